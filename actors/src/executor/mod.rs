@@ -1,0 +1,118 @@
+//! A fixed pool of threads for blocking, repeatable work, which no stuck read can drain.
+//!
+//! Work announces each read that might block through its [`Watch`]. A thread that stays in one read too long is
+//! written off and replaced, and the work starts over on another thread, where that read fails at once. No one
+//! starts the same read again until the stuck one has returned.
+
+mod pool;
+mod watch;
+mod worker;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use actix::{Addr, Supervisor};
+use tokio::sync::{Semaphore, oneshot};
+
+use pool::{Job, ToolExecutor};
+pub use watch::{Refusal, Source, Watch};
+
+/// One call's work. It may be run more than once, so it must have no side effects.
+pub trait Work: Send + Sync + 'static {
+    type Output: Send + 'static;
+
+    /// Work in one lane shares a part of the pool, so that it cannot crowd out the rest.
+    fn lane(&self) -> &'static str;
+
+    fn run(&self, watch: &Watch) -> Self::Output;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub workers: usize,
+    pub workers_per_lane: usize,
+    /// Calls running or waiting.
+    pub calls: usize,
+    pub waiting_per_lane: usize,
+    /// How long one read may take before it counts as stuck.
+    pub patience: Duration,
+    /// With this many reads of one kind stuck, no more of that kind are tried.
+    pub stuck_per_kind: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            workers: 8,
+            workers_per_lane: 2,
+            calls: 128,
+            waiting_per_lane: 64,
+            patience: Duration::from_secs(1),
+            stuck_per_kind: 32,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    #[error("too many calls are waiting")]
+    Busy,
+    #[error("it did not finish within its deadline")]
+    TimedOut,
+    #[error("an earlier call of it has not returned, and it is not started again until that one does")]
+    Stuck,
+    #[error("it panicked: {0}")]
+    Panicked(String),
+    #[error("the executor stopped")]
+    Stopped,
+}
+
+/// The way in to the `ToolExecutor` actor. Mailboxes are unbounded, so admission is decided here.
+pub struct Executor<W: Work> {
+    actor: Addr<ToolExecutor<W>>,
+    admissions: Arc<Semaphore>,
+}
+
+impl<W: Work> Executor<W> {
+    /// Starts the actor and its threads. Must be called within an actix system.
+    pub fn start(limits: Limits) -> Self {
+        Self {
+            actor: Supervisor::start(move |_| ToolExecutor::new(limits)),
+            admissions: Arc::new(Semaphore::new(limits.calls)),
+        }
+    }
+
+    /// Dropping the future cancels the work at its next read.
+    pub async fn call(&self, work: W, timeout: Duration) -> Result<W::Output, CallError> {
+        // The permit rides in the message: a caller that gives up must not free a slot that is still busy.
+        let permit = self.admissions.clone().try_acquire_owned().map_err(|_| CallError::Busy)?;
+        let cancel = CancelOnDrop(Arc::default());
+        let (reply, answer) = oneshot::channel();
+        self.actor.do_send(Job {
+            work: Arc::new(work),
+            timeout,
+            deadline: Instant::now() + timeout,
+            cancelled: cancel.0.clone(),
+            given_up_on: Vec::new(),
+            reply,
+            _permit: permit,
+        });
+        match tokio::time::timeout(timeout, answer).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) => Err(CallError::Stopped),
+            Err(_) => Err(CallError::TimedOut),
+        }
+    }
+}
+
+struct CancelOnDrop(Arc<AtomicBool>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,140 @@
+//! The table of reads in progress, shared by the workers and the actor that watches them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::worker::WorkerId;
+
+/// Reads are timed in ticks of the watchdog, not by the clock, so a process that was stopped or throttled does not
+/// wake to find all its reads overdue.
+pub(super) const TICK: Duration = Duration::from_millis(25);
+const FEWEST_TICKS: u32 = 3;
+/// Sources fail together (all the mounts of one server). Each that stuck this lately halves the wait for the next.
+const SAME_INCIDENT: Duration = Duration::from_secs(5);
+
+/// Something that a read can get stuck on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub kind: &'static str,
+    pub id: u64,
+}
+
+/// Why a read was not started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Stuck,
+    TooManyStuck,
+    Cancelled,
+}
+
+struct Read {
+    worker: WorkerId,
+    source: Source,
+    ticks: u32,
+    stuck_since: Option<Instant>,
+    awaited: bool,
+}
+
+pub(super) struct Reads {
+    open: Mutex<Vec<Read>>,
+    changed: Condvar,
+    stuck_per_kind: usize,
+}
+
+impl Reads {
+    pub(super) fn new(stuck_per_kind: usize) -> Self {
+        Self { open: Mutex::default(), changed: Condvar::new(), stuck_per_kind }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Read>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ages the worker's read by one tick, and returns its source if that makes it stuck.
+    pub(super) fn tick(&self, worker: WorkerId, patience: Duration) -> Option<Source> {
+        let mut open = self.lock();
+        let index = open.iter().position(|read| read.worker == worker)?;
+        let source = open[index].source;
+        let lately = |read: &&Read| read.stuck_since.is_some_and(|since| since.elapsed() < SAME_INCIDENT);
+        let siblings = open.iter().filter(|read| read.source.kind == source.kind).filter(lately).count();
+        let allowed = (patience.div_duration_f64(TICK) as u32) >> siblings.min(31);
+        open[index].ticks += 1;
+        if open[index].ticks < allowed.max(FEWEST_TICKS) {
+            return None;
+        }
+        open[index].stuck_since = Some(Instant::now());
+        self.changed.notify_all();
+        Some(source)
+    }
+
+    pub(super) fn is_reading(&self, worker: WorkerId) -> bool {
+        self.lock().iter().any(|read| read.worker == worker)
+    }
+}
+
+/// One run's link to the watchdog.
+pub struct Watch {
+    pub(super) reads: Arc<Reads>,
+    pub(super) worker: WorkerId,
+    pub(super) deadline: Instant,
+    pub(super) cancelled: Arc<AtomicBool>,
+    pub(super) written_off: Arc<AtomicBool>,
+    /// Refused even if they have since returned, or a slow source would restart the work for ever.
+    pub(super) given_up_on: Vec<Source>,
+}
+
+impl Watch {
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// True once no one will read this run's result.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed) || self.written_off.load(Ordering::Relaxed)
+    }
+
+    /// Runs `read`, which may block for ever. It must not start another watched read, and the caller must hold no
+    /// lock that other work needs.
+    pub fn read<T>(&self, source: Source, read: impl FnOnce() -> T) -> Result<T, Refusal> {
+        let _open = self.enter(source)?;
+        Ok(read())
+    }
+
+    fn enter(&self, source: Source) -> Result<OpenRead<'_>, Refusal> {
+        if self.given_up_on.contains(&source) {
+            return Err(Refusal::Stuck);
+        }
+        let mut open = self.reads.lock();
+        loop {
+            if self.is_cancelled() {
+                return Err(Refusal::Cancelled);
+            }
+            match open.iter_mut().find(|read| read.source == source) {
+                Some(read) if read.stuck_since.is_some() => return Err(Refusal::Stuck),
+                // Wait to see how that one ends, so that one source never holds two threads.
+                Some(read) => read.awaited = true,
+                None => break,
+            }
+            open = self.reads.changed.wait(open).unwrap_or_else(PoisonError::into_inner);
+        }
+        let stuck = open.iter().filter(|read| read.stuck_since.is_some() && read.source.kind == source.kind);
+        if stuck.count() >= self.reads.stuck_per_kind {
+            return Err(Refusal::TooManyStuck);
+        }
+        open.push(Read { worker: self.worker, source, ticks: 0, stuck_since: None, awaited: false });
+        Ok(OpenRead(self))
+    }
+}
+
+struct OpenRead<'a>(&'a Watch);
+
+impl Drop for OpenRead<'_> {
+    fn drop(&mut self) {
+        let mut open = self.0.reads.lock();
+        let index = open.iter().position(|read| read.worker == self.0.worker);
+        if index.is_some_and(|index| open.swap_remove(index).awaited) {
+            self.0.reads.changed.notify_all();
+        }
+    }
+}
