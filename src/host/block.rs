@@ -1,0 +1,178 @@
+//! Disks, partitions and the devices stacked on them, from sysfs and udev's database.
+
+use std::collections::HashMap;
+
+pub use super::block_io::BlockRates;
+use super::block_io::{self, SECTOR_BYTES};
+use super::device::Device;
+use super::device_names::Udev;
+use super::{Host, mount_table};
+
+const PLURAL: &str = "block devices";
+
+/// A part of a device's path in sysfs, and the transport that it shows. The outermost comes first.
+const TRANSPORTS: [(&str, &str); 8] = [
+    ("/usb", "usb"),
+    ("/nvme", "nvme"),
+    ("/ata", "sata"),
+    ("/session", "iscsi"),
+    ("/rport-", "fc"),
+    ("/end_device-", "sas"),
+    ("/mmc", "mmc"),
+    ("/virtio", "virtio"),
+];
+
+#[derive(Default)]
+pub struct BlockDevice {
+    /// As lsblk has it: for a mapped device, its name in /dev/mapper.
+    pub name: String,
+    pub kernel_name: String,
+    pub number: Option<String>,
+    pub kind: String,
+    /// What it is built on.
+    pub parents: Vec<String>,
+    pub size_bytes: Option<u64>,
+    pub model: Option<String>,
+    pub serial: Option<String>,
+    pub rotational: Option<bool>,
+    pub removable: Option<bool>,
+    pub read_only: Option<bool>,
+    pub transport: Option<String>,
+    pub fstype: Option<String>,
+    pub label: Option<String>,
+    pub uuid: Option<String>,
+    pub mount_points: Option<Vec<String>>,
+    pub state: Option<String>,
+    pub missing_members: Option<u32>,
+    pub sync_action: Option<String>,
+    pub rates: Option<BlockRates>,
+}
+
+/// `with_rates` may cost a wait for a second sample.
+pub fn list(host: &Host, with_rates: bool) -> Vec<BlockDevice> {
+    let mut devices = Vec::new();
+    for disk in Device::all(host, "sys/block", PLURAL) {
+        let whole = read_disk(host, &disk);
+        // The kernel makes spare virtual devices in advance. A real disk of size 0 has failed, and is shown.
+        let is_spare =
+            whole.size_bytes == Some(0) && ["loop", "ram", "zram", "nbd"].iter().any(|p| disk.name.starts_with(p));
+        // Each path to a multipath NVMe namespace is a hidden device.
+        if is_spare || disk.flag(host, "hidden") == Some(true) {
+            continue;
+        }
+        let names = disk.names_in(host, "").into_iter().filter(|name| name.starts_with(&disk.name));
+        devices.extend(names.map(|name| read_partition(host, &Device::at(disk.path.join(name), PLURAL), &whole)));
+        devices.push(whole);
+    }
+    let names: HashMap<_, _> = devices.iter().map(|each| (each.kernel_name.clone(), each.name.clone())).collect();
+    let mut rates = if with_rates { block_io::rates(host) } else { HashMap::new() };
+    for device in &mut devices {
+        device.parents = device.parents.iter().map(|parent| names.get(parent).unwrap_or(parent).clone()).collect();
+        device.rates = rates.remove(&device.kernel_name);
+    }
+    add_mounts(host, &mut devices);
+    if !devices.is_empty() && !host.exists("run/udev/data") {
+        host.note(
+            "label and uuid, and fstype where not mounted",
+            "udev's database is not present",
+            "run systemd-udevd",
+        );
+    }
+    devices
+}
+
+/// What disks and partitions both have.
+fn read_common(host: &Host, device: &Device) -> (BlockDevice, Udev) {
+    let number = device.text(host, "dev");
+    let udev = number.as_ref().map(|number| Udev::of(host, &format!("b{number}"))).unwrap_or_default();
+    // sysfs cannot have a `/` in a name, as in cciss/c0d0.
+    let name = device.name.replace('!', "/");
+    let common = BlockDevice {
+        kernel_name: name.clone(),
+        name,
+        number,
+        size_bytes: device.required(host, "size", |text| text.parse::<u64>().ok()?.checked_mul(SECTOR_BYTES)),
+        read_only: device.flag(host, "ro"),
+        fstype: udev.get("ID_FS_TYPE"),
+        label: udev.get("ID_FS_LABEL_ENC").or_else(|| udev.get("ID_FS_LABEL")),
+        uuid: udev.get("ID_FS_UUID"),
+        ..BlockDevice::default()
+    };
+    (common, udev)
+}
+
+fn read_disk(host: &Host, disk: &Device) -> BlockDevice {
+    let (common, udev) = read_common(host, disk);
+    let text = |attribute| disk.text(host, attribute);
+    let place = host.link(&disk.path).unwrap_or_default().to_string_lossy().into_owned() + "/" + &disk.name;
+    let missing_members = disk.number(host, "md/degraded");
+    let state = text("md/array_state").or_else(|| text("device/state"));
+    BlockDevice {
+        name: text("dm/name").unwrap_or(common.name.clone()),
+        kind: kind(host, disk),
+        parents: disk.names_in(host, "slaves").iter().map(|name| name.replace('!', "/")).collect(),
+        // SCSI cuts an ATA disk's model to 16 characters; udev has it whole.
+        model: (udev.get("ID_MODEL_ENC").or_else(|| text("device/model")))
+            .or_else(|| udev.get("ID_MODEL"))
+            .or_else(|| text("device/name")),
+        serial: (udev.get("ID_SCSI_SERIAL").or_else(|| udev.get("ID_SERIAL_SHORT")))
+            .or_else(|| text("device/serial"))
+            .or_else(|| text("serial")),
+        rotational: disk.flag(host, "queue/rotational"),
+        removable: disk.flag(host, "removable"),
+        transport: TRANSPORTS.iter().find(|(mark, _)| place.contains(mark)).map(|(_, name)| (*name).to_owned()),
+        // An array that has lost a disk still calls itself clean.
+        state: if missing_members > Some(0) { Some("degraded".to_owned()) } else { state },
+        missing_members,
+        sync_action: text("md/sync_action"),
+        ..common
+    }
+}
+
+fn read_partition(host: &Host, partition: &Device, disk: &BlockDevice) -> BlockDevice {
+    BlockDevice {
+        kind: "part".to_owned(),
+        parents: vec![disk.kernel_name.clone()],
+        rotational: disk.rotational,
+        removable: disk.removable,
+        ..read_common(host, partition).0
+    }
+}
+
+fn kind(host: &Host, disk: &Device) -> String {
+    if disk.name.starts_with("dm-") {
+        // Whoever set up the mapping puts its mark first: LVM-, CRYPT-, mpath-, part1-.
+        let owner = disk.text(host, "dm/uuid").and_then(|uuid| Some(uuid.split_once('-')?.0.to_lowercase()));
+        return owner.map_or("dm".to_owned(), |owner| owner.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned());
+    }
+    match disk.name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+        "loop" => "loop".to_owned(),
+        "sr" => "rom".to_owned(),
+        name if name.starts_with("md") => disk.text(host, "md/level").unwrap_or("md".to_owned()),
+        _ => "disk".to_owned(),
+    }
+}
+
+fn add_mounts(host: &Host, devices: &mut [BlockDevice]) {
+    if devices.is_empty() {
+        return;
+    }
+    let Some(mounts) = host.known("mount_points", mount_table::read(host)) else { return };
+    let mut by_name: HashMap<String, usize> = HashMap::new();
+    for (index, device) in devices.iter_mut().enumerate() {
+        let paths = [format!("/dev/{}", device.kernel_name), format!("/dev/mapper/{}", device.name)];
+        by_name.extend(paths.into_iter().chain(device.number.clone()).map(|name| (name, index)));
+        device.mount_points = Some(Vec::new());
+    }
+    let swaps = host.text("proc/swaps").unwrap_or_default();
+    let swaps = swaps.lines().filter_map(|line| by_name.get(line.split_whitespace().next()?));
+    // btrfs mounts have device numbers of their own, so the source is tried too.
+    let mounted = mounts.iter().filter_map(|mount| {
+        let index = by_name.get(&mount.device).or_else(|| by_name.get(&mount.source))?;
+        Some((index, mount.path.to_string_lossy().into_owned(), mount.fstype.as_str()))
+    });
+    for (index, place, fstype) in mounted.chain(swaps.map(|index| (index, "[SWAP]".to_owned(), "swap"))) {
+        devices[*index].mount_points.get_or_insert_default().push(place);
+        devices[*index].fstype.get_or_insert_with(|| fstype.to_owned());
+    }
+}

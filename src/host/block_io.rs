@@ -1,0 +1,87 @@
+//! Block devices' current rates, from /proc/diskstats.
+
+use std::collections::HashMap;
+
+use procfs::DiskStat;
+
+use super::{Host, rounded};
+
+/// The kernel counts in these, whatever the device's own sector size.
+pub(super) const SECTOR_BYTES: u64 = 512;
+
+pub(super) type Counters = HashMap<String, DiskStat>;
+
+#[derive(Debug, PartialEq)]
+pub struct BlockRates {
+    pub reads_per_second: f64,
+    pub writes_per_second: f64,
+    pub read_bytes_per_second: u64,
+    pub write_bytes_per_second: u64,
+    pub utilization_percent: f64,
+    /// Absent when there was no such request to time.
+    pub read_latency_seconds: Option<f64>,
+    pub write_latency_seconds: Option<f64>,
+    pub in_flight: u64,
+}
+
+/// By kernel name.
+pub(super) fn rates(host: &Host) -> HashMap<String, BlockRates> {
+    let read = |_: Option<&Counters>| {
+        let text = host.text("proc/diskstats")?;
+        Ok(text
+            .lines()
+            .filter_map(|line| DiskStat::from_line(line).ok())
+            .map(|disk| (disk.name.clone(), disk))
+            .collect())
+    };
+    let Some(pair) = host.known("I/O rates", host.machine.disk_counters.pair(|_| true, read)) else {
+        return HashMap::new();
+    };
+    let of = |(name, after): (&String, _)| {
+        Some((name.clone(), between(pair.before.value.get(name)?, after, pair.seconds())?))
+    };
+    pair.after.value.iter().filter_map(of).collect()
+}
+
+/// `None` if the counters went back: the device was replaced.
+fn between(before: &DiskStat, after: &DiskStat, seconds: f64) -> Option<BlockRates> {
+    let count = |counter: fn(&DiskStat) -> u64| counter(after).checked_sub(counter(before)).map(|count| count as f64);
+    // The times are 32-bit counts of milliseconds, which wrap on a busy host.
+    let time = |counter: fn(&DiskStat) -> u64| f64::from(counter(after).wrapping_sub(counter(before)) as u32) / 1000.0;
+    let (reads, writes) = (count(|disk| disk.reads)?, count(|disk| disk.writes)?);
+    let byte_rate = |sectors: f64| (sectors * SECTOR_BYTES as f64 / seconds).round() as u64;
+    let latency = |spent: f64, requests: f64| (requests > 0.0).then(|| rounded(spent / requests, 6));
+    Some(BlockRates {
+        reads_per_second: rounded(reads / seconds, 1),
+        writes_per_second: rounded(writes / seconds, 1),
+        read_bytes_per_second: byte_rate(count(|disk| disk.sectors_read)?),
+        write_bytes_per_second: byte_rate(count(|disk| disk.sectors_written)?),
+        utilization_percent: rounded((time(|disk| disk.time_in_progress) * 100.0 / seconds).min(100.0), 1),
+        read_latency_seconds: latency(time(|disk| disk.time_reading), reads),
+        write_latency_seconds: latency(time(|disk| disk.time_writing), writes),
+        in_flight: after.in_progress,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_follow_from_two_readings_even_across_a_wrap() {
+        let before = DiskStat::from_line("8 0 sda 100 0 1000 4294967286 50 0 500 70 0 4294967196 0").unwrap();
+        let after = DiskStat::from_line("8 0 sda 120 0 3000 30 50 0 500 70 3 400 0").unwrap();
+        let expected = BlockRates {
+            reads_per_second: 10.0,
+            writes_per_second: 0.0,
+            read_bytes_per_second: 512_000,
+            write_bytes_per_second: 0,
+            utilization_percent: 25.0,
+            read_latency_seconds: Some(0.002),
+            write_latency_seconds: None,
+            in_flight: 3,
+        };
+        assert_eq!(between(&before, &after, 2.0), Some(expected));
+        assert_eq!(between(&after, &before, 2.0), None);
+    }
+}

@@ -1,0 +1,77 @@
+//! What udev and the host's pci.ids and usb.ids know of a device. They are read on demand, to keep memory low.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Cause, Host, ReadError};
+
+/// A device's properties in udev's database. Empty if udev does not know it.
+#[derive(Default)]
+pub(super) struct Udev(String);
+
+impl Udev {
+    /// `id` is `b8:0`, `c189:1` or `+pci:0000:00:1f.2`.
+    pub fn of(host: &Host, id: &str) -> Self {
+        match host.text(format!("run/udev/data/{id}")) {
+            Err(error) if error.is_missing() => Self::default(),
+            result => Self(host.known_of("udev's record", "devices", id, result).unwrap_or_default()),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<String> {
+        let value = self.0.lines().find_map(|line| line.strip_prefix("E:")?.strip_prefix(key)?.strip_prefix('='))?;
+        let value = if key.ends_with("_ENC") { decode(value) } else { value.to_owned() };
+        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+}
+
+/// Undoes the `\x20` escapes of udev and systemd.
+pub(super) fn decode(text: &str) -> String {
+    let mut parts = text.split("\\x");
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        match part.split_at_checked(2).map(|(hex, rest)| (u8::from_str_radix(hex, 16), rest)) {
+            Some((Ok(byte), rest)) => bytes.extend([byte].iter().chain(rest.as_bytes())),
+            _ => bytes.extend(b"\\x".iter().chain(part.as_bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Names from an ids file, keyed by `8086`, `8086:100e`, `C 02` or `C 02:00`.
+pub(super) struct Ids(HashMap<String, String>);
+
+impl Ids {
+    /// Reads the sections of `file` that are named in `wanted`: vendor ids, and classes as `C 02`.
+    pub fn load(host: &Host, file: &str, wanted: &HashSet<String>) -> Self {
+        let mut names = HashMap::new();
+        for directory in ["usr/share/misc", "usr/share/hwdata", "usr/share", "var/lib/usbutils"] {
+            let mut section: Option<&String> = None;
+            let read = || {
+                host.each_line(format!("{directory}/{file}"), |line| match (line.strip_prefix('\t'), section) {
+                    (Some(item), Some(section)) if !item.starts_with('\t') => {
+                        names.extend(item.split_once("  ").map(|(id, name)| (format!("{section}:{id}"), name.into())));
+                    }
+                    (None, _) if !line.is_empty() && !line.starts_with('#') => {
+                        let (id, name) = line.split_once("  ").unwrap_or_default();
+                        section = wanted.get(id);
+                        names.extend(section.map(|id| (id.clone(), name.to_owned())));
+                    }
+                    _ => {}
+                })
+            };
+            match (!wanted.is_empty()).then(read) {
+                Some(Err(ReadError { cause: Cause::Missing, .. })) => {}
+                result => {
+                    result.and_then(|result| host.known("device names", result));
+                    return Self(names);
+                }
+            }
+        }
+        host.note("device names", format!("neither udev nor a {file} has them"), format!("install {file} (hwdata)"));
+        Self(names)
+    }
+
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.0.get(key).cloned()
+    }
+}

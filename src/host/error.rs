@@ -1,0 +1,64 @@
+//! Why a source could not be read.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use rustix::io::Errno;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error("not present")]
+    Missing,
+    #[error("permission denied")]
+    Denied,
+    #[error("unresponsive: the read is stuck in the kernel")]
+    Stuck,
+    #[error("not tried: too many reads of its kind are stuck in the kernel")]
+    TooManyStuck,
+    #[error("the call was cancelled")]
+    Cancelled,
+    #[error("not in the expected format")]
+    Malformed,
+    #[error("larger than the limit for one file")]
+    TooLarge,
+    #[error("{}", io::Error::from(*.0))]
+    Failed(Errno),
+}
+
+impl From<Errno> for Cause {
+    fn from(errno: Errno) -> Self {
+        match errno {
+            // ESRCH: the process exited between the open and the read.
+            Errno::NOENT | Errno::NOTDIR | Errno::SRCH => Self::Missing,
+            Errno::ACCESS | Errno::PERM => Self::Denied,
+            _ => Self::Failed(errno),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReadError {
+    /// A path on the observed host, or the name of an interface to its kernel.
+    pub source: String,
+    pub cause: Cause,
+}
+
+impl ReadError {
+    pub(super) fn at(path: impl AsRef<Path>, cause: Cause) -> Self {
+        Self { source: Path::new("/").join(path).to_string_lossy().into_owned(), cause }
+    }
+
+    pub(super) fn malformed(path: impl AsRef<Path>) -> Self {
+        Self::at(path, Cause::Malformed)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.cause == Cause::Missing
+    }
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.cause, self.source)
+    }
+}

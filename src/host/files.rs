@@ -1,0 +1,227 @@
+//! Reading files under the host root. Paths are relative to it, and every system call is watched.
+
+use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, Read};
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::io::Errno;
+
+use super::{Cause, Host, ReadError};
+
+const MAX_FILE_BYTES: usize = 16 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+/// What the watchdog knows a read by. Stuck reads are capped by kind, so kinds are what fails separately.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    kind: &'static str,
+    id: u64,
+}
+
+impl Source {
+    pub fn new(kind: &'static str, name: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        Self { kind, id: hasher.finish() }
+    }
+
+    fn of(path: &Path) -> Self {
+        let bytes = path.as_os_str().as_bytes();
+        let kind = match bytes {
+            _ if bytes.ends_with(b"/cmdline") => "process memory",
+            _ if bytes.starts_with(b"proc") => "procfs",
+            _ if bytes.starts_with(b"sys/class/hwmon") => "sensor",
+            _ if bytes.starts_with(b"sys/class/net") => "network device",
+            _ if bytes.starts_with(b"sys") => "sysfs",
+            _ => "file",
+        };
+        Self::new(kind, bytes)
+    }
+}
+
+/// Under a host root, `..` and absolute links resolve inside it.
+pub(super) fn open_under(root: &OwnedFd, is_own_root: bool, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    let flags = flags | OFlags::CLOEXEC;
+    if is_own_root {
+        return rustix::fs::openat(root, path, flags, Mode::empty());
+    }
+    let open = || rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT);
+    // The kernel asks for another try when a rename or a mount anywhere raced with a `..`.
+    (0..16).map(|_| open()).find(|result| !matches!(result, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
+}
+
+pub(super) struct Entry {
+    pub name: OsString,
+    pub is_dir: bool,
+}
+
+struct File<'h> {
+    host: &'h Host<'h>,
+    fd: OwnedFd,
+    source: Source,
+}
+
+impl Read for File<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.host.watched(self.source, || rustix::io::read(&self.fd, &mut *buffer)).map_err(io::Error::other)
+    }
+}
+
+fn cause_of(error: io::Error) -> Cause {
+    error.downcast().unwrap_or(Cause::Failed(Errno::NOMEM))
+}
+
+impl Host<'_> {
+    /// Runs system calls that might never return.
+    pub(super) fn watched<T>(&self, source: Source, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
+        let mut result = Err(Errno::CANCELED);
+        self.watchdog.watch(source.kind, source.id, &mut || result = rustix::io::retry_on_intr(&mut call))?;
+        Ok(result?)
+    }
+
+    /// To be called within [`Self::watched`].
+    pub(super) fn open_fd(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        open_under(&self.machine.root, self.machine.is_own_root, path, flags)
+    }
+
+    fn open(&self, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
+        let source = Source::of(path);
+        Ok(File { host: self, fd: self.watched(source, || self.open_fd(path, flags))?, source })
+    }
+
+    pub(super) fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.open(path.as_ref(), OFlags::PATH).is_ok()
+    }
+
+    /// One `read`, for a kernel file that comes whole. It saves a quarter of the system calls of a process scan.
+    pub(super) fn read_into<'b>(&self, path: &str, buffer: &'b mut [u8]) -> Result<&'b [u8], Cause> {
+        let path = Path::new(path);
+        let read = || rustix::io::read(self.open_fd(path, OFlags::NOCTTY)?, &mut *buffer);
+        self.watched(Source::of(path), read).map(|length| &buffer[..length])
+    }
+
+    /// At most the first `most` bytes.
+    pub(super) fn head(&self, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
+        // Many sysctl files give their value only to the first read, so that one must be large.
+        let mut bytes = Vec::with_capacity(most.min(4096));
+        let file = self.open(path.as_ref(), OFlags::NOCTTY);
+        let read = file.and_then(|file| file.take(most as u64).read_to_end(&mut bytes).map_err(cause_of));
+        read.map(|_| bytes).map_err(|cause| ReadError::at(path, cause))
+    }
+
+    pub(super) fn bytes(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
+        let bytes = self.head(&path, MAX_FILE_BYTES + 1)?;
+        if bytes.len() > MAX_FILE_BYTES { Err(ReadError::at(path, Cause::TooLarge)) } else { Ok(bytes) }
+    }
+
+    /// The file as text, without the white space, NULs or byte order mark around it.
+    pub(super) fn text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
+        let padding = |c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}';
+        Ok(String::from_utf8_lossy(&self.bytes(path)?).trim_matches(padding).to_owned())
+    }
+
+    pub(super) fn parsed<T>(
+        &self,
+        path: impl AsRef<Path>,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T, ReadError> {
+        parse(&self.text(&path)?).ok_or_else(|| ReadError::malformed(path))
+    }
+
+    /// Streams a file of any size, until `each` breaks with what it was looking for.
+    pub(super) fn lines<T>(
+        &self,
+        path: impl AsRef<Path>,
+        mut each: impl FnMut(&str) -> ControlFlow<T>,
+    ) -> Result<Option<T>, ReadError> {
+        let failed = |cause| ReadError::at(&path, cause);
+        let mut reader = BufReader::new(self.open(path.as_ref(), OFlags::NOCTTY).map_err(failed)?);
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            if (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(cause_of).map_err(failed)? == 0 {
+                return Ok(None);
+            }
+            if let ControlFlow::Break(found) = each(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n'])) {
+                return Ok(Some(found));
+            }
+        }
+    }
+
+    pub(super) fn each_line(&self, path: impl AsRef<Path>, mut each: impl FnMut(&str)) -> Result<(), ReadError> {
+        let to_the_end = |line: &str| {
+            each(line);
+            ControlFlow::<()>::Continue(())
+        };
+        self.lines(path, to_the_end).map(drop)
+    }
+
+    /// Where a symbolic link points, as written.
+    pub(super) fn link(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
+        let path = path.as_ref();
+        let read = || rustix::fs::readlinkat(self.open_fd(path, OFlags::PATH | OFlags::NOFOLLOW)?, "", Vec::new());
+        let target = self.watched(Source::of(path), read).map_err(|cause| ReadError::at(path, cause))?;
+        Ok(OsString::from_vec(target.into_bytes()).into())
+    }
+
+    /// A directory's entries, sorted by name.
+    pub(super) fn list(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>, ReadError> {
+        let mut entries = Vec::new();
+        self.walk(path.as_ref(), |_, name, kind| {
+            entries.push(Entry { name: OsStr::from_bytes(name).to_owned(), is_dir: kind == FileType::Directory });
+            Ok(())
+        })?;
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    pub(super) fn each_name(&self, path: impl AsRef<Path>, mut each: impl FnMut(&[u8])) -> Result<(), ReadError> {
+        self.walk(path.as_ref(), |_, name, _| {
+            each(name);
+            Ok(())
+        })
+    }
+
+    /// The start of the target of each link in a directory. A link that goes away meanwhile is skipped.
+    pub(super) fn each_link(&self, path: impl AsRef<Path>, mut each: impl FnMut(&[u8])) -> Result<(), ReadError> {
+        let mut target = [0; 64];
+        self.walk(path.as_ref(), |dir, name, _| {
+            match self.watched(dir.source, || rustix::fs::readlinkat_raw(&dir.fd, name, &mut target[..])) {
+                Ok(length) => each(&target[..length]),
+                Err(Cause::Missing | Cause::Failed(_)) => {}
+                Err(cause) => return Err(cause),
+            }
+            Ok(())
+        })
+    }
+
+    fn walk(
+        &self,
+        path: &Path,
+        mut each: impl FnMut(&File, &[u8], FileType) -> Result<(), Cause>,
+    ) -> Result<(), ReadError> {
+        let failed = |cause| ReadError::at(path, cause);
+        let dir = self.open(path, OFlags::DIRECTORY).map_err(failed)?;
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut entries = RawDir::new(&dir.fd, &mut buffer);
+        let mut name = Vec::new();
+        loop {
+            let next = || {
+                let Some(entry) = entries.next().transpose()? else { return Ok(None) };
+                entry.file_name().to_bytes().clone_into(&mut name);
+                Ok(Some(entry.file_type()))
+            };
+            match self.watched(dir.source, next).map_err(failed)? {
+                None => return Ok(()),
+                Some(_) if name == b"." || name == b".." => {}
+                Some(kind) => each(&dir, &name, kind).map_err(failed)?,
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The list of what a call could not read. Like failures are folded into one entry.
+
+use std::fmt::Display;
+
+use super::{Cause, Host, ReadError};
+use crate::unavailable::Unavailable;
+
+const SUBJECTS_NAMED: usize = 5;
+
+pub(super) struct Gap {
+    note: Unavailable,
+    /// What the subjects are, in the plural.
+    plural: &'static str,
+    /// The first failure in full, which is shown if it stays the only one.
+    first_why: String,
+    subjects: Vec<String>,
+    count: usize,
+}
+
+impl Host<'_> {
+    pub fn note(&self, what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) {
+        let note = Unavailable::new(what, why, fix);
+        let mut gaps = self.gaps.borrow_mut();
+        if gaps.iter().all(|gap| gap.note != note) {
+            gaps.push(Gap { first_why: note.why.clone(), note, plural: "", subjects: Vec::new(), count: 0 });
+        }
+    }
+
+    /// Notes that `note.what` is unavailable for one of many subjects.
+    pub(super) fn note_of(&self, plural: &'static str, subject: impl Display, note: Unavailable) {
+        self.fold(plural, subject, note.why.clone(), note);
+    }
+
+    /// The value, or else a note that `what` is unavailable.
+    pub fn known<T>(&self, what: &str, result: Result<T, ReadError>) -> Option<T> {
+        result.map_err(|error| self.note(what, error.to_string(), self.fix(&error.cause))).ok()
+    }
+
+    /// As [`Self::known`], for one of many subjects: "io counters of 14 processes".
+    pub(super) fn known_of<T>(
+        &self,
+        what: &str,
+        plural: &'static str,
+        subject: impl Display,
+        result: Result<T, ReadError>,
+    ) -> Option<T> {
+        let note = |error: &ReadError| Unavailable::new(what, error.cause.to_string(), self.fix(&error.cause));
+        result.map_err(|error| self.fold(plural, subject, error.to_string(), note(&error))).ok()
+    }
+
+    fn fold(&self, plural: &'static str, subject: impl Display, first_why: String, note: Unavailable) {
+        let mut gaps = self.gaps.borrow_mut();
+        match gaps.iter_mut().find(|gap| gap.note == note && gap.plural == plural) {
+            None => gaps.push(Gap { note, plural, first_why, subjects: vec![subject.to_string()], count: 1 }),
+            Some(gap) => {
+                gap.count += 1;
+                if gap.subjects.len() < SUBJECTS_NAMED {
+                    gap.subjects.push(subject.to_string());
+                }
+            }
+        }
+    }
+
+    pub fn unavailable(&self) -> Vec<Unavailable> {
+        let describe = |Gap { note, plural, first_why, subjects, count }: &Gap| {
+            let more = if *count > subjects.len() { ", ..." } else { "" };
+            let (what, why) = match subjects.as_slice() {
+                [] => (note.what.clone(), first_why),
+                [only] => (format!("{} of {only}", note.what), first_why),
+                _ => (format!("{} of {count} {plural} ({}{more})", note.what, subjects.join(", ")), &note.why),
+            };
+            Unavailable::new(what, why, &note.fix)
+        };
+        self.gaps.borrow().iter().map(describe).collect()
+    }
+
+    pub(super) fn fix(&self, cause: &Cause) -> &'static str {
+        match cause {
+            Cause::Missing if self.machine.is_live => "none: this kernel or machine does not provide it",
+            Cause::Missing => "make it visible under --host-root, if the host has it",
+            Cause::Denied => "start FleetMind as root, or give it CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE",
+            Cause::Stuck | Cause::TooManyStuck => {
+                "check the server, device or process behind it; it is read again once the stuck read returns"
+            }
+            Cause::Cancelled => "call again",
+            Cause::Malformed | Cause::TooLarge => "look at it on the host",
+            Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log",
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Load averages, CPU use and pressure stalls.
+
+use std::ops::ControlFlow;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Host, ReadError, rounded};
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Load {
+    /// Tasks running or in uninterruptible sleep, averaged over a minute. Compare with logical_cores.
+    pub load1: Option<f64>,
+    pub load5: Option<f64>,
+    pub load15: Option<f64>,
+    pub running_tasks: Option<u64>,
+    /// Threads of all processes.
+    pub total_tasks: Option<u64>,
+    pub logical_cores: Option<usize>,
+    /// Shares of all cores' time, now. They add up to 100.
+    pub cpu: Option<CpuUse>,
+    /// The percentage of time that tasks were stalled, over 10, 60 and 300 seconds.
+    pub pressure: Option<Pressures>,
+}
+
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+pub struct CpuUse {
+    /// Includes nice and guest time.
+    pub user_percent: f64,
+    /// Includes interrupts.
+    pub system_percent: f64,
+    pub iowait_percent: f64,
+    /// Taken by the hypervisor.
+    pub steal_percent: f64,
+    pub idle_percent: f64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Pressures {
+    pub cpu: Option<Pressure>,
+    pub memory: Option<Pressure>,
+    pub io: Option<Pressure>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Pressure {
+    /// At least one task was stalled.
+    pub some: Stalls,
+    /// All tasks that had work were stalled.
+    pub full: Option<Stalls>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Stalls {
+    pub avg10: f64,
+    pub avg60: f64,
+    pub avg300: f64,
+}
+
+pub(super) struct CpuTimes {
+    /// user, system, iowait, steal, idle.
+    ticks: [u64; 5],
+    cores: usize,
+}
+
+pub fn read(host: &Host) -> Load {
+    let mut load = host.known("load averages", host.parsed("proc/loadavg", parse_averages)).unwrap_or_default();
+    if let Some(pair) = host.known("cpu", host.machine.cpu_times.pair(|_| true, |_| cpu_times(host))) {
+        load.logical_cores = Some(pair.after.value.cores).filter(|cores| *cores > 0);
+        load.cpu = cpu_use(pair.before.value.ticks, pair.after.value.ticks);
+        if load.cpu.is_none() {
+            host.note("cpu", "the counters in /proc/stat did not advance", "none: it is not a running kernel's");
+        }
+    }
+    load.pressure = pressures(host);
+    load
+}
+
+fn parse_averages(text: &str) -> Option<Load> {
+    let mut words = text.split([' ', '/']);
+    let mut average = || words.next()?.parse().ok().filter(|load: &f64| load.is_finite());
+    let (load1, load5, load15) = (Some(average()?), average(), average());
+    let mut count = || words.next()?.parse().ok();
+    Some(Load { load1, load5, load15, running_tasks: count(), total_tasks: count(), ..Load::default() })
+}
+
+fn cpu_times(host: &Host) -> Result<CpuTimes, ReadError> {
+    let (mut ticks, mut cores) = (None, 0);
+    host.lines("proc/stat", |line| {
+        match line.strip_prefix("cpu") {
+            Some(counters) if counters.starts_with(' ') => ticks = parse_ticks(counters),
+            Some(_) => cores += 1,
+            None => return ControlFlow::Break(()),
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(CpuTimes { ticks: ticks.ok_or_else(|| ReadError::malformed("proc/stat"))?, cores })
+}
+
+/// Guest time is already part of user and nice, so its own columns are not added.
+fn parse_ticks(counters: &str) -> Option<[u64; 5]> {
+    let columns = counters.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>().ok()?;
+    let sum = |indexes: &[usize]| indexes.iter().filter_map(|at| columns.get(*at)).fold(0, |a, b| b.saturating_add(a));
+    (columns.len() >= 4).then(|| [sum(&[0, 1]), sum(&[2, 5, 6]), sum(&[4]), sum(&[7]), sum(&[3])])
+}
+
+fn cpu_use(before: [u64; 5], after: [u64; 5]) -> Option<CpuUse> {
+    // iowait can run backwards.
+    let spent: [f64; 5] = std::array::from_fn(|at| after[at].saturating_sub(before[at]) as f64);
+    let total = Some(spent.iter().sum::<f64>()).filter(|total| *total > 0.0)?;
+    let [user_percent, system_percent, iowait_percent, steal_percent, idle_percent] =
+        spent.map(|ticks| rounded(ticks * 100.0 / total, 1));
+    Some(CpuUse { user_percent, system_percent, iowait_percent, steal_percent, idle_percent })
+}
+
+fn pressures(host: &Host) -> Option<Pressures> {
+    let read = ["cpu", "memory", "io"].map(|name| (name, host.parsed(format!("proc/pressure/{name}"), parse_pressure)));
+    if let [(_, Err(error)), (_, Err(_)), (_, Err(_))] = &read {
+        host.note("pressure", error.to_string(), "needs Linux 4.20 with CONFIG_PSI; some kernels must boot with psi=1");
+        return None;
+    }
+    let [cpu, memory, io] = read.map(|(name, result)| host.known_of("pressure", "resources", name, result));
+    Some(Pressures { cpu, memory, io })
+}
+
+pub(super) fn parse_pressure(text: &str) -> Option<Pressure> {
+    let stalls = |kind: &str| {
+        let record = procfs::parse_pressure_record(text.lines().find(|line| line.starts_with(kind))?).ok()?;
+        let [avg10, avg60, avg300] = [record.avg10, record.avg60, record.avg300].map(|avg| rounded(avg.into(), 2));
+        Some(Stalls { avg10, avg60, avg300 })
+    };
+    Some(Pressure { some: stalls("some ")?, full: stalls("full ") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guest_time_counts_once_and_iowait_may_run_backwards() {
+        let before = parse_ticks(" 100 0 100 100 100 0 0 0 50 0").unwrap();
+        let after = parse_ticks(" 130 10 110 130 95 4 6 10 80 0").unwrap();
+        let expected = CpuUse {
+            user_percent: 40.0,
+            system_percent: 20.0,
+            iowait_percent: 0.0,
+            steal_percent: 10.0,
+            idle_percent: 30.0,
+        };
+        assert_eq!(cpu_use(before, after), Some(expected));
+        assert_eq!(cpu_use(before, before), None);
+    }
+}

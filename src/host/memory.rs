@@ -1,0 +1,64 @@
+//! /proc/meminfo.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Host, amount, rounded};
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Memory {
+    pub total_bytes: Option<u64>,
+    /// What programs can still get without swapping; page cache counts as available.
+    pub available_bytes: Option<u64>,
+    /// True when the kernel gave no usable MemAvailable, and free memory plus caches stands in.
+    pub available_is_estimate: Option<bool>,
+    /// Total less available.
+    pub used_bytes: Option<u64>,
+    pub used_percent: Option<f64>,
+    /// Used for nothing at all. Low is normal.
+    pub free_bytes: Option<u64>,
+    pub swap_total_bytes: Option<u64>,
+    pub swap_used_bytes: Option<u64>,
+    /// Every line of /proc/meminfo, with kB turned into bytes.
+    pub meminfo: Option<BTreeMap<String, u64>>,
+}
+
+pub fn read(host: &Host) -> Memory {
+    let Some(meminfo) = host.known("memory", host.parsed("proc/meminfo", parse)) else { return Memory::default() };
+    let required = |name: &str| {
+        if !meminfo.contains_key(name) {
+            host.note(name, "/proc/meminfo has no such line", "none");
+        }
+        meminfo.get(name).copied()
+    };
+    let (total, free) = (required("MemTotal"), required("MemFree"));
+    let (swap_total, swap_free) = (required("SwapTotal"), required("SwapFree"));
+    // Old kernels lack the line, and some emulations of /proc give 0, or the whole host's figure in a container.
+    let reported = meminfo.get("MemAvailable").copied().filter(|bytes| *bytes > 0 && total.is_none_or(|t| *bytes <= t));
+    let available = reported.or_else(|| {
+        let line = |name| meminfo.get(name).copied().unwrap_or(0);
+        let caches = ["Buffers", "Cached", "SReclaimable"].map(line).into_iter().fold(0, u64::saturating_add);
+        Some(free?.saturating_add(caches.saturating_sub(line("Shmem"))).min(total?))
+    });
+    let used = total.zip(available).map(|(total, available)| total - available);
+    Memory {
+        total_bytes: total,
+        available_bytes: available,
+        available_is_estimate: (available != reported).then_some(true),
+        used_bytes: used,
+        used_percent: used
+            .zip(total.filter(|t| *t > 0))
+            .map(|(used, all)| rounded(used as f64 * 100.0 / all as f64, 1)),
+        free_bytes: free,
+        swap_total_bytes: swap_total,
+        swap_used_bytes: swap_total.zip(swap_free).map(|(total, free)| total.saturating_sub(free)),
+        meminfo: Some(meminfo),
+    }
+}
+
+fn parse(text: &str) -> Option<BTreeMap<String, u64>> {
+    let entry = |line: &str| line.split_once(':').and_then(|(name, value)| Some((name.trim().into(), amount(value)?)));
+    Some(text.lines().filter_map(entry).collect::<BTreeMap<_, _>>()).filter(|lines| !lines.is_empty())
+}

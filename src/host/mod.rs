@@ -1,0 +1,139 @@
+//! Readers of /proc, /sys and netlink. They return typed data, and know nothing of MCP or actors.
+//!
+//! Every read goes through a [`Host`], which resolves it under the host root, announces it to the watchdog, and
+//! keeps the list of what could not be read.
+
+pub mod block;
+pub mod cpu;
+pub mod dmi;
+pub mod interface;
+pub mod kernel;
+pub mod load;
+pub mod memory;
+pub mod modules;
+pub mod mount;
+pub mod pci;
+pub mod process;
+pub mod sensor;
+pub mod socket;
+pub mod sysctl;
+pub mod system;
+pub mod usb;
+
+mod block_io;
+mod device;
+mod device_names;
+mod error;
+mod files;
+mod gaps;
+mod mount_table;
+mod netlink;
+mod sampler;
+mod users;
+mod virtualization;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
+
+pub use error::{Cause, ReadError};
+use sampler::Sampler;
+
+/// Whoever keeps a read that never returns from holding up the call.
+pub trait Watchdog {
+    /// Runs `read`, unless the source named by `kind` and `id` is known to be stuck.
+    fn watch(&self, kind: &'static str, id: u64, read: &mut dyn FnMut()) -> Result<(), Cause>;
+}
+
+/// The observed machine: what outlives a call.
+pub struct Machine {
+    root: OwnedFd,
+    /// No `--host-root` was given, so system calls and netlink describe the observed host.
+    is_live: bool,
+    /// The root is this process's own, so paths need no confining.
+    is_own_root: bool,
+    /// /proc is the running kernel's, and not a copy.
+    has_kernel_proc: bool,
+    virtualization: OnceLock<String>,
+    cpu_times: Sampler<load::CpuTimes>,
+    disk_counters: Sampler<block_io::Counters>,
+    processes: Sampler<process::Scan>,
+    process_io: Sampler<process::IoCounters>,
+}
+
+impl Machine {
+    pub fn open(host_root: Option<&Path>) -> io::Result<Self> {
+        let path = host_root.unwrap_or(Path::new("/"));
+        let root = rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let is_own_root = path.canonicalize()? == Path::new("/");
+        let proc = files::open_under(&root, is_own_root, Path::new("proc"), OFlags::PATH);
+        if proc.as_ref().is_err_and(|errno| *errno == rustix::io::Errno::NOSYS) {
+            return Err(io::Error::other("a host root needs openat2, from Linux 5.6 on"));
+        }
+        Ok(Self {
+            has_kernel_proc: proc.and_then(rustix::fs::fstatfs).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC),
+            root,
+            is_live: host_root.is_none(),
+            is_own_root,
+            virtualization: OnceLock::new(),
+            cpu_times: Sampler::default(),
+            disk_counters: Sampler::default(),
+            processes: Sampler::default(),
+            process_io: Sampler::default(),
+        })
+    }
+}
+
+/// One call's view of the machine.
+pub struct Host<'a> {
+    machine: &'a Machine,
+    watchdog: &'a dyn Watchdog,
+    gaps: RefCell<Vec<gaps::Gap>>,
+    users: OnceCell<HashMap<u32, String>>,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog) -> Self {
+        Self { machine, watchdog, gaps: RefCell::default(), users: OnceCell::new() }
+    }
+
+    /// The directory of /proc that shows the host's mounts and network. In a container, `self` shows the container's.
+    fn host_view(&self, entry: &str) -> String {
+        let of_init = format!("proc/1/{entry}");
+        match entry {
+            _ if !self.machine.is_own_root && self.exists(&of_init) => of_init,
+            "net" => "proc/net".to_owned(),
+            _ => format!("proc/self/{entry}"),
+        }
+    }
+
+    /// Whether what the kernel says of this process's namespace (`net`, `uts`) holds for the observed host.
+    fn shares_namespace(&self, kind: &str) -> bool {
+        let of = |process: &str| self.link(format!("proc/{process}/ns/{kind}")).ok();
+        self.machine.is_own_root || (self.machine.has_kernel_proc && of("1").is_some_and(|ns| of("self") == Some(ns)))
+    }
+}
+
+/// Measurements are given to the precision they have, which also keeps them short.
+fn rounded(value: f64, decimals: i32) -> f64 {
+    let scale = 10f64.powi(decimals);
+    (value * scale).round() / scale
+}
+
+/// The rest of the first line that starts with `name` and a colon, as in /proc/PID/status.
+fn labelled<'t>(text: &'t str, name: &str) -> Option<&'t str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
+/// A number, or a number of kB turned into bytes.
+fn amount(text: &str) -> Option<u64> {
+    match text.trim().strip_suffix("kB") {
+        Some(kilobytes) => kilobytes.trim().parse::<u64>().ok()?.checked_mul(1024),
+        None => text.trim().parse().ok(),
+    }
+}

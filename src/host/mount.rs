@@ -1,0 +1,202 @@
+//! Mounted filesystems and how full they are.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, OFlags, StatVfs, StatxFlags};
+
+use super::files::Source;
+pub use super::mount_table::MountEntry;
+use super::{Host, ReadError, mount_table};
+use crate::unavailable::Unavailable;
+
+/// Filesystems that hold no data of the user's.
+const PSEUDO: [&str; 26] = [
+    "binder",
+    "binfmt_misc",
+    "bpf",
+    "cgroup",
+    "cgroup2",
+    "configfs",
+    "cpuset",
+    "debugfs",
+    "devpts",
+    "devtmpfs",
+    "efivarfs",
+    "fuse.gvfsd-fuse",
+    "fuse.lxcfs",
+    "fuse.portal",
+    "fusectl",
+    "hugetlbfs",
+    "mqueue",
+    "nfsd",
+    "nsfs",
+    "proc",
+    "pstore",
+    "rpc_pipefs",
+    "securityfs",
+    "selinuxfs",
+    "sysfs",
+    "tracefs",
+];
+const REMOTE_PREFIXES: [&str; 9] = ["nfs", "cifs", "smb", "fuse", "ceph", "9p", "lustre", "afs", "virtiofs"];
+/// Read-only images, which are always exactly full.
+const IMAGES: [&str; 6] = ["squashfs", "erofs", "iso9660", "cramfs", "udf", "fuse.snapfuse"];
+
+pub struct Mount {
+    pub entry: MountEntry,
+    usage: OnceCell<Result<Usage, Unmeasured>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unmeasured {
+    Unresponsive,
+    Other,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Usage {
+    pub size_bytes: u64,
+    pub used_bytes: u64,
+    pub available_bytes: u64,
+    pub used_percent: Option<u64>,
+    pub inodes: Option<u64>,
+    pub inodes_used_percent: Option<u64>,
+}
+
+pub fn list(host: &Host, with_pseudo: bool) -> Vec<Mount> {
+    let entries = host.known("mounts", mount_table::read(host)).unwrap_or_default();
+    let is_pseudo = |entry: &MountEntry| match entry.fstype.as_str() {
+        // A trigger stands for a real filesystem until that is mounted over it.
+        "autofs" => entry.is_covered || entry.path.starts_with("/proc"),
+        fstype => PSEUDO.contains(&fstype),
+    };
+    let wanted = entries.into_iter().filter(|entry| with_pseudo || !is_pseudo(entry));
+    wanted.map(|entry| Mount { entry, usage: OnceCell::new() }).collect()
+}
+
+impl Mount {
+    pub fn is_image(&self) -> bool {
+        IMAGES.contains(&self.entry.fstype.as_str())
+    }
+
+    pub fn usage(&self, host: &Host) -> Option<&Usage> {
+        self.measured(host).as_ref().ok()
+    }
+
+    pub fn is_unresponsive(&self, host: &Host) -> bool {
+        *self.measured(host) == Err(Unmeasured::Unresponsive)
+    }
+
+    fn measured(&self, host: &Host) -> &Result<Usage, Unmeasured> {
+        self.usage.get_or_init(|| {
+            let name = self.entry.path.display();
+            let skip = |why, fix| {
+                host.note_of("mounts", &name, Unavailable::new("sizes", why, fix));
+                Err(Unmeasured::Other)
+            };
+            if self.entry.is_covered {
+                return skip("covered by another mount", "none: its path now leads to the mount on top");
+            }
+            if self.entry.fstype == "autofs" {
+                return skip("an autofs trigger: asking would mount it", "none: they appear once it is mounted");
+            }
+            let result = statfs(host, &self.entry);
+            let is_stuck = result.as_ref().is_err_and(|error| error.cause == super::Cause::Stuck);
+            match host.known_of("sizes", "mounts", &name, result) {
+                Some(Some(figures)) => Ok(Usage::of(&figures)),
+                Some(None) => skip("the mount is not visible under --host-root", "mount the host with rslave"),
+                None => Err(if is_stuck { Unmeasured::Unresponsive } else { Unmeasured::Other }),
+            }
+        })
+    }
+}
+
+/// `None` if the path leads to another filesystem than the table says.
+fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError> {
+    let is_remote = REMOTE_PREFIXES.iter().any(|prefix| entry.fstype.starts_with(prefix));
+    // Bind mounts of one filesystem get stuck together. A local mount gets stuck by its path, below a remote one.
+    let source = match is_remote {
+        true => Source::new("remote filesystem", &entry.device),
+        false => Source::new("local filesystem", &entry.path),
+    };
+    // A container sees only the mounts that were passed to it. On btrfs and overlayfs, files have other device numbers.
+    let must_verify = host.machine.has_kernel_proc
+        && !host.machine.is_own_root
+        && !matches!(entry.fstype.as_str(), "btrfs" | "overlay");
+    let path = Path::new(".").join(entry.path.strip_prefix("/").unwrap_or(&entry.path));
+    let measure = || {
+        // O_PATH opens nothing in the filesystem, and does not trigger an automount that has expired meanwhile.
+        let fd = host.open_fd(&path, OFlags::PATH)?;
+        if must_verify {
+            let found =
+                rustix::fs::statx(&fd, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
+            if format!("{}:{}", found.stx_dev_major, found.stx_dev_minor) != entry.device {
+                return Ok(None);
+            }
+        }
+        rustix::fs::fstatvfs(&fd).map(Some)
+    };
+    host.watched(source, measure).map_err(|cause| ReadError::at(&entry.path, cause))
+}
+
+impl Usage {
+    fn of(fs: &StatVfs) -> Self {
+        // Counts are in fragments. `f_bsize` is only the preferred size of a transfer.
+        let unit = if fs.f_frsize > 0 { fs.f_frsize } else { fs.f_bsize };
+        let used = fs.f_blocks.saturating_sub(fs.f_bfree);
+        // A server whose reserve is overdrawn sends a negative number.
+        let available = if fs.f_bavail > i64::MAX as u64 { 0 } else { fs.f_bavail };
+        let has_inodes = fs.f_files > 0 && fs.f_ffree <= fs.f_files && fs.f_files != u64::MAX;
+        Self {
+            size_bytes: fs.f_blocks.saturating_mul(unit),
+            used_bytes: used.saturating_mul(unit),
+            available_bytes: available.saturating_mul(unit),
+            used_percent: percent_as_df(used, available),
+            inodes: has_inodes.then_some(fs.f_files),
+            inodes_used_percent: has_inodes.then(|| percent_as_df(fs.f_files - fs.f_ffree, fs.f_ffree)).flatten(),
+        }
+    }
+}
+
+/// Of what an ordinary user can have, rounded up: root's reserve does not count as room.
+fn percent_as_df(used: u64, available: u64) -> Option<u64> {
+    let whole = Some(u128::from(used) + u128::from(available)).filter(|whole| *whole > 0)?;
+    Some((u128::from(used) * 100).div_ceil(whole) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usage(
+        f_bsize: u64,
+        f_frsize: u64,
+        [f_blocks, f_bfree, f_bavail]: [u64; 3],
+        [f_files, f_ffree]: [u64; 2],
+    ) -> Usage {
+        let other = rustix::fs::statvfs("/").unwrap();
+        Usage::of(&StatVfs { f_bsize, f_frsize, f_blocks, f_bfree, f_bavail, f_files, f_ffree, ..other })
+    }
+
+    #[test]
+    fn blocks_are_counted_in_fragments() {
+        assert_eq!(usage(1_048_576, 4096, [262_144, 0, 0], [0, 0]).size_bytes, 1_073_741_824);
+        assert_eq!(usage(512, 0, [8, 0, 0], [0, 0]).size_bytes, 4096);
+    }
+
+    #[test]
+    fn roots_reserve_is_not_room() {
+        for available in [0, -20i64 as u64] {
+            let full = usage(4096, 4096, [1000, 50, available], [200, 199]);
+            assert_eq!((full.used_bytes, full.available_bytes, full.used_percent), (3_891_200, 0, Some(100)));
+            assert_eq!(full.inodes_used_percent, Some(1));
+        }
+    }
+
+    #[test]
+    fn a_filesystem_that_counts_nothing_has_no_percentages() {
+        let empty = usage(4096, 4096, [0, 0, 0], [0, 0]);
+        assert_eq!((empty.used_percent, empty.inodes_used_percent), (None, None));
+    }
+}

@@ -1,0 +1,159 @@
+//! The mount table, from mountinfo.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use super::{Host, ReadError};
+use crate::redact;
+
+#[derive(Debug)]
+pub struct MountEntry {
+    pub id: u64,
+    parent_id: u64,
+    /// `major:minor`.
+    pub device: String,
+    /// The directory of the filesystem that is mounted: `/` unless this is a bind mount or a subvolume.
+    pub root: String,
+    /// The raw bytes, which need not be UTF-8.
+    pub path: PathBuf,
+    pub fstype: String,
+    pub source: String,
+    /// The mount's, then the filesystem's, still escaped.
+    raw_options: String,
+    /// Another mount hides it, so its path leads somewhere else.
+    pub is_covered: bool,
+}
+
+impl MountEntry {
+    /// A filesystem that an error turned read-only keeps `rw` on its mounts, so both levels count.
+    pub fn is_read_only(&self) -> bool {
+        split_options(&self.raw_options).any(|option| option == "ro")
+    }
+
+    pub fn options(&self) -> Vec<String> {
+        let mut seen = HashSet::from(["ro", "rw"]);
+        let rest = split_options(&self.raw_options).filter(|option| seen.insert(option));
+        let rest = rest.map(|option| redact::setting(&unescaped_text(option.as_bytes())).into_owned());
+        std::iter::once(if self.is_read_only() { "ro" } else { "rw" }.to_owned()).chain(rest).collect()
+    }
+}
+
+/// An SELinux context holds commas inside quotes.
+fn split_options(options: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let ends_option = move |c: char| {
+        quoted ^= c == '"';
+        c == ',' && !quoted
+    };
+    options.split(ends_option).filter(|option| !option.is_empty())
+}
+
+pub(super) fn read(host: &Host) -> Result<Vec<MountEntry>, ReadError> {
+    let path = host.host_view("mountinfo");
+    let bytes = host.bytes(&path)?;
+    let lines = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let parse = |(index, line)| {
+        let entry = parse_line(line).ok_or_else(|| ReadError::malformed(&path));
+        host.known_of("the mount", "lines", format_args!("line {}", index + 1), entry)
+    };
+    let mut mounts: Vec<MountEntry> = lines.enumerate().filter_map(parse).collect();
+    mark_covered(&mut mounts);
+    Ok(mounts)
+}
+
+fn parse_line(line: &[u8]) -> Option<MountEntry> {
+    // Split on single spaces: the source may be empty.
+    let mut fields = line.split(|byte| *byte == b' ');
+    let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
+    let (id, parent_id) = (number()?, number()?);
+    let (device, root, path, options) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+    let mut fields = fields.skip_while(|field| field != b"-").skip(1);
+    let (fstype, source, super_options) = (fields.next()?, fields.next()?, fields.next().unwrap_or_default());
+    Some(MountEntry {
+        id,
+        parent_id,
+        device: unescaped_text(device),
+        root: unescaped_text(root),
+        path: OsString::from_vec(unescape(path)).into(),
+        fstype: unescaped_text(fstype),
+        source: redact::text(&unescaped_text(source)).into_owned(),
+        raw_options: String::from_utf8_lossy(&[options, super_options].join(&b',')).into_owned(),
+        is_covered: false,
+    })
+}
+
+fn unescaped_text(field: &[u8]) -> String {
+    String::from_utf8_lossy(&unescape(field)).into_owned()
+}
+
+/// The kernel writes space, tab, newline, backslash and a few more as three octal digits.
+fn unescape(mut field: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(field.len());
+    loop {
+        field = match field {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
+                rest
+            }
+            [byte, rest @ ..] => {
+                bytes.push(*byte);
+                rest
+            }
+            [] => return bytes,
+        };
+    }
+}
+
+/// Walks each mount's path as the kernel would. A mount is covered, by one on its own mount point or on a directory
+/// above, if the walk ends in another.
+fn mark_covered(mounts: &mut [MountEntry]) {
+    let ids: HashSet<u64> = mounts.iter().map(|mount| mount.id).collect();
+    let parent = |mount: &MountEntry| Some(mount.parent_id).filter(|id| *id != mount.id && ids.contains(id));
+    let children: HashMap<(Option<u64>, &Path), u64> =
+        mounts.iter().map(|mount| ((parent(mount), mount.path.as_path()), mount.id)).collect();
+    let resolve = |path: &Path| {
+        let mut current = None;
+        for step in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
+            let first = children.get(&(current, step)).or_else(|| children.get(&(None, step)));
+            let stack = std::iter::successors(first, |below| children.get(&(Some(**below), step)));
+            current = stack.take(mounts.len()).last().copied().or(current);
+        }
+        current
+    };
+    let mut tops: HashMap<&Path, Option<u64>> = HashMap::new();
+    let covered: Vec<bool> = mounts
+        .iter()
+        .map(|mount| *tops.entry(&mount.path).or_insert_with(|| resolve(&mount.path)) != Some(mount.id))
+        .collect();
+    for (mount, is_covered) in mounts.iter_mut().zip(covered) {
+        mount.is_covered = is_covered;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_mount_point_survives_the_kernels_escaping(
+            name in prop::collection::vec(prop_oneof![1u8.., prop::sample::select(b" \t\n\\040-")], 0..24),
+        ) {
+            let escape = |byte: &u8| if b" \t\n\\".contains(byte) { format!("\\{byte:03o}").into_bytes() } else { vec![*byte] };
+            let escaped: Vec<u8> = name.iter().flat_map(escape).collect();
+            let line = [b"30 1 8:1 / /", &escaped[..], b" rw shared:1 master:2 - ext4  rw"].concat();
+            let mount = parse_line(&line).unwrap();
+            prop_assert_eq!(&mount.path.as_os_str().as_bytes()[1..], name);
+            prop_assert_eq!((mount.fstype.as_str(), mount.source.as_str()), ("ext4", ""));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Processes. A scan reads one short file for each; everything else is read when it is first asked for.
+
+mod cgroup;
+mod details;
+mod io;
+mod scan;
+mod stat;
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+pub use cgroup::Cgroup;
+pub use details::{Details, process_of_thread};
+pub(super) use io::IoCounters;
+pub use io::{IoRates, measure_io};
+pub(super) use scan::{Scan, note_if_hidden, pids};
+pub use stat::Stat;
+
+use super::sampler::{self, Sample};
+use super::{Cause, Host, ReadError, amount, labelled, rounded, system};
+use crate::redact;
+
+const MAX_COMMAND_BYTES: usize = 128 * 1024;
+
+/// What all the processes of one call share.
+struct Listing {
+    now: Arc<Sample<Scan>>,
+    before: Option<Arc<Sample<Scan>>>,
+    uptime_seconds: Option<f64>,
+    boot_time: OnceCell<Option<Timestamp>>,
+}
+
+pub struct Process {
+    listing: Rc<Listing>,
+    index: usize,
+    io: OnceCell<Option<Result<IoRates, ReadError>>>,
+    more: OnceCell<Box<More>>,
+}
+
+/// Boxed, since most processes of a listing never need it.
+#[derive(Default)]
+struct More {
+    status: OnceCell<Option<Status>>,
+    command: OnceCell<Option<String>>,
+    cgroup: OnceCell<Option<Cgroup>>,
+    open_files: OnceCell<Option<u64>>,
+    io: OnceCell<Option<IoRates>>,
+}
+
+pub struct Status {
+    /// The effective user, as ps shows it.
+    pub uid: Option<u32>,
+    pub swap_bytes: Option<u64>,
+}
+
+/// `with_cpu` may cost a wait for a second sample.
+pub fn list(host: &Host, with_cpu: bool) -> Vec<Process> {
+    let scan = |last: Option<&Scan>| Scan::take(host, last);
+    let samples = match with_cpu {
+        true => host.machine.processes.pair(|_| true, scan).map(|pair| (pair.after, Some(pair.before))),
+        false => host.machine.processes.take(scan).map(|now| (now, None)),
+    };
+    let Some((now, before)) = host.known("processes", samples) else { return Vec::new() };
+    for (pid, error) in &now.value.failures {
+        host.known_of::<()>("every field", "processes", format_args!("pid {pid}"), Err(error.clone()));
+    }
+    note_if_hidden(host, now.value.processes.first().map(|first| first.stat.pid).as_slice());
+    let uptime_seconds = system::uptime_seconds(host).ok();
+    let listing = Rc::new(Listing { now, before, uptime_seconds, boot_time: OnceCell::new() });
+    let process = |index| Process { listing: listing.clone(), index, io: OnceCell::new(), more: OnceCell::new() };
+    (0..listing.now.value.processes.len()).map(process).collect()
+}
+
+fn seconds(ticks: u64) -> f64 {
+    ticks as f64 / procfs::ticks_per_second() as f64
+}
+
+impl Process {
+    fn scanned(&self) -> &scan::Scanned {
+        &self.listing.now.value.processes[self.index]
+    }
+
+    pub fn stat(&self) -> &Stat {
+        &self.scanned().stat
+    }
+
+    pub fn rss_bytes(&self) -> Option<u64> {
+        self.scanned().rss_bytes
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        rounded(seconds(self.stat().cpu_ticks), 2)
+    }
+
+    /// Since the earlier sample, or since the process started if that is later. 100 is one core.
+    pub fn cpu_percent(&self) -> Option<f64> {
+        let (now, earlier) = (self.scanned(), self.listing.before.as_ref()?);
+        let (ticks, interval) = match earlier.value.find(&now.stat) {
+            Some(then) => (now.stat.cpu_ticks.saturating_sub(then.stat.cpu_ticks), (now.at - then.at).as_secs_f64()),
+            None => {
+                let age = self.listing.uptime_seconds? - seconds(now.stat.start_ticks);
+                let is_new = age <= earlier.at.elapsed().as_secs_f64() + 1.0;
+                is_new.then_some((now.stat.cpu_ticks, age))?
+            }
+        };
+        // A tick is 10 ms, so a very short interval would turn one into a huge share.
+        Some(rounded(seconds(ticks) * 100.0 / interval.max(sampler::SHORTEST.as_secs_f64() / 2.0), 1))
+    }
+
+    pub fn started_at(&self, host: &Host) -> Option<Timestamp> {
+        let boot = (*self.listing.boot_time.get_or_init(|| host.known("started_at", system::boot_time(host))))?;
+        boot.checked_add(SignedDuration::from_secs(seconds(self.stat().start_ticks) as i64)).ok()
+    }
+
+    pub fn status(&self, host: &Host) -> Option<&Status> {
+        let parse = |text: &str| Status {
+            uid: labelled(text, "Uid").and_then(|ids| ids.split_whitespace().nth(1)?.parse().ok()),
+            swap_bytes: labelled(text, "VmSwap").and_then(amount),
+        };
+        let read = || self.known(host, "user", host.text(self.path("status"))).map(|text| parse(&text));
+        self.more().status.get_or_init(read).as_ref()
+    }
+
+    /// Redacted. Kernel threads and zombies have none.
+    pub fn command(&self, host: &Host) -> Option<&str> {
+        let read = || {
+            let bytes = self.known(host, "command", host.head(self.path("cmdline"), MAX_COMMAND_BYTES))?;
+            let text = String::from_utf8_lossy(&bytes);
+            let cut = if bytes.len() == MAX_COMMAND_BYTES { "…" } else { "" };
+            Some(redact::command(text.trim_end_matches(['\0', ' ']).split('\0')) + cut).filter(|text| !text.is_empty())
+        };
+        self.more().command.get_or_init(read).as_deref()
+    }
+
+    pub fn cgroup(&self, host: &Host) -> Option<&Cgroup> {
+        let read = || self.known(host, "unit and container", host.text(self.path("cgroup")));
+        self.more().cgroup.get_or_init(|| read().map(|text| Cgroup::parse(&text))).as_ref()
+    }
+
+    pub fn open_files(&self, host: &Host) -> Option<u64> {
+        *self.more().open_files.get_or_init(|| {
+            let mut count = 0;
+            self.known(host, "open_files", host.each_name(self.path("fd"), |_| count += 1)).map(|()| count)
+        })
+    }
+
+    pub fn io_rates(&self, host: &Host) -> Option<IoRates> {
+        *self.more().io.get_or_init(|| {
+            measure_io(host, &[self]);
+            self.known(host, "io counters", self.io.get()?.clone()?)
+        })
+    }
+
+    fn more(&self) -> &More {
+        self.more.get_or_init(Box::default)
+    }
+
+    fn path(&self, file: &str) -> String {
+        format!("proc/{}/{file}", self.stat().pid)
+    }
+
+    /// A process that has exited since the scan is normal, and is not noted.
+    pub fn known<T>(&self, host: &Host, what: &str, result: Result<T, ReadError>) -> Option<T> {
+        match result {
+            Err(ReadError { cause: Cause::Missing, .. }) if !host.exists(self.path("stat")) => None,
+            result => host.known_of(what, "processes", format_args!("pid {}", self.stat().pid), result),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One pass over every process.
+
+use std::time::Instant;
+
+use super::stat::{Stat, with_small_file};
+use crate::host::{Cause, Host, ReadError, amount, labelled, mount_table};
+
+pub(super) struct Scanned {
+    pub stat: Stat,
+    pub rss_bytes: Option<u64>,
+    /// A scan of many processes takes long enough to skew a rate.
+    pub at: Instant,
+}
+
+pub(in crate::host) struct Scan {
+    /// In order of pid.
+    pub(super) processes: Vec<Scanned>,
+    pub(super) failures: Vec<(u32, ReadError)>,
+}
+
+impl Scan {
+    pub(super) fn take(host: &Host, last: Option<&Self>) -> Result<Self, ReadError> {
+        let pids = pids(host)?;
+        let mut scan = Self { processes: Vec::with_capacity(pids.len()), failures: Vec::new() };
+        for pid in pids {
+            match Stat::read(host, pid) {
+                Ok(stat) => {
+                    let unchanged =
+                        last.and_then(|last| last.find(&stat)).filter(|last| has_not_run(&last.stat, &stat));
+                    let rss_bytes = unchanged.and_then(|last| last.rss_bytes).or_else(|| rss_bytes(host, &stat));
+                    scan.processes.push(Scanned { stat, rss_bytes, at: Instant::now() });
+                }
+                Err(error) if error.is_missing() => {}
+                // Half a scan must not become the next call's baseline.
+                Err(error) if error.cause == Cause::Cancelled => return Err(error),
+                Err(error) => scan.failures.push((pid, error)),
+            }
+        }
+        Ok(scan)
+    }
+
+    /// The same process, and not another that was given its pid.
+    pub(super) fn find(&self, stat: &Stat) -> Option<&Scanned> {
+        let index = self.processes.binary_search_by_key(&stat.pid, |process| process.stat.pid).ok()?;
+        Some(&self.processes[index]).filter(|process| process.stat.start_ticks == stat.start_ticks)
+    }
+}
+
+/// Most processes sleep, and their resident size need not be read again.
+fn has_not_run(before: &Stat, now: &Stat) -> bool {
+    let marks = |stat: &Stat| (stat.cpu_ticks, stat.faults, stat.rough_rss_pages, stat.virtual_bytes);
+    marks(before) == marks(now)
+}
+
+fn rss_bytes(host: &Host, stat: &Stat) -> Option<u64> {
+    let in_bytes = |pages: u64| pages.checked_mul(procfs::page_size());
+    let exact = if stat.virtual_bytes == 0 {
+        None
+    } else if host.machine.has_kernel_proc {
+        let resident = |bytes: &[u8]| in_bytes(str::from_utf8(bytes).ok()?.split(' ').nth(1)?.parse().ok()?);
+        with_small_file(host, stat.pid, "statm", resident).ok()
+    } else {
+        // Another kernel's pages may be of another size.
+        host.parsed(format!("proc/{}/status", stat.pid), |status| amount(labelled(status, "VmRSS")?)).ok()
+    };
+    exact.or_else(|| in_bytes(stat.rough_rss_pages))
+}
+
+pub(in crate::host) fn pids(host: &Host) -> Result<Vec<u32>, ReadError> {
+    let mut pids: Vec<u32> = Vec::new();
+    host.each_name("proc", |name| pids.extend(str::from_utf8(name).ok().and_then(|name| name.parse::<u32>().ok())))?;
+    pids.sort_unstable();
+    Ok(pids)
+}
+
+/// Under `hidepid`, other users' processes vanish without an error. A missing init is the sign.
+pub(in crate::host) fn note_if_hidden(host: &Host, pids: &[u32]) {
+    if pids.first() == Some(&1) {
+        return;
+    }
+    let mounts = mount_table::read(host).unwrap_or_default();
+    let mut options = mounts.iter().filter(|mount| mount.fstype == "proc").flat_map(|mount| mount.options());
+    if let Some(option) = options.find(|option| option.starts_with("hidepid=")) {
+        let fix = "start FleetMind as root, or in the group that /proc's gid= option names";
+        host.note("other users' processes", format!("they may be hidden: /proc is mounted with {option}"), fix);
+    }
+}

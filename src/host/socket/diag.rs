@@ -1,0 +1,97 @@
+//! Sockets from the kernel's sock_diag interface, which is what ss reads.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+
+use netlink_packet_core::{Emitable, NlasIterator, Parseable};
+use netlink_packet_sock_diag::constants::{
+    AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP, SOCK_DIAG_BY_FAMILY, UNIX_DIAG_NAME, UNIX_DIAG_PEER, UNIX_DIAG_RQLEN,
+};
+use netlink_packet_sock_diag::inet::{self, ExtensionFlags, InetRequest, InetResponseHeader, SocketId};
+use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest, UnixResponseHeader};
+use rustix::net::netlink::SOCK_DIAG;
+
+use super::{Endpoint, Socket, Table, state_name};
+use crate::host::netlink::Dump;
+use crate::host::{Host, ReadError};
+
+// From Linux 5.3 on; the crate has no names for them.
+const UDIAG_SHOW_UID: u32 = 0x40;
+const UNIX_DIAG_UID: u16 = 7;
+
+pub(super) fn dump(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
+    if table.protocol == "unix" { dump_unix(host, table, sockets) } else { dump_inet(host, table, sockets) }
+}
+
+fn request<'r, R>(table: &Table, request: &'r R) -> Dump<'r, R> {
+    Dump { name: table.file, protocol: Some(SOCK_DIAG), message_type: SOCK_DIAG_BY_FAMILY, request }
+}
+
+fn dump_inet(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
+    let (family, socket_id) =
+        if table.family == "ipv4" { (AF_INET, SocketId::new_v4()) } else { (AF_INET6, SocketId::new_v6()) };
+    let protocol = if table.protocol == "tcp" { IPPROTO_TCP } else { IPPROTO_UDP };
+    let everything = InetRequest {
+        family,
+        protocol,
+        extensions: ExtensionFlags::empty(),
+        states: inet::StateFlags::all(),
+        socket_id,
+    };
+    request(table, &everything).run(host, |payload| {
+        let header = InetResponseHeader::parse(payload).ok()?;
+        let id = header.socket_id;
+        let inode = Some(header.inode.into()).filter(|inode| *inode != 0);
+        sockets.push(Socket {
+            table,
+            state: state_name(header.state),
+            local: Some(Endpoint::Inet(SocketAddr::new(id.source_address, id.source_port))),
+            remote: Endpoint::peer(SocketAddr::new(id.destination_address, id.destination_port)),
+            recv_queue: Some(header.recv_queue),
+            send_queue: Some(header.send_queue),
+            // Without an inode the kernel reports 0, which is not root.
+            uid: inode.and(Some(header.uid)),
+            inode,
+        });
+        Some(())
+    })
+}
+
+fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
+    let show_flags = ShowFlags::NAME | ShowFlags::PEER | ShowFlags::RQLEN | ShowFlags::from_bits_retain(UDIAG_SHOW_UID);
+    let state_flags = unix::StateFlags::from_bits_retain(u32::MAX);
+    let (mut names, mut peers) = (HashMap::new(), Vec::new());
+    request(table, &UnixRequest { state_flags, inode: 0, show_flags, cookie: [0xff; 8] }).run(host, |payload| {
+        let header = UnixResponseHeader::parse(payload).ok()?;
+        let (state, inode) = (state_name(header.state), Some(header.inode.into()).filter(|inode| *inode != 0));
+        let mut socket =
+            Socket { table, state, local: None, remote: None, recv_queue: None, send_queue: None, uid: None, inode };
+        // Read directly: the crate's accessor gives a send queue only to listeners.
+        for attribute in NlasIterator::new(payload.get(header.buffer_len()..)?).flatten() {
+            let word = |at: usize| attribute.value().as_chunks().0.get(at).copied().map(u32::from_ne_bytes);
+            match attribute.kind() {
+                UNIX_DIAG_NAME => socket.local = Some(unix_name(attribute.value())),
+                UNIX_DIAG_PEER => peers.push((sockets.len(), word(0)?)),
+                UNIX_DIAG_RQLEN => (socket.recv_queue, socket.send_queue) = (word(0), word(1)),
+                UNIX_DIAG_UID => socket.uid = word(0),
+                _ => {}
+            }
+        }
+        names.extend(socket.local.clone().map(|name| (header.inode, name)));
+        sockets.push(socket);
+        Some(())
+    })?;
+    for (index, peer) in peers {
+        sockets[index].remote = names.get(&peer).cloned();
+    }
+    Ok(())
+}
+
+fn unix_name(bytes: &[u8]) -> Endpoint {
+    let text = String::from_utf8_lossy(bytes);
+    Endpoint::Unix(if text.starts_with('\0') {
+        text.replace('\0', "@").into()
+    } else {
+        text.trim_end_matches('\0').into()
+    })
+}

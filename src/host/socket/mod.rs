@@ -1,0 +1,151 @@
+//! TCP, UDP and Unix sockets, and the processes that hold them.
+
+mod diag;
+mod owners;
+mod tables;
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+pub use owners::Owner;
+use owners::Owners;
+
+use super::{Host, ReadError};
+
+/// The kernel's TCP states by number, which UDP and Unix sockets borrow. Its `close` is ss's `UNCONN`.
+pub const STATES: [&str; 11] = [
+    "established",
+    "syn_sent",
+    "syn_recv",
+    "fin_wait1",
+    "fin_wait2",
+    "time_wait",
+    "unconnected",
+    "close_wait",
+    "last_ack",
+    "listen",
+    "closing",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Table {
+    /// Its file in /proc/net.
+    file: &'static str,
+    protocol: &'static str,
+    family: &'static str,
+}
+
+const TABLES: [Table; 5] = [
+    Table { file: "tcp", protocol: "tcp", family: "ipv4" },
+    Table { file: "tcp6", protocol: "tcp", family: "ipv6" },
+    Table { file: "udp", protocol: "udp", family: "ipv4" },
+    Table { file: "udp6", protocol: "udp", family: "ipv6" },
+    Table { file: "unix", protocol: "unix", family: "unix" },
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Endpoint {
+    Inet(SocketAddr),
+    /// A path, or `@` and an abstract name.
+    Unix(Box<str>),
+}
+
+impl Endpoint {
+    /// A socket with no peer has zeros there.
+    fn peer(address: SocketAddr) -> Option<Self> {
+        (address.port() != 0 || !address.ip().is_unspecified()).then_some(Self::Inet(address))
+    }
+
+    /// An IPv4 peer of an IPv6 socket is given as IPv4, so that one condition finds all of its connections.
+    pub fn address(&self) -> String {
+        match self {
+            Self::Inet(address) => address.ip().to_canonical().to_string(),
+            Self::Unix(path) => path.to_string(),
+        }
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        if let Self::Inet(address) = self { Some(address.port()) } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub struct Socket {
+    table: &'static Table,
+    pub state: Option<&'static str>,
+    pub local: Option<Endpoint>,
+    pub remote: Option<Endpoint>,
+    pub recv_queue: Option<u32>,
+    pub send_queue: Option<u32>,
+    pub uid: Option<u32>,
+    /// A connection that no process has accepted yet, or that was closed, has none.
+    pub inode: Option<u64>,
+}
+
+impl Socket {
+    pub fn protocol(&self) -> &'static str {
+        self.table.protocol
+    }
+
+    pub fn family(&self) -> &'static str {
+        self.table.family
+    }
+}
+
+fn state_name(number: u8) -> Option<&'static str> {
+    STATES.get(usize::from(number).checked_sub(1)?).copied()
+}
+
+/// A socket, with the one search for owners that all the sockets of a call share.
+pub struct OwnedSocket {
+    pub socket: Socket,
+    owners: Rc<OnceCell<Owners>>,
+}
+
+impl OwnedSocket {
+    /// The processes that hold it, the one it most belongs to first.
+    pub fn owners(&self, host: &Host) -> &[Rc<Owner>] {
+        self.socket.inode.map_or(&[], |inode| self.owners.get_or_init(|| Owners::find(host)).of(inode))
+    }
+}
+
+pub fn list(host: &Host) -> Vec<OwnedSocket> {
+    let owners = Rc::new(OnceCell::new());
+    all(host, None).into_iter().map(|socket| OwnedSocket { socket, owners: owners.clone() }).collect()
+}
+
+/// The sockets that one process holds, looked up in its own network namespace.
+pub fn of_process(host: &Host, pid: u32) -> Result<Vec<Socket>, ReadError> {
+    let mut inodes = HashSet::new();
+    owners::each_inode(host, pid, |inode| inodes.extend([inode]))?;
+    if inodes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let namespace = |process: &str| host.link(format!("proc/{process}/ns/net")).ok();
+    let is_elsewhere = namespace(&pid.to_string()).is_some_and(|theirs| namespace("self") != Some(theirs));
+    let mut sockets = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")));
+    sockets.retain(|socket| socket.inode.is_some_and(|inode| inodes.contains(&inode)));
+    Ok(sockets)
+}
+
+fn all(host: &Host, directory: Option<String>) -> Vec<Socket> {
+    let has_netlink = host.machine.is_live && directory.is_none();
+    let directory = directory.unwrap_or_else(|| host.host_view("net"));
+    let mut sockets = Vec::new();
+    for table in &TABLES {
+        let before = sockets.len();
+        // Each protocol's part of sock_diag is a kernel option of its own.
+        if has_netlink && diag::dump(host, table, &mut sockets).is_ok() {
+            continue;
+        }
+        sockets.truncate(before);
+        match tables::read(host, &directory, table, &mut sockets) {
+            // A kernel booted without IPv6 has no such sockets.
+            Err(error) if error.is_missing() && table.family == "ipv6" => {}
+            result => drop(host.known(&format!("{} sockets", table.file), result)),
+        }
+    }
+    sockets
+}

@@ -1,0 +1,98 @@
+//! Kernel parameters. A caller's prefix only selects among the names that a walk finds; it is never opened as a path.
+
+use std::path::{Path, PathBuf};
+
+use super::{Cause, Host, ReadError};
+use crate::redact;
+
+const ROOT: &str = "proc/sys";
+
+/// Those that most often explain an incident.
+const COMMON: [&str; 13] = [
+    "fs.file-max",
+    "fs.file-nr",
+    "kernel.panic",
+    "kernel.panic_on_oops",
+    "kernel.pid_max",
+    "kernel.threads-max",
+    "net.core.somaxconn",
+    "net.ipv4.ip_forward",
+    "net.ipv4.ip_local_port_range",
+    "vm.max_map_count",
+    "vm.overcommit_memory",
+    "vm.panic_on_oom",
+    "vm.swappiness",
+];
+
+/// Entering the first triggers an automount. Reading the others makes the kernel do something.
+const NEVER_TOUCHED: [&str; 3] = ["fs.binfmt_misc", "vm.stat_refresh", "kernel.random.uuid"];
+/// Write-only: they are commands, and have no value.
+const TRIGGERS: [&str; 3] = [".flush", ".drop_caches", ".compact_memory"];
+
+pub struct Parameter {
+    /// With dots, as sysctl prints it. A dot in an interface's name becomes a slash.
+    pub name: String,
+    path: PathBuf,
+}
+
+pub fn common() -> Vec<Parameter> {
+    COMMON.map(|name| Parameter { name: name.to_owned(), path: Path::new(ROOT).join(name.replace('.', "/")) }).into()
+}
+
+/// In order of name. `None` if there are no parameters to look through.
+pub fn starting_with(host: &Host, prefix: &str) -> Option<Vec<Parameter>> {
+    let mut found = Vec::new();
+    let prefix = comparable(prefix.trim().trim_start_matches("/proc/sys/").trim_end_matches('*'));
+    host.known("sysctl", walk(host, Path::new(ROOT), "", &prefix, &mut found))?;
+    found.sort_by(|a, b| a.name.cmp(&b.name));
+    Some(found)
+}
+
+fn comparable(name: &str) -> String {
+    name.replace('/', ".").to_lowercase()
+}
+
+fn walk(
+    host: &Host,
+    directory: &Path,
+    parent: &str,
+    prefix: &str,
+    found: &mut Vec<Parameter>,
+) -> Result<(), ReadError> {
+    for entry in host.list(directory)? {
+        let name = parent.to_owned() + &entry.name.to_string_lossy().replace('.', "/");
+        let path = directory.join(&entry.name);
+        if NEVER_TOUCHED.contains(&name.as_str()) || TRIGGERS.iter().any(|trigger| name.ends_with(trigger)) {
+            continue;
+        }
+        let is_under_prefix = comparable(&name).starts_with(prefix);
+        if entry.is_dir && (is_under_prefix || prefix.starts_with(&(comparable(&name) + "."))) {
+            host.known_of(
+                "the parameters",
+                "directories",
+                &name,
+                walk(host, &path, &format!("{name}."), prefix, found),
+            );
+        } else if is_under_prefix {
+            found.push(Parameter { name, path });
+        }
+    }
+    Ok(())
+}
+
+impl Parameter {
+    pub fn value(&self, host: &Host) -> Option<String> {
+        // tcp_fastopen_key, stable_secret and netdev_rss_key are not read at all.
+        if redact::is_secret_name(&self.name) {
+            return Some(redact::REDACTED.to_owned());
+        }
+        match host.text(&self.path) {
+            // One that has never been set.
+            Err(ReadError { cause: Cause::Failed(rustix::io::Errno::IO), .. }) => None,
+            result => {
+                let text = host.known_of("the value", "sysctls", &self.name, result)?;
+                Some(redact::text(&text.replace('\t', " ")).into_owned())
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! One `where` condition: `FIELD OPERATOR VALUE`.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::key::Key;
+use super::{Field, Kind, QueryError, Schema, quantity, when};
+use crate::suggest;
+
+const MAX_PATTERN_BYTES: usize = 1024;
+const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+enum Operator {
+    Compare(fn(Ordering) -> bool),
+    Equal(bool),
+    Match(bool),
+}
+
+/// Each comes before those that it begins with.
+const OPERATORS: [(&str, Operator); 10] = [
+    ("<=", Operator::Compare(Ordering::is_le)),
+    (">=", Operator::Compare(Ordering::is_ge)),
+    ("!=", Operator::Equal(false)),
+    ("!~", Operator::Match(false)),
+    ("==", Operator::Equal(true)),
+    ("=~", Operator::Match(true)),
+    ("=", Operator::Equal(true)),
+    ("~", Operator::Match(true)),
+    ("<", Operator::Compare(Ordering::is_lt)),
+    (">", Operator::Compare(Ordering::is_gt)),
+];
+
+#[derive(Debug)]
+enum Test {
+    Absent(bool),
+    Compare(fn(Ordering) -> bool, Key),
+    Match(bool, Regex),
+}
+
+#[derive(Debug)]
+pub(super) struct Condition {
+    pub field: usize,
+    kind: Kind,
+    test: Test,
+}
+
+impl Condition {
+    pub fn parse(text: &str, schema: &Schema, now: Timestamp) -> Result<Self, QueryError> {
+        let fail = |why: String| QueryError(format!("where `{}`: {why}", suggest::excerpt(text)));
+        let (name, operator, operand) = split(text).ok_or_else(|| {
+            fail("write FIELD OPERATOR VALUE, with one of = != < <= > >= ~ !~ (the last two take a regex)".into())
+        })?;
+        let index = schema.find(name).map_err(|error| fail(error.0))?;
+        let field = &schema.fields[index];
+        let quoted = ['"', '\''].iter().find_map(|quote| operand.strip_prefix(*quote)?.strip_suffix(*quote));
+        if joins_conditions(operand, schema) {
+            return Err(fail("give each condition as its own list item; for either-or write `name ~ ^(a|b)$`".into()));
+        }
+        let value = quoted.unwrap_or(operand);
+        let test = match operator {
+            _ if operand.is_empty() => Err("the value is missing; write \"\" for empty text, null for absent".into()),
+            Operator::Equal(wanted) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent(wanted)),
+            Operator::Equal(true) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_eq, key)),
+            Operator::Equal(false) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_ne, key)),
+            Operator::Compare(accepts) => literal(value, field, now).map(|key| Test::Compare(accepts, key)),
+            Operator::Match(wanted) => compile_regex(value).map(|regex| Test::Match(wanted, regex)),
+        };
+        Ok(Self { field: index, kind: field.kind, test: test.map_err(fail)? })
+    }
+
+    pub fn holds(&self, value: Option<Value>) -> bool {
+        match (&self.test, value) {
+            (Test::Absent(wanted), value) => value.is_none() == *wanted,
+            (_, None) => false,
+            (_, Some(Value::Array(items))) => items.into_iter().any(|item| self.holds(Some(item))),
+            (Test::Match(wanted, regex), Some(Value::String(text))) => regex.is_match(&text) == *wanted,
+            (Test::Match(wanted, regex), Some(other)) => regex.is_match(&other.to_string()) == *wanted,
+            (Test::Compare(accepts, operand), Some(value)) => {
+                Key::of(value, self.kind).is_some_and(|key| accepts(key.cmp(operand)))
+            }
+        }
+    }
+}
+
+fn split(text: &str) -> Option<(&str, Operator, &str)> {
+    let text = text.trim();
+    let (name, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || "=!<>~".contains(c))?);
+    let rest = rest.trim_start();
+    let (operand, operator) =
+        OPERATORS.iter().find_map(|(sign, operator)| Some((rest.strip_prefix(sign)?, *operator)))?;
+    // `<>` and `=>` would otherwise pass as a comparison with odd text.
+    (!operand.starts_with(['<', '>', '='])).then_some((name, operator, operand.trim()))
+}
+
+/// `name = a and pid > 1` would otherwise compare `name` with all of that text, and quietly match nothing.
+fn joins_conditions(operand: &str, schema: &Schema) -> bool {
+    let operand = operand.to_ascii_lowercase();
+    let begins_condition = |text: &str| split(text).is_some_and(|(name, ..)| schema.position(name).is_some());
+    [" and ", " or ", "&&", "||", ", "].iter().any(|joint| operand.split(joint).skip(1).any(begins_condition))
+}
+
+fn literal(text: &str, field: &Field, now: Timestamp) -> Result<Key, String> {
+    match field.kind {
+        Kind::Integer | Kind::Number => quantity::parse(text, &field.name).map(Key::Number),
+        Kind::Time => when::parse(text, now).map(Key::time),
+        Kind::Text => Ok(Key::Text(text.to_owned())),
+        Kind::Bool => match text.to_lowercase().as_str() {
+            "true" | "yes" | "1" => Ok(Key::Bool(true)),
+            "false" | "no" | "0" => Ok(Key::Bool(false)),
+            _ => Err(format!("`{}` is true or false", field.name)),
+        },
+        Kind::Choice(choices) => (choices.iter().find(|choice| **choice == text))
+            .or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)))
+            .map(|choice| Key::Text((*choice).to_owned()))
+            .ok_or_else(|| suggest::unknown(&field.name, text, choices.iter().copied())),
+    }
+}
+
+/// A caller's regular expression, within limits that keep compiling and matching cheap.
+pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes long"));
+    }
+    let mut builder = RegexBuilder::new(pattern);
+    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(50).build().map_err(|error| {
+        // The library draws the pattern and a caret above its last line.
+        let error = error.to_string();
+        format!("bad regular expression: {}", error.lines().last().unwrap_or_default().trim_start_matches("error: "))
+    })
+}

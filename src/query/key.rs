@@ -1,0 +1,70 @@
+//! Values in a form that compares, groups and adds exactly.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Kind;
+
+/// Numbers are held in millionths: sums are then exact, whatever order they are made in.
+pub(super) const ONE: i128 = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Key {
+    Bool(bool),
+    /// A number in millionths, or a time in microseconds.
+    Number(i128),
+    Text(String),
+    List(Vec<Key>),
+}
+
+impl Key {
+    pub fn of(value: Value, kind: Kind) -> Option<Self> {
+        match value {
+            Value::Bool(value) => Some(Self::Bool(value)),
+            Value::Number(number) => match number.as_i128() {
+                Some(integer) => Some(Self::Number(integer.saturating_mul(ONE))),
+                None => number.as_f64().map(|float| Self::Number(millionths(float))),
+            },
+            Value::String(text) if kind == Kind::Time => text.parse().ok().map(Self::time),
+            Value::String(text) => Some(Self::Text(text)),
+            Value::Array(items) => {
+                Some(Self::List(items.into_iter().filter_map(|item| Self::of(item, kind)).collect()))
+            }
+            Value::Null | Value::Object(_) => None,
+        }
+    }
+
+    pub fn time(time: Timestamp) -> Self {
+        Self::Number(time.as_microsecond().into())
+    }
+
+    pub fn to_value(&self, kind: Kind) -> Value {
+        match self {
+            Self::Bool(value) => (*value).into(),
+            Self::Number(micros) if kind == Kind::Time => {
+                let time = i64::try_from(*micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
+                time.map(|time| time.to_string()).into()
+            }
+            Self::Number(number) => serde_json::Number::from_i128(number / ONE)
+                .filter(|_| number % ONE == 0)
+                .map_or_else(|| (*number as f64 / ONE as f64).into(), Value::Number),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(|item| item.to_value(kind)).collect(),
+        }
+    }
+}
+
+pub(super) fn millionths(number: f64) -> i128 {
+    (number * ONE as f64).round() as i128
+}
+
+/// Absent values come last in both directions: the top of a list is never a row that is not known to belong there.
+pub(super) fn compare(a: &Option<Key>, b: &Option<Key>, descending: bool) -> Ordering {
+    match (a, b) {
+        (Some(a), Some(b)) if descending => b.cmp(a),
+        (Some(a), Some(b)) => a.cmp(b),
+        _ => a.is_none().cmp(&b.is_none()),
+    }
+}

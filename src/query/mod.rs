@@ -1,0 +1,27 @@
+//! `where`, `sort`, `fields`, `group_by`, paging and the size budget, for every table tool. Nothing here does I/O.
+//!
+//! Two properties let partial results from several nodes be merged: the order of rows is total and follows from
+//! their field values alone, and aggregates are exact integers that combine in any order.
+
+pub mod budget;
+mod condition;
+mod group;
+mod key;
+mod plan;
+mod quantity;
+mod run;
+mod schema;
+pub mod when;
+
+#[cfg(test)]
+mod tests;
+
+pub use condition::compile_regex;
+pub use plan::{Plan, Query};
+pub use run::{Page, Rows};
+pub use schema::{Field, Kind, Order, Schema};
+
+/// A query that cannot be run. The message says how to correct it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct QueryError(pub String);

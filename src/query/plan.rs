@@ -1,0 +1,192 @@
+//! The query arguments, checked against a table's schema before anything is read.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::condition::Condition;
+use super::group::{Aggregate, Grouping};
+use super::{Order, QueryError, Schema};
+use crate::suggest::excerpt;
+
+const MAX_CONDITIONS: usize = 32;
+const MAX_NAMES: usize = 128;
+
+// No doc comments here: they would be repeated in every table tool's schema. The server's instructions explain these.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Query {
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+    pub sort: String,
+    pub fields: Vec<String>,
+    pub group_by: Vec<String>,
+    pub limit: Option<usize>,
+    pub offset: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct SortKey {
+    /// A field of the table, or a column of the grouped result.
+    pub column: usize,
+    pub descending: bool,
+    pub ranking: Option<&'static [&'static str]>,
+}
+
+impl SortKey {
+    fn new(column: usize, descending: bool) -> Self {
+        Self { column, descending, ranking: None }
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Shape {
+    Rows(Vec<usize>),
+    Groups(Grouping),
+}
+
+#[derive(Debug)]
+pub struct Plan<'a> {
+    pub(super) schema: &'a Schema,
+    /// Cheap ones first.
+    pub(super) conditions: Vec<Condition>,
+    pub(super) shape: Shape,
+    pub(super) order: Vec<SortKey>,
+    pub(super) limit: Option<usize>,
+    pub(super) offset: usize,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(schema: &'a Schema, query: &Query, now: Timestamp) -> Result<Self, QueryError> {
+        if query.conditions.len() > MAX_CONDITIONS {
+            return Err(QueryError(format!("where takes at most {MAX_CONDITIONS} conditions")));
+        }
+        let written = query.conditions.iter().filter(|text| !text.trim().is_empty());
+        let mut conditions = written.map(|text| Condition::parse(text, schema, now)).collect::<Result<Vec<_>, _>>()?;
+        conditions.sort_by_key(|condition| schema.fields[condition.field].is_costly);
+
+        let (fields, group_by) = (names(&query.fields)?, names(&query.group_by)?);
+        let sort: Vec<_> = names(std::slice::from_ref(&query.sort))?.into_iter().map(direction).collect();
+        let totals = |name: &&str| name.contains('(') || (is_count(name) && schema.position(name).is_none());
+        let (shape, order) = if group_by.is_empty() && !fields.iter().any(totals) {
+            (Shape::Rows(select(schema, &fields)?), row_order(schema, &sort)?)
+        } else {
+            group(schema, &group_by, &fields, &sort)?
+        };
+        Ok(Self { schema, conditions, shape, order, limit: query.limit, offset: query.offset })
+    }
+
+    /// Whether running the query will ask for this field, so that a tool can skip what only it needs.
+    pub fn uses(&self, name: &str) -> bool {
+        let Some(field) = self.schema.position(name) else { return false };
+        self.conditions.iter().any(|condition| condition.field == field)
+            || match &self.shape {
+                Shape::Rows(fields) => fields.contains(&field) || self.order.iter().any(|key| key.column == field),
+                Shape::Groups(grouping) => grouping.fields().any(|used| used == field),
+            }
+    }
+}
+
+/// Takes `"pid, name"` for `["pid", "name"]`.
+fn names(items: &[String]) -> Result<Vec<&str>, QueryError> {
+    let all = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|name| !name.is_empty());
+    let names: Vec<&str> = all.take(MAX_NAMES + 1).collect();
+    if names.len() > MAX_NAMES {
+        return Err(QueryError(format!("sort, fields and group_by each take at most {MAX_NAMES} names")));
+    }
+    Ok(names)
+}
+
+/// The name, and whether it is to descend.
+fn direction(text: &str) -> (&str, bool) {
+    match (text.strip_prefix('-'), text.rsplit_once(' ')) {
+        (Some(name), _) => (name.trim(), true),
+        (_, Some((name, word))) if word.eq_ignore_ascii_case("desc") => (name.trim(), true),
+        (_, Some((name, word))) if word.eq_ignore_ascii_case("asc") => (name.trim(), false),
+        _ => (text.trim_start_matches('+'), false),
+    }
+}
+
+fn is_count(name: &str) -> bool {
+    ["count", "count()", "count(*)"].iter().any(|form| form.eq_ignore_ascii_case(name))
+}
+
+fn push_new<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, QueryError> {
+    let every = 0..schema.fields.len();
+    if names.is_empty() {
+        return Ok(every.filter(|field| schema.fields[*field].is_lean).collect());
+    }
+    let mut fields = Vec::new();
+    for name in names {
+        let named = if *name == "*" { every.clone() } else { schema.find(name).map(|field| field..field + 1)? };
+        for field in named {
+            push_new(&mut fields, field);
+        }
+    }
+    Ok(fields)
+}
+
+fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, QueryError> {
+    let mut keys = Vec::new();
+    for step in schema.default_order.iter().filter(|_| sort.is_empty()) {
+        keys.push(match *step {
+            Order::Ascending(name) => SortKey::new(schema.find(name)?, false),
+            Order::Descending(name) => SortKey::new(schema.find(name)?, true),
+            Order::Ranked(name, first) => SortKey { ranking: Some(first), ..SortKey::new(schema.find(name)?, false) },
+        });
+    }
+    for (name, descending) in sort.iter().copied().chain(schema.identity.iter().map(|name| (*name, false))) {
+        let column = schema.find(name)?;
+        if !keys.iter().any(|key| key.column == column && key.ranking.is_none()) {
+            keys.push(SortKey::new(column, descending));
+        }
+    }
+    Ok(keys)
+}
+
+fn group(
+    schema: &Schema,
+    group_by: &[&str],
+    fields: &[&str],
+    sort: &[(&str, bool)],
+) -> Result<(Shape, Vec<SortKey>), QueryError> {
+    let mut grouping = Grouping { by: Vec::new(), aggregates: Vec::new() };
+    for name in group_by {
+        push_new(&mut grouping.by, schema.find(name)?);
+    }
+    for name in fields.iter().filter(|name| **name != "*") {
+        group_column(&mut grouping, schema, name)?;
+    }
+    let mut order = Vec::new();
+    for (name, descending) in if sort.is_empty() { &[("count", true)] } else { sort } {
+        order.push(SortKey::new(group_column(&mut grouping, schema, name)?, *descending));
+    }
+    order.extend((0..grouping.by.len()).map(|column| SortKey::new(column, false)));
+    Ok((Shape::Groups(grouping), order))
+}
+
+/// The named column's place in the grouped result. An aggregate is added if it is new.
+fn group_column(grouping: &mut Grouping, schema: &Schema, name: &str) -> Result<usize, QueryError> {
+    let count = grouping.by.len();
+    if is_count(name) {
+        return Ok(count);
+    }
+    if let Some(aggregate) = Aggregate::parse(name, schema)? {
+        return Ok(count + 1 + push_new(&mut grouping.aggregates, aggregate));
+    }
+    let field = schema.find(name)?;
+    grouping.by.iter().position(|by| *by == field).ok_or_else(|| {
+        let name = excerpt(name);
+        QueryError(format!(
+            "`{name}` has no single value in a group; add it to group_by, or use sum({name}), min({name}), \
+             max({name}) or avg({name})"
+        ))
+    })
+}

@@ -1,0 +1,55 @@
+//! What the engine knows of a table.
+
+use super::QueryError;
+use crate::suggest;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Bool,
+    Integer,
+    Number,
+    Text,
+    /// RFC 3339.
+    Time,
+    /// Text from a known list, so that a misspelt value is an error and not an empty answer.
+    Choice(&'static [&'static str]),
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub kind: Kind,
+    pub is_list: bool,
+    /// Returned when the query names no fields.
+    pub is_lean: bool,
+    /// Needs a read of its own, so it is asked for as late, and for as few rows, as the query allows.
+    pub is_costly: bool,
+}
+
+/// One step of a table's default order. Absent values always come last.
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Ascending(&'static str),
+    Descending(&'static str),
+    /// These values in this order. All others go where `*` is, or else last.
+    Ranked(&'static str, &'static [&'static str]),
+}
+
+#[derive(Clone, Debug)]
+pub struct Schema {
+    pub fields: Vec<Field>,
+    pub default_order: &'static [Order],
+    /// Fields that tell rows apart. They break ties, so pages do not overlap.
+    pub identity: &'static [&'static str],
+}
+
+impl Schema {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<usize, QueryError> {
+        let names = self.fields.iter().map(|field| field.name.as_str());
+        self.position(name).ok_or_else(|| QueryError(suggest::unknown("field", name, names)))
+    }
+}

@@ -1,0 +1,109 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::testing::seeded;
+
+/// `§` marks the secret.
+const COMMANDS: [&str; 30] = [
+    "app --password=§ --port 80",
+    "app --password § --port 80",
+    "app --db-pass § run",
+    "app -token §",
+    "app --api-key=§",
+    "app --clientSecret=§",
+    "java -Dspring.datasource.password=§ -jar app.jar",
+    "java -Djavax.net.ssl.keyStorePassword=§ Main",
+    "env PGPASSWORD=§ psql",
+    "env AWS_SECRET_ACCESS_KEY=§ SECRET_KEY_BASE=§ MYSQL_PWD=§ app",
+    "psql postgres://app:§@db:5432/main",
+    "app --url=redis://:§@cache:6379/0",
+    "app --brokers amqp://a:§@one,amqp://b:§@two",
+    "app jdbc:postgresql://db/main?user=app&password=§&ssl=true",
+    "exporter --dsn app:§@tcp(db:3306)/",
+    "app Server=db;Pwd=§;Database=main",
+    "mount -t cifs -o user=me,password=§,vers=3.0 //nas/x /mnt",
+    "/usr/bin/mysql -uroot -p§ main",
+    "sudo mysqldump -p§ main",
+    "sshpass -p § ssh host",
+    "redis-cli -a § ping",
+    "redis-server --requirepass §",
+    "ipmitool -U admin -P § chassis status",
+    "curl -u me:§ https://example.org",
+    "curl --user me:§ https://example.org",
+    "smbclient -U me%§ //nas/x",
+    "beam.smp -setcookie § -name a",
+    "openssl rsa -passin §",
+    "docker login -p § registry",
+    "tailscale up --authkey=§",
+];
+
+const LINES: [&str; 10] = [
+    "Authorization: Bearer § sent",
+    "curl -H 'Authorization: Basic §' host",
+    "X-Api-Key: § accepted",
+    r#"{"user":"me","password":"§","port":80}"#,
+    r#"msg="{\"token\":\"§\"}" level=info"#,
+    "config: password = '§'",
+    "GET /v1/items?access_token=§&page=2 HTTP/1.1",
+    "ALTER USER me WITH PASSWORD '§';",
+    "root=/dev/sda1 rd.iscsi.password=§ quiet",
+    "-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----",
+];
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn exactly_the_secret_goes(secret in "[a-zA-Z#$*][a-zA-Z0-9#$*+/!^_é]{3,20}") {
+        for template in COMMANDS {
+            let line = template.replace('§', &secret);
+            prop_assert_eq!(command(line.split(' ')), template.replace('§', REDACTED));
+        }
+        // A shell's `-c` argument, a rewritten process title and a log line hold a command as plain text.
+        for template in COMMANDS.iter().chain(&LINES) {
+            prop_assert_eq!(text(&template.replace('§', &secret)).into_owned(), template.replace('§', REDACTED));
+        }
+    }
+
+    #[test]
+    fn no_text_causes_a_panic(line in "(password|-p|mysql|curl|-u|://|@tcp\\(|Bearer|[ =:@\"'\\\\,é/]|\\PC){0,16}") {
+        prop_assert!(text(&line).len() <= line.len() * REDACTED.len());
+        prop_assert!(command(line.split(' ')).len() <= (line.len() + 1) * (REDACTED.len() + 1));
+    }
+}
+
+#[test]
+fn an_argument_is_taken_out_whole() {
+    assert_eq!(command(["app", "--password=two words", "x"]), "app --password=[redacted] x");
+    assert_eq!(command(["app", "--password", "two words", "x"]), "app --password [redacted] x");
+    assert_eq!(command(["sh", "-c", "app --token 'a b' && ls"]), "sh -c app --token '[redacted]' && ls");
+    assert_eq!(command(["psql", "postgres://me:p@ss:w/rd@db/main"]), "psql postgres://me:[redacted]@db/main");
+}
+
+#[test]
+fn tokens_are_known_by_their_issuers_mark() {
+    for prefix in ["ghp_", "glpat-", "sk-", "AKIA", "eyJ"] {
+        assert_eq!(text(&format!("using {prefix}{} now", "A1".repeat(18))), "using [redacted] now");
+    }
+}
+
+#[test]
+fn ordinary_text_is_left_alone() {
+    for line in [
+        "ssh -p 2222 me@host",
+        "mysql -p main",
+        "mkdir -p /srv/keys",
+        "app --password-file /etc/app/pw --token-path=/run/t --no-password next",
+        "app --bypass=1 --max-tokens=100 --keyboard=us --passive yes",
+        "git clone https://example.org:8443/team/@scope",
+        "git clone ssh://git@example.org/repo",
+        "sudo: me : PWD=/home/me ; USER=root ; COMMAND=/bin/ls",
+        "Failed password for root from 192.0.2.1 port 22",
+        "Unable to load host key: /etc/ssh/key",
+        "pam_unix(sshd:auth): authentication failure",
+        "sshd -o PasswordAuthentication=no",
+    ] {
+        assert_eq!(text(line), line);
+        assert_eq!(command(line.split(' ')), line);
+    }
+}

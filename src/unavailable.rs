@@ -1,0 +1,17 @@
+//! How a result says what it leaves out.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unavailable {
+    pub what: String,
+    pub why: String,
+    pub fix: String,
+}
+
+impl Unavailable {
+    pub fn new(what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { what: what.into(), why: why.into(), fix: fix.into() }
+    }
+}
