@@ -1,10 +1,18 @@
 //! FleetMind: what is observed on a Linux host, and how it is served.
 
-pub mod host;
-pub mod query;
-pub mod redact;
-pub mod suggest;
-pub mod unavailable;
+pub mod cli;
+
+mod host;
+mod http;
+mod mcp;
+mod printable;
+mod query;
+mod redact;
+mod runtime;
+mod settings;
+mod suggest;
+mod tools;
+mod unavailable;
 
 #[cfg(test)]
 mod testing;

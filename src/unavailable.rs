@@ -11,6 +11,13 @@ pub struct Unavailable {
 }
 
 impl Unavailable {
+    /// The `why` of what was read, but left out to keep the result small.
+    pub const SIZE_BUDGET: &str = "size budget";
+
+    pub fn is_for_size(&self) -> bool {
+        self.why == Self::SIZE_BUDGET
+    }
+
     pub fn new(what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { what: what.into(), why: why.into(), fix: fix.into() }
     }

@@ -78,6 +78,9 @@ impl Host<'_> {
         match cause {
             Cause::Missing if self.machine.is_live => "none: this kernel or machine does not provide it",
             Cause::Missing => "make it visible under --host-root, if the host has it",
+            Cause::Denied if rustix::process::geteuid().is_root() => {
+                "a container's limits or a security module forbid it even to root; allow it there"
+            }
             Cause::Denied => "start FleetMind as root, or give it CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE",
             Cause::Stuck | Cause::TooManyStuck => {
                 "check the server, device or process behind it; it is read again once the stuck read returns"

@@ -27,7 +27,7 @@ pub struct Interface {
     pub admin_up: Option<bool>,
     pub mac: Option<String>,
     pub mtu: Option<u32>,
-    /// The type of a virtual interface: veth, bridge, bond, vlan.
+    /// `physical`, `loopback`, or the type of a virtual interface: veth, bridge, bond, vlan.
     pub kind: Option<String>,
     pub master: Option<String>,
     pub addresses: Option<Vec<String>>,
@@ -43,7 +43,8 @@ impl Interface {
     }
 
     pub fn driver(&self, host: &Host) -> Option<String> {
-        self.device.as_ref().and_then(|device| device.link_name(host, "device/driver")).or_else(|| self.kind.clone())
+        let own_kind = || self.kind.clone().filter(|kind| !matches!(kind.as_str(), "physical" | "loopback"));
+        self.device.as_ref().and_then(|device| device.link_name(host, "device/driver")).or_else(own_kind)
     }
 }
 
@@ -102,6 +103,8 @@ fn parse_link(payload: &[u8]) -> Option<(Interface, Option<u32>)> {
             _ => {}
         }
     }
+    let is_loopback = header.flags.bits() & libc::IFF_LOOPBACK as u32 != 0;
+    link.kind.get_or_insert_with(|| if is_loopback { "loopback" } else { "physical" }.to_owned());
     Some((link, master))
 }
 
@@ -142,7 +145,7 @@ fn from_files(host: &Host) -> Vec<Interface> {
             .and_then(|flags| Some(i32::from_str_radix(flags.trim_start_matches("0x"), 16).ok()? & libc::IFF_UP != 0)),
         mac: device.text(host, "address"),
         mtu: device.required(host, "mtu", |mtu| mtu.parse().ok()),
-        kind: None,
+        kind: kind_in_sysfs(host, &device),
         master: device.link_name(host, "master"),
         addresses: addresses.remove(device.name.as_str()),
         counters: COUNTERS.map(|counter| device.number(host, &format!("statistics/{counter}"))),
@@ -150,6 +153,17 @@ fn from_files(host: &Host) -> Vec<Interface> {
         device: Some(device),
     };
     devices.into_iter().map(read).collect()
+}
+
+/// Not every virtual driver names itself here: veth does not.
+fn kind_in_sysfs(host: &Host, device: &Device) -> Option<String> {
+    if host.exists(device.path.join("device")) {
+        return Some("physical".to_owned());
+    }
+    if device.number(host, "type") == Some(libc::ARPHRD_LOOPBACK) {
+        return Some("loopback".to_owned());
+    }
+    device.text(host, "uevent")?.lines().find_map(|line| line.strip_prefix("DEVTYPE=")).map(str::to_owned)
 }
 
 fn parse_inet6(line: &str) -> Option<(&str, String)> {

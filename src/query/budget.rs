@@ -110,7 +110,8 @@ pub fn room_beside(rest: &impl Serialize, has_limit: bool) -> usize {
 
 fn shortening_note(names: &BTreeSet<String>, fix: &str) -> Option<Unavailable> {
     let list = names.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-    (!names.is_empty()).then(|| Unavailable::new(format!("the ends of long values in {list}"), "size budget", fix))
+    (!names.is_empty())
+        .then(|| Unavailable::new(format!("the ends of long values in {list}"), Unavailable::SIZE_BUDGET, fix))
 }
 
 /// As many notes as fit their share of the budget, then one that counts the rest.
@@ -130,7 +131,11 @@ fn bound_notes(notes: impl Iterator<Item = Unavailable>) -> Vec<Unavailable> {
     }
     if dropped > 0 {
         let what = format!("{dropped} more things that could not be read");
-        kept.push(Unavailable::new(what, "size budget", "narrow the query, or run `fleetmind doctor` on the host"));
+        kept.push(Unavailable::new(
+            what,
+            Unavailable::SIZE_BUDGET,
+            "narrow the query, or run `fleetmind doctor` on the host",
+        ));
     }
     kept
 }

@@ -16,9 +16,8 @@ pub mod when;
 #[cfg(test)]
 mod tests;
 
-pub use condition::compile_regex;
 pub use plan::{Plan, Query};
-pub use run::{Page, Rows};
+pub use run::Rows;
 pub use schema::{Field, Kind, Order, Schema};
 
 /// A query that cannot be run. The message says how to correct it.

@@ -72,10 +72,11 @@ impl Plan<'_> {
         let sort_values = |key: &SortKey| -> Vec<Option<Key>> {
             rows.prepare(matched, key.column);
             let kind = self.schema.fields[key.column].kind;
-            let value = |row: &usize| match (rows.cell(*row, key.column)?, key.ranking) {
+            let value = |row: &usize| match (rows.cell(*row, key.column).unwrap_or_default(), key.ranking) {
                 (value, Some(ranking)) => {
                     let place = |text: &str| ranking.iter().position(|each| *each == text);
-                    Some(Key::Number(value.as_str().and_then(place).or(place("*")).unwrap_or(ranking.len()) as i128))
+                    let own = value.as_str().map_or_else(|| place(&value.to_string()), place);
+                    Some(Key::Number(own.or(place("*")).unwrap_or(ranking.len()) as i128))
                 }
                 (value, None) => Key::of(value, kind),
             };

@@ -26,12 +26,12 @@ pub struct Field {
     pub is_costly: bool,
 }
 
-/// One step of a table's default order. Absent values always come last.
+/// One step of a table's default order.
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
     Ascending(&'static str),
     Descending(&'static str),
-    /// These values in this order. All others go where `*` is, or else last.
+    /// These values in this order. All others, and absent ones, go where `*` is, or else last.
     Ranked(&'static str, &'static [&'static str]),
 }
 

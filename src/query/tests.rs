@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::budget::{self, json_bytes};
+use super::run::Page;
 use super::*;
 use crate::testing::seeded;
 use crate::unavailable::Unavailable;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Process;
-use crate::host::{Host, labelled};
+use super::{Process, Stat};
+use crate::host::{Host, ReadError, labelled};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Details {
@@ -51,10 +51,10 @@ impl Process {
     }
 }
 
-/// The process that a thread belongs to. Threads have a directory in /proc too, though it is not listed.
-pub fn process_of_thread(host: &Host, id: u32) -> Option<u32> {
-    let group = host.parsed(format!("proc/{id}/status"), |status| labelled(status, "Tgid")?.parse().ok());
-    group.ok().filter(|pid| *pid != id)
+/// The process that an id belongs to. Threads have a directory in /proc too, though it is not listed.
+pub fn owner_of(host: &Host, id: u32) -> Result<u32, ReadError> {
+    Stat::read(host, id)?;
+    host.parsed(format!("proc/{id}/status"), |status| labelled(status, "Tgid")?.parse().ok())
 }
 
 fn parse_limits(text: &str) -> BTreeMap<String, Limit> {

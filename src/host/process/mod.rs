@@ -13,7 +13,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 pub use cgroup::Cgroup;
-pub use details::{Details, process_of_thread};
+pub use details::{Details, owner_of};
 pub(super) use io::IoCounters;
 pub use io::{IoRates, measure_io};
 pub(super) use scan::{Scan, note_if_hidden, pids};

@@ -112,12 +112,16 @@ impl OwnedSocket {
 }
 
 pub fn list(host: &Host) -> Vec<OwnedSocket> {
+    with_owners(all(host, None))
+}
+
+fn with_owners(sockets: Vec<Socket>) -> Vec<OwnedSocket> {
     let owners = Rc::new(OnceCell::new());
-    all(host, None).into_iter().map(|socket| OwnedSocket { socket, owners: owners.clone() }).collect()
+    sockets.into_iter().map(|socket| OwnedSocket { socket, owners: owners.clone() }).collect()
 }
 
 /// The sockets that one process holds, looked up in its own network namespace.
-pub fn of_process(host: &Host, pid: u32) -> Result<Vec<Socket>, ReadError> {
+pub fn of_process(host: &Host, pid: u32) -> Result<Vec<OwnedSocket>, ReadError> {
     let mut inodes = HashSet::new();
     owners::each_inode(host, pid, |inode| inodes.extend([inode]))?;
     if inodes.is_empty() {
@@ -127,7 +131,7 @@ pub fn of_process(host: &Host, pid: u32) -> Result<Vec<Socket>, ReadError> {
     let is_elsewhere = namespace(&pid.to_string()).is_some_and(|theirs| namespace("self") != Some(theirs));
     let mut sockets = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")));
     sockets.retain(|socket| socket.inode.is_some_and(|inode| inodes.contains(&inode)));
-    Ok(sockets)
+    Ok(with_owners(sockets))
 }
 
 fn all(host: &Host, directory: Option<String>) -> Vec<Socket> {

@@ -1,0 +1,109 @@
+//! The command line. Each subcommand has a file.
+
+mod call;
+mod client_config;
+mod doctor;
+mod mcp;
+mod output;
+mod reference;
+mod remote;
+mod render;
+mod serve;
+mod tools;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::printable;
+use crate::settings::{self, Calls, Listen, Places, Serving, Settings, token};
+
+#[derive(Parser)]
+#[command(name = "fleetmind", version, about, max_term_width = 110)]
+#[command(
+    after_help = "With no command, it serves. Each option is also an environment variable (FLEETMIND_PORT) and a \
+    key of the config file (port)."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: ServeFlags,
+    #[command(flatten)]
+    places: Places,
+    /// Config file [default: /etc/fleetmind/config.yml for root, else ~/.config/fleetmind/config.yml]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+// Declared for parsing and help. Their values are read through `Settings`, which adds the environment and the file.
+#[derive(Args)]
+struct ServeFlags {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    calls: Calls,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP over HTTP (the default)
+    Serve(ServeFlags),
+    /// Serve MCP over stdio, or over HTTP with --listen
+    Mcp(mcp::Arguments),
+    /// Call one tool and print its result
+    Call(call::Arguments),
+    /// List the tools, or describe one
+    Tools(tools::Arguments),
+    /// Say which data sources can be read, and how to fix the rest
+    Doctor(doctor::Arguments),
+    /// Print the bearer token, making it if there is none
+    Token,
+    /// Print the configuration for an MCP client
+    ClientConfig(client_config::Arguments),
+    /// Print completions for a shell
+    Completions { shell: Shell },
+}
+
+/// Every failure, a bad flag included, is one line and status 1.
+pub fn main() -> ExitCode {
+    let message = match Cli::command().try_get_matches() {
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => settings::one_line(&error),
+        Ok(matches) => match run(&matches) {
+            Ok(()) => return ExitCode::SUCCESS,
+            // The reader has seen enough, as with `| head`.
+            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+                return ExitCode::SUCCESS;
+            }
+            Err(error) => format!("{error:#}"),
+        },
+    };
+    output::tell(&format!("fleetmind: {}", printable::text(&message)));
+    ExitCode::FAILURE
+}
+
+fn run(matches: &ArgMatches) -> Result<()> {
+    let cli = Cli::from_arg_matches(matches)?;
+    let settings = || Settings::load(matches, cli.config.as_deref());
+    match cli.command {
+        None | Some(Command::Serve(_)) => serve::run(&settings()?),
+        Some(Command::Mcp(arguments)) => mcp::run(&settings()?, &arguments),
+        Some(Command::Call(arguments)) => call::run(&settings()?, &arguments),
+        Some(Command::Tools(arguments)) => tools::run(&arguments),
+        Some(Command::Doctor(arguments)) => doctor::run(&settings()?, &arguments),
+        Some(Command::Token) => output::print(token::find_or_create(&settings()?)?.token.expose()),
+        Some(Command::ClientConfig(arguments)) => client_config::run(&settings()?, &arguments),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fleetmind", &mut script);
+            output::print(String::from_utf8_lossy(&script).trim_end())
+        }
+    }
+}

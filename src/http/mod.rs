@@ -1,0 +1,39 @@
+//! The HTTP transport. A handler checks who is asking, parses, and sends one message to an actor.
+
+mod access;
+mod mcp;
+mod request_span;
+mod server;
+
+use actix::Addr;
+use actix_web::{HttpResponse, web};
+use fleetmind_actors::token::TokenKeeper;
+use serde_json::json;
+
+pub use access::{Access, parse_host, parse_origin};
+pub use server::serve;
+
+use crate::mcp::Dispatcher;
+
+/// What the handlers share.
+pub struct Node {
+    pub access: Access,
+    pub tokens: Addr<TokenKeeper>,
+    pub dispatcher: Dispatcher,
+}
+
+fn routes(config: &mut web::ServiceConfig) {
+    config
+        .service(web::resource(["/mcp", "/mcp/"]).to(mcp::handle))
+        .service(web::resource("/healthz").get(healthz).route(web::head().to(healthz)))
+        .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
+}
+
+async fn healthz() -> HttpResponse {
+    HttpResponse::Ok().json(json!({"status": "ok"}))
+}
+
+/// The body of an error that comes before JSON-RPC begins.
+fn refusal(mut response: actix_web::HttpResponseBuilder, why: &str) -> HttpResponse {
+    response.json(json!({"error": why}))
+}

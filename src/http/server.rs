@@ -1,0 +1,101 @@
+//! Accepting connections. The HTTP service is handed each stream, so this is where one can be sorted or wrapped first.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_http::HttpService;
+use actix_service::{Service, ServiceFactory, map_config};
+use actix_web::dev::AppConfig;
+use actix_web::{App, web};
+use actix_web_lab::middleware::CatchPanic;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tracing_actix_web::TracingLogger;
+
+use super::Node;
+use super::request_span::RequestSpan;
+
+const MAX_CONNECTIONS: u32 = 1024;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than clients keep an idle connection, so that it is never closed just as they reuse it.
+const KEEP_ALIVE: Duration = Duration::from_secs(120);
+/// Time for a client that is still sending to read why it was refused.
+const LINGER: Duration = Duration::from_secs(1);
+const TOO_MANY_CONNECTIONS: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// The local address of a connection.
+pub(super) struct Reached(pub SocketAddr);
+
+/// Serves on the calling thread until `stop`, then waits up to `drain` for the requests that have begun.
+pub async fn serve(
+    listener: std::net::TcpListener,
+    node: Node,
+    stop: impl Future<Output = ()>,
+    drain: Duration,
+) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener)?;
+    let (start_draining, draining) = watch::channel(());
+    let app = App::new()
+        .app_data(web::Data::new(node))
+        .wrap(CatchPanic::default())
+        .wrap(TracingLogger::<RequestSpan>::new())
+        .configure(super::routes);
+    let http = HttpService::build()
+        .keep_alive(KEEP_ALIVE)
+        .client_request_timeout(HEADER_TIMEOUT)
+        .client_disconnect_timeout(LINGER)
+        // A client that hangs up cancels its call.
+        .h1_allow_half_closed(false)
+        .graceful_shutdown_signal(move || {
+            let mut draining = draining.clone();
+            async move { draining.changed().await.unwrap_or_default() }
+        })
+        .on_connect_ext(|stream: &TcpStream, data| drop(stream.local_addr().map(|local| data.insert(Reached(local)))))
+        .h1(map_config(app, |()| AppConfig::default()));
+    let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
+
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    let mut stop = pin!(stop);
+    loop {
+        let (stream, peer) = tokio::select! {
+            () = &mut stop => break,
+            connection = accept(&listener) => connection,
+        };
+        match slots.clone().try_acquire_owned() {
+            Ok(slot) => {
+                let connection = http.call((stream, Some(peer)));
+                actix::spawn(async move { drop((connection.await, slot)) });
+            }
+            // A new socket's buffer is empty, so this neither blocks nor falls short.
+            Err(_) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),
+        }
+    }
+    drop(listener);
+    start_draining.send_replace(());
+    if tokio::time::timeout(drain + LINGER, slots.acquire_many(MAX_CONNECTIONS)).await.is_err() {
+        tracing::warn!("stopping with connections still open");
+    }
+    Ok(())
+}
+
+async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, peer)) => {
+                // It fails only on a connection that is already gone.
+                let _ = stream.set_nodelay(true);
+                return (stream, peer);
+            }
+            // Most likely out of descriptors, which an immediate retry would only spin on.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The Model Context Protocol: one stateless JSON-RPC dispatcher, the same for HTTP and stdio.
+
+mod catalogue;
+mod dispatch;
+mod era;
+mod message;
+pub mod stdio;
+
+pub use catalogue::definition;
+pub use dispatch::Dispatcher;
+pub use era::Headers;
+pub use message::{Reply, Status, parse};
+
+/// For an HTTP body, and for a line on stdio.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;

@@ -1,0 +1,141 @@
+//! The daemon's settings. Each is declared once, as a flag; its environment variable and config key follow from that.
+
+mod file;
+mod places;
+pub mod token;
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{ArgMatches, Args, CommandFactory, Parser};
+use tracing::Level;
+
+use crate::http;
+
+#[derive(Args, Clone, Debug)]
+pub struct Listen {
+    /// Address to listen on
+    #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    pub bind: IpAddr,
+    /// Port to listen on; 0 takes a free one
+    #[arg(long, value_name = "N", default_value_t = 8765)]
+    pub port: u16,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct Serving {
+    /// Web origins that may call, beside this node's own
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = http::parse_origin)]
+    pub allow_origin: Vec<String>,
+    /// Names that this node is reached by, beside its hostname
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = http::parse_host)]
+    pub allow_host: Vec<String>,
+    /// error, warn, info or debug. The audit lines are always written
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: Level,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct Calls {
+    /// Deadline of each tool call
+    #[arg(long = "call-timeout-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_timeout)]
+    pub call_timeout: Duration,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Global options")]
+pub struct Places {
+    /// Where the token is kept [default: /var/lib/fleetmind for root, else ~/.local/state/fleetmind]
+    #[arg(long, value_name = "DIR", global = true)]
+    state_dir: Option<PathBuf>,
+    /// Observe the host whose /proc, /sys, /etc, /run and /var are under DIR
+    #[arg(long, value_name = "DIR", global = true)]
+    pub host_root: Option<PathBuf>,
+}
+
+#[derive(Parser, Clone, Debug)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub struct Settings {
+    #[command(flatten)]
+    pub listen: Listen,
+    #[command(flatten)]
+    pub serving: Serving,
+    #[command(flatten)]
+    pub calls: Calls,
+    #[command(flatten)]
+    pub places: Places,
+    /// The config file that was read.
+    #[arg(skip)]
+    pub config_file: Option<PathBuf>,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "write a number from 0.1 to 3600".to_owned())
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    /// A flag wins over the environment, and that over the config file.
+    pub fn load(command_line: &ArgMatches, config: Option<&Path>) -> Result<Self> {
+        let command = Self::command();
+        let flags: Vec<(&str, &str)> =
+            command.get_arguments().filter_map(|flag| Some((flag.get_id().as_str(), flag.get_long()?))).collect();
+        let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
+        let config_file = named.or_else(|| places::config_file().filter(|path| path.exists()));
+        let keys: Vec<String> = flags.iter().map(|(_, long)| long.replace('-', "_")).collect();
+        let mut in_file = config_file.as_deref().map(|path| file::read(path, &keys)).transpose()?.unwrap_or_default();
+
+        let mut words = Vec::new();
+        for ((id, long), key) in flags.iter().zip(&keys) {
+            let name = format!("FLEETMIND_{}", key.to_uppercase());
+            let given = (typed(command_line, id).map(|values| (format!("--{long}"), values)))
+                .or_else(|| variable(&name).map(|value| (name, vec![value])))
+                .or_else(|| in_file.remove(key));
+            let Some((origin, values)) = given else { continue };
+            let own = values.into_iter().map(|value| OsString::from_iter([format!("--{long}=").into(), value]));
+            let own: Vec<OsString> = own.collect();
+            Self::try_parse_from(&own).map_err(|error| anyhow::anyhow!(one_line(&error))).context(origin)?;
+            words.extend(own);
+        }
+        Ok(Self { config_file, ..Self::try_parse_from(words)? })
+    }
+
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        self.places.state_dir.clone().or_else(places::state_dir).context("there is no home directory; pass --state-dir")
+    }
+}
+
+/// The values typed for a flag, after the subcommand or else before it.
+fn typed(matches: &ArgMatches, id: &str) -> Option<Vec<OsString>> {
+    matches.subcommand().and_then(|(_, inner)| typed(inner, id)).or_else(|| {
+        let values = matches.try_get_raw(id).ok()??;
+        let was_typed = matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
+        was_typed.then(|| values.map(OsString::from).collect())
+    })
+}
+
+/// clap's message and its tip, without the usage that follows.
+pub fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
+    let parts = text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
+    parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
+}
+
+/// The MCP endpoint of a daemon at this address, for a client on the same machine.
+pub fn local_url(mut address: SocketAddr) -> String {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    format!("http://{address}/mcp")
+}

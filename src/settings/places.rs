@@ -1,0 +1,18 @@
+//! Where the state and the config file are by default.
+
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+
+pub(super) fn state_dir() -> Option<PathBuf> {
+    if rustix::process::geteuid().is_root() {
+        return Some("/var/lib/fleetmind".into());
+    }
+    Some(Xdg::new().ok()?.state_dir()?.join("fleetmind"))
+}
+
+pub(super) fn config_file() -> Option<PathBuf> {
+    let directory = if rustix::process::geteuid().is_root() { "/etc".into() } else { Xdg::new().ok()?.config_dir() };
+    Some(directory.join("fleetmind/config.yml"))
+}

@@ -1,0 +1,70 @@
+//! Where the bearer token comes from: the environment, or the state directory. Never a flag or the config file.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fleetmind_actors::token::Token;
+
+use super::{Settings, variable};
+
+pub const VARIABLE: &str = "FLEETMIND_TOKEN";
+
+pub struct Found {
+    pub token: Token,
+    /// For people: where it is.
+    pub place: String,
+}
+
+pub fn from_variable(name: &str) -> Result<Option<Found>> {
+    let Some(text) = variable(name) else { return Ok(None) };
+    let token = Token::parse(&text.to_string_lossy()).with_context(|| format!("{name} is not a usable token"))?;
+    Ok(Some(Found { token, place: format!("the {name} environment variable") }))
+}
+
+pub fn path(settings: &Settings) -> Result<PathBuf> {
+    Ok(settings.state_dir()?.join("token"))
+}
+
+pub fn find(settings: &Settings) -> Result<Option<Found>> {
+    match from_variable(VARIABLE)? {
+        Some(found) => Ok(Some(found)),
+        None => read(&path(settings)?),
+    }
+}
+
+pub fn find_or_create(settings: &Settings) -> Result<Found> {
+    if let Some(found) = find(settings)? {
+        return Ok(found);
+    }
+    let path = path(settings)?;
+    let advice = || format!("cannot store a token in {} (pass --state-dir, or set {VARIABLE})", path.display());
+    store(&path, &Token::generate()?).with_context(advice)?;
+    read(&path)?.with_context(advice)
+}
+
+fn read(path: &Path) -> Result<Option<Found>> {
+    let place = path.display().to_string();
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => text.with_context(|| format!("cannot read the token in {place}"))?,
+    };
+    let token =
+        Token::parse(&text).with_context(|| format!("{place} is not a usable token (delete it to get a new one)"))?;
+    Ok(Some(Found { token, place }))
+}
+
+/// The file appears whole, with mode 0600. If another process was first, its token stays.
+fn store(path: &Path, token: &Token) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    writeln!(file, "{}", token.expose())?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,105 @@
+//! One JSON line for each tool call.
+
+use std::io::Write;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tracing_appender::non_blocking::NonBlocking;
+
+use crate::query::budget;
+use crate::{printable, redact, suggest};
+
+const MAX_ARGUMENT_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Caller {
+    /// An address and port, `stdio` or `cli`.
+    pub caller: String,
+    /// Which token it presented.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<&'static str>,
+}
+
+impl Caller {
+    pub fn local(name: &str) -> Self {
+        Self { caller: name.to_owned(), credential: None }
+    }
+}
+
+/// Without a writer, calls are not recorded.
+pub struct AuditLog(pub Option<NonBlocking>);
+
+/// Written when dropped, so that a call whose client hung up is recorded too.
+pub(super) struct Entry<'a> {
+    log: &'a AuditLog,
+    caller: &'a Caller,
+    tool: &'a str,
+    arguments: Value,
+    started: Instant,
+    pub outcome: &'static str,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    timestamp: Timestamp,
+    event: &'static str,
+    #[serde(flatten)]
+    caller: &'a Caller,
+    tool: &'a str,
+    arguments: &'a Value,
+    duration_seconds: f64,
+    outcome: &'static str,
+    /// Since start-up, because whatever reads the log fell behind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines_dropped: Option<usize>,
+}
+
+impl AuditLog {
+    pub(super) fn begin<'a>(&'a self, caller: &'a Caller, tool: &'a str, arguments: &Map<String, Value>) -> Entry<'a> {
+        let (tool, arguments) = (suggest::excerpt(tool), recordable(arguments));
+        Entry { log: self, caller, tool, arguments, started: Instant::now(), outcome: "cancelled" }
+    }
+}
+
+fn recordable(arguments: &Map<String, Value>) -> Value {
+    if budget::json_bytes(arguments) <= MAX_ARGUMENT_BYTES {
+        return redacted(&arguments.clone().into());
+    }
+    let mut text = Value::from(arguments.clone()).to_string();
+    budget::shorten_text(&mut text, MAX_ARGUMENT_BYTES);
+    redact::text(&text).into()
+}
+
+fn redacted(value: &Value) -> Value {
+    let entry = |(name, value): (&String, &Value)| {
+        (name.clone(), if redact::is_secret_name(name) { redact::REDACTED.into() } else { redacted(value) })
+    };
+    match value {
+        Value::String(text) => redact::text(text).into(),
+        Value::Array(items) => items.iter().map(redacted).collect(),
+        Value::Object(entries) => entries.iter().map(entry).collect(),
+        other => other.clone(),
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let Some(writer) = &self.log.0 else { return };
+        let line = Line {
+            timestamp: Timestamp::now(),
+            event: "tool_call",
+            caller: self.caller,
+            tool: self.tool,
+            arguments: &self.arguments,
+            duration_seconds: self.started.elapsed().as_micros() as f64 / 1e6,
+            outcome: self.outcome,
+            lines_dropped: Some(writer.error_counter().dropped_lines()).filter(|count| *count > 0),
+        };
+        if let Ok(json) = serde_json::to_string(&line) {
+            // It only queues the line, and counts it if the queue is full.
+            let _ = writer.clone().write_all(format!("{}\n", printable::json(&json)).as_bytes());
+        }
+    }
+}

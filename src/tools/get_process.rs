@@ -1,0 +1,107 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kit::{About, Record, RecordTool, ToolError};
+use super::list_processes::ListProcesses;
+use super::list_sockets::ListSockets;
+use crate::host::process::{self, Details, Process};
+use crate::host::{Host, socket};
+use crate::unavailable::Unavailable;
+
+const CHILDREN_SHOWN: usize = 30;
+const SOCKETS_SHOWN: usize = 15;
+
+pub struct GetProcess;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    #[schemars(range(min = 1, max = 4_194_304))]
+    pid: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Output {
+    #[serde(flatten)]
+    process: Record<ListProcesses>,
+    cgroup: Option<String>,
+    #[serde(flatten)]
+    details: Details,
+    child_count: usize,
+    /// The first 30.
+    children: Vec<Child>,
+    /// TCP, UDP and Unix sockets.
+    socket_count: Option<usize>,
+    /// The first 15, listeners first.
+    sockets: Option<Vec<Record<ListSockets>>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Child {
+    pid: u32,
+    name: String,
+    state: String,
+}
+
+impl RecordTool for GetProcess {
+    const ABOUT: &'static About = &About {
+        name: "get_process",
+        title: "One process",
+        description: "Everything about one process: all list_processes fields, plus executable, limits, cgroup, \
+            children, sockets and OOM score. Use it once you have a pid. Never returns the environment.",
+        reads: "/proc/PID of one process",
+        example: r#"{"pid": 1}"#,
+    };
+    type Arguments = Arguments;
+    type Output = Output;
+
+    fn run(host: &Host, Arguments { pid }: Arguments) -> Result<Output, ToolError> {
+        let all = process::list(host, true);
+        let Some(process) = all.iter().find(|process| process.stat().pid == pid) else {
+            return Err(ToolError(not_found(host, pid)));
+        };
+        let children: Vec<_> = all.iter().map(Process::stat).filter(|stat| stat.ppid == pid).collect();
+        let mut sockets = process.known(host, "sockets", socket::of_process(host, pid));
+        for (what, count, shown, fix) in [
+            ("children", children.len(), CHILDREN_SHOWN, format!("list_processes where ppid = {pid}")),
+            (
+                "sockets",
+                sockets.as_ref().map_or(0, Vec::len),
+                SOCKETS_SHOWN,
+                format!("list_sockets where pids = {pid}"),
+            ),
+        ] {
+            if count > shown {
+                host.note(format!("{} more {what}", count - shown), Unavailable::SIZE_BUDGET, fix);
+            }
+        }
+        if let Some(sockets) = &mut sockets {
+            sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
+        }
+        let is_about_socket =
+            |field: &str| !matches!(field, "pid" | "pids" | "process" | "user" | "uid" | "family" | "inode");
+        let describe = |socket| Record::of(socket, host, is_about_socket);
+        let child =
+            |stat: &&process::Stat| Child { pid: stat.pid, name: stat.name.to_string(), state: stat.state.into() };
+        Ok(Output {
+            process: Record::of(process, host, |_| true),
+            cgroup: process.cgroup(host).and_then(|cgroup| cgroup.path.clone()),
+            details: process.details(host),
+            child_count: children.len(),
+            children: children.iter().take(CHILDREN_SHOWN).map(child).collect(),
+            socket_count: sockets.as_ref().map(Vec::len),
+            sockets: sockets.as_ref().map(|sockets| sockets.iter().take(SOCKETS_SHOWN).map(describe).collect()),
+        })
+    }
+}
+
+fn not_found(host: &Host, pid: u32) -> String {
+    match process::owner_of(host, pid) {
+        Ok(owner) if owner != pid => format!("{pid} is a thread of process {owner}; ask for pid {owner}"),
+        Err(error) if !error.is_missing() => format!("process {pid} cannot be read: {error}"),
+        _ => {
+            let doubt = |note: Unavailable| format!(" Unavailable: {} ({}).", note.what, note.why);
+            let doubts: String = host.unavailable().into_iter().map(doubt).collect();
+            format!("no such process: pid {pid}. It may have exited; find it by name with list_processes.{doubts}")
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A call's arguments, held against the tool's input schema. Harmless slips are mended, and the rest explained.
+
+use serde_json::{Map, Value};
+
+use super::ToolError;
+use crate::suggest::{self, excerpt};
+
+pub fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Value, ToolError> {
+    let names = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    let mut conformed = Map::new();
+    for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null()) {
+        let Some(expected) = schema["properties"].get(&name) else {
+            return Err(ToolError(suggest::unknown("argument", &name, names())));
+        };
+        // `sort` is one string, which may name several fields.
+        let value = match (name.as_str(), serde_json::from_value::<Vec<String>>(value.clone())) {
+            ("sort", Ok(fields)) => fields.join(",").into(),
+            _ => value,
+        };
+        let value = convert(value, expected).map_err(|why| ToolError(format!("argument `{name}`: {why}")))?;
+        conformed.insert(name, value);
+    }
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    match required.find(|name| !conformed.contains_key(*name)) {
+        Some(name) => Err(ToolError(format!("argument `{name}` is required"))),
+        None => Ok(conformed.into()),
+    }
+}
+
+fn convert(value: Value, schema: &Value) -> Result<Value, String> {
+    let kind = schema["type"].as_str().unwrap_or_default();
+    // Some clients send every argument as a string.
+    let decoded = value.as_str().and_then(|text| serde_json::from_str::<Value>(&text.to_lowercase()).ok());
+    let converted = match (kind, &value) {
+        ("array", Value::Array(items)) => {
+            return items.iter().map(|item| convert(item.clone(), &schema["items"])).collect();
+        }
+        ("array", Value::String(text)) => {
+            return convert(serde_json::from_str(text).unwrap_or_else(|_| vec![value.clone()]).into(), schema);
+        }
+        ("string", Value::String(_)) => Some(value.clone()),
+        ("string", Value::Number(number)) => Some(number.to_string().into()),
+        ("boolean", _) => decoded.as_ref().unwrap_or(&value).as_bool().map(Value::from),
+        ("number", _) => decoded.as_ref().unwrap_or(&value).as_f64().map(Value::from),
+        ("integer", _) => whole_number(decoded.as_ref().unwrap_or(&value)),
+        _ => None,
+    };
+    let expected = if kind == "array" { "a list of strings".to_owned() } else { format!("a value of type {kind}") };
+    let converted = converted.ok_or_else(|| format!("expected {expected}, got {}", excerpt(&value.to_string())))?;
+    within_bounds(converted, schema)
+}
+
+fn whole_number(value: &Value) -> Option<Value> {
+    value
+        .as_i64()
+        .or_else(|| value.as_f64().filter(|float| float.fract() == 0.0).map(|float| float as i64))
+        .map(Value::from)
+}
+
+fn within_bounds(value: Value, schema: &Value) -> Result<Value, String> {
+    if let (Some(text), Some(choices)) = (value.as_str(), schema["enum"].as_array()) {
+        let choices = || choices.iter().filter_map(Value::as_str);
+        let chosen = choices().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
+        return chosen.map(Value::from).ok_or_else(|| suggest::unknown("value", text, choices()));
+    }
+    match (value.as_f64(), schema["minimum"].as_f64(), schema["maximum"].as_f64()) {
+        (Some(number), Some(least), _) if number < least => Err(format!("{value} is less than {least}")),
+        (Some(number), _, Some(most)) if number > most => Err(format!("{value} is more than {most}")),
+        _ => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn conformed(arguments: Value) -> Result<Value, String> {
+        let schema = json!({"required": ["pid"], "properties": {
+            "pid": {"type": "integer", "minimum": 1, "maximum": 99},
+            "all": {"type": "boolean"},
+            "sort": {"type": "string"},
+            "level": {"type": "string", "enum": ["err", "info"]},
+            "where": {"type": "array", "items": {"type": "string"}},
+        }});
+        conform(arguments.as_object().unwrap().clone(), &schema).map_err(|error| error.0)
+    }
+
+    #[test]
+    fn harmless_slips_are_mended() {
+        let sloppy = json!({"pid": " 7", "all": "True", "sort": ["a", "-b"], "level": "ERR", "where": "a > 1"});
+        let clean = json!({"pid": 7, "all": true, "sort": "a,-b", "level": "err", "where": ["a > 1"]});
+        assert_eq!(conformed(sloppy), Ok(clean));
+        let sloppy = json!({"pid": 7.0, "all": null, "where": "[\"A\", \"b\"]"});
+        assert_eq!(conformed(sloppy), Ok(json!({"pid": 7, "where": ["A", "b"]})));
+    }
+
+    #[test]
+    fn other_mistakes_name_the_argument() {
+        for (arguments, message) in [
+            (json!({"pdi": 1}), "unknown argument `pdi`; did you mean `pid`? Valid: pid, all, sort, level, where."),
+            (json!({}), "argument `pid` is required"),
+            (json!({"pid": 1.5}), "argument `pid`: expected a value of type integer, got 1.5"),
+            (json!({"pid": -1}), "argument `pid`: -1 is less than 1"),
+            (json!({"pid": 100}), "argument `pid`: 100 is more than 99"),
+            (json!({"where": {"a": 1}}), "argument `where`: expected a list of strings, got {\"a\":1}"),
+        ] {
+            assert_eq!(conformed(arguments), Err(message.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! JSON Schemas in the plain subset that every MCP client and model provider accepts.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+
+use crate::unavailable::Unavailable;
+
+/// No references, no formats, and no `null`: an optional value is one that is left out.
+pub fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    simplify(&mut schema);
+    if let Some(root) = schema.as_object_mut() {
+        root.shift_remove("description");
+    }
+    schema
+}
+
+fn simplify(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    if let Some(Value::Array(choices)) = keywords.shift_remove("anyOf")
+        && let Some(Value::Object(choice)) = choices.into_iter().find(|choice| choice["type"] != "null")
+    {
+        keywords.extend(choice);
+    }
+    keywords.retain(|keyword, _| !matches!(keyword.as_str(), "title" | "format" | "default" | "uniqueItems"));
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("type", kind @ Value::Array(_)) => *kind = kind[0].take(),
+            ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
+            ("description", Value::String(text)) => *text = text.replace('\n', " "),
+            ("properties", Value::Object(properties)) => properties.values_mut().for_each(simplify),
+            ("items" | "additionalProperties", inner) => simplify(inner),
+            _ => {}
+        }
+    }
+}
+
+pub fn properties(schema: &Value) -> Map<String, Value> {
+    schema["properties"].as_object().cloned().unwrap_or_default()
+}
+
+/// Some providers insist on `properties`, even when there are none.
+pub fn input<T: JsonSchema>(more: Map<String, Value>) -> Value {
+    let own = of::<T>();
+    let all: Map<String, Value> = properties(&own).into_iter().chain(more).collect();
+    let mut schema = json!({"type": "object", "properties": all, "additionalProperties": false});
+    if let Some(required) = own.get("required") {
+        schema["required"] = required.clone();
+    }
+    schema
+}
+
+pub fn with_unavailable(mut schema: Value) -> Value {
+    schema["properties"]["unavailable"] = of::<Vec<Unavailable>>();
+    schema
+}

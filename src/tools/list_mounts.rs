@@ -1,0 +1,62 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::kit::{About, Column, TableTool, ToolError, column, costly};
+use crate::host::Host;
+use crate::host::mount::{self, Mount};
+use crate::query::{Order, Plan};
+
+pub struct ListMounts;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    /// Include pseudo filesystems such as proc and cgroup.
+    #[serde(default)]
+    all: bool,
+}
+
+impl TableTool for ListMounts {
+    const ABOUT: &'static About = &About {
+        name: "list_mounts",
+        title: "Mounted filesystems",
+        description: "Mounted filesystems, unresponsive and fullest first. Use it when a disk may be full, out of \
+            inodes, read-only or hung.",
+        reads: "/proc/self/mountinfo, statfs",
+        example: r#"{"where": ["used_percent >= 80", "image = false"]}"#,
+    };
+    const ORDER: &'static [Order] =
+        &[Order::Descending("unresponsive"), Order::Ascending("image"), Order::Descending("used_percent")];
+    const IDENTITY: &'static [&'static str] = &["mount_point", "mount_id"];
+    type Arguments = Arguments;
+    type Row = Mount;
+
+    fn columns() -> Vec<Column<Mount>> {
+        vec![
+            column("mount_point", "", |m: &Mount| m.entry.path.to_string_lossy().into_owned()).lean(),
+            column("source", "", |m: &Mount| m.entry.source.clone()).lean(),
+            column("fstype", "", |m: &Mount| m.entry.fstype.clone()).lean(),
+            column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),
+            costly("size_bytes", "", |m: &Mount, host| Some(m.usage(host)?.size_bytes)).lean(),
+            costly("used_bytes", "", |m: &Mount, host| Some(m.usage(host)?.used_bytes)).lean(),
+            costly("available_bytes", "To an ordinary user.", |m: &Mount, host| Some(m.usage(host)?.available_bytes))
+                .lean(),
+            costly("used_percent", "As df has it: used over used plus available, rounded up.", |m: &Mount, host| {
+                m.usage(host)?.used_percent
+            })
+            .lean(),
+            costly("inodes_used_percent", "", |m: &Mount, host| m.usage(host)?.inodes_used_percent).lean(),
+            costly("inodes", "", |m: &Mount, host| m.usage(host)?.inodes),
+            column("options", "The mount's and the filesystem's.", |m: &Mount| m.entry.options()),
+            costly("unresponsive", "Asking for its size hangs.", Mount::is_unresponsive),
+            column("covered", "Hidden by another mount.", |m: &Mount| m.entry.is_covered),
+            column("image", "A read-only image such as a snap, which is always full.", Mount::is_image),
+            column("root", "The directory of the filesystem that is mounted.", |m: &Mount| m.entry.root.clone()),
+            column("device", "major:minor.", |m: &Mount| m.entry.device.clone()),
+            column("mount_id", "", |m: &Mount| m.entry.id),
+        ]
+    }
+
+    fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Mount>, ToolError> {
+        Ok(mount::list(host, arguments.all))
+    }
+}

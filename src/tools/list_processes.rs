@@ -1,0 +1,67 @@
+use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use crate::host::Host;
+use crate::host::process::{self, Process};
+use crate::query::{Order, Plan};
+
+pub struct ListProcesses;
+
+impl TableTool for ListProcesses {
+    const ABOUT: &'static About = &About {
+        name: "list_processes",
+        title: "Processes",
+        description: "Processes, busiest first. Use it to find what uses CPU, memory or disk, or is stuck (state D) or \
+            a zombie (Z). cpu_percent is now, and 100 is one core.",
+        reads: "/proc/PID, /etc/passwd",
+        example: r#"{"sort": "-rss_bytes", "fields": ["pid", "user", "rss_bytes", "command"], "limit": 5}"#,
+    };
+    const ORDER: &'static [Order] = &[Order::Descending("cpu_percent"), Order::Descending("rss_bytes")];
+    const IDENTITY: &'static [&'static str] = &["pid"];
+    type Arguments = NoArguments;
+    type Row = Process;
+
+    fn columns() -> Vec<Column<Process>> {
+        vec![
+            column("pid", "", |p: &Process| p.stat().pid).lean(),
+            column("ppid", "The parent.", |p: &Process| p.stat().ppid).lean(),
+            column("name", "The kernel cuts a program's name to 15 bytes.", |p: &Process| p.stat().name.to_string())
+                .lean(),
+            column("state", "R runs, S sleeps, D waits uninterruptibly, Z is a zombie.", |p: &Process| {
+                p.stat().state.to_string()
+            })
+            .one_of(&["R", "S", "D", "Z", "T", "t", "I", "P", "X"])
+            .lean(),
+            costly("user", "The effective user; its number if /etc/passwd has no name.", |p: &Process, host| {
+                Some(host.user_name(p.status(host)?.uid?))
+            })
+            .lean(),
+            column("cpu_percent", "Over the last 0.2 to 3 seconds. 100 is one core.", Process::cpu_percent).lean(),
+            column("rss_bytes", "Resident memory, shared pages included.", Process::rss_bytes).lean(),
+            column("threads", "", |p: &Process| p.stat().threads).lean(),
+            costly("command", "The command line, with secrets redacted.", |p: &Process, host| {
+                p.command(host).map(str::to_owned)
+            }),
+            costly("started_at", "", Process::started_at),
+            costly("unit", "The systemd unit.", |p: &Process, host| p.cgroup(host)?.unit.clone()),
+            costly("container", "A short id or a name.", |p: &Process, host| p.cgroup(host)?.container.clone()),
+            costly("read_bytes_per_second", "From storage, not from the page cache.", |p: &Process, host| {
+                Some(p.io_rates(host)?.read_bytes_per_second)
+            })
+            .read_together(process::measure_io),
+            costly("write_bytes_per_second", "Bound for storage.", |p: &Process, host| {
+                Some(p.io_rates(host)?.write_bytes_per_second)
+            })
+            .read_together(process::measure_io),
+            costly("open_files", "Open descriptors of any kind.", Process::open_files),
+            costly("uid", "", |p: &Process, host| p.status(host)?.uid),
+            costly("swap_bytes", "", |p: &Process, host| p.status(host)?.swap_bytes),
+            column("virtual_bytes", "", |p: &Process| p.stat().virtual_bytes),
+            column("cpu_seconds", "User and system time since it started.", Process::cpu_seconds),
+            column("nice", "", |p: &Process| p.stat().nice),
+            column("kernel_thread", "", |p: &Process| p.stat().is_kernel_thread),
+        ]
+    }
+
+    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Process>, ToolError> {
+        Ok(process::list(host, plan.uses("cpu_percent")))
+    }
+}

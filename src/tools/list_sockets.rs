@@ -1,0 +1,63 @@
+use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use crate::host::Host;
+use crate::host::socket::{self, Endpoint, OwnedSocket as Row};
+use crate::query::{Order, Plan};
+
+pub struct ListSockets;
+
+impl TableTool for ListSockets {
+    const ABOUT: &'static About = &About {
+        name: "list_sockets",
+        title: "Sockets",
+        description: "TCP, UDP and Unix sockets with their processes, listeners first. Use it to see who holds a port \
+            or to count connections. A UDP server's state is unconnected, not listen.",
+        reads: "sock_diag netlink or /proc/net, /proc/PID/fd",
+        example: r#"{"where": ["protocol = tcp"], "group_by": ["state"]}"#,
+    };
+    const ORDER: &'static [Order] = &[
+        Order::Ranked("protocol", &["*", "unix"]),
+        Order::Ranked("state", &["listen", "unconnected"]),
+        Order::Descending("recv_queue"),
+    ];
+    const IDENTITY: &'static [&'static str] = &["local_port", "remote_port", "inode", "remote_address"];
+    type Arguments = NoArguments;
+    type Row = Row;
+
+    fn columns() -> Vec<Column<Row>> {
+        vec![
+            column("protocol", "", |r: &Row| r.socket.protocol()).one_of(&["tcp", "udp", "unix"]).lean(),
+            column("state", "", |r: &Row| r.socket.state).one_of(&socket::STATES).lean(),
+            column("local_address", "For a Unix socket, its path, or @ and its abstract name.", |r: &Row| {
+                r.socket.local.as_ref().map(Endpoint::address)
+            })
+            .lean(),
+            column("local_port", "", |r: &Row| r.socket.local.as_ref()?.port()).lean(),
+            column("remote_address", "", |r: &Row| r.socket.remote.as_ref().map(Endpoint::address)).lean(),
+            column("remote_port", "", |r: &Row| r.socket.remote.as_ref()?.port()).lean(),
+            column("recv_queue", "Bytes not yet read; for a listener, connections not yet accepted.", |r: &Row| {
+                r.socket.recv_queue
+            })
+            .lean(),
+            column("send_queue", "Bytes not yet acknowledged; for a listener, its backlog limit.", |r: &Row| {
+                r.socket.send_queue
+            })
+            .lean(),
+            costly("pid", "The oldest process that holds it, init last.", |r: &Row, host| {
+                Some(r.owners(host).first()?.pid)
+            })
+            .lean(),
+            costly("process", "That process's name.", |r: &Row, host| r.owners(host).first()?.name.clone()).lean(),
+            costly("pids", "Every process that holds it.", |r: &Row, host| {
+                Some(r.owners(host).iter().map(|owner| owner.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty())
+            }),
+            costly("user", "Who created it.", |r: &Row, host| Some(host.user_name(r.socket.uid?))),
+            column("uid", "", |r: &Row| r.socket.uid),
+            column("family", "", |r: &Row| r.socket.family()).one_of(&["ipv4", "ipv6", "unix"]),
+            column("inode", "", |r: &Row| r.socket.inode),
+        ]
+    }
+
+    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
+        Ok(socket::list(host))
+    }
+}

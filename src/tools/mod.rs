@@ -1,0 +1,65 @@
+//! The tools, one to a file, and the registry that every list of them is made from.
+
+mod audit;
+mod kit;
+mod toolbox;
+
+mod cpu_info;
+mod get_process;
+mod kernel_info;
+mod list_block_devices;
+mod list_dmi;
+mod list_kernel_modules;
+mod list_mounts;
+mod list_network_interfaces;
+mod list_pci_devices;
+mod list_processes;
+mod list_sensors;
+mod list_sockets;
+mod list_usb_devices;
+mod load_info;
+mod memory_info;
+mod system_info;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::LazyLock;
+
+pub use audit::{AuditLog, Caller};
+pub use kit::Tool;
+use kit::{record, table};
+pub use toolbox::{Failure, Toolbox};
+
+static REGISTRY: LazyLock<Vec<Box<dyn Tool>>> = LazyLock::new(|| {
+    vec![
+        record::<system_info::SystemInfo>(),
+        record::<cpu_info::CpuInfo>(),
+        record::<memory_info::MemoryInfo>(),
+        record::<load_info::LoadInfo>(),
+        table::<list_processes::ListProcesses>(),
+        record::<get_process::GetProcess>(),
+        table::<list_block_devices::ListBlockDevices>(),
+        table::<list_mounts::ListMounts>(),
+        table::<list_network_interfaces::ListNetworkInterfaces>(),
+        table::<list_sockets::ListSockets>(),
+        table::<list_pci_devices::ListPciDevices>(),
+        table::<list_usb_devices::ListUsbDevices>(),
+        record::<kernel_info::KernelInfo>(),
+        table::<list_kernel_modules::ListKernelModules>(),
+        record::<list_dmi::ListDmi>(),
+        table::<list_sensors::ListSensors>(),
+    ]
+});
+
+pub type Registry = &'static [Box<dyn Tool>];
+
+pub fn registry() -> Registry {
+    &REGISTRY
+}
+
+/// The tool of this name, or else a message with the nearest name.
+pub fn find(registry: Registry, name: &str) -> Result<&'static dyn Tool, String> {
+    let found = registry.iter().find(|tool| tool.about().name == name).map(Box::as_ref);
+    found.ok_or_else(|| crate::suggest::unknown("tool", name, registry.iter().map(|tool| tool.about().name)))
+}
