@@ -4,6 +4,7 @@ pub mod cli;
 
 mod host;
 mod http;
+mod log;
 mod mcp;
 mod printable;
 mod query;

@@ -5,20 +5,16 @@
 //! that must hold for every thread belongs at its start.
 
 use std::io;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
 
 use crate::host::Machine;
+use crate::log::Log;
 use crate::settings::Settings;
 use crate::tools::{self, AuditLog, Toolbox};
 
-/// Lines that may wait for a slow reader of stderr. More are dropped and counted, so that logging never blocks a call.
-const LOG_QUEUE_LINES: usize = 2048;
 /// One reads stdin and one writes stdout.
 const BLOCKING_THREADS: usize = 2;
 
@@ -37,9 +33,11 @@ pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Tool
         .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
     raise_descriptor_limit();
 
-    let (log, _flush_on_drop) = (logging == Logging::On).then(|| start_log(settings.serving.log_level)).unzip();
-    let timeout: Duration = settings.calls.call_timeout;
-    block_on(async { main(Toolbox::start(tools::registry(), machine, timeout, AuditLog(log))).await })?
+    let log = (logging == Logging::On).then(|| Log::start(settings.serving.log_level)).transpose()?;
+    let start = || Toolbox::start(tools::registry(), machine, settings.calls.call_timeout, AuditLog(log.clone()));
+    let outcome = block_on(async { main(start()).await });
+    log.inspect(|log| log.drain());
+    outcome?
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
@@ -50,20 +48,6 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
     // Dropping it would wait for a read of stdin that may never return.
     std::mem::forget(system);
     Ok(output)
-}
-
-fn start_log(level: Level) -> (NonBlocking, WorkerGuard) {
-    let builder = NonBlockingBuilder::default().buffered_lines_limit(LOG_QUEUE_LINES).thread_name("log");
-    let (writer, guard) = builder.finish(io::stderr());
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_span_list(false)
-        .with_max_level(level)
-        .with_writer(writer.clone())
-        .init();
-    std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a bug in FleetMind")));
-    (writer, guard)
 }
 
 /// The usual soft limit of 1,024 would let connections take the descriptors that the tools need.

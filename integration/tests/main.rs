@@ -1,1 +1,14 @@
+//! Tests that drive the real binary. They need root, for namespaces, mounts and loop devices: run `scripts/test`.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod support;
+
+mod cli;
+mod docs;
+mod fixtures;
+mod http;
+mod lifecycle;
+mod live;
+mod settings;
+mod stdio;
+mod stuck;

@@ -168,7 +168,7 @@ fn add_mounts(host: &Host, devices: &mut [BlockDevice]) {
     let swaps = swaps.lines().filter_map(|line| by_name.get(line.split_whitespace().next()?));
     // btrfs mounts have device numbers of their own, so the source is tried too.
     let mounted = mounts.iter().filter_map(|mount| {
-        let index = by_name.get(&mount.device).or_else(|| by_name.get(&mount.source))?;
+        let index = by_name.get(&mount.device).or_else(|| by_name.get(&mount.source()))?;
         Some((index, mount.path.to_string_lossy().into_owned(), mount.fstype.as_str()))
     });
     for (index, place, fstype) in mounted.chain(swaps.map(|index| (index, "[SWAP]".to_owned(), "swap"))) {

@@ -1,9 +1,10 @@
 //! The mount table, from mountinfo.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
 use super::{Host, ReadError};
 use crate::redact;
@@ -19,7 +20,7 @@ pub struct MountEntry {
     /// The raw bytes, which need not be UTF-8.
     pub path: PathBuf,
     pub fstype: String,
-    pub source: String,
+    raw_source: String,
     /// The mount's, then the filesystem's, still escaped.
     raw_options: String,
     /// Another mount hides it, so its path leads somewhere else.
@@ -27,13 +28,17 @@ pub struct MountEntry {
 }
 
 impl MountEntry {
+    pub fn source(&self) -> String {
+        redact::text(&self.raw_source).into_owned()
+    }
+
     /// A filesystem that an error turned read-only keeps `rw` on its mounts, so both levels count.
     pub fn is_read_only(&self) -> bool {
         split_options(&self.raw_options).any(|option| option == "ro")
     }
 
     pub fn options(&self) -> Vec<String> {
-        let mut seen = HashSet::from(["ro", "rw"]);
+        let mut seen = BTreeSet::from(["ro", "rw"]);
         let rest = split_options(&self.raw_options).filter(|option| seen.insert(option));
         let rest = rest.map(|option| redact::setting(&unescaped_text(option.as_bytes())).into_owned());
         std::iter::once(if self.is_read_only() { "ro" } else { "rw" }.to_owned()).chain(rest).collect()
@@ -76,9 +81,9 @@ fn parse_line(line: &[u8]) -> Option<MountEntry> {
         parent_id,
         device: unescaped_text(device),
         root: unescaped_text(root),
-        path: OsString::from_vec(unescape(path)).into(),
+        path: OsString::from_vec(unescape(path).into()).into(),
         fstype: unescaped_text(fstype),
-        source: redact::text(&unescaped_text(source)).into_owned(),
+        raw_source: unescaped_text(source),
         raw_options: String::from_utf8_lossy(&[options, super_options].join(&b',')).into_owned(),
         is_covered: false,
     })
@@ -89,7 +94,10 @@ fn unescaped_text(field: &[u8]) -> String {
 }
 
 /// The kernel writes space, tab, newline, backslash and a few more as three octal digits.
-fn unescape(mut field: &[u8]) -> Vec<u8> {
+fn unescape(mut field: &[u8]) -> Cow<'_, [u8]> {
+    if !field.contains(&b'\\') {
+        return field.into();
+    }
     let mut bytes = Vec::with_capacity(field.len());
     loop {
         field = match field {
@@ -101,7 +109,7 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
                 bytes.push(*byte);
                 rest
             }
-            [] => return bytes,
+            [] => return bytes.into(),
         };
     }
 }
@@ -109,33 +117,30 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
 /// Walks each mount's path as the kernel would. A mount is covered, by one on its own mount point or on a directory
 /// above, if the walk ends in another.
 fn mark_covered(mounts: &mut [MountEntry]) {
-    let ids: HashSet<u64> = mounts.iter().map(|mount| mount.id).collect();
+    let ids: BTreeSet<u64> = mounts.iter().map(|mount| mount.id).collect();
     let parent = |mount: &MountEntry| Some(mount.parent_id).filter(|id| *id != mount.id && ids.contains(id));
-    let children: HashMap<(Option<u64>, &Path), u64> =
-        mounts.iter().map(|mount| ((parent(mount), mount.path.as_path()), mount.id)).collect();
-    let resolve = |path: &Path| {
+    let children: BTreeMap<(Option<u64>, &[u8]), u64> =
+        mounts.iter().map(|mount| ((parent(mount), mount.path.as_os_str().as_bytes()), mount.id)).collect();
+    let resolve = |path: &[u8]| {
         let mut current = None;
-        for step in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
+        for end in (1..=path.len()).filter(|end| *end == 1 || path.get(*end).is_none_or(|byte| *byte == b'/')) {
+            let step = &path[..end];
             let first = children.get(&(current, step)).or_else(|| children.get(&(None, step)));
             let stack = std::iter::successors(first, |below| children.get(&(Some(**below), step)));
             current = stack.take(mounts.len()).last().copied().or(current);
         }
         current
     };
-    let mut tops: HashMap<&Path, Option<u64>> = HashMap::new();
-    let covered: Vec<bool> = mounts
-        .iter()
-        .map(|mount| *tops.entry(&mount.path).or_insert_with(|| resolve(&mount.path)) != Some(mount.id))
-        .collect();
-    for (mount, is_covered) in mounts.iter_mut().zip(covered) {
-        mount.is_covered = is_covered;
+    let mut tops = BTreeMap::new();
+    let paths = mounts.iter().map(|mount| mount.path.as_os_str().as_bytes());
+    let on_top: Vec<_> = paths.map(|path| *tops.entry(path).or_insert_with(|| resolve(path))).collect();
+    for (mount, top) in mounts.iter_mut().zip(on_top) {
+        mount.is_covered = top != Some(mount.id);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::ffi::OsStrExt;
-
     use proptest::prelude::*;
 
     use super::*;
@@ -153,7 +158,7 @@ mod tests {
             let line = [b"30 1 8:1 / /", &escaped[..], b" rw shared:1 master:2 - ext4  rw"].concat();
             let mount = parse_line(&line).unwrap();
             prop_assert_eq!(&mount.path.as_os_str().as_bytes()[1..], name);
-            prop_assert_eq!((mount.fstype.as_str(), mount.source.as_str()), ("ext4", ""));
+            prop_assert_eq!((mount.fstype.as_str(), mount.raw_source.as_str()), ("ext4", ""));
         }
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use actix_http::HttpService;
 use actix_service::{Service, ServiceFactory, map_config};
 use actix_web::dev::AppConfig;
+use actix_web::middleware::Condition;
 use actix_web::{App, web};
 use actix_web_lab::middleware::CatchPanic;
 use tokio::net::{TcpListener, TcpStream};
@@ -38,12 +39,15 @@ pub async fn serve(
     drain: Duration,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
+    // std may have asked for a backlog of only 128, which a burst of clients would overflow.
+    rustix::net::listen(&listener, MAX_CONNECTIONS as i32)?;
     let listener = TcpListener::from_std(listener)?;
     let (start_draining, draining) = watch::channel(());
     let app = App::new()
         .app_data(web::Data::new(node))
         .wrap(CatchPanic::default())
-        .wrap(TracingLogger::<RequestSpan>::new())
+        // It draws a random id for each request, even when nothing is logged.
+        .wrap(Condition::new(tracing::enabled!(tracing::Level::DEBUG), TracingLogger::<RequestSpan>::new()))
         .configure(super::routes);
     let http = HttpService::build()
         .keep_alive(KEEP_ALIVE)

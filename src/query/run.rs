@@ -39,6 +39,16 @@ pub struct Page {
     pub unavailable: Vec<Unavailable>,
 }
 
+impl Page {
+    /// Moves the rows, where serialising would copy them.
+    pub fn into_value(mut self) -> serde_json::Result<Value> {
+        let rows = std::mem::take(&mut self.rows);
+        let mut page = serde_json::to_value(self)?;
+        page["rows"] = rows.into();
+        Ok(page)
+    }
+}
+
 impl Plan<'_> {
     pub fn run(&self, rows: &dyn Rows) -> Page {
         let mut matched: Vec<usize> = (0..rows.count()).collect();

@@ -93,7 +93,7 @@ fn rows() -> impl Strategy<Value = Vec<Value>> {
     let tags = prop::option::of(prop::collection::vec(value_of("tags"), 0..3));
     let row = (SCALARS.map(|field| prop::option::weighted(0.8, value_of(field))), tags);
     prop::collection::vec(row, 0..30).prop_map(|rows| {
-        let build = |(id, (scalars, tags)): (usize, ([Option<Value>; 4], Option<Vec<Value>>))| {
+        let build = |(id, (scalars, tags)): (usize, (_, Option<Vec<Value>>))| {
             let cells = SCALARS.into_iter().zip(scalars).chain([("tags", tags.map(Value::from))]);
             let known = cells.filter_map(|(name, value)| Some((name.to_owned(), value?)));
             // Ids run against the order of the rows, so that a tie broken by position shows.

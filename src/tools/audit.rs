@@ -1,15 +1,15 @@
 //! One JSON line for each tool call.
 
-use std::io::Write;
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tracing_appender::non_blocking::NonBlocking;
 
+use crate::log::Log;
 use crate::query::budget;
-use crate::{printable, redact, suggest};
+use crate::{redact, suggest};
 
 const MAX_ARGUMENT_BYTES: usize = 2048;
 
@@ -28,8 +28,8 @@ impl Caller {
     }
 }
 
-/// Without a writer, calls are not recorded.
-pub struct AuditLog(pub Option<NonBlocking>);
+/// Without a log, calls are not recorded.
+pub struct AuditLog(pub Option<Arc<Log>>);
 
 /// Written when dropped, so that a call whose client hung up is recorded too.
 pub(super) struct Entry<'a> {
@@ -86,7 +86,7 @@ fn redacted(value: &Value) -> Value {
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        let Some(writer) = &self.log.0 else { return };
+        let Some(log) = &self.log.0 else { return };
         let line = Line {
             timestamp: Timestamp::now(),
             event: "tool_call",
@@ -95,11 +95,10 @@ impl Drop for Entry<'_> {
             arguments: &self.arguments,
             duration_seconds: self.started.elapsed().as_micros() as f64 / 1e6,
             outcome: self.outcome,
-            lines_dropped: Some(writer.error_counter().dropped_lines()).filter(|count| *count > 0),
+            lines_dropped: Some(log.dropped_lines()).filter(|count| *count > 0),
         };
         if let Ok(json) = serde_json::to_string(&line) {
-            // It only queues the line, and counts it if the queue is full.
-            let _ = writer.clone().write_all(format!("{}\n", printable::json(&json)).as_bytes());
+            log.write_json(&json);
         }
     }
 }

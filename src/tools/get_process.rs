@@ -55,7 +55,7 @@ impl RecordTool for GetProcess {
     type Output = Output;
 
     fn run(host: &Host, Arguments { pid }: Arguments) -> Result<Output, ToolError> {
-        let all = process::list(host, true);
+        let all = process::list_around(host, pid);
         let Some(process) = all.iter().find(|process| process.stat().pid == pid) else {
             return Err(ToolError(not_found(host, pid)));
         };

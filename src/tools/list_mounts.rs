@@ -33,7 +33,7 @@ impl TableTool for ListMounts {
     fn columns() -> Vec<Column<Mount>> {
         vec![
             column("mount_point", "", |m: &Mount| m.entry.path.to_string_lossy().into_owned()).lean(),
-            column("source", "", |m: &Mount| m.entry.source.clone()).lean(),
+            column("source", "", |m: &Mount| m.entry.source()).lean(),
             column("fstype", "", |m: &Mount| m.entry.fstype.clone()).lean(),
             column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),
             costly("size_bytes", "", |m: &Mount, host| Some(m.usage(host)?.size_bytes)).lean(),

@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
 use actix::{Addr, Message};
+use tokio::sync::mpsc;
 
 use super::pool::ToolExecutor;
 use super::{CallError, Watch, Work};
@@ -17,7 +18,7 @@ pub(super) type WorkerId = u64;
 pub(super) struct Worker<W> {
     pub id: WorkerId,
     pub written_off: Arc<AtomicBool>,
-    runs: mpsc::SyncSender<(Arc<W>, Watch)>,
+    runs: mpsc::Sender<(Arc<W>, Watch)>,
 }
 
 pub(super) struct Finished<W: Work> {
@@ -31,9 +32,10 @@ impl<W: Work> Message for Finished<W> {
 
 impl<W: Work> Worker<W> {
     pub fn spawn(id: WorkerId, executor: Addr<ToolExecutor<W>>) -> io::Result<Self> {
-        let (runs, inbox) = mpsc::sync_channel::<(Arc<W>, Watch)>(1);
+        // Not std's channel, which spins before it sleeps.
+        let (runs, mut inbox) = mpsc::channel::<(Arc<W>, Watch)>(1);
         thread::Builder::new().name("executor".into()).spawn(move || {
-            for (work, watch) in inbox {
+            while let Some((work, watch)) = inbox.blocking_recv() {
                 let outcome = catch_unwind(AssertUnwindSafe(|| work.run(&watch))).map_err(panicked);
                 executor.do_send(Finished { worker: id, outcome });
             }

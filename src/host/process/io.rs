@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::Process;
+use super::{Process, Stat};
 use crate::host::{Cause, Host, ReadError, amount, labelled};
 
 #[derive(Clone, Copy)]
@@ -41,6 +41,12 @@ pub fn measure_io(host: &Host, processes: &[&Process]) {
         let readings = pair.before.value.0.get(&key(process)).zip(pair.after.value.0.get(&key(process)));
         process.io.get_or_init(|| readings.map(|(before, after)| Ok(rates(&before.clone()?, &after.clone()?))));
     }
+}
+
+pub(super) fn take_baseline(host: &Host, stat: &Stat) {
+    let counters = || IoCounters(HashMap::from([((stat.pid, stat.start_ticks), read(host, stat.pid))]));
+    // A failed reading is kept in the sample, and noted when the rate is asked for.
+    let _ = host.machine.process_io.take(|_| Ok(counters()));
 }
 
 fn read(host: &Host, pid: u32) -> Result<Reading, ReadError> {

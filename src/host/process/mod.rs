@@ -74,6 +74,15 @@ pub fn list(host: &Host, with_cpu: bool) -> Vec<Process> {
     (0..listing.now.value.processes.len()).map(process).collect()
 }
 
+/// Every process, ready for a close look at one: its I/O is sampled over the same wait as its CPU time.
+pub fn list_around(host: &Host, pid: u32) -> Vec<Process> {
+    match Stat::read(host, pid) {
+        Ok(stat) => io::take_baseline(host, &stat),
+        Err(_) => return list(host, false),
+    }
+    list(host, true)
+}
+
 fn seconds(ticks: u64) -> f64 {
     ticks as f64 / procfs::ticks_per_second() as f64
 }

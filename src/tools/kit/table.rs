@@ -100,7 +100,7 @@ impl<T: TableTool> Tool for Registered<T> {
         let arguments = arguments::conform(arguments, &layout.input_schema)?;
         let plan = Plan::new(&layout.schema, &Query::deserialize(&arguments)?, Timestamp::now())?;
         let rows = T::rows(host, serde_json::from_value(arguments)?, &plan)?;
-        Ok(serde_json::to_value(plan.run(&Table { host, columns: &layout.columns, rows: &rows }))?)
+        Ok(plan.run(&Table { host, columns: &layout.columns, rows: &rows }).into_value()?)
     }
 }
 

@@ -1,0 +1,53 @@
+# `scripts/test RECIPE` runs a recipe on a machine that has neither just nor the tools that the recipe needs.
+
+set shell := ["bash", "-euo", "pipefail", "-c"]
+
+export PATH := justfile_directory() / "target/tools/bin:" + justfile_directory() / "target/tools/lint/bin:" + env("PATH")
+
+target := env("CARGO_TARGET_DIR", "target")
+
+# The integration tests make namespaces, mounts and loop devices. Only they run as root, not the build.
+as_root := if `id -u` == "0" { "" } else { """--config 'target."cfg(unix)".runner = "sudo"'""" }
+
+# List the recipes
+help:
+    @just --list
+
+# Build, print a client's configuration, and serve
+run *arguments:
+    scripts/run {{ arguments }}
+
+# Every test
+test: test-unit test-integration test-clients
+
+# Unit and property tests
+test-unit:
+    cargo test --locked --workspace --lib
+
+# The real binary, on fixture trees and on this machine
+test-integration *filter:
+    cargo test --locked --test integration {{ as_root }} -- {{ filter }}
+
+# The official MCP SDKs, conformance suite and Inspector
+test-clients:
+    cargo build --locked
+    integration/clients/run {{ target }}/debug/fleetmind
+
+# Formatters, linters and type checkers, changing nothing
+lint:
+    cargo fmt --all --check
+    cargo clippy --locked --workspace --all-targets -- --deny warnings
+    git grep -lE '^(#!/usr/bin/env bash|# shellcheck shell=)' | xargs shellcheck --external-sources
+    ruff format --check integration
+    ruff check integration
+    mypy --strict integration/bench
+    integration/clients/lint
+
+# Write docs/tools.md again from the registry
+docs:
+    cargo run --locked --quiet -- tools --output markdown >docs/tools.md
+
+# Measure the release build beside its peers
+bench *sections:
+    cargo build --locked --release
+    integration/bench/run {{ target }}/release/fleetmind {{ sections }}

@@ -1,0 +1,114 @@
+//! The daemon under load, at its deadlines, and when told to stop.
+
+use std::fs::File;
+use std::io::Write;
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+#[test]
+fn overload_is_refused_with_503_and_other_tools_are_still_served() {
+    let tree = Tree::new().fifo("proc/meminfo");
+    let daemon = tree.daemon();
+    let mut connections: Vec<_> = (0..100).map(|_| daemon.connect()).collect();
+    // Stopped meanwhile, so that all of them are waiting at once.
+    daemon.process.signal(Signal::STOP);
+    connections.iter_mut().for_each(|connection| connection.send(&call_request("memory_info", json!({}))));
+    daemon.process.signal(Signal::CONT);
+    daemon.call("list_dmi", json!({}));
+
+    let replies: Vec<String> = connections.into_iter().map(Connection::reply).collect();
+    let refused =
+        replies.iter().filter(|reply| reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after: 1")).count();
+    let served = replies.iter().filter(|reply| reply.starts_with("HTTP/1.1 200")).count();
+    assert_eq!((served, refused), (66, 34));
+    let outcomes: Vec<Value> = daemon.audit(101).iter().map(|line| line["outcome"].clone()).collect();
+    assert!(outcomes[..33].iter().filter(|outcome| *outcome == "busy").count() >= 32, "refusals waited: {outcomes:?}");
+}
+
+#[test]
+fn a_call_that_misses_its_deadline_is_an_error() {
+    // It needs two samples, 200 ms apart.
+    let daemon = Daemon::start(&["--call-timeout-seconds", "0.1"]);
+    assert_contains(daemon.call_error("load_info", json!({})), "did not finish within 100ms");
+    assert_eq!(daemon.audit(1)[0]["outcome"], "timeout");
+}
+
+#[test]
+fn sigterm_finishes_the_call_in_flight_and_exits_0() {
+    let tree = Tree::new().fifo("proc/meminfo");
+    let mut daemon = tree.daemon();
+    let (mut busy, _idle) = (daemon.connect(), daemon.connect());
+    busy.send(&call_request("memory_info", json!({})));
+    let mut meminfo = File::options().write(true).open(tree.path("proc/meminfo")).unwrap();
+    daemon.process.signal(Signal::TERM);
+    wait_until("the port to close", || TcpStream::connect(&daemon.address).is_err());
+    meminfo.write_all(b"MemTotal: 2 kB\n").unwrap();
+    drop(meminfo);
+    assert_contains(busy.reply(), r#""isError":false"#);
+    assert_eq!(daemon.process.exit_status().code(), Some(0));
+    assert_eq!(daemon.audit(1)[0]["outcome"], "ok");
+    assert!(!daemon.log().contains("still open"));
+}
+
+#[test]
+fn a_client_that_hangs_up_cancels_its_call() {
+    let tree = Tree::new().fifo("proc/meminfo");
+    let daemon = tree.daemon();
+    let mut connection = daemon.connect();
+    connection.send(&call_request("memory_info", json!({})));
+    let _meminfo = File::options().write(true).open(tree.path("proc/meminfo")).unwrap();
+    connection.0.shutdown(std::net::Shutdown::Both).unwrap();
+    assert_eq!(daemon.audit(1)[0]["outcome"], "cancelled");
+}
+
+#[test]
+fn each_call_leaves_one_audit_line_with_no_secret() {
+    let daemon = Daemon::start(&["--log-level", "debug"]);
+    daemon.call("list_processes", json!({"where": ["command ~ password=hunter2\n"], "limit": 1}));
+    daemon.call_error("system_info", json!({"token": "hunter2", "padding": "x".repeat(100_000)}));
+    daemon.post(&[], &call_request("nope", json!({})));
+    let lines = daemon.audit(3);
+    let arguments = json!({"where": ["command ~ password=[redacted]\n"], "limit": 1});
+    assert_fields(&lines[0], json!({"tool": "list_processes", "arguments": arguments, "credential": "token"}));
+    assert!(
+        lines[0]["caller"].as_str().unwrap().starts_with("127.0.0.1:")
+            && lines[0]["duration_seconds"].as_f64() > Some(0.0)
+    );
+    assert_eq!(
+        lines.iter().map(|line| line["outcome"].clone()).collect::<Value>(),
+        json!(["ok", "error", "unknown_tool"])
+    );
+    let log = daemon.log();
+    assert!(log.contains("answered") && log.len() < 8000 && !log.contains("hunter2") && !log.contains(TOKEN), "{log}");
+}
+
+#[test]
+fn a_log_that_no_one_reads_stops_no_call() {
+    let mut process =
+        Process::spawn(fleetmind().arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let (mut input, output) = (process.0.stdin.take().unwrap(), process.0.stdout.take().unwrap());
+    let requests = format!("{}\n", call_request("list_dmi", json!({}))).repeat(4000);
+    std::thread::spawn(move || input.write_all(requests.as_bytes()));
+    let replies = std::io::read_to_string(output).unwrap();
+    assert!(replies.lines().all(|line| line.contains("structuredContent")) && replies.lines().count() == 4000);
+    assert!(process.exit_status().success());
+}
+
+#[test]
+fn the_number_of_threads_follows_neither_cores_nor_load() {
+    let mut pinned = isolated(Command::new("taskset"));
+    let core = sh("taskset -cp $$ | grep -o ': [0-9]*' | cut -c3-");
+    let pinned = Daemon::spawn(pinned.args(["-c", &core, BINARY, "--port", "0"]).env("FLEETMIND_TOKEN", TOKEN));
+    pinned.call("memory_info", json!({}));
+    let loaded = Daemon::start(&[]);
+    std::thread::scope(|scope| {
+        for tool in table_tools() {
+            scope.spawn(|| loaded.post(&[], &call_request(tool, all_fields())));
+        }
+    });
+    wait_until("ten threads each", || (pinned.threads(), loaded.threads()) == (10, 10));
+}

@@ -1,0 +1,99 @@
+use crate::support::*;
+
+/// A loop device with ext4 on it. It detaches itself when the test's mounts go.
+fn mount_disk(directory: &str) -> String {
+    sh(&format!(
+        "cd {directory}; truncate -s 48M image; mkfs.ext4 -q -m 20 -N 512 image; mkdir 'a disk'; mount -o loop image 'a disk'
+         head -c 9M /dev/urandom >'a disk/data'; sync -f 'a disk'"
+    ));
+    format!("{directory}/a disk")
+}
+
+#[test]
+fn mounts_agree_with_df_and_findmnt() {
+    let directory = scratch();
+    let disk = mount_disk(directory);
+    let small = format!("{directory}/small");
+    sh(&format!(
+        "mkdir {small}; mount -t tmpfs -o size=1M,nr_inodes=10 small {small}; touch {small}/{{1..6}}; mount -o remount,ro {small}"
+    ));
+    let result = call("list_mounts", json!({"all": true, "fields": "*", "limit": 100_000}));
+    assert_eq!(result["total"], sh_json("wc -l </proc/thread-self/mountinfo"));
+    for path in [&disk, &small] {
+        let df = |column: &str| sh_json(&format!("df -B1 --output={column} '{path}' | tail -1 | tr -d %"));
+        let findmnt = |column: &str| sh(&format!("findmnt -no {column} '{path}'"));
+        let expected = json!({
+            "size_bytes": df("size"), "used_bytes": df("used"), "available_bytes": df("avail"), "used_percent": df("pcent"),
+            "inodes_used_percent": df("ipcent"), "source": findmnt("SOURCE"), "fstype": findmnt("FSTYPE"),
+            "options": findmnt("OPTIONS").split(',').collect::<Vec<_>>(), "read_only": *path == small,
+        });
+        assert_fields(row(&result, "mount_point", path.as_str()), expected);
+    }
+}
+
+#[test]
+fn really_covered_mounts_are_told_from_visible_ones() {
+    let directory = scratch();
+    sh(&format!(
+        "cd {directory}; mkdir -p a b/c; mount -t tmpfs -o size=1M below a; mount -t tmpfs -o size=2M top a
+         mount -t tmpfs -o size=3M deeper b/c; mount -t tmpfs -o size=4M above b; mkdir b/c"
+    ));
+    let result = call("list_mounts", json!({"where": format!("mount_point ~ ^{directory}/[ab]"), "sort": "source"}));
+    assert_eq!(column(&result, "source"), json!(["above", "below", "deeper", "top"]));
+    assert_eq!(column(&result, "size_bytes"), json!([4 << 20, null, null, 2 << 20]));
+}
+
+#[test]
+fn under_a_host_root_a_mount_that_was_not_passed_in_has_no_sizes() {
+    let directory = scratch();
+    let output = sh(&format!(
+        "cd {directory}; mkdir host seen unseen; mount -t tmpfs -o size=1M seen seen
+         unshare --pid --fork --mount-proc bash -ec 'mount --rbind / host; mount -t tmpfs -o size=2M unseen unseen
+             {BINARY} --config /dev/null --host-root host call list_mounts \"$0\"; :' '{}'",
+        json!({"where": format!("mount_point ~ ^{directory}/(un)?seen"), "sort": "source"})
+    ));
+    let result = serde_json::from_str(&output).unwrap();
+    assert_eq!(column(&result, "size_bytes"), json!([1 << 20, null]));
+    assert_unavailable(&result, "unseen", "not visible");
+}
+
+#[test]
+fn block_devices_agree_with_lsblk() {
+    let disk = mount_disk(scratch());
+    let own = sh(&format!("basename \"$(findmnt -no SOURCE '{disk}')\""));
+    let listing = sh_json("lsblk -J -b -l -o NAME,TYPE,SIZE,RO,ROTA,PKNAME,MAJ:MIN,MOUNTPOINTS");
+    let result = call("list_block_devices", all_fields());
+    // Other tests' loop devices come and go.
+    let is_steady = |device: &&Value| device["type"] != "loop" || device["name"] == own;
+    for device in
+        listing["blockdevices"].as_array().unwrap().iter().filter(is_steady).filter(|device| device["size"] != 0)
+    {
+        let ours = row(&result, "name", device["name"].clone());
+        let expected = json!({
+            "type": device["type"], "size_bytes": device["size"], "read_only": device["ro"], "rotational": device["rota"],
+            "device": device["maj:min"],
+        });
+        assert_fields(ours, expected);
+        let mut mounted = device["mountpoints"].as_array().unwrap().iter().filter(|place| !place.is_null());
+        assert!(mounted.all(|place| ours["mount_points"].as_array().unwrap().contains(place)), "{ours}");
+    }
+    assert_fields(row(&result, "name", own), json!({"fstype": "ext4", "mount_points": [disk], "size_bytes": 48 << 20}));
+}
+
+#[test]
+fn a_writer_shows_in_its_own_rates_and_in_its_disks() {
+    let disk = mount_disk(scratch());
+    let script =
+        format!("exec 3>'{disk}/log'; while :; do printf '%4096s' '' >'{disk}/block'; sync '{disk}/block'; done");
+    let writer = Process::spawn(&mut shell(&script));
+    let writes = |tool: &str, condition: String| {
+        let found = call(tool, json!({"where": [condition, "write_bytes_per_second > 1KiB/s"], "fields": "*"}));
+        rows(&found).first().cloned()
+    };
+    wait_for("the process's writes", || writes("list_processes", format!("pid = {}", writer.pid())));
+    let device = wait_for("the disk's writes", || writes("list_block_devices", format!("mount_points = {disk}")));
+    assert!(
+        device["writes_per_second"].as_f64() > Some(0.0) && device["write_latency_seconds"].is_number(),
+        "{device}"
+    );
+}

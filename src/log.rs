@@ -1,0 +1,75 @@
+//! JSON lines on stderr, written by a thread of their own so that a slow reader never holds up a call.
+//!
+//! tracing-appender would do, but it reports a stalled flush on stdout, which is the stdio transport.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+use tracing::Level;
+
+use crate::printable;
+
+/// More lines than this are dropped and counted.
+const QUEUE_LINES: usize = 2048;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Log {
+    queue: mpsc::Sender<String>,
+    unwritten: Arc<AtomicUsize>,
+    dropped: AtomicUsize,
+}
+
+impl Log {
+    /// Starts the thread, and sends diagnostics and panics to it.
+    pub fn start(level: Level) -> io::Result<Arc<Self>> {
+        let (queue, mut lines) = mpsc::channel::<String>(QUEUE_LINES);
+        let log = Arc::new(Self { queue, unwritten: Arc::default(), dropped: AtomicUsize::new(0) });
+        let unwritten = log.unwritten.clone();
+        std::thread::Builder::new().name("log".into()).spawn(move || {
+            while let Some(line) = lines.blocking_recv() {
+                // There is nowhere to report that the log failed.
+                let _ = io::stderr().write_all(line.as_bytes());
+                unwritten.fetch_sub(1, Ordering::Release);
+            }
+        })?;
+        let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
+        format.with_max_level(level).with_writer(log.clone()).try_init().map_err(io::Error::other)?;
+        std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a bug in FleetMind")));
+        Ok(log)
+    }
+
+    pub fn write_json(&self, json: &str) {
+        self.unwritten.fetch_add(1, Ordering::Relaxed);
+        if self.queue.try_send(format!("{}\n", printable::json(json.trim_end()))).is_err() {
+            self.unwritten.fetch_sub(1, Ordering::Relaxed);
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub fn dropped_lines(&self) -> usize {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    /// Blocks until the queue is written, or a second has passed.
+    pub fn drain(&self) {
+        let started = Instant::now();
+        while self.unwritten.load(Ordering::Acquire) > 0 && started.elapsed() < FLUSH_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// tracing's formatter writes each event whole.
+impl Write for &Log {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        self.write_json(&String::from_utf8_lossy(event));
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
