@@ -14,6 +14,8 @@ use crate::printable;
 
 /// More lines than this are dropped and counted.
 const QUEUE_LINES: usize = 2048;
+/// Calls come in bursts, and waking this thread for each line costs a tenth of a small call.
+const GATHER: Duration = Duration::from_millis(10);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Log {
@@ -29,10 +31,12 @@ impl Log {
         let log = Arc::new(Self { queue, unwritten: Arc::default(), dropped: AtomicUsize::new(0) });
         let unwritten = log.unwritten.clone();
         std::thread::Builder::new().name("log".into()).spawn(move || {
-            while let Some(line) = lines.blocking_recv() {
+            let mut batch = Vec::new();
+            while lines.blocking_recv_many(&mut batch, QUEUE_LINES) > 0 {
                 // There is nowhere to report that the log failed.
-                let _ = io::stderr().write_all(line.as_bytes());
-                unwritten.fetch_sub(1, Ordering::Release);
+                let _ = io::stderr().write_all(batch.concat().as_bytes());
+                unwritten.fetch_sub(batch.drain(..).len(), Ordering::Release);
+                std::thread::sleep(GATHER);
             }
         })?;
         let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);

@@ -60,7 +60,9 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<BlockDevice> {
         if is_spare || disk.flag(host, "hidden") == Some(true) {
             continue;
         }
-        let names = disk.names_in(host, "").into_iter().filter(|name| name.starts_with(&disk.name));
+        // An eMMC's boot areas are in its directory too, but they are disks of their own.
+        let is_partition = |name: &String| name.starts_with(&disk.name) && !host.exists(format!("sys/block/{name}"));
+        let names = disk.names_in(host, "").into_iter().filter(is_partition);
         devices.extend(names.map(|name| read_partition(host, &Device::at(disk.path.join(name), PLURAL), &whole)));
         devices.push(whole);
     }

@@ -1,7 +1,6 @@
 //! Reading files under the host root. Paths are relative to it, and every system call is watched.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read};
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
@@ -12,38 +11,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 
-use super::{Cause, Host, ReadError};
+use super::{Cause, Host, ReadError, Source};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_LINE_BYTES: u64 = 1 << 20;
-
-/// What the watchdog knows a read by. Stuck reads are capped by kind, so kinds are what fails separately.
-#[derive(Clone, Copy)]
-pub(super) struct Source {
-    kind: &'static str,
-    id: u64,
-}
-
-impl Source {
-    pub fn new(kind: &'static str, name: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
-        Self { kind, id: hasher.finish() }
-    }
-
-    fn of(path: &Path) -> Self {
-        let bytes = path.as_os_str().as_bytes();
-        let kind = match bytes {
-            _ if bytes.ends_with(b"/cmdline") => "process memory",
-            _ if bytes.starts_with(b"proc") => "procfs",
-            _ if bytes.starts_with(b"sys/class/hwmon") => "sensor",
-            _ if bytes.starts_with(b"sys/class/net") => "network device",
-            _ if bytes.starts_with(b"sys") => "sysfs",
-            _ => "file",
-        };
-        Self::new(kind, bytes)
-    }
-}
 
 /// Under a host root, `..` and absolute links resolve inside it.
 pub(super) fn open_under(root: &OwnedFd, is_own_root: bool, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
@@ -81,7 +52,7 @@ impl Host<'_> {
     /// Runs system calls that might never return.
     pub(super) fn watched<T>(&self, source: Source, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
         let mut result = Err(Errno::CANCELED);
-        self.watchdog.watch(source.kind, source.id, &mut || result = rustix::io::retry_on_intr(&mut call))?;
+        self.watchdog.watch(source, &mut || result = rustix::io::retry_on_intr(&mut call))?;
         Ok(result?)
     }
 
@@ -91,7 +62,10 @@ impl Host<'_> {
     }
 
     fn open(&self, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
-        let source = Source::of(path);
+        self.open_as(Source::of(path), path, flags)
+    }
+
+    fn open_as(&self, source: Source, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
         Ok(File { host: self, fd: self.watched(source, || self.open_fd(path, flags))?, source })
     }
 
@@ -107,16 +81,16 @@ impl Host<'_> {
     }
 
     /// At most the first `most` bytes.
-    pub(super) fn head(&self, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
+    pub(super) fn head(&self, source: Source, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
         // Many sysctl files give their value only to the first read, so that one must be large.
         let mut bytes = Vec::with_capacity(most.min(4096));
-        let file = self.open(path.as_ref(), OFlags::NOCTTY);
+        let file = self.open_as(source, path.as_ref(), OFlags::NOCTTY);
         let read = file.and_then(|file| file.take(most as u64).read_to_end(&mut bytes).map_err(cause_of));
         read.map(|_| bytes).map_err(|cause| ReadError::at(path, cause))
     }
 
     pub(super) fn bytes(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
-        let bytes = self.head(&path, MAX_FILE_BYTES + 1)?;
+        let bytes = self.head(Source::of(path.as_ref()), &path, MAX_FILE_BYTES + 1)?;
         if bytes.len() > MAX_FILE_BYTES { Err(ReadError::at(path, Cause::TooLarge)) } else { Ok(bytes) }
     }
 

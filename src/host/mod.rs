@@ -29,6 +29,7 @@ mod gaps;
 mod mount_table;
 mod netlink;
 mod sampler;
+mod source;
 mod users;
 mod virtualization;
 
@@ -43,11 +44,15 @@ use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
 
 pub use error::{Cause, ReadError};
 use sampler::Sampler;
+pub use source::Source;
 
 /// Whoever keeps a read that never returns from holding up the call.
 pub trait Watchdog {
-    /// Runs `read`, unless the source named by `kind` and `id` is known to be stuck.
-    fn watch(&self, kind: &'static str, id: u64, read: &mut dyn FnMut()) -> Result<(), Cause>;
+    /// Runs `read`, unless its source is known to be stuck.
+    fn watch(&self, source: Source, read: &mut dyn FnMut()) -> Result<(), Cause>;
+
+    /// True once no one will read the result.
+    fn is_cancelled(&self) -> bool;
 }
 
 /// The observed machine: what outlives a call.
@@ -60,6 +65,7 @@ pub struct Machine {
     /// /proc is the running kernel's, and not a copy.
     has_kernel_proc: bool,
     virtualization: OnceLock<String>,
+    mount_table: mount_table::LastTable,
     cpu_times: Sampler<load::CpuTimes>,
     disk_counters: Sampler<block_io::Counters>,
     processes: Sampler<process::Scan>,
@@ -81,6 +87,7 @@ impl Machine {
             is_live: host_root.is_none(),
             is_own_root,
             virtualization: OnceLock::new(),
+            mount_table: mount_table::LastTable::default(),
             cpu_times: Sampler::default(),
             disk_counters: Sampler::default(),
             processes: Sampler::default(),
@@ -100,6 +107,10 @@ pub struct Host<'a> {
 impl<'a> Host<'a> {
     pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog) -> Self {
         Self { machine, watchdog, gaps: RefCell::default(), users: OnceCell::new() }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.watchdog.is_cancelled()
     }
 
     /// The directory of /proc that shows the host's mounts and network. In a container, `self` shows the container's.

@@ -1,13 +1,15 @@
 //! Mounted filesystems and how full they are.
 
 use std::cell::OnceCell;
+use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::Arc;
 
-use rustix::fs::{AtFlags, OFlags, StatVfs, StatxFlags};
+use rustix::fs::{AtFlags, OFlags, StatVfs, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
 
-use super::files::Source;
 pub use super::mount_table::MountEntry;
-use super::{Host, ReadError, mount_table};
+use super::{Cause, Host, ReadError, Source, mount_table};
 use crate::unavailable::Unavailable;
 
 /// Filesystems that hold no data of the user's.
@@ -44,7 +46,7 @@ const REMOTE_PREFIXES: [&str; 9] = ["nfs", "cifs", "smb", "fuse", "ceph", "9p", 
 const IMAGES: [&str; 6] = ["squashfs", "erofs", "iso9660", "cramfs", "udf", "fuse.snapfuse"];
 
 pub struct Mount {
-    pub entry: MountEntry,
+    pub entry: Arc<MountEntry>,
     usage: OnceCell<Result<Usage, Unmeasured>>,
 }
 
@@ -102,8 +104,14 @@ impl Mount {
                 return skip("an autofs trigger: asking would mount it", "none: they appear once it is mounted");
             }
             let result = statfs(host, &self.entry);
-            let is_stuck = result.as_ref().is_err_and(|error| error.cause == super::Cause::Stuck);
+            let is_stuck = result.as_ref().is_err_and(|error| error.cause == Cause::Stuck);
             match host.known_of("sizes", "mounts", &name, result) {
+                // FUSE answers with zeros, and no error, to anyone but the user who mounted it.
+                Some(Some(figures)) if figures.f_blocks == 0 && self.entry.fstype.starts_with("fuse.") => skip(
+                    "its server gives no size, or gives it only to the user who mounted it",
+                    "mount it with allow_other",
+                ),
+                Some(Some(figures)) if figures.f_blocks == 0 => Err(Unmeasured::Other),
                 Some(Some(figures)) => Ok(Usage::of(&figures)),
                 Some(None) => skip("the mount is not visible under --host-root", "mount the host with rslave"),
                 None => Err(if is_stuck { Unmeasured::Unresponsive } else { Unmeasured::Other }),
@@ -120,24 +128,27 @@ fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError>
         true => Source::new("remote filesystem", &entry.device),
         false => Source::new("local filesystem", &entry.path),
     };
-    // A container sees only the mounts that were passed to it. On btrfs and overlayfs, files have other device numbers.
-    let must_verify = host.machine.has_kernel_proc
-        && !host.machine.is_own_root
-        && !matches!(entry.fstype.as_str(), "btrfs" | "overlay");
+    // A container sees only the mounts that were passed to it.
+    let must_verify = host.machine.has_kernel_proc && !host.machine.is_own_root;
     let path = Path::new(".").join(entry.path.strip_prefix("/").unwrap_or(&entry.path));
     let measure = || {
         // O_PATH opens nothing in the filesystem, and does not trigger an automount that has expired meanwhile.
         let fd = host.open_fd(&path, OFlags::PATH)?;
-        if must_verify {
-            let found =
-                rustix::fs::statx(&fd, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-            if format!("{}:{}", found.stx_dev_major, found.stx_dev_minor) != entry.device {
-                return Ok(None);
-            }
+        if must_verify && !is_root_of(&fd, entry)? {
+            return Ok(None);
         }
         rustix::fs::fstatvfs(&fd).map(Some)
     };
     host.watched(source, measure).map_err(|cause| ReadError::at(&entry.path, cause))
+}
+
+fn is_root_of(fd: &OwnedFd, entry: &MountEntry) -> Result<bool, Errno> {
+    let found = rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
+    Ok(match entry.fstype.as_str() {
+        // Their files have other device numbers than the table shows.
+        "btrfs" | "overlay" => found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
+        _ => format!("{}:{}", found.stx_dev_major, found.stx_dev_minor) == entry.device,
+    })
 }
 
 impl Usage {

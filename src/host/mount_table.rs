@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Host, ReadError};
 use crate::redact;
@@ -55,16 +56,30 @@ fn split_options(options: &str) -> impl Iterator<Item = &str> {
     options.split(ends_option).filter(|option| !option.is_empty())
 }
 
-pub(super) fn read(host: &Host) -> Result<Vec<MountEntry>, ReadError> {
+/// The last table that was parsed, with its text. It is read anew for every call, but seldom differs.
+#[derive(Default)]
+pub(super) struct LastTable(Mutex<(Vec<u8>, Vec<Arc<MountEntry>>)>);
+
+pub(super) fn read(host: &Host) -> Result<Vec<Arc<MountEntry>>, ReadError> {
+    const MOST_BYTES_KEPT: usize = 64 * 1024;
     let path = host.host_view("mountinfo");
     let bytes = host.bytes(&path)?;
-    let lines = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let mut last = host.machine.mount_table.0.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.0 == bytes {
+        return Ok(last.1.clone());
+    }
+    let lines = || bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     let parse = |(index, line)| {
         let entry = parse_line(line).ok_or_else(|| ReadError::malformed(&path));
         host.known_of("the mount", "lines", format_args!("line {}", index + 1), entry)
     };
-    let mut mounts: Vec<MountEntry> = lines.enumerate().filter_map(parse).collect();
+    let mut mounts: Vec<MountEntry> = lines().enumerate().filter_map(parse).collect();
     mark_covered(&mut mounts);
+    let mounts: Vec<_> = mounts.into_iter().map(Arc::new).collect();
+    // A table with a bad line is parsed each time, so that each call notes it.
+    if bytes.len() <= MOST_BYTES_KEPT && mounts.len() == lines().count() {
+        *last = (bytes, mounts.clone());
+    }
     Ok(mounts)
 }
 
@@ -121,19 +136,19 @@ fn mark_covered(mounts: &mut [MountEntry]) {
     let parent = |mount: &MountEntry| Some(mount.parent_id).filter(|id| *id != mount.id && ids.contains(id));
     let children: BTreeMap<(Option<u64>, &[u8]), u64> =
         mounts.iter().map(|mount| ((parent(mount), mount.path.as_os_str().as_bytes()), mount.id)).collect();
-    let resolve = |path: &[u8]| {
+    // Mounts can be stacked thousands deep, so each stack is climbed once.
+    let mut tops = BTreeMap::new();
+    let mut on_top = Vec::with_capacity(mounts.len());
+    for path in mounts.iter().map(|mount| mount.path.as_os_str().as_bytes()) {
         let mut current = None;
         for end in (1..=path.len()).filter(|end| *end == 1 || path.get(*end).is_none_or(|byte| *byte == b'/')) {
             let step = &path[..end];
-            let first = children.get(&(current, step)).or_else(|| children.get(&(None, step)));
-            let stack = std::iter::successors(first, |below| children.get(&(Some(**below), step)));
-            current = stack.take(mounts.len()).last().copied().or(current);
+            let Some(first) = children.get(&(current, step)).or_else(|| children.get(&(None, step))) else { continue };
+            let stack = std::iter::successors(Some(first), |below| children.get(&(Some(**below), step)));
+            current = *tops.entry(first).or_insert_with(|| stack.take(mounts.len()).last().copied());
         }
-        current
-    };
-    let mut tops = BTreeMap::new();
-    let paths = mounts.iter().map(|mount| mount.path.as_os_str().as_bytes());
-    let on_top: Vec<_> = paths.map(|path| *tops.entry(path).or_insert_with(|| resolve(path))).collect();
+        on_top.push(current);
+    }
     for (mount, top) in mounts.iter_mut().zip(on_top) {
         mount.is_covered = top != Some(mount.id);
     }

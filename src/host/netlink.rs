@@ -4,8 +4,7 @@ use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use super::files::Source;
-use super::{Cause, Host, ReadError};
+use super::{Cause, Host, ReadError, Source};
 
 /// The most that the kernel puts in one datagram of a dump.
 const DATAGRAM_BYTES: usize = 32 * 1024;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Cause, Host, ReadError};
 use crate::redact;
+use crate::unavailable::Unavailable;
 
 const ROOT: &str = "proc/sys";
 
@@ -26,8 +27,16 @@ const COMMON: [&str; 13] = [
 
 /// Entering the first triggers an automount. Reading the others makes the kernel do something.
 const NEVER_TOUCHED: [&str; 3] = ["fs.binfmt_misc", "vm.stat_refresh", "kernel.random.uuid"];
-/// Write-only: they are commands, and have no value.
-const TRIGGERS: [&str; 3] = [".flush", ".drop_caches", ".compact_memory"];
+/// The first three are commands, with no value. Reading the others writes a warning to the kernel log.
+const SKIPPED_ENDINGS: [&str; 5] =
+    [".flush", ".drop_caches", ".compact_memory", ".base_reachable_time", ".retrans_time"];
+
+/// The kernel answers for the reader's own namespace, even through the host's /proc.
+const NAMESPACED: [(&str, &[&str]); 3] = [
+    ("net", &["net."]),
+    ("uts", &["kernel.hostname", "kernel.domainname"]),
+    ("ipc", &["kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue."]),
+];
 
 pub struct Parameter {
     /// With dots, as sysctl prints it. A dot in an interface's name becomes a slash.
@@ -62,7 +71,7 @@ fn walk(
     for entry in host.list(directory)? {
         let name = parent.to_owned() + &entry.name.to_string_lossy().replace('.', "/");
         let path = directory.join(&entry.name);
-        if NEVER_TOUCHED.contains(&name.as_str()) || TRIGGERS.iter().any(|trigger| name.ends_with(trigger)) {
+        if NEVER_TOUCHED.contains(&name.as_str()) || SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
             continue;
         }
         let is_under_prefix = comparable(&name).starts_with(prefix);
@@ -85,6 +94,19 @@ impl Parameter {
         // tcp_fastopen_key, stable_secret and netdev_rss_key are not read at all.
         if redact::is_secret_name(&self.name) {
             return Some(redact::REDACTED.to_owned());
+        }
+        let namespace =
+            NAMESPACED.iter().find(|(_, prefixes)| prefixes.iter().any(|prefix| self.name.starts_with(prefix)));
+        if let Some((kind, _)) =
+            namespace.filter(|(kind, _)| host.machine.has_kernel_proc && !host.shares_namespace(kind))
+        {
+            let fix = format!("run FleetMind in the host's {kind} namespace");
+            host.note_of(
+                "sysctls",
+                &self.name,
+                Unavailable::new("the value", "only this container's can be read", fix),
+            );
+            return None;
         }
         match host.text(&self.path) {
             // One that has never been set.

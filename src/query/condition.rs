@@ -3,15 +3,12 @@
 use std::cmp::Ordering;
 
 use jiff::Timestamp;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use serde_json::Value;
 
 use super::key::Key;
-use super::{Field, Kind, QueryError, Schema, quantity, when};
+use super::{Field, Kind, QueryError, Schema, pattern, quantity, when};
 use crate::suggest;
-
-const MAX_PATTERN_BYTES: usize = 1024;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 enum Operator {
@@ -64,10 +61,15 @@ impl Condition {
         let test = match operator {
             _ if operand.is_empty() => Err("the value is missing; write \"\" for empty text, null for absent".into()),
             Operator::Equal(wanted) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent(wanted)),
+            Operator::Equal(_)
+                if quoted.is_none() && [" or ", " OR ", ", ", "|"].iter().any(|or| operand.contains(or)) =>
+            {
+                Err(format!("for either-or write `{name} ~ ^(a|b)$`; to mean this very text, put it in quotes"))
+            }
             Operator::Equal(true) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_eq, key)),
             Operator::Equal(false) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_ne, key)),
             Operator::Compare(accepts) => literal(value, field, now).map(|key| Test::Compare(accepts, key)),
-            Operator::Match(wanted) => compile_regex(value).map(|regex| Test::Match(wanted, regex)),
+            Operator::Match(wanted) => pattern::compile(value, false).map(|regex| Test::Match(wanted, regex)),
         };
         Ok(Self { field: index, kind: field.kind, test: test.map_err(fail)? })
     }
@@ -118,17 +120,4 @@ fn literal(text: &str, field: &Field, now: Timestamp) -> Result<Key, String> {
             .map(|choice| Key::Text((*choice).to_owned()))
             .ok_or_else(|| suggest::unknown(&field.name, text, choices.iter().copied())),
     }
-}
-
-/// A caller's regular expression, within limits that keep compiling and matching cheap.
-pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes long"));
-    }
-    let mut builder = RegexBuilder::new(pattern);
-    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(50).build().map_err(|error| {
-        // The library draws the pattern and a caret above its last line.
-        let error = error.to_string();
-        format!("bad regular expression: {}", error.lines().last().unwrap_or_default().trim_start_matches("error: "))
-    })
 }

@@ -7,6 +7,7 @@ pub mod budget;
 mod condition;
 mod group;
 mod key;
+pub mod pattern;
 mod plan;
 mod quantity;
 mod run;

@@ -1,29 +1,46 @@
 //! Which names label a secret.
 
-/// A name that ends in one of these holds a secret: `authToken`, `AWS_ACCESSKEY`.
-const SECRET_ENDINGS: [&str; 14] = [
-    "passphrase",
-    "requirepass",
-    "masterauth",
-    "storepass",
-    "keypass",
+/// A name with one of these anywhere: `PGPASSWORD`, `SECRET_KEY_BASE`.
+const SECRET_PARTS: [&str; 6] = ["password", "passwd", "passphrase", "secret", "credential", "authorization"];
+/// A name that ends in one of these: `authToken`, `SSHPASS`, `--bindpw`.
+const SECRET_ENDINGS: [&str; 12] = [
+    "pass",
+    "pw",
     "token",
-    "credential",
-    "credentials",
+    "masterauth",
+    "accesskey",
     "apikey",
     "authkey",
-    "secretkey",
-    "accesskey",
+    "encryptionkey",
+    "licensekey",
+    "masterkey",
     "privatekey",
-    "authorization",
+    "setcookie",
 ];
-/// These count only as a name's whole last word: `db_pass`, but not `bypass`.
-pub(super) const SECRET_WORDS: [&str; 12] =
-    ["pass", "pw", "pwd", "key", "auth", "psk", "cookie", "setcookie", "passin", "passout", "sig", "signature"];
-/// A name with one of these anywhere is a secret (`PGPASSWORD`, `SECRET_KEY_BASE`), unless it ends in a harmless word.
-const SECRET_PARTS: [&str; 3] = ["password", "passwd", "secret"];
-const HARMLESS_LAST_WORDS: [&str; 11] =
-    ["file", "path", "dir", "name", "stdin", "env", "fd", "store", "policy", "authentication", "encryption"];
+/// A name whose whole last word is one of these: `api_key`, but not `hotkey`.
+const SECRET_WORDS: [&str; 11] =
+    ["key", "keys", "pwd", "auth", "psk", "cookie", "encrypt", "passin", "passout", "sig", "signature"];
+/// Whatever comes before, a name that ends in one of these words says where or how a secret is kept.
+const HARMLESS_LAST_WORDS: [&str; 18] = [
+    "file",
+    "path",
+    "dir",
+    "directory",
+    "name",
+    "stdin",
+    "env",
+    "fd",
+    "store",
+    "policy",
+    "interval",
+    "timeout",
+    "authentication",
+    "encryption",
+    "bypass",
+    "compass",
+    "askpass",
+    "multipass",
+];
 
 pub fn is_secret_name(name: &str) -> bool {
     // `password2` is as secret as `password`. `PWD` is the working directory.
@@ -43,11 +60,23 @@ pub fn is_secret_name(name: &str) -> bool {
         || SECRET_ENDINGS.iter().any(|ending| lower.ends_with(ending))
 }
 
+/// Prose has "host key: ..." and "first pass: ...", so such a word before a colon is no label.
+pub(super) fn is_everyday_word(name: &str) -> bool {
+    SECRET_WORDS.iter().chain(&["pass"]).any(|word| word.eq_ignore_ascii_case(name))
+}
+
 pub(super) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
 }
 
+/// An option whose secret may be the next word.
 pub(super) fn is_secret_option(word: &str) -> bool {
-    let negated = ["--no-", "--skip-", "--ask-"].iter().any(|prefix| word.starts_with(prefix));
-    word.starts_with('-') && word.bytes().all(is_name_byte) && !negated && is_secret_name(word)
+    let is_switch = ["--no-", "--skip-", "--ask-"].iter().any(|prefix| word.starts_with(prefix));
+    word.starts_with('-') && word.bytes().all(is_name_byte) && !is_switch && is_secret_name(word)
+}
+
+/// Whether the word after such an option is another option, and not its value.
+pub(super) fn is_plainly_an_option(word: &str) -> bool {
+    word.starts_with("--")
+        || (word.starts_with('-') && word.split_whitespace().next().is_some_and(|word| word.len() <= 2))
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::testing::seeded;
 
 /// `§` marks the secret.
-const COMMANDS: [&str; 30] = [
+const COMMANDS: &[&str] = &[
     "app --password=§ --port 80",
     "app --password § --port 80",
     "app --db-pass § run",
@@ -35,11 +35,18 @@ const COMMANDS: [&str; 30] = [
     "openssl rsa -passin §",
     "docker login -p § registry",
     "tailscale up --authkey=§",
+    "env SSHPASS=§ ROOTPW=§ app --dbpass § --bindpw § --masterkey=§ --api-keys=§",
+    "curl -fsSLu me:§ --proxy-user me:§ -x me:§@proxy:3128 https://example.org",
+    "app jdbc:oracle:thin:scott/§@//db/main",
+    "consul agent -encrypt=§",
+    "dracut netroot=iscsi:§@192.0.2.1::::iqn.x systemd.set_credential_binary=§",
 ];
 
-const LINES: [&str; 10] = [
-    "Authorization: Bearer § sent",
-    "curl -H 'Authorization: Basic §' host",
+const LINES: &[&str] = &[
+    "sent Bearer § to it",
+    "app --password\t§",
+    r#"psql -c "alter user a with password '§'""#,
+    "create user a identified by '§'",
     "X-Api-Key: § accepted",
     r#"{"user":"me","password":"§","port":80}"#,
     r#"msg="{\"token\":\"§\"}" level=info"#,
@@ -60,7 +67,7 @@ proptest! {
             prop_assert_eq!(command(line.split(' ')), template.replace('§', REDACTED));
         }
         // A shell's `-c` argument, a rewritten process title and a log line hold a command as plain text.
-        for template in COMMANDS.iter().chain(&LINES) {
+        for template in COMMANDS.iter().chain(LINES) {
             prop_assert_eq!(text(&template.replace('§', &secret)).into_owned(), template.replace('§', REDACTED));
         }
     }
@@ -78,6 +85,30 @@ fn an_argument_is_taken_out_whole() {
     assert_eq!(command(["app", "--password", "two words", "x"]), "app --password [redacted] x");
     assert_eq!(command(["sh", "-c", "app --token 'a b' && ls"]), "sh -c app --token '[redacted]' && ls");
     assert_eq!(command(["psql", "postgres://me:p@ss:w/rd@db/main"]), "psql postgres://me:[redacted]@db/main");
+}
+
+#[test]
+fn a_header_is_taken_out_to_its_end() {
+    for (line, clean) in [
+        ("curl -H 'Authorization: ApiKey abc' host", "curl -H 'Authorization: [redacted]' host"),
+        ("HEADERS=authorization=basic abc\nnext", "HEADERS=authorization=[redacted]\nnext"),
+        ("Cookie: a=1; session=abc", "Cookie: [redacted]"),
+        ("Server=db;Password=two words;Database=x", "Server=db;Password=[redacted];Database=x"),
+        ("to 'https://hooks.slack.com/services/T1/B2/x3'.", "to 'https://hooks.slack.com/services/[redacted]'."),
+        ("postgres://app:42/abc@db/main", "postgres://app:[redacted]@db/main"),
+    ] {
+        assert_eq!(text(line), clean);
+    }
+    assert_eq!(command(["app", "--env=DB_PASSWORD=two words"]), "app --env=DB_PASSWORD=[redacted]");
+    assert_eq!(command(["aws", "set", "aws_secret_access_key", "abc"]), "aws set aws_secret_access_key [redacted]");
+}
+
+/// Quadratic work on any of these would take hours.
+#[test]
+fn long_repetitive_text_is_done_in_one_pass() {
+    for piece in ["/-u", " -u", " -u '", "a=", "by '", ";pw=", "://", "a:b@", " -x'", "pw\\", "-a "] {
+        assert!(text(&format!("curl {}", piece.repeat(100_000))).starts_with("curl"));
+    }
 }
 
 #[test]
@@ -101,6 +132,15 @@ fn ordinary_text_is_left_alone() {
         "Failed password for root from 192.0.2.1 port 22",
         "Unable to load host key: /etc/ssh/key",
         "pam_unix(sshd:auth): authentication failure",
+        "/bin/login -p --",
+        "snmpd -f -c /etc/snmp/snmpd.conf",
+        "ssh login01 -p 2222",
+        "docker run --name mongo -p 27017:27017 image:7@sha256:0123",
+        "python /opt/ldap_sync.py -w 4",
+        "mongod --auth -f /etc/mongod.conf --encrypt=true",
+        "app --url=http://db:8080?mail=a@example.org",
+        "/usr/bin/sk-learn-training-worker-main",
+        "net.ipv4.ipfrag_secret_interval=0",
         "sshd -o PasswordAuthentication=no",
     ] {
         assert_eq!(text(line), line);

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::kit::ToolError;
 use super::{AuditLog, Caller, Registry, Tool};
-use crate::host::{Cause, Host, Machine, Watchdog};
+use crate::host::{self, Cause, Host, Machine, Watchdog};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -97,8 +97,13 @@ impl Work for Call {
 }
 
 impl Watchdog for Watch {
-    fn watch(&self, kind: &'static str, id: u64, read: &mut dyn FnMut()) -> Result<(), Cause> {
-        self.read(Source { kind, id }, read).map_err(|refusal| match refusal {
+    fn is_cancelled(&self) -> bool {
+        Watch::is_cancelled(self)
+    }
+
+    fn watch(&self, source: host::Source, read: &mut dyn FnMut()) -> Result<(), Cause> {
+        let host::Source { kind, id, most_stuck } = source;
+        self.read(Source { kind, id, most_stuck }, read).map_err(|refusal| match refusal {
             Refusal::Stuck => Cause::Stuck,
             Refusal::TooManyStuck => Cause::TooManyStuck,
             Refusal::Cancelled => Cause::Cancelled,

@@ -40,20 +40,11 @@ pub struct Limits {
     pub waiting_per_lane: usize,
     /// How long one read may take before it counts as stuck.
     pub patience: Duration,
-    /// With this many reads of one kind stuck, no more of that kind are tried.
-    pub stuck_per_kind: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            workers: 8,
-            workers_per_lane: 2,
-            calls: 128,
-            waiting_per_lane: 64,
-            patience: Duration::from_secs(1),
-            stuck_per_kind: 32,
-        }
+        Self { workers: 8, workers_per_lane: 2, calls: 128, waiting_per_lane: 64, patience: Duration::from_secs(1) }
     }
 }
 

@@ -56,7 +56,7 @@ impl<W: Work> ToolExecutor<W> {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            reads: Arc::new(Reads::new(limits.stuck_per_kind)),
+            reads: Arc::default(),
             waiting: VecDeque::new(),
             idle: Vec::new(),
             running: Vec::new(),

@@ -6,6 +6,8 @@ use super::*;
 
 const LONG: Duration = Duration::from_secs(20);
 
+const FILE: Source = Source { kind: "file", id: 1, most_stuck: 2 };
+
 type Body = Arc<dyn Fn(&Watch) -> String + Send + Sync>;
 
 #[derive(Clone)]
@@ -87,16 +89,18 @@ async fn assert_pool_is_whole(pool: &Rc<Executor<Task>>) {
 fn reader(gate: &Arc<Gate>, kind: &'static str, ids: std::ops::Range<u64>) -> Task {
     let gate = gate.clone();
     task("reader", move |watch| {
-        format!("{:?}", ids.clone().map(|id| watch.read(Source { kind, id }, || gate.pass())).collect::<Vec<_>>())
+        format!(
+            "{:?}",
+            ids.clone().map(|id| watch.read(Source { kind, id, most_stuck: 2 }, || gate.pass())).collect::<Vec<_>>()
+        )
     })
 }
 
 #[test]
 fn a_panic_fails_its_call_and_the_pool_keeps_its_size() {
     with_pool(limits(), async |pool| {
-        let source = Source { kind: "file", id: 1 };
         for _ in 0..10 {
-            let outcome = pool.call(task("a", move |watch| watch.read(source, || panic!("boom")).unwrap()), LONG).await;
+            let outcome = pool.call(task("a", |watch| watch.read(FILE, || panic!("boom")).unwrap()), LONG).await;
             assert_eq!(outcome, Err(CallError::Panicked("boom".into())));
         }
         assert_pool_is_whole(&pool).await;
@@ -121,7 +125,7 @@ fn a_stuck_read_holds_one_thread_however_often_it_is_asked_for() {
 
 #[test]
 fn stuck_threads_are_capped_by_kind() {
-    with_pool(Limits { stuck_per_kind: 2, ..limits() }, async |pool| {
+    with_pool(limits(), async |pool| {
         let (dead, alive) = (Arc::new(Gate::default()), Arc::new(Gate::default()));
         alive.open();
         let answer = pool.call(reader(&dead, "mount", 0..3), LONG).await.unwrap();
@@ -181,7 +185,7 @@ fn a_caller_that_leaves_stops_its_work() {
             let progress = progress.clone();
             move |watch| {
                 progress.pass();
-                while watch.read(Source { kind: "file", id: 1 }, std::thread::yield_now) != Err(Refusal::Cancelled) {}
+                while watch.read(FILE, std::thread::yield_now) != Err(Refusal::Cancelled) {}
                 format!("{:?}", progress.pass())
             }
         });

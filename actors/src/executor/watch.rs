@@ -18,6 +18,8 @@ const SAME_INCIDENT: Duration = Duration::from_secs(5);
 pub struct Source {
     pub kind: &'static str,
     pub id: u64,
+    /// With this many reads of its kind stuck, it is not tried.
+    pub most_stuck: usize,
 }
 
 /// Why a read was not started.
@@ -36,17 +38,13 @@ struct Read {
     awaited: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Reads {
     open: Mutex<Vec<Read>>,
     changed: Condvar,
-    stuck_per_kind: usize,
 }
 
 impl Reads {
-    pub(super) fn new(stuck_per_kind: usize) -> Self {
-        Self { open: Mutex::default(), changed: Condvar::new(), stuck_per_kind }
-    }
-
     fn lock(&self) -> MutexGuard<'_, Vec<Read>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -119,7 +117,7 @@ impl Watch {
             open = self.reads.changed.wait(open).unwrap_or_else(PoisonError::into_inner);
         }
         let stuck = open.iter().filter(|read| read.stuck_since.is_some() && read.source.kind == source.kind);
-        if stuck.count() >= self.reads.stuck_per_kind {
+        if stuck.count() >= source.most_stuck {
             return Err(Refusal::TooManyStuck);
         }
         open.push(Read { worker: self.worker, source, ticks: 0, stuck_since: None, awaited: false });

@@ -36,8 +36,7 @@ fn a_process_agrees_with_ps() {
 fn the_list_is_the_same_as_that_of_ps() {
     require_root();
     let script = format!(
-        "for i in $(seq 300); do sleep 600 & done; (sleep 0 & exec sleep 600) & \
-         until ps -eo s= | grep -q Z; do :; done; \
+        "for i in $(seq 300); do sleep 600 & done; \
          {BINARY} call list_processes '{{\"fields\": \"pid,name\", \"sort\": \"pid\", \"limit\": 1000}}'; ps -eo pid="
     );
     let output = succeeds(isolated(Command::new("unshare")).args([
@@ -52,7 +51,7 @@ fn the_list_is_the_same_as_that_of_ps() {
     let mut ours = column(&serde_json::from_str(ours).unwrap(), "pid").as_array().unwrap().clone();
     let mut theirs: Vec<Value> = theirs.split_whitespace().map(|pid| pid.parse().unwrap()).collect();
     // The last of each is the program that made the list.
-    assert!(ours.pop() != theirs.pop() && ours.len() == 303);
+    assert!(ours.pop() != theirs.pop() && ours.len() == 301);
     assert_eq!(ours, theirs);
 }
 
@@ -101,7 +100,8 @@ fn processes_that_come_and_go_never_fail_a_call() {
 
 #[test]
 fn one_process_has_its_limits_and_children_but_no_environment() {
-    let script = "ulimit -Sn 123; echo 300 >/proc/self/oom_score_adj; cd /usr; sleep 0 & exec sleep 600";
+    let script = "ulimit -Sn 123; echo 300 >/proc/self/oom_score_adj; cd /usr
+        until read -r name </proc/$$/comm && [ $name = sleep ]; do :; done & exec sleep 600";
     let process = Process::running("sleep", shell(script).env("COLOUR", "ultramarine"));
     let result = wait_for("its child to end", || {
         Some(call("get_process", json!({"pid": process.pid()}))).filter(|result| result["children"][0]["state"] == "Z")

@@ -47,13 +47,14 @@ fn really_covered_mounts_are_told_from_visible_ones() {
 fn under_a_host_root_a_mount_that_was_not_passed_in_has_no_sizes() {
     let directory = scratch();
     let output = sh(&format!(
-        "cd {directory}; mkdir host seen unseen; mount -t tmpfs -o size=1M seen seen
+        "cd {directory}; mkdir host seen unseen unseen2 a b; mount -t tmpfs -o size=1M seen seen
          unshare --pid --fork --mount-proc bash -ec 'mount --rbind / host; mount -t tmpfs -o size=2M unseen unseen
+             mount -t overlay -o lowerdir=a:b unseen2 unseen2
              {BINARY} --config /dev/null --host-root host call list_mounts \"$0\"; :' '{}'",
         json!({"where": format!("mount_point ~ ^{directory}/(un)?seen"), "sort": "source"})
     ));
     let result = serde_json::from_str(&output).unwrap();
-    assert_eq!(column(&result, "size_bytes"), json!([1 << 20, null]));
+    assert_eq!(column(&result, "size_bytes"), json!([1 << 20, null, null]));
     assert_unavailable(&result, "unseen", "not visible");
 }
 

@@ -62,6 +62,25 @@ fn sysctls_agree_with_sysctl() {
 }
 
 #[test]
+fn a_container_does_not_pass_off_its_own_namespaces_as_the_hosts() {
+    let directory = scratch();
+    let ask = |tool: &str| {
+        sh_json(&format!(
+            "cd {directory}; mkdir -p host/proc host/etc; echo thehost >host/etc/hostname
+             unshare --pid --fork --mount-proc bash -ec 'mount --bind /proc host/proc
+                 unshare --net --uts {BINARY} --config /dev/null --host-root host call {tool}; :'"
+        ))
+    };
+    assert_eq!(ask("system_info")["hostname"], "thehost");
+    let kernel = ask("kernel_info");
+    assert_fields(
+        &kernel["sysctl"],
+        json!({"net.core.somaxconn": null, "vm.swappiness": sh("sysctl -n vm.swappiness")}),
+    );
+    assert_unavailable(&kernel, "net.core.somaxconn", "container");
+}
+
+#[test]
 fn every_table_takes_every_query_argument() {
     for tool in table_tools() {
         let all = call(tool, all_fields());

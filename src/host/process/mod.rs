@@ -20,7 +20,7 @@ pub(super) use scan::{Scan, note_if_hidden, pids};
 pub use stat::Stat;
 
 use super::sampler::{self, Sample};
-use super::{Cause, Host, ReadError, amount, labelled, rounded, system};
+use super::{Cause, Host, ReadError, Source, amount, labelled, rounded, system};
 use crate::redact;
 
 const MAX_COMMAND_BYTES: usize = 128 * 1024;
@@ -136,7 +136,8 @@ impl Process {
     /// Redacted. Kernel threads and zombies have none.
     pub fn command(&self, host: &Host) -> Option<&str> {
         let read = || {
-            let bytes = self.known(host, "command", host.head(self.path("cmdline"), MAX_COMMAND_BYTES))?;
+            let source = Source::process_memory(self.stat().pid, self.stat().state == 'D');
+            let bytes = self.known(host, "command", host.head(source, self.path("cmdline"), MAX_COMMAND_BYTES))?;
             let text = String::from_utf8_lossy(&bytes);
             let cut = if bytes.len() == MAX_COMMAND_BYTES { "…" } else { "" };
             Some(redact::command(text.trim_end_matches(['\0', ' ']).split('\0')) + cut).filter(|text| !text.is_empty())

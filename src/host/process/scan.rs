@@ -70,7 +70,8 @@ pub(in crate::host) fn pids(host: &Host) -> Result<Vec<u32>, ReadError> {
     let mut pids: Vec<u32> = Vec::new();
     host.each_name("proc", |name| pids.extend(str::from_utf8(name).ok().and_then(|name| name.parse::<u32>().ok())))?;
     pids.sort_unstable();
-    Ok(pids)
+    // A bare mount point is no host without processes.
+    if pids.is_empty() { Err(ReadError::at("proc/PID", Cause::Missing)) } else { Ok(pids) }
 }
 
 /// Under `hidepid`, other users' processes vanish without an error. A missing init is the sign.

@@ -116,7 +116,8 @@ impl<R> Rows for Table<'_, R> {
     }
 
     fn cell(&self, row: usize, field: usize) -> Option<Value> {
-        (self.columns[field].get)(&self.rows[row], self.host)
+        // With no cells, whatever is left of a query that no one awaits is soon over.
+        (!self.host.is_cancelled()).then(|| (self.columns[field].get)(&self.rows[row], self.host))?
     }
 
     fn prepare(&self, rows: &[usize], field: usize) {
