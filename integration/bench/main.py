@@ -10,13 +10,14 @@ from pathlib import Path
 from lab import Lab
 from measure import WrongAnswer, output
 from report import Table
-from sections import calls, memory, processes, sockets
+from sections import calls, memory, processes, sockets, systemd
 
 SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "memory": memory.run,
     "processes": processes.run,
     "sockets": sockets.run,
     "calls": calls.run,
+    "systemd": systemd.run,
 }
 
 

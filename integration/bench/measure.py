@@ -3,6 +3,7 @@
 import resource
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def output(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
     expect(done.returncode == 0, f"{command[0]} to succeed", done.stderr)
     return done.stdout or done.stderr
+
+
+def wall_ms(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return (time.perf_counter() - started) * 1000
 
 
 def command_cpu_ms(*command: str | Path, plausible: Callable[[str], bool]) -> float:

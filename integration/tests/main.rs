@@ -12,3 +12,4 @@ mod live;
 mod settings;
 mod stdio;
 mod stuck;
+mod systemd;

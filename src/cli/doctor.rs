@@ -70,7 +70,7 @@ async fn examine(toolbox: &Toolbox, tool: &dyn Tool) -> Source {
         };
     unavailable.retain(|note| !note.is_for_size());
     let has_content = |(name, value): (&String, &Value)| name != "unavailable" && *value != json!({});
-    let has_data = match result["rows"].as_array() {
+    let has_data = match result["rows"].as_array().or(result["patterns"].as_array()) {
         Some(rows) => !rows.is_empty(),
         None => result.as_object().is_some_and(|fields| fields.iter().any(has_content)),
     };

@@ -9,6 +9,7 @@ pub mod dmi;
 pub mod interface;
 pub mod kernel;
 pub mod load;
+pub mod logs;
 pub mod memory;
 pub mod modules;
 pub mod mount;
@@ -18,6 +19,7 @@ pub mod sensor;
 pub mod socket;
 pub mod sysctl;
 pub mod system;
+pub mod systemd;
 pub mod usb;
 
 mod block_io;
@@ -28,6 +30,7 @@ mod files;
 mod gaps;
 mod mount_table;
 mod netlink;
+mod program;
 mod sampler;
 mod source;
 mod users;
@@ -37,8 +40,9 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
 
@@ -60,12 +64,13 @@ pub struct Machine {
     root: OwnedFd,
     /// No `--host-root` was given, so system calls and netlink describe the observed host.
     is_live: bool,
-    /// The root is this process's own, so paths need no confining.
-    is_own_root: bool,
+    /// The root, unless it is this process's own.
+    foreign_root: Option<PathBuf>,
     /// /proc is the running kernel's, and not a copy.
     has_kernel_proc: bool,
     virtualization: OnceLock<String>,
     mount_table: mount_table::LastTable,
+    bus: systemd::Bus,
     cpu_times: Sampler<load::CpuTimes>,
     disk_counters: Sampler<block_io::Counters>,
     processes: Sampler<process::Scan>,
@@ -76,8 +81,8 @@ impl Machine {
     pub fn open(host_root: Option<&Path>) -> io::Result<Self> {
         let path = host_root.unwrap_or(Path::new("/"));
         let root = rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        let is_own_root = path.canonicalize()? == Path::new("/");
-        let proc = files::open_under(&root, is_own_root, Path::new("proc"), OFlags::PATH);
+        let foreign_root = Some(path.canonicalize()?).filter(|path| path != Path::new("/"));
+        let proc = files::open_under(&root, foreign_root.is_none(), Path::new("proc"), OFlags::PATH);
         if proc.as_ref().is_err_and(|errno| *errno == rustix::io::Errno::NOSYS) {
             return Err(io::Error::other("a host root needs openat2, from Linux 5.6 on"));
         }
@@ -85,7 +90,8 @@ impl Machine {
             has_kernel_proc: proc.and_then(rustix::fs::fstatfs).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC),
             root,
             is_live: host_root.is_none(),
-            is_own_root,
+            foreign_root,
+            bus: systemd::Bus::default(),
             virtualization: OnceLock::new(),
             mount_table: mount_table::LastTable::default(),
             cpu_times: Sampler::default(),
@@ -94,30 +100,42 @@ impl Machine {
             process_io: Sampler::default(),
         })
     }
+
+    fn is_own_root(&self) -> bool {
+        self.foreign_root.is_none()
+    }
 }
 
 /// One call's view of the machine.
 pub struct Host<'a> {
     machine: &'a Machine,
     watchdog: &'a dyn Watchdog,
+    /// A little before the call's deadline, to leave time to answer with what has been read.
+    stop_at: Instant,
     gaps: RefCell<Vec<gaps::Gap>>,
     users: OnceCell<HashMap<u32, String>>,
 }
 
 impl<'a> Host<'a> {
-    pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog) -> Self {
-        Self { machine, watchdog, gaps: RefCell::default(), users: OnceCell::new() }
+    pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog, deadline: Instant) -> Self {
+        let margin = (deadline.saturating_duration_since(Instant::now()) / 4).min(Duration::from_millis(500));
+        Self { machine, watchdog, stop_at: deadline - margin, gaps: RefCell::default(), users: OnceCell::new() }
     }
 
     pub fn is_cancelled(&self) -> bool {
         self.watchdog.is_cancelled()
     }
 
+    /// For a reader that can stop early and give what it has.
+    fn time_left(&self) -> Duration {
+        if self.is_cancelled() { Duration::ZERO } else { self.stop_at.saturating_duration_since(Instant::now()) }
+    }
+
     /// The directory of /proc that shows the host's mounts and network. In a container, `self` shows the container's.
     fn host_view(&self, entry: &str) -> String {
         let of_init = format!("proc/1/{entry}");
         match entry {
-            _ if !self.machine.is_own_root && self.exists(&of_init) => of_init,
+            _ if !self.machine.is_own_root() && self.exists(&of_init) => of_init,
             "net" => "proc/net".to_owned(),
             _ => format!("proc/self/{entry}"),
         }
@@ -126,7 +144,7 @@ impl<'a> Host<'a> {
     /// Whether what the kernel says of this process's namespace (`net`, `uts`) holds for the observed host.
     fn shares_namespace(&self, kind: &str) -> bool {
         let of = |process: &str| self.link(format!("proc/{process}/ns/{kind}")).ok();
-        self.machine.is_own_root || (self.machine.has_kernel_proc && of("1").is_some_and(|ns| of("self") == Some(ns)))
+        self.machine.is_own_root() || (self.machine.has_kernel_proc && of("1").is_some_and(|ns| of("self") == Some(ns)))
     }
 }
 

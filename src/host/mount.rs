@@ -129,7 +129,7 @@ fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError>
         false => Source::new("local filesystem", &entry.path),
     };
     // A container sees only the mounts that were passed to it.
-    let must_verify = host.machine.has_kernel_proc && !host.machine.is_own_root;
+    let must_verify = host.machine.has_kernel_proc && !host.machine.is_own_root();
     let path = Path::new(".").join(entry.path.strip_prefix("/").unwrap_or(&entry.path));
     let measure = || {
         // O_PATH opens nothing in the filesystem, and does not trigger an automount that has expired meanwhile.

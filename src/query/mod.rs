@@ -5,6 +5,7 @@
 
 pub mod budget;
 mod condition;
+pub mod folding;
 mod group;
 mod key;
 pub mod pattern;

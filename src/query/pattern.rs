@@ -39,3 +39,46 @@ fn positions(pattern: &Hir) -> usize {
         _ => within.max(1),
     }
 }
+
+/// Texts of which every match holds at least one, in some case. Empty if there are no such texts worth searching for.
+pub fn needles(pattern: &str) -> Vec<Vec<u8>> {
+    let parsed = regex_syntax::parse(pattern.trim_start_matches("(?i)"));
+    let is_useful = |needle: &Vec<u8>| needle.len() >= 2 && needle.is_ascii();
+    parsed.ok().and_then(|parsed| required(&parsed)).filter(|all| all.iter().all(is_useful)).unwrap_or_default()
+}
+
+fn required(pattern: &Hir) -> Option<Vec<Vec<u8>>> {
+    match pattern.kind() {
+        HirKind::Literal(literal) => Some(vec![literal.0.to_vec()]),
+        HirKind::Capture(capture) => required(&capture.sub),
+        HirKind::Repetition(repeat) if repeat.min > 0 => required(&repeat.sub),
+        HirKind::Concat(parts) => parts.iter().filter_map(required).max_by_key(|all| all.iter().map(Vec::len).min()),
+        HirKind::Alternation(choices) => Some(choices.iter().map(required).collect::<Option<Vec<_>>>()?.concat()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn the_longest_certain_text_is_found() {
+        assert_eq!(needles(r"(?i)^\d+ (refused|timed out)!?"), [b"refused".to_vec(), b"timed out".to_vec()]);
+        assert!(needles(r"oom|\d+").is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_match_is_without_a_needle(pattern in r"(ab|bA|\(ab\|cc\)|\(bc\)[?*+]|\||\.|c\?|\[ab\]){1,4}", text in "[abcAB]{0,8}", ignore_case: bool) {
+            let holds = |needle: &Vec<u8>| text.to_lowercase().contains(&String::from_utf8_lossy(needle).to_lowercase());
+            let needles = needles(&pattern);
+            prop_assert!(!compile(&pattern, ignore_case).unwrap().is_match(&text) || needles.is_empty() || needles.iter().any(holds));
+        }
+    }
+}

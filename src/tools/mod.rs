@@ -2,8 +2,12 @@
 
 mod audit;
 mod kit;
+mod logs;
 mod toolbox;
 
+mod boot_blame;
+mod boot_critical_chain;
+mod boot_time;
 mod cpu_info;
 mod get_process;
 mod kernel_info;
@@ -16,10 +20,15 @@ mod list_pci_devices;
 mod list_processes;
 mod list_sensors;
 mod list_sockets;
+mod list_systemd_units;
+mod list_timers;
 mod list_usb_devices;
 mod load_info;
 mod memory_info;
+mod read_dmesg;
+mod read_journal;
 mod system_info;
+mod unit_status;
 
 #[cfg(test)]
 mod tests;
@@ -49,6 +58,14 @@ static REGISTRY: LazyLock<Vec<Box<dyn Tool>>> = LazyLock::new(|| {
         table::<list_kernel_modules::ListKernelModules>(),
         record::<list_dmi::ListDmi>(),
         table::<list_sensors::ListSensors>(),
+        record::<read_journal::ReadJournal>(),
+        record::<read_dmesg::ReadDmesg>(),
+        record::<boot_time::BootTime>(),
+        table::<boot_blame::BootBlame>(),
+        record::<boot_critical_chain::BootCriticalChain>(),
+        table::<list_systemd_units::ListSystemdUnits>(),
+        record::<unit_status::UnitStatus>(),
+        table::<list_timers::ListTimers>(),
     ]
 });
 

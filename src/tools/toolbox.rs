@@ -56,7 +56,7 @@ impl Toolbox {
     }
 
     async fn run(&self, call: Call) -> (&'static str, Result<Box<RawValue>, Failure>) {
-        let name = call.lane();
+        let name = call.tool.about().name;
         let failed = |outcome, why: String| (outcome, Err(Failure::Tool(format!("{name} {why}"))));
         match self.executor.call(call, self.timeout).await {
             Ok(Ok(result)) => ("ok", Ok(result)),
@@ -87,11 +87,11 @@ impl Work for Call {
     type Output = Result<Box<RawValue>, ToolError>;
 
     fn lane(&self) -> &'static str {
-        self.tool.about().name
+        self.tool.lane()
     }
 
     fn run(&self, watch: &Watch) -> Self::Output {
-        let result = self.tool.call(&Host::new(&self.machine, watch), self.arguments.clone())?;
+        let result = self.tool.call(&Host::new(&self.machine, watch, watch.deadline()), self.arguments.clone())?;
         Ok(serde_json::value::to_raw_value(&result)?)
     }
 }

@@ -1,5 +1,6 @@
 //! The tools on the running kernel, with the system's own commands as oracles.
 
+mod dmesg;
 mod network;
 mod processes;
 mod sockets;

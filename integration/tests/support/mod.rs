@@ -1,10 +1,12 @@
 mod binary;
 mod daemon;
+mod lab;
 mod system;
 mod tree;
 
 pub use binary::*;
 pub use daemon::*;
+pub use lab::*;
 pub use serde_json::{Value, json};
 pub use system::*;
 pub use tree::*;

@@ -17,6 +17,9 @@ pub use table::{TableTool, table};
 use crate::host::Host;
 use crate::query::QueryError;
 
+/// The tools that ask systemd share a lane, so that a frozen bus cannot hold every worker.
+pub const SYSTEMD_LANE: &str = "systemd";
+
 pub struct About {
     pub name: &'static str,
     pub title: &'static str,
@@ -30,6 +33,9 @@ pub struct About {
 
 pub trait Tool: Send + Sync {
     fn about(&self) -> &'static About;
+
+    /// Calls in one lane share a part of the executor.
+    fn lane(&self) -> &'static str;
 
     fn description(&self) -> String {
         self.about().description.to_owned()

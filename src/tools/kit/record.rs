@@ -14,6 +14,7 @@ use crate::query::budget;
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
+    const LANE: &'static str = Self::ABOUT.name;
     type Arguments: DeserializeOwned + JsonSchema;
     /// `None` fields are left out, and `unavailable` is added.
     type Output: Serialize + JsonSchema;
@@ -35,6 +36,10 @@ impl<T: RecordTool> Tool for Registered<T> {
         T::ABOUT
     }
 
+    fn lane(&self) -> &'static str {
+        T::LANE
+    }
+
     fn input_schema(&self) -> &Value {
         self.input_schema.get_or_init(|| schema::input::<T::Arguments>(Map::new()))
     }
@@ -45,7 +50,7 @@ impl<T: RecordTool> Tool for Registered<T> {
 
     fn call(&self, host: &Host, arguments: Map<String, Value>) -> Result<Value, ToolError> {
         let arguments = arguments::conform(arguments, self.input_schema())?;
-        let has_limit = arguments.get("limit").is_some();
+        let has_limit = arguments.get("limit").or(arguments.get("lines")).is_some();
         let mut output = serde_json::to_value(T::run(host, serde_json::from_value(arguments)?)?)?;
         drop_nulls(&mut output);
         let Value::Object(record) = output else { return Err(ToolError("the result is not an object".into())) };

@@ -16,6 +16,7 @@ use crate::unavailable::Unavailable;
 
 pub trait TableTool: 'static {
     const ABOUT: &'static About;
+    const LANE: &'static str = Self::ABOUT.name;
     /// Puts the most telling rows first.
     const ORDER: &'static [Order];
     /// Fields that tell rows apart.
@@ -60,6 +61,10 @@ impl<T: TableTool> Registered<T> {
 impl<T: TableTool> Tool for Registered<T> {
     fn about(&self) -> &'static About {
         T::ABOUT
+    }
+
+    fn lane(&self) -> &'static str {
+        T::LANE
     }
 
     fn description(&self) -> String {

@@ -1,0 +1,52 @@
+//! The journal and the kernel log. Both hand over their entries newest first, already redacted.
+
+pub mod journal;
+pub mod kernel;
+
+use jiff::Timestamp;
+
+/// By number.
+pub const PRIORITIES: [&str; 8] = ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Entry {
+    pub time: Option<Timestamp>,
+    /// The kernel's own stamp.
+    pub since_boot_seconds: Option<f64>,
+    pub priority: Option<u8>,
+    pub unit: Option<String>,
+    pub identifier: Option<String>,
+    pub pid: Option<u32>,
+    pub message: Option<String>,
+    /// Reading from this gives the entries before this one.
+    pub cursor: String,
+}
+
+/// Which entries to read.
+#[derive(Clone, Default)]
+pub struct Window {
+    /// This one, and those more severe.
+    pub priority: Option<u8>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub cursor: Option<String>,
+}
+
+impl Window {
+    fn holds(&self, entry: &Entry) -> bool {
+        let in_time =
+            |time| self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time <= until);
+        self.priority.is_none_or(|least| entry.priority.is_some_and(|own| own <= least))
+            && entry.time.is_none_or(in_time)
+    }
+}
+
+/// How a reading ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    /// It reached the start of the window, or the reader had enough.
+    Done,
+    OutOfTime,
+    /// The log cannot be read, and the reason has been noted.
+    Impossible,
+}

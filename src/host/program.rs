@@ -1,0 +1,197 @@
+//! The one way to run another program.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// Output is handed on a line at a time, so this is the most that is ever held.
+const MAX_LINE_BYTES: usize = 4 << 20;
+const MAX_STDERR_BYTES: usize = 4096;
+const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
+/// Every program that FleetMind may run.
+#[derive(Clone, Copy)]
+pub(super) enum Program {
+    Journalctl,
+    #[cfg(test)]
+    Shell,
+}
+
+impl Program {
+    /// Never looked up in PATH.
+    fn paths(self) -> &'static [&'static str] {
+        match self {
+            Self::Journalctl => &["/usr/bin/journalctl", "/bin/journalctl", "/run/current-system/sw/bin/journalctl"],
+            #[cfg(test)]
+            Self::Shell => &["/bin/sh"],
+        }
+    }
+}
+
+/// Text that is not ours can only be the value in `--name=value`, so it can never become an option.
+pub(super) enum Argument {
+    Fixed(&'static str),
+    Value(&'static str, OsString),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Ending {
+    Exited {
+        succeeded: bool,
+    },
+    /// The reader had enough.
+    Stopped,
+    OutOfTime,
+}
+
+pub(super) struct Run {
+    pub ending: Ending,
+    pub stderr: String,
+    /// Lines that were dropped for being longer than may be held.
+    pub overlong_lines: usize,
+}
+
+/// Killed and reaped, however the run ends.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both fail only if it has been reaped already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Gives each line of the program's output to `each`, for as long as `may_go_on` holds.
+pub(super) fn run(
+    program: Program,
+    arguments: &[Argument],
+    may_go_on: impl Fn() -> bool,
+    mut each: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<Run> {
+    let started = Instant::now();
+    let mut child = spawn(program, arguments)?;
+    let (Some(mut stdout), Some(mut stderr)) = (child.0.stdout.take(), child.0.stderr.take()) else {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    };
+    let (mut lines, mut complaint, mut chunk) = (Lines::default(), Vec::new(), vec![0; 64 * 1024]);
+    let mut is_open = [true; 2];
+    let ending = loop {
+        if is_open == [false; 2] {
+            match child.0.try_wait()? {
+                Some(status) => break Ending::Exited { succeeded: status.success() },
+                None => std::thread::sleep(Duration::from_micros(200)),
+            }
+        }
+        if started.elapsed() > TIME_LIMIT || !may_go_on() {
+            break Ending::OutOfTime;
+        }
+        let mut pipes = [PollFd::new(&stderr, PollFlags::IN), PollFd::new(&stdout, PollFlags::IN)];
+        // A pipe that has closed is always ready, so it is left out.
+        let open = &mut pipes[usize::from(!is_open[0])..1 + usize::from(is_open[1])];
+        if !open.is_empty() {
+            rustix::io::retry_on_intr(|| poll(open, Some(&CHECK_EVERY)))?;
+        }
+        let [has_complaint, has_output] = pipes.map(|pipe| !pipe.revents().is_empty());
+        if has_complaint {
+            let length = stderr.read(&mut chunk)?;
+            is_open[0] = length > 0;
+            complaint.extend(chunk[..length].iter().take(MAX_STDERR_BYTES - complaint.len()));
+        }
+        if has_output {
+            let length = stdout.read(&mut chunk)?;
+            is_open[1] = length > 0;
+            if lines.feed(&chunk[..length], &mut each).is_break() {
+                break Ending::Stopped;
+            }
+        }
+    };
+    Ok(Run { ending, stderr: String::from_utf8_lossy(&complaint).trim().to_owned(), overlong_lines: lines.overlong })
+}
+
+fn spawn(program: Program, arguments: &[Argument]) -> io::Result<Running> {
+    let path = program.paths().iter().find(|path| Path::new(path).exists()).ok_or(io::ErrorKind::NotFound)?;
+    let mut command = Command::new(path);
+    command.args(arguments.iter().map(|argument| match argument {
+        Argument::Fixed(word) => OsString::from(word),
+        Argument::Value(name, value) => OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_os_str()]),
+    }));
+    command.env_clear().env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().map(Running)
+}
+
+/// Joins chunks of output into lines. An unfinished last line is not handed on.
+#[derive(Default)]
+struct Lines {
+    line: Vec<u8>,
+    is_overlong: bool,
+    overlong: usize,
+}
+
+impl Lines {
+    fn feed(&mut self, chunk: &[u8], each: &mut impl FnMut(&[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            if !self.is_overlong && self.line.len() + piece.len() > MAX_LINE_BYTES {
+                (self.line, self.is_overlong, self.overlong) = (Vec::new(), true, self.overlong + 1);
+            }
+            if !self.is_overlong {
+                self.line.extend_from_slice(piece);
+            }
+            if piece.ends_with(b"\n") && !std::mem::take(&mut self.is_overlong) {
+                each(&self.line[..self.line.len() - 1])?;
+                self.line.clear();
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    /// Runs until `lines_wanted` lines have come, and then runs out of time.
+    fn shell(script: &'static str, more: Option<Argument>, lines_wanted: usize) -> (Vec<String>, Run) {
+        let lines = RefCell::new(Vec::new());
+        let arguments: Vec<_> = [Argument::Fixed("-c"), Argument::Fixed(script)].into_iter().chain(more).collect();
+        let keep = |line: &[u8]| {
+            lines.borrow_mut().push(String::from_utf8_lossy(line).into_owned());
+            ControlFlow::Continue(())
+        };
+        let run = run(Program::Shell, &arguments, || lines.borrow().len() < lines_wanted, keep).unwrap();
+        (lines.take(), run)
+    }
+
+    #[test]
+    fn the_environment_is_clean_and_a_value_stays_one_word() {
+        let value = Argument::Value("--unit", "a --file /etc/shadow".into());
+        let (lines, run) =
+            shell("echo \"$0\"; tr '\\0' '\\n' </proc/$$/environ; echo oops >&2; exit 3", Some(value), 9);
+        assert_eq!(lines, ["--unit=a --file /etc/shadow", "LC_ALL=C"]);
+        assert_eq!((run.ending, run.stderr.as_str()), (Ending::Exited { succeeded: false }, "oops"));
+    }
+
+    #[test]
+    fn a_program_that_outstays_its_time_is_killed_and_reaped_and_its_lines_are_kept() {
+        for script in ["echo $$; exec sleep 600", "echo $$; exec sleep 600 >&- 2>&-"] {
+            let (lines, run) = shell(script, None, 1);
+            assert_eq!(run.ending, Ending::OutOfTime);
+            assert!(!Path::new("/proc").join(&lines[0]).exists());
+        }
+    }
+
+    #[test]
+    fn endless_output_is_not_held() {
+        let (lines, run) =
+            shell("echo a; head -c 9000000 /dev/zero; echo; head -c 900000 /dev/zero >&2; echo b", None, 9);
+        assert_eq!((lines, run.overlong_lines, run.stderr.len()), (vec!["a".into(), "b".into()], 1, MAX_STDERR_BYTES));
+    }
+}

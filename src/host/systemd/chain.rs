@@ -1,0 +1,53 @@
+//! The critical chain: from a unit, to the last of those that it had to start after, and so on.
+
+use std::collections::{HashMap, HashSet};
+
+use super::properties::Properties;
+use super::{Startup, name, startups, status};
+use super::{UnitName, status::NoSuchUnit};
+use crate::host::Host;
+
+const MOST_LINKS: usize = 200;
+
+pub struct Link {
+    pub depth: usize,
+    pub startup: Startup,
+}
+
+/// `None` if systemd cannot be asked. Units that became active in the same microsecond are all followed.
+pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Vec<Link>, NoSuchUnit>> {
+    let of_unit = |unit: &str, names| Properties::read(host, &[(&name::object_path(unit), "Unit")], names)?.pop();
+    let first = of_unit(unit.as_str(), &["Id", "LoadState", "ActiveState"])?;
+    let Some(id) = status::id_if_it_exists(&first) else { return Some(Err(status::no_such_unit(host, unit))) };
+    let all = startups(host)?;
+    let by_name: HashMap<&str, &Startup> = all.iter().map(|startup| (startup.unit.as_str(), startup)).collect();
+    let Some(first) = by_name.get(id.as_str()) else {
+        host.note(format!("the chain of {id}"), "it has not been started in this boot", "ask for a unit that has");
+        return Some(Ok(Vec::new()));
+    };
+
+    let (mut links, mut followed, mut stack) = (Vec::new(), HashSet::new(), vec![(0, *first)]);
+    while let Some((depth, startup)) = stack.pop().filter(|_| links.len() < MOST_LINKS) {
+        links.push(Link { depth, startup: startup.clone() });
+        if followed.insert(&startup.unit) {
+            let after = of_unit(&startup.unit, &["After"])?.names("After");
+            let earlier: Vec<&Startup> = after.iter().filter_map(|name| by_name.get(name.as_str()).copied()).collect();
+            let latest = earlier.iter().filter_map(|earlier| lateness(earlier)).max();
+            let critical = earlier.into_iter().filter(|earlier| latest.is_some() && lateness(earlier) == latest);
+            stack.extend(critical.rev().map(|earlier| (depth + 1, earlier)));
+        }
+    }
+    if links.len() == MOST_LINKS {
+        host.note("the rest of the chain", format!("it has over {MOST_LINKS} links"), "ask for a unit further down");
+    }
+    Some(Ok(links))
+}
+
+/// Only what happened during the boot counts. While that goes on, a unit that is still awaited is the latest of all.
+fn lateness(startup: &Startup) -> Option<u64> {
+    match startup.boot.finish {
+        None if startup.is_pending => Some(u64::MAX),
+        None => startup.became_active,
+        Some(finish) => startup.became_active.filter(|active| *active <= finish),
+    }
+}

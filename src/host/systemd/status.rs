@@ -1,0 +1,234 @@
+//! One unit in detail.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::properties::Properties;
+use super::{UnitName, name, seconds, units, why};
+use crate::host::Host;
+use crate::{redact, suggest};
+
+/// The commands that a unit runs, in the order that it runs them.
+const COMMAND_LISTS: [&str; 8] = [
+    "ExecCondition",
+    "ExecStartPre",
+    "ExecStart",
+    "ExecStartPost",
+    "ExecMount",
+    "ExecActivate",
+    "ExecStop",
+    "ExecStopPost",
+];
+
+/// What is not set, not limited or not measured is absent.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct UnitProperties {
+    pub active_state: String,
+    pub sub_state: String,
+    /// When it entered this state.
+    pub since: Option<String>,
+    /// `success`, or how it last failed: exit-code, signal, timeout, oom-kill, start-limit-hit.
+    pub result: Option<String>,
+    /// Of the command that failed, or else of the main process's last run.
+    pub exit_status: Option<i32>,
+    pub signal: Option<String>,
+    pub failed_command: Option<String>,
+    /// Automatic restarts.
+    pub restarts: Option<u32>,
+    /// The condition or assertion that kept it from starting.
+    pub failed_condition: Option<String>,
+    /// Units that it requires, and that have failed.
+    pub failed_dependencies: Option<Vec<String>>,
+    pub memory_bytes: Option<u64>,
+    pub memory_peak_bytes: Option<u64>,
+    pub memory_max_bytes: Option<u64>,
+    pub tasks: Option<u64>,
+    pub tasks_max: Option<u64>,
+    pub cpu_seconds: Option<f64>,
+    pub main_pid: Option<u32>,
+    /// What the service last said of itself.
+    pub status_text: Option<String>,
+    pub description: Option<String>,
+    pub load_state: String,
+    pub load_error: Option<String>,
+    /// enabled, disabled, static and so on.
+    pub unit_file_state: Option<String>,
+    /// The unit file, then its drop-ins.
+    pub files: Option<Vec<String>>,
+    /// True if those files have changed since systemd read them.
+    pub needs_reload: Option<bool>,
+    pub service_type: Option<String>,
+    pub restart_policy: Option<String>,
+    pub user: Option<String>,
+    pub commands: Option<Vec<String>>,
+    /// The names that `Environment=` sets. Their values are never given.
+    pub environment_names: Option<Vec<String>>,
+    pub requires: Option<Vec<String>>,
+    pub triggered_by: Option<Vec<String>>,
+    pub cgroup: Option<String>,
+}
+
+pub struct Status {
+    pub unit: UnitName,
+    pub why: String,
+    pub properties: UnitProperties,
+}
+
+/// The message, with the nearest names.
+pub struct NoSuchUnit(pub String);
+
+/// `None` if systemd cannot be asked.
+pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Status, NoSuchUnit>> {
+    let path = name::object_path(unit.as_str());
+    let mut all = Properties::default();
+    for part in Properties::read_all(host, &[(&path, "Unit"), (&path, &name::type_interface(unit.as_str()))])? {
+        all.merge(part);
+    }
+    let Some(id) = id_if_it_exists(&all).and_then(|id| UnitName::parse(&id).ok()) else {
+        return Some(Err(no_such_unit(host, unit)));
+    };
+    let mut properties = describe(&all);
+    if properties.active_state != "active" {
+        properties.failed_dependencies = failed_among(host, properties.requires.as_deref().unwrap_or_default());
+    }
+    Some(Ok(Status { unit: id, why: why::explain(&properties), properties }))
+}
+
+/// A unit whose file was deleted is `not-found` too, but may still be running or have failed.
+pub(super) fn id_if_it_exists(unit: &Properties) -> Option<String> {
+    let is_nothing = unit.text("LoadState")? == "not-found" && unit.text("ActiveState")? == "inactive";
+    unit.text("Id").filter(|_| !is_nothing)
+}
+
+pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
+    let loaded = units::list(host).unwrap_or_default().into_iter().filter(|unit| unit.load_state != "not-found");
+    let names: BTreeSet<String> = loaded.map(|unit| unit.name).chain(units::installed_names(host)).collect();
+    // Compared without the type, which would make all services look alike.
+    fn stem(name: &str) -> &str {
+        name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+    }
+    let stems: BTreeSet<&str> = names.iter().map(|name| stem(name)).collect();
+    let nearest = suggest::nearest(stem(unit.as_str()), stems, 5).into_iter();
+    let nearest = nearest.flat_map(|near| names.iter().filter(move |name| stem(name) == near)).take(5);
+    NoSuchUnit(match nearest.map(String::as_str).collect::<Vec<_>>().as_slice() {
+        [] => format!("there is no unit {unit}; search with list_systemd_units"),
+        nearest => format!("there is no unit {unit}; the nearest are {}", nearest.join(", ")),
+    })
+}
+
+fn failed_among(host: &Host, units: &[String]) -> Option<Vec<String>> {
+    let paths: Vec<String> = units.iter().map(|unit| name::object_path(unit)).collect();
+    let states = Properties::read(
+        host,
+        &paths.iter().map(|path| (path.as_str(), "Unit")).collect::<Vec<_>>(),
+        &["ActiveState"],
+    )?;
+    let failed = units.iter().zip(states).filter(|(_, state)| state.text("ActiveState").as_deref() == Some("failed"));
+    some(failed.map(|(unit, _)| unit.clone()).collect())
+}
+
+fn some(items: Vec<String>) -> Option<Vec<String>> {
+    Some(items).filter(|items| !items.is_empty())
+}
+
+struct Command {
+    line: String,
+    /// How it ended, as `waitid` has it, and its status or signal.
+    ending: (i32, i32),
+    may_fail: bool,
+}
+
+fn commands(all: &Properties, list: &str) -> Vec<Command> {
+    type Run = (String, Vec<String>, bool, u64, u64, u64, u64, u32, i32, i32);
+    let command = |(_, arguments, may_fail, .., code, status): Run| Command {
+        line: redact::command(arguments.iter().map(String::as_str)),
+        ending: (code, status),
+        may_fail,
+    };
+    all.get::<Vec<Run>>(list).unwrap_or_default().into_iter().map(command).collect()
+}
+
+fn describe(all: &Properties) -> UnitProperties {
+    let redacted = |name| all.text(name).map(|text| redact::text(&text).into_owned());
+    let has_failed = all.text("Result").is_some_and(|result| result != "success");
+    let mut runs = COMMAND_LISTS.iter().flat_map(|list| commands(all, list));
+    let failed = runs.find(|run| has_failed && run.ending.1 != 0 && !run.may_fail);
+    let main_ending = || all.get("ExecMainCode").zip(all.get("ExecMainStatus"));
+    let (exit_status, signal) = match failed.as_ref().map(|run| run.ending).or_else(main_ending) {
+        Some((libc::CLD_EXITED, status)) => (Some(status), None),
+        Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => (None, Some(why::signal_name(signal))),
+        _ => (None, None),
+    };
+    let variable_name = |assignment: String| assignment.split('=').next().map(str::to_owned);
+    UnitProperties {
+        active_state: all.text("ActiveState").unwrap_or_default(),
+        sub_state: all.text("SubState").unwrap_or_default(),
+        since: all.time("StateChangeTimestamp").map(|time| time.to_string()),
+        result: all.text("Result"),
+        exit_status,
+        signal,
+        failed_command: failed.map(|run| run.line),
+        restarts: all.get("NRestarts"),
+        failed_condition: failed_condition(all, "Condition").or_else(|| failed_condition(all, "Assert")),
+        failed_dependencies: None,
+        memory_bytes: all.amount("MemoryCurrent"),
+        memory_peak_bytes: all.amount("MemoryPeak"),
+        memory_max_bytes: all.amount("MemoryMax"),
+        tasks: all.amount("TasksCurrent"),
+        tasks_max: all.amount("TasksMax"),
+        cpu_seconds: all.amount("CPUUsageNSec").map(|nanoseconds| seconds(nanoseconds / 1000)),
+        main_pid: all.get("MainPID").filter(|pid| *pid != 0),
+        status_text: redacted("StatusText"),
+        description: redacted("Description"),
+        load_state: all.text("LoadState").unwrap_or_default(),
+        load_error: all
+            .get::<(String, String)>("LoadError")
+            .map(|(_, message)| message)
+            .filter(|text| !text.is_empty()),
+        unit_file_state: all.text("UnitFileState"),
+        files: some(all.text("FragmentPath").into_iter().chain(all.names("DropInPaths")).collect()),
+        needs_reload: all.get("NeedDaemonReload").filter(|needs| *needs),
+        service_type: all.text("Type").filter(|_| all.text("Restart").is_some()),
+        restart_policy: all.text("Restart"),
+        user: all.text("User"),
+        commands: some(commands(all, "ExecStart").into_iter().map(|run| run.line).collect()),
+        environment_names: some(all.names("Environment").into_iter().filter_map(variable_name).collect()),
+        requires: some(["Requires", "Requisite", "BindsTo"].into_iter().flat_map(|kind| all.names(kind)).collect()),
+        triggered_by: some(all.names("TriggeredBy")),
+        cgroup: all.text("ControlGroup"),
+    }
+}
+
+/// `kind` is `Condition` or `Assert`. Of several alternatives (`|`), all have failed if the whole has.
+fn failed_condition(all: &Properties, kind: &str) -> Option<String> {
+    all.moment(&format!("{kind}Timestamp")).filter(|_| all.get(&format!("{kind}Result")) == Some(false))?;
+    let tests = all.get::<Vec<(String, bool, bool, String, i32)>>(&format!("{kind}s")).unwrap_or_default();
+    let failed =
+        tests.into_iter().filter(|(.., state)| *state < 0).min_by_key(|(_, is_alternative, ..)| *is_alternative);
+    Some(failed.map_or(format!("a {kind}"), |(test, _, is_negated, value, _)| {
+        format!("{test}={}{}", if is_negated { "!" } else { "" }, redact::text(&value))
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sentinels_are_absent_and_use_near_a_limit_is_pointed_out() {
+        let numbers = [
+            ("MemoryCurrent", u64::MAX),
+            ("MemoryMax", u64::MAX),
+            ("StateChangeTimestamp", 0),
+            ("TasksCurrent", 19),
+            ("TasksMax", 20),
+        ];
+        let unit = describe(
+            &Properties::of(&numbers).with("ActiveState", "active").with("SubState", "running").with("MainPID", 0u32),
+        );
+        assert_eq!((unit.memory_bytes, unit.memory_max_bytes, unit.main_pid, &unit.since), (None, None, None, &None));
+        assert_eq!(why::explain(&unit), "active (running); at 95% of its task limit");
+    }
+}

@@ -1,0 +1,41 @@
+use super::kit::{About, Column, NoArguments, SYSTEMD_LANE, TableTool, ToolError, column};
+use crate::host::Host;
+use crate::host::systemd::{self, Startup};
+use crate::query::{Order, Plan};
+
+pub struct BootBlame;
+
+impl TableTool for BootBlame {
+    const ABOUT: &'static About = &About {
+        name: "boot_blame",
+        title: "Slow units",
+        description: "Units by how long their last start took. Use it to find slow starters; they start in parallel, \
+            so only boot_critical_chain shows which delayed the boot.",
+        reads: "systemd over D-Bus",
+        example: r#"{"where": ["after_boot = false"], "limit": 5}"#,
+    };
+    const LANE: &'static str = SYSTEMD_LANE;
+    const ORDER: &'static [Order] = &[Order::Descending("init_seconds")];
+    const IDENTITY: &'static [&'static str] = &["unit"];
+    type Arguments = NoArguments;
+    type Row = Startup;
+
+    fn columns() -> Vec<Column<Startup>> {
+        vec![
+            column("unit", "", |s: &Startup| s.unit.clone()).lean(),
+            column("init_seconds", "So far, if it is pending.", Startup::init_seconds).lean(),
+            column("after_boot", "Its last start came after the boot had finished.", Startup::is_after_boot).lean(),
+            column("pending", "It is still starting.", |s: &Startup| s.is_pending),
+            column(
+                "before_userspace",
+                "It started in the initrd, or before a soft reboot.",
+                Startup::is_before_userspace,
+            ),
+            column("started_at_seconds", "From the start of userspace.", Startup::started_at_seconds),
+        ]
+    }
+
+    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Startup>, ToolError> {
+        Ok(systemd::startups(host).into_iter().flatten().filter(|startup| startup.init_seconds().is_some()).collect())
+    }
+}

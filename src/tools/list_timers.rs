@@ -1,0 +1,46 @@
+use super::kit::{About, Column, NoArguments, SYSTEMD_LANE, TableTool, ToolError, column};
+use crate::host::Host;
+use crate::host::systemd::timers::{self, Timer};
+use crate::query::{Order, Plan};
+
+pub struct ListTimers;
+
+impl TableTool for ListTimers {
+    const ABOUT: &'static About = &About {
+        name: "list_timers",
+        title: "Timers",
+        description: "systemd timers, failing ones first. Use it for a scheduled job that failed or did not run, or to \
+            see what ran at some time.",
+        reads: "systemd over D-Bus",
+        example: r#"{"where": ["last_at > 1h"]}"#,
+    };
+    const LANE: &'static str = SYSTEMD_LANE;
+    const ORDER: &'static [Order] = &[Order::Descending("failing"), Order::Ascending("next_at")];
+    const IDENTITY: &'static [&'static str] = &["unit"];
+    type Arguments = NoArguments;
+    type Row = Timer;
+
+    fn columns() -> Vec<Column<Timer>> {
+        vec![
+            column("unit", "", |t: &Timer| t.unit.clone()).lean(),
+            column("activates", "", |t: &Timer| t.activates.clone()).lean(),
+            column("next_at", "Absent if no run is scheduled.", |t: &Timer| t.next_at).lean(),
+            column("last_at", "Absent if it has never fired.", |t: &Timer| t.last_at).lean(),
+            column(
+                "last_result",
+                "success, running, or how it failed. Absent if it has not run in this boot.",
+                |t: &Timer| t.last_result.clone(),
+            )
+            .lean(),
+            column("failing", "The timer, or its last run, has failed.", |t: &Timer| {
+                t.active_state == "failed" || !matches!(t.last_result.as_deref(), None | Some("success" | "running"))
+            }),
+            column("active_state", "Of the timer itself.", |t: &Timer| t.active_state.clone()),
+            column("schedule", "", |t: &Timer| t.schedule.clone()),
+        ]
+    }
+
+    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Timer>, ToolError> {
+        Ok(timers::list(host).unwrap_or_default())
+    }
+}

@@ -1,0 +1,65 @@
+//! What the log tools share: their arguments, and collecting entries into rows or patterns.
+
+mod request;
+mod rows;
+mod summary;
+
+use std::ops::ControlFlow;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use request::{Arguments, Request};
+pub use rows::{Page, Row};
+
+use crate::host::Host;
+use crate::host::logs::{Entry, Reading, Window};
+use crate::query::budget;
+
+const DEFAULT_ROWS: usize = 50;
+const DEFAULT_PATTERNS: usize = 30;
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Output {
+    /// The newest entries, oldest first.
+    rows: Option<Vec<Row>>,
+    /// With summarize, in place of rows: most severe first.
+    patterns: Option<Vec<summary::Pattern>>,
+    /// There is more: older entries, or more patterns.
+    truncated: Option<bool>,
+    /// Pass it back, with the same other arguments, for older entries.
+    cursor: Option<String>,
+    #[serde(flatten)]
+    scan: Option<summary::Scan>,
+}
+
+impl Output {
+    pub fn is_empty(&self) -> bool {
+        self.rows.as_ref().is_none_or(Vec::is_empty) && self.patterns.as_ref().is_none_or(Vec::is_empty)
+    }
+}
+
+/// Hands the entries of a window to a closure, newest first.
+pub type Reader<'r, E> = &'r dyn Fn(&Window, &mut dyn FnMut(Entry) -> ControlFlow<()>) -> Result<Reading, E>;
+
+pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Output, E> {
+    let room = budget::room_beside(&(), request.lines.is_some());
+    if request.summarize {
+        return summary::collect(host, request, request.lines.unwrap_or(DEFAULT_PATTERNS), room, read);
+    }
+    let mut page = Page::new(request.lines.unwrap_or(DEFAULT_ROWS), room);
+    let mut offer =
+        |entry: Entry| if request.matches(&entry) { page.push(host, entry) } else { ControlFlow::Continue(()) };
+    let reading = read(&request.window, &mut offer)?;
+    if reading == Reading::OutOfTime {
+        note_out_of_time(host);
+    }
+    let truncated = page.is_full || reading == Reading::OutOfTime;
+    // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
+    let cursor = page.oldest_cursor.take().or_else(|| request.window.cursor.clone()).filter(|_| truncated);
+    Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })
+}
+
+fn note_out_of_time(host: &Host) {
+    host.note("older entries", "the search was cut at its deadline", "narrow it with since, until, unit or priority");
+}

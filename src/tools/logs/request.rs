@@ -1,0 +1,102 @@
+//! The arguments that choose log entries.
+
+use jiff::Timestamp;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::host::logs::{Entry, PRIORITIES, Window};
+use crate::query::{pattern, when};
+use crate::tools::kit::ToolError;
+use crate::{redact, suggest};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    /// This or worse: crit, err, warning, notice, info
+    priority: Option<String>,
+    /// "1h", "2 hours ago", "yesterday" or RFC 3339
+    since: Option<String>,
+    until: Option<String>,
+    /// A regex; all lower case ignores case
+    #[serde(rename = "match")]
+    pattern: Option<String>,
+    #[schemars(range(min = 1, max = 10_000))]
+    lines: Option<usize>,
+    /// From an earlier result, for older entries
+    cursor: Option<String>,
+    /// Fold the entries into patterns with counts
+    #[serde(default)]
+    summarize: bool,
+}
+
+pub struct Request {
+    pub window: Window,
+    regex: Option<Regex>,
+    pub lines: Option<usize>,
+    pub summarize: bool,
+}
+
+impl Request {
+    pub fn new(arguments: Arguments) -> Result<Self, ToolError> {
+        fn parsed<T>(
+            name: &str,
+            text: Option<String>,
+            parse: impl Fn(&str) -> Result<T, String>,
+        ) -> Result<Option<T>, ToolError> {
+            let text = text.filter(|text| !text.is_empty());
+            text.map(|text| parse(&text).map_err(|why| ToolError(format!("argument `{name}`: {why}")))).transpose()
+        }
+        let now = Timestamp::now();
+        let window = Window {
+            priority: parsed("priority", arguments.priority, parse_priority)?,
+            since: parsed("since", arguments.since, |text| when::parse(text, now))?,
+            until: parsed("until", arguments.until, |text| when::parse(text, now))?,
+            cursor: parsed("cursor", arguments.cursor, parse_cursor)?,
+        };
+        if let Some((since, until)) = window.since.zip(window.until).filter(|(since, until)| since > until) {
+            return Err(ToolError(format!("since ({since}) is after until ({until})")));
+        }
+        let regex = parsed("match", arguments.pattern, |text| pattern::compile(text, !has_capital(text)))?;
+        Ok(Self { window, regex, lines: arguments.lines, summarize: arguments.summarize })
+    }
+
+    pub fn matches(&self, entry: &Entry) -> bool {
+        self.regex.as_ref().is_none_or(|regex| entry.message.as_ref().is_some_and(|message| regex.is_match(message)))
+    }
+
+    /// What a source may search its raw text for, to skip entries that cannot match.
+    ///
+    /// A needle that is found in redacted text, and is no part of the mark, was in the raw text too. So searching
+    /// changes no answer, and tells nothing of a secret. A summary counts what it scans, so it may not skip.
+    pub fn needles(&self) -> Vec<Vec<u8>> {
+        let needles = self.regex.as_ref().map(|regex| pattern::needles(regex.as_str())).unwrap_or_default();
+        let is_safe = |needle: &Vec<u8>| {
+            let needle = String::from_utf8_lossy(needle).to_lowercase();
+            !needle.contains(['[', ']', '\n']) && !redact::REDACTED.contains(&needle)
+        };
+        Some(needles).filter(|needles| !self.summarize && needles.iter().all(is_safe)).unwrap_or_default()
+    }
+}
+
+/// The `S` of `\S` is no letter to match.
+fn has_capital(pattern: &str) -> bool {
+    pattern
+        .chars()
+        .zip(std::iter::once(' ').chain(pattern.chars()))
+        .any(|(c, before)| c.is_uppercase() && before != '\\')
+}
+
+fn parse_priority(text: &str) -> Result<u8, String> {
+    let text = text.trim().to_lowercase();
+    // Either may be the longer: `warn`, `error`.
+    let fits = |name: &&str| text.starts_with(name) || (text.len() >= 3 && name.starts_with(&text));
+    let number =
+        PRIORITIES.iter().position(fits).or_else(|| text.parse().ok().filter(|number| *number < PRIORITIES.len()));
+    number.map(|number| number as u8).ok_or_else(|| suggest::unknown("priority", &text, PRIORITIES))
+}
+
+fn parse_cursor(text: &str) -> Result<String, String> {
+    let is_plausible =
+        text.len() <= 256 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"=;.".contains(&byte));
+    is_plausible.then(|| text.to_owned()).ok_or_else(|| "pass the cursor of an earlier result unchanged".to_owned())
+}

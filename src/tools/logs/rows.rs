@@ -1,0 +1,90 @@
+//! A page of log entries, filled from the newest back.
+
+use std::ops::ControlFlow;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::host::Host;
+use crate::host::logs::{Entry, PRIORITIES};
+use crate::query::budget;
+use crate::unavailable::Unavailable;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Row {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<String>,
+    /// The kernel's own stamp, in read_dmesg.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since_boot_seconds: Option<f64>,
+    priority: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<String>,
+    /// The program, where the unit's name does not say it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identifier: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
+    message: Option<String>,
+    /// The entry is there, but the journal gave no message for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_omitted: Option<bool>,
+}
+
+pub struct Page {
+    rows: Vec<Row>,
+    most_rows: usize,
+    room: usize,
+    message_bytes: usize,
+    /// An entry was offered that did not fit.
+    pub is_full: bool,
+    pub oldest_cursor: Option<String>,
+}
+
+pub(super) fn priority_name(priority: Option<u8>) -> Option<&'static str> {
+    PRIORITIES.get(usize::from(priority?)).copied()
+}
+
+impl Page {
+    pub fn new(most_rows: usize, room: usize) -> Self {
+        // JSON can make a byte six, and one message must always fit.
+        Self { rows: Vec::new(), most_rows, room, message_bytes: room / 8, is_full: false, oldest_cursor: None }
+    }
+
+    pub fn push(&mut self, host: &Host, mut entry: Entry) -> ControlFlow<()> {
+        let was_cut = entry.message.as_mut().is_some_and(|message| budget::shorten_text(message, self.message_bytes));
+        let is_unit = |name: &String| {
+            entry.unit.as_ref().and_then(|unit| unit.rsplit_once('.')).is_some_and(|(stem, _)| stem == name)
+        };
+        let mut identifier = entry.identifier.filter(|name| !is_unit(name));
+        identifier.iter_mut().for_each(|name| _ = budget::shorten_text(name, 64));
+        let row = Row {
+            time: entry.time.map(|time| time.to_string()),
+            since_boot_seconds: entry.since_boot_seconds,
+            priority: priority_name(entry.priority),
+            identifier,
+            unit: entry.unit,
+            pid: entry.pid,
+            message_omitted: entry.message.is_none().then_some(true),
+            message: entry.message,
+        };
+        let bytes = budget::json_bytes(&row) + 1;
+        self.is_full = self.rows.len() == self.most_rows || (bytes > self.room && !self.rows.is_empty());
+        if self.is_full {
+            return ControlFlow::Break(());
+        }
+        if was_cut {
+            host.note("the ends of long messages", Unavailable::SIZE_BUDGET, "pass lines, to get up to 60 KB of each");
+        }
+        self.room = self.room.saturating_sub(bytes);
+        self.rows.push(row);
+        self.oldest_cursor = Some(entry.cursor);
+        ControlFlow::Continue(())
+    }
+
+    /// In time order.
+    pub fn into_rows(mut self) -> Vec<Row> {
+        self.rows.reverse();
+        self.rows
+    }
+}
