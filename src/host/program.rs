@@ -42,9 +42,8 @@ pub(super) enum Argument {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Ending {
-    Exited {
-        succeeded: bool,
-    },
+    /// With no code if a signal ended it.
+    Exited(Option<i32>),
     /// The reader had enough.
     Stopped,
     OutOfTime,
@@ -85,7 +84,7 @@ pub(super) fn run(
     let ending = loop {
         if is_open == [false; 2] {
             match child.0.try_wait()? {
-                Some(status) => break Ending::Exited { succeeded: status.success() },
+                Some(status) => break Ending::Exited(status.code()),
                 None => std::thread::sleep(Duration::from_micros(200)),
             }
         }
@@ -176,7 +175,7 @@ mod tests {
         let (lines, run) =
             shell("echo \"$0\"; tr '\\0' '\\n' </proc/$$/environ; echo oops >&2; exit 3", Some(value), 9);
         assert_eq!(lines, ["--unit=a --file /etc/shadow", "LC_ALL=C"]);
-        assert_eq!((run.ending, run.stderr.as_str()), (Ending::Exited { succeeded: false }, "oops"));
+        assert_eq!((run.ending, run.stderr.as_str()), (Ending::Exited(Some(3)), "oops"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! A word with a digit or a slash in it is a variable at once. Other words become variables when many messages differ
 //! only there. Messages never fold across priorities or sources, or across the words that speak of trouble.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
@@ -82,7 +83,10 @@ impl Folding {
         let trouble = trouble_in(&message);
         shorten_text(&mut message, MOST_BYTES);
         let (mut text, mut length) = (String::with_capacity(message.len()), 0);
-        for word in message.split_whitespace().take(MOST_WORDS) {
+        // Compact JSON has no spaces.
+        let separators: &[char] = if message.starts_with('{') { &['{', '}', '[', ']', '"', ','] } else { &[] };
+        let words = message.split(|c: char| c.is_whitespace() || separators.contains(&c));
+        for word in words.filter(|word| !matches!(*word, "" | ":")).take(MOST_WORDS) {
             text.extend(if length == 0 { [""] } else { [" "] }.into_iter().chain(masked(word)));
             length += 1;
         }
@@ -101,7 +105,7 @@ impl Folding {
         }
     }
 
-    /// Most severe first; then those that speak of trouble, the rarest first; then the most frequent.
+    /// Most severe first. Within a priority, the rarest that speak of trouble take turns with the most frequent.
     pub fn finish(&mut self) -> Vec<Pattern> {
         let mut families: BTreeMap<Family, Vec<(String, Tally)>> = BTreeMap::new();
         for ((family, text), tally) in self.tallies.drain() {
@@ -113,12 +117,27 @@ impl Folding {
             let members = texts.iter().map(|text| text.split(' ').collect()).zip(tallies).collect();
             fold_family(members, &mut |text, tally| patterns.push(Pattern { family: family.clone(), text, tally }));
         }
-        patterns.sort_by_cached_key(|Pattern { family, text, tally }| {
-            let by_count = if family.trouble == 0 { u64::MAX - tally.count } else { tally.count };
-            (family.priority.unwrap_or(6), family.trouble == 0, by_count, text.clone())
-        });
-        patterns
+        in_order(patterns)
     }
+}
+
+fn in_order(mut patterns: Vec<Pattern>) -> Vec<Pattern> {
+    let severity = |pattern: &Pattern| pattern.family.priority.unwrap_or(6);
+    patterns.sort_by_cached_key(|pattern| (severity(pattern), Reverse(pattern.tally.count), pattern.text.clone()));
+    let mut places = Vec::new();
+    for peers in patterns.chunk_by(|a, b| severity(a) == severity(b)) {
+        let mut rarer = peers.iter().filter(|pattern| pattern.family.trouble != 0).count();
+        for (by_frequency, pattern) in peers.iter().enumerate() {
+            let by_rarity = (pattern.family.trouble != 0).then(|| {
+                rarer -= 1;
+                2 * rarer
+            });
+            places.push((severity(pattern), by_rarity.unwrap_or(usize::MAX).min(2 * by_frequency + 1)));
+        }
+    }
+    let mut placed: Vec<_> = places.into_iter().zip(patterns).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, pattern)| pattern).collect()
 }
 
 /// Keeps the name in `user=7`.
@@ -131,16 +150,30 @@ fn masked(word: &str) -> [&str; 2] {
     }
 }
 
+/// A word of trouble may begin within a name, as in `OutOfMemoryError`. Errno names and HTTP's 5xx count too.
 fn trouble_in(message: &str) -> u32 {
-    let words = message
+    let mut bits = 0;
+    let mut is_http = false;
+    for word in message
         .as_bytes()
-        .split(|byte| !byte.is_ascii_alphabetic())
+        .split(|byte| !byte.is_ascii_alphanumeric())
         .filter(|word| word.len() >= 3)
-        .take(2 * MOST_WORDS);
-    let begins = |word: &[u8], stem: &str| {
-        word.get(..stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(stem.as_bytes()))
-    };
-    words.filter_map(|word| TROUBLE.iter().position(|stem| begins(word, stem))).fold(0, |bits, at| bits | 1 << at)
+        .take(2 * MOST_WORDS)
+    {
+        for start in (0..word.len())
+            .filter(|at| *at == 0 || (word[*at].is_ascii_uppercase() && word[at - 1].is_ascii_lowercase()))
+        {
+            let begins = |stem: &&str| {
+                word[start..].get(..stem.len()).is_some_and(|part| part.eq_ignore_ascii_case(stem.as_bytes()))
+            };
+            bits |= TROUBLE.iter().position(begins).map_or(0, |at| 1 << at);
+        }
+        let is_errno = word[0] == b'E' && word.iter().all(u8::is_ascii_uppercase);
+        let is_server_error = is_http && matches!(word, [b'5', b'0', b'0'..=b'9']);
+        bits |= u32::from(is_errno) << 30 | u32::from(is_server_error) << 31;
+        is_http = word == b"HTTP" || word.eq_ignore_ascii_case(b"status");
+    }
+    bits
 }
 
 /// Splits the members by the place with the fewest different words, until what is left differs only in variables.
@@ -216,6 +249,25 @@ mod tests {
         assert_eq!(counts(&patterns), expected);
         let noise = &patterns[2].tally;
         assert_eq!((noise.first.unwrap().as_second(), noise.last.unwrap().as_second()), (0, 19_999));
+    }
+
+    #[test]
+    fn trouble_shows_in_json_in_names_and_in_status_codes() {
+        for (noise, rare) in [
+            (r#"{"ts":7,"level":"error","msg":"disk_full"}"#, r#"{"ts":7,"level":"error","msg":"db_down"}"#),
+            ("job 7 result: WORD", "job 7 result: OutOfMemoryError"),
+            ("job 7 result: WORD", "job 7 result: ENOSPC"),
+            (r#""GET /a HTTP/1.1" 200 512"#, r#""GET /a HTTP/1.1" 502 512"#),
+        ] {
+            let patterns = fold((0..50).map(|n| (6, noise.replace("WORD", &word(n)))).chain([(6, rare.to_owned())]));
+            assert_eq!((patterns[0].tally.example.as_str(), patterns[0].tally.count, patterns.len()), (rare, 1, 2));
+        }
+    }
+
+    #[test]
+    fn many_rare_errors_do_not_push_out_the_dominant_one() {
+        let rare = (0..40).map(|n| (3, format!("cannot {} {}", word(n), word(n + 1))));
+        assert_eq!(counts(&fold(rare.chain(vec![(3, "write failed".to_owned()); 500])))[1], ("write failed", 500));
     }
 
     #[test]

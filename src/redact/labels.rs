@@ -46,7 +46,8 @@ pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
             at = at.max(value.end);
             scan.secret_in(&text[value.clone()]).map(|offset| value.start + offset..value.end)
         } else {
-            labelled_value(text, start..end)
+            // A value that is skipped must still count as the option's.
+            labelled_value(text, start..end).inspect(|_| _ = scan.secret_in(""))
         };
         at = secret.as_ref().map_or(at, |secret| secret.end.max(at));
         secrets.extend(secret);
@@ -72,7 +73,14 @@ fn labelled_value(text: &str, label: Range<usize>) -> Option<Range<usize>> {
             || before.split_whitespace().next_back().is_some_and(|word| word.eq_ignore_ascii_case("identified"));
         let is_sql = value.starts_with('\'')
             && (name.eq_ignore_ascii_case("password") || (name.eq_ignore_ascii_case("by") && follows_identified()));
-        let follows = name == "Bearer" || is_sql || (is_secret_option(name) && !is_plainly_an_option(value));
+        // `aws_secret_access_key VALUE`, but not "db_password is missing".
+        let looks_random = || {
+            value.bytes().take_while(u8::is_ascii_graphic).take(12).filter(|byte| !byte.is_ascii_lowercase()).count()
+                > 2
+        };
+        let is_setting = name.contains('_') && looks_random() && is_secret_name(name);
+        let follows =
+            name == "Bearer" || is_sql || is_setting || (is_secret_option(name) && !is_plainly_an_option(value));
         return follows.then(|| value_at(text, offset(value)));
     };
     let is_header = ["authorization", "proxy-authorization", "cookie", "set-cookie"]
@@ -88,6 +96,8 @@ fn labelled_value(text: &str, label: Range<usize>) -> Option<Range<usize>> {
         () if value.starts_with(['"', '\'', '\\']) => value_at(text, offset(value)),
         // A scheme and its credential, or a list of cookies.
         () if is_header => until(&['"', '\'', '\n']),
+        // The quotes are around the name and the value together.
+        () if after.starts_with('=') && before.ends_with(['"', '\'']) => until(&['"', '\'', '\n']),
         // In a connection string, spaces are part of the value.
         () if before.ends_with(';') => until(&[';', '"', '\n']),
         () => value_at(text, offset(value)),

@@ -63,6 +63,13 @@ pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
 
 fn private_key(text: &str) -> Option<Range<usize>> {
     const MARK: &str = "PRIVATE KEY-----";
+    // A log keeps each line of a key as an entry of its own.
+    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
+    let is_mixed =
+        || [u8::is_ascii_uppercase, u8::is_ascii_lowercase].iter().all(|case| text.bytes().filter(case).count() > 4);
+    if (matches!(text.len(), 64 | 70 | 76) || text.ends_with('=')) && text.bytes().all(is_base64) && is_mixed() {
+        return Some(0..text.len());
+    }
     let start = text.find(MARK)? + MARK.len();
     Some(start..text[start..].rfind("-----END").map_or(text.len(), |end| start + end))
 }

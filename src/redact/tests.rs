@@ -92,6 +92,10 @@ fn a_header_is_taken_out_to_its_end() {
     for (line, clean) in [
         ("curl -H 'Authorization: ApiKey abc' host", "curl -H 'Authorization: [redacted]' host"),
         ("HEADERS=authorization=basic abc\nnext", "HEADERS=authorization=[redacted]\nnext"),
+        ("set aws_secret_access_key wJalrXUtnFEMI now", "set aws_secret_access_key [redacted] now"),
+        ("app --token abc mysqldump -pabc", "app --token [redacted] mysqldump -p[redacted]"),
+        ("app --env \"DB_PASSWORD=two words\" x", "app --env \"DB_PASSWORD=[redacted]\" x"),
+        (&"MIIEvAIb+/9dkqwe".repeat(4), "[redacted]"),
         ("Cookie: a=1; session=abc", "Cookie: [redacted]"),
         ("Server=db;Password=two words;Database=x", "Server=db;Password=[redacted];Database=x"),
         ("to 'https://hooks.slack.com/services/T1/B2/x3'.", "to 'https://hooks.slack.com/services/[redacted]'."),

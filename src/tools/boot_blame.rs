@@ -26,11 +26,7 @@ impl TableTool for BootBlame {
             column("init_seconds", "So far, if it is pending.", Startup::init_seconds).lean(),
             column("after_boot", "Its last start came after the boot had finished.", Startup::is_after_boot).lean(),
             column("pending", "It is still starting.", |s: &Startup| s.is_pending),
-            column(
-                "before_userspace",
-                "It started in the initrd, or before a soft reboot.",
-                Startup::is_before_userspace,
-            ),
+            column("before_userspace", "It started in the initrd.", Startup::is_before_userspace),
             column("started_at_seconds", "From the start of userspace.", Startup::started_at_seconds),
         ]
     }

@@ -31,7 +31,7 @@ struct Row {
     active_at_seconds: Option<f64>,
     /// Absent if it took no time; so far, if it is pending.
     init_seconds: Option<f64>,
-    /// It started in the initrd, or before a soft reboot.
+    /// It started in the initrd.
     before_userspace: Option<bool>,
     /// It is still starting, or waiting to.
     pending: Option<bool>,

@@ -28,12 +28,13 @@ impl TableTool for ListTimers {
             column("last_at", "Absent if it has never fired.", |t: &Timer| t.last_at).lean(),
             column(
                 "last_result",
-                "success, running, or how it failed. Absent if it has not run in this boot.",
+                "success, running, skipped, did-not-start, or how it failed. Absent if it has not run in this boot.",
                 |t: &Timer| t.last_result.clone(),
             )
             .lean(),
             column("failing", "The timer, or its last run, has failed.", |t: &Timer| {
-                t.active_state == "failed" || !matches!(t.last_result.as_deref(), None | Some("success" | "running"))
+                t.active_state == "failed"
+                    || !matches!(t.last_result.as_deref(), None | Some("success" | "running" | "skipped"))
             }),
             column("active_state", "Of the timer itself.", |t: &Timer| t.active_state.clone()),
             column("schedule", "", |t: &Timer| t.schedule.clone()),

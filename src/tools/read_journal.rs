@@ -5,7 +5,7 @@ use super::kit::{About, RecordTool, ToolError};
 use super::logs::{self, Output, Request};
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
-use crate::host::systemd::UnitName;
+use crate::host::systemd::{UnitName, status};
 
 pub struct ReadJournal;
 
@@ -43,6 +43,11 @@ impl RecordTool for ReadJournal {
             let selection = Selection { window: window.clone(), unit: unit.clone(), boot, needles: request.needles() };
             journal::read(host, &selection, each)
         });
-        output.map_err(|missing| ToolError(missing.0))
+        let output = output.map_err(|missing| ToolError(missing.0))?;
+        // A misspelt unit must not pass for a quiet one.
+        if let Some(unknown) = unit.filter(|_| output.is_empty()).and_then(|unit| status::doubt(host, &unit)) {
+            host.note("the unit", unknown.0, "check its name; a unit that was removed may still have entries");
+        }
+        Ok(output)
     }
 }

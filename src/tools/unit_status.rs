@@ -58,9 +58,13 @@ impl RecordTool for UnitStatus {
             && match journal::read(host, &selection, &mut |entry| page.push(host, entry)) {
                 Ok(Reading::Done) => true,
                 Ok(Reading::Impossible) => false,
-                Ok(Reading::OutOfTime) | Err(_) => {
+                Ok(Reading::OutOfTime) => {
                     host.note("its journal, or the older part", "it could not be read in time", "ask read_journal");
                     true
+                }
+                Err(missing) => {
+                    host.note("its journal", missing.0, "ask read_journal");
+                    false
                 }
             };
         let journal = was_read.then(|| page.into_rows());

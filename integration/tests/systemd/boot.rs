@@ -74,6 +74,10 @@ fn an_unfinished_boot_names_what_it_waits_for() {
     assert_fields(&time, json!({"finished": false, "userspace_seconds": null, "total_seconds": null}));
     assert_eq!(column(&json!({"rows": time["waiting_for"]}), "unit"), json!(["fan.service"]));
 
+    assert_contains(
+        lab.call("unit_status", json!({"unit": "multi-user.target"}))["why"].to_string(),
+        "queued behind fan.service",
+    );
     let chain = lab.call("boot_critical_chain", json!({}));
     let pending: Vec<&Value> =
         rows(&chain).iter().filter(|link| link["pending"] == true).map(|link| &link["unit"]).collect();

@@ -85,7 +85,8 @@ fn odd_entries_are_kept_and_secrets_cannot_be_seen_or_searched_for() {
     for probe in ["password=(h|\\[)", "password=(x|\\[)", "redacted", "=\\[red"] {
         assert_eq!(rows(&read(json!({"match": probe}))).len(), 1, "{probe}");
     }
-    assert_eq!(read(json!({"unit": "--file"})), nothing);
+    assert_unavailable(&read(json!({"unit": "--file"})), "the unit", "there is no unit --file.service");
+    assert_unavailable(&read(json!({"unit": "systemd-jornald"})), "the unit", "systemd-journald.service");
     assert_contains(lab.call_error("read_journal", json!({"unit": "a --file=/etc/shadow"})), "not a unit name");
     assert_contains(lab.call_error("read_journal", json!({"cursor": "s=1"})), "not a cursor");
 }
@@ -118,6 +119,23 @@ fn no_entries_no_permission_no_such_boot_and_not_persistent_are_four_answers() {
         "before this boot",
         "not persistent",
     );
+}
+
+#[test]
+fn a_journal_file_that_cannot_be_read_or_has_been_rotated_away_is_not_an_empty_log() {
+    let tree = Tree::new().dir("journal");
+    let lab = Lab::boot(&tree);
+    let cursor = lab.call("read_journal", json!({"lines": 1}))["cursor"].take();
+    // The copy gets a flag that says it needs a newer reader.
+    lab.sh(
+        "journalctl --sync; mkdir -p /srv/var/log/journal; cp /var/log/journal/*/system.journal /srv/var/log/journal/
+            printf '\\x80' | dd of=/srv/var/log/journal/system.journal bs=1 seek=13 conv=notrunc status=none",
+    );
+    let mut under_root = lab.fleetmind();
+    under_root.args(["--host-root", "/srv"]);
+    assert_unavailable(&call_with(under_root, "read_journal", json!({})), "journal", "unsupported feature");
+    lab.sh("journalctl --rotate; rm /var/log/journal/*/system@*");
+    assert_unavailable(&lab.call("read_journal", json!({"cursor": cursor})), "cursor", "rotated");
 }
 
 #[test]

@@ -14,6 +14,7 @@ fn troubled() -> Tree {
         .enabled("needs.service", "[Unit]|Requires=exits.service|After=exits.service|[Service]|ExecStart=/bin/true")
         .enabled("shop.service", "[Unit]|Description=Shop, token=hunter2|[Service]|TasksMax=7|MemoryMax=64M|Environment=COLOUR=hunter2|ExecStart=/bin/sleep 600")
         .enabled("srv-my\\x2ddata.mount", "[Mount]|What=tmpfs|Type=tmpfs|Where=/srv/my-data")
+        .unit("indirect.service", "[Unit]|Requires=needs.service gone.service|[Service]|ExecStart=/bin/true")
         .unit("web.service", "[Service]|ExecStart=/bin/true|[Install]|WantedBy=multi-user.target")
         .unit("broken.service", "[Service]|Type=simple")
 }
@@ -83,6 +84,7 @@ fn a_units_status_leads_with_why() {
             "inactive (dead); it is disabled",
             json!({"since": null, "memory_bytes": null, "memory_max_bytes": null}),
         ),
+        ("indirect", "gone.service, exits.service, which", json!({})),
         ("broken", "bad unit file setting", json!({"load_state": "bad-setting"})),
         ("srv-my\\x2ddata.mount", "active (mounted)", json!({"service_type": null})),
         ("-.mount", "active (mounted)", json!({"description": "Root Mount"})),
@@ -119,16 +121,23 @@ fn timers_have_the_times_that_systemctl_lists() {
         .enabled("backup.timer", "[Timer]|OnActiveSec=1ms|OnUnitInactiveSec=10min|AccuracySec=1ms")
         .enabled("yearly.timer", "[Timer]|OnCalendar=2099-01-01 03:00 UTC")
         .enabled("once.timer", "[Timer]|OnActiveSec=1ms|AccuracySec=1ms")
+        .enabled("blocked.timer", "[Timer]|OnActiveSec=1ms|AccuracySec=1ms")
+        .unit("blocked.service", "[Unit]|Requires=gone.service|[Service]|ExecStart=/bin/true")
+        .enabled("orphan.timer", "[Timer]|OnActiveSec=1ms|AccuracySec=1ms")
+        .unit("orphan.service", "[Unit]|Requires=bad.service|After=bad.service|[Service]|ExecStart=/bin/true")
+        .unit("bad.service", service)
         .unit("backup.service", service)
         .unit("yearly.service", service)
         .unit("once.service", "[Service]|Type=oneshot|ExecStart=/bin/true");
     let lab = Lab::boot(&tree);
-    lab.wait_until("systemctl is-failed backup && systemctl show once.timer -p SubState | grep elapsed");
+    lab.wait_until("systemctl is-failed backup && systemctl is-failed bad && systemctl is-failed blocked.timer && systemctl show once.timer -p SubState | grep elapsed");
     let result = lab.call("list_timers", all_fields());
     assert_fields(
         &result["rows"][0],
         json!({"unit": "backup.timer", "activates": "backup.service", "last_result": "exit-code"}),
     );
+    assert_fields(row(&result, "unit", "orphan.timer"), json!({"last_result": "did-not-start", "failing": true}));
+    assert_eq!(row(&result, "unit", "blocked.timer")["failing"], true);
     let never = json!({"next_at": "2099-01-01T03:00:00Z", "last_at": null, "last_result": null, "schedule": ["OnCalendar=2099-01-01 03:00:00 UTC"]});
     assert_fields(row(&result, "unit", "yearly.timer"), never);
     assert_fields(row(&result, "unit", "once.timer"), json!({"next_at": null, "last_result": "success"}));

@@ -12,7 +12,6 @@ use crate::host::program::{self, Argument, Ending, Program, Run};
 use crate::host::systemd::UnitName;
 use crate::host::{Cause, Host, system};
 use crate::redact;
-use crate::unavailable::Unavailable;
 
 const PERSISTENT: &str = "var/log/journal";
 const VOLATILE: &str = "run/log/journal";
@@ -68,9 +67,7 @@ pub fn read(
     }
     let says = |text| run.stderr.contains(text);
     let join_group = "start FleetMind as root, or in the group systemd-journal";
-    if says("insufficient permissions")
-        || (says("Permission denied") && run.ending == (Ending::Exited { succeeded: false }))
-    {
+    if says("insufficient permissions") || (says("Permission denied") && run.ending == Ending::Exited(Some(1))) {
         return impossible("permission denied", join_group);
     } else if says("No journal files were found") {
         return impossible("not available here: this host has no journal files", "check Storage= in journald.conf");
@@ -94,52 +91,75 @@ pub fn read(
     {
         host.note("entries from before this boot", "the journal is not persistent", MAKE_PERSISTENT);
     }
-    match run.ending {
-        Ending::OutOfTime => Ok(Reading::OutOfTime),
-        // It fails silently when a search finds nothing, and with "No data" when no unit fits a pattern.
-        Ending::Exited { succeeded: false }
-            if !says("No data available") && (selection.needles.is_empty() || says("Failed")) =>
-        {
-            let why = format!(
-                "journalctl failed: {}",
-                redact::text(run.stderr.lines().last().unwrap_or("it gave no reason"))
-            );
-            host.note("some or all of the journal", why, "run `journalctl --verify` on the host");
-            Ok(Reading::Done)
-        }
-        _ => {
-            for damaged in run.stderr.lines().filter(|line| line.contains("truncated") || line.contains("corrupt")) {
-                host.note("part of the journal", damaged, "run `journalctl --verify` on the host");
-            }
-            Ok(Reading::Done)
-        }
+    // It skips a file that it cannot read with only a remark, so whatever it says that is not known to be idle is passed on.
+    let is_idle = |line: &&str| {
+        ["not seeing messages", "Users in groups", "Pass -q"].iter().any(|text| line.contains(text))
+            || (line.contains("No data available") && selection.unit.is_some())
+    };
+    let verify = "run `journalctl --verify` on the host; FleetMind's journalctl may be older than the host's";
+    for line in run.stderr.lines().filter(|line| !is_idle(line)).take(3) {
+        host.note("some or all of the journal", format!("journalctl says: {}", redact::text(line)), verify);
     }
+    match run.ending {
+        Ending::OutOfTime => return Ok(Reading::OutOfTime),
+        Ending::Stopped | Ending::Exited(Some(0)) => {}
+        // It exits 1 in silence when a search finds nothing.
+        Ending::Exited(Some(1)) if !selection.needles.is_empty() || !run.stderr.is_empty() => {}
+        Ending::Exited(_) => host.note("some or all of the journal", "journalctl failed or was killed", verify),
+    }
+    Ok(Reading::Done)
 }
 
 fn run(host: &Host, selection: &Selection, each: &mut dyn FnMut(Entry) -> ControlFlow<()>) -> io::Result<Run> {
-    let window = &selection.window;
-    let on_line = |line: &[u8]| match parse(line) {
-        // Where it starts. `--after-cursor` would lose an entry whenever the filters leave this one out.
-        Some(entry) if window.cursor.as_ref() == Some(&entry.cursor) => ControlFlow::Continue(()),
-        Some(entry) if window.holds(&entry) => each(entry),
-        Some(entry) if entry.time.zip(window.since).is_some_and(|(time, since)| time < since) => ControlFlow::Break(()),
-        None if line.starts_with(b"{") => {
-            host.note_of(
-                "entries",
-                "one",
-                Unavailable::new("the text", "journalctl's JSON is malformed", "read it on the host"),
-            );
-            ControlFlow::Continue(())
-        }
-        _ => ControlFlow::Continue(()),
+    /// With this many in a row from before the window, it has been left for good.
+    const MOST_TOO_OLD: usize = 2000;
+    let journalctl = |selection: &Selection, order, on_line: &mut dyn FnMut(&[u8]) -> ControlFlow<()>| {
+        let arguments: Vec<_> = arguments(host, selection).into_iter().chain(order).collect();
+        program::run(Program::Journalctl, &arguments, || !host.time_left().is_zero(), on_line)
     };
-    program::run(Program::Journalctl, &arguments(host, selection), || !host.time_left().is_zero(), on_line)
+    let window = &selection.window;
+    // In reverse, `--since` ends at the first entry with an earlier time, which one step of the clock can put
+    // anywhere. So the window's first entry is found going forward, and the reading goes down to that.
+    let mut floor = None;
+    let mut backwards = selection.clone();
+    if window.since.is_some() && selection.needles.is_empty() {
+        let forwards =
+            Selection { window: Window { cursor: None, until: None, ..window.clone() }, ..selection.clone() };
+        journalctl(&forwards, None, &mut |line| {
+            floor = parse(line).map(|entry| entry.cursor);
+            if floor.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        backwards.window.since = window.since.filter(|_| floor.is_none());
+    }
+
+    let (mut has_met_cursor, mut too_old) = (false, 0);
+    let run = journalctl(&backwards, Some(Argument::Fixed("--reverse")), &mut |line| {
+        let Some(entry) = parse(line) else {
+            if line.starts_with(b"{") {
+                host.note("some entries", "journalctl's JSON for them is malformed", "read them on the host");
+            }
+            return ControlFlow::Continue(());
+        };
+        too_old = if entry.time.zip(window.since).is_some_and(|(time, since)| time < since) { too_old + 1 } else { 0 };
+        let is_last = floor.as_ref() == Some(&entry.cursor) || too_old > MOST_TOO_OLD;
+        // `--after-cursor` would lose an entry whenever the filters leave the cursor's own out.
+        if window.cursor.as_ref() == Some(&entry.cursor) {
+            has_met_cursor = true;
+        } else if window.holds(&entry) {
+            each(entry)?;
+        }
+        if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    if window.cursor.is_some() && !has_met_cursor && run.ending == Ending::Exited(Some(0)) {
+        host.note("entries at the cursor", "they have been rotated out, or the other arguments changed", "none");
+    }
+    Ok(run)
 }
 
 fn arguments(host: &Host, Selection { window, unit, boot, needles }: &Selection) -> Vec<Argument> {
     let fields = "--output-fields=MESSAGE,PRIORITY,UNIT,SYSLOG_IDENTIFIER,_COMM,_PID,_SYSTEMD_UNIT";
     // Without `--all`, a field over 4,096 bytes is null.
-    let mut arguments = Vec::from(["--output=json", "--all", "--reverse", "--no-pager", fields].map(Argument::Fixed));
+    let mut arguments = Vec::from(["--output=json", "--all", "--no-pager", fields].map(Argument::Fixed));
     let stamp = |time: Timestamp| format!("@{}.{:06}", time.as_second().max(0), time.subsec_microsecond().max(0));
     let in_hex = |needle: &Vec<u8>| needle.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
     let values = [

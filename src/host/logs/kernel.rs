@@ -94,7 +94,9 @@ pub fn read(host: &Host, window: &Window, clock: &Clock, each: &mut dyn FnMut(En
             .and_then(|stamp| clock.time(stamp))
             .zip(window.since)
             .is_some_and(|(time, since)| time < since);
-        oldest.sequence > Some(0) && !is_before_window
+        // A kernel logs within its first second.
+        let is_first = oldest.sequence.map_or(oldest.microseconds < Some(1_000_000), |number| number == 0);
+        !is_first && !is_before_window
     });
     if was_overwritten || awaited_cursor.is_some() {
         host.note("older entries", "the kernel has overwritten them", "read_journal may still have them");

@@ -62,6 +62,7 @@ pub struct Job {
 pub(super) struct Span {
     pub userspace: u64,
     pub finish: Option<u64>,
+    pub is_soft_reboot: bool,
 }
 
 fn manager(host: &Host) -> Option<Properties> {
@@ -70,7 +71,8 @@ fn manager(host: &Host) -> Option<Properties> {
 
 fn span_of(manager: &Properties) -> Span {
     let userspace = manager.moment("UserspaceTimestampMonotonic").unwrap_or(0);
-    Span { userspace, finish: manager.moment("FinishTimestampMonotonic").filter(|finish| *finish >= userspace) }
+    let finish = manager.moment("FinishTimestampMonotonic").filter(|finish| *finish >= userspace);
+    Span { userspace, finish, is_soft_reboot: manager.get::<u32>("SoftRebootsCount") > Some(0) }
 }
 
 pub(super) fn span(host: &Host) -> Option<Span> {
@@ -86,12 +88,12 @@ pub fn read(host: &Host) -> Boot {
 }
 
 fn phases(manager: &Properties) -> Boot {
-    let Span { userspace, finish } = span_of(manager);
+    let Span { userspace, finish, is_soft_reboot } = span_of(manager);
     // In a container, systemd skips setting up the kernel's security modules.
     let is_container = manager.get("SecurityStartTimestampMonotonic") == Some(0u64)
         || manager.text("Virtualization").is_some_and(|name| CONTAINERS.contains(&name.as_str()));
-    let kind = match manager.get::<u32>("SoftRebootsCount") {
-        Some(1..) => "soft_reboot",
+    let kind = match is_soft_reboot {
+        true => "soft_reboot",
         _ if is_container => "container",
         _ => "full",
     };

@@ -45,7 +45,7 @@ impl Startup {
         self.became_active?.checked_sub(self.boot.userspace).map(seconds)
     }
 
-    /// In the initrd, or before a soft reboot.
+    /// In the initrd.
     pub fn is_before_userspace(&self) -> bool {
         self.began.is_some_and(|began| began < self.boot.userspace)
     }
@@ -75,7 +75,9 @@ pub fn startups(host: &Host) -> Option<Vec<Startup>> {
         let is_pending = unit.job.as_ref().is_some_and(|(kind, _)| kind == "start") && unit.sub_state != "auto-restart";
         Startup::new(&unit.name, is_pending, times, boot, now)
     };
-    Some(units.iter().zip(&times).map(startup).collect())
+    // What started before a soft reboot belongs to the boot before.
+    let is_of_this_boot = |startup: &Startup| !(boot.is_soft_reboot && startup.is_before_userspace());
+    Some(units.iter().zip(&times).map(startup).filter(is_of_this_boot).collect())
 }
 
 #[cfg(test)]
@@ -87,7 +89,7 @@ mod tests {
             "a",
             is_pending,
             &Properties::of(times),
-            Span { userspace: 4_000_000, finish: Some(9_000_000) },
+            Span { userspace: 4_000_000, finish: Some(9_000_000), is_soft_reboot: false },
             20_000_000,
         )
     }

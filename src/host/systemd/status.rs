@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use zbus::zvariant::OwnedObjectPath;
 
 use super::properties::Properties;
 use super::{UnitName, name, seconds, units, why};
@@ -11,16 +12,10 @@ use crate::host::Host;
 use crate::{redact, suggest};
 
 /// The commands that a unit runs, in the order that it runs them.
-const COMMAND_LISTS: [&str; 8] = [
-    "ExecCondition",
-    "ExecStartPre",
-    "ExecStart",
-    "ExecStartPost",
-    "ExecMount",
-    "ExecActivate",
-    "ExecStop",
-    "ExecStopPost",
-];
+const STARTING: [&str; 6] =
+    ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost", "ExecMount", "ExecActivate"];
+const STOPPING: [&str; 2] = ["ExecStop", "ExecStopPost"];
+const REQUIREMENTS: [&str; 3] = ["Requires", "Requisite", "BindsTo"];
 
 /// What is not set, not limited or not measured is absent.
 #[derive(Default, Serialize, JsonSchema)]
@@ -39,7 +34,9 @@ pub struct UnitProperties {
     pub restarts: Option<u32>,
     /// The condition or assertion that kept it from starting.
     pub failed_condition: Option<String>,
-    /// Units that it requires, and that have failed.
+    /// While its start is queued: the units that must finish starting first.
+    pub waiting_for: Option<Vec<String>>,
+    /// Units that it needs, directly or not, and that have failed or cannot be loaded.
     pub failed_dependencies: Option<Vec<String>>,
     pub memory_bytes: Option<u64>,
     pub memory_peak_bytes: Option<u64>,
@@ -91,7 +88,10 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Status, NoSuchUnit>> 
     };
     let mut properties = describe(&all);
     if properties.active_state != "active" {
-        properties.failed_dependencies = failed_among(host, properties.requires.as_deref().unwrap_or_default());
+        properties.failed_dependencies = failed_among(host, properties.requires.clone().unwrap_or_default());
+    }
+    if properties.active_state == "inactive" && has_job(&all) {
+        properties.waiting_for = with_jobs(host, all.names("After"));
     }
     Some(Ok(Status { unit: id, why: why::explain(&properties), properties }))
 }
@@ -100,6 +100,15 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Status, NoSuchUnit>> 
 pub(super) fn id_if_it_exists(unit: &Properties) -> Option<String> {
     let is_nothing = unit.text("LoadState")? == "not-found" && unit.text("ActiveState")? == "inactive";
     unit.text("Id").filter(|_| !is_nothing)
+}
+
+/// `Some` only if systemd runs here and has no such unit.
+pub fn doubt(host: &Host, unit: &UnitName) -> Option<NoSuchUnit> {
+    let path = name::object_path(unit.as_str());
+    let is_askable = host.exists("run/systemd/system") && !unit.as_str().contains(['*', '?']);
+    let found =
+        is_askable.then(|| Properties::read(host, &[(&path, "Unit")], &["Id", "LoadState", "ActiveState"]))??.pop()?;
+    id_if_it_exists(&found).is_none().then(|| no_such_unit(host, unit))
 }
 
 pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
@@ -118,15 +127,38 @@ pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
     })
 }
 
-fn failed_among(host: &Host, units: &[String]) -> Option<Vec<String>> {
+/// Those of `required` that have failed or do not exist, looking through any that merely did not start.
+fn failed_among(host: &Host, mut required: Vec<String>) -> Option<Vec<String>> {
+    const MOST_UNITS: usize = 100;
+    let (mut failed, mut seen) = (Vec::new(), BTreeSet::new());
+    while !required.is_empty() && seen.len() < MOST_UNITS {
+        required.retain(|unit| seen.insert(unit.clone()));
+        let states = of_units(host, &required, &[&["ActiveState", "LoadState"], &REQUIREMENTS[..]].concat())?;
+        for (unit, state) in std::mem::take(&mut required).into_iter().zip(states) {
+            match (state.text("ActiveState").as_deref(), state.text("LoadState").as_deref()) {
+                (Some("failed"), _) | (Some("inactive"), Some("not-found" | "masked" | "bad-setting")) => {
+                    failed.push(unit)
+                }
+                (Some("inactive"), _) => required.extend(REQUIREMENTS.iter().flat_map(|kind| state.names(kind))),
+                _ => {}
+            }
+        }
+    }
+    some(failed)
+}
+
+fn with_jobs(host: &Host, units: Vec<String>) -> Option<Vec<String>> {
+    let jobs = of_units(host, &units, &["Job"])?;
+    some(units.into_iter().zip(jobs).filter(|(_, unit)| has_job(unit)).map(|(name, _)| name).collect())
+}
+
+fn has_job(unit: &Properties) -> bool {
+    unit.get::<(u32, OwnedObjectPath)>("Job").is_some_and(|(id, _)| id != 0)
+}
+
+fn of_units(host: &Host, units: &[String], names: &[&str]) -> Option<Vec<Properties>> {
     let paths: Vec<String> = units.iter().map(|unit| name::object_path(unit)).collect();
-    let states = Properties::read(
-        host,
-        &paths.iter().map(|path| (path.as_str(), "Unit")).collect::<Vec<_>>(),
-        &["ActiveState"],
-    )?;
-    let failed = units.iter().zip(states).filter(|(_, state)| state.text("ActiveState").as_deref() == Some("failed"));
-    some(failed.map(|(unit, _)| unit.clone()).collect())
+    Properties::read(host, &paths.iter().map(|path| (path.as_str(), "Unit")).collect::<Vec<_>>(), names)
 }
 
 fn some(items: Vec<String>) -> Option<Vec<String>> {
@@ -153,8 +185,12 @@ fn commands(all: &Properties, list: &str) -> Vec<Command> {
 fn describe(all: &Properties) -> UnitProperties {
     let redacted = |name| all.text(name).map(|text| redact::text(&text).into_owned());
     let has_failed = all.text("Result").is_some_and(|result| result != "success");
-    let mut runs = COMMAND_LISTS.iter().flat_map(|list| commands(all, list));
-    let failed = runs.find(|run| has_failed && run.ending.1 != 0 && !run.may_fail);
+    // Nothing runs after a failure, so an earlier status that is not 0 was one that the unit counts as success.
+    let last_failure = |lists: &[&str]| {
+        let runs = lists.iter().flat_map(|list| commands(all, list));
+        runs.filter(|run| has_failed && run.ending.1 != 0 && !run.may_fail).last()
+    };
+    let failed = last_failure(&STARTING).or_else(|| last_failure(&STOPPING));
     let main_ending = || all.get("ExecMainCode").zip(all.get("ExecMainStatus"));
     let (exit_status, signal) = match failed.as_ref().map(|run| run.ending).or_else(main_ending) {
         Some((libc::CLD_EXITED, status)) => (Some(status), None),
@@ -172,6 +208,7 @@ fn describe(all: &Properties) -> UnitProperties {
         failed_command: failed.map(|run| run.line),
         restarts: all.get("NRestarts"),
         failed_condition: failed_condition(all, "Condition").or_else(|| failed_condition(all, "Assert")),
+        waiting_for: None,
         failed_dependencies: None,
         memory_bytes: all.amount("MemoryCurrent"),
         memory_peak_bytes: all.amount("MemoryPeak"),
@@ -195,7 +232,7 @@ fn describe(all: &Properties) -> UnitProperties {
         user: all.text("User"),
         commands: some(commands(all, "ExecStart").into_iter().map(|run| run.line).collect()),
         environment_names: some(all.names("Environment").into_iter().filter_map(variable_name).collect()),
-        requires: some(["Requires", "Requisite", "BindsTo"].into_iter().flat_map(|kind| all.names(kind)).collect()),
+        requires: some(REQUIREMENTS.into_iter().flat_map(|kind| all.names(kind)).collect()),
         triggered_by: some(all.names("TriggeredBy")),
         cgroup: all.text("ControlGroup"),
     }
@@ -207,9 +244,8 @@ fn failed_condition(all: &Properties, kind: &str) -> Option<String> {
     let tests = all.get::<Vec<(String, bool, bool, String, i32)>>(&format!("{kind}s")).unwrap_or_default();
     let failed =
         tests.into_iter().filter(|(.., state)| *state < 0).min_by_key(|(_, is_alternative, ..)| *is_alternative);
-    Some(failed.map_or(format!("a {kind}"), |(test, _, is_negated, value, _)| {
-        format!("{test}={}{}", if is_negated { "!" } else { "" }, redact::text(&value))
-    }))
+    let (test, _, is_negated, value, _) = failed?;
+    Some(format!("{test}={}{}", if is_negated { "!" } else { "" }, redact::text(&value)))
 }
 
 #[cfg(test)]

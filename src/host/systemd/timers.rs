@@ -7,6 +7,9 @@ use super::properties::Properties;
 use super::{clock, name, seconds, units};
 use crate::host::Host;
 
+const BEGAN: &str = "InactiveExitTimestampMonotonic";
+const CHECKED: &str = "ConditionTimestampMonotonic";
+
 pub struct Timer {
     pub unit: String,
     pub active_state: String,
@@ -40,7 +43,7 @@ pub fn list(host: &Host) -> Option<Vec<Timer>> {
         Properties::read(host, &objects.collect::<Vec<_>>(), names)
     };
     let (states, results) =
-        (of_targets(Some("Unit"), &["ActiveState", "InactiveExitTimestamp"])?, of_targets(None, &["Result"])?);
+        (of_targets(Some("Unit"), &["ActiveState", BEGAN, CHECKED])?, of_targets(None, &["Result"])?);
 
     let timer = |(((unit, timer), state), result): (((&&units::Unit, &Properties), &Properties), &Properties)| Timer {
         unit: unit.name.clone(),
@@ -48,7 +51,7 @@ pub fn list(host: &Host) -> Option<Vec<Timer>> {
         activates: timer.text("Unit"),
         next_at: next_at(timer, &now),
         last_at: timer.time("LastTriggerUSec"),
-        last_result: last_result(state, result),
+        last_result: last_result(timer, state, result),
         schedule: schedule(timer),
     };
     Some(timers.iter().zip(&properties).zip(&states).zip(&results).map(timer).collect())
@@ -65,13 +68,17 @@ fn next_at(timer: &Properties, now: &Now) -> Option<Timestamp> {
     [timer.time("NextElapseUSecRealtime"), by_monotonic].into_iter().flatten().min()
 }
 
-/// A unit that has not run since boot says `success` all the same.
-fn last_result(state: &Properties, result: &Properties) -> Option<String> {
-    match state.text("ActiveState")?.as_str() {
-        "activating" => Some("running".to_owned()),
-        "inactive" if state.moment("InactiveExitTimestamp").is_none() => None,
-        _ => result.text("Result"),
-    }
+/// A unit that has not run says `success` all the same.
+fn last_result(timer: &Properties, state: &Properties, result: &Properties) -> Option<String> {
+    let fired = timer.moment("LastTriggerUSecMonotonic");
+    let verdict = match state.text("ActiveState")?.as_str() {
+        "activating" => "running",
+        "inactive" if state.moment(BEGAN) < fired && state.moment(CHECKED) >= fired => "skipped",
+        "inactive" if state.moment(BEGAN) < fired => "did-not-start",
+        "inactive" if state.moment(BEGAN).is_none() => return None,
+        _ => return result.text("Result").map(|result| result.replace("exec-condition", "skipped")),
+    };
+    Some(verdict.to_owned())
 }
 
 fn schedule(timer: &Properties) -> Vec<String> {

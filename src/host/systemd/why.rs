@@ -13,8 +13,11 @@ pub(super) fn explain(unit: &UnitProperties) -> String {
         unit.failed_condition.as_ref().map(|condition| format!("not started because {condition} does not hold")),
     );
     parts.extend(
-        unit.failed_dependencies.as_ref().map(|units| format!("it requires {}, which failed", units.join(", "))),
+        unit.failed_dependencies
+            .as_ref()
+            .map(|units| format!("it requires {}, which failed or cannot be loaded", units.join(", "))),
     );
+    parts.extend(unit.waiting_for.as_ref().map(|units| format!("its start is queued behind {}", units.join(", "))));
     parts.extend(unit.restarts.filter(|count| *count > 0).map(|count| format!("automatic restarts: {count}")));
     for (what, used, limit) in
         [("memory", unit.memory_bytes, unit.memory_max_bytes), ("task", unit.tasks, unit.tasks_max)]

@@ -56,7 +56,7 @@ pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Out
     }
     let truncated = page.is_full || reading == Reading::OutOfTime;
     // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
-    let cursor = page.oldest_cursor.take().or_else(|| request.window.cursor.clone()).filter(|_| truncated);
+    let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })
 }
 

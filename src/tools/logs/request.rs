@@ -57,6 +57,9 @@ impl Request {
             return Err(ToolError(format!("since ({since}) is after until ({until})")));
         }
         let regex = parsed("match", arguments.pattern, |text| pattern::compile(text, !has_capital(text)))?;
+        if arguments.summarize && window.cursor.is_some() {
+            return Err(ToolError("a summary takes since and until, not a cursor".into()));
+        }
         Ok(Self { window, regex, lines: arguments.lines, summarize: arguments.summarize })
     }
 

@@ -13,7 +13,9 @@ use crate::host::logs::{Entry, Reading, Window};
 use crate::query::budget;
 use crate::query::folding::{self, Folding};
 
-const WARNING: u8 = 4;
+/// The log is read down to `err`, then to `warning`, then whole. It has an index by priority, so the first passes are
+/// quick, and if time runs out it is the least severe entries that go unread.
+const EARLY_PASSES: [u8; 2] = [3, 4];
 
 #[derive(Serialize, JsonSchema)]
 pub struct Pattern {
@@ -48,29 +50,24 @@ pub(super) fn collect<E>(
     read: Reader<E>,
 ) -> Result<Output, E> {
     let (mut folding, mut scan) = (Folding::default(), Scan::default());
-    // Warnings and worse are read first, by the log's index: if time runs out, it is only noise that goes unread.
-    let has_noise = request.window.priority.is_none_or(|least| least > WARNING);
-    let severe = has_noise.then(|| Window { priority: Some(WARNING), ..request.window.clone() });
-    let mut reading = Reading::Done;
-    for (window, skips_severe) in severe.iter().map(|window| (window, false)).chain([(&request.window, has_noise)]) {
+    let early = EARLY_PASSES.into_iter().filter(|pass| request.window.priority.is_none_or(|least| least > *pass));
+    let (mut reading, mut done_down_to) = (Reading::Done, None);
+    for priority in early.map(Some).chain([request.window.priority]) {
         let mut oldest = None;
-        reading = read(window, &mut |entry: Entry| {
+        reading = read(&Window { priority, ..request.window.clone() }, &mut |entry: Entry| {
             oldest = entry.time.or(oldest);
-            if !(skips_severe && entry.priority.is_some_and(|priority| priority <= WARNING)) {
+            if entry.priority.is_none() || entry.priority > done_down_to {
                 scan.scanned += 1;
                 if request.matches(&entry) {
                     scan.matched += 1;
-                    folding.add(
-                        entry.priority,
-                        entry.unit.or(entry.identifier),
-                        entry.time,
-                        entry.message.unwrap_or_default(),
-                    );
+                    let source = entry.unit.or(entry.identifier);
+                    folding.add(entry.priority, source, entry.time, entry.message.unwrap_or_default());
                 }
             }
             ControlFlow::Continue(())
         })?;
-        scan.scanned_from = oldest.filter(|_| skips_severe == has_noise).as_ref().map(Timestamp::to_string);
+        done_down_to = priority;
+        scan.scanned_from = oldest.filter(|_| priority == request.window.priority).as_ref().map(Timestamp::to_string);
         if reading != Reading::Done {
             break;
         }
