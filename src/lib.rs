@@ -2,10 +2,12 @@
 
 pub mod cli;
 
+mod fleet;
 mod host;
 mod http;
 mod log;
 mod mcp;
+mod metrics;
 mod printable;
 mod query;
 mod redact;

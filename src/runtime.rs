@@ -5,18 +5,22 @@
 //! that must hold for every thread belongs at its start.
 
 use std::io;
+use std::sync::Arc;
 
+use actix::Addr;
 use anyhow::{Context, Result};
+use fleetmind_actors::token::TokenKeeper;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::fleet::start::{self, Identity};
 use crate::host::Machine;
 use crate::log::Log;
 use crate::settings::Settings;
 use crate::tools::{self, AuditLog, Toolbox};
 
-/// One reads stdin and one writes stdout.
-const BLOCKING_THREADS: usize = 2;
+/// For stdio, or for deriving keys, looking up peers' names and storing the roster. They end when idle.
+const BLOCKING_THREADS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Logging {
@@ -26,16 +30,35 @@ pub enum Logging {
     Off,
 }
 
-/// Runs `main` with the tools started, on this thread.
-pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Toolbox) -> Result<T>) -> Result<T> {
+/// All that the tools need but this node's place in a fleet.
+pub struct Tools<'s> {
+    settings: &'s Settings,
+    machine: Machine,
+    log: Option<Arc<Log>>,
+}
+
+impl Tools<'_> {
+    /// With `tokens`, it links up with other nodes.
+    pub fn start(self, identity: Identity, tokens: Option<Addr<TokenKeeper>>) -> Result<Toolbox> {
+        let fleet = start::start(identity, &self.settings.fleet, &self.machine, tokens)?;
+        let audit = AuditLog { log: self.log, ..AuditLog::default() };
+        Ok(Toolbox::start(tools::registry(), self.machine, self.settings.calls.call_timeout, audit, fleet))
+    }
+
+    pub fn start_alone(self) -> Result<Toolbox> {
+        self.start(Identity::passing(String::new())?, None)
+    }
+}
+
+/// Runs `main` on this thread, in an actix system.
+pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Tools) -> Result<T>) -> Result<T> {
     let root = settings.places.host_root.as_deref();
     let machine = Machine::open(root)
         .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
     raise_descriptor_limit();
 
     let log = (logging == Logging::On).then(|| Log::start(settings.serving.log_level)).transpose()?;
-    let start = || Toolbox::start(tools::registry(), machine, settings.calls.call_timeout, AuditLog(log.clone()));
-    let outcome = block_on(async { main(start()).await });
+    let outcome = block_on(main(Tools { settings, machine, log: log.clone() }));
     log.inspect(|log| log.drain());
     outcome?
 }

@@ -8,6 +8,13 @@ pub struct Unavailable {
     pub what: String,
     pub why: String,
     pub fix: String,
+    /// In a merged result: the first of the nodes that it is true of, and how many there are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub nodes: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub node_count: Option<usize>,
 }
 
 impl Unavailable {
@@ -19,6 +26,6 @@ impl Unavailable {
     }
 
     pub fn new(what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { what: what.into(), why: why.into(), fix: fix.into() }
+        Self { what: what.into(), why: why.into(), fix: fix.into(), nodes: None, node_count: None }
     }
 }

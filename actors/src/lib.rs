@@ -1,4 +1,6 @@
-//! FleetMind's supervised actors. Nothing here knows of Linux or MCP.
+//! FleetMind's supervised actors, and the links between nodes. Nothing here knows of Linux or MCP.
 
 pub mod executor;
+pub mod fleet;
+pub mod mesh;
 pub mod token;

@@ -6,6 +6,7 @@ mod support;
 mod cli;
 mod docs;
 mod fixtures;
+mod fleet;
 mod http;
 mod lifecycle;
 mod live;

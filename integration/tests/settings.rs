@@ -113,7 +113,11 @@ fn an_ordinary_user_has_the_xdg_folders() {
         unprivileged().env_remove("FLEETMIND_CONFIG").env("HOME", tree.root()).args(["client-config", "cursor"]),
     );
     assert_contains(&printed, ":1001/");
-    assert_contains(&printed, fs::read_to_string(tree.path(".local/state/fleetmind/token")).unwrap().trim());
+    let mut client_token = fleetmind();
+    assert_contains(
+        &printed,
+        &succeeds(client_token.args(["token", "--client", "--state-dir"]).arg(tree.path(".local/state/fleetmind"))),
+    );
 }
 
 #[test]

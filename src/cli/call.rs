@@ -33,8 +33,9 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<()> {
         .context(r#"the arguments must be one JSON object in quotes, such as '{"limit": 5}'"#)?;
     let result: Value = match &call.url {
         Some(url) => remote::call(settings, url, &call.tool, arguments)?,
-        None => runtime::run(settings, Logging::Off, async |toolbox| {
-            Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments).await?.get())?)
+        None => runtime::run(settings, Logging::Off, async |tools| {
+            let toolbox = tools.start_alone()?;
+            Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments, None).await?.get())?)
         })?,
     };
     match call.output.unwrap_or_else(Format::for_stdout) {

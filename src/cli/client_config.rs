@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{output, remote};
-use crate::settings::{Listen, Settings, local_url, token};
+use crate::settings::{Listen, Settings, token};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -58,9 +58,9 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let entry = if arguments.stdio || (client == Client::ClaudeDesktop && arguments.url.is_none()) {
         stdio_entry(client, settings)?
     } else {
-        let own = || local_url(SocketAddr::new(settings.listen.bind, settings.listen.port));
+        let own = || settings.local_url(SocketAddr::new(settings.listen.bind, settings.listen.port));
         let url = arguments.url.as_ref().map_or_else(own, Url::to_string);
-        http_entry(client, &url, &format!("Bearer {}", token::find_or_create(settings)?.token.expose()))
+        http_entry(client, &url, &format!("Bearer {}", token::for_clients(settings)?.expose()))
     };
     output::tell(&format!("Add this to {}:", client.file()));
     output::print(&match client {

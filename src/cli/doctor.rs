@@ -31,7 +31,8 @@ struct Source {
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
-    let sources = runtime::run(settings, Logging::Off, async |toolbox| {
+    let sources = runtime::run(settings, Logging::Off, async |tools| {
+        let toolbox = tools.start_alone()?;
         Ok(join_all(toolbox.registry().iter().map(|tool| examine(&toolbox, tool.as_ref()))).await)
     })?;
     let uid = rustix::process::geteuid().as_raw();
@@ -48,7 +49,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     ];
     for Source { source, tool, status, unavailable } in &sources {
         lines.push(format!("{status:<15}  {tool:<23}  {source}"));
-        for Unavailable { what, why, fix } in unavailable {
+        for Unavailable { what, why, fix, .. } in unavailable {
             lines.extend([format!("{:17}- {what}: {why}", ""), format!("{:19}fix: {fix}", "")]);
         }
     }
@@ -58,7 +59,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 async fn examine(toolbox: &Toolbox, tool: &dyn Tool) -> Source {
     let about = tool.about();
     let (result, mut unavailable) =
-        match toolbox.call(&Caller::local("cli"), about.name, tool.thorough_arguments()).await {
+        match toolbox.call(&Caller::local("cli"), about.name, tool.thorough_arguments(), None).await {
             Ok(result) => {
                 let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
                 let notes: Vec<Unavailable> = serde_json::from_value(result["unavailable"].clone()).unwrap_or_default();

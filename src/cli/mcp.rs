@@ -8,7 +8,7 @@ use clap::Args;
 use super::serve;
 use crate::mcp::{Dispatcher, stdio};
 use crate::runtime::{self, Logging};
-use crate::settings::{Calls, Serving, Settings, token};
+use crate::settings::{Calls, Serving, Settings, TlsSettings, token};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -19,6 +19,8 @@ pub struct Arguments {
     serving: Serving,
     #[command(flatten)]
     calls: Calls,
+    #[command(flatten)]
+    tls: TlsSettings,
 }
 
 /// With no address, or `localhost`, it is loopback.
@@ -31,12 +33,12 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let Some(address) = arguments.listen else {
-        return runtime::run(settings, Logging::On, async |toolbox| {
-            Ok(stdio::serve(&Dispatcher::new(toolbox), runtime::stop_signal()?).await?)
+        return runtime::run(settings, Logging::On, async |tools| {
+            Ok(stdio::serve(&Dispatcher::new(tools.start_alone()?), runtime::stop_signal()?).await?)
         });
     };
     let found =
         [token::VARIABLE, "CHECKFLEET_MCP_TOKEN"].into_iter().find_map(|name| token::from_variable(name).transpose());
     let token = found.context("mcp --listen needs a token in FLEETMIND_TOKEN or CHECKFLEET_MCP_TOKEN")??;
-    serve::serve(settings, serve::bind(address, "--listen")?, &token)
+    serve::serve(settings, serve::bind(address, "--listen")?, &token, serve::Kind::Stateless)
 }

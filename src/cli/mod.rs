@@ -20,7 +20,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use clap_complete::Shell;
 
 use crate::printable;
-use crate::settings::{self, Calls, Listen, Places, Serving, Settings, token};
+use crate::settings::{self, Calls, FleetSettings, Listen, Places, Serving, Settings, TlsSettings, token};
 
 #[derive(Parser)]
 #[command(name = "fleetmind", version, about, max_term_width = 110)]
@@ -36,7 +36,7 @@ struct Cli {
     #[command(flatten)]
     places: Places,
     /// Config file [default: /etc/fleetmind/config.yml for root, else ~/.config/fleetmind/config.yml]
-    #[arg(long, value_name = "FILE", global = true)]
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Global options")]
     config: Option<PathBuf>,
 }
 
@@ -49,12 +49,16 @@ struct ServeFlags {
     serving: Serving,
     #[command(flatten)]
     calls: Calls,
+    #[command(flatten)]
+    fleet: FleetSettings,
+    #[command(flatten)]
+    tls: TlsSettings,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Serve MCP over HTTP (the default)
-    Serve(ServeFlags),
+    Serve(Box<ServeFlags>),
     /// Serve MCP over stdio, or over HTTP with --listen
     Mcp(mcp::Arguments),
     /// Call one tool and print its result
@@ -64,7 +68,11 @@ enum Command {
     /// Say which data sources can be read, and how to fix the rest
     Doctor(doctor::Arguments),
     /// Print the bearer token, making it if there is none
-    Token,
+    Token {
+        /// The one for clients, which may call tools but not join the fleet
+        #[arg(long)]
+        client: bool,
+    },
     /// Print the configuration for an MCP client
     ClientConfig(client_config::Arguments),
     /// Print completions for a shell
@@ -98,7 +106,8 @@ fn run(matches: &ArgMatches) -> Result<()> {
         Some(Command::Call(arguments)) => call::run(&settings()?, &arguments),
         Some(Command::Tools(arguments)) => tools::run(&arguments),
         Some(Command::Doctor(arguments)) => doctor::run(&settings()?, &arguments),
-        Some(Command::Token) => output::print(token::find_or_create(&settings()?)?.token.expose()),
+        Some(Command::Token { client: true }) => output::print(token::for_clients(&settings()?)?.expose()),
+        Some(Command::Token { client: false }) => output::print(token::find_or_create(&settings()?)?.token.expose()),
         Some(Command::ClientConfig(arguments)) => client_config::run(&settings()?, &arguments),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

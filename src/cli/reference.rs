@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
+use crate::query::Query;
 use crate::tools::{Registry, Tool};
-
-const QUERY_ARGUMENTS: [&str; 6] = ["where", "sort", "fields", "group_by", "limit", "offset"];
 
 const INTRODUCTION: &str = "# Tools
 
@@ -54,7 +53,7 @@ fn is_table(tool: &dyn Tool) -> bool {
 /// Name, type and meaning of the tool's own arguments.
 pub fn arguments(tool: &dyn Tool) -> Vec<Vec<String>> {
     let mut rows = properties("", tool.input_schema());
-    rows.retain(|row| !is_table(tool) || !QUERY_ARGUMENTS.contains(&row[0].as_str()));
+    rows.retain(|row| !is_table(tool) || !Query::NAMES.contains(&row[0].as_str()));
     rows
 }
 
@@ -71,7 +70,9 @@ fn properties(prefix: &str, schema: &Value) -> Vec<Vec<String>> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (kind, inner, path) = match (property.get("items"), property.get("additionalProperties")) {
             (Some(items), _) => (format!("list of {}s", text(&items["type"])), items, format!("{prefix}{name}[].")),
-            (_, Some(values)) => (format!("map of {}s", text(&values["type"])), values, format!("{prefix}{name}.*.")),
+            (_, Some(values)) if values.is_object() => {
+                (format!("map of {}s", text(&values["type"])), values, format!("{prefix}{name}.*."))
+            }
             _ => (text(&property["type"]), property, format!("{prefix}{name}.")),
         };
         rows.push(vec![format!("{prefix}{name}"), kind, text(&property["description"])]);

@@ -18,12 +18,25 @@ pub fn result(result: &Value) -> String {
     }
     let mut parts = vec![grid(&[], pairs, &[])];
     for (name, rows) in tables {
+        if name == "results" {
+            parts.extend(rows.as_array().into_iter().flatten().map(of_one_node));
+            continue;
+        }
         let table = table(rows.as_array().map_or(&[], Vec::as_slice));
         parts.push(if name == "rows" { table } else { format!("{}:\n{table}", printable::text(name)) });
     }
     parts.push(footer(result));
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
+}
+
+fn of_one_node(entry: &Value) -> String {
+    let text = |name: &str| printable::text(entry[name].as_str().unwrap_or_default()).into_owned();
+    format!(
+        "== {} ==\n{}",
+        text("node"),
+        entry.get("result").map_or_else(|| format!("Error: {}", text("error")), result)
+    )
 }
 
 /// Nested fields become lines of their own, named with dots.

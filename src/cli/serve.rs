@@ -3,18 +3,34 @@
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail, ensure};
+use fleetmind_actors::fleet::Leave;
 use fleetmind_actors::token::TokenKeeper;
 
 use super::output;
-use crate::http::{self, Access, Node};
+use crate::fleet::start::Identity;
+use crate::http::{self, Access, Node, Tls};
 use crate::mcp::Dispatcher;
 use crate::runtime::{self, Logging};
-use crate::settings::{Settings, local_url, token};
+use crate::settings::{Settings, token};
+
+const SHORTEST_EXPOSED_TOKEN: usize = 16;
+
+/// What `serve` has, and `mcp --listen` has not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Node,
+    Stateless,
+}
 
 pub fn run(settings: &Settings) -> Result<()> {
-    let listener = bind(SocketAddr::new(settings.listen.bind, settings.listen.port), "--port")?;
-    serve(settings, listener, &token::find_or_create(settings)?)
+    let Settings { listen, fleet, .. } = settings;
+    if fleet.is_on() && listen.bind.is_unspecified() && fleet.advertise_url.is_none() {
+        bail!("--bind {} is no address that a peer can dial; give this node's with --advertise-url", listen.bind);
+    }
+    ensure!(fleet.eviction >= 2 * fleet.heartbeat, "--eviction-seconds must be at least twice --heartbeat-seconds");
+    let listener = bind(SocketAddr::new(listen.bind, listen.port), "--port")?;
+    serve(settings, listener, &token::find_or_create(settings)?, Kind::Node)
 }
 
 /// `flag` is what chooses another port.
@@ -32,29 +48,56 @@ pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     })
 }
 
-pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found) -> Result<()> {
-    let previous = token::from_variable("FLEETMIND_PREVIOUS_TOKEN")?.map(|found| found.token);
-    let access = Access::new(&settings.serving.allow_origin, &settings.serving.allow_host);
+pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found, kind: Kind) -> Result<()> {
     let address = listener.local_addr()?;
-    runtime::run(settings, Logging::On, async |toolbox| {
-        let stop = runtime::stop_signal()?;
-        let tokens = TokenKeeper::supervised(&current.token, previous.as_ref());
+    let is_exposed = !address.ip().to_canonical().is_loopback();
+    let previous = token::from_variable("FLEETMIND_PREVIOUS_TOKEN")?;
+    for token::Found { token, place } in previous.iter().chain([current]) {
+        ensure!(!token.is_client_token(), "the token in {place} is a client token, which cannot run a node");
+        let is_strong = !is_exposed || token.expose().len() >= SHORTEST_EXPOSED_TOKEN;
+        ensure!(
+            is_strong,
+            "off loopback a token needs {SHORTEST_EXPOSED_TOKEN} characters or more, and the one in {place} has fewer"
+        );
+    }
+    let for_clients = match (&settings.tls.tls_cert, &settings.tls.tls_key) {
+        (Some(certificate), Some(key)) => Some(http::client_tls(certificate, key)?),
+        (None, None) => None,
+        _ => bail!("--tls-cert and --tls-key go together"),
+    };
+    let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
+    let advertised = url.split_once("://").and_then(|(_, host)| http::parse_host(host).ok());
+    let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
+    let access = Access::new(&settings.serving.allow_origin, &own_hosts);
+    let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
+
+    runtime::run(settings, Logging::On, async |tools| {
+        let signal = runtime::stop_signal()?;
+        let tokens = TokenKeeper::supervised(&current.token, previous.as_ref().map(|found| &found.token));
+        let for_peers = (kind == Kind::Node && settings.fleet.is_on()).then(|| tokens.clone());
+        let toolbox = tools.start(identity, for_peers.clone())?;
         // A daemon whose stdout is closed still serves.
-        let _ = output::print(&banner(address, &current.place));
-        if !address.ip().is_loopback() {
-            tracing::warn!(%address, "serving plain HTTP off loopback: the token and results cross the network in clear");
+        let _ = output::print(&banner(settings, address, &current.place));
+        let requires_tls = settings.tls.require_tls;
+        if is_exposed && !requires_tls {
+            tracing::warn!(%address, "clients may use plain HTTP off loopback, where their token and results are in clear; see --require-tls");
         }
-        let node = Node { access, tokens, dispatcher: Dispatcher::new(toolbox) };
-        Ok(http::serve(listener, node, stop, settings.calls.call_timeout).await?)
+        let registry = toolbox.fleet().registry.clone();
+        let stop = async {
+            signal.await;
+            registry.send(Leave).await.unwrap_or_default();
+        };
+        let node = Node { access, tokens, requires_tls, dispatcher: Dispatcher::new(toolbox) };
+        Ok(http::serve(listener, Tls { for_clients, for_peers }, node, stop, settings.calls.call_timeout).await?)
     })
 }
 
-fn banner(address: SocketAddr, token_place: &str) -> String {
+fn banner(settings: &Settings, address: SocketAddr, token_place: &str) -> String {
     let everywhere = if address.ip().is_unspecified() { " and on every other address of this machine" } else { "" };
     format!(
         "FleetMind {} is serving MCP at {}{everywhere}\nThe token is in {token_place}\n\
          To connect a client: fleetmind client-config CLIENT",
         env!("CARGO_PKG_VERSION"),
-        local_url(address),
+        settings.local_url(address),
     )
 }

@@ -1,10 +1,12 @@
 //! The host's identity.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Host, ReadError, virtualization};
+use super::{Cause, Host, Machine, ReadError, Source, Watchdog, virtualization};
 
 #[derive(Serialize, JsonSchema)]
 pub struct System {
@@ -40,6 +42,22 @@ pub fn read(host: &Host) -> System {
         boot_id: host.known("boot_id", host.text("proc/sys/kernel/random/boot_id")),
         virtualization: virtualization::detect(host),
     }
+}
+
+/// The hostname, for naming this node at start-up, when there is no watchdog yet.
+pub fn own_name(machine: &Machine) -> Option<String> {
+    struct Unwatched;
+    impl Watchdog for Unwatched {
+        fn watch(&self, _: Source, read: &mut dyn FnMut()) -> Result<(), Cause> {
+            read();
+            Ok(())
+        }
+
+        fn is_cancelled(&self) -> bool {
+            false
+        }
+    }
+    hostname(&Host::new(machine, &Unwatched, Instant::now())).ok()
 }
 
 fn hostname(host: &Host) -> Result<String, ReadError> {

@@ -1,29 +1,29 @@
 //! `POST /mcp`: Streamable HTTP in its stateless form.
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::convert::Infallible;
+use std::rc::Rc;
 
-use actix_web::http::header::{self, AsHeaderName, ContentType, HeaderValue};
+use actix_web::http::header::{self, ContentType, HeaderValue};
 use actix_web::http::{Method, StatusCode};
-use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
-use fleetmind_actors::token::{Authenticate, Credential, Token};
+use actix_web::{HttpRequest, HttpResponse, Responder, web};
+use actix_web_lab::sse::{Data, Event, Sse};
+use futures_util::{FutureExt, StreamExt, future, stream};
+use tokio::sync::mpsc;
 
-use super::server::Reached;
+use super::caller::{Right, authenticate, read_body, screen, text};
 use super::{Node, refusal};
-use crate::mcp::{self, Headers, MAX_MESSAGE_BYTES, Reply, Status};
-use crate::tools::Caller;
+use crate::mcp::{self, Headers, Reply, Status};
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const NOTIFICATIONS_WAITING: usize = 64;
 
 pub(super) async fn handle(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> HttpResponse {
-    let (host, origin) = (text(&request, header::HOST), text(&request, header::ORIGIN));
-    let reached = request.conn_data::<Reached>().map_or(request.app_config().local_addr(), |reached| reached.0);
-    if let Err(why) = node.access.check(host.as_deref(), origin.as_deref(), reached) {
-        return refusal(HttpResponse::Forbidden(), &why);
+    if let Err(refusal) = screen(&request, &node) {
+        return refusal;
     }
-    let mut response = match (request.method(), &origin) {
+    let mut response = match (request.method(), request.headers().get(header::ORIGIN)) {
         (&Method::OPTIONS, Some(_)) => preflight(),
-        _ => exchange(&request, body, &node).await.unwrap_or_else(|refusal| refusal),
+        _ => exchange(&request, body, node).await.unwrap_or_else(|refusal| refusal),
     };
     if let Some(origin) = request.headers().get(header::ORIGIN) {
         response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
@@ -31,10 +31,6 @@ pub(super) async fn handle(request: HttpRequest, body: web::Payload, node: web::
         response.headers_mut().insert(header::VARY, HeaderValue::from_static("origin"));
     }
     response
-}
-
-fn text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
-    Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes().trim_ascii()))
 }
 
 /// A browser asks this, without the token, before a page of another origin may call.
@@ -47,12 +43,12 @@ fn preflight() -> HttpResponse {
         .finish()
 }
 
-async fn exchange(request: &HttpRequest, body: web::Payload, node: &Node) -> Result<HttpResponse, HttpResponse> {
-    let caller = authenticate(request, node).await.ok_or_else(|| {
-        let mut response = HttpResponse::Unauthorized();
-        response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
-        refusal(response, "send `Authorization: Bearer TOKEN`; `fleetmind token` prints it on the node")
-    })?;
+async fn exchange(
+    request: &HttpRequest,
+    body: web::Payload,
+    node: web::Data<Node>,
+) -> Result<HttpResponse, HttpResponse> {
+    let caller = authenticate(request, &node, Right::Observe).await?;
     if request.method() != Method::POST {
         let mut response = HttpResponse::MethodNotAllowed();
         response.insert_header((header::ALLOW, "POST"));
@@ -62,33 +58,47 @@ async fn exchange(request: &HttpRequest, body: web::Payload, node: &Node) -> Res
     let header = |name: &str| text(request, name).map(Cow::into_owned);
     let headers =
         Headers { version: header("mcp-protocol-version"), method: header("mcp-method"), name: header("mcp-name") };
-    Ok(node.dispatcher.dispatch(mcp::parse(&body), Some(&headers), &caller).await.map_or_else(accepted, answered))
-}
+    let message = mcp::parse(&body);
+    let takes_events = text(request, header::ACCEPT).is_some_and(|types| types.contains("text/event-stream"));
+    if !takes_events || !message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some())
+    {
+        return Ok(node
+            .dispatcher
+            .dispatch(message, Some(&headers), &caller, None)
+            .await
+            .map_or_else(accepted, answered));
+    }
 
-async fn authenticate(request: &HttpRequest, node: &Node) -> Option<Caller> {
-    let authorization = text(request, header::AUTHORIZATION)?;
-    let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-    let credential = match node.tokens.send(Authenticate(Token::parse(token).ok()?)).await.ok()?? {
-        Credential::Current => "token",
-        Credential::Previous => "previous_token",
+    // The reply becomes an event stream only once there is progress to tell, so that errors keep their status.
+    let (notifier, mut notifications) = mpsc::channel(NOTIFICATIONS_WAITING);
+    let mut reply = async move { node.dispatcher.dispatch(message, Some(&headers), &caller, Some(&notifier)).await }
+        .boxed_local()
+        .map(Rc::new)
+        .shared();
+    let first = tokio::select! {
+        biased;
+        reply = &mut reply => notifications.try_recv().map_err(|_| reply),
+        Some(first) = notifications.recv() => Ok(first),
     };
-    Some(Caller { caller: request.peer_addr()?.to_string(), credential: Some(credential) })
-}
-
-async fn read_body(request: &HttpRequest, body: web::Payload) -> Result<web::Bytes, HttpResponse> {
-    let too_large = || refusal(HttpResponse::PayloadTooLarge(), "a message may be at most 1 MiB");
-    if request.get_header::<header::ContentLength>().is_some_and(|length| *length > MAX_MESSAGE_BYTES) {
-        return Err(too_large());
-    }
-    if !request.content_type().eq_ignore_ascii_case("application/json") {
-        return Err(refusal(HttpResponse::UnsupportedMediaType(), "send `Content-Type: application/json`"));
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, body.to_bytes_limited(MAX_MESSAGE_BYTES)).await {
-        Ok(Ok(Ok(bytes))) => Ok(bytes),
-        Ok(Ok(Err(error))) => Err(refusal(HttpResponse::BadRequest(), &error.to_string())),
-        Ok(Err(_)) => Err(too_large()),
-        Err(_) => Err(refusal(HttpResponse::RequestTimeout(), "the body did not arrive within 10 s")),
-    }
+    let first = match first {
+        Ok(first) => first,
+        Err(reply) => return Ok((*reply).clone().map_or_else(accepted, answered)),
+    };
+    // The call is driven beside the notifications, whose channel closes when it ends.
+    let progress = stream::select(
+        stream::poll_fn(move |cx| notifications.poll_recv(cx)),
+        reply.clone().into_stream().filter_map(|_| future::ready(None)),
+    );
+    let last = reply.into_stream().filter_map(|reply| {
+        future::ready((*reply).as_ref().map(|reply| String::from_utf8_lossy(&reply.body).into_owned()))
+    });
+    let events =
+        stream::iter([first]).chain(progress).chain(last).map(|json| Ok::<Event, Infallible>(Data::new(json).into()));
+    Ok(Sse::from_stream(events)
+        .customize()
+        .insert_header(("x-accel-buffering", "no"))
+        .respond_to(request)
+        .map_into_boxed_body())
 }
 
 fn accepted() -> HttpResponse {

@@ -1,6 +1,9 @@
 //! The HTTP transport. A handler checks who is asking, parses, and sends one message to an actor.
 
 mod access;
+mod caller;
+mod connection;
+mod fleet;
 mod mcp;
 mod request_span;
 mod server;
@@ -11,21 +14,31 @@ use fleetmind_actors::token::TokenKeeper;
 use serde_json::json;
 
 pub use access::{Access, parse_host, parse_origin};
+pub use connection::{Tls, client_tls};
 pub use server::serve;
 
 use crate::mcp::Dispatcher;
+use crate::tools::Toolbox;
 
 /// What the handlers share.
 pub struct Node {
     pub access: Access,
     pub tokens: Addr<TokenKeeper>,
+    pub requires_tls: bool,
     pub dispatcher: Dispatcher,
+}
+
+impl Node {
+    fn toolbox(&self) -> &Toolbox {
+        self.dispatcher.toolbox()
+    }
 }
 
 fn routes(config: &mut web::ServiceConfig) {
     config
         .service(web::resource(["/mcp", "/mcp/"]).to(mcp::handle))
         .service(web::resource("/healthz").get(healthz).route(web::head().to(healthz)))
+        .configure(fleet::routes)
         .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
 }
 

@@ -1,8 +1,9 @@
-//! Accepting connections. The HTTP service is handed each stream, so this is where one can be sorted or wrapped first.
+//! Accepting connections. Each is sorted into plain or TLS, and then handed to the HTTP service.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use tokio::sync::{Semaphore, watch};
 use tracing_actix_web::TracingLogger;
 
 use super::Node;
+use super::connection::{Channel, Stream, Tls};
 use super::request_span::RequestSpan;
 
 const MAX_CONNECTIONS: u32 = 1024;
@@ -28,12 +30,10 @@ const LINGER: Duration = Duration::from_secs(1);
 const TOO_MANY_CONNECTIONS: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// The local address of a connection.
-pub(super) struct Reached(pub SocketAddr);
-
 /// Serves on the calling thread until `stop`, then waits up to `drain` for the requests that have begun.
 pub async fn serve(
     listener: std::net::TcpListener,
+    tls: Tls,
     node: Node,
     stop: impl Future<Output = ()>,
     drain: Duration,
@@ -59,10 +59,11 @@ pub async fn serve(
             let mut draining = draining.clone();
             async move { draining.changed().await.unwrap_or_default() }
         })
-        .on_connect_ext(|stream: &TcpStream, data| drop(stream.local_addr().map(|local| data.insert(Reached(local)))))
+        .on_connect_ext(|stream: &Stream, data| drop(data.insert(Channel::of(stream))))
         .h1(map_config(app, |()| AppConfig::default()));
     let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
 
+    let shared = Rc::new((http, tls));
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let mut stop = pin!(stop);
     loop {
@@ -72,8 +73,19 @@ pub async fn serve(
         };
         match slots.clone().try_acquire_owned() {
             Ok(slot) => {
-                let connection = http.call((stream, Some(peer)));
-                actix::spawn(async move { drop((connection.await, slot)) });
+                let (shared, mut draining) = (shared.clone(), start_draining.subscribe());
+                actix::spawn(async move {
+                    let (http, tls) = &*shared;
+                    let sorted = tokio::select! {
+                        sorted = tokio::time::timeout(HEADER_TIMEOUT, tls.sort(stream)) => sorted.ok().and_then(Result::ok),
+                        _ = draining.changed() => None,
+                    };
+                    if let Some(stream) = sorted {
+                        // How a connection ends is its client's business.
+                        let _ = http.call((stream, Some(peer))).await;
+                    }
+                    drop(slot);
+                });
             }
             // A new socket's buffer is empty, so this neither blocks nor falls short.
             Err(_) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),

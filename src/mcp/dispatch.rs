@@ -11,11 +11,14 @@ use super::catalogue::{self, INSTRUCTIONS};
 use super::era::{self, Era, Headers};
 use super::message::{self, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Reply, Request, RpcError, Status};
 use crate::suggest::excerpt;
-use crate::tools::{Caller, Failure, Toolbox};
+use crate::tools::{Caller, Failure, Progress, Toolbox};
 
 const MAX_BATCH: usize = 32;
 /// The catalogue changes only with an upgrade.
 const CACHE_MILLISECONDS: u32 = 300_000;
+
+/// Where notifications go that come before a reply.
+pub type Notifier = tokio::sync::mpsc::Sender<String>;
 
 pub struct Dispatcher {
     toolbox: Toolbox,
@@ -52,16 +55,21 @@ impl Dispatcher {
         Self { toolbox, definitions: OnceCell::new() }
     }
 
+    pub fn toolbox(&self) -> &Toolbox {
+        &self.toolbox
+    }
+
     /// `None` when nothing is owed, as for a notification.
     pub async fn dispatch(
         &self,
         message: Result<Value, RpcError>,
         headers: Option<&Headers>,
         caller: &Caller,
+        notify: Option<&Notifier>,
     ) -> Option<Reply> {
         match message {
             Ok(Value::Array(batch)) => self.dispatch_batch(batch, headers, caller).await,
-            Ok(message) => self.dispatch_one(message, headers, caller).await,
+            Ok(message) => self.dispatch_one(message, headers, caller, notify).await,
             Err(error) => Some(refuse(error, None, Era::of(&Value::Null, headers))),
         }
     }
@@ -77,15 +85,22 @@ impl Dispatcher {
         if let Some(why) = objection {
             return Some(refuse(RpcError::bad_request(INVALID_REQUEST, why), None, Era::of(&Value::Null, headers)));
         }
-        let replies = join_all(batch.into_iter().map(|message| self.dispatch_one(message, headers, caller))).await;
+        let replies =
+            join_all(batch.into_iter().map(|message| self.dispatch_one(message, headers, caller, None))).await;
         let bodies: Vec<Vec<u8>> = replies.into_iter().flatten().map(|reply| reply.body).collect();
         (!bodies.is_empty()).then(|| Reply { status: Status::Ok, body: [b"[", &bodies.join(&b',')[..], b"]"].concat() })
     }
 
-    async fn dispatch_one(&self, message: Value, headers: Option<&Headers>, caller: &Caller) -> Option<Reply> {
+    async fn dispatch_one(
+        &self,
+        message: Value,
+        headers: Option<&Headers>,
+        caller: &Caller,
+        notify: Option<&Notifier>,
+    ) -> Option<Reply> {
         let (era, id) = (Era::of(&message, headers), message::usable_id(&message).cloned());
         let reply = match Request::from_message(message).transpose()? {
-            Ok(request) => self.answer(request, era, headers, caller).await,
+            Ok(request) => self.answer(request, era, headers, caller, notify).await,
             Err(error) => Err(error),
         };
         Some(reply.unwrap_or_else(|error| refuse(error, id.as_ref(), era)))
@@ -97,12 +112,13 @@ impl Dispatcher {
         era: Era,
         headers: Option<&Headers>,
         caller: &Caller,
+        notify: Option<&Notifier>,
     ) -> Result<Reply, RpcError> {
         era.check(&request, headers)?;
         let Request { id, method, params } = request;
         let capabilities = || json!({"tools": {}});
         match (method.as_str(), era) {
-            ("tools/call", _) => self.call_tool(&id, params, era, caller).await,
+            ("tools/call", _) => self.call_tool(&id, params, era, caller, notify).await,
             ("tools/list", _) if params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
                 Err(invalid_params("unknown cursor: the whole list comes in one page"))
             }
@@ -142,6 +158,7 @@ impl Dispatcher {
         mut params: Map<String, Value>,
         era: Era,
         caller: &Caller,
+        notify: Option<&Notifier>,
     ) -> Result<Reply, RpcError> {
         let Some(Value::String(name)) = params.remove("name") else {
             return Err(invalid_params("`name` must be a string"));
@@ -151,7 +168,21 @@ impl Dispatcher {
             None | Some(Value::Null) => Map::new(),
             Some(_) => return Err(invalid_params("`arguments` must be an object")),
         };
-        let outcome = self.toolbox.call(caller, &name, arguments).await;
+        let token = params
+            .get("_meta")
+            .and_then(|meta| meta.get("progressToken"))
+            .filter(|token| token.is_string() || token.is_number());
+        let report = notify.zip(token).map(|(notify, token)| {
+            move |progress: usize, total: usize| {
+                let params = json!({"progressToken": token, "progress": progress, "total": total});
+                // A client that reads slowly just gets fewer of them.
+                let _ = notify.try_send(
+                    json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}).to_string(),
+                );
+            }
+        });
+        let outcome =
+            self.toolbox.call(caller, &name, arguments, report.as_ref().map(|report| report as Progress)).await;
         let (text, status) = match &outcome {
             Ok(result) => (result.get().to_owned(), Status::Ok),
             Err(Failure::UnknownTool(why)) => return Err(invalid_params(why)),

@@ -12,7 +12,7 @@ pub enum Status {
     Busy,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reply {
     pub status: Status,
     pub body: Vec<u8>,

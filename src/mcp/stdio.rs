@@ -16,7 +16,8 @@ use crate::tools::Caller;
 /// With this many requests unanswered, no more are read.
 const MAX_IN_FLIGHT: usize = 64;
 
-/// Serves until the input ends or `stop` comes, then finishes the calls that have begun.
+/// Serves until the input ends or `stop` comes, then finishes the calls that have begun. It sends no progress: on
+/// stdio the fleet is one node.
 pub async fn serve(dispatcher: &Dispatcher, stop: impl Future<Output = ()>) -> io::Result<()> {
     let caller = Caller::local("stdio");
     let read = async |mut input| Some((next_message(&mut input).await.transpose()?, input));
@@ -36,7 +37,7 @@ pub async fn serve(dispatcher: &Dispatcher, stop: impl Future<Output = ()>) -> i
                 Some(message) => {
                     serial += 1;
                     let id = message.as_ref().map_or(Value::Null, |message| message["id"].clone());
-                    let (reply, handle) = abortable(dispatcher.dispatch(message, None, &caller));
+                    let (reply, handle) = abortable(dispatcher.dispatch(message, None, &caller, None));
                     handles.push((serial, id, handle));
                     in_flight.push(reply.map(move |reply| (serial, reply)));
                 }

@@ -41,6 +41,7 @@ pub fn allowance(has_limit: bool) -> usize {
 pub struct Filling {
     has_limit: bool,
     rows: Vec<(Value, usize)>,
+    envelope: usize,
     used: usize,
     /// Each row that had values shortened, and their names.
     shortened: Vec<(usize, BTreeSet<String>)>,
@@ -48,25 +49,35 @@ pub struct Filling {
 
 impl Filling {
     pub fn new(has_limit: bool) -> Self {
-        Self { has_limit, rows: Vec::new(), used: ENVELOPE_BYTES, shortened: Vec::new() }
+        Self::reserving(has_limit, 0)
+    }
+
+    /// `reserved` bytes of the budget go to something else.
+    pub fn reserving(has_limit: bool, reserved: usize) -> Self {
+        let envelope = ENVELOPE_BYTES + reserved;
+        Self { has_limit, rows: Vec::new(), envelope, used: envelope, shortened: Vec::new() }
+    }
+
+    /// False if the row does not fit.
+    pub fn push(&mut self, mut row: Map<String, Value>) -> bool {
+        let allowance = allowance(self.has_limit);
+        let cell_bytes = if self.has_limit { allowance } else { CELL_BYTES_WITHOUT_LIMIT };
+        let shortened = fit(&mut row, cell_bytes, allowance.saturating_sub(self.envelope + UNAVAILABLE_BYTES + 1));
+        let bytes = json_bytes(&row) + 1;
+        if self.used + bytes > allowance && !self.rows.is_empty() {
+            return false;
+        }
+        if !shortened.is_empty() {
+            self.shortened.push((self.rows.len(), shortened));
+        }
+        self.used += bytes;
+        self.rows.push((row.into(), bytes));
+        true
     }
 
     /// Stops drawing from `rows` once the page is full.
-    pub fn extend(&mut self, rows: impl Iterator<Item = Map<String, Value>>) {
-        let allowance = allowance(self.has_limit);
-        let cell_bytes = if self.has_limit { allowance } else { CELL_BYTES_WITHOUT_LIMIT };
-        for mut row in rows {
-            let shortened = fit(&mut row, cell_bytes, allowance - ENVELOPE_BYTES - UNAVAILABLE_BYTES - 1);
-            let bytes = json_bytes(&row) + 1;
-            if self.used + bytes > allowance {
-                return;
-            }
-            if !shortened.is_empty() {
-                self.shortened.push((self.rows.len(), shortened));
-            }
-            self.used += bytes;
-            self.rows.push((row.into(), bytes));
-        }
+    pub fn extend(&mut self, mut rows: impl Iterator<Item = Map<String, Value>>) {
+        rows.all(|row| self.push(row));
     }
 
     /// Gives up rows from the end to make room for `unavailable`.
@@ -103,6 +114,27 @@ pub fn fit_record(
     record
 }
 
+/// Makes a finished result fit in `bytes`. A table loses rows from its end, and says where to go on from.
+pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
+    let Value::Object(mut record) = result else { return result };
+    let room = bytes.saturating_sub(ENVELOPE_BYTES + 300);
+    let notes: Vec<Value> =
+        record.shift_remove("unavailable").and_then(|notes| serde_json::from_value(notes).ok()).unwrap_or_default();
+    let room = room.saturating_sub(json_bytes(&notes));
+    let (mut excess, is_table) = (json_bytes(&record).saturating_sub(room), record.contains_key("total"));
+    if let Some(rows) = record.get_mut("rows").and_then(Value::as_array_mut).filter(|_| is_table) {
+        while let Some(row) = (excess > 0 && rows.len() > 1).then(|| rows.pop()).flatten() {
+            excess = excess.saturating_sub(json_bytes(&row) + 1);
+        }
+        let next_offset = offset.saturating_add(rows.len() as u64);
+        record.extend([("truncated".into(), true.into()), ("next_offset".into(), next_offset.into())]);
+    }
+    let note = shortening_note(&fit(&mut record, bytes, room + 50), "pass limit to fleet_query");
+    let notes: Vec<Value> = note.map(|note| serde_json::json!(note)).into_iter().chain(notes).collect();
+    record.extend(Some(notes).filter(|notes| !notes.is_empty()).map(|notes| ("unavailable".into(), notes.into())));
+    record.into()
+}
+
 /// How many bytes of a record are left for its own paged content, once `rest` and its notes are in.
 pub fn room_beside(rest: &impl Serialize, has_limit: bool) -> usize {
     (allowance(has_limit) - ENVELOPE_BYTES - UNAVAILABLE_BYTES).saturating_sub(json_bytes(rest))
@@ -115,7 +147,7 @@ fn shortening_note(names: &BTreeSet<String>, fix: &str) -> Option<Unavailable> {
 }
 
 /// As many notes as fit their share of the budget, then one that counts the rest.
-fn bound_notes(notes: impl Iterator<Item = Unavailable>) -> Vec<Unavailable> {
+pub(super) fn bound_notes(notes: impl Iterator<Item = Unavailable>) -> Vec<Unavailable> {
     let (mut kept, mut used, mut dropped) = (Vec::new(), 0, 0);
     for mut note in notes {
         for text in [&mut note.what, &mut note.why, &mut note.fix] {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::key::{Key, ONE};
 use super::{Kind, QueryError, Rows, Schema};
 use crate::suggest;
@@ -45,15 +47,16 @@ impl Aggregate {
 }
 
 /// An aggregate before it is finished. An average is kept as a sum and a count, so that totals can be combined.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Total {
     value: Option<Key>,
-    known: i128,
+    known: u64,
 }
 
 impl Total {
-    fn add(&mut self, function: Function, next: Key) {
-        self.known += 1;
+    fn add(&mut self, function: Function, other: Self) {
+        let Some(next) = other.value else { return };
+        self.known = self.known.saturating_add(other.known);
         self.value = Some(match (function, self.value.take(), next) {
             (Function::Min, Some(so_far), next) => so_far.min(next),
             (Function::Max, Some(so_far), next) => so_far.max(next),
@@ -64,10 +67,16 @@ impl Total {
 
     fn finish(self, function: Function) -> Option<Key> {
         match (function, self.value) {
-            (Function::Avg, Some(Key::Number(sum))) => Some(Key::Number(sum / self.known)),
+            (Function::Avg, Some(Key::Number(sum))) => sum.checked_div(self.known.into()).map(Key::Number),
             (_, value) => value,
         }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Group {
+    pub count: u64,
+    totals: Vec<Total>,
 }
 
 #[derive(Debug)]
@@ -88,29 +97,39 @@ impl Grouping {
         self.by.iter().copied().chain(self.aggregates.iter().map(|aggregate| aggregate.field))
     }
 
-    /// One entry per group, with a value for each of [`Self::columns`].
-    pub fn apply(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> Vec<Vec<Option<Key>>> {
+    pub fn empty(&self) -> Group {
+        Group { count: 0, totals: vec![Total::default(); self.aggregates.len()] }
+    }
+
+    pub fn fits(&self, by: &[Option<Key>], group: &Group) -> bool {
+        (by.len(), group.totals.len()) == (self.by.len(), self.aggregates.len())
+    }
+
+    pub fn combine(&self, group: &mut Group, other: Group) {
+        group.count = group.count.saturating_add(other.count);
+        for ((total, next), aggregate) in group.totals.iter_mut().zip(other.totals).zip(&self.aggregates) {
+            total.add(aggregate.function, next);
+        }
+    }
+
+    /// The groups, by the values of the `group_by` fields.
+    pub fn gather(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> BTreeMap<Vec<Option<Key>>, Group> {
+        self.fields().for_each(|field| rows.prepare(matched, field));
         let key = |row: usize, field: usize| Key::of(rows.cell(row, field)?, schema.fields[field].kind);
-        let empty = || (0, vec![Total::default(); self.aggregates.len()]);
-        let mut groups: BTreeMap<Vec<Option<Key>>, (i128, Vec<Total>)> = BTreeMap::new();
-        if self.by.is_empty() {
-            groups.insert(Vec::new(), empty());
-        }
+        let mut groups = BTreeMap::from_iter(self.by.is_empty().then(|| (Vec::new(), self.empty())));
         for &row in matched {
-            let group = self.by.iter().map(|field| key(row, *field)).collect();
-            let (count, totals) = groups.entry(group).or_insert_with(empty);
-            *count += 1;
-            for (aggregate, total) in self.aggregates.iter().zip(totals) {
-                if let Some(value) = key(row, aggregate.field) {
-                    total.add(aggregate.function, value);
-                }
-            }
+            let totals = self.aggregates.iter().map(|each| Total { value: key(row, each.field), known: 1 }).collect();
+            let group =
+                groups.entry(self.by.iter().map(|field| key(row, *field)).collect()).or_insert_with(|| self.empty());
+            self.combine(group, Group { count: 1, totals });
         }
-        let finish = |(mut values, (count, totals)): (Vec<Option<Key>>, (i128, Vec<Total>))| {
-            values.push(Some(Key::Number(count * ONE)));
-            values.extend(totals.into_iter().zip(&self.aggregates).map(|(total, each)| total.finish(each.function)));
-            values
-        };
-        groups.into_iter().map(finish).collect()
+        groups
+    }
+
+    /// A value for each of [`Self::columns`].
+    pub fn finish(&self, mut values: Vec<Option<Key>>, group: Group) -> Vec<Option<Key>> {
+        values.push(Some(Key::Number(i128::from(group.count) * ONE)));
+        values.extend(group.totals.into_iter().zip(&self.aggregates).map(|(total, each)| total.finish(each.function)));
+        values
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Kind;
@@ -10,7 +11,8 @@ use super::Kind;
 /// Numbers are held in millionths: sums are then exact, whatever order they are made in.
 pub(super) const ONE: i128 = 1_000_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Key {
     Bool(bool),
     /// A number in millionths, or a time in microseconds.

@@ -1,6 +1,6 @@
 //! `where`, `sort`, `fields`, `group_by`, paging and the size budget, for every table tool. Nothing here does I/O.
 //!
-//! Two properties let partial results from several nodes be merged: the order of rows is total and follows from
+//! Two properties let `merge` combine the results of several nodes: the order of rows is total and follows from
 //! their field values alone, and aggregates are exact integers that combine in any order.
 
 pub mod budget;
@@ -8,6 +8,7 @@ mod condition;
 pub mod folding;
 mod group;
 mod key;
+mod merge;
 pub mod pattern;
 mod plan;
 mod quantity;
@@ -18,9 +19,10 @@ pub mod when;
 #[cfg(test)]
 mod tests;
 
+pub use merge::Merger;
 pub use plan::{Plan, Query};
 pub use run::Rows;
-pub use schema::{Field, Kind, Order, Schema};
+pub use schema::{Field, Kind, NODE, Order, Schema};
 
 /// A query that cannot be run. The message says how to correct it.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -2,27 +2,47 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::group::{Aggregate, Grouping};
-use super::{Order, QueryError, Schema};
+use super::{NODE, Order, QueryError, Schema};
 use crate::suggest::excerpt;
 
 const MAX_CONDITIONS: usize = 32;
 const MAX_NAMES: usize = 128;
 
 // No doc comments here: they would be repeated in every table tool's schema. The server's instructions explain these.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("additionalProperties" = false))]
 pub struct Query {
-    #[serde(rename = "where")]
+    #[serde(rename = "where", skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub sort: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub group_by: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<usize>,
     pub offset: usize,
+}
+
+impl Query {
+    pub const NAMES: [&str; 6] = ["where", "sort", "fields", "group_by", "limit", "offset"];
+
+    /// What it gives as the names of fields, for a table whose fields cannot all be known beforehand.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        let listed = self.fields.iter().chain(&self.group_by).chain([&self.sort]).flat_map(|list| list.split(','));
+        let listed = listed.map(|name| direction(name.trim()).0).map(|name| {
+            let call = name.strip_suffix(')').and_then(|call| call.split_once('('));
+            call.filter(|(function, _)| !function.contains('.')).map_or(name, |(_, inner)| inner.trim())
+        });
+        let tested = self.conditions.iter().filter_map(|text| text.trim().split([' ', '=', '!', '<', '>', '~']).next());
+        listed.chain(tested).filter(|name| !matches!(*name, "" | "*")).take(3 * MAX_NAMES)
+    }
 }
 
 #[derive(Debug)]
@@ -67,13 +87,17 @@ impl<'a> Plan<'a> {
 
         let (fields, group_by) = (names(&query.fields)?, names(&query.group_by)?);
         let sort: Vec<_> = names(std::slice::from_ref(&query.sort))?.into_iter().map(direction).collect();
-        let totals = |name: &&str| name.contains('(') || (is_count(name) && schema.position(name).is_none());
+        let totals = |name: &&str| (name.contains('(') || is_count(name)) && schema.position(name).is_none();
         let (shape, order) = if group_by.is_empty() && !fields.iter().any(totals) {
             (Shape::Rows(select(schema, &fields)?), row_order(schema, &sort)?)
         } else {
             group(schema, &group_by, &fields, &sort)?
         };
         Ok(Self { schema, conditions, shape, order, limit: query.limit, offset: query.offset })
+    }
+
+    pub fn limit(&self) -> Option<usize> {
+        self.limit
     }
 
     /// Whether running the query will ask for this field, so that a tool can skip what only it needs.
@@ -123,7 +147,7 @@ fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, QueryError> {
     if names.is_empty() {
         return Ok(every.filter(|field| schema.fields[*field].is_lean).collect());
     }
-    let mut fields = Vec::new();
+    let mut fields = Vec::from_iter(schema.spans_nodes.then_some(0));
     for name in names {
         let named = if *name == "*" { every.clone() } else { schema.find(name).map(|field| field..field + 1)? };
         for field in named {
@@ -135,6 +159,7 @@ fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, QueryError> {
 
 fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, QueryError> {
     let mut keys = Vec::new();
+    let tie_breakers = schema.spans_nodes.then_some(NODE).into_iter().chain(schema.identity.iter().copied());
     for step in schema.default_order.iter().filter(|_| sort.is_empty()) {
         keys.push(match *step {
             Order::Ascending(name) => SortKey::new(schema.find(name)?, false),
@@ -142,7 +167,7 @@ fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, Que
             Order::Ranked(name, first) => SortKey { ranking: Some(first), ..SortKey::new(schema.find(name)?, false) },
         });
     }
-    for (name, descending) in sort.iter().copied().chain(schema.identity.iter().map(|name| (*name, false))) {
+    for (name, descending) in sort.iter().copied().chain(tie_breakers.map(|name| (name, false))) {
         let column = schema.find(name)?;
         if !keys.iter().any(|key| key.column == column && key.ranking.is_none()) {
             keys.push(SortKey::new(column, descending));

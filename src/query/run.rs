@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::budget::{self, Filling};
-use super::group::Grouping;
+use super::group::{Group, Grouping};
 use super::key::{self, Key};
 use super::plan::{Plan, Shape, SortKey};
 use crate::unavailable::Unavailable;
@@ -51,35 +51,38 @@ impl Page {
 
 impl Plan<'_> {
     pub fn run(&self, rows: &dyn Rows) -> Page {
+        let matched = self.filter(rows);
+        let mut filling = Filling::new(self.limit.is_some());
+        let groups = match &self.shape {
+            Shape::Rows(fields) => {
+                let values = self.sort_values(rows, &matched);
+                let first = self.first(matched.len(), |position, step| &values[step][position]);
+                let page = first.into_iter().skip(self.offset).map(|position| matched[position]);
+                filling.extend(self.render(fields, rows, page.collect()));
+                None
+            }
+            Shape::Groups(grouping) => {
+                let groups = Vec::from_iter(grouping.gather(self.schema, rows, &matched));
+                let count = groups.len();
+                filling.extend(self.render_groups(grouping, groups).map(|(_, row)| row));
+                Some(count)
+            }
+        };
+        self.page(filling, rows.unavailable(), matched.len(), rows.count(), groups)
+    }
+
+    pub(super) fn filter(&self, rows: &dyn Rows) -> Vec<usize> {
         let mut matched: Vec<usize> = (0..rows.count()).collect();
         for condition in &self.conditions {
             rows.prepare(&matched, condition.field);
             matched.retain(|row| condition.holds(rows.cell(*row, condition.field)));
         }
-        let mut filling = Filling::new(self.limit.is_some());
-        let groups = match &self.shape {
-            Shape::Rows(fields) => {
-                self.fill_with_rows(&mut filling, fields, rows, &matched);
-                None
-            }
-            Shape::Groups(grouping) => Some(self.fill_with_groups(&mut filling, grouping, rows, &matched)),
-        };
-        let (page_rows, unavailable) = filling.finish(rows.unavailable());
-        let end = self.offset.saturating_add(page_rows.len());
-        let next_offset = Some(end).filter(|end| *end < groups.unwrap_or(matched.len()));
-        Page {
-            rows: page_rows,
-            matched: matched.len(),
-            total: rows.count(),
-            groups,
-            truncated: next_offset.is_some(),
-            next_offset,
-            unavailable,
-        }
+        matched
     }
 
-    fn fill_with_rows(&self, filling: &mut Filling, fields: &[usize], rows: &dyn Rows, matched: &[usize]) {
-        let sort_values = |key: &SortKey| -> Vec<Option<Key>> {
+    /// For each step of the order, what it compares in each of the rows.
+    pub(super) fn sort_values(&self, rows: &dyn Rows, matched: &[usize]) -> Vec<Vec<Option<Key>>> {
+        let of_step = |key: &SortKey| {
             rows.prepare(matched, key.column);
             let kind = self.schema.fields[key.column].kind;
             let value = |row: &usize| match (rows.cell(*row, key.column).unwrap_or_default(), key.ranking) {
@@ -92,51 +95,74 @@ impl Plan<'_> {
             };
             matched.iter().map(value).collect()
         };
-        let values: Vec<_> = self.order.iter().map(sort_values).collect();
-        let window = self.window(matched.len(), |position, step| &values[step][position]);
-        let window: Vec<usize> = window.into_iter().map(|position| matched[position]).collect();
-        for field in fields {
-            rows.prepare(&window, *field);
-        }
-        filling.extend(window.into_iter().map(|row| {
+        self.order.iter().map(of_step).collect()
+    }
+
+    /// Cells are read as the rows are drawn.
+    pub(super) fn render(
+        &self,
+        fields: &[usize],
+        rows: &dyn Rows,
+        chosen: Vec<usize>,
+    ) -> impl Iterator<Item = Map<String, Value>> {
+        fields.iter().for_each(|field| rows.prepare(&chosen, *field));
+        chosen.into_iter().map(move |row| {
             let cell = |field: &usize| Some((self.schema.fields[*field].name.clone(), rows.cell(row, *field)?));
             fields.iter().filter_map(cell).collect()
-        }));
+        })
     }
 
-    fn fill_with_groups(
+    /// The groups that are on the page, each with its index in `groups`.
+    pub(super) fn render_groups(
         &self,
-        filling: &mut Filling,
         grouping: &Grouping,
-        rows: &dyn Rows,
-        matched: &[usize],
-    ) -> usize {
-        for field in grouping.fields() {
-            rows.prepare(matched, field);
-        }
-        let groups = grouping.apply(self.schema, rows, matched);
-        let window = self.window(groups.len(), |group, step| &groups[group][self.order[step].column]);
-        filling.extend(window.into_iter().map(|group| -> Map<String, Value> {
+        groups: Vec<(Vec<Option<Key>>, Group)>,
+    ) -> impl Iterator<Item = (usize, Map<String, Value>)> {
+        let groups: Vec<_> = groups.into_iter().map(|(by, group)| grouping.finish(by, group)).collect();
+        let first = self.first(groups.len(), |group, step| &groups[group][self.order[step].column]);
+        first.into_iter().skip(self.offset).map(move |group| {
             let columns = grouping.columns(self.schema).zip(&groups[group]);
-            columns.filter_map(|((name, kind), key)| Some((name.to_owned(), key.as_ref()?.to_value(kind)))).collect()
-        }));
-        groups.len()
+            (
+                group,
+                columns
+                    .filter_map(|((name, kind), key)| Some((name.to_owned(), key.as_ref()?.to_value(kind))))
+                    .collect(),
+            )
+        })
     }
 
-    /// Which of `count` items are on the page, in order. `value(item, step)` is what a step of the order compares.
-    fn window<'k>(&self, count: usize, value: impl Fn(usize, usize) -> &'k Option<Key>) -> Vec<usize> {
+    /// How many rows there are up to the end of the page.
+    pub(super) fn end(&self) -> usize {
+        self.offset.saturating_add(self.limit.unwrap_or(budget::ROWS_WITHOUT_LIMIT))
+    }
+
+    /// Those of `count` items that come before the end of the page, in order. `value(item, step)` is what a step of
+    /// the order compares.
+    pub(super) fn first<'k>(&self, count: usize, value: impl Fn(usize, usize) -> &'k Option<Key>) -> Vec<usize> {
         let compare = |a: &usize, b: &usize| -> Ordering {
             let steps = self.order.iter().enumerate();
             let mut orderings = steps.map(|(step, key)| key::compare(value(*a, step), value(*b, step), key.descending));
             orderings.find(|ordering| ordering.is_ne()).unwrap_or(a.cmp(b))
         };
-        let end = self.offset.saturating_add(self.limit.unwrap_or(budget::ROWS_WITHOUT_LIMIT));
         let mut items: Vec<usize> = (0..count).collect();
-        if end < count {
-            items.select_nth_unstable_by(end, compare);
-            items.truncate(end);
+        if self.end() < count {
+            items.select_nth_unstable_by(self.end(), compare);
+            items.truncate(self.end());
         }
         items.sort_unstable_by(compare);
-        items.split_off(self.offset.min(items.len()))
+        items
+    }
+
+    pub(super) fn page(
+        &self,
+        filling: Filling,
+        notes: Vec<Unavailable>,
+        matched: usize,
+        total: usize,
+        groups: Option<usize>,
+    ) -> Page {
+        let (rows, unavailable) = filling.finish(notes);
+        let next_offset = Some(self.offset.saturating_add(rows.len())).filter(|end| *end < groups.unwrap_or(matched));
+        Page { rows, matched, total, groups, truncated: next_offset.is_some(), next_offset, unavailable }
     }
 }

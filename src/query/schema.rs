@@ -3,6 +3,8 @@
 use super::QueryError;
 use crate::suggest;
 
+pub const NODE: &str = "node";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Bool,
@@ -41,9 +43,19 @@ pub struct Schema {
     pub default_order: &'static [Order],
     /// Fields that tell rows apart. They break ties, so pages do not overlap.
     pub identity: &'static [&'static str],
+    /// Its first field is [`NODE`], which breaks ties before the identity does.
+    pub spans_nodes: bool,
 }
 
 impl Schema {
+    /// With the node's name as its first field. A field of its own by that name becomes `member`.
+    pub fn across_nodes(mut self) -> Self {
+        self.fields.iter_mut().filter(|field| field.name == NODE).for_each(|field| field.name = "member".into());
+        let node = Field { name: NODE.into(), kind: Kind::Text, is_list: false, is_lean: true, is_costly: false };
+        self.fields.insert(0, node);
+        Self { spans_nodes: true, ..self }
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))
     }

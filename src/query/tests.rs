@@ -32,6 +32,7 @@ fn schema() -> Schema {
         ],
         default_order: &[Order::Ranked("state", &["failed"]), Order::Descending("size_bytes")],
         identity: &["id"],
+        spans_nodes: false,
     }
 }
 
@@ -213,14 +214,38 @@ proptest! {
     }
 
     #[test]
-    fn the_first_rows_of_each_part_are_enough_to_answer_for_the_whole(
-        rows in rows(), by in prop::sample::select(&SCALARS), descending: bool,
-        offset in 0usize..5, limit in 1usize..6, part_size in 1usize..12,
+    fn a_merge_equals_the_same_query_on_the_union_of_the_rows(
+        rows in rows(), conditions in conditions(), part_size in 1usize..12, padding in prop_oneof![Just(0usize), 0usize..900],
+        by in prop::sample::select(&["", "name", "size_bytes", "load", "up", "node"]), descending: bool, is_grouped: bool,
+        offset in 0usize..5, limit in prop::option::of(0usize..8), arrives_backwards: bool,
     ) {
-        let query = |offset, limit| json!({"sort": sort_text(by, descending), "fields": ["*"], "offset": offset, "limit": limit});
-        let heads = rows.chunks(part_size).flat_map(|part| Table::new(part.to_vec()).query(query(0, offset + limit)).rows);
-        let merged = Table::new(heads.collect()).query(query(offset, limit));
-        prop_assert_eq!(merged.rows, Table::new(rows).query(query(offset, limit)).rows);
+        let sort = if by.is_empty() { String::new() } else { sort_text(by, descending) };
+        let mut query = json!({"where": written(&conditions), "sort": sort, "fields": ["id", "note"], "offset": offset, "limit": limit});
+        if is_grouped {
+            (query["group_by"], query["fields"]) = (json!([by]), json!(["sum(size_bytes)", "min(name)", "max(load)", "avg(load)"]));
+        }
+        let place = |(index, mut row): (usize, Value)| {
+            (row["node"], row["note"]) = (json!(format!("n{}", index / part_size)), json!("x".repeat(padding * (index % 3))));
+            row
+        };
+        let table = |rows: &[Value]| Table { schema: schema().across_nodes(), ..Table::new(rows.to_vec()) };
+        let rows: Vec<Value> = rows.into_iter().enumerate().map(place).collect();
+        let union = table(&rows);
+        let plan = Plan::new(&union.schema, &serde_json::from_value(query).unwrap(), jiff::Timestamp::UNIX_EPOCH).unwrap();
+
+        // The first node has no rows.
+        let mut parts: Vec<&[Value]> = [&[][..]].into_iter().chain(rows.chunks(part_size)).collect();
+        if arrives_backwards {
+            parts.reverse();
+        }
+        let mut merger = Merger::new(&plan);
+        for part in parts {
+            let on_the_wire = serde_json::to_string(&plan.part(&table(part))).unwrap();
+            prop_assert!(merger.add("a node", serde_json::from_str(&on_the_wire).unwrap()));
+        }
+        let mut merged = merger.finish(0).unwrap();
+        merged.rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|name, _| !matches!(name.as_str(), "nodes" | "node_count")));
+        prop_assert_eq!(merged, plan.run(&union));
     }
 
     #[test]
@@ -268,6 +293,20 @@ fn the_default_order_puts_ranked_values_first_and_returns_the_lean_fields() {
     assert_eq!(table.ids(json!({"sort": "state"})), [1, 3, 2]);
     assert_eq!(table.ids(json!({"where": ["State = FAILED"]})), [3]);
     assert_eq!(table.query(json!({"limit": 1})).rows, [json!({"id": 3, "name": "c"})]);
+}
+
+#[test]
+fn a_merge_with_too_many_groups_fails_and_does_not_guess() {
+    let schema = schema().across_nodes();
+    let plan =
+        Plan::new(&schema, &Query { group_by: vec!["id".into()], ..Query::default() }, jiff::Timestamp::UNIX_EPOCH)
+            .unwrap();
+    let mut merger = Merger::new(&plan);
+    for ids in [0..6000, 6000..12_000] {
+        let table = Table { schema: schema.clone(), ..Table::new(ids.map(|id| json!({"id": id})).collect()) };
+        assert!(merger.add("a node", plan.part(&table)));
+    }
+    assert!(merger.finish(0).unwrap_err().0.contains("over 10000 groups"));
 }
 
 #[test]

@@ -51,7 +51,12 @@ fn words(value: &Value) -> Option<Vec<OsString>> {
         Value::Null => Some(Vec::new()),
         Value::String(text) => Some(vec![text.trim().into()]),
         Value::Array(items) => items.iter().map(words).collect::<Option<Vec<_>>>().map(|lists| lists.concat()),
-        Value::Object(_) => None,
+        // Labels.
+        Value::Object(pairs) => {
+            let pair =
+                |(key, value): (&String, &Value)| Some(format!("{key}={}", words(value)?.pop()?.to_str()?).into());
+            pairs.iter().map(pair).collect()
+        }
         scalar => Some(vec![scalar.to_string().into()]),
     }
 }

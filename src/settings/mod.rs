@@ -1,6 +1,7 @@
 //! The daemon's settings. Each is declared once, as a flag; its environment variable and config key follow from that.
 
 mod file;
+mod fleet;
 mod places;
 pub mod token;
 
@@ -12,6 +13,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, CommandFactory, Parser};
 use tracing::Level;
+
+pub use fleet::{FleetSettings, TlsSettings};
 
 use crate::http;
 
@@ -48,7 +51,7 @@ pub struct Calls {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Global options")]
 pub struct Places {
-    /// Where the token is kept [default: /var/lib/fleetmind for root, else ~/.local/state/fleetmind]
+    /// Where the token and the node's identity are kept [default: /var/lib/fleetmind for root, else ~/.local/state/fleetmind]
     #[arg(long, value_name = "DIR", global = true)]
     state_dir: Option<PathBuf>,
     /// Observe the host whose /proc, /sys, /etc, /run and /var are under DIR
@@ -67,6 +70,10 @@ pub struct Settings {
     pub calls: Calls,
     #[command(flatten)]
     pub places: Places,
+    #[command(flatten)]
+    pub fleet: FleetSettings,
+    #[command(flatten)]
+    pub tls: TlsSettings,
     /// The config file that was read.
     #[arg(skip)]
     pub config_file: Option<PathBuf>,
@@ -108,6 +115,16 @@ impl Settings {
         Ok(Self { config_file, ..Self::try_parse_from(words)? })
     }
 
+    /// The MCP endpoint of a daemon at this address, for a client on the same machine.
+    pub fn local_url(&self, mut address: SocketAddr) -> String {
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        format!("http{}://{address}/mcp", if self.tls.tls_cert.is_some() { "s" } else { "" })
+    }
+
     pub fn state_dir(&self) -> Result<PathBuf> {
         self.places.state_dir.clone().or_else(places::state_dir).context("there is no home directory; pass --state-dir")
     }
@@ -128,14 +145,4 @@ pub fn one_line(error: &clap::Error) -> String {
     let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
     let parts = text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
     parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
-}
-
-/// The MCP endpoint of a daemon at this address, for a client on the same machine.
-pub fn local_url(mut address: SocketAddr) -> String {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    format!("http://{address}/mcp")
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use fleetmind_actors::token::Token;
+use fleetmind_actors::token::{Derived, Token};
 
 use super::{Settings, variable};
 
@@ -43,6 +43,12 @@ pub fn find_or_create(settings: &Settings) -> Result<Found> {
     let advice = || format!("cannot store a token in {} (pass --state-dir, or set {VARIABLE})", path.display());
     store(&path, &Token::generate()?).with_context(advice)?;
     read(&path)?.with_context(advice)
+}
+
+/// The one for clients: it may call tools and watch the roster, but not join.
+pub fn for_clients(settings: &Settings) -> Result<Token> {
+    let token = find_or_create(settings)?.token;
+    Ok(if token.is_client_token() { token } else { Derived::from(&token).client_token() })
 }
 
 fn read(path: &Path) -> Result<Option<Found>> {

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Tool;
 use crate::log::Log;
+use crate::metrics::Metrics;
 use crate::query::budget;
 use crate::{redact, suggest};
 
@@ -28,14 +30,20 @@ impl Caller {
     }
 }
 
-/// Without a log, calls are not recorded.
-pub struct AuditLog(pub Option<Arc<Log>>);
+/// Without a log, calls are only counted.
+#[derive(Default)]
+pub struct AuditLog {
+    pub log: Option<Arc<Log>>,
+    pub metrics: Metrics,
+}
 
 /// Written when dropped, so that a call whose client hung up is recorded too.
 pub(super) struct Entry<'a> {
     log: &'a AuditLog,
     caller: &'a Caller,
     tool: &'a str,
+    /// A caller's text must not become a label.
+    known_as: &'static str,
     arguments: Value,
     started: Instant,
     pub outcome: &'static str,
@@ -57,9 +65,16 @@ struct Line<'a> {
 }
 
 impl AuditLog {
-    pub(super) fn begin<'a>(&'a self, caller: &'a Caller, tool: &'a str, arguments: &Map<String, Value>) -> Entry<'a> {
+    pub(super) fn begin<'a>(
+        &'a self,
+        caller: &'a Caller,
+        tool: &'a str,
+        found: Option<&dyn Tool>,
+        arguments: &Map<String, Value>,
+    ) -> Entry<'a> {
         let (tool, arguments) = (suggest::excerpt(tool), recordable(arguments));
-        Entry { log: self, caller, tool, arguments, started: Instant::now(), outcome: "cancelled" }
+        let known_as = found.map_or("unknown", |tool| tool.about().name);
+        Entry { log: self, caller, tool, known_as, arguments, started: Instant::now(), outcome: "cancelled" }
     }
 }
 
@@ -86,7 +101,8 @@ fn redacted(value: &Value) -> Value {
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        let Some(log) = &self.log.0 else { return };
+        self.log.metrics.record(self.known_as, self.outcome, self.started.elapsed());
+        let Some(log) = &self.log.log else { return };
         let line = Line {
             timestamp: Timestamp::now(),
             event: "tool_call",

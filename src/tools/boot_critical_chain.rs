@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::kit::{About, RecordTool, SYSTEMD_LANE, ToolError};
+use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, ToolError};
 use crate::host::Host;
 use crate::host::systemd::UnitName;
 use crate::host::systemd::chain::{self, Link};
@@ -49,6 +50,10 @@ impl RecordTool for BootCriticalChain {
     const LANE: &'static str = SYSTEMD_LANE;
     type Arguments = Arguments;
     type Output = Output;
+
+    fn merging(_: &Map<String, Value>) -> Merging {
+        Merging::Each("rows", &[])
+    }
 
     fn run(host: &Host, Arguments { unit }: Arguments) -> Result<Output, ToolError> {
         let unit = UnitName::parse(unit.as_deref().filter(|unit| !unit.is_empty()).unwrap_or("default.target"))

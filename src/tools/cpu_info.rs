@@ -1,4 +1,6 @@
-use super::kit::{About, NoArguments, RecordTool, ToolError};
+use serde_json::{Map, Value};
+
+use super::kit::{About, Merging, NoArguments, RecordTool, ToolError};
 use crate::host::{Host, cpu};
 
 pub struct CpuInfo;
@@ -14,6 +16,10 @@ impl RecordTool for CpuInfo {
     };
     type Arguments = NoArguments;
     type Output = cpu::Cpu;
+
+    fn merging(_: &Map<String, Value>) -> Merging {
+        Merging::Whole { bulky: &["flags", "vulnerabilities"] }
+    }
 
     fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
         Ok(cpu::read(host))

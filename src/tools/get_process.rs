@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::kit::{About, Record, RecordTool, ToolError};
+use super::kit::{About, Merging, Record, RecordTool, ToolError};
 use super::list_processes::ListProcesses;
 use super::list_sockets::ListSockets;
 use crate::host::process::{self, Details, Process};
@@ -53,6 +54,10 @@ impl RecordTool for GetProcess {
     };
     type Arguments = Arguments;
     type Output = Output;
+
+    fn merging(_: &Map<String, Value>) -> Merging {
+        Merging::Whole { bulky: &["limits", "children", "sockets"] }
+    }
 
     fn run(host: &Host, Arguments { pid }: Arguments) -> Result<Output, ToolError> {
         let all = process::list_around(host, pid);

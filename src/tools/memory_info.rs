@@ -1,4 +1,6 @@
-use super::kit::{About, NoArguments, RecordTool, ToolError};
+use serde_json::{Map, Value};
+
+use super::kit::{About, Merging, NoArguments, RecordTool, ToolError};
 use crate::host::{Host, memory};
 
 pub struct MemoryInfo;
@@ -14,6 +16,10 @@ impl RecordTool for MemoryInfo {
     };
     type Arguments = NoArguments;
     type Output = memory::Memory;
+
+    fn merging(_: &Map<String, Value>) -> Merging {
+        Merging::Whole { bulky: &["meminfo"] }
+    }
 
     fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
         Ok(memory::read(host))

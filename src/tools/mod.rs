@@ -9,10 +9,12 @@ mod boot_blame;
 mod boot_critical_chain;
 mod boot_time;
 mod cpu_info;
+mod fleet_query;
 mod get_process;
 mod kernel_info;
 mod list_block_devices;
 mod list_dmi;
+mod list_fleet;
 mod list_kernel_modules;
 mod list_mounts;
 mod list_network_interfaces;
@@ -36,9 +38,10 @@ mod tests;
 use std::sync::LazyLock;
 
 pub use audit::{AuditLog, Caller};
-pub use kit::Tool;
+pub use fleet_query::Arguments as FleetArguments;
+pub use kit::{Needs, Share, Tool};
 use kit::{record, table};
-pub use toolbox::{Failure, Toolbox};
+pub use toolbox::{Failure, Progress, Toolbox};
 
 static REGISTRY: LazyLock<Vec<Box<dyn Tool>>> = LazyLock::new(|| {
     vec![
@@ -66,6 +69,8 @@ static REGISTRY: LazyLock<Vec<Box<dyn Tool>>> = LazyLock::new(|| {
         table::<list_systemd_units::ListSystemdUnits>(),
         record::<unit_status::UnitStatus>(),
         table::<list_timers::ListTimers>(),
+        table::<list_fleet::ListFleet>(),
+        Box::new(fleet_query::FleetQuery::default()),
     ]
 });
 

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use super::kit::{About, RecordTool, ToolError};
+use super::kit::{About, Merging, RecordTool, ToolError};
 use super::logs::{self, Request};
 use crate::host::Host;
 use crate::host::logs::kernel::{self, Clock};
@@ -27,6 +28,14 @@ impl RecordTool for ReadDmesg {
     };
     type Arguments = logs::Arguments;
     type Output = Output;
+
+    fn check(arguments: logs::Arguments) -> Result<(), ToolError> {
+        Request::new(arguments).map(drop)
+    }
+
+    fn merging(arguments: &Map<String, Value>) -> Merging {
+        logs::merging(arguments)
+    }
 
     fn run(host: &Host, arguments: logs::Arguments) -> Result<Output, ToolError> {
         let clock = Clock::of(host);

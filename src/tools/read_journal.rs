@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::kit::{About, RecordTool, ToolError};
+use super::kit::{About, Merging, RecordTool, ToolError};
 use super::logs::{self, Output, Request};
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
@@ -30,6 +31,14 @@ impl RecordTool for ReadJournal {
     };
     type Arguments = Arguments;
     type Output = Output;
+
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        Request::new(arguments.common).map(drop)
+    }
+
+    fn merging(arguments: &Map<String, Value>) -> Merging {
+        logs::merging(arguments)
+    }
 
     fn run(host: &Host, Arguments { unit, boot, common }: Arguments) -> Result<Output, ToolError> {
         let unit = unit

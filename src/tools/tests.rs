@@ -4,8 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::kit::{About, NoArguments, RecordTool, ToolError};
 use super::*;
+use crate::fleet::start::{Identity, start};
 use crate::host::{Host, Machine};
 use crate::query::budget::json_bytes;
+use crate::settings::Settings;
 
 /// Calls `check` on a schema and on each schema within it.
 fn each_schema(schema: &Value, check: &impl Fn(&Value)) {
@@ -70,11 +72,13 @@ impl RecordTool for Faulty {
 fn a_tool_that_panics_gives_an_error_result_and_the_next_call_works() {
     actix::System::new().block_on(async {
         let registry = vec![record::<Faulty>(), record::<memory_info::MemoryInfo>()].leak();
-        let toolbox = Toolbox::start(registry, Machine::open(None).unwrap(), Duration::from_secs(10), AuditLog(None));
+        let (machine, settings) = (Machine::open(None).unwrap(), <Settings as clap::Parser>::parse_from([""; 0]));
+        let fleet = start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, None).unwrap();
+        let toolbox = Toolbox::start(registry, machine, Duration::from_secs(10), AuditLog::default(), fleet);
         let dispatcher = crate::mcp::Dispatcher::new(toolbox);
         let call = async |name: &str| -> Value {
             let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}});
-            let reply = dispatcher.dispatch(Ok(request), None, &Caller::local("test")).await.unwrap();
+            let reply = dispatcher.dispatch(Ok(request), None, &Caller::local("test"), None).await.unwrap();
             serde_json::from_slice::<Value>(&reply.body).unwrap()["result"].take()
         };
         for _ in 0..20 {

@@ -1,15 +1,21 @@
-//! The one way to run a tool. HTTP, stdio and the command line all end here, in a message to the executor.
+//! The one way to run a tool. HTTP, stdio, the command line and peers all end here, in a message to the executor.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetmind_actors::executor::{CallError, Executor, Limits, Refusal, Source, Watch, Work};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
 
-use super::kit::ToolError;
-use super::{AuditLog, Caller, Registry, Tool};
+use super::kit::{Input, Needs, Share, ToolError};
+use super::{AuditLog, Caller, FleetArguments, Registry, Tool, list_fleet};
+use crate::fleet::{self, Fleet};
 use crate::host::{self, Cause, Host, Machine, Watchdog};
+use crate::metrics::Metrics;
+use crate::query::QueryError;
+
+/// Told how many of how many steps are done.
+pub type Progress<'a> = &'a dyn Fn(usize, usize);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -17,9 +23,25 @@ pub enum Failure {
     UnknownTool(String),
     #[error("this node has too many calls waiting; try again in a second")]
     Busy,
+    #[error("it did not finish within {0:?}; narrow the query, or see load_info for a strained host")]
+    TimedOut(Duration),
     #[error("{0}")]
     Tool(String),
 }
+
+impl From<ToolError> for Failure {
+    fn from(error: ToolError) -> Self {
+        Self::Tool(error.0)
+    }
+}
+
+impl From<QueryError> for Failure {
+    fn from(error: QueryError) -> Self {
+        Self::Tool(error.0)
+    }
+}
+
+type Outcome = Result<Box<RawValue>, Failure>;
 
 pub struct Toolbox {
     registry: Registry,
@@ -27,16 +49,40 @@ pub struct Toolbox {
     executor: Executor<Call>,
     timeout: Duration,
     audit: AuditLog,
+    fleet: Fleet,
 }
 
 impl Toolbox {
     /// Starts the executor's threads. Must be called within an actix system.
-    pub fn start(registry: Registry, machine: Machine, timeout: Duration, audit: AuditLog) -> Self {
-        Self { registry, machine: Arc::new(machine), executor: Executor::start(Limits::default()), timeout, audit }
+    pub fn start(registry: Registry, machine: Machine, timeout: Duration, audit: AuditLog, fleet: Fleet) -> Self {
+        Self {
+            registry,
+            machine: Arc::new(machine),
+            executor: Executor::start(Limits::default()),
+            timeout,
+            audit,
+            fleet,
+        }
     }
 
     pub fn registry(&self) -> Registry {
         self.registry
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.audit.metrics
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        self.executor.depth()
     }
 
     /// The result, as compact JSON. Dropping the future stops the work.
@@ -45,30 +91,57 @@ impl Toolbox {
         caller: &Caller,
         name: &str,
         arguments: Map<String, Value>,
-    ) -> Result<Box<RawValue>, Failure> {
-        let mut entry = self.audit.begin(caller, name, &arguments);
-        let (outcome, result) = match super::find(self.registry, name) {
-            Ok(tool) => self.run(Call { tool, arguments, machine: self.machine.clone() }).await,
-            Err(message) => ("unknown_tool", Err(Failure::UnknownTool(message))),
+        progress: Option<Progress<'_>>,
+    ) -> Outcome {
+        let Some(tool) = super::find(self.registry, name).ok().filter(|tool| tool.needs() == Needs::Fleet) else {
+            return self.call_here(Some(caller), name, arguments, None, self.timeout).await;
         };
-        entry.outcome = outcome;
-        result
+        let mut entry = self.audit.begin(caller, name, Some(tool), &arguments);
+        let ask = async {
+            let answer = Box::pin(fleet::query(self, FleetArguments::parse(tool, arguments)?, progress)).await?;
+            Ok(to_raw_value(&answer).map_err(ToolError::from)?)
+        };
+        let outcome = ask.await;
+        entry.outcome = outcome_name(&outcome);
+        outcome
     }
 
-    async fn run(&self, call: Call) -> (&'static str, Result<Box<RawValue>, Failure>) {
-        let name = call.tool.about().name;
-        let failed = |outcome, why: String| (outcome, Err(Failure::Tool(format!("{name} {why}"))));
-        match self.executor.call(call, self.timeout).await {
-            Ok(Ok(result)) => ("ok", Ok(result)),
-            Ok(Err(error)) => ("error", Err(Failure::Tool(error.0))),
-            Err(CallError::Busy) => ("busy", Err(Failure::Busy)),
-            Err(CallError::TimedOut) => failed(
-                "timeout",
-                format!(
-                    "did not finish within {:?}; narrow the query, or see load_info for a strained host",
-                    self.timeout
-                ),
-            ),
+    /// A tool on this node alone, so a fleet query can never spread. With no caller, it is part of a call that is
+    /// audited already.
+    pub async fn call_here(
+        &self,
+        caller: Option<&Caller>,
+        name: &str,
+        arguments: Map<String, Value>,
+        share: Option<Share>,
+        timeout: Duration,
+    ) -> Outcome {
+        let tool = super::find(self.registry, name);
+        let mut entry = caller.map(|caller| self.audit.begin(caller, name, tool.as_ref().ok().copied(), &arguments));
+        let (special, outcome) = match tool {
+            Ok(tool) => self.run(tool, Input { arguments, supplied: Map::new(), share }, timeout).await,
+            Err(message) => (None, Err(Failure::UnknownTool(message))),
+        };
+        entry.iter_mut().for_each(|entry| entry.outcome = special.unwrap_or(outcome_name(&outcome)));
+        outcome
+    }
+
+    /// With the audit's name for a failure that looks like any other to the caller.
+    async fn run(
+        &self,
+        tool: &'static dyn Tool,
+        mut input: Input,
+        timeout: Duration,
+    ) -> (Option<&'static str>, Outcome) {
+        if tool.needs() == Needs::Roster {
+            let roster: Vec<_> = self.fleet.roster().await.into_iter().map(list_fleet::Node::from).collect();
+            input.supplied.insert("roster".into(), json!(roster));
+        }
+        let failed = |outcome, why: String| (Some(outcome), Err(Failure::Tool(format!("{} {why}", tool.about().name))));
+        match self.executor.call(Call { tool, input, machine: self.machine.clone() }, timeout).await {
+            Ok(result) => (None, result.map_err(Failure::from)),
+            Err(CallError::Busy) => (None, Err(Failure::Busy)),
+            Err(CallError::TimedOut) => (None, Err(Failure::TimedOut(timeout))),
             Err(error @ CallError::Stuck) => {
                 failed("stuck", format!("is unavailable: {error}; other tools still work"))
             }
@@ -77,9 +150,19 @@ impl Toolbox {
     }
 }
 
+fn outcome_name(outcome: &Outcome) -> &'static str {
+    match outcome {
+        Ok(_) => "ok",
+        Err(Failure::UnknownTool(_)) => "unknown_tool",
+        Err(Failure::Busy) => "busy",
+        Err(Failure::TimedOut(_)) => "timeout",
+        Err(Failure::Tool(_)) => "error",
+    }
+}
+
 struct Call {
     tool: &'static dyn Tool,
-    arguments: Map<String, Value>,
+    input: Input,
     machine: Arc<Machine>,
 }
 
@@ -91,8 +174,7 @@ impl Work for Call {
     }
 
     fn run(&self, watch: &Watch) -> Self::Output {
-        let result = self.tool.call(&Host::new(&self.machine, watch, watch.deadline()), self.arguments.clone())?;
-        Ok(serde_json::value::to_raw_value(&result)?)
+        self.tool.call(&Host::new(&self.machine, watch, watch.deadline()), self.input.clone())
     }
 }
 

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::kit::{About, RecordTool, SYSTEMD_LANE, ToolError};
+use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, ToolError};
 use super::logs::{Page, Row};
 use crate::host::Host;
 use crate::host::logs::Reading;
@@ -45,6 +46,14 @@ impl RecordTool for UnitStatus {
     const LANE: &'static str = SYSTEMD_LANE;
     type Arguments = Arguments;
     type Output = Output;
+
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        UnitName::parse(&arguments.unit).map(drop).map_err(ToolError)
+    }
+
+    fn merging(_: &Map<String, Value>) -> Merging {
+        Merging::Whole { bulky: &["journal"] }
+    }
 
     fn run(host: &Host, Arguments { unit, lines }: Arguments) -> Result<Output, ToolError> {
         let Some(status) = status::read(host, &UnitName::parse(&unit).map_err(ToolError)?) else {

@@ -66,6 +66,7 @@ pub enum CallError {
 pub struct Executor<W: Work> {
     actor: Addr<ToolExecutor<W>>,
     admissions: Arc<Semaphore>,
+    capacity: usize,
 }
 
 impl<W: Work> Executor<W> {
@@ -74,7 +75,13 @@ impl<W: Work> Executor<W> {
         Self {
             actor: Supervisor::start(move |_| ToolExecutor::new(limits)),
             admissions: Arc::new(Semaphore::new(limits.calls)),
+            capacity: limits.calls,
         }
+    }
+
+    /// Calls running or waiting.
+    pub fn depth(&self) -> usize {
+        self.capacity - self.admissions.available_permits()
     }
 
     /// Dropping the future cancels the work at its next read.

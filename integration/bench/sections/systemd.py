@@ -1,5 +1,7 @@
 """The systemd and journal tools on a real systemd, beside its own commands."""
 
+import os
+import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from client import TOKEN, Client, Json, Plausible
-from daemon import serve
+from daemon import Daemon, serve
 from lab import Lab
 from measure import expect, medians, output, wall_ms
 from report import Row, Table
@@ -44,14 +46,26 @@ def booted(lab: Lab) -> Iterator[list[str]]:
             yield inside
 
 
+@contextmanager
+def served(inside: list[str]) -> Iterator[Daemon]:
+    command = [*inside, "/usr/local/bin/fleetmind", "--call-timeout-seconds=50"]
+    pid = 0
+    try:
+        with serve(lambda port: [*command, f"--port={port}"], "/healthz", env={"FLEETMIND_TOKEN": TOKEN}) as entered:
+            pid = int(output("pgrep", "--parent", str(entered.pid)))
+            yield replace(entered, pid=pid)
+    finally:
+        # With nsenter gone it is this process's child, and the lab cannot end until it is reaped.
+        if pid:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
 def has_rows(least: int) -> Plausible:
     return lambda answer: len(answer["rows"]) >= least
 
 
 def run(lab: Lab) -> Table:
-    def command(port: int) -> list[str]:
-        return [*inside, "/usr/local/bin/fleetmind", f"--port={port}", "--call-timeout-seconds=50"]
-
     def timed(script: str) -> float:
         """Timed by a shell that is already inside, so that entering the lab is not charged to the peer."""
         start, end = output(
@@ -84,8 +98,7 @@ def run(lab: Lab) -> Table:
         ),
     ]
     rows = []
-    with booted(lab) as inside, serve(command, "/healthz", env={"FLEETMIND_TOKEN": TOKEN}) as entered:
-        daemon = replace(entered, pid=int(output("pgrep", "--parent", str(entered.pid))))
+    with booted(lab) as inside, served(inside) as daemon:
         client, peak_before = Client(daemon), 0.0
         version = output(*inside, "systemctl", "--version").partition("\n")[0]
         for what, tool, arguments, plausible, peer, flags, share in cases:

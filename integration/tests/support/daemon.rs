@@ -41,10 +41,13 @@ impl Daemon {
     pub fn spawn(command: &mut Command) -> Self {
         let logs = tempfile::tempdir().unwrap();
         let log = logs.path().join("stderr");
+        if command.get_envs().all(|(name, _)| name != "FLEETMIND_STATE_DIR") {
+            command.env("FLEETMIND_STATE_DIR", logs.path());
+        }
         let mut process = Process::spawn(command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()));
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines().take(2);
         let banner = lines.map(Result::unwrap).collect::<Vec<_>>().join("\n");
-        let address = banner.split_once("http://").and_then(|(_, rest)| rest.split_once("/mcp"));
+        let address = banner.split_once("://").and_then(|(_, rest)| rest.split_once("/mcp"));
         let (address, _) = address.unwrap_or_else(|| panic!("it did not start: {}", fs::read_to_string(log).unwrap()));
         Self { process, address: address.to_owned(), banner, logs }
     }

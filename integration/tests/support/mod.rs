@@ -1,11 +1,13 @@
 mod binary;
 mod daemon;
+mod fleet;
 mod lab;
 mod system;
 mod tree;
 
 pub use binary::*;
 pub use daemon::*;
+pub use fleet::*;
 pub use lab::*;
 pub use serde_json::{Value, json};
 pub use system::*;

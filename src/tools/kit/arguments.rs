@@ -38,6 +38,15 @@ fn convert(value: Value, schema: &Value) -> Result<Value, String> {
         ("array", Value::String(text)) => {
             return convert(serde_json::from_str(text).unwrap_or_else(|_| vec![value.clone()]).into(), schema);
         }
+        ("object", _) => {
+            let object = value.as_str().map_or(Ok(value.clone()), serde_json::from_str).unwrap_or_default();
+            match object {
+                Value::Object(fields) if schema["additionalProperties"] == false => {
+                    return conform(fields, schema).map_err(|error| error.0);
+                }
+                object => Some(object).filter(Value::is_object),
+            }
+        }
         ("string", Value::String(_)) => Some(value.clone()),
         ("string", Value::Number(number)) => Some(number.to_string().into()),
         ("boolean", _) => decoded.as_ref().unwrap_or(&value).as_bool().map(Value::from),

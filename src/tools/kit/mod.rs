@@ -1,21 +1,25 @@
 //! What a tool is made from. A tool implements [`RecordTool`] or [`TableTool`]; the rest of the program sees [`Tool`].
 
-mod arguments;
+mod across;
+pub mod arguments;
 mod column;
 mod record;
-mod schema;
+pub mod schema;
 mod table;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+pub use across::Merging;
 pub use column::{Column, Record, column, costly};
 pub use record::{RecordTool, record};
 pub use table::{TableTool, table};
 
 use crate::host::Host;
-use crate::query::QueryError;
+use crate::query::{Query, QueryError, Schema};
 
 /// The tools that ask systemd share a lane, so that a frozen bus cannot hold every worker.
 pub const SYSTEMD_LANE: &str = "systemd";
@@ -35,7 +39,13 @@ pub trait Tool: Send + Sync {
     fn about(&self) -> &'static About;
 
     /// Calls in one lane share a part of the executor.
-    fn lane(&self) -> &'static str;
+    fn lane(&self) -> &'static str {
+        self.about().name
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::Host
+    }
 
     fn description(&self) -> String {
         self.about().description.to_owned()
@@ -50,7 +60,46 @@ pub trait Tool: Send + Sync {
         serde_json::from_str(self.about().example).unwrap_or_default()
     }
 
-    fn call(&self, host: &Host, arguments: Map<String, Value>) -> Result<Value, ToolError>;
+    /// The arguments in their proper form, if all that can be told without reading the host is right with them.
+    fn check(&self, arguments: Map<String, Value>, _now: Timestamp) -> Result<Map<String, Value>, ToolError> {
+        Ok(serde_json::from_value(arguments::conform(arguments, self.input_schema())?)?)
+    }
+
+    /// The table that its results make when they are merged.
+    fn merge_schema(&self, _arguments: &Map<String, Value>, _query: &Query) -> Result<Schema, ToolError> {
+        Err(ToolError(format!("{} cannot be merged", self.about().name)))
+    }
+
+    /// The result as JSON; with `input.share`, this node's part of a merge instead.
+    fn call(&self, _host: &Host, _input: Input) -> Result<Box<RawValue>, ToolError> {
+        Err(ToolError(format!("{} cannot be run for another node", self.about().name)))
+    }
+}
+
+/// What a tool is answered from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    Host,
+    Roster,
+    Fleet,
+}
+
+#[derive(Clone)]
+pub struct Input {
+    pub arguments: Map<String, Value>,
+    /// Arguments that come from this node and not from the caller.
+    pub supplied: Map<String, Value>,
+    pub share: Option<Share>,
+}
+
+/// A merge, as one node is asked for its part of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Share {
+    /// What the asker calls this node.
+    pub node: String,
+    pub query: Query,
+    /// So that "an hour ago" is one moment on every node.
+    pub now: Timestamp,
 }
 
 /// Why a tool could not do its job, and what to do instead.

@@ -3,14 +3,17 @@
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use super::{About, Tool, ToolError, arguments, schema};
+use super::across::{self, Flat};
+use super::{About, Input, Merging, Share, Tool, ToolError, arguments, schema};
 use crate::host::Host;
-use crate::query::budget;
+use crate::query::{Plan, Query, Schema, budget};
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
@@ -20,14 +23,24 @@ pub trait RecordTool: 'static {
     type Output: Serialize + JsonSchema;
 
     fn run(host: &Host, arguments: Self::Arguments) -> Result<Self::Output, ToolError>;
+
+    /// Finds what is wrong with the arguments before a fleet query sends them to every node.
+    fn check(_: Self::Arguments) -> Result<(), ToolError> {
+        Ok(())
+    }
+
+    fn merging(_arguments: &Map<String, Value>) -> Merging {
+        Merging::Whole { bulky: &[] }
+    }
 }
 
 pub fn record<T: RecordTool>() -> Box<dyn Tool> {
-    Box::new(Registered::<T> { input_schema: OnceLock::new(), tool: PhantomData })
+    Box::new(Registered::<T> { input_schema: OnceLock::new(), output_schema: OnceLock::new(), tool: PhantomData })
 }
 
 struct Registered<T> {
     input_schema: OnceLock<Value>,
+    output_schema: OnceLock<Value>,
     tool: PhantomData<fn() -> T>,
 }
 
@@ -48,8 +61,32 @@ impl<T: RecordTool> Tool for Registered<T> {
         schema::with_unavailable(schema::of::<T::Output>())
     }
 
-    fn call(&self, host: &Host, arguments: Map<String, Value>) -> Result<Value, ToolError> {
+    fn check(&self, arguments: Map<String, Value>, _: Timestamp) -> Result<Map<String, Value>, ToolError> {
         let arguments = arguments::conform(arguments, self.input_schema())?;
+        T::check(T::Arguments::deserialize(&arguments)?)?;
+        Ok(serde_json::from_value(arguments)?)
+    }
+
+    fn merge_schema(&self, arguments: &Map<String, Value>, query: &Query) -> Result<Schema, ToolError> {
+        Ok(across::schema(self.kept_output_schema(), &T::merging(arguments), query, std::iter::empty()))
+    }
+
+    fn call(&self, host: &Host, Input { arguments, share, .. }: Input) -> Result<Box<RawValue>, ToolError> {
+        let arguments = arguments::conform(arguments, self.input_schema())?;
+        let Some(Share { node, query, now }) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?)?) };
+        let merging = T::merging(arguments.as_object().unwrap_or(&Map::new()));
+        let flat = Flat::of(Self::result(host, arguments)?, &merging);
+        let schema = across::schema(self.kept_output_schema(), &merging, &query, flat.names());
+        Ok(to_raw_value(&Plan::new(&schema, &query, now)?.part(&flat.with(&schema, &node)))?)
+    }
+}
+
+impl<T: RecordTool> Registered<T> {
+    fn kept_output_schema(&self) -> &Value {
+        self.output_schema.get_or_init(schema::of::<T::Output>)
+    }
+
+    fn result(host: &Host, arguments: Value) -> Result<Value, ToolError> {
         let has_limit = arguments.get("limit").or(arguments.get("lines")).is_some();
         let mut output = serde_json::to_value(T::run(host, serde_json::from_value(arguments)?)?)?;
         drop_nulls(&mut output);

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::column::{Column, row_schema};
-use super::{About, Tool, ToolError, arguments, schema};
+use super::{About, Input, Needs, Tool, ToolError, arguments, schema};
 use crate::host::Host;
 use crate::query::{Order, Plan, Query, Rows, Schema};
 use crate::unavailable::Unavailable;
@@ -17,6 +18,7 @@ use crate::unavailable::Unavailable;
 pub trait TableTool: 'static {
     const ABOUT: &'static About;
     const LANE: &'static str = Self::ABOUT.name;
+    const NEEDS: Needs = Needs::Host;
     /// Puts the most telling rows first.
     const ORDER: &'static [Order];
     /// Fields that tell rows apart.
@@ -51,7 +53,7 @@ impl<T: TableTool> Registered<T> {
             let fields = columns.iter().map(|column| column.field.clone()).collect();
             Layout {
                 columns,
-                schema: Schema { fields, default_order: T::ORDER, identity: T::IDENTITY },
+                schema: Schema { fields, default_order: T::ORDER, identity: T::IDENTITY, spans_nodes: false },
                 input_schema: schema::input::<T::Arguments>(schema::properties(&schema::of::<Query>())),
             }
         })
@@ -100,12 +102,32 @@ impl<T: TableTool> Tool for Registered<T> {
         Map::from_iter([("fields".to_owned(), json!(["*"])), ("limit".to_owned(), json!(1_000_000))])
     }
 
-    fn call(&self, host: &Host, arguments: Map<String, Value>) -> Result<Value, ToolError> {
-        let layout = self.layout();
-        let arguments = arguments::conform(arguments, &layout.input_schema)?;
-        let plan = Plan::new(&layout.schema, &Query::deserialize(&arguments)?, Timestamp::now())?;
+    fn needs(&self) -> Needs {
+        T::NEEDS
+    }
+
+    fn check(&self, arguments: Map<String, Value>, now: Timestamp) -> Result<Map<String, Value>, ToolError> {
+        let arguments = arguments::conform(arguments, self.input_schema())?;
+        Plan::new(&self.layout().schema, &Query::deserialize(&arguments)?, now)?;
+        Ok(serde_json::from_value(arguments)?)
+    }
+
+    fn merge_schema(&self, _: &Map<String, Value>, _: &Query) -> Result<Schema, ToolError> {
+        Ok(self.layout().schema.clone().across_nodes())
+    }
+
+    fn call(&self, host: &Host, Input { arguments, supplied, share }: Input) -> Result<Box<RawValue>, ToolError> {
+        let Layout { columns, schema, input_schema } = self.layout();
+        let mut arguments = arguments::conform(arguments, input_schema)?;
+        supplied.into_iter().for_each(|(name, value)| arguments[name] = value);
+        let across_nodes = share.as_ref().map(|_| schema.clone().across_nodes());
+        let plan = match share.as_ref().zip(across_nodes.as_ref()) {
+            Some((share, schema)) => Plan::new(schema, &share.query, share.now)?,
+            None => Plan::new(schema, &Query::deserialize(&arguments)?, Timestamp::now())?,
+        };
         let rows = T::rows(host, serde_json::from_value(arguments)?, &plan)?;
-        Ok(plan.run(&Table { host, columns: &layout.columns, rows: &rows }).into_value()?)
+        let table = Table { host, columns, rows: &rows, node: share.as_ref().map(|share| share.node.as_str()) };
+        Ok(if share.is_some() { to_raw_value(&plan.part(&table)) } else { to_raw_value(&plan.run(&table)) }?)
     }
 }
 
@@ -113,6 +135,14 @@ struct Table<'a, R> {
     host: &'a Host<'a>,
     columns: &'a [Column<R>],
     rows: &'a [R],
+    /// In a merge, this is the first field, and the columns follow it.
+    node: Option<&'a str>,
+}
+
+impl<R> Table<'_, R> {
+    fn column(&self, field: usize) -> Option<&Column<R>> {
+        self.columns.get(field.checked_sub(usize::from(self.node.is_some()))?)
+    }
 }
 
 impl<R> Rows for Table<'_, R> {
@@ -121,12 +151,13 @@ impl<R> Rows for Table<'_, R> {
     }
 
     fn cell(&self, row: usize, field: usize) -> Option<Value> {
+        let Some(column) = self.column(field) else { return self.node.map(Value::from) };
         // With no cells, whatever is left of a query that no one awaits is soon over.
-        (!self.host.is_cancelled()).then(|| (self.columns[field].get)(&self.rows[row], self.host))?
+        (!self.host.is_cancelled()).then(|| (column.get)(&self.rows[row], self.host))?
     }
 
     fn prepare(&self, rows: &[usize], field: usize) {
-        if let Some(prepare) = self.columns[field].prepare {
+        if let Some(prepare) = self.column(field).and_then(|column| column.prepare) {
             prepare(self.host, &rows.iter().map(|row| &self.rows[*row]).collect::<Vec<_>>());
         }
     }

@@ -8,13 +8,15 @@ use std::ops::ControlFlow;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 pub use request::{Arguments, Request};
 pub use rows::{Page, Row};
 
 use crate::host::Host;
-use crate::host::logs::{Entry, Reading, Window};
-use crate::query::budget;
+use crate::host::logs::{Entry, PRIORITIES, Reading, Window};
+use crate::query::{Order, budget};
+use crate::tools::kit::Merging;
 
 const DEFAULT_ROWS: usize = 50;
 const DEFAULT_PATTERNS: usize = 30;
@@ -58,6 +60,14 @@ pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Out
     // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
     let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })
+}
+
+/// Newest first, so that a page that is cut keeps the newest; or the most severe patterns first.
+pub fn merging(arguments: &Map<String, Value>) -> Merging {
+    match arguments.get("summarize").and_then(Value::as_bool) {
+        Some(true) => Merging::Each("patterns", &[Order::Ranked("priority", &PRIORITIES), Order::Descending("count")]),
+        _ => Merging::Each("rows", &[Order::Descending("time")]),
+    }
 }
 
 fn note_out_of_time(host: &Host) {

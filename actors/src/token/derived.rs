@@ -1,0 +1,39 @@
+//! Keys that follow from a token. These constants are part of the wire protocol, and of every client's configuration.
+
+use std::num::NonZeroU32;
+
+use ring::{hmac, pbkdf2};
+
+use super::{Token, hex};
+
+const SALT: &[u8] = b"fleetmind/v1";
+/// Anyone who reaches the port can get a certificate to test guesses against, so each guess must be slow.
+const ITERATIONS: NonZeroU32 = NonZeroU32::MIN.saturating_add(599_999);
+const CLIENT_PREFIX: &str = "fmc_";
+
+pub struct Derived(hmac::Key);
+
+impl From<&Token> for Derived {
+    /// Takes a good part of a second.
+    fn from(token: &Token) -> Self {
+        let mut master = [0; 32];
+        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ITERATIONS, SALT, token.expose().as_bytes(), &mut master);
+        Self(hmac::Key::new(hmac::HMAC_SHA256, &master))
+    }
+}
+
+impl Derived {
+    pub fn client_token(&self) -> Token {
+        Token(format!("{CLIENT_PREFIX}{}", hex(hmac::sign(&self.0, b"client token").as_ref())).into())
+    }
+
+    pub(crate) fn authority_seed(&self) -> hmac::Tag {
+        hmac::sign(&self.0, b"certificate authority")
+    }
+}
+
+impl Token {
+    pub fn is_client_token(&self) -> bool {
+        self.expose().starts_with(CLIENT_PREFIX)
+    }
+}

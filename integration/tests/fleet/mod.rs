@@ -1,0 +1,6 @@
+//! Real daemons in a mesh.
+
+mod links;
+mod membership;
+mod partitions;
+mod queries;

@@ -1,0 +1,92 @@
+use crate::support::*;
+
+/// Nodes `a`, `b` and `c`, each in a network namespace of its own, on a bridge that this test is on too.
+fn on_a_bridge() -> [Daemon; 3] {
+    enter_namespaces();
+    sh("mount -t tmpfs none /run; ip link add br0 up type bridge; ip addr add 10.77.0.100/24 dev br0
+        for n in 1 2 3; do
+            ip netns add n$n; ip link add v$n up master br0 type veth peer name eth0 netns n$n
+            ip -n n$n addr add 10.77.0.$n/24 dev eth0; ip -n n$n link set eth0 up; ip -n n$n link set lo up
+        done");
+    let start = |(number, name): (u32, &str)| {
+        let mut command = isolated(std::process::Command::new("ip"));
+        command.args([
+            "netns",
+            "exec",
+            &format!("n{number}"),
+            BINARY,
+            "--bind",
+            &format!("10.77.0.{number}"),
+            "--node-name",
+            name,
+        ]);
+        Daemon::spawn(command.args(["--join-url", "http://10.77.0.1:8765"]).args(QUICK).env("FLEETMIND_TOKEN", TOKEN))
+    };
+    let nodes = [(1, "a"), (2, "b"), (3, "c")].map(start);
+    nodes.iter().for_each(|node| node.wait_for_alive(3));
+    nodes
+}
+
+/// Drops what node `a` receives that fits the rule.
+fn drop_at_a(rule: &str) {
+    sh(&format!(
+        "ip netns exec n1 nft 'flush ruleset; table ip cut {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}'"
+    ));
+}
+
+#[test]
+fn a_partition_is_named_on_both_sides_evicts_nowhere_else_and_heals() {
+    let [a, b, c] = on_a_bridge();
+    let bystander = c.subscribe();
+    drop_at_a("ip saddr 10.77.0.2 drop");
+    a.assert_missing(3, 1.5, &[("b", "timed out")]);
+    a.wait_for_status("b", "lost");
+    b.wait_for_status("a", "lost");
+    a.assert_missing(3, 10.0, &[("b", "lost")]);
+    b.assert_missing(3, 10.0, &[("a", "lost")]);
+    c.assert_missing(3, 10.0, &[]);
+
+    // One way: `a` can dial `b`, but `b` cannot dial `a`.
+    drop_at_a("ip saddr 10.77.0.2 tcp dport 8765 drop");
+    [&a, &b].iter().for_each(|node| node.wait_for_alive(3));
+    a.assert_missing(3, 10.0, &[]);
+    b.assert_missing(3, 1.5, &[("a", "timed out")]);
+
+    drop_at_a("accept");
+    wait_until("b to reach all", || b.ask(json!({"tool": "system_info", "timeout_seconds": 2}))["answered"] == 3);
+    assert_eq!((bystander.names("peer_added").len(), bystander.names("peer_removed").len()), (3, 0));
+    assert_contains(a.log(), "plain HTTP off loopback");
+}
+
+#[test]
+fn a_capture_of_peer_traffic_holds_neither_the_token_nor_a_result() {
+    let [a, ..] = &on_a_bridge();
+    let capture = |filter: &str, name: &str| {
+        let process = Process::spawn(&mut shell(&format!(
+            "exec tcpdump -Z root --immediate-mode -U -i v1 -w /run/{name} '{filter}' 2>/run/{name}.log"
+        )));
+        wait_until("tcpdump", || sh(&format!("cat /run/{name}.log || true")).contains("listening"));
+        process
+    };
+    let _captures = (capture("tcp and not host 10.77.0.100", "peers"), capture("host 10.77.0.100", "client"));
+    let joiner = Daemon::spawn(isolated(std::process::Command::new("ip")).env("FLEETMIND_TOKEN", TOKEN).args([
+        "netns",
+        "exec",
+        "n2",
+        BINARY,
+        "--bind",
+        "10.77.0.2",
+        "--port",
+        "0",
+        "--join-url",
+        "10.77.0.1:8765",
+    ]));
+    joiner.wait_for_alive(4);
+    assert_eq!(a.ask(json!({"tool": "memory_info"}))["answered"], 4);
+    let holds = |name: &str, text: &str| sh(&format!("grep -ac '{text}' /run/{name} || true")) != "0";
+    // The same capture of the client's plain HTTP shows that it would have seen them.
+    wait_until("the captures", || {
+        holds("client", TOKEN) && holds("client", "total_bytes") && holds("peers", "fleetmind-peer/1")
+    });
+    assert!(![TOKEN, "total_bytes", "node_id", "/fleet/"].iter().any(|text| holds("peers", text)));
+}

@@ -1,0 +1,190 @@
+use std::fs::File;
+
+use crate::support::*;
+
+/// Three hosts: `a` and `b` on one kernel, `c` on another and with no memory file. Each has 300 processes.
+fn hosts() -> [Tree; 3] {
+    [0u32, 1, 2].map(|number| {
+        let add = |tree: Tree, pid: u32| {
+            let rss = (pid * 7 + number * 3) % 1000;
+            tree.process(pid, format!("p{}", pid % 4), 'S')
+                .file(&format!("proc/{pid}/status"), format!("Uid:\t0\t0\nVmRSS:\t{rss} kB\n"))
+        };
+        let tree = (1..=300).fold(Tree::new(), add).file("etc/os-release", format!("ID=os{number}"));
+        let tree = tree
+            .file("proc/sys/kernel/osrelease", if number == 2 { "5.4" } else { "6.1" })
+            .file("proc/stat", "btime 1767225600");
+        let tree = tree
+            .file("proc/sys/vm/swappiness", format!("{number}0"))
+            .file("dev/kmsg", format!("3,0,{}000000,-;disk{number} failed\n", 9 - number));
+        if number == 2 { tree } else { tree.file("proc/meminfo", format!("MemTotal: {} kB", 100 + number)) }
+    })
+}
+
+fn fleet(hosts: &[Tree; 3]) -> [Daemon; 3] {
+    fleet_of(|number, command| {
+        _ = command.args([
+            "--host-root",
+            hosts[number].root(),
+            "--label",
+            ["role=web,site=x", "role=db,site=x", "role=db"][number],
+        ])
+    })
+}
+
+#[test]
+fn a_merge_is_the_query_on_all_the_nodes_rows() {
+    let hosts = hosts();
+    let [a, _b, c] = fleet(&hosts);
+    let mut union = Vec::new();
+    for (name, host) in ["a", "b", "c"].iter().zip(&hosts) {
+        let own = host.call("list_processes", json!({"fields": "pid,rss_bytes", "where": "name = p1", "limit": 1000}));
+        union.extend(
+            rows(&own).iter().map(|row| json!({"node": name, "pid": row["pid"], "rss_bytes": row["rss_bytes"]})),
+        );
+    }
+    union.sort_by_key(|row| {
+        (std::cmp::Reverse(row["rss_bytes"].as_u64()), row["node"].to_string(), row["pid"].as_u64())
+    });
+    let (mut merged, mut offset) = (Vec::new(), json!(0));
+    while !offset.is_null() {
+        let page = c.ask(json!({"tool": "list_processes", "merge": {"fields": "pid,rss_bytes", "where": "name = p1", "sort": "-rss_bytes", "offset": offset}}));
+        assert_fields(&page, json!({"answered": 3, "matched": 225, "total": 900}));
+        merged.extend(rows(&page).clone());
+        offset = page["next_offset"].clone();
+    }
+    assert_eq!(merged, union);
+
+    let grouped = a.ask(json!({"tool": "list_processes", "merge": {"where": ["node != a", "name = p1"], "group_by": "name", "fields": "sum(rss_bytes)"}}));
+    let sum: u64 = union.iter().filter(|row| row["node"] != "a").map(|row| row["rss_bytes"].as_u64().unwrap()).sum();
+    assert_eq!(
+        grouped["rows"],
+        json!([{"name": "p1", "count": 150, "sum(rss_bytes)": sum, "nodes": ["b", "c"], "node_count": 2}])
+    );
+}
+
+#[test]
+fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows() {
+    let hosts = hosts();
+    let [a, ..] = &fleet(&hosts);
+    let merged = |tool: &str, arguments: Value, merge: Value| {
+        a.ask(json!({"tool": tool, "arguments": arguments, "merge": merge}))
+    };
+    let kernels = merged("system_info", json!({}), json!({"group_by": ["kernel_release"]}));
+    assert_eq!(column(&kernels, "nodes"), json!([["a", "b"], ["c"]]));
+    assert_eq!(
+        merged("system_info", json!({}), json!({"where": "os.id = os1", "fields": "os.id"}))["rows"],
+        json!([{"node": "b", "os.id": "os1"}])
+    );
+    assert_eq!(
+        column(&merged("kernel_info", json!({"sysctl": "vm"}), json!({})), "sysctl.vm.swappiness"),
+        json!(["00", "10", "20"])
+    );
+    let memory = merged("memory_info", json!({}), json!({"sort": "-meminfo.MemTotal"}));
+    assert_eq!(column(&memory, "node"), json!(["b", "a", "c"]));
+    assert_eq!(row(&json!({"rows": memory["unavailable"]}), "what", "memory")["nodes"], json!(["c"]));
+    assert_eq!(
+        column(&merged("read_dmesg", json!({}), json!({"sort": "time", "limit": 2})), "message"),
+        json!(["disk2 failed", "disk1 failed"])
+    );
+    assert_eq!(
+        column(
+            &merged("read_dmesg", json!({"summarize": true}), json!({"group_by": "pattern", "fields": "sum(count)"})),
+            "sum(count)"
+        ),
+        json!([3])
+    );
+    for tool in TOOLS.iter().filter(|tool| tool["inputSchema"].get("required").is_none()) {
+        assert_eq!(
+            merged(tool["name"].as_str().unwrap(), json!({}), json!({"fields": "*"}))["answered"],
+            3,
+            "{}",
+            tool["name"]
+        );
+    }
+}
+
+#[test]
+fn unmerged_results_are_paged_by_node_and_a_failed_tool_is_that_nodes_error() {
+    let [first, second, third] = hosts();
+    let hosts = [first, second.process(999, "only", 'S'), third];
+    let [a, ..] = &fleet(&hosts);
+    for (offset, name) in ["a", "b", "c"].iter().enumerate() {
+        let page = a.ask(json!({"tool": "list_processes", "offset": offset}));
+        assert_fields(&page, json!({"answered": 3, "truncated": offset < 2}));
+        assert_fields(&page["results"][0], json!({"node": name, "self": offset == 0}));
+        let own = &page["results"][0]["result"];
+        assert_fields(own, json!({"truncated": true, "next_offset": rows(own).len()}));
+    }
+    let mut query = json!({"tool": "get_process", "arguments": {"pid": 999}});
+    let each = json!({"rows": a.ask(query.clone())["results"]});
+    assert_contains(each["rows"][0]["error"].to_string(), "no such process");
+    assert_eq!(each["rows"][1]["result"]["name"], "only");
+    query["merge"] = json!({"fields": "name"});
+    assert_fields(&a.ask(query), json!({"rows": [{"node": "b", "name": "only"}], "missing_count": 2}));
+}
+
+#[test]
+fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is_sent() {
+    let hosts = hosts();
+    let [a, b, _c] = fleet(&hosts);
+    let chosen = |nodes: Value| column(&a.ask(json!({"tool": "list_dmi", "nodes": nodes, "merge": {}})), "node");
+    assert_eq!(chosen(json!(["A", "c*"])), json!(["a", "c"]));
+    assert_eq!(chosen(json!(["?", "role=db", "site!=x"])), json!(["c"]));
+    for (query, advice) in [
+        (json!({"tool": "fleet_query"}), "cannot run itself"),
+        (json!({"tool": "list_mount"}), "did you mean `list_mounts`?"),
+        (json!({"tool": "list_mounts", "arguments": {"sort": "sise"}}), "unknown field"),
+        (json!({"tool": "read_journal", "arguments": {"since": "soon"}}), "not a time"),
+        (json!({"tool": "system_info", "merge": {"sort": "kernel"}}), "did you mean `kernel_release`?"),
+        (json!({"tool": "system_info", "merge": {"limt": 1}}), "did you mean `limit`?"),
+        (json!({"tool": "system_info", "nodes": ["a", "zzz"]}), "no node is called `zzz`"),
+        (
+            json!({"tool": "list_mounts", "arguments": {"all": true, "limit": 1}, "merge": {}}),
+            r#""arguments":{"all":true},"merge":{"offset":0,"limit":1}"#,
+        ),
+    ] {
+        assert_contains(a.call_error("fleet_query", query), advice);
+    }
+    a.ask(json!({"tool": "list_dmi", "nodes": "b"}));
+    wait_until("the one call", || b.log().contains(r#""credential":"peer""#));
+    assert_eq!(b.log().matches(r#""credential":"peer""#).count(), 1);
+
+    let own = json!({"node_id": row(&b.roster(), "self", true)["node_id"], "timeout_seconds": 5});
+    for tool in ["fleet_query", "a_newer_tool"] {
+        let mut call = own.clone();
+        (call["tool"], call["arguments"]) = (json!(tool), json!({"tool": "list_dmi"}));
+        assert!(b.request("POST", "/fleet/call", &[], &call.to_string()).json()["error"].is_string());
+    }
+}
+
+#[test]
+fn progress_is_streamed_to_a_client_that_asks() {
+    let [a, _b, _c] = fleet_of(|_, _| {});
+    let mut request = call_request("fleet_query", json!({"tool": "list_dmi"}));
+    request["params"]["_meta"] = json!({"progressToken": "t"});
+    let response = a.post(&[("accept", "application/json, text/event-stream")], &request);
+    let messages: Vec<Value> =
+        response.body.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect();
+    let steps: Vec<Value> = messages.iter().map(|message| message["params"].clone()).collect();
+    assert_eq!(steps[..3], [1, 2, 3].map(|done| json!({"progressToken": "t", "progress": done, "total": 3})));
+    assert_eq!((messages.len(), &messages[3]["result"]["structuredContent"]["answered"]), (4, &json!(3)));
+    assert_eq!(a.post(&[("accept", "application/json")], &request).json()["result"]["isError"], false);
+}
+
+#[test]
+fn a_client_that_hangs_up_stops_the_work_on_other_nodes_and_waiting_holds_no_worker() {
+    let tree = Tree::new().fifo("proc/meminfo");
+    let [a, b] = fleet_of(|number, command| {
+        _ = command.args((number == 1).then_some(["--host-root", tree.root()]).into_iter().flatten())
+    });
+    let mut connection = a.connect();
+    connection.send(&call_request("fleet_query", json!({"tool": "memory_info", "nodes": "b"})));
+    let _meminfo = File::options().write(true).open(tree.path("proc/meminfo")).unwrap();
+    b.process.signal(rustix::process::Signal::STOP);
+    assert_contains(a.request("GET", "/metrics", &[], "").body, "fleetmind_executor_queue_depth 0");
+    connection.0.shutdown(std::net::Shutdown::Both).unwrap();
+    wait_until("the asker to stop", || a.log().contains(r#""outcome":"cancelled""#));
+    b.process.signal(rustix::process::Signal::CONT);
+    wait_until("the peer to stop", || b.log().contains(r#""outcome":"cancelled""#));
+}

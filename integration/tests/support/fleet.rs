@@ -1,0 +1,111 @@
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::{Daemon, Process, TOKEN, fleetmind, rows, wait_for, wait_until};
+
+/// Quick enough to watch an eviction, and slow enough that a busy machine causes none.
+pub const QUICK: [&str; 4] = ["--heartbeat-seconds", "0.25", "--eviction-seconds", "4"];
+
+pub fn node_command(name: &str, seed: Option<&Daemon>) -> Command {
+    let mut command = fleetmind();
+    command.env("FLEETMIND_TOKEN", TOKEN).env("FLEETMIND_PORT", "0").args(["--fleet", "--node-name", name]);
+    command.args(seed.iter().flat_map(|seed| ["--join-url", &seed.address]));
+    command
+}
+
+/// Nodes `a`, `b`, `c` and so on, once each has all the others. `prepare` is given each one's number and command.
+pub fn fleet_of<const N: usize>(prepare: impl Fn(usize, &mut Command)) -> [Daemon; N] {
+    let mut nodes: Vec<Daemon> = Vec::new();
+    for number in 0..N {
+        let mut command = node_command(&char::from(b'a' + number as u8).to_string(), nodes.first());
+        prepare(number, &mut command);
+        nodes.push(Daemon::spawn(&mut command));
+    }
+    nodes.iter().for_each(|node| node.wait_for_alive(N));
+    nodes.try_into().ok().unwrap()
+}
+
+impl Daemon {
+    pub fn roster(&self) -> Value {
+        self.call("list_fleet", json!({"limit": 1000}))
+    }
+
+    #[track_caller]
+    pub fn wait_for_alive(&self, count: usize) {
+        wait_until("the roster", || {
+            rows(&self.roster()).iter().filter(|node| node["status"] == "alive").count() == count
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_status(&self, name: &str, status: &str) -> Value {
+        wait_for(status, || {
+            rows(&self.roster()).iter().find(|node| node["node"] == name && node["status"] == status).cloned()
+        })
+    }
+
+    /// Every answer's counts must add up.
+    #[track_caller]
+    pub fn ask(&self, query: Value) -> Value {
+        let answer = self.call("fleet_query", query);
+        let count = |name: &str| answer[name].as_u64().unwrap();
+        assert_eq!(count("asked"), count("answered") + count("missing_count"), "{answer}");
+        answer
+    }
+
+    /// Asks all for their `system_info`; exactly these must be missing, for these reasons.
+    #[track_caller]
+    pub fn assert_missing(&self, asked: usize, timeout_seconds: f64, expected: &[(&str, &str)]) {
+        let answer = self.ask(json!({"tool": "system_info", "timeout_seconds": timeout_seconds}));
+        let missing = answer["missing"].as_array().unwrap();
+        assert_eq!((&answer["asked"], missing.len()), (&json!(asked), expected.len()), "{answer}");
+        for (node, (name, why)) in missing.iter().zip(expected) {
+            assert!(node["node"] == *name && node["why"].as_str().unwrap().contains(why), "{node}");
+        }
+    }
+
+    pub fn subscribe(&self) -> Events {
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sN",
+            "--noproxy",
+            "*",
+            "-H",
+            &format!("Authorization: Bearer {TOKEN}"),
+            &format!("http://{}/fleet/events", self.address),
+        ]);
+        let mut process = Process::spawn(curl.stdout(Stdio::piped()));
+        let (lines, seen) = (BufReader::new(process.0.stdout.take().unwrap()).lines(), Arc::<Mutex<Vec<_>>>::default());
+        let events = Events { seen: seen.clone(), process };
+        std::thread::spawn(move || {
+            let mut name = String::new();
+            for line in lines.map_while(Result::ok) {
+                if let Some(data) = line.strip_prefix("data: ") {
+                    seen.lock().unwrap().push((name.clone(), serde_json::from_str(data).unwrap()));
+                }
+                line.strip_prefix("event: ").unwrap_or(&name.clone()).clone_into(&mut name);
+            }
+        });
+        wait_until("the replay", || !events.names("peer_added").is_empty());
+        events
+    }
+}
+
+pub struct Events {
+    seen: Arc<Mutex<Vec<(String, Value)>>>,
+    pub process: Process,
+}
+
+impl Events {
+    /// The node of each event of this kind so far.
+    pub fn names(&self, kind: &str) -> Vec<String> {
+        let seen = self.seen.lock().unwrap();
+        seen.iter()
+            .filter(|(name, _)| name == kind)
+            .map(|(_, peer)| peer["name"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}

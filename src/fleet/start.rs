@@ -1,0 +1,87 @@
+//! Setting this node up, alone or in a mesh.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::Addr;
+use anyhow::Result;
+use fleetmind_actors::fleet::{Link, Member, Peer, PeerRegistry, Setup, Store, parse_node_name};
+use fleetmind_actors::mesh::Mesh;
+use fleetmind_actors::token::{TokenKeeper, random_hex};
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use super::Fleet;
+use super::store::Slot;
+use crate::host::{self, Machine};
+use crate::settings::{FleetSettings, Settings};
+use crate::tools;
+
+const MAX_QUERIES: usize = 32;
+
+/// Who this node is. It is settled before any thread starts.
+pub struct Identity {
+    node_id: String,
+    /// Empty if it serves no HTTP.
+    advertise_url: String,
+    remembered: Vec<Member>,
+    slot: Option<Slot>,
+    /// Why it has no slot, though it wanted one.
+    trouble: Option<String>,
+}
+
+impl Identity {
+    /// For a process that keeps no state.
+    pub fn passing(advertise_url: String) -> Result<Self> {
+        Ok(Self { node_id: random_hex::<8>()?, advertise_url, remembered: Vec::new(), slot: None, trouble: None })
+    }
+
+    /// A host whose disk is full or read-only must still be able to say so, so that is no reason not to start.
+    pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
+        let fresh = Self::passing(advertise_url)?;
+        let claim =
+            settings.state_dir().and_then(|directory| Slot::claim(&directory, &fresh.advertise_url, &fresh.node_id));
+        Ok(match claim {
+            Ok((slot, node_id, remembered)) => Self { node_id, remembered, slot: Some(slot), ..fresh },
+            Err(error) => Self { trouble: Some(format!("{error:#}")), ..fresh },
+        })
+    }
+}
+
+/// With `tokens`, it links up with other nodes. Must be called within an actix system.
+pub fn start(
+    identity: Identity,
+    settings: &FleetSettings,
+    machine: &Machine,
+    tokens: Option<Addr<TokenKeeper>>,
+) -> Result<Fleet> {
+    if let Some(why) = &identity.trouble {
+        tracing::warn!(why, "this node's identity and peers will not outlast a restart");
+    }
+    let hostname = || parse_node_name(&host::system::own_name(machine)?).ok();
+    let own = Peer {
+        name: settings.node_name.clone().or_else(hostname),
+        node_id: identity.node_id,
+        advertise_url: identity.advertise_url,
+        labels: Some(settings.label.iter().cloned().collect()),
+        version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+        tools: Some(tools::registry().iter().map(|tool| tool.about().name.to_owned()).collect()),
+        joined_at: Some(Timestamp::now()),
+        last_heartbeat: None,
+        instance: Some(random_hex::<8>()?),
+    };
+    let link = tokens.map(|tokens| Rc::new(Mesh::new(tokens)) as Rc<dyn Link>);
+    // Alone, it holds its slot but leaves the peers in it for a later run in the fleet.
+    let (seeds, remembered) =
+        if link.is_some() { (settings.join_url.clone(), identity.remembered) } else { Default::default() };
+    let store = identity.slot.map(|slot| Arc::new(slot) as Arc<dyn Store>);
+    let registry = PeerRegistry::supervised(Setup {
+        own,
+        timing: settings.timing(),
+        seeds,
+        remembered,
+        link: link.clone(),
+        store,
+    });
+    Ok(Fleet { registry, link, queries: Semaphore::new(MAX_QUERIES) })
+}

@@ -1,0 +1,99 @@
+//! Who is asking, and whether they may.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use actix_web::http::header::{self, AsHeaderName};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
+use fleetmind_actors::token::{Authenticate, Credential, Token};
+
+use super::connection::{Channel, Security};
+use super::{Node, refusal};
+use crate::mcp::MAX_MESSAGE_BYTES;
+use crate::tools::Caller;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Right {
+    /// To call tools and watch the roster.
+    Observe,
+    /// To act as a node.
+    Join,
+}
+
+pub(super) fn text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
+    Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes().trim_ascii()))
+}
+
+fn security(request: &HttpRequest) -> Security {
+    request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
+}
+
+/// The checks that come before the token's. A peer has proved itself in the handshake, and is no browser.
+pub(super) fn screen(request: &HttpRequest, node: &Node) -> Result<(), HttpResponse> {
+    let reached =
+        request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
+    let verdict = match security(request) {
+        Security::Peer => Ok(()),
+        Security::Plain if node.requires_tls => Err("this node takes only TLS; use https".to_owned()),
+        _ => {
+            node.access.check(text(request, header::HOST).as_deref(), text(request, header::ORIGIN).as_deref(), reached)
+        }
+    };
+    verdict.map_err(|why| refusal(HttpResponse::Forbidden(), &why))
+}
+
+pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
+    screen(request, node)?;
+    authenticate(request, node, right).await
+}
+
+pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
+    let credential = match security(request) {
+        Security::Peer => "peer",
+        _ => match credential(request, node).await {
+            None => {
+                let mut response = HttpResponse::Unauthorized();
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+                return Err(refusal(
+                    response,
+                    "send `Authorization: Bearer TOKEN`; `fleetmind token` prints it on the node",
+                ));
+            }
+            Some(Credential { is_client: true, .. }) if right == Right::Join => {
+                return Err(refusal(HttpResponse::Forbidden(), "a client token may not act as a node"));
+            }
+            Some(Credential { is_client: false, is_previous: false }) => "token",
+            Some(Credential { is_client: false, is_previous: true }) => "previous_token",
+            Some(Credential { is_client: true, is_previous: false }) => "client_token",
+            Some(Credential { is_client: true, is_previous: true }) => "previous_client_token",
+        },
+    };
+    Ok(Caller {
+        caller: request.peer_addr().map(|address| address.to_string()).unwrap_or_default(),
+        credential: Some(credential),
+    })
+}
+
+async fn credential(request: &HttpRequest, node: &Node) -> Option<Credential> {
+    let authorization = text(request, header::AUTHORIZATION)?;
+    let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
+    node.tokens.send(Authenticate(Token::parse(token).ok()?)).await.ok()?
+}
+
+pub(super) async fn read_body(request: &HttpRequest, body: web::Payload) -> Result<web::Bytes, HttpResponse> {
+    let too_large = || refusal(HttpResponse::PayloadTooLarge(), "a message may be at most 1 MiB");
+    if request.get_header::<header::ContentLength>().is_some_and(|length| *length > MAX_MESSAGE_BYTES) {
+        return Err(too_large());
+    }
+    if !request.content_type().eq_ignore_ascii_case("application/json") {
+        return Err(refusal(HttpResponse::UnsupportedMediaType(), "send `Content-Type: application/json`"));
+    }
+    match tokio::time::timeout(BODY_TIMEOUT, body.to_bytes_limited(MAX_MESSAGE_BYTES)).await {
+        Ok(Ok(Ok(bytes))) => Ok(bytes),
+        Ok(Ok(Err(error))) => Err(refusal(HttpResponse::BadRequest(), &error.to_string())),
+        Ok(Err(_)) => Err(too_large()),
+        Err(_) => Err(refusal(HttpResponse::RequestTimeout(), "the body did not arrive within 10 s")),
+    }
+}

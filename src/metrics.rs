@@ -1,0 +1,52 @@
+//! The daemon's account of itself, for Prometheus.
+
+use std::time::Duration;
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+const BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
+
+type Label = (&'static str, &'static str);
+
+pub struct Metrics {
+    calls: Family<[Label; 2], Counter>,
+    durations: Family<[Label; 1], Histogram, fn() -> Histogram>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self { calls: Family::default(), durations: Family::new_with_constructor(|| Histogram::new(BUCKETS)) }
+    }
+}
+
+impl Metrics {
+    pub fn record(&self, tool: &'static str, outcome: &'static str, took: Duration) {
+        self.calls.get_or_create(&[("tool", tool), ("outcome", outcome)]).inc();
+        self.durations.get_or_create(&[("tool", tool)]).observe(took.as_secs_f64());
+    }
+
+    /// `nodes` is the number in each status.
+    pub fn text(&self, queue_depth: usize, nodes: [(&'static str, usize); 3]) -> Result<String, std::fmt::Error> {
+        let (depth, peers) = (Gauge::<i64>::default(), Family::<[Label; 1], Gauge>::default());
+        depth.set(queue_depth as i64);
+        for (status, count) in nodes {
+            peers.get_or_create(&[("status", status)]).set(count as i64);
+        }
+        let mut registry = Registry::with_prefix("fleetmind");
+        registry.register("tool_calls", "Tool calls", self.calls.clone());
+        registry.register(
+            "tool_call_duration_seconds",
+            "Time from a call's arrival to its end",
+            self.durations.clone(),
+        );
+        registry.register("executor_queue_depth", "Calls that are running or waiting", depth);
+        registry.register("peers", "Other nodes in the roster", peers);
+        let mut text = String::new();
+        encode(&mut text, &registry).map(|()| text)
+    }
+}

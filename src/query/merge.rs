@@ -1,0 +1,196 @@
+//! One query over many nodes. Each node answers its [`Part`], and a [`Merger`] makes of those exactly the page that
+//! the query would give on all their rows together.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::budget::{self, Filling};
+use super::group::{Group, Grouping};
+use super::key::{self, Key};
+use super::plan::{Plan, Shape};
+use super::run::Page;
+use super::{QueryError, Rows, schema::NODE};
+use crate::unavailable::Unavailable;
+
+/// For one node, and for all together. Past it the call fails, since any cut could make the counts wrong.
+pub const MAX_GROUPS: usize = 10_000;
+const NODES_NAMED: usize = 5;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Part {
+    /// Its first rows, in order, each with what the order compares.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rows: Vec<(Vec<Option<Key>>, Map<String, Value>)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<(Vec<Option<Key>>, Group)>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_too_many_groups: bool,
+    matched: usize,
+    total: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unavailable: Vec<Unavailable>,
+}
+
+impl Plan<'_> {
+    /// For a schema made by `across_nodes`.
+    pub fn part(&self, rows: &dyn Rows) -> Part {
+        let matched = self.filter(rows);
+        let mut part = Part { matched: matched.len(), total: rows.count(), ..Part::default() };
+        match &self.shape {
+            Shape::Groups(grouping) => {
+                let groups = grouping.gather(self.schema, rows, &matched);
+                part.has_too_many_groups = groups.len() > MAX_GROUPS;
+                part.groups = if part.has_too_many_groups { Vec::new() } else { groups.into_iter().collect() };
+            }
+            Shape::Rows(fields) => {
+                let values = self.sort_values(rows, &matched);
+                let first = self.first(matched.len(), |position, step| &values[step][position]);
+                let rendered = self.render(fields, rows, first.iter().map(|position| matched[*position]).collect());
+                // Once the rows after `offset` overflow a page, none that follow can be on the merged one.
+                let mut filling = Filling::new(self.limit.is_some());
+                for (position, row) in first.iter().zip(rendered) {
+                    let fits = part.rows.len() < self.offset || filling.push(row.clone());
+                    part.rows.push((
+                        values[..self.steps_before_node()].iter().map(|step| step[*position].clone()).collect(),
+                        row,
+                    ));
+                    if !fits {
+                        break;
+                    }
+                }
+            }
+        }
+        part.unavailable = budget::bound_notes(rows.unavailable().into_iter());
+        part
+    }
+
+    /// The steps after the node's name only order one node's rows, and those come in order.
+    fn steps_before_node(&self) -> usize {
+        let is_node = |key: &super::plan::SortKey| self.schema.fields[key.column].name == NODE;
+        self.order.iter().position(is_node).map_or(self.order.len(), |at| at + 1)
+    }
+}
+
+/// The first few of some nodes, and how many there are.
+#[derive(Default)]
+struct Nodes {
+    first: Vec<String>,
+    count: usize,
+}
+
+impl Nodes {
+    fn add(&mut self, node: &str) {
+        self.count += 1;
+        self.first.insert(self.first.partition_point(|earlier| earlier.as_str() < node), node.to_owned());
+        self.first.truncate(NODES_NAMED);
+    }
+}
+
+/// Holds no more than the page can need, however many parts are added.
+pub struct Merger<'p> {
+    plan: &'p Plan<'p>,
+    /// Each with its place among its node's rows.
+    rows: Vec<(Vec<Option<Key>>, usize, Map<String, Value>)>,
+    groups: BTreeMap<Vec<Option<Key>>, (Group, Nodes)>,
+    has_too_many_groups: bool,
+    matched: usize,
+    total: usize,
+    notes: BTreeMap<[String; 3], Nodes>,
+}
+
+impl<'p> Merger<'p> {
+    pub fn new(plan: &'p Plan<'p>) -> Self {
+        let (groups, notes) = Default::default();
+        Self { plan, rows: Vec::new(), groups, has_too_many_groups: false, matched: 0, total: 0, notes }
+    }
+
+    /// False, with nothing added, if the part is not one of this query.
+    pub fn add(&mut self, node: &str, part: Part) -> bool {
+        let fits = match &self.plan.shape {
+            Shape::Rows(_) => {
+                part.groups.is_empty() && part.rows.iter().all(|(keys, _)| keys.len() == self.plan.steps_before_node())
+            }
+            Shape::Groups(grouping) => {
+                part.rows.is_empty() && part.groups.iter().all(|(by, group)| grouping.fits(by, group))
+            }
+        };
+        if !fits {
+            return false;
+        }
+        self.matched = self.matched.saturating_add(part.matched);
+        self.total = self.total.saturating_add(part.total);
+        for Unavailable { what, why, fix, .. } in part.unavailable {
+            self.notes.entry([what, why, fix]).or_default().add(node);
+        }
+        match &self.plan.shape {
+            Shape::Groups(grouping) => self.add_groups(grouping, node, part.groups, part.has_too_many_groups),
+            Shape::Rows(_) => {
+                self.rows.extend(part.rows.into_iter().enumerate().map(|(place, (keys, row))| (keys, place, row)));
+                let order = &self.plan.order;
+                self.rows.sort_by(|(a, a_place, _), (b, b_place, _)| {
+                    let mut steps =
+                        a.iter().zip(b).zip(order).map(|((a, b), step)| key::compare(a, b, step.descending));
+                    steps.find(|ordering| *ordering != Ordering::Equal).unwrap_or(a_place.cmp(b_place))
+                });
+                self.rows.truncate(self.plan.end());
+            }
+        }
+        true
+    }
+
+    fn add_groups(&mut self, grouping: &Grouping, node: &str, groups: Vec<(Vec<Option<Key>>, Group)>, too_many: bool) {
+        self.has_too_many_groups |= too_many;
+        for (by, group) in groups {
+            self.has_too_many_groups |= self.groups.len() == MAX_GROUPS && !self.groups.contains_key(&by);
+            if self.has_too_many_groups {
+                return;
+            }
+            let (all, nodes) = self.groups.entry(by).or_insert_with(|| (grouping.empty(), Nodes::default()));
+            if group.count > 0 {
+                nodes.add(node);
+            }
+            grouping.combine(all, group);
+        }
+    }
+
+    /// `reserved` is how much of the size budget the caller's own fields take.
+    pub fn finish(self, reserved: usize) -> Result<Page, QueryError> {
+        if self.has_too_many_groups {
+            return Err(QueryError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
+        }
+        let mut filling = Filling::reserving(self.plan.limit.is_some(), reserved);
+        let groups = match &self.plan.shape {
+            Shape::Rows(_) => {
+                filling.extend(self.rows.into_iter().skip(self.plan.offset).map(|(.., row)| row));
+                None
+            }
+            Shape::Groups(grouping) => {
+                let (groups, nodes): (Vec<_>, Vec<_>) =
+                    self.groups.into_iter().map(|(by, (group, nodes))| ((by, group), nodes)).unzip();
+                let count = groups.len();
+                filling.extend(self.plan.render_groups(grouping, groups).map(|(index, mut row)| {
+                    if !row.contains_key(NODE) {
+                        row.extend([
+                            ("nodes".into(), json!(nodes[index].first)),
+                            ("node_count".into(), nodes[index].count.into()),
+                        ]);
+                    }
+                    row
+                }));
+                Some(count)
+            }
+        };
+        let note = |([what, why, fix], nodes): ([String; 3], Nodes)| Unavailable {
+            nodes: Some(nodes.first),
+            node_count: Some(nodes.count),
+            ..Unavailable::new(what, why, fix)
+        };
+        let mut notes: Vec<_> = self.notes.into_iter().map(note).collect();
+        notes.sort_by_key(|note| std::cmp::Reverse(note.node_count));
+        Ok(self.plan.page(filling, notes, self.matched, self.total, groups))
+    }
+}

@@ -1,0 +1,88 @@
+//! The settings of fleet mode and of TLS.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args};
+use fleetmind_actors::fleet::{Timing, parse_node_name, parse_url};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Fleet", mut_arg("fleet", switch))]
+pub struct FleetSettings {
+    /// Link up with other nodes that have the same token
+    #[arg(long)]
+    fleet: bool,
+    /// Any node of the fleet to join; implies --fleet, and may repeat
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = parse_url)]
+    pub join_url: Vec<String>,
+    /// Where other nodes reach this one [default: from --bind and --port]
+    #[arg(long, value_name = "URL", value_parser = parse_url)]
+    pub advertise_url: Option<String>,
+    /// [default: the hostname]
+    #[arg(long, value_name = "NAME", value_parser = parse_node_name)]
+    pub node_name: Option<String>,
+    /// For choosing nodes in fleet_query; may repeat
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = parse_label)]
+    pub label: Vec<(String, String)>,
+    /// Time between heartbeats
+    #[arg(long = "heartbeat-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_span)]
+    pub heartbeat: Duration,
+    /// Silence after which a node is lost
+    #[arg(long = "eviction-seconds", value_name = "SECONDS", default_value = "30", value_parser = parse_span)]
+    pub eviction: Duration,
+    /// How long a node that left or was lost is still named
+    #[arg(long = "retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_span)]
+    retention: Duration,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "TLS for clients", mut_arg("require_tls", switch))]
+pub struct TlsSettings {
+    /// A PEM certificate chain, to serve clients over TLS on the same port
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its PEM key
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Refuse plain HTTP, but for /healthz
+    #[arg(long)]
+    pub require_tls: bool,
+}
+
+/// A flag that also takes `=false`, since the environment and the config file must be able to say either.
+fn switch(flag: Arg) -> Arg {
+    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    flag.default_value("false")
+        .default_missing_value("true")
+        .value_parser(BoolishValueParser::new())
+        .hide_possible_values(true)
+        .hide_default_value(true)
+}
+
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let is_key =
+        |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte));
+    let label = text
+        .split_once('=')
+        .map(|(key, value)| (key.trim(), value.trim()))
+        .filter(|(key, _)| is_key(key) && text.len() <= 200);
+    label
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("write KEY=VALUE, such as role=db, in at most 200 bytes")
+}
+
+fn parse_span(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.05..=1e8).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, from 0.05 up")
+}
+
+impl FleetSettings {
+    pub fn is_on(&self) -> bool {
+        self.fleet || !self.join_url.is_empty()
+    }
+
+    pub fn timing(&self) -> Timing {
+        Timing { heartbeat: self.heartbeat, eviction: self.eviction, retention: self.retention }
+    }
+}

@@ -1,0 +1,154 @@
+//! A record tool's result as rows, for merging across nodes: its own rows if it has them, else one flat row.
+
+use serde_json::{Map, Value};
+
+use crate::query::{Field, Kind, Order, Query, Rows, Schema};
+use crate::unavailable::Unavailable;
+
+/// What a tool's result is to a merge.
+pub enum Merging {
+    /// One row. The named fields are left out unless asked for.
+    Whole { bulky: &'static [&'static str] },
+    /// The rows under this key, in this order by default.
+    Each(&'static str, &'static [Order]),
+}
+
+pub(super) struct Flat {
+    rows: Vec<Map<String, Value>>,
+    notes: Vec<Unavailable>,
+}
+
+impl Flat {
+    pub fn of(mut result: Value, merging: &Merging) -> Self {
+        let mut notes: Vec<Unavailable> = serde_json::from_value(result["unavailable"].take()).unwrap_or_default();
+        if result["truncated"] == true {
+            notes.push(Unavailable::new(
+                "more of a node's own result",
+                "it was cut",
+                "raise lines or limit in arguments, or narrow them",
+            ));
+        }
+        let records = match merging {
+            Merging::Whole { .. } => vec![result],
+            Merging::Each(key, _) => serde_json::from_value(result[key].take()).unwrap_or_default(),
+        };
+        let flat = |record: Value| {
+            let mut row = Map::new();
+            flatten(String::new(), record, &mut row);
+            row
+        };
+        Self { rows: records.into_iter().map(flat).collect(), notes }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.rows.iter().flat_map(Map::keys).map(String::as_str)
+    }
+
+    pub fn with<'a>(&'a self, schema: &'a Schema, node: &'a str) -> impl Rows {
+        FlatRows { flat: self, schema, node }
+    }
+}
+
+fn flatten(name: String, value: Value, row: &mut Map<String, Value>) {
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().for_each(|(inner, value)| flatten(joined(&name, &inner), value, row))
+        }
+        Value::Null => {}
+        value => drop(row.insert(name, value)),
+    }
+}
+
+fn joined(outer: &str, inner: &str) -> String {
+    if outer.is_empty() { inner.to_owned() } else { format!("{outer}.{inner}") }
+}
+
+struct FlatRows<'a> {
+    flat: &'a Flat,
+    schema: &'a Schema,
+    node: &'a str,
+}
+
+impl Rows for FlatRows<'_> {
+    fn count(&self) -> usize {
+        self.flat.rows.len()
+    }
+
+    fn cell(&self, row: usize, field: usize) -> Option<Value> {
+        if field == 0 {
+            Some(self.node.into())
+        } else {
+            self.flat.rows[row].get(&self.schema.fields[field].name).cloned()
+        }
+    }
+
+    fn unavailable(&self) -> Vec<Unavailable> {
+        self.flat.notes.clone()
+    }
+}
+
+/// The fields that the output schema declares. A map's keys are not declared, so those come from `more`: the names
+/// in the query, and on a node also those in its result.
+pub(super) fn schema<'n>(
+    output: &Value,
+    merging: &Merging,
+    query: &'n Query,
+    more: impl Iterator<Item = &'n str>,
+) -> Schema {
+    let (root, bulky, default_order) = match merging {
+        Merging::Whole { bulky } => (output, *bulky, &[][..]),
+        Merging::Each(key, order) => (&output["properties"][key]["items"], &[][..], *order),
+    };
+    let mut declared = Vec::new();
+    declare(String::new(), root, &mut declared);
+    let mut fields: Vec<Field> = Vec::new();
+    declared.extend(more.chain(query.field_names()).map(str::to_owned));
+    for name in declared.iter().map(String::as_str) {
+        if let Some(property) = property(root, name).filter(|_| fields.iter().all(|field| field.name != name)) {
+            let kind = match property.get("items").unwrap_or(property)["type"].as_str() {
+                Some("boolean") => Kind::Bool,
+                Some("integer") => Kind::Integer,
+                Some("number") => Kind::Number,
+                _ if name.ends_with("_at")
+                    || ["time", "since", "first", "last"].contains(&name.rsplit('.').next().unwrap_or(name)) =>
+                {
+                    Kind::Time
+                }
+                _ => Kind::Text,
+            };
+            let is_lean = !bulky.contains(&name.split('.').next().unwrap_or(name));
+            fields.push(Field {
+                name: name.to_owned(),
+                kind,
+                is_list: property["type"] == "array",
+                is_lean,
+                is_costly: false,
+            });
+        }
+    }
+    Schema { fields, default_order, identity: &[], spans_nodes: false }.across_nodes()
+}
+
+fn declare(name: String, schema: &Value, names: &mut Vec<String>) {
+    match schema["properties"].as_object() {
+        Some(properties) => properties.iter().for_each(|(inner, schema)| declare(joined(&name, inner), schema, names)),
+        None => names.push(name),
+    }
+}
+
+/// The schema of the value at a dotted name. A map's key may itself hold dots, as a sysctl's does.
+fn property<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
+    let (first, rest) = name.split_once('.').map_or((name, None), |(first, rest)| (first, Some(rest)));
+    let found = match (schema["properties"].get(first), schema.get("additionalProperties"), rest) {
+        _ if ["unavailable", "count", crate::query::NODE].contains(&name)
+            && schema["properties"].get("pattern").is_none() =>
+        {
+            None
+        }
+        (Some(inner), _, Some(rest)) => property(inner, rest),
+        (Some(inner), _, None) => Some(inner),
+        (None, Some(values), Some(rest)) if values["type"] == "object" => property(values, rest),
+        (None, values, _) => values,
+    };
+    found.filter(|found| found["type"] != "object")
+}
