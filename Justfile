@@ -17,6 +17,11 @@ help:
 run *arguments:
     scripts/run {{ arguments }}
 
+# Start three nodes on this machine, and print what to try
+demo:
+    cargo build --locked
+    scripts/demo {{ target }}/debug/fleetmind
+
 # Every test
 test: test-unit test-integration test-clients
 

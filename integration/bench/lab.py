@@ -24,9 +24,9 @@ class Lab:
             output("ss", "--version").strip(),
         ]
 
-    def fleetmind(self) -> AbstractContextManager[Daemon]:
+    def fleetmind(self, *flags: str) -> AbstractContextManager[Daemon]:
         return serve(
-            lambda port: [self.binary, "serve", f"--port={port}", "--state-dir=state"],
+            lambda port: [self.binary, "serve", f"--port={port}", "--state-dir=state", *flags],
             probe="/healthz",
             env={"FLEETMIND_TOKEN": TOKEN},
         )

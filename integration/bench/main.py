@@ -10,7 +10,7 @@ from pathlib import Path
 from lab import Lab
 from measure import WrongAnswer, output
 from report import Table
-from sections import calls, memory, processes, sockets, systemd
+from sections import calls, fleet, memory, processes, sockets, systemd
 
 SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "memory": memory.run,
@@ -18,6 +18,7 @@ SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "sockets": sockets.run,
     "calls": calls.run,
     "systemd": systemd.run,
+    "fleet": fleet.run,
 }
 
 

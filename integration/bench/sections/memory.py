@@ -26,7 +26,10 @@ def ready_ms(start: Callable[[], AbstractContextManager[Daemon]]) -> float:
 
 def queries(tool: Json) -> list[Json]:
     """Made from the tool's schemas, so that a new tool joins the mix by itself."""
-    needed = {name: {"pid": 1, "unit": "systemd-journald", "tool": "system_info"}[name] for name in tool["inputSchema"].get("required", [])}
+    needed = {
+        name: {"pid": 1, "unit": "systemd-journald", "tool": "system_info"}[name]
+        for name in tool["inputSchema"].get("required", [])
+    }
     if "where" not in tool["inputSchema"]["properties"]:
         return [needed]
     columns = tool["outputSchema"]["properties"]["rows"]["items"]["properties"]

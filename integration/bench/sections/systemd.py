@@ -1,5 +1,6 @@
 """The systemd and journal tools on a real systemd, beside its own commands."""
 
+import json
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from report import Row, Table
 
 UNITS = 200
 ENTRIES = 500_000
+SUMMARISED = 100_000
 FIELDS = "--output-fields=MESSAGE,PRIORITY,UNIT,SYSLOG_IDENTIFIER,_COMM,_PID,_SYSTEMD_UNIT"
 FILL = f"""
 systemctl start $(seq -f 'step@%g' {UNITS})
@@ -48,7 +50,7 @@ def booted(lab: Lab) -> Iterator[list[str]]:
 
 @contextmanager
 def served(inside: list[str]) -> Iterator[Daemon]:
-    command = [*inside, "/usr/local/bin/fleetmind", "--call-timeout-seconds=50"]
+    command = [*inside, "/usr/local/bin/fleetmind"]
     pid = 0
     try:
         with serve(lambda port: [*command, f"--port={port}"], "/healthz", env={"FLEETMIND_TOKEN": TOKEN}) as entered:
@@ -65,6 +67,10 @@ def has_rows(least: int) -> Plausible:
     return lambda answer: len(answer["rows"]) >= least
 
 
+def is_whole(answer: Json) -> bool:
+    return bool(answer["scanned"] > SUMMARISED and "unavailable" not in answer)
+
+
 def run(lab: Lab) -> Table:
     def timed(script: str) -> float:
         """Timed by a shell that is already inside, so that entering the lab is not charged to the peer."""
@@ -73,32 +79,36 @@ def run(lab: Lab) -> Table:
         ).split()
         return (float(end) - float(start)) * 1000
 
-    journal, like_journalctl = f"journalctl -o json --all --reverse {FIELDS}", Fraction(13, 10)
-    cases: list[tuple[str, str, Json, Plausible, str, str, Fraction]] = [
-        ("", "boot_blame", {"limit": 1000}, has_rows(UNITS), "systemd-analyze blame", "", Fraction(1)),
-        ("", "list_systemd_units", {"limit": 1000}, has_rows(UNITS), "systemctl list-units --all", "", Fraction(1)),
-        (", the last 50", "read_journal", {"lines": 50}, has_rows(50), journal, "-n 50", like_journalctl),
-        (
-            ", one rare line",
-            "read_journal",
-            {"match": "checksum"},
-            has_rows(1),
-            journal,
-            "-g checksum",
-            like_journalctl,
-        ),
-        (
-            ", summary of all",
-            "read_journal",
-            {"summarize": True},
-            lambda a: a["scanned"] > ENTRIES,
-            journal,
-            "",
-            like_journalctl,
-        ),
-    ]
     rows = []
     with booted(lab) as inside, served(inside) as daemon:
+        journal, like_journalctl = f"journalctl -o json --all --reverse {FIELDS}", Fraction(13, 10)
+        # All of it would take journalctl longer than the ten seconds that it is given.
+        mark = output(*inside, "journalctl", "-o", "json", "--grep", f"^request {ENTRIES - SUMMARISED} ")
+        since = f"@{int(json.loads(mark)['__REALTIME_TIMESTAMP']) // 1_000_000}"
+        summary: Json = {"summarize": True, "since": since}
+        cases: list[tuple[str, str, Json, Plausible, str, str, Fraction]] = [
+            ("", "boot_blame", {"limit": 1000}, has_rows(UNITS), "systemd-analyze blame", "", Fraction(1)),
+            ("", "list_systemd_units", {"limit": 1000}, has_rows(UNITS), "systemctl list-units --all", "", Fraction(1)),
+            (", the last 50", "read_journal", {"lines": 50}, has_rows(50), journal, "-n 50", like_journalctl),
+            (
+                ", one rare line",
+                "read_journal",
+                {"match": "checksum"},
+                has_rows(1),
+                journal,
+                "-g checksum",
+                like_journalctl,
+            ),
+            (
+                f", summary of the last {SUMMARISED:,} or more",
+                "read_journal",
+                summary,
+                is_whole,
+                journal,
+                f"-S {since}",
+                like_journalctl,
+            ),
+        ]
         client, peak_before = Client(daemon), 0.0
         version = output(*inside, "systemctl", "--version").partition("\n")[0]
         for what, tool, arguments, plausible, peer, flags, share in cases:
@@ -106,7 +116,7 @@ def run(lab: Lab) -> Table:
             ours, theirs = medians(
                 partial(wall_ms, partial(client.call, tool, arguments, plausible)),
                 partial(timed, f"{peer} {flags}"),
-                rounds=1 if "summarize" in arguments else 5,
+                rounds=3 if "summarize" in arguments else 5,
             )
             name = "journalctl" if peer == journal else peer
             rows.append(Row(f"`{tool}`{what}", "ms", ours, (f"`{name}`", theirs), share=share))
