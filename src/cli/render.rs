@@ -107,7 +107,8 @@ fn footer(result: &Value) -> String {
     lines.extend(result.get("next_offset").map(|offset| format!("There is more: continue with \"offset\": {offset}.")));
     for note in result["unavailable"].as_array().into_iter().flatten() {
         let [what, why, fix] = ["what", "why", "fix"].map(|part| note[part].as_str().unwrap_or_default());
-        lines.push(format!("Unavailable: {what}: {why}. Fix: {fix}"));
+        let place = note.get("nodes").map(|nodes| format!(" on {} nodes ({})", note["node_count"], cell("", nodes)));
+        lines.push(format!("Unavailable{}: {what}: {why}. Fix: {fix}", place.unwrap_or_default()));
     }
     lines.iter().map(|line| printable::text(line)).collect::<Vec<_>>().join("\n")
 }

@@ -17,13 +17,13 @@ const ENVELOPE_BYTES: usize = 400;
 enum Body<'p> {
     Merged(Merger<'p>),
     /// By name. One that can no longer be on the page is `None`, and only counted.
-    Each(BTreeMap<String, Option<(Value, usize)>>),
+    Each(BTreeMap<(String, String), Option<(Value, usize)>>),
 }
 
 pub(super) struct Answer<'p> {
     body: Body<'p>,
     answered: usize,
-    missing: BTreeMap<String, Value>,
+    missing: BTreeMap<(String, String), Value>,
     limit: Option<usize>,
     offset: usize,
     /// Where each node's own rows start.
@@ -52,6 +52,7 @@ impl<'p> Answer<'p> {
     pub fn add(&mut self, node: &Member, reply: PeerReply) {
         const MALFORMED: &str = "its reply is malformed";
         let name = node.peer.name();
+        let key = || (name.to_owned(), node.peer.node_id.clone());
         let mut entry = json!({"node": name, "node_id": node.peer.node_id});
         let reason = |mut text: String| {
             budget::shorten_text(&mut text, MAX_REASON_BYTES);
@@ -75,7 +76,7 @@ impl<'p> Answer<'p> {
                     _ => entry["error"] = MALFORMED.into(),
                 }
                 let bytes = json_bytes(&entry) + 1;
-                results.insert(name.to_owned(), Some((entry.take(), bytes)));
+                results.insert(key(), Some((entry.take(), bytes)));
                 let mut used = 0;
                 for result in results.values_mut().skip(self.offset) {
                     result.take_if(|_| used > budget::allowance(self.limit.is_some()));
@@ -87,21 +88,22 @@ impl<'p> Answer<'p> {
         match why_missing {
             Some(why) => {
                 entry["why"] = reason(why);
-                self.missing.insert(name.to_owned(), entry);
+                self.missing.insert(key(), entry);
             }
             None => self.answered += 1,
         }
     }
 
-    pub fn finish(self, tool: &str) -> Result<Value, QueryError> {
+    pub fn finish(self, tool: &str, mut notes: Vec<Unavailable>) -> Result<Value, QueryError> {
         let allowance = budget::allowance(self.limit.is_some());
-        let (missing_count, mut room) = (self.missing.len(), allowance / 2);
+        let (missing_count, mut room) = (self.missing.len(), allowance * 2 / 5);
         let fits = |entry: &Value| room.checked_sub(json_bytes(entry) + 1).map(|left| room = left).is_some();
         let missing: Vec<Value> = self.missing.into_values().take_while(fits).collect();
         let unnamed = Some(missing_count - missing.len()).filter(|count| *count > 0).map(|count| {
             Unavailable::new(format!("the names of {count} more missing nodes"), Unavailable::SIZE_BUDGET, "pass limit")
         });
-        let reserved = ENVELOPE_BYTES + json_bytes(&missing) + json_bytes(&unnamed);
+        notes.extend(unnamed);
+        let reserved = ENVELOPE_BYTES + json_bytes(&missing) + json_bytes(&notes);
         let mut answer = json!({
             "tool": tool, "asked": self.answered + missing_count, "answered": self.answered,
             "missing_count": missing_count, "missing": missing,
@@ -116,16 +118,16 @@ impl<'p> Answer<'p> {
                     .skip(self.offset)
                     .take(self.limit.unwrap_or(usize::MAX))
                     .map_while(|kept| kept);
-                let results = page(wanted, allowance - reserved, self.inner_offset);
+                let results = page(wanted, allowance.saturating_sub(reserved), self.inner_offset);
                 let next_offset = Some(self.offset.saturating_add(results.len())).filter(|next| *next < self.answered);
                 let mut body = json!({"results": results, "truncated": next_offset.is_some()});
                 next_offset.into_iter().for_each(|next| body["next_offset"] = next.into());
                 body
             }
         };
-        if let Some(note) = unnamed {
+        if !notes.is_empty() {
             let others = body["unavailable"].as_array().cloned().unwrap_or_default();
-            body["unavailable"] = [json!(note)].into_iter().chain(others).collect();
+            body["unavailable"] = notes.iter().map(|note| json!(note)).chain(others).collect();
         }
         body.as_object_mut().into_iter().flat_map(std::mem::take).for_each(|(name, value)| answer[name] = value);
         Ok(answer)

@@ -7,11 +7,16 @@ mod select;
 pub mod start;
 mod store;
 
+#[cfg(test)]
+mod tests;
+
 use std::rc::Rc;
 
 use actix::Addr;
-use fleetmind_actors::fleet::{GetRoster, Link, Member, PeerRegistry};
+use fleetmind_actors::fleet::{GetRoster, GetUnreachedSeeds, Link, Member, PeerRegistry};
 use tokio::sync::Semaphore;
+
+use crate::unavailable::Unavailable;
 
 pub use peer_call::answer_peer;
 pub use query::run as query;
@@ -26,6 +31,19 @@ pub struct Fleet {
 impl Fleet {
     pub fn is_joinable(&self) -> bool {
         self.link.is_some()
+    }
+
+    /// Why the roster may not be the whole fleet.
+    pub async fn doubts(&self) -> Vec<Unavailable> {
+        let doubt = |(url, why): (String, Option<String>)| {
+            let what = format!("any nodes that only the seed {url} knows");
+            Unavailable::new(
+                what,
+                why.unwrap_or("it has not answered yet".into()),
+                "start it, or correct --join-url or the token",
+            )
+        };
+        self.registry.send(GetUnreachedSeeds).await.unwrap_or_default().into_iter().take(3).map(doubt).collect()
     }
 
     /// Every known node, this one included, in order of name.

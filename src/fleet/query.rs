@@ -56,7 +56,7 @@ pub async fn run(
         answer.add(node, reply);
         progress.inspect(|report| report(index + 1, nodes.len()));
     }
-    Ok(answer.finish(&request.tool)?)
+    Ok(answer.finish(&request.tool, toolbox.fleet().doubts().await)?)
 }
 
 async fn ask_one(toolbox: &Toolbox, node: &Member, call: PeerCall) -> PeerReply {

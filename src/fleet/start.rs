@@ -39,8 +39,9 @@ impl Identity {
     /// A host whose disk is full or read-only must still be able to say so, so that is no reason not to start.
     pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
         let fresh = Self::passing(advertise_url)?;
-        let claim =
-            settings.state_dir().and_then(|directory| Slot::claim(&directory, &fresh.advertise_url, &fresh.node_id));
+        let claim = settings.state_dir().and_then(|directory| {
+            Slot::claim(&directory, &fresh.advertise_url, settings.fleet.node_name.as_deref(), &fresh.node_id)
+        });
         Ok(match claim {
             Ok((slot, node_id, remembered)) => Self { node_id, remembered, slot: Some(slot), ..fresh },
             Err(error) => Self { trouble: Some(format!("{error:#}")), ..fresh },

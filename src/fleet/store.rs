@@ -18,6 +18,8 @@ struct Stored {
     format: u32,
     node_id: String,
     advertise_url: String,
+    /// As `--node-name` gave it.
+    node_name: Option<String>,
     saved_at: Timestamp,
     members: Vec<Member>,
 }
@@ -26,22 +28,39 @@ struct Stored {
 pub(super) struct Slot {
     file: PathBuf,
     advertise_url: String,
+    node_name: Option<String>,
     _lock: File,
 }
 
 impl Slot {
     /// The slot, the id in it (or else `fresh_id`), and the peers in it.
-    pub fn claim(state_dir: &Path, advertise_url: &str, fresh_id: &str) -> Result<(Self, String, Vec<Member>)> {
+    pub fn claim(
+        state_dir: &Path,
+        advertise_url: &str,
+        node_name: Option<&str>,
+        fresh_id: &str,
+    ) -> Result<(Self, String, Vec<Member>)> {
         let file = |number: u32| state_dir.join(format!("nodes/{number}/node.json"));
-        // One that last had this address goes first, so that nodes do not swap ids by starting in another order.
+        // One that last had this name or address goes first, so that nodes do not swap ids by starting in another order.
         let used = (0..MAX_SLOTS).take_while(|number| file(*number).exists());
-        let was_ours = |number: &u32| {
-            read(&file(*number)).is_ok_and(|stored| stored.is_some_and(|old| old.advertise_url == advertise_url))
+        let is_ours = |old: Stored| {
+            if node_name.is_some() { old.node_name.as_deref() == node_name } else { old.advertise_url == advertise_url }
         };
+        let was_ours = |number: &u32| read(&file(*number)).is_ok_and(|stored| stored.is_some_and(is_ours));
         for file in used.filter(was_ours).chain(0..MAX_SLOTS).map(file) {
             let Some(lock) = lock(&file).with_context(|| format!("cannot use {}", file.display()))? else { continue };
             let stored = read(&file)?;
-            let slot = Self { file, advertise_url: advertise_url.to_owned(), _lock: lock };
+            // Taking over a dead node's id would make that node vanish from every answer.
+            if stored
+                .as_ref()
+                .and_then(|old| old.node_name.as_deref())
+                .zip(node_name)
+                .is_some_and(|(old, own)| old != own)
+            {
+                continue;
+            }
+            let (advertise_url, node_name) = (advertise_url.to_owned(), node_name.map(str::to_owned));
+            let slot = Self { file, advertise_url, node_name, _lock: lock };
             let Some(Stored { node_id, mut members, saved_at, .. }) = stored else {
                 slot.save(fresh_id, &[])?;
                 return Ok((slot, fresh_id.to_owned(), Vec::new()));
@@ -84,8 +103,14 @@ fn read(file: &Path) -> Result<Option<Stored>> {
 impl Store for Slot {
     fn save(&self, node_id: &str, members: &[Member]) -> io::Result<()> {
         let (node_id, advertise_url) = (node_id.to_owned(), self.advertise_url.clone());
-        let stored =
-            Stored { format: FORMAT, node_id, advertise_url, saved_at: Timestamp::now(), members: members.to_vec() };
+        let stored = Stored {
+            format: FORMAT,
+            node_id,
+            advertise_url,
+            node_name: self.node_name.clone(),
+            saved_at: Timestamp::now(),
+            members: members.to_vec(),
+        };
         let mut new = tempfile::NamedTempFile::new_in(self.file.parent().unwrap_or(&self.file))?;
         new.write_all(&serde_json::to_vec(&stored)?)?;
         new.as_file().sync_data()?;

@@ -122,14 +122,29 @@ pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
         record.shift_remove("unavailable").and_then(|notes| serde_json::from_value(notes).ok()).unwrap_or_default();
     let room = room.saturating_sub(json_bytes(&notes));
     let (mut excess, is_table) = (json_bytes(&record).saturating_sub(room), record.contains_key("total"));
-    if let Some(rows) = record.get_mut("rows").and_then(Value::as_array_mut).filter(|_| is_table) {
+    let is_log = !is_table && record.contains_key("truncated");
+    // Neither would lead to the first thing that is now left out.
+    record.retain(|name, _| !matches!(name.as_str(), "cursor" | "next_offset"));
+    record.insert("truncated".into(), true.into());
+    if let Some(rows) = record.get_mut("rows").and_then(Value::as_array_mut) {
+        // A log keeps its newest rows, which are its last.
+        let turn = |rows: &mut Vec<Value>| {
+            if is_log {
+                rows.reverse()
+            }
+        };
+        turn(rows);
         while let Some(row) = (excess > 0 && rows.len() > 1).then(|| rows.pop()).flatten() {
             excess = excess.saturating_sub(json_bytes(&row) + 1);
         }
+        turn(rows);
         let next_offset = offset.saturating_add(rows.len() as u64);
-        record.extend([("truncated".into(), true.into()), ("next_offset".into(), next_offset.into())]);
+        record.extend(is_table.then(|| ("next_offset".into(), next_offset.into())));
     }
-    let note = shortening_note(&fit(&mut record, bytes, room + 50), "pass limit to fleet_query");
+    let was_shortened = !fit(&mut record, bytes, room + 50).is_empty();
+    let note = (was_shortened || !is_table).then(|| {
+        Unavailable::new("the rest of this node's result", Unavailable::SIZE_BUDGET, "pass limit to fleet_query")
+    });
     let notes: Vec<Value> = note.map(|note| serde_json::json!(note)).into_iter().chain(notes).collect();
     record.extend(Some(notes).filter(|notes| !notes.is_empty()).map(|notes| ("unavailable".into(), notes.into())));
     record.into()

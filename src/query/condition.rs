@@ -110,6 +110,7 @@ fn literal(text: &str, field: &Field, now: Timestamp) -> Result<Key, String> {
         Kind::Integer | Kind::Number => quantity::parse(text, &field.name).map(Key::Number),
         Kind::Time => when::parse(text, now).map(Key::time),
         Kind::Text => Ok(Key::Text(text.to_owned())),
+        Kind::Setting => Ok(Key::setting(text.to_owned())),
         Kind::Bool => match text.to_lowercase().as_str() {
             "true" | "yes" | "1" => Ok(Key::Bool(true)),
             "false" | "no" | "0" => Ok(Key::Bool(false)),

@@ -30,12 +30,18 @@ impl Key {
                 None => number.as_f64().map(|float| Self::Number(millionths(float))),
             },
             Value::String(text) if kind == Kind::Time => text.parse().ok().map(Self::time),
+            Value::String(text) if kind == Kind::Setting => Some(Self::setting(text)),
             Value::String(text) => Some(Self::Text(text)),
             Value::Array(items) => {
                 Some(Self::List(items.into_iter().filter_map(|item| Self::of(item, kind)).collect()))
             }
             Value::Null | Value::Object(_) => None,
         }
+    }
+
+    pub fn setting(text: String) -> Self {
+        let number = text.parse::<i128>().ok().filter(|number| number.to_string() == text);
+        number.and_then(|number| number.checked_mul(ONE)).map_or(Self::Text(text), Self::Number)
     }
 
     pub fn time(time: Timestamp) -> Self {
@@ -49,6 +55,7 @@ impl Key {
                 let time = i64::try_from(*micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
                 time.map(|time| time.to_string()).into()
             }
+            Self::Number(number) if kind == Kind::Setting => (number / ONE).to_string().into(),
             Self::Number(number) => serde_json::Number::from_i128(number / ONE)
                 .filter(|_| number % ONE == 0)
                 .map_or_else(|| (*number as f64 / ONE as f64).into(), Value::Number),

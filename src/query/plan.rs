@@ -13,7 +13,7 @@ const MAX_CONDITIONS: usize = 32;
 const MAX_NAMES: usize = 128;
 
 // No doc comments here: they would be repeated in every table tool's schema. The server's instructions explain these.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("additionalProperties" = false))]
 pub struct Query {

@@ -11,6 +11,8 @@ pub enum Kind {
     Integer,
     Number,
     Text,
+    /// Text that compares as a number where it is one, as a sysctl's value does.
+    Setting,
     /// RFC 3339.
     Time,
     /// Text from a known list, so that a misspelt value is an error and not an empty answer.

@@ -1,18 +1,21 @@
+use fleetmind_actors::fleet::{Member, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kit::{About, Column, Needs, TableTool, ToolError, column};
 use crate::host::Host;
 use crate::query::{Order, Plan};
-use fleetmind_actors::fleet::{Member, Status};
+use crate::unavailable::Unavailable;
 
 pub struct ListFleet;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
-    /// Supplied by the toolbox. It is not in the schema, so no caller can pass it.
+    /// The toolbox supplies these. They are not in the schema, so no caller can pass them.
     #[schemars(skip)]
     roster: Vec<Node>,
+    #[schemars(skip)]
+    doubts: Vec<Unavailable>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +81,8 @@ impl TableTool for ListFleet {
         ]
     }
 
-    fn rows(_: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Node>, ToolError> {
+    fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Node>, ToolError> {
+        arguments.doubts.into_iter().for_each(|doubt| host.note(doubt.what, doubt.why, doubt.fix));
         Ok(arguments.roster)
     }
 }

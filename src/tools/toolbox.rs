@@ -135,7 +135,8 @@ impl Toolbox {
     ) -> (Option<&'static str>, Outcome) {
         if tool.needs() == Needs::Roster {
             let roster: Vec<_> = self.fleet.roster().await.into_iter().map(list_fleet::Node::from).collect();
-            input.supplied.insert("roster".into(), json!(roster));
+            let doubts = json!(self.fleet.doubts().await);
+            input.supplied.extend([("roster".into(), json!(roster)), ("doubts".into(), doubts)]);
         }
         let failed = |outcome, why: String| (Some(outcome), Err(Failure::Tool(format!("{} {why}", tool.about().name))));
         match self.executor.call(Call { tool, input, machine: self.machine.clone() }, timeout).await {

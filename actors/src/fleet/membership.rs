@@ -83,7 +83,10 @@ impl Membership {
             effects: Vec::new(),
         };
         for member in remembered {
+            let url = member.peer.advertise_url.clone();
             membership.hear_of(member.peer, member.status, member.last_seen_seconds, now);
+            // Even one that had left: it may have come back while this node was down.
+            membership.dial(url, now);
         }
         membership
     }
@@ -120,16 +123,13 @@ impl Membership {
         let mut welcome = Welcome { peer: self.introduction(wants_tools, now), peers: Vec::new(), absent: Vec::new() };
         if !leaving && digest != Some(self.roster.digest()) {
             self.roster.others.entry(id).and_modify(|known| known.has_news = digest.is_some());
-            for mut member in self.roster.members(now) {
-                if digest.is_some() {
-                    // A node keeps the name that it is told until it hears the other itself, and needs no tools yet.
-                    (member.peer.name, member.peer.tools) = (Some(member.own_name.clone()), None);
-                }
-                if member.status == Status::Alive {
-                    welcome.peers.push(member.peer)
-                } else {
-                    welcome.absent.push(member)
-                }
+            if digest.is_some() {
+                (welcome.peers, welcome.absent) = self.roster.hearsay(now);
+            } else {
+                let (alive, absent) =
+                    self.roster.members(now).into_iter().partition(|member| member.status == Status::Alive);
+                (welcome.peers, welcome.absent) =
+                    (Vec::into_iter(alive).map(|member: Member| member.peer).collect(), absent);
             }
         }
         welcome.peers.extend(rival.filter(|_| digest.is_some()));
@@ -140,6 +140,13 @@ impl Membership {
     pub fn farewells(&self, now: Now) -> Vec<(String, Greeting)> {
         let greeting = Greeting { peer: self.introduction(false, now), digest: None, leaving: true };
         self.urls(|known| known.status == Status::Alive).into_iter().map(|url| (url, greeting.clone())).collect()
+    }
+
+    /// Seeds that have not answered, and are no known node: a whole fleet may lie behind each.
+    pub fn unknown_seeds(&self) -> impl Iterator<Item = &String> {
+        let known = self.urls(|_| true);
+        let is_unknown = move |url: &String| *url != self.roster.own.advertise_url && !known.contains(url);
+        self.seeds.iter().filter(move |(url, id)| id.is_none() && is_unknown(url)).map(|(url, _)| url)
     }
 
     pub fn next_alarm(&self) -> Option<i64> {
@@ -226,14 +233,15 @@ impl Membership {
         if peer.node_id == self.roster.own.node_id && !self.yield_id_to(&peer, now) {
             return;
         }
-        let (id, is_full) = (peer.node_id.clone(), self.roster.others.len() >= MAX_MEMBERS);
+        let id = peer.node_id.clone();
+        if !self.roster.others.contains_key(&id) && !self.make_room() {
+            return;
+        }
         let before = self.roster.others.get(&id);
         let is_same_process = before.is_some_and(|known| known.peer.instance == peer.instance);
-        match before {
-            None if is_full => return,
-            // A heartbeat that its own farewell overtook.
-            Some(known) if known.status == Status::Left && is_same_process && peer.instance.is_some() => return,
-            _ => {}
+        // A heartbeat that its own farewell overtook.
+        if is_same_process && peer.instance.is_some() && before.is_some_and(|known| known.status == Status::Left) {
+            return;
         }
         let clock_offset_seconds =
             peer.last_heartbeat.take().map(|theirs| theirs.duration_since(now.wall).as_millis() as f64 / 1000.0);
@@ -282,13 +290,23 @@ impl Membership {
     }
 
     fn hear_of(&mut self, peer: Peer, status: Status, age_seconds: f64, now: Now) {
+        // Most of what is heard is of these, and checking it would be most of the cost of forming a fleet.
+        if self.roster.others.get(&peer.node_id).is_some_and(|known| known.status == Status::Alive) {
+            return;
+        }
+        if status == Status::Alive
+            && self.dialling.contains(&peer.advertise_url)
+            && self.roster.others.contains_key(&peer.node_id)
+        {
+            return;
+        }
         let Ok(peer) = peer.validated() else { return };
         let (url, seen) = (peer.advertise_url.clone(), now.tick - (age_seconds.clamp(0.0, 1e12) * 1000.0) as i64);
         let may_live = matches!(status, Status::Alive | Status::Unconfirmed);
-        let is_full = self.roster.others.len() >= MAX_MEMBERS;
+        let is_new = !self.roster.others.contains_key(&peer.node_id);
+        let is_full = is_new && self.roster.others.len() >= MAX_MEMBERS && !(may_live && self.make_room());
         let is_worth_dialling = match self.roster.others.get_mut(&peer.node_id) {
             _ if peer.node_id == self.roster.own.node_id => url != self.roster.own.advertise_url,
-            Some(known) if known.status == Status::Alive => false,
             Some(known) => {
                 let is_new_process = known.peer.instance != peer.instance;
                 if seen > known.seen && (is_new_process || known.status != Status::Left) {
@@ -311,6 +329,16 @@ impl Membership {
         if may_live && is_worth_dialling {
             self.dial(url, now);
         }
+    }
+
+    /// A full roster forgets the node that has been gone longest. False if all are alive.
+    pub fn make_room(&mut self) -> bool {
+        if self.roster.others.len() < MAX_MEMBERS {
+            return true;
+        }
+        let gone = self.roster.others.iter().filter(|(_, known)| known.status != Status::Alive);
+        let oldest = gone.min_by_key(|(_, known)| known.seen).map(|(id, _)| id.clone());
+        oldest.is_some_and(|id| self.roster.others.remove(&id).is_some())
     }
 
     fn remove(&mut self, id: &str, status: Status, now: Now) {

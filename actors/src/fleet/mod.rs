@@ -15,4 +15,4 @@ pub use broadcaster::{Announcement, Change, Subscription};
 pub use link::{Link, LinkError, MAX_REPLY_BYTES, Route};
 pub use membership::Timing;
 pub use peer::{Greeting, Member, Peer, Status, Welcome, parse_node_name, parse_url};
-pub use registry::{GetOwnId, GetRoster, Greet, Leave, PeerRegistry, Setup, Store, Subscribe};
+pub use registry::{GetOwnId, GetRoster, GetUnreachedSeeds, Greet, Leave, PeerRegistry, Setup, Store, Subscribe};

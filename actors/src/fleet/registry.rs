@@ -24,6 +24,8 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Changes come in bursts, which share one write.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
+/// While a large fleet forms, the roster changes all the time.
+const SAVE_REST: Duration = Duration::from_secs(2);
 
 /// Where a node keeps its identity and its peers. It may block.
 pub trait Store: Send + Sync {
@@ -130,9 +132,11 @@ impl PeerRegistry {
     fn save_soon(&mut self, ctx: &mut Context<Self>) {
         if self.is_dirty && !std::mem::replace(&mut self.is_saving, true) {
             ctx.run_later(SAVE_DELAY, |this, ctx| {
-                ctx.spawn(this.save().into_actor(this).map(|(), this, ctx| {
-                    this.is_saving = false;
-                    this.save_soon(ctx);
+                ctx.spawn(this.save().into_actor(this).map(|(), _, ctx| {
+                    ctx.run_later(SAVE_REST, |this, ctx| {
+                        this.is_saving = false;
+                        this.save_soon(ctx);
+                    });
                 }));
             });
         }
@@ -214,6 +218,9 @@ impl Handler<Greet> for PeerRegistry {
 
     fn handle(&mut self, Greet(greeting): Greet, ctx: &mut Context<Self>) -> Self::Result {
         let greeting = Greeting { peer: greeting.peer.validated()?, ..greeting };
+        if !self.membership.roster.others.contains_key(&greeting.peer.node_id) && !self.membership.make_room() {
+            return Err("this node's roster is full".into());
+        }
         let (welcome, effects) = self.membership.greeted(greeting, self.now());
         self.carry_out(effects, ctx);
         Ok(welcome)
@@ -232,6 +239,22 @@ impl Handler<GetRoster> for PeerRegistry {
 
     fn handle(&mut self, _: GetRoster, _: &mut Context<Self>) -> Self::Result {
         MessageResult(self.membership.roster.members(self.now()))
+    }
+}
+
+/// Seeds that have never answered and are no known node, each with its last failure.
+pub struct GetUnreachedSeeds;
+
+impl Message for GetUnreachedSeeds {
+    type Result = Vec<(String, Option<String>)>;
+}
+
+impl Handler<GetUnreachedSeeds> for PeerRegistry {
+    type Result = MessageResult<GetUnreachedSeeds>;
+
+    fn handle(&mut self, _: GetUnreachedSeeds, _: &mut Context<Self>) -> Self::Result {
+        let with_failure = |url: &String| (url.clone(), self.seed_failures.get(url).cloned().flatten());
+        MessageResult(self.membership.unknown_seeds().map(with_failure).collect())
     }
 }
 

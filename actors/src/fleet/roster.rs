@@ -40,6 +40,33 @@ impl Roster {
         hex(&alive.chain([&self.own.node_id]).map(fnv).fold(0, u64::wrapping_add).to_be_bytes())
     }
 
+    /// What another node needs to dial those that are alive, and to name the others. It may have a hundred of these
+    /// to read as it joins, so they are short, and a node tells the rest itself.
+    pub fn hearsay(&self, now: Now) -> (Vec<Peer>, Vec<Member>) {
+        let (mut alive, mut absent) = (Vec::new(), Vec::new());
+        for known in self.others.values() {
+            let Peer { node_id, advertise_url, name, labels, instance, .. } = &known.peer;
+            let (node_id, advertise_url, name, instance) =
+                (node_id.clone(), advertise_url.clone(), name.clone(), instance.clone());
+            let labels = labels.clone().filter(|labels| !labels.is_empty());
+            let peer = Peer { node_id, advertise_url, name, labels, instance, ..Peer::default() };
+            match known.status {
+                Status::Alive => alive.push(peer),
+                // Hearsay is not passed on until it has been tried.
+                Status::Unconfirmed => {}
+                status => absent.push(Member {
+                    peer,
+                    status,
+                    last_seen_seconds: (now.tick - known.seen) as f64 / 1000.0,
+                    is_self: false,
+                    own_name: String::new(),
+                    clock_offset_seconds: None,
+                }),
+            }
+        }
+        (alive, absent)
+    }
+
     /// Every node, this one included, in order of name.
     pub fn members(&self, now: Now) -> Vec<Member> {
         let mut members: Vec<Member> =

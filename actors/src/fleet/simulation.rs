@@ -294,6 +294,24 @@ fn one_broken_link_evicts_only_at_its_ends_and_one_way_is_enough() {
 }
 
 #[test]
+fn nodes_that_remember_each_other_as_left_meet_again_even_with_full_rosters() {
+    let mut world = fleet(2);
+    for process in 0..2 {
+        let mut other = world.members(process).into_iter().find(|member| !member.is_self).unwrap();
+        other.status = Status::Left;
+        let departed = |number| Member {
+            peer: Peer { node_id: format!("old{number}"), advertise_url: url(999), ..Peer::default() },
+            ..other.clone()
+        };
+        let remembered = (0..1024).map(departed).chain([other.clone()]).collect();
+        world.processes[process].is_up = false;
+        world.start(&format!("id{process}"), process, &[], remembered);
+    }
+    world.run(SECOND);
+    world.assert_converged("after the restart");
+}
+
+#[test]
 fn a_clone_gives_way_to_the_original() {
     let mut world = fleet(3);
     let clone = world.start_from(1, 7);

@@ -8,11 +8,13 @@ use crate::support::*;
 
 #[test]
 fn a_node_with_another_token_stays_out_and_says_why() {
-    let [seed] = fleet_of(|_, _| {});
-    let outsider =
-        Daemon::spawn(node_command("outsider", Some(&seed)).env("FLEETMIND_TOKEN", "another-token-altogether"));
+    let seed = Daemon::spawn(node_command("seed", None).env("FLEETMIND_TOKEN", "another-token-altogether"));
+    let outsider = Daemon::spawn(&mut node_command("outsider", Some(&seed)));
     wait_until("the log line", || outsider.log().contains("does not have this fleet's token"));
-    seed.assert_missing(1, 10.0, &[]);
+    assert!(!seed.log().contains("outsider"));
+    for answer in [outsider.roster(), outsider.ask(json!({"tool": "list_dmi"}))] {
+        assert_unavailable(&answer, &seed.address, "token");
+    }
 }
 
 #[test]

@@ -113,10 +113,13 @@ fn a_clone_takes_a_new_id_and_says_so() {
 #[test]
 fn a_stranger_at_a_dead_nodes_address_does_not_answer_for_it() {
     enter_namespaces();
-    let [a, b] = fleet_of(|_, _| {});
+    let state = Tree::new();
+    let [a, b] = fleet_of(|_, command| _ = command.env("FLEETMIND_STATE_DIR", state.root()));
     let port = b.address.rsplit(':').next().unwrap().to_owned();
     drop(b);
-    let _stranger = Daemon::spawn(node_command("stranger", Some(&a)).args(["--port", &port]));
+    let _stranger = Daemon::spawn(
+        node_command("stranger", Some(&a)).args(["--port", &port]).env("FLEETMIND_STATE_DIR", state.root()),
+    );
     a.wait_for_alive(3);
     a.assert_missing(3, 10.0, &[("b", "another node")]);
 }

@@ -15,7 +15,7 @@ fn hosts() -> [Tree; 3] {
             .file("proc/sys/kernel/osrelease", if number == 2 { "5.4" } else { "6.1" })
             .file("proc/stat", "btime 1767225600");
         let tree = tree
-            .file("proc/sys/vm/swappiness", format!("{number}0"))
+            .file("proc/sys/vm/swappiness", (number * 10).to_string())
             .file("dev/kmsg", format!("3,0,{}000000,-;disk{number} failed\n", 9 - number));
         if number == 2 { tree } else { tree.file("proc/meminfo", format!("MemTotal: {} kB", 100 + number)) }
     })
@@ -78,8 +78,11 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows() {
     );
     assert_eq!(
         column(&merged("kernel_info", json!({"sysctl": "vm"}), json!({})), "sysctl.vm.swappiness"),
-        json!(["00", "10", "20"])
+        json!(["0", "10", "20"])
     );
+    let over_nine =
+        merged("kernel_info", json!({}), json!({"where": "sysctl.vm.swappiness > 9", "fields": "sysctl.vm.other"}));
+    assert_eq!(column(&over_nine, "node"), json!(["b", "c"]));
     let memory = merged("memory_info", json!({}), json!({"sort": "-meminfo.MemTotal"}));
     assert_eq!(column(&memory, "node"), json!(["b", "a", "c"]));
     assert_eq!(row(&json!({"rows": memory["unavailable"]}), "what", "memory")["nodes"], json!(["c"]));
@@ -156,6 +159,29 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
         (call["tool"], call["arguments"]) = (json!(tool), json!({"tool": "list_dmi"}));
         assert!(b.request("POST", "/fleet/call", &[], &call.to_string()).json()["error"].is_string());
     }
+}
+
+#[test]
+fn a_reply_past_the_bound_is_that_nodes_failure() {
+    let add =
+        |tree: Tree, pid: u32| tree.process(pid, "p", 'S').file(&format!("proc/{pid}/cmdline"), "x".repeat(120_000));
+    let tree = (1..=40).fold(Tree::new(), add);
+    let [a, _b] = fleet_of(|_, command| _ = command.args(["--host-root", tree.root()]));
+    let answer =
+        a.ask(json!({"tool": "list_processes", "timeout_seconds": 60, "merge": {"fields": "command", "offset": 39}}));
+    assert_fields(&answer["missing"][0], json!({"node": "b", "why": "its reply is over 4 MiB"}));
+}
+
+#[test]
+fn a_long_log_is_searched_whole_in_a_merge_and_keeps_its_newest_rows_when_cut() {
+    let tree = Tree::new().file("dev/kmsg", (0..400).map(|n| format!("6,{n},{n},-;line {n}\n")).collect::<String>());
+    let found = tree.call("fleet_query", json!({"tool": "read_dmesg", "merge": {"where": "message = line 0"}}));
+    assert_fields(&found, json!({"matched": 1, "total": 400}));
+    let cut =
+        tree.call("fleet_query", json!({"tool": "read_dmesg", "arguments": {"lines": 300}}))["results"][0]["result"]
+            .take();
+    assert_fields(&cut, json!({"truncated": true, "cursor": null}));
+    assert_eq!(rows(&cut).last().unwrap()["message"], "line 399");
 }
 
 #[test]

@@ -23,9 +23,9 @@ impl Flat {
         let mut notes: Vec<Unavailable> = serde_json::from_value(result["unavailable"].take()).unwrap_or_default();
         if result["truncated"] == true {
             notes.push(Unavailable::new(
-                "more of a node's own result",
+                "rows beyond what one call returns, so counts and matches are only of the newest or first",
                 "it was cut",
-                "raise lines or limit in arguments, or narrow them",
+                "narrow arguments, as with since, match or priority",
             ));
         }
         let records = match merging {
@@ -38,6 +38,19 @@ impl Flat {
             row
         };
         Self { rows: records.into_iter().map(flat).collect(), notes }
+    }
+
+    /// Or a setting that no node gave would pass for one that all agree on.
+    pub fn note_absent_settings(&mut self, query: &Query) {
+        for name in query.field_names().filter(|name| name.starts_with("sysctl.")) {
+            if self.rows.iter().all(|row| !row.contains_key(name)) {
+                self.notes.push(Unavailable::new(
+                    name,
+                    "it is not in the tool's result",
+                    "name it in arguments.sysctl",
+                ));
+            }
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -114,6 +127,7 @@ pub(super) fn schema<'n>(
                 {
                     Kind::Time
                 }
+                _ if name.starts_with("sysctl.") => Kind::Setting,
                 _ => Kind::Text,
             };
             let is_lean = !bulky.contains(&name.split('.').next().unwrap_or(name));

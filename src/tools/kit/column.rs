@@ -124,7 +124,7 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
             Kind::Bool => ("boolean", String::new()),
             Kind::Integer => ("integer", String::new()),
             Kind::Number => ("number", String::new()),
-            Kind::Text | Kind::Time => ("string", String::new()),
+            Kind::Text | Kind::Setting | Kind::Time => ("string", String::new()),
             // Not an `enum`: a new kernel's new value must not make a client reject the whole result.
             Kind::Choice(choices) => ("string", format!(" One of {}.", choices.join(", "))),
         };

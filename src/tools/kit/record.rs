@@ -72,10 +72,20 @@ impl<T: RecordTool> Tool for Registered<T> {
     }
 
     fn call(&self, host: &Host, Input { arguments, share, .. }: Input) -> Result<Box<RawValue>, ToolError> {
-        let arguments = arguments::conform(arguments, self.input_schema())?;
+        let mut arguments = arguments::conform(arguments, self.input_schema())?;
         let Some(Share { node, query, now }) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?)?) };
         let merging = T::merging(arguments.as_object().unwrap_or(&Map::new()));
-        let flat = Flat::of(Self::result(host, arguments)?, &merging);
+        // Any query but the default one may need more than a log's last few lines.
+        let most_lines = &self.input_schema()["properties"]["lines"]["maximum"];
+        if matches!(merging, Merging::Each(..))
+            && most_lines.is_u64()
+            && arguments["lines"].is_null()
+            && query != Query::default()
+        {
+            arguments["lines"] = most_lines.clone();
+        }
+        let mut flat = Flat::of(Self::result(host, arguments)?, &merging);
+        flat.note_absent_settings(&query);
         let schema = across::schema(self.kept_output_schema(), &merging, &query, flat.names());
         Ok(to_raw_value(&Plan::new(&schema, &query, now)?.part(&flat.with(&schema, &node)))?)
     }

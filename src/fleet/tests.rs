@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use fleetmind_actors::fleet::{Greet, LinkError, Route};
+use futures_util::future::LocalBoxFuture;
+use serde_json::{Value, json};
+
+use super::start::{Identity, start};
+use super::*;
+use crate::host::Machine;
+use crate::settings::Settings;
+use crate::tools::{self, AuditLog, Caller, Toolbox};
+
+/// Peers that misbehave, each as its URL says.
+struct Faulty;
+
+impl Link for Faulty {
+    fn send<'a>(&'a self, url: &'a str, _: Route, _: Vec<u8>) -> LocalBoxFuture<'a, Result<Vec<u8>, LinkError>> {
+        Box::pin(std::future::ready(match url.trim_start_matches("http://") {
+            "garbled" => Ok(b"<html>".to_vec()),
+            "shapeless" => Ok(br#"{"result": 7}"#.to_vec()),
+            "wordy" => Ok(json!({"error": "x".repeat(100_000)}).to_string().into()),
+            _ => Err(LinkError::Unreachable("unreachable: connection refused".into())),
+        }))
+    }
+}
+
+fn ask(peers: Vec<String>, query: Value) -> Value {
+    actix::System::new().block_on(async {
+        let settings = <Settings as clap::Parser>::parse_from(["--node-name=asker"]);
+        let machine = Machine::open(None).unwrap();
+        let mut fleet = start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, None).unwrap();
+        fleet.link = Some(Rc::new(Faulty));
+        for name in peers {
+            let greeting = json!({"peer": {"node_id": name, "advertise_url": name}});
+            fleet.registry.send(Greet(serde_json::from_value(greeting).unwrap())).await.unwrap().unwrap();
+        }
+        let toolbox = Toolbox::start(tools::registry(), machine, Duration::from_secs(10), AuditLog::default(), fleet);
+        let arguments = serde_json::from_value(query.clone()).unwrap();
+        let answer = toolbox.call(&Caller::local("test"), "fleet_query", arguments, None).await.unwrap();
+        assert!(answer.get().len() <= crate::query::budget::allowance(query.get("limit").is_some()));
+        serde_json::from_str(answer.get()).unwrap()
+    })
+}
+
+#[test]
+fn a_bad_reply_is_that_nodes_error_and_in_a_merge_it_is_missing() {
+    let peers = || ["garbled", "shapeless", "wordy"].map(String::from).into();
+    let each = ask(peers(), json!({"tool": "system_info"}));
+    let has_error: Vec<bool> =
+        each["results"].as_array().unwrap().iter().map(|node| node["error"].is_string()).collect();
+    assert_eq!((has_error, &each["answered"]), (vec![false, true, true, true], &json!(4)));
+    let merged = ask(peers(), json!({"tool": "system_info", "merge": {}}));
+    assert_eq!(
+        (&merged["answered"], &merged["missing_count"], &merged["rows"][0]["node"]),
+        (&json!(1), &json!(3), &json!("asker"))
+    );
+}
+
+#[test]
+fn missing_nodes_are_counted_in_full_when_their_list_is_cut() {
+    let peers = || (0..300).map(|number| format!("down{number}")).collect();
+    for merge in [json!(null), json!({"fields": "*"})] {
+        let cut = ask(peers(), json!({"tool": "list_processes", "merge": merge}));
+        let named = cut["missing"].as_array().unwrap().len();
+        assert_eq!((&cut["asked"], &cut["missing_count"]), (&json!(301), &json!(300)));
+        assert_eq!(cut["unavailable"][0]["what"], format!("the names of {} more missing nodes", 300 - named));
+    }
+    assert_eq!(ask(peers(), json!({"tool": "list_dmi", "limit": 1}))["missing"].as_array().unwrap().len(), 300);
+}
