@@ -11,7 +11,7 @@ use actix::{
 };
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::broadcaster::{AddSubscriber, CloseAll, SseBroadcaster};
@@ -21,6 +21,8 @@ use super::ticker::{Beat, HeartbeatTicker};
 use super::{Change, Greeting, Link, Member, Peer, Route, Status, Subscription, Timing, Welcome};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A handshake with every node at once would, on a busy host, have them all time out together.
+const MEETINGS_AT_ONCE: usize = 16;
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Changes come in bursts, which share one write.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
@@ -50,6 +52,7 @@ pub struct PeerRegistry {
     broadcaster: Addr<SseBroadcaster>,
     /// A supervisor stops once no one holds its actor's address.
     _ticker: Option<Addr<HeartbeatTicker>>,
+    meetings: Rc<Semaphore>,
     alarm: Option<(i64, SpawnHandle)>,
     is_dirty: bool,
     is_saving: bool,
@@ -70,6 +73,7 @@ impl PeerRegistry {
                 _ticker: link.is_some().then(|| Supervisor::start(|_| ticker)),
                 link,
                 store,
+                meetings: Rc::new(Semaphore::new(MEETINGS_AT_ONCE)),
                 alarm: None,
                 is_dirty: false,
                 is_saving: false,
@@ -121,9 +125,12 @@ impl PeerRegistry {
 
     fn dial(&self, url: String, greeting: &Greeting, ctx: &mut Context<Self>) {
         let Some(link) = self.link.clone() else { return };
-        let (greeting, registry) = (greeting.clone(), ctx.address());
+        let (mut greeting, registry, meetings) = (greeting.clone(), ctx.address(), self.meetings.clone());
         // A task of its own: the actor would poll all of its futures whenever one woke.
         actix::spawn(async move {
+            // Only a first meeting lists tools. A heartbeat never waits behind those.
+            let _turn = if greeting.peer.tools.is_some() { meetings.acquire().await.ok() } else { None };
+            greeting.peer.last_heartbeat = Some(Timestamp::now());
             let outcome = timeout(DIAL_TIMEOUT, exchange(&*link, &url, &greeting)).await;
             registry.do_send(Dialled(url, outcome.unwrap_or_else(|_| Err("it did not answer".into()))));
         });

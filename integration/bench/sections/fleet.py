@@ -71,6 +71,8 @@ def measure(lab: Lab, size: int, query_ms: float | None, cpu_ms: float | None, m
         nodes: list[Daemon] = []
         for number in range(size - 1):
             nodes.append(running.enter_context(start(lab, f"node{number}", nodes[0] if nodes else None)))
+            # One after another: on a few cores, a hundred key derivations at once would starve each other.
+            wait_until_all_have([Client(nodes[-1])], len(nodes))
         clients = [Client(node) for node in nodes]
         wait_until_all_have(clients, size - 1)
 
