@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetmind_actors::fleet::{LinkError, Member, Route, Status};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout_at};
@@ -37,8 +37,7 @@ pub async fn run(
     let plan = plan.map_err(|error| Failure::Tool(format!("merge: {error}")))?;
     let nodes = select(toolbox.fleet().roster().await, &request.nodes).map_err(Failure::Tool)?;
 
-    let ask = async |node| {
-        let node: &Member = node;
+    let ask = async |node: &Member| {
         let call = PeerCall {
             node_id: node.peer.node_id.clone(),
             tool: request.tool.clone(),
@@ -48,10 +47,13 @@ pub async fn run(
             merge: merge.clone().map(|query| Share { node: node.peer.name().to_owned(), query, now }),
         };
         let reply = timeout_at(deadline, ask_one(toolbox, node, call)).await;
-        (node, reply.unwrap_or_else(|_| PeerReply::Missing(format!("timed out after {timeout:?}"))))
+        reply.unwrap_or_else(|_| PeerReply::Missing(format!("timed out after {timeout:?}")))
     };
     let mut answer = Answer::new(plan.as_ref(), request.limit, request.offset, &arguments);
-    let mut replies = stream::iter(&nodes).map(|node| ask(node)).buffer_unordered(MAX_AT_ONCE).enumerate();
+    let mut replies = stream::iter(&nodes)
+        .map(|node| ask(node).map(move |reply| (node, reply)))
+        .buffer_unordered(MAX_AT_ONCE)
+        .enumerate();
     while let Some((index, (node, reply))) = replies.next().await {
         answer.add(node, reply);
         progress.inspect(|report| report(index + 1, nodes.len()));

@@ -30,8 +30,8 @@ fn security(request: &HttpRequest) -> Security {
     request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
 }
 
-/// The checks that come before the token's. A peer has proved itself in the handshake, and is no browser.
-pub(super) fn screen(request: &HttpRequest, node: &Node) -> Result<(), HttpResponse> {
+/// The refusal, if any, from the checks that come before the token's. A peer has proved itself in the handshake, and is no browser.
+pub(super) fn screen(request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
     let reached =
         request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
     let verdict = match security(request) {
@@ -41,12 +41,14 @@ pub(super) fn screen(request: &HttpRequest, node: &Node) -> Result<(), HttpRespo
             node.access.check(text(request, header::HOST).as_deref(), text(request, header::ORIGIN).as_deref(), reached)
         }
     };
-    verdict.map_err(|why| refusal(HttpResponse::Forbidden(), &why))
+    verdict.err().map(|why| refusal(HttpResponse::Forbidden(), &why))
 }
 
 pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
-    screen(request, node)?;
-    authenticate(request, node, right).await
+    match screen(request, node) {
+        Some(refusal) => Err(refusal),
+        None => authenticate(request, node, right).await,
+    }
 }
 
 pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {

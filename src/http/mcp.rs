@@ -18,7 +18,7 @@ use crate::mcp::{self, Headers, Reply, Status};
 const NOTIFICATIONS_WAITING: usize = 64;
 
 pub(super) async fn handle(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> HttpResponse {
-    if let Err(refusal) = screen(&request, &node) {
+    if let Some(refusal) = screen(&request, &node) {
         return refusal;
     }
     let mut response = match (request.method(), request.headers().get(header::ORIGIN)) {

@@ -59,7 +59,7 @@ pub async fn serve(
             let mut draining = draining.clone();
             async move { draining.changed().await.unwrap_or_default() }
         })
-        .on_connect_ext(|stream: &Stream, data| drop(data.insert(Channel::of(stream))))
+        .on_connect_ext(|stream: &Stream, data| _ = data.insert(Channel::of(stream)))
         .h1(map_config(app, |()| AppConfig::default()));
     let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
 

@@ -15,6 +15,9 @@ use super::run::Page;
 use super::{QueryError, Rows, schema::NODE};
 use crate::unavailable::Unavailable;
 
+/// What a row is sorted by, or a group is known by.
+type Keys = Vec<Option<Key>>;
+
 /// For one node, and for all together. Past it the call fails, since any cut could make the counts wrong.
 pub const MAX_GROUPS: usize = 10_000;
 const NODES_NAMED: usize = 5;
@@ -24,9 +27,9 @@ const NODES_NAMED: usize = 5;
 pub struct Part {
     /// Its first rows, in order, each with what the order compares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    rows: Vec<(Vec<Option<Key>>, Map<String, Value>)>,
+    rows: Vec<(Keys, Map<String, Value>)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    groups: Vec<(Vec<Option<Key>>, Group)>,
+    groups: Vec<(Keys, Group)>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_too_many_groups: bool,
     matched: usize,
@@ -94,8 +97,8 @@ impl Nodes {
 pub struct Merger<'p> {
     plan: &'p Plan<'p>,
     /// Each with its place among its node's rows.
-    rows: Vec<(Vec<Option<Key>>, usize, Map<String, Value>)>,
-    groups: BTreeMap<Vec<Option<Key>>, (Group, Nodes)>,
+    rows: Vec<(Keys, usize, Map<String, Value>)>,
+    groups: BTreeMap<Keys, (Group, Nodes)>,
     has_too_many_groups: bool,
     matched: usize,
     total: usize,
@@ -142,7 +145,7 @@ impl<'p> Merger<'p> {
         true
     }
 
-    fn add_groups(&mut self, grouping: &Grouping, node: &str, groups: Vec<(Vec<Option<Key>>, Group)>, too_many: bool) {
+    fn add_groups(&mut self, grouping: &Grouping, node: &str, groups: Vec<(Keys, Group)>, too_many: bool) {
         self.has_too_many_groups |= too_many;
         for (by, group) in groups {
             self.has_too_many_groups |= self.groups.len() == MAX_GROUPS && !self.groups.contains_key(&by);

@@ -187,8 +187,8 @@ fn describe(all: &Properties) -> UnitProperties {
     let has_failed = all.text("Result").is_some_and(|result| result != "success");
     // Nothing runs after a failure, so an earlier status that is not 0 was one that the unit counts as success.
     let last_failure = |lists: &[&str]| {
-        let runs = lists.iter().flat_map(|list| commands(all, list));
-        runs.filter(|run| has_failed && run.ending.1 != 0 && !run.may_fail).last()
+        let mut runs = lists.iter().flat_map(|list| commands(all, list));
+        runs.rfind(|run| has_failed && run.ending.1 != 0 && !run.may_fail)
     };
     let failed = last_failure(&STARTING).or_else(|| last_failure(&STOPPING));
     let main_ending = || all.get("ExecMainCode").zip(all.get("ExecMainStatus"));
