@@ -15,7 +15,8 @@ from report import Row, Table
 PEER = "node-exporter"
 CALLS = 1000
 STARTS = 11
-IDLE_SECONDS = 1
+# Past the recorder's first samples, since it is about 1 MiB smaller before them.
+IDLE_SECONDS = 70
 SCRAPE_BUDGET_SECONDS = 45
 
 
@@ -80,6 +81,7 @@ def run(lab: Lab) -> Table:
         tools = call_everything(ours)
         used = resident(f"resident after {CALLS:,} calls", under=12)
     return Table(
+        f"Idle is {IDLE_SECONDS} s after the start, when the recorder has written its first samples. "
         f"The calls mix tools/list and all {tools} tools, with regex filters, groups and all fields. "
         f"{PEER}, without its systemd collector, served {scrapes:,} scrapes.",
         [*idle, *used, Row("exec to first HTTP answer", "ms", ready, (PEER, peer_ready), under=20)],
