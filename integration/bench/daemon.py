@@ -3,9 +3,10 @@
 import os
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 from measure import TIMEOUT_SECONDS, expect
 
 POLL_SECONDS = 0.0005
+TAIL_LINES = 20
 
 
 def connect(port: int) -> HTTPConnection:
@@ -56,6 +58,19 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def show_log(error: Exception, process: subprocess.Popen[bytes], log: Path) -> None:
+    """The log is about to be deleted. Of a fleet, only the innermost server and those that ended are told of."""
+    is_innermost = not hasattr(error, "__notes__")
+    # A crash closes the connections a moment before it can be waited for.
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(1 if is_innermost else 0)
+    if is_innermost or process.returncode is not None:
+        state = "still runs" if process.returncode is None else f"ended with status {process.returncode}"
+        tail = [f"  {line[:500]}" for line in log.read_text(errors="replace").splitlines()[-TAIL_LINES:]]
+        print(f"Server {process.pid} {state}. Its log ends:", *tail, sep="\n", file=sys.stderr)
+        error.add_note(f"Server {process.pid} {state}; the end of its log is on stderr.")
+
+
 @contextmanager
 def serve(
     command: Callable[[int], Sequence[str | Path]], probe: str, status: int = 200, env: Mapping[str, str] | None = None
@@ -75,8 +90,10 @@ def serve(
                     except ConnectionRefusedError:
                         time.sleep(POLL_SECONDS)
                 ready_ms = (time.perf_counter() - started) * 1000
-                got = f"{answered}, and the log ends: {Path(log.name).read_text()[-500:]}"
-                expect(answered == status, f"status {status} from {command(port)[0]}", got)
+                expect(answered == status, f"status {status} from {command(port)[0]}", answered)
                 yield Daemon(process.pid, port, ready_ms)
+            except Exception as error:
+                show_log(error, process, Path(log.name))
+                raise
             finally:
                 process.kill()

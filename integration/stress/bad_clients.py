@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from http.client import HTTPResponse
 
-from calls import QUICK_SECONDS, attempt, count_of, watching_health
+from calls import BUSY, QUICK_SECONDS, attempt, count_of, watching_health
 from client import TOKEN, Client
 from daemon import Daemon
 from lab import Lab
@@ -18,6 +19,7 @@ from measure import expect
 CROWD = 3000
 BODY_TIMEOUT_SECONDS = 10
 PEAK_MIB = 128
+ANSWERED = '"isError":false'
 
 
 def head(length: int) -> bytes:
@@ -67,36 +69,67 @@ def slow_bodies(daemon: Daemon) -> str:
     return f"{CROWD:,} bodies that never finish: all ended within {took:.1f} s, as {dict(ends)}"
 
 
-def heavy_messages(daemon: Daemon) -> str:
-    cases = {
-        "deep": b"[" * 1_000_000,
-        "deep arguments": call("list_mounts", "@").replace(b'"@"', b'{"where":' * 100_000),
-        "too long": bytes(2 << 20),
-        "wide": call("list_mounts", {"fields": [0] * 300_000}),
-        "many keys": call("list_mounts", {f"k{number}": 0 for number in range(60_000)}),
-        "long name": call("x" * 1_000_000, {}),
-        "long pattern": call("list_processes", {"where": ["name ~ " + "(a|b)" * 100_000]}),
-        "exploding pattern": call("list_processes", {"where": ["name ~ ((\\w{100}){100}){100}"]}),
-        "exploding match": call("read_dmesg", {"match": "((\\w{100}){100}){100}"}),
-        "wide classes": call("list_processes", {"where": ["name ~ (?i)" + "[ -\U0010ffff]" * 100] * 32}),
-        "many patterns": call("fleet_query", {"tool": "list_dmi", "merge": {"where": ["node ~ .{1000}"] * 32}}),
-        "many selectors": call("fleet_query", {"tool": "list_dmi", "nodes": ["*a*b*c" * 100] * 1000}),
+def heavy_cases() -> dict[str, tuple[bytes, str]]:
+    """Each message, and the words that show which limit it met. Those just within the limits cost the most."""
+
+    def processes(*where: str) -> bytes:
+        return call("list_processes", {"where": where})
+
+    def merged(*where: str) -> bytes:
+        return call("fleet_query", {"tool": "list_dmi", "merge": {"where": where}})
+
+    def nodes(*selectors: str) -> bytes:
+        return call("fleet_query", {"tool": "list_dmi", "nodes": selectors})
+
+    nested = call("list_mounts", "@").replace(b'"@"', b'{"where":' * 200 + b"0" + b"}" * 200)
+    exploding, glob = r"((\w{100}){100}){100}", "*a*b*c" * 170
+    return {
+        "too long": (bytes(2 << 20), "at most 1 MiB"),
+        "too many brackets": (b"[" * 1_000_000, "at most 16,384 commas"),
+        "too many commas": (call("list_mounts", {"fields": [0] * 300_000}), "at most 16,384 commas"),
+        "deep": (b"[" * 200 + b"]" * 200, "recursion limit"),
+        "deep arguments": (nested, "recursion limit"),
+        "many fields": (call("list_mounts", {"fields": ["source"] * 16_000}), "at most 128 names"),
+        "many keys": (call("list_mounts", {f"k{number}": 0 for number in range(16_000)}), "unknown argument"),
+        "long name": (call("x" * 1_000_000, {}), "unknown tool"),
+        "long pattern": (processes("name ~ " + "(a|b)" * 100_000), "at most 1024 bytes"),
+        "exploding pattern": (processes(f"name ~ {exploding}"), "repetitions written out"),
+        "exploding match": (call("read_dmesg", {"match": exploding}), "repetitions written out"),
+        "wide classes": (processes(*["name ~ (?i)" + "[ -\U0010ffff]" * 100] * 8), "Unicode not allowed"),
+        "many conditions": (processes(*["pid > 0"] * 16_000), "at most 32 conditions"),
+        "many patterns": (merged(*["node ~ .{1000}"] * 32), "at most 8 regular expressions"),
+        "8 large patterns": (merged(*[f"node ~ .{{{1000 - number}}}" for number in range(8)]), ANSWERED),
+        "many selectors": (nodes(*["a"] * 16_000), "at most 1024 selectors"),
+        "many globs": (nodes(*[glob] * 1000), "at most 32 of nodes"),
+        "long glob": (nodes(glob * 1000), "at most 1024 bytes"),
+        "32 globs": (nodes(*[glob] * 32), "no node is called"),
     }
 
-    def refusal_seconds(name: str) -> float:
-        started = time.monotonic()
-        with dial(daemon, head(len(cases[name])) + cases[name]) as connection, suppress(ConnectionError):
-            reply = connection.recv(1 << 16)
-            expect(
-                not reply.startswith(b"HTTP/1.1 200") or b'"isError":false' not in reply, f"{name} to be refused", reply
-            )
+
+def heavy_messages(daemon: Daemon) -> str:
+    cases = heavy_cases()
+
+    def reply_to(name: str) -> str:
+        body = cases[name][0]
+        with dial(daemon, head(len(body)) + body) as connection, HTTPResponse(connection) as response:
+            response.begin()
+            return BUSY if response.status == 503 else response.read().decode()
+
+    def seconds_alone(name: str) -> float:
+        started, reply = time.monotonic(), reply_to(name)
+        expect(cases[name][1] in reply, f"{name} to get `{cases[name][1]}`", reply)
         return time.monotonic() - started
 
-    slowest, name = max((refusal_seconds(name), name) for name in cases)
-    expect(slowest < QUICK_SECONDS / 2, f"{name} to be refused quickly", slowest)
+    slowest, name = max((seconds_alone(name), name) for name in cases)
+    expect(slowest < QUICK_SECONDS / 2, f"{name} to be dealt with quickly", slowest)
+    crowd = list(cases) * 20
     with ThreadPoolExecutor(16) as senders:
-        list(senders.map(refusal_seconds, list(cases) * 20))
-    return f"{len(cases)} kinds of deep, wide or huge message, then 16 at once: the slowest refusal took {slowest * 1000:.0f} ms"
+        for sent, reply in zip(crowd, senders.map(reply_to, crowd), strict=True):
+            expect(reply == BUSY or cases[sent][1] in reply, f"{sent} to get `{cases[sent][1]}`, or busy", reply)
+    return (
+        f"{len(cases)} kinds of deep, wide or huge message, then 16 at once: "
+        f"the slowest alone, {name}, took {slowest * 1000:.0f} ms"
+    )
 
 
 def hang_ups(daemon: Daemon) -> str:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from daemon import Daemon, get
 from measure import expect, output
 
 BUDGET_BYTES = 10_000
+PATIENCE_SECONDS = 20
 QUICK_SECONDS = 1.0
+BUSY = "busy"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def attempt(client: Client, tool: str, arguments: Json) -> Outcome:
     response = client.connection.getresponse()
     body, seconds = response.read(), time.monotonic() - started
     if response.status == 503:
-        return Outcome(seconds, failure="busy")
+        return Outcome(seconds, failure=BUSY)
     expect(response.status == 200, f"{tool} to be answered", (response.status, body))
     result = json.loads(body)["result"]
     text = result["content"][0]["text"]
@@ -45,6 +47,13 @@ def attempt(client: Client, tool: str, arguments: Json) -> Outcome:
         return Outcome(seconds, failure=text)
     expect("limit" in arguments or len(text.encode()) <= BUDGET_BYTES, f"{tool} to keep to its budget", len(text))
     return Outcome(seconds, result["structuredContent"])
+
+
+def wait_until(holds: Callable[[], object], what: str) -> None:
+    end = time.monotonic() + PATIENCE_SECONDS
+    while not holds():
+        expect(time.monotonic() < end, what, f"no sign of it in {PATIENCE_SECONDS} s")
+        time.sleep(0.05)
 
 
 def every_tool(client: Client) -> list[tuple[str, Json]]:
@@ -77,7 +86,9 @@ def landmarks() -> Iterator[list[Landmark]]:
     def row(tool: str, where: str, wanted: Json) -> Landmark:
         return Landmark(tool, {"where": [where], "fields": list(wanted)}, lambda table: table["rows"] == [wanted])
 
-    with socket.create_server(("127.0.0.1", 7)):
+    with socket.create_server(("127.0.0.1", 7)), ExitStack() as afterwards:
+        # Left by a run that failed, it would fail the next.
+        afterwards.callback(output, "umount", "--lazy", place)
         yield [
             row(
                 "list_processes", f"pid = {own}", {"name": Path("/proc/self/comm").read_text().strip(), "user": "root"}
@@ -97,7 +108,6 @@ def landmarks() -> Iterator[list[Landmark]]:
                 "disk_usage", {"path": str(place)}, lambda usage: any(r["size_bytes"] >= 1 << 20 for r in usage["rows"])
             ),
         ]
-    output("umount", "--lazy", place)
 
 
 @contextmanager

@@ -89,8 +89,9 @@ def cpu_ms(lab: Lab, tool: str, rows: int) -> tuple[float, str]:
         call()
         took = median(daemon.cpu_ms_per(call, 1) for _ in range(5))
         outcomes = {name: attempt(client, name, given) for name, given in every_tool(client)}
-        late = [name for name, outcome in outcomes.items() if "did not finish" in (outcome.failure or "")]
-        expect(not late, "every tool to finish", late)
+        # There is one caller and nothing comes or goes, so no failure is expected, not even busy.
+        failures = {name: outcome.failure for name, outcome in outcomes.items() if outcome.failure}
+        expect(not failures, "every tool to answer", failures)
         seconds, slowest = max((outcome.seconds, name) for name, outcome in outcomes.items())
         return took, f"`{slowest}` at {seconds:.2f} s; peak resident {daemon.memory_mib('VmHWM'):.0f} MiB"
 

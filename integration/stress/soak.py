@@ -14,7 +14,7 @@ from functools import partial
 from statistics import median
 from threading import Event
 
-from calls import Landmark, attempt, count_of, every_tool, landmarks
+from calls import BUSY, Landmark, attempt, count_of, every_tool, landmarks, wait_until
 from client import Client, Json
 from daemon import Daemon
 from lab import Lab
@@ -65,9 +65,10 @@ def keep_calling(daemon: Daemon, marks: list[Landmark], done: Event, seed: int) 
     while not done.is_set():
         mark = chooser.choice(marks if chooser.random() < 0.5 else others)
         outcome = attempt(client, mark.tool, mark.arguments)
-        if mark in marks and outcome.failure != "busy":
+        # No call names a process that goes, and a peer that left is told of in a result, so busy is the only excuse.
+        if outcome.failure != BUSY:
             expect(outcome.result and mark.is_right(outcome.result), f"the right answer from {mark.tool}", outcome)
-        counts["answered" if outcome.result else "refused as busy" if outcome.failure == "busy" else "failed"] += 1
+        counts["answered" if outcome.result else "refused as busy"] += 1
         if chooser.random() < 0.1:
             client.connection.close()
     return counts
@@ -78,8 +79,7 @@ def run(lab: Lab) -> Iterator[str]:
     with ExitStack() as running, ThreadPoolExecutor(CLIENTS + 2) as pool:
         daemon = running.enter_context(lab.fleetmind("--fleet", "--node-name=main"))
         running.enter_context(lab.fleetmind(f"--join-url=127.0.0.1:{daemon.port}", "--node-name=steady"))
-        while Client(daemon).call("list_fleet", {})["total"] < 2:
-            time.sleep(0.05)
+        wait_until(lambda: Client(daemon).call("list_fleet", {})["total"] == 2, "the steady node to join")
         fleet = Landmark("fleet_query", {"tool": "system_info", "merge": {"fields": ["hostname"]}}, has_steady_nodes)
         marks = [*running.enter_context(landmarks()), fleet]
         running.callback(running.enter_context(subprocess.Popen(["sh", "-c", CHURN])).kill)

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from http.client import HTTPException
 from pathlib import Path
+from traceback import format_exception_only
 
 import bad_clients
 import scale
@@ -27,8 +29,9 @@ def main(binary: str, tools: str, *chosen: str) -> int:
         try:
             for line in RUNS[name](Lab(Path(binary), Path(tools))):
                 print(f"- {line}", flush=True)
-        except WrongAnswer as error:
-            print(f"FAILED: {error}", flush=True)
+        # A crash shows as a broken connection.
+        except (WrongAnswer, OSError, HTTPException) as error:
+            print("FAILED:", "".join(format_exception_only(error)), flush=True)
             status = 1
     return status
 
