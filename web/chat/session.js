@@ -16,7 +16,9 @@ import { isNearlyFull, summarise } from "./summary.js";
 /** @import { Conversation, ToolCall, Turn } from "./conversation.js" */
 
 const INTERRUPTED = { text: "The call was interrupted before it gave a result.", is_error: true };
+const NO_SUMMARY = "The context is full, and the model gave no usable summary.";
 const UNFINISHED = {
+  paused: "The model paused before it had finished.",
   cut: "The answer reached the model's output limit, and is incomplete.",
   refused: "The model declined to answer.",
   malformed: "The model's answer was malformed, and the provider discarded it.",
@@ -172,7 +174,9 @@ export class Session extends EventTarget {
     const summary = await summarise(conversation, async (prompt) => {
       const reply = await this.#complete(prompt, "The context is full. Summarising…", signal);
       if (reply.ending === "full") throw new ContextFull("Not even a summary fits this model's context.");
-      if (!this.draft.text.trim()) throw new Error("The context is full, and the model gave no summary.");
+      // The summary is all that the next conversation knows, so part of one will not do.
+      if (reply.ending !== "done") throw new Error(`${NO_SUMMARY} ${UNFINISHED[reply.ending]}`);
+      if (reply.calls.length || !this.draft.text.trim()) throw new Error(NO_SUMMARY);
       usage = reply.usage;
       return this.draft.text.trim();
     });

@@ -61,5 +61,6 @@ export function hrefOfCall({ tool, arguments: args = {} }, node) {
     args: { ...args.arguments, ...args.merge },
     isMerged: Boolean(args.merge),
     timeout: args.timeout_seconds,
+    skip: args.merge ? undefined : Number(args.offset) || undefined,
   });
 }

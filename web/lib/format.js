@@ -36,8 +36,8 @@ export function ago(moment) {
   return age < 172800 ? `${Math.floor(age / 3600)} h ago` : `${Math.floor(age / 86400)} d ago`;
 }
 
-/** Controls and direction overrides, with which a name could pass for another. */
-const UNPRINTABLE = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+/** Controls, line separators and direction overrides, with which a name could pass for another. */
+const UNPRINTABLE = /(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
 /** @param {unknown} text */
 export const printable = (text) =>

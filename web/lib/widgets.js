@@ -1,5 +1,6 @@
 // Small pieces that every view uses.
 import { h } from "./dom.js";
+import { printable } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -15,7 +16,7 @@ export const notice = (tone, title, ...details) =>
 
 /** @param {string} title @param {unknown} error */
 export function failure(title, error) {
-  const element = notice("bad", title, h("p", {}, messageOf(error)));
+  const element = notice("bad", title, h("p", {}, printable(messageOf(error))));
   element.role = "alert";
   return element;
 }

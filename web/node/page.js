@@ -110,7 +110,10 @@ function livePanel({ title, width, everySeconds, call, related, elsewhere, contr
       body.classList.remove("outdated");
     } catch (error) {
       if (signal.aborted) return;
-      fill(problem, notice("bad", drawn ? "These readings are old" : "No answer", h("p", {}, messageOf(error))));
+      fill(
+        problem,
+        notice("bad", drawn ? "These readings are old" : "No answer", h("p", {}, printable(messageOf(error)))),
+      );
       if (!drawn) fill(body);
       body.classList.add("outdated");
     }

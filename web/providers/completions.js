@@ -59,12 +59,14 @@ async function read(events, draft) {
   const details = [];
   let [content, reasoning, finishReason] = ["", "", ""];
   let usage;
+  let hasRefused = false;
   for await (const chunk of events) {
     if (chunk.error) throw providerError(chunk.error);
     if (chunk.usage) usage = { input_tokens: chunk.usage.prompt_tokens, output_tokens: chunk.usage.completion_tokens };
     const { delta, finish_reason } = chunk.choices?.[0] ?? {};
     finishReason = finish_reason || finishReason;
     content += delta?.content || delta?.refusal || "";
+    hasRefused ||= Boolean(delta?.refusal);
     reasoning += delta?.reasoning || delta?.reasoning_content || "";
     details.push(...(delta?.reasoning_details ?? []));
     for (const piece of delta?.tool_calls ?? []) addPiece(calls, piece);
@@ -75,7 +77,7 @@ async function read(events, draft) {
   const tool_calls = calls.map(finished);
   return {
     // Some say `stop` despite their calls, so the calls decide what follows.
-    ending: ENDINGS[finishReason] ?? "done",
+    ending: hasRefused ? "refused" : (ENDINGS[finishReason] ?? "done"),
     calls: tool_calls.map((call) => ({ id: call.id, ...call.function })),
     native: {
       role: "assistant",

@@ -79,8 +79,11 @@ async function read(events, draft) {
 function reply({ status, incomplete_details, usage }, native) {
   const whyIncomplete = incomplete_details?.reason === "content_filter" ? "refused" : "cut";
   const calls = native.filter(({ type }) => type === "function_call");
+  // The model's own refusal is a part of a response that counts as completed.
+  const parts = native.flatMap(({ content }) => content ?? []);
+  const whenComplete = parts.some(({ type }) => type === "refusal") ? "refused" : "done";
   return {
-    ending: status === "incomplete" ? whyIncomplete : "done",
+    ending: status === "incomplete" ? whyIncomplete : whenComplete,
     calls: calls.map((item) => ({ id: item.call_id, name: item.name, arguments: item.arguments })),
     native,
     usage: usage ? { input_tokens: usage.input_tokens, output_tokens: usage.output_tokens } : undefined,

@@ -49,7 +49,7 @@ export const anthropic = {
     return messages.flatMap(blocksOf).flatMap((block) => (block.type === "tool_result" ? [block.content] : []));
   },
 
-  *stream(body, { thinking, text, calls = [], isCutShort, usage }, id) {
+  *stream(body, { thinking, text, calls = [], isCutShort, stopReason, usage }, id) {
     const counts = {
       input_tokens: usage.input - 100,
       cache_read_input_tokens: 100,
@@ -86,7 +86,7 @@ export const anthropic = {
       for (const delta of changes) yield named({ type: "content_block_delta", index, delta });
       yield named({ type: "content_block_stop", index });
     }
-    const stop_reason = isCutShort ? "max_tokens" : calls.length ? "tool_use" : "end_turn";
+    const stop_reason = stopReason ?? (isCutShort ? "max_tokens" : calls.length ? "tool_use" : "end_turn");
     yield named({
       type: "message_delta",
       delta: { stop_reason, stop_sequence: null },

@@ -2,6 +2,7 @@
 //
 // A step of a script is `{thinking, text, calls: [[name, arguments]]}`, or a function from the results so far to one.
 // It may add `isCutShort` (the output limit), or `instead` of the final event: "end", "reset", "hang" or "error".
+// For Anthropic, `stopReason` gives any other ending.
 // `{status, error, headers}` is a refusal, and `{isFull: true}` the one for a full context.
 import { once } from "node:events";
 import { createServer } from "node:http";

@@ -152,6 +152,35 @@ for (const provider of PROVIDERS) {
   });
 }
 
+test("a summary that is not whole is not taken, and the conversation stays", async ({ page, fleet, standIn }) => {
+  await signIn(page, fleet.link);
+  await chooseModel(page, standIn, "anthropic");
+  standIn.script.push({ text: "One." });
+  await ask(page, "First");
+  await expect(log(page)).toContainText("One.");
+  let send = () => ask(page, "Second");
+  for (const [flaw, reason] of [
+    [{ isCutShort: true }, /no usable summary.*output limit/],
+    [{ stopReason: "refusal" }, /no usable summary.*declined/],
+    [{ stopReason: "schema_enforcement_failed" }, /no usable summary.*malformed/],
+    [{ stopReason: "pause_turn" }, /no usable summary.*paused/],
+    [{ calls: [["system_info", {}]] }, /no usable summary\.$/],
+  ]) {
+    standIn.script.push({ isFull: true }, { text: "Half a summ", ...flaw });
+    await send();
+    await expect(page.getByRole("alert")).toContainText(reason);
+    await expect(log(page).locator(".question")).toHaveText(["First", "Second"]);
+    send = () => press(page, "Retry");
+  }
+  standIn.script.push({ isFull: true }, { text: "A whole summary." }, { text: "Two." });
+  await send();
+  await expect(log(page)).toContainText("Two.");
+  const [summary, next] = standIn.received.slice(-2).map((request) => JSON.stringify(history(request)));
+  expect(summary).toMatch(/First.*One\..*Second/);
+  expect(next).toContain("A whole summary.");
+  expect(summary + next).not.toContain("Half a summ");
+});
+
 test("a wrong key, a CORS refusal and a rate limit are told plainly, and lose nothing typed", async ({
   page,
   fleet,

@@ -138,6 +138,7 @@ test("bad input and bad links get the reason, and what was typed stays", async (
     ["list_mounts?args=[]", "damaged"],
     ["list_mounts?node=wbe-1", "did you mean web-1"],
     ["reboot", "no such tool"],
+    [encodeURIComponent("a\u202eb\u2028"), "a\\u202eb\\u2028"],
   ]) {
     await goTo(page, `#/explore/${route}`);
     await expect(page.getByRole("alert")).toContainText(reason);

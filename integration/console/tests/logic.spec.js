@@ -11,6 +11,7 @@ import { human } from "../../../web/lib/format.js";
 import { parseMarkdown } from "../../../web/lib/markdown.js";
 import { readEvents } from "../../../web/lib/sse.js";
 import { compatible } from "../../../web/providers/completions.js";
+import { openai } from "../../../web/providers/responses.js";
 import { scaleTop } from "../../../web/result/chart.js";
 
 fc.configureGlobal({ seed: 6, numRuns: 200 });
@@ -226,6 +227,30 @@ test("a view comes back from its URL, and a call from its view", () => {
   expect(callOfView(viewOfRoute(subject, query))).toEqual(call);
 });
 
+test("a link to a later page of nodes opens that page", () => {
+  for (const offset of [20, "20"]) {
+    const { subject, query } = parseRoute(
+      hrefOfCall({ tool: "fleet_query", arguments: { tool: "load_info", offset } }),
+    );
+    expect(callOfView(viewOfRoute(subject, query)).arguments).toMatchObject({ tool: "load_info", offset: 20 });
+  }
+});
+
+test("a refusal that ends as any answer does is still a refusal", async () => {
+  const message = (part) => [
+    { type: "response.output_item.done", item: { type: "message", content: [part] } },
+    { type: "response.completed", response: { status: "completed" } },
+  ];
+  const chunks = (delta) => [{ choices: [{ delta }] }, { choices: [{ delta: {}, finish_reason: "stop" }] }];
+  for (const [provider, events, ending] of [
+    [openai, message({ type: "refusal", refusal: "No." }), "refused"],
+    [openai, message({ type: "output_text", text: "No." }), "done"],
+    [compatible, chunks({ refusal: "No." }), "refused"],
+    [compatible, chunks({ content: "No.", refusal: null }), "done"],
+  ])
+    expect(await provider.read(events, { text: "", reasoning: "" })).toMatchObject({ ending });
+});
+
 test("a shell gets back exactly the arguments, and a terminal no control character", () => {
   const nasty = madeOf("'", '"', "\\", "$(id)", "`id`", "\n", "\x1b[2J", "\x7f", "\x9b", "\u202e", "!", "*", " ", "é");
   fc.assert(
@@ -254,6 +279,7 @@ test("units follow from a field's name", () => {
     ["used_percent", undefined, "–"],
     ["time", "2026-01-31T08:00:01.250Z", "2026-01-31 08:00:01Z"],
     ["name", "a\u202eb\x1b", "a\\u202eb\\u001b"],
+    ["name", "a\u2028b\u2029", "a\\u2028b\\u2029"],
   ]) {
     expect(human(name, value)).toBe(text);
   }
