@@ -33,6 +33,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable
       - run: cargo build --locked --release
+      - run: .github/workflows/try-serve target/release/fleetmind
       - run: packaging/pack target/release/fleetmind target/packages
       - uses: actions/upload-artifact@v4
         with:
@@ -49,6 +50,10 @@ jobs:
       - uses: actions/checkout@v4
       - id: build
         uses: canonical/action-build@v1
+      - run: unsquashfs -dest "$RUNNER_TEMP/snap" "$SNAP_FILE"
+        env:
+          SNAP_FILE: ${{ steps.build.outputs.snap }}
+      - run: .github/workflows/try-serve "$RUNNER_TEMP/snap/bin/fleetmind"
       - uses: actions/upload-artifact@v4
         with:
           name: snap-${{ runner.arch }}
