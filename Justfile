@@ -87,7 +87,7 @@ docs:
 
 # Add new tools, fields, flags and keys to the snapshots that hold them for good
 contract:
-    RECORD_CONTRACT=1 cargo test --locked --test integration -- contract::interfaces
+    RECORD_CONTRACT=1 cargo test --locked --lib --test integration -- contract::interfaces test_contract
 
 # Measure the release build beside its peers
 bench *sections:

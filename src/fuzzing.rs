@@ -51,8 +51,7 @@ impl Node {
     fn validate(&self, config: &[u8]) {
         let path = self.root.path().join("config.yml");
         fs::write(&path, config).unwrap();
-        let validation = checks::validate(&ConfigFile::new(Some(path), None));
-        assert_eq!(validation.valid, validation.problems.is_empty());
+        checks::validate(&ConfigFile::new(Some(path), None));
     }
 }
 
@@ -145,6 +144,27 @@ pub fn redaction(bytes: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Or the fuzzer would start from inputs that are refused at once.
+    #[test]
+    fn the_seeds_of_structured_inputs_are_well_formed() {
+        let seeds = |target: &str| {
+            let files = fs::read_dir(format!("{}/integration/.fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR")));
+            files.unwrap().map(|seed| fs::read_to_string(seed.unwrap().path()).unwrap())
+        };
+        for seed in seeds("conditions") {
+            let mut is_planned = false;
+            with_plan(&json!({"where": Vec::from_iter(seed.lines())}), |_| is_planned = true);
+            assert!(is_planned, "{seed}");
+        }
+        for seed in seeds("peer_calls") {
+            let is_call = serde_json::from_str::<crate::toolbox::PeerCall>(&seed).is_ok();
+            assert!(
+                is_call || seed.contains("matched") && serde_json::from_str::<crate::query::Part>(&seed).is_ok(),
+                "{seed}"
+            );
+        }
+    }
 
     #[test]
     fn each_target_passes_on_its_seeds() {

@@ -9,6 +9,7 @@ mod fleet;
 mod history;
 mod host;
 mod http;
+mod json;
 mod log;
 mod mcp;
 mod metrics;

@@ -1,7 +1,8 @@
 //! The snap that this process runs in, if it does.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -40,9 +41,13 @@ impl Snap {
 }
 
 /// For the end of an error about a file that a person named. Empty outside the snap.
-pub fn advice_on_files() -> String {
-    Snap::current().map_or_else(String::new, |Snap { name, common }| {
-        let common = common.display();
-        format!("; a snap reads only its own files, so copy it to {common} or, for a command, ~/snap/{name}/common")
-    })
+pub fn advice_on_file(path: &Path, error: &io::Error) -> String {
+    match Snap::current() {
+        Some(Snap { name, common }) if !path.starts_with(common) => {
+            let common = common.display();
+            format!("; a snap reads only its own files, so copy it to {common} or, for a command, ~/snap/{name}/common")
+        }
+        Some(_) if error.kind() == io::ErrorKind::PermissionDenied => "; use sudo".to_owned(),
+        _ => String::new(),
+    }
 }

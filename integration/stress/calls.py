@@ -96,7 +96,7 @@ def landmarks() -> Iterator[list[Landmark]]:
             # A child holds it too, between its fork and its exec.
             Landmark(
                 "list_sockets",
-                {"where": ["local_port = 7", f"pids = {own}"], "fields": ["state"]},
+                {"where": ["local_port = 7", f"holder_pids = {own}"], "fields": ["state"]},
                 lambda table: table["rows"] == [{"state": "listen"}],
             ),
             row("list_mounts", "source = landmark", {"size_bytes": 3 << 20, "used_bytes": 1 << 20}),

@@ -137,7 +137,7 @@ def bad_state_directory(is_full: bool, from_the_start: bool) -> Host:
         with lab.fleetmind(OFTEN, state_dir=f"{disk}/state") as daemon:
             if not from_the_start:
                 client = Client(daemon)
-                wait_until(lambda: client.call("read_history", {}).get("matched"), "the recorder to start")
+                wait_until(lambda: client.call("read_history", {}).get("total"), "the recorder to start")
                 spoil()
             symptom = "writing has stopped|no state directory"
             yield Patient(daemon, refuses_writes, symptom, touched=HISTORY | SUMMARIES, telling=HISTORY)

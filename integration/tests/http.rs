@@ -82,7 +82,7 @@ fn a_modern_request_is_checked_in_the_protocols_order() {
 #[test]
 fn bad_messages_get_protocol_errors_and_bad_arguments_get_advice() {
     let daemon = Daemon::start(&[]);
-    for body in ["{", "", &"[".repeat(100_000)] {
+    for body in ["{", "", &"[".repeat(100_000), &("[".repeat(200) + &"]".repeat(200))] {
         assert_eq!(assert_error(daemon.request("POST", "/mcp", &[], body), 400, -32700).get("id"), Some(&Value::Null));
     }
     for message in [

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A module of `src/` may use only those before it.
-const ORDER: &str = "testing metrics origin printable readable redact snap suggest unavailable log config confine settings query \
+const ORDER: &str = "testing json metrics origin printable readable redact snap suggest unavailable log config confine settings query \
     host workers history checks tools fleet toolbox mcp http runtime cli fuzzing";
 
 #[test]

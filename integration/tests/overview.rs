@@ -1,5 +1,6 @@
 //! `host_overview` where things are missing, late or too many. What it finds is in `incidents`.
 
+use std::fs;
 use std::net::TcpListener;
 
 use crate::incidents::{config_without, has, patient};
@@ -13,7 +14,10 @@ fn text(value: &Value) -> &str {
 fn on_this_machine_it_agrees_with_the_tools_and_its_calls_work() {
     let daemon = Daemon::start(&[]);
     let (overview, system) = (daemon.call("host_overview", patient()), daemon.call("system_info", json!({})));
-    assert_fields(&overview["identity"], json!({"hostname": system["hostname"], "os": system["os"]["pretty_name"]}));
+    assert_fields(
+        &overview["identity"],
+        json!({"hostname": system["hostname"], "os_name": system["os"]["pretty_name"]}),
+    );
     assert_eq!(overview["saturation"]["logical_cores"], daemon.call("cpu_info", json!({}))["logical_cores"]);
     let sizes: Vec<_> =
         overview["top_memory"].as_array().unwrap().iter().map(|each| each["rss_bytes"].as_u64()).collect();
@@ -110,6 +114,25 @@ fn merged_it_gives_a_line_for_each_node_worst_first() {
     );
     assert_contains(text(&rows(&answer)[0]["headline"]), "2% is available");
     assert_eq!((&answer["worst"], &answer["next"][0]["arguments"]["nodes"]), (&json!("BAD"), &json!(["b"])));
+}
+
+#[test]
+fn its_own_throttling_is_no_lead_unless_it_shares_the_group() {
+    let tree = Tree::new().files("sys/fs/cgroup", "cgroup.controllers=cpu").dir("sys/fs/cgroup/any.service");
+    let (daemon, group) = (tree.daemon(), tree.path("sys/fs/cgroup/any.service"));
+    let mut periods = 0;
+    let mut throttled_with = |pids: String| {
+        periods += 100;
+        let stat = format!("usage_usec {periods}000\nnr_periods {periods}\nnr_throttled {periods}\n");
+        fs::write(group.join("cpu.stat"), stat).unwrap();
+        fs::write(group.join("cgroup.procs"), pids).unwrap();
+        daemon.call("host_overview", patient()).to_string().contains("any.service is throttled")
+    };
+    // A call with no recent sample takes both after the write, and so sees no change.
+    for _ in 0..2 {
+        wait_until("the lead", || throttled_with(format!("{}\n1\n", daemon.process.pid())));
+        assert!((0..5).all(|_| !throttled_with(format!("{}\n", daemon.process.pid()))));
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub(super) struct General {
     max_concurrency: usize,
     /// By module: other values for the first three keys.
     module_overrides: BTreeMap<String, Override>,
-    /// Copied into each report.
+    /// Copied into each report. Those that `label` would accept are the node's labels too, unless it has the same key.
     pub labels: BTreeMap<String, String>,
     /// Advice to attach to findings that are not OK. Each field comes from the first rule that fits and has it.
     pub runbooks: Vec<Runbook>,
@@ -124,8 +124,9 @@ pub fn reference() -> Vec<Key> {
 impl Config {
     /// A config with any problem is refused: a misspelt key would otherwise leave something unchecked, unseen.
     pub fn load(file: &ConfigFile) -> Result<Self, String> {
-        let mut review = Review::default();
-        let config = Self::read(&tree(file).map_err(|problem| problem.to_string())?, &mut review);
+        let root = tree(file).map_err(|problem| problem.to_string())?;
+        let mut review = Review { problems: InFile::read(&root).problems, ..Review::default() };
+        let config = Self::read(&root, &mut review);
         match review.problems.as_slice() {
             [] => Ok(config),
             [only] => Err(only.to_string()),
@@ -134,7 +135,6 @@ impl Config {
     }
 
     fn read(root: &Node, review: &mut Review) -> Self {
-        review.problems.extend(InFile::read(root).problems);
         for (key, node) in root.entries().iter().filter(|(key, _)| INERT_KEYS.contains(&canonical(key).as_str())) {
             review.notes.push(node.place.problem(format!("`{key}` is checkfleet's, and has no effect here")));
         }
@@ -262,7 +262,7 @@ pub fn validate(file: &ConfigFile) -> Validation {
             let obstacle =
                 daemons.obstacle().map(|why| format!("with this file alone, a daemon would not start: {why}"));
             review.notes.extend(obstacle.map(|text| Place::whole(&root.place.file).problem(text)));
-            review.problems.extend(daemons.unresolved);
+            review.problems.extend(daemons.unresolved.into_iter().chain(daemons.problems));
             for (name, check) in Config::read(root, &mut review).checks {
                 if let (Check::Service(service), Some(node)) =
                     (check, root.get("checks").and_then(|all| all.get(&name)))

@@ -59,6 +59,11 @@ pub fn find(name: &str) -> Result<&'static Module, String> {
     found.ok_or_else(|| suggest::unknown("module", name, names()))
 }
 
+/// Whether the name is any module's, configured or not.
+pub fn check_name(module: Option<&str>) -> Result<(), String> {
+    chosen(module).map_or(Ok(()), |name| find(&name).map(drop))
+}
+
 /// The one module that a `module` argument names, or `None` for all of them.
 fn chosen(module: Option<&str>) -> Option<String> {
     module.map(|name| name.trim().to_lowercase()).filter(|name| !matches!(name.as_str(), "" | "all"))

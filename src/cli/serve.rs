@@ -1,7 +1,7 @@
 //! `fleetmind serve`.
 
 use std::io::ErrorKind;
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
@@ -14,7 +14,7 @@ use crate::history::Recording;
 use crate::http::{self, Access, Node, Tls};
 use crate::mcp::Dispatcher;
 use crate::runtime::{self, Logging, Ready};
-use crate::settings::{Settings, check_tokens, token};
+use crate::settings::{Settings, check_tokens, is_exposed, token};
 use crate::toolbox::answer_over_link;
 use crate::{confine, origin};
 
@@ -29,10 +29,6 @@ pub fn run(settings: &Settings) -> Result<()> {
     settings.check_fleet()?;
     let listener = bind(SocketAddr::new(settings.listen.bind, settings.listen.port), "--port")?;
     serve(settings, listener, &token::find_or_create(settings)?, Kind::Node)
-}
-
-pub fn is_exposed(address: IpAddr) -> bool {
-    !address.to_canonical().is_loopback()
 }
 
 /// `flag` is what chooses another port.
@@ -54,8 +50,8 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let address = listener.local_addr()?;
     let previous = token::previous(settings)?;
     let for_clients = settings.client_tls()?;
-    let broker = if kind == Kind::Node { settings.broker()? } else { None };
-    check_tokens(previous.iter().chain([current]), is_exposed(address.ip()) || broker.is_some())?;
+    let broker = if kind == Kind::Node { settings.fleet.nats.broker()? } else { None };
+    check_tokens(previous.iter().chain([current]), address.ip(), broker.is_some())?;
     let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
     let advertised = url.split_once("://").and_then(|(_, host)| origin::parse_host(host).ok());
     let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::{Content, Node, Place, Problem, canonical, variables, yaml};
-use crate::snap::{self, Snap};
+use crate::snap::advice_on_file;
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_INCLUDE_DEPTH: usize = 4;
@@ -54,12 +54,9 @@ impl ConfigFile {
 pub fn read_limited(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    let advice = |error: &io::Error| match Snap::current().filter(|snap| path.starts_with(&snap.common)) {
-        Some(_) if error.kind() == io::ErrorKind::PermissionDenied => "; use sudo".to_owned(),
-        Some(_) => String::new(),
-        None => snap::advice_on_files(),
-    };
-    if read.map_err(|error| format!("cannot read {}: {error}{}", path.display(), advice(&error)))? > MAX_BYTES {
+    if read.map_err(|error| format!("cannot read {}: {error}{}", path.display(), advice_on_file(path, &error)))?
+        > MAX_BYTES
+    {
         return Err(format!("{} may be at most 1 MiB", path.display()));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())

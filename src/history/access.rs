@@ -108,7 +108,7 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => absent(
                     &format!("no daemon has recorded any in {}", nodes.display()),
-                    "start `fleetmind serve`; if another user runs it, ask that daemon, as `fleetmind call --url` does",
+                    "start `fleetmind serve`; in its first minute, or if another user runs it, ask it with `fleetmind call --url`",
                 ),
                 Err(error) => host.note(WHAT, format!("{error} ({})", nodes.display()), ask_daemon),
             }

@@ -135,7 +135,7 @@ fn levels(readings: &mut Readings, host: &Host) {
         [
             (metric::LOAD, load.load1),
             (metric::TASKS, amount(load.total_tasks)),
-            (metric::OPEN_FILES, amount(load::open_files(host))),
+            (metric::OPEN_FILES, amount(load::file_handles(host).map(|handles| handles.open))),
             (metric::MEMORY_USED, amount(memory.used_bytes)),
             (metric::MEMORY_USED_PERCENT, memory.used_percent),
             (metric::MEMORY_AVAILABLE, amount(memory.available_bytes)),

@@ -21,6 +21,8 @@ pub enum Cause {
     Malformed,
     #[error("larger than the limit for one file")]
     TooLarge,
+    #[error("it is in another mount namespace, where SQLite cannot open it")]
+    Unnamed,
     #[error("{}", io::Error::from(*.0))]
     Failed(Errno),
 }

@@ -62,6 +62,13 @@ impl Host<'_> {
         }
     }
 
+    /// For a value that has a sound default: a failure to read it leaves no note.
+    pub(super) fn unnoted<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (before, value) = (self.gaps.take(), read());
+        self.gaps.replace(before);
+        value
+    }
+
     pub fn unavailable(&self) -> Vec<Unavailable> {
         let describe = |Gap { note, plural, first_why, subjects, all }: &Gap| {
             let count = all.len();
@@ -96,6 +103,7 @@ impl Host<'_> {
             Cause::Stuck | Cause::TooManyStuck => {
                 "check the server, device or process behind it; it is read again once the stuck read returns"
             }
+            Cause::Unnamed => "bind-mount the host's root, and pass that as --host-root",
             Cause::Cancelled => "call again",
             Cause::Malformed | Cause::TooLarge => "look at it on the host",
             Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log",

@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::sysctl::Parameter;
 use super::{Cause, Host, ReadError, rounded};
 use crate::unavailable::Unavailable;
 
@@ -120,8 +121,13 @@ impl CpuTimes {
 }
 
 /// Of all processes together.
-pub fn open_files(host: &Host) -> Option<u64> {
-    host.known("open files", host.parsed("proc/sys/fs/file-nr", |text| text.split_whitespace().next()?.parse().ok()))
+pub struct FileHandles {
+    pub open: u64,
+    pub most: u64,
+}
+
+pub fn file_handles(host: &Host) -> Option<FileHandles> {
+    Parameter::named("fs.file-nr").numbers(host).map(|[open, _, most]| FileHandles { open, most })
 }
 
 fn parse_averages(text: &str) -> Option<Load> {

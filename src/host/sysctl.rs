@@ -1,6 +1,7 @@
 //! Kernel parameters. A caller's prefix only selects among the names that a walk finds; it is never opened as a path.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use super::{Cause, Host, ReadError};
 use crate::redact;
@@ -140,6 +141,16 @@ impl Parameter {
     /// Never a name that a caller gave.
     pub fn named(name: &'static str) -> Self {
         Self { name: name.to_owned(), path: Path::new(ROOT).join(name.replace('.', "/")) }
+    }
+
+    /// The first `N` of its value.
+    pub fn numbers<T: FromStr, const N: usize>(&self, host: &Host) -> Option<[T; N]> {
+        let words: Vec<T> = self.value(host)?.split_whitespace().take(N).map_while(|word| word.parse().ok()).collect();
+        let numbers = words.try_into().ok();
+        if numbers.is_none() {
+            host.note(&self.name, format!("{} is not a number", self.name), host.fix(&Cause::Malformed));
+        }
+        numbers
     }
 
     pub fn value(&self, host: &Host) -> Option<String> {

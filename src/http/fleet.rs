@@ -13,7 +13,6 @@ use super::body::{keep_connection, read_body};
 use super::caller::{Right, admit};
 use super::{Node, busy, refusal};
 use crate::fleet::ROSTER_PATIENCE;
-use crate::mcp::check_width;
 use crate::toolbox::{Caller, answer_peer};
 
 /// Without writes, a subscriber that has gone would go unnoticed. The console takes a longer silence for a dead link.
@@ -47,9 +46,7 @@ async fn admit_to_fleet<'n>(
 }
 
 async fn parsed<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, HttpResponse> {
-    let bytes = read_body(request, body).await?;
-    check_width(&bytes).map_err(|why| refusal(HttpResponse::BadRequest(), why))?;
-    serde_json::from_slice(&bytes).map_err(|error| refusal(HttpResponse::BadRequest(), &error.to_string()))
+    crate::json::parse(&read_body(request, body).await?).map_err(|why| refusal(HttpResponse::BadRequest(), &why))
 }
 
 fn overloaded(why: &str) -> HttpResponse {

@@ -69,19 +69,8 @@ impl RpcError {
     }
 }
 
-/// Parsed and passed on, a value of two bytes takes hundreds.
-pub fn check_width(bytes: &[u8]) -> Result<(), &'static str> {
-    match memchr::memchr3_iter(b',', b'[', b'{', bytes).nth(16_384) {
-        Some(_) => Err("a message may have at most 16,384 commas and opening brackets"),
-        None => Ok(()),
-    }
-}
-
 pub fn parse(bytes: &[u8]) -> Result<Value, RpcError> {
-    check_width(bytes).map_err(|why| RpcError::bad_request(PARSE_ERROR, why))?;
-    // PowerShell puts a byte order mark before what it sends.
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
-        .map_err(|error| RpcError::bad_request(PARSE_ERROR, format!("not JSON: {error}")))
+    crate::json::parse(bytes).map_err(|why| RpcError::bad_request(PARSE_ERROR, why))
 }
 
 pub(super) struct Request {

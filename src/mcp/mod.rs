@@ -9,7 +9,7 @@ pub mod stdio;
 pub use catalogue::{INSTRUCTIONS, definition};
 pub use dispatch::Dispatcher;
 pub use era::Headers;
-pub use message::{Reply, Status, check_width, parse};
+pub use message::{Reply, Status, parse};
 
 /// For an HTTP body, and for a line on stdio.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;

@@ -33,9 +33,9 @@ const OPERATORS: [(&str, Operator); 10] = [
 
 #[derive(Debug)]
 enum Test {
-    Absent(bool),
+    Absent,
     Compare(fn(Ordering) -> bool, Key),
-    Match(bool, Regex),
+    Match(Regex),
 }
 
 #[derive(Debug)]
@@ -43,6 +43,7 @@ pub(super) struct Condition {
     pub field: usize,
     kind: Kind,
     test: Test,
+    is_negated: bool,
 }
 
 impl Condition {
@@ -64,28 +65,37 @@ impl Condition {
         let value = quoted.unwrap_or(operand);
         let test = match operator {
             _ if operand.is_empty() => Err("the value is missing; write \"\" for empty text, null for absent".into()),
-            Operator::Equal(wanted) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent(wanted)),
+            Operator::Equal(_) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent),
             Operator::Equal(_)
                 if quoted.is_none() && [" or ", " OR ", ", ", "|"].iter().any(|or| operand.contains(or)) =>
             {
                 Err(format!("for either-or write `{name} ~ ^(a|b)$`; to mean this very text, put it in quotes"))
             }
-            Operator::Equal(true) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_eq, key)),
-            Operator::Equal(false) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_ne, key)),
+            Operator::Equal(_) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_eq, key)),
+            Operator::Compare(_) if matches!(field.kind, Kind::Choice(_)) => {
+                Err(format!("the values of `{name}` have no order; use =, != or ~"))
+            }
             Operator::Compare(accepts) => literal(value, field, now).map(|key| Test::Compare(accepts, key)),
-            Operator::Match(wanted) => pattern::compile(value, false).map(|regex| Test::Match(wanted, regex)),
+            Operator::Match(_) => pattern::compile(value, false).map(Test::Match),
         };
-        Ok(Self { field: index, kind: field.kind, test: test.map_err(fail)? })
+        let is_negated = matches!(operator, Operator::Equal(false) | Operator::Match(false));
+        Ok(Self { field: index, kind: field.kind, test: test.map_err(fail)?, is_negated })
     }
 
     pub fn holds(&self, value: Option<Value>) -> bool {
+        match value {
+            Some(value) => self.passes(value) != self.is_negated,
+            None => matches!(self.test, Test::Absent) && !self.is_negated,
+        }
+    }
+
+    fn passes(&self, value: Value) -> bool {
         match (&self.test, value) {
-            (Test::Absent(wanted), value) => value.is_none() == *wanted,
-            (_, None) => false,
-            (_, Some(Value::Array(items))) => items.into_iter().any(|item| self.holds(Some(item))),
-            (Test::Match(wanted, regex), Some(Value::String(text))) => regex.is_match(text.as_bytes()) == *wanted,
-            (Test::Match(wanted, regex), Some(other)) => regex.is_match(other.to_string().as_bytes()) == *wanted,
-            (Test::Compare(accepts, operand), Some(value)) => {
+            (Test::Absent, _) => false,
+            (_, Value::Array(items)) => items.into_iter().any(|item| self.passes(item)),
+            (Test::Match(regex), Value::String(text)) => regex.is_match(text.as_bytes()),
+            (Test::Match(regex), other) => regex.is_match(other.to_string().as_bytes()),
+            (Test::Compare(accepts, operand), value) => {
                 Key::of(value, self.kind).is_some_and(|key| accepts(key.cmp(operand)))
             }
         }
@@ -120,9 +130,9 @@ fn literal(text: &str, field: &Field, now: Timestamp) -> Result<Key, String> {
             "false" | "no" | "0" => Ok(Key::Bool(false)),
             _ => Err(format!("`{}` is true or false", field.name)),
         },
-        Kind::Choice(choices) => (choices.iter().find(|choice| **choice == text))
+        Kind::Choice(choices) | Kind::Scale(choices) => (choices.iter().find(|choice| **choice == text))
             .or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)))
-            .map(|choice| Key::Text((*choice).to_owned()))
+            .and_then(|choice| Key::of((*choice).into(), field.kind))
             .ok_or_else(|| suggest::unknown(&field.name, text, choices.iter().copied())),
     }
 }

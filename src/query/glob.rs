@@ -33,7 +33,7 @@ impl Glob {
             }
             match (wanted, name.next(), &mut after_star) {
                 (wanted, None, _) => return wanted.is_none(),
-                (Some(wanted), Some(found), _) if wanted == '?' || wanted.eq_ignore_ascii_case(&found) => {}
+                (Some(wanted), Some(found), _) if wanted == '?' || wanted.to_lowercase().eq(found.to_lowercase()) => {}
                 (_, _, None) => return false,
                 // The last star takes one more character.
                 (_, _, Some((rest_of_glob, rest_of_name))) => {
@@ -70,7 +70,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn it_fits_what_its_regular_expression_does(glob in "[aBé*?]{0,5}", name in "[abé]{0,5}") {
+        fn it_fits_what_its_regular_expression_does(glob in "[aBé*?]{0,5}", name in "[abéÉ]{0,5}") {
             let expression = format!("(?i)^{}$", glob.replace('*', ".*").replace('?', "."));
             prop_assert_eq!(Glob::new(&glob).unwrap().fits(&name), regex::Regex::new(&expression).unwrap().is_match(&name));
         }

@@ -15,7 +15,7 @@ pub(super) const ONE: i128 = 1_000_000;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Key {
     Bool(bool),
-    /// A number in millionths, or a time in microseconds.
+    /// A number or a step of a scale in millionths, or a time in microseconds.
     Number(i128),
     Text(String),
     List(Vec<Key>),
@@ -29,9 +29,14 @@ impl Key {
                 Some(integer) => Some(Self::Number(integer.saturating_mul(ONE))),
                 None => number.as_f64().map(|float| Self::Number(millionths(float))),
             },
-            Value::String(text) if kind == Kind::Time => text.parse().ok().map(Self::time),
-            Value::String(text) if kind == Kind::Setting => Some(Self::setting(text)),
-            Value::String(text) => Some(Self::Text(text)),
+            Value::String(text) => match kind {
+                Kind::Time => text.parse().ok().map(Self::time),
+                Kind::Setting => Some(Self::setting(text)),
+                Kind::Scale(steps) => {
+                    steps.iter().rev().position(|step| *step == text).map(|step| Self::Number(step as i128 * ONE))
+                }
+                _ => Some(Self::Text(text)),
+            },
             Value::Array(items) => {
                 Some(Self::List(items.into_iter().filter_map(|item| Self::of(item, kind)).collect()))
             }
@@ -49,18 +54,21 @@ impl Key {
     }
 
     pub fn to_value(&self, kind: Kind) -> Value {
-        match self {
-            Self::Bool(value) => (*value).into(),
-            Self::Number(micros) if kind == Kind::Time => {
+        match (self, kind) {
+            (Self::Bool(value), _) => (*value).into(),
+            (Self::Number(step), Kind::Scale(steps)) => {
+                usize::try_from(step / ONE).ok().and_then(|step| steps.iter().nth_back(step).copied()).into()
+            }
+            (Self::Number(micros), Kind::Time) => {
                 let time = i64::try_from(*micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
                 time.map(|time| time.to_string()).into()
             }
-            Self::Number(number) if kind == Kind::Setting => (number / ONE).to_string().into(),
-            Self::Number(number) => serde_json::Number::from_i128(number / ONE)
+            (Self::Number(number), Kind::Setting) => (number / ONE).to_string().into(),
+            (Self::Number(number), _) => serde_json::Number::from_i128(number / ONE)
                 .filter(|_| number % ONE == 0)
                 .map_or_else(|| (*number as f64 / ONE as f64).into(), Value::Number),
-            Self::Text(text) => text.as_str().into(),
-            Self::List(items) => items.iter().map(|item| item.to_value(kind)).collect(),
+            (Self::Text(text), _) => text.as_str().into(),
+            (Self::List(items), _) => items.iter().map(|item| item.to_value(kind)).collect(),
         }
     }
 }

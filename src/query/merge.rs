@@ -34,6 +34,9 @@ pub struct Part {
     groups: Vec<(Keys, Group)>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_too_many_groups: bool,
+    /// The query saw only some of the node's rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     matched: usize,
     total: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -104,6 +107,7 @@ pub struct Merger<'p> {
     settled: usize,
     groups: BTreeMap<Keys, (Group, Nodes)>,
     has_too_many_groups: bool,
+    is_cut: bool,
     matched: usize,
     total: usize,
     notes: BTreeMap<[String; 3], Nodes>,
@@ -112,7 +116,17 @@ pub struct Merger<'p> {
 impl<'p> Merger<'p> {
     pub fn new(plan: &'p Plan<'p>) -> Self {
         let (groups, notes) = Default::default();
-        Self { plan, rows: Vec::new(), settled: 0, groups, has_too_many_groups: false, matched: 0, total: 0, notes }
+        Self {
+            plan,
+            rows: Vec::new(),
+            settled: 0,
+            groups,
+            has_too_many_groups: false,
+            is_cut: false,
+            matched: 0,
+            total: 0,
+            notes,
+        }
     }
 
     /// False, with nothing added, if the part is not one of this query.
@@ -128,6 +142,7 @@ impl<'p> Merger<'p> {
         if !fits {
             return false;
         }
+        self.is_cut |= part.is_cut;
         self.matched = self.matched.saturating_add(part.matched);
         self.total = self.total.saturating_add(part.total);
         for Unavailable { what, why, fix, .. } in part.unavailable {
@@ -215,6 +230,7 @@ impl<'p> Merger<'p> {
         };
         let mut notes: Vec<_> = self.notes.into_iter().map(note).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.node_count));
-        Ok(self.plan.page(filling, notes, self.matched, self.total, groups))
+        let page = self.plan.page(filling, notes, self.matched, self.total, groups);
+        Ok(Page { truncated: page.truncated || self.is_cut, ..page })
     }
 }

@@ -67,8 +67,8 @@ fn with_whole_characters(pattern: &str) -> Result<String, &'static str> {
     Ok(text)
 }
 
-fn parse(pattern: &str) -> Option<Hir> {
-    ParserBuilder::new().unicode(false).utf8(false).build().parse(&with_whole_characters(pattern).ok()?).ok()
+fn parse(rewritten: &str) -> Option<Hir> {
+    ParserBuilder::new().unicode(false).utf8(false).build().parse(rewritten).ok()
 }
 
 /// Within limits that keep compiling and matching cheap.
@@ -76,12 +76,13 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes long"));
     }
-    if parse(pattern).is_some_and(|parsed| positions(&parsed) > MAX_POSITIONS) {
+    let pattern = with_whole_characters(pattern)?;
+    if parse(&pattern).is_some_and(|parsed| positions(&parsed) > MAX_POSITIONS) {
         return Err(format!(
             "with its repetitions written out, a regular expression may be at most {MAX_POSITIONS} long"
         ));
     }
-    let mut builder = RegexBuilder::new(&with_whole_characters(pattern)?);
+    let mut builder = RegexBuilder::new(&pattern);
     builder
         .unicode(false)
         .case_insensitive(ignore_case)
@@ -105,8 +106,8 @@ fn positions(pattern: &Hir) -> usize {
 }
 
 /// Texts of which every match holds at least one, in some case. Empty if there are no such texts worth searching for.
-pub fn needles(pattern: &str) -> Vec<Vec<u8>> {
-    let parsed = parse(pattern.trim_start_matches("(?i)"));
+pub fn needles(regex: &Regex) -> Vec<Vec<u8>> {
+    let parsed = parse(regex.as_str().trim_start_matches("(?i)"));
     let is_useful = |needle: &Vec<u8>| needle.len() >= 2 && needle.is_ascii();
     parsed.and_then(|parsed| required(&parsed)).filter(|all| all.iter().all(is_useful)).unwrap_or_default()
 }
@@ -131,6 +132,7 @@ mod tests {
 
     #[test]
     fn the_longest_certain_text_is_found() {
+        let needles = |pattern| needles(&compile(pattern, false).unwrap());
         assert_eq!(needles(r"(?i)^\d+ (refused|timed out)!?"), [b"refused".to_vec(), b"timed out".to_vec()]);
         assert!(needles(r"oom|\d+").is_empty());
     }
@@ -145,14 +147,22 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_short_pattern_that_would_compile_to_much_is_refused() {
+        let class: String = (0..200).filter_map(|step| char::from_u32(0x1_0000 + step * 4099)).collect();
+        assert!(compile(&format!("[{class}]"), false).is_ok());
+        assert!(compile(&format!("[{class}]{{1000}}"), false).unwrap_err().contains("exceeds size limit"));
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
         fn no_match_is_without_a_needle(pattern in r"(ab|bA|\(ab\|cc\)|\(bc\)[?*+]|\||\.|c\?|\[ab\]){1,4}", text in "[abcAB]{0,8}", ignore_case: bool) {
             let holds = |needle: &Vec<u8>| text.to_lowercase().contains(&String::from_utf8_lossy(needle).to_lowercase());
-            let needles = needles(&pattern);
-            prop_assert!(!compile(&pattern, ignore_case).unwrap().is_match(text.as_bytes()) || needles.is_empty() || needles.iter().any(holds));
+            let regex = compile(&pattern, ignore_case).unwrap();
+            let needles = needles(&regex);
+            prop_assert!(!regex.is_match(text.as_bytes()) || needles.is_empty() || needles.iter().any(holds));
         }
     }
 }

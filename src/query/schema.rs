@@ -17,6 +17,8 @@ pub enum Kind {
     Time,
     /// Text from a known list, so that a misspelt value is an error and not an empty answer.
     Choice(&'static [&'static str]),
+    /// A choice whose values have an order: the greatest, which is the worst, is first.
+    Scale(&'static [&'static str]),
 }
 
 #[derive(Clone, Debug)]

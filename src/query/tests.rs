@@ -137,11 +137,11 @@ fn model_filter(rows: &[Value], conditions: &[Condition]) -> Vec<Value> {
             return operand.is_null() && cell.is_null() == (*sign == "=");
         }
         let elements = cell.as_array().cloned().unwrap_or(vec![cell.clone()]);
-        elements.iter().any(|element| match *sign {
-            "~" | "!~" => element.as_str().unwrap().contains(operand.as_str().unwrap()) == (*sign == "~"),
-            "!=" => element != operand,
+        let has_match = elements.iter().any(|element| match *sign {
+            "~" | "!~" => element.as_str().unwrap().contains(operand.as_str().unwrap()),
             _ => sign.contains(["<", "=", ">"][(model_compare(element, operand) as i8 + 1) as usize]),
-        })
+        });
+        has_match != sign.starts_with('!')
     };
     rows.iter().filter(|row| conditions.iter().all(|condition| holds(row, condition))).cloned().collect()
 }
@@ -354,6 +354,7 @@ fn mistakes_are_answered_with_the_correction() {
     for (query, advice) in [
         (json!({"where": ["size > 1"]}), "did you mean `size_bytes`? Valid: id, name,"),
         (json!({"where": ["size_bytes > big"]}), "500MB"),
+        (json!({"where": ["state > busy"]}), "have no order"),
         (json!({"where": ["state = faild"]}), "did you mean `failed`?"),
         (json!({"where": ["name = a and id > 1"]}), "its own list item"),
         (json!({"where": ["name like a"]}), "FIELD OPERATOR VALUE"),

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser};
 
 use super::Settings;
+use super::fleet::parse_label;
 use crate::config::{CHECK_KEYS, Content, INERT_KEYS, Node, Problem, canonical};
 use crate::snap::Snap;
 
@@ -14,8 +15,10 @@ const ALWAYS_NEEDED: [&str; 2] = ["state_dir", "host_root"];
 
 #[derive(Default)]
 pub struct InFile {
-    /// By key: its values, as they would be typed after a flag.
-    pub(super) values: HashMap<String, Vec<OsString>>,
+    /// By key: the same setting as it would be typed.
+    pub(super) flags: HashMap<String, Vec<OsString>>,
+    /// Those of the checks' `labels` that can be a node's.
+    pub(super) labels: Vec<(String, String)>,
     pub problems: Vec<Problem>,
     /// Variables that cannot be replaced here. The daemon's environment may have them, and only it needs them.
     pub unresolved: Vec<Problem>,
@@ -24,15 +27,14 @@ pub struct InFile {
 impl InFile {
     /// Why a daemon that had no other settings would not start, though each key is right.
     pub fn obstacle(&self) -> Option<String> {
-        let words = self.values.iter().filter_map(|(key, values)| super::as_flags(&key.replace('_', "-"), values).ok());
-        let settings = Settings::try_parse_from(words.flatten()).ok()?;
+        let settings = Settings::try_parse_from(self.flags.values().flatten()).ok()?;
         settings.check_for_daemon().err().map(|error| format!("{error:#}"))
     }
 
     pub fn read(root: &Node) -> Self {
         let command = Settings::command();
         let keys: Vec<String> = command.get_arguments().filter_map(|flag| flag.get_long().map(canonical)).collect();
-        let (mut entries, mut places, mut problems, mut unresolved) =
+        let (mut flags, mut places, mut problems, mut unresolved) =
             (HashMap::new(), HashMap::new(), Vec::new(), Vec::new());
         // An `x-` key is a place to keep anchors.
         for (written, node) in root.entries().iter().filter(|(key, _)| !key.starts_with("x-")) {
@@ -58,16 +60,17 @@ impl InFile {
                         }
                         words => words?.into_iter().map(OsString::from).collect(),
                     };
-                    super::as_flags(&key.replace('_', "-"), &values).map_err(|why| node.place.problem(why))?;
-                    Ok(Some(values))
+                    super::as_flags(&key.replace('_', "-"), &values).map(Some).map_err(|why| node.place.problem(why))
                 }
             };
             match read() {
-                Ok(values) => entries.extend(values.map(|values| (key, values))),
+                Ok(words) => flags.extend(words.map(|words| (key, words))),
                 Err(problem) => problems.push(problem),
             }
         }
-        Self { values: entries, problems, unresolved }
+        let labels = root.get("labels").and_then(|labels| words(labels).ok()).unwrap_or_default();
+        let labels = labels.iter().filter_map(|label| parse_label(label).ok()).collect();
+        Self { flags, labels, problems, unresolved }
     }
 }
 

@@ -34,7 +34,7 @@ pub struct FleetSettings {
     #[arg(long = "eviction-seconds", value_name = "SECONDS", default_value = "30", value_parser = parse_span)]
     pub eviction: Duration,
     /// How long a node that left or was lost is still named
-    #[arg(long = "retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_span)]
+    #[arg(long = "roster-retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_span)]
     retention: Duration,
     #[command(flatten)]
     pub nats: NatsSettings,
@@ -64,7 +64,7 @@ pub(super) fn switch(flag: Arg) -> Arg {
         .hide_default_value(true)
 }
 
-fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let is_key =
         |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte));
     let label = text

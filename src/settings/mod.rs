@@ -24,7 +24,7 @@ pub use file::InFile;
 pub use fleet::{FleetSettings, TlsSettings};
 pub use history::HistorySettings;
 pub use snap_token::SnapTokens;
-pub use startup::check_tokens;
+pub use startup::{check_tokens, is_exposed};
 
 use crate::config::{ConfigFile, Problem, canonical};
 use crate::confine::Account;
@@ -120,7 +120,7 @@ impl Settings {
         let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
         let config_file = ConfigFile::new(named, places::config_file());
         let unread = |problem| InFile { problems: vec![problem], ..InFile::default() };
-        let InFile { values: mut in_file, problems, unresolved } =
+        let InFile { flags: mut in_file, labels, problems, unresolved } =
             config_file.read().map_or_else(unread, |root| InFile::read(&root));
         let mut in_snap = snap::read()?;
 
@@ -130,13 +130,16 @@ impl Settings {
             let name = format!("FLEETMIND_{}", canonical(long).to_uppercase());
             let given = (typed(command_line, flag.get_id().as_str()).map(|values| (format!("--{long}"), values)))
                 .or_else(|| variable(&name).map(|value| (name, vec![value])))
-                .or_else(|| in_snap.remove(long).map(|values| (format!("the snap's {long}"), values)))
-                .or_else(|| in_file.remove_entry(&canonical(long)));
-            let Some((origin, values)) = given else { continue };
-            words.extend(as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?);
+                .or_else(|| in_snap.remove(long).map(|values| (format!("the snap's {long}"), values)));
+            words.extend(match given {
+                Some((origin, values)) => as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?,
+                None => in_file.remove(&canonical(long)).unwrap_or_default(),
+            });
         }
         let mut settings =
             Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::try_parse_from(words)? };
+        // Of two with one key, the later holds.
+        settings.fleet.label.splice(..0, labels);
         settings.fleet.join_url.retain(|url| !url.is_empty());
         // Now, since the default follows from the user, and a server becomes another.
         settings.places.state_dir = settings.places.state_dir.or_else(places::state_dir);

@@ -16,6 +16,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 pub use audit::{AuditLog, Caller};
+#[cfg(test)]
+pub use peer_call::PeerCall;
 pub use peer_call::{answer_over_link, answer_peer};
 
 use crate::checks::Checks;

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::select::Selection;
 use super::{Caller, Toolbox};
+use crate::json;
 use crate::tools::Share;
 use crate::workers::Failure;
 
@@ -78,7 +79,7 @@ pub fn answer_over_link(toolbox: &Rc<Toolbox>) {
     link.answer_with(Box::new(move |asker, question| {
         let (toolbox, caller) = (toolbox.clone(), Caller { caller: asker, credential: Some("peer") });
         Box::pin(async move {
-            let reply = match serde_json::from_slice(&question) {
+            let reply = match json::parse(&question) {
                 Ok(call) => answer(&toolbox, &caller, call).await?,
                 Err(error) => PeerReply::Error(format!("it cannot read the question: {error}")),
             };

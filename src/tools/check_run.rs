@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, AwaitedTool, Context, Merging};
-use crate::checks::{Report, STATUSES};
+use super::kit::{About, AwaitedTool, Context, Merging, ToolError};
+use crate::checks::{self, Report, STATUSES};
 use crate::query::Order;
 use crate::workers::Failure;
 
@@ -35,6 +35,10 @@ impl AwaitedTool for CheckRun {
     const REPORTS_HEALTH: bool = true;
     type Arguments = Arguments;
     type Output = Report;
+
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        checks::check_name(arguments.module.as_deref()).map_err(ToolError)
+    }
 
     async fn run(context: Context<'_>, arguments: Arguments) -> Result<Report, Failure> {
         context.runner().run(arguments.module.as_deref()).await

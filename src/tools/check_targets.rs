@@ -1,9 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, AwaitedTool, Context, Merging};
-use crate::checks::Listing;
+use super::kit::{About, AwaitedTool, Context, Merging, ToolError};
+use crate::checks::{self, DiscoveryError, Listing};
 use crate::query::Order;
+use crate::unavailable::Unavailable;
 use crate::workers::Failure;
 
 pub struct CheckTargets;
@@ -26,6 +27,17 @@ impl AwaitedTool for CheckTargets {
     const MERGING: Merging = Merging::Each("targets", &[Order::Ascending("module"), Order::Ascending("host")]);
     type Arguments = Arguments;
     type Output = Listing;
+
+    fn notes_for_merge(listing: &Listing) -> Vec<Unavailable> {
+        let note = |DiscoveryError { module, source, error }: &DiscoveryError| {
+            Unavailable::new(format!("the targets of {module} from {source}"), error, "correct it on that node")
+        };
+        listing.discovery_errors.iter().map(note).collect()
+    }
+
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        checks::check_name(arguments.module.as_deref()).map_err(ToolError)
+    }
 
     async fn run(context: Context<'_>, arguments: Arguments) -> Result<Listing, Failure> {
         context.runner().targets(arguments.module.as_deref(), arguments.discover.unwrap_or(true)).await

@@ -66,7 +66,8 @@ impl Tool for FleetQuery {
         let about = |kind: &str, description: &str| json!({"type": kind, "description": description});
         let (text, count, flag) = (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": "boolean"}));
         let list = |description: &str, properties: Value| json!({"type": "array", "description": description, "items": {"type": "object", "properties": properties}});
-        schema::with_unavailable(json!({
+        let names = json!({"type": "array", "items": text});
+        let mut output = schema::with_unavailable(json!({
             "type": "object",
             "properties": {
                 "tool": text,
@@ -78,7 +79,7 @@ impl Tool for FleetQuery {
                 "summary": {"type": "object", "description": "With worst: how many of each status.", "additionalProperties": count},
                 "results": list("Without merge, in order of name.", json!({"node": text, "node_id": text, "self": flag, "result": {"type": "object"}, "error": text})),
                 "next": schema::of::<Vec<super::kit::Suggestion>>(),
-                "rows": list("With merge. A group has its first nodes, and node_count.", json!({"node": text})),
+                "rows": list("With merge. A group has its first nodes, and node_count.", json!({"node": text, "nodes": names, "node_count": count})),
                 "matched": count,
                 "total": count,
                 "groups": count,
@@ -86,6 +87,9 @@ impl Tool for FleetQuery {
                 "next_offset": count,
             },
             "required": ["tool", "asked", "answered", "missing_count", "missing", "truncated"],
-        }))
+        }));
+        let note = &mut output["properties"]["unavailable"]["items"]["properties"];
+        (note["nodes"], note["node_count"]) = (names, count);
+        output
     }
 }

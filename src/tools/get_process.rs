@@ -74,7 +74,7 @@ impl RecordTool for GetProcess {
                 "sockets",
                 sockets.as_ref().map_or(0, Vec::len),
                 SOCKETS_SHOWN,
-                format!("list_sockets where pids = {pid}"),
+                format!("list_sockets where holder_pids = {pid}"),
             ),
         ] {
             if count > shown {
@@ -85,7 +85,7 @@ impl RecordTool for GetProcess {
             sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
         }
         let is_about_socket =
-            |field: &str| !matches!(field, "pid" | "pids" | "process" | "user" | "uid" | "family" | "inode");
+            |field: &str| !matches!(field, "pid" | "holder_pids" | "process" | "user" | "uid" | "family" | "inode");
         let describe = |socket| Record::of(socket, host, is_about_socket);
         let child =
             |stat: &&process::Stat| Child { pid: stat.pid, name: stat.name.to_string(), state: stat.state.into() };

@@ -61,7 +61,7 @@ impl TableTool for ListCgroups {
             )
             .one_of(&["cpu", "memory", "pids"]),
             column("leaf", "No group is below it.", Group::is_leaf),
-            costly("processes", "Up to five names of the processes directly in it.", Group::process_names),
+            costly("process_names", "Up to five names of the processes directly in it.", Group::process_names),
             column(
                 "read_bytes_per_second",
                 "Summed over block devices, stacked ones too.",

@@ -1,4 +1,4 @@
-use fleetmind_actors::history::Change;
+use fleetmind_actors::history::{Change, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,6 +14,12 @@ pub struct Arguments {
     /// Default 24h.
     since: Option<String>,
     until: Option<String>,
+}
+
+impl Arguments {
+    fn window(&self) -> Result<Span, ToolError> {
+        history::window(self.since.as_deref(), self.until.as_deref(), 24).map_err(ToolError)
+    }
 }
 
 impl TableTool for ListChanges {
@@ -44,8 +50,12 @@ impl TableTool for ListChanges {
         ]
     }
 
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        arguments.window().map(drop)
+    }
+
     fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Change>, ToolError> {
-        let window = history::window(arguments.since.as_deref(), arguments.until.as_deref(), 24).map_err(ToolError)?;
+        let window = arguments.window()?;
         let changes = history::read(host, |reader| {
             let changes = reader.changes(window, &[])?;
             if let Some(first) = history::note_unwatched(host, reader, window)? {

@@ -50,7 +50,7 @@ impl TableTool for ListSockets {
             })
             .lean(),
             costly("process", "That process's name.", |r: &Row, host| r.owners(host).first()?.name.clone()).lean(),
-            costly("pids", "Every process that holds it.", |r: &Row, host| {
+            costly("holder_pids", "Every process that holds it.", |r: &Row, host| {
                 Some(r.owners(host).iter().map(|owner| owner.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty())
             }),
             lean_in_snap(costly("user", "Who created it.", |r: &Row, host| Some(host.user_name(r.socket.uid?)))),
@@ -62,6 +62,6 @@ impl TableTool for ListSockets {
     }
 
     fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(socket::list(host))
+        Ok(socket::list(host).found)
     }
 }

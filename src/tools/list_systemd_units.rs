@@ -79,6 +79,10 @@ impl TableTool for ListSystemdUnits {
         ]
     }
 
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        chosen("type", arguments.kind, &TYPES.into()).map(drop)
+    }
+
     fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Unit>, ToolError> {
         let kinds = chosen("type", arguments.kind, &TYPES.into())?;
         let Some(mut units) = units::list(host) else { return Ok(Vec::new()) };

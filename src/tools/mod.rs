@@ -43,6 +43,8 @@ mod system_info;
 mod unit_status;
 
 #[cfg(test)]
+mod test_contract;
+#[cfg(test)]
 mod tests;
 
 use std::sync::LazyLock;

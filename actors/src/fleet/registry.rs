@@ -25,6 +25,7 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 const SAVE_DELAY: Duration = Duration::from_millis(100);
 /// While a large fleet forms, the roster changes all the time.
 const SAVE_REST: Duration = Duration::from_secs(2);
+const SAVE_RETRY: Duration = Duration::from_secs(60);
 
 /// Where a node keeps its identity and its peers. It may block.
 pub trait Store: Send + Sync {
@@ -155,8 +156,9 @@ impl<M: Membership> PeerRegistry<M> {
     fn save_soon(&mut self, ctx: &mut Context<Self>) {
         if self.is_dirty && !std::mem::replace(&mut self.is_saving, true) {
             ctx.run_later(SAVE_DELAY, |this, ctx| {
-                ctx.spawn(this.save().into_actor(this).map(|(), _, ctx| {
-                    ctx.run_later(SAVE_REST, |this, ctx| {
+                ctx.spawn(this.save().into_actor(this).map(|is_saved, this, ctx| {
+                    this.is_dirty |= !is_saved;
+                    ctx.run_later(if is_saved { SAVE_REST } else { SAVE_RETRY }, |this, ctx| {
                         this.is_saving = false;
                         this.save_soon(ctx);
                     });
@@ -165,7 +167,8 @@ impl<M: Membership> PeerRegistry<M> {
         }
     }
 
-    fn save(&mut self) -> impl Future<Output = ()> + use<M> {
+    /// False if it is worth another try.
+    fn save(&mut self) -> impl Future<Output = bool> + use<M> {
         let is_due = std::mem::take(&mut self.is_dirty);
         let (store, roster) = (self.store.clone().filter(|_| is_due), self.membership.roster());
         let (id, mut members) = (roster.own().node_id.clone(), roster.members(self.now()));
@@ -174,10 +177,12 @@ impl<M: Membership> PeerRegistry<M> {
             .iter_mut()
             .for_each(|member| (member.peer.name, member.peer.tools) = (Some(member.own_name.clone()), None));
         async move {
-            let Some(store) = store else { return };
-            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || store.save(&id, &members)).await {
-                tracing::warn!(%error, "cannot store the roster; after a restart this node will have to learn it anew");
-            }
+            let Some(store) = store else { return true };
+            let Ok(Err(error)) = tokio::task::spawn_blocking(move || store.save(&id, &members)).await else {
+                return true;
+            };
+            tracing::warn!(%error, "cannot store the roster; until it can, a restart would have to learn it anew");
+            false
         }
     }
 

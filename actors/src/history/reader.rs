@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
             if !schema::is_present(&db)? {
                 return Ok(None);
             }
-            db.execute_batch("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?;
+            schema::keep_small(&db)?;
             Ok(Some(db))
         };
         let db = path.map(|path| guarded(guard, || open(path))).transpose()?.flatten();

@@ -47,6 +47,11 @@ const TABLES: &str = "
     CREATE TABLE inventories (name TEXT PRIMARY KEY, items TEXT NOT NULL);
 ";
 
+/// For a connection whose format [`is_present`] has passed: a newer one might not survive any other statement.
+pub(super) fn keep_small(db: &Connection) -> Result<(), StoreError> {
+    Ok(db.execute_batch("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?)
+}
+
 /// False for an empty database.
 pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
     let header = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));

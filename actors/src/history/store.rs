@@ -84,9 +84,8 @@ impl Store {
     fn open(&self) -> Result<Connection, StoreError> {
         let db = Connection::open(&self.path)?;
         db.busy_timeout(LOCK_WAIT)?;
-        // Before any other statement, which a newer format might not survive.
         schema::is_present(&db)?;
-        db.execute_batch("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?;
+        schema::keep_small(&db)?;
         Ok(db)
     }
 

@@ -21,30 +21,37 @@ const NEVER: Duration = Duration::from_secs(365 * 86_400);
 pub(super) struct Dialler {
     tokens: Addr<TokenKeeper>,
     tls: OnceCell<PeerTls>,
-    /// By address, with its last use. awc looks at a kept connection only when its address is dialled again, so a
-    /// shared client would hold those of nodes that have gone for good.
-    clients: RefCell<HashMap<String, (awc::Client, Instant)>>,
+    /// awc looks at a kept connection only when its address is dialled again, so a shared client would hold those of
+    /// nodes that have gone for good.
+    clients: RefCell<InUse<awc::Client>>,
+}
+
+/// By address, each with its last use.
+struct InUse<T>(HashMap<String, (T, Instant)>);
+
+impl<T: Clone> InUse<T> {
+    fn get(&mut self, address: &str, now: Instant, new: impl FnOnce() -> T) -> T {
+        self.0.retain(|_, (_, last_use)| now - *last_use < KEEP_ALIVE);
+        let (value, last_use) = self.0.entry(address.to_owned()).or_insert_with(|| (new(), now));
+        *last_use = now;
+        value.clone()
+    }
 }
 
 impl Dialler {
     pub fn new(tokens: Addr<TokenKeeper>) -> Self {
-        Self { tokens, tls: OnceCell::new(), clients: RefCell::default() }
+        Self { tokens, tls: OnceCell::new(), clients: RefCell::new(InUse(HashMap::new())) }
     }
 
     async fn client(&self, address: &str) -> Result<awc::Client, LinkError> {
         let derive = async || self.tokens.send(GetPeerTls).await.map_err(|error| error.to_string())?;
         let tls = self.tls.get_or_try_init(derive).await.map_err(LinkError::Unreachable)?;
-        let (mut clients, now) = (self.clients.borrow_mut(), Instant::now());
-        if let Some((client, last_use)) = clients.get_mut(address) {
-            *last_use = now;
-            return Ok(client.clone());
-        }
-        clients.retain(|_, (_, last_use)| now - *last_use < KEEP_ALIVE);
-        let connector = awc::Connector::new().rustls_0_23(tls.client.clone()).timeout(NEVER).handshake_timeout(NEVER);
-        let builder = awc::Client::builder().connector(connector.conn_keep_alive(KEEP_ALIVE).conn_lifetime(NEVER));
-        let client = builder.disable_redirects().disable_timeout().no_default_headers().finish();
-        clients.insert(address.to_owned(), (client.clone(), now));
-        Ok(client)
+        Ok(self.clients.borrow_mut().get(address, Instant::now(), || {
+            let connector =
+                awc::Connector::new().rustls_0_23(tls.client.clone()).timeout(NEVER).handshake_timeout(NEVER);
+            let builder = awc::Client::builder().connector(connector.conn_keep_alive(KEEP_ALIVE).conn_lifetime(NEVER));
+            builder.disable_redirects().disable_timeout().no_default_headers().finish()
+        }))
     }
 
     /// It sets no deadline. Dropping the future cancels the request at both ends.
@@ -91,4 +98,22 @@ fn unreachable(error: SendRequestError) -> LinkError {
         true => "unreachable: it does not have this fleet's token".to_owned(),
         false => format!("unreachable: {text}"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+
+    #[test]
+    fn the_client_of_a_node_that_has_gone_is_dropped_and_that_of_one_in_use_is_kept() {
+        let (mut clients, start) = (InUse(HashMap::new()), Instant::now());
+        let gone = Rc::downgrade(&clients.get("gone", start, || Rc::new(0)));
+        for half in 0..3 {
+            assert!(gone.upgrade().is_some());
+            assert_eq!(*clients.get("kept", start + KEEP_ALIVE / 2 * half, || Rc::new(half)), 0);
+        }
+        assert!(gone.upgrade().is_none());
+    }
 }

@@ -95,7 +95,8 @@ def has_summaries(store: Path) -> bool:
 
 def is_of_a_month(result: Json) -> bool:
     since = time.mktime(time.strptime(result["since"], "%Y-%m-%dT%H:%M:%SZ"))
-    return bool(time.time() - since > 29 * 86_400 and result["matched"] > 0 and "unavailable" not in result)
+    count = result["total" if "total" in result else "matched"]
+    return bool(time.time() - since > 29 * 86_400 and count > 0 and "unavailable" not in result)
 
 
 def queries(lab: Lab) -> list[Row]:
@@ -115,7 +116,7 @@ def queries(lab: Lab) -> list[Row]:
                     read, {"since": "30d", "metrics": ["cpu_busy_percent", "memory_used", "load1"]}, is_of_a_month
                 ),
                 "30 days, every series ranked": partial(read, {"since": "30d"}, is_of_a_month),
-                "8 hours in full detail, every series ranked": partial(read, {"since": "8h"}, lambda r: r["matched"]),
+                "8 hours in full detail, every series ranked": partial(read, {"since": "8h"}, lambda r: r["total"]),
                 "the top processes 20 days ago": partial(read, {"at": "20d"}, lambda result: result["processes"]),
             }
             times = medians(*(partial(wall_ms, call) for call in calls.values()))

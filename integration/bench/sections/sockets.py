@@ -44,8 +44,10 @@ def check_answers(client: Client, port: int, pids: list[int]) -> None:
     def rows(*where: str, **query: object) -> list[Json]:
         return list(client.call("list_sockets", {"where": ["protocol = tcp", *where], **query})["rows"])
 
-    listeners = rows("state = listen", f"local_port = {port}", fields=["pids"])
-    expect([sorted(row.get("pids", [])) for row in listeners] == [pids], f"one listener held by {pids}", listeners)
+    listeners = rows("state = listen", f"local_port = {port}", fields=["holder_pids"])
+    expect(
+        [sorted(row.get("holder_pids", [])) for row in listeners] == [pids], f"one listener held by {pids}", listeners
+    )
 
     # Only these states hold still: the others expire between two looks.
     ours = {row["state"]: row["count"] for row in rows("state ~ ^(listen|established)$", group_by=["state"])}
@@ -70,6 +72,6 @@ def run(lab: Lab) -> Table:
         )
     return Table(
         f"`list_sockets` with {CONNECTIONS:,} loopback connections ({SOCKETS:,} sockets) and {WORKERS} workers on one "
-        "listener. The listener's `pids` named every worker, and the counts matched ss.",
+        "listener. The listener's `holder_pids` named every worker, and the counts matched ss.",
         [Row("CPU per call", "ms", ours, ("ss -nap", ss), share=Fraction(1, 2))],
     )

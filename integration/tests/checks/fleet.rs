@@ -23,6 +23,8 @@ fn findings_merge_worst_first_and_a_missing_node_is_an_error() {
     // Whatever the query keeps, `worst` is of everything.
     let fine = health(json!({"where": "status = ok"}));
     assert_eq!((column(&fine, "node"), &fine["worst"]), (json!(["a"]), &json!("BAD")));
+    assert_eq!(column(&health(json!({"where": "status >= warn", "sort": "status"})), "node"), json!(["b", "c"]));
+    assert_eq!(column(&health(json!({"fields": "max(status)"})), "max(status)"), json!(["BAD"]));
     assert_eq!(
         column(&health(json!({"group_by": "node", "fields": "max(severity)", "sort": "node"})), "max(severity)"),
         json!([0, 1, 2])
@@ -57,4 +59,15 @@ fn a_node_whose_target_is_silent_still_answers_within_the_fleets_deadline() {
     let [a, _b] = fleet_of(|_, command| _ = command.env("FLEETMIND_CONFIG", config.0.path("config.yml")));
     let answer = a.ask(json!({"tool": "check_run", "merge": {}, "timeout_seconds": 6}));
     assert_eq!((&answer["answered"], column(&answer, "status")), (&json!(2), json!(["ERROR", "ERROR"])), "{answer}");
+}
+
+#[test]
+fn labels_choose_nodes_and_a_merge_of_targets_names_an_inventory_that_it_lacks() {
+    let config = Config::only("labels: {role: db, site: old, é: x}", "ntp: {ansible_inventory: /no/such}");
+    let [node] = fleet_of(|_, command| {
+        command.env("FLEETMIND_CONFIG", config.0.path("config.yml")).arg("--label=site=new");
+    });
+    assert_eq!(node.roster()["rows"][0]["labels"], json!(["role=db", "site=new"]));
+    let targets = node.ask(json!({"tool": "check_targets", "nodes": "role=db", "merge": {}}));
+    assert_unavailable(&targets, "the targets of ntp from /no/such", "No such file");
 }

@@ -152,6 +152,10 @@ fn the_hook_refuses_what_the_daemon_would_and_keeps_the_token() {
 fn files_that_a_snap_cannot_reach_get_advice() {
     let snap = Installed::new();
     assert_contains(fails(&mut snap.fleetmind(&["token", "--config", "/no/such"])), "~/snap/fleetmind/common");
+    let own = snap.0.path("common/tls.pem");
+    let said = fails(&mut snap.hook_after(&json!({"tls-cert": own, "tls-key": own})));
+    assert!(said.contains("tls.pem: No such file") && !said.contains("copy it"), "{said}");
+    snap.set(json!({"tls-cert": "", "tls-key": ""}));
     let install = |dir: &str| snap.fleetmind(&["skill", "install", "--dir", snap.0.path(dir).to_str().unwrap()]);
     assert_contains(fails(&mut install("elsewhere")), "--dir ~/snap/fleetmind/common");
     succeeds(&mut install("common"));

@@ -1,25 +1,7 @@
-//! The tools, the command line and the config, each as a list of facts, one to a line.
+//! The tools, the command line and the config.
 
-use std::collections::BTreeSet;
-use std::fs;
-
-use super::SNAPSHOTS;
+use super::facts::{Facts, hold};
 use crate::support::*;
-
-type Facts = BTreeSet<String>;
-
-#[track_caller]
-fn hold(file: &str, current: Facts) {
-    let path = format!("{SNAPSHOTS}/{file}");
-    let promised: Facts = fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
-    let broken = Vec::from_iter(promised.difference(&current));
-    assert!(broken.is_empty(), "programs rely on these, and they no longer hold: {broken:#?}");
-    if std::env::var_os("RECORD_CONTRACT").is_some() {
-        return fs::write(path, current.iter().map(|fact| format!("{fact}\n")).collect::<String>()).unwrap();
-    }
-    let new = Vec::from_iter(current.difference(&promised));
-    assert!(new.is_empty(), "once these are right for good, add them with `just contract`: {new:#?}");
-}
 
 fn describe(name: &str, schema: &Value, is_input: bool, facts: &mut Facts) {
     for keyword in ["type", "default", "minimum", "maximum"] {
@@ -27,6 +9,20 @@ fn describe(name: &str, schema: &Value, is_input: bool, facts: &mut Facts) {
     }
     let listed = |keyword: &str| schema[keyword].as_array().cloned().unwrap_or_default();
     facts.extend(listed("enum").iter().map(|value| format!("{name}: may be {value}")));
+    if is_input {
+        // A new restriction would break callers too.
+        let restrictions: &[&str] = match schema["type"].as_str() {
+            Some("integer" | "number") => &["minimum", "maximum"],
+            Some("string") => &["enum"],
+            _ => &[],
+        };
+        let absent = restrictions.iter().filter(|keyword| schema.get(keyword).is_none());
+        facts.extend(absent.map(|keyword| format!("{name}: no {keyword}")));
+        let about = schema["description"].as_str().unwrap_or_default().to_lowercase();
+        let words = about.split([':', ' ', ';', ',']).filter(|word| !word.is_empty());
+        let default = words.skip_while(|word| *word != "default").nth(1);
+        facts.extend(default.map(|word| format!("{name}: default {}", word.trim_end_matches('.'))));
+    }
     if is_input && schema["type"] == "object" {
         // As a whole, since one more would break every caller.
         facts.insert(format!("{name}: needs only {}", json!(listed("required"))));

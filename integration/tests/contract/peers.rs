@@ -72,9 +72,14 @@ impl OldNode {
         self.spy.publish(&[(subject, [&[1], &salt[..], &text].concat())]);
     }
 
-    /// The head and body of the next message that says something at this path.
     #[track_caller]
     fn hear(&mut self, to: &str, path: &str) -> (Value, String) {
+        self.hear_on(&[to], path)
+    }
+
+    /// The head and body of the next message that says something at this path.
+    #[track_caller]
+    fn hear_on(&mut self, subjects: &[&str], path: &str) -> (Value, String) {
         wait_for(path, || {
             self.unread.extend(self.spy.take());
             while !self.unread.is_empty() {
@@ -83,7 +88,9 @@ impl OldNode {
                 let text = key.open_in_place(nonce, Aad::from(&subject), &mut payload[17..]).unwrap();
                 let (head, body) = str::from_utf8(text).unwrap().split_once('\n').unwrap();
                 let head: Value = serde_json::from_str(head).unwrap();
-                if subject == format!("{}{to}", self.prefix) && head["says"].pointer(path).is_some() {
+                let is_heard =
+                    head["from"] != "old" && subjects.iter().any(|to| subject == format!("{}{to}", self.prefix));
+                if is_heard && head["says"].pointer(path).is_some() {
                     return Some((head, body.to_owned()));
                 }
             }
@@ -136,6 +143,32 @@ fn an_old_node_on_nats_is_met_listed_answered_and_asked() {
         );
         assert_eq!(answer.join().unwrap()["results"][0]["result"]["sys_vendor"], "Old");
     });
+    let parts = [
+        (
+            json!({"sort": "-size_bytes", "fields": ["name"]}),
+            json!({"rows": [[[{"number": 1_000_000}, {"text": "old"}], {"node": "old", "name": "tun"}]]}),
+            json!([{"name": "nf_tables"}, {"name": "xfs"}, {"node": "old", "name": "tun"}]),
+        ),
+        (
+            json!({"group_by": ["state"], "fields": ["sum(size_bytes)"]}),
+            json!({"groups": [[[{"text": "live"}], {"count": 1, "totals": [{"value": {"number": 1_000_000}, "known": 1}]}]]}),
+            json!([{"count": 3, "sum(size_bytes)": 374_737, "nodes": ["a", "old"]}]),
+        ),
+    ];
+    for (merge, mut part, rows) in parts {
+        (part["matched"], part["total"]) = (1.into(), 1.into());
+        std::thread::scope(|scope| {
+            let answer =
+                scope.spawn(|| node.ask(json!({"tool": "list_kernel_modules", "merge": merge, "timeout_seconds": 60})));
+            let (ask, question) = old.hear_on(&["all", "node.old"], "/call/step/ask/inline_bytes");
+            assert!(fits(&serde_json::from_str(&question).unwrap(), &json!({"merge": {"query": merge}})));
+            let reply = json!({"result": part}).to_string();
+            let head = step(&ask["says"]["call"]["id"], json!({"reply": {"total_bytes": reply.len(), "offset": 0}}));
+            old.say(&inbox, head, &reply);
+            let answer = answer.join().unwrap();
+            assert!(fits(&answer["rows"], &rows), "{answer}");
+        });
+    }
     old.say("watchers", json!({"says": {"presence": {"leave": {}}}}), "");
     node.wait_for_status("old", "left");
 }

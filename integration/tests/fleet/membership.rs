@@ -58,6 +58,11 @@ fn a_node_that_is_killed_stopped_or_shut_down_is_named_and_comes_back(link: &Lin
     };
     let [a, b, c, mut d] = link.fleet(prepare);
     let events = a.subscribe();
+    // It comes back with no seed, so on a mesh it needs its stored roster.
+    wait_until("b to store its roster", || {
+        let stored = std::fs::read_to_string(states.path("1/nodes/0/node.json"));
+        matches!(link, Link::Nats(_)) || stored.is_ok_and(|text| text.contains(own_id(&a).as_str().unwrap()))
+    });
     drop(b);
     c.process.signal(Signal::STOP);
     a.assert_missing(4, 1.5, &[("b", link.word_for_killed()), ("c", "timed out")]);
@@ -130,7 +135,7 @@ fn a_stranger_at_a_dead_nodes_address_does_not_answer_for_it() {
 
 #[test]
 fn a_plain_join_is_tolerant_and_a_wrong_clock_is_only_reported() {
-    let node = Daemon::spawn(node_command("a", None).args(["--retention-seconds", "6"]).args(QUICK));
+    let node = Daemon::spawn(node_command("a", None).args(["--roster-retention-seconds", "6"]).args(QUICK));
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let stamp = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(5);
     let peer = json!({"node_id": "x", "advertise_url": format!("http://{}", closed.local_addr().unwrap()), "tools": null, "last_heartbeat": stamp, "new": 1});

@@ -91,6 +91,11 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows(link: &
     let over_nine =
         merged("kernel_info", json!({}), json!({"where": "sysctl.vm.swappiness > 9", "fields": "sysctl.vm.other"}));
     assert_eq!(column(&over_nine, "node"), json!(["b", "c"]));
+    let misspelt = merged("memory_info", json!({}), json!({"group_by": "meminfo.MemTotl"}));
+    assert_eq!(row(&json!({"rows": misspelt["unavailable"]}), "what", "meminfo.MemTotl")["node_count"], 3);
+    for (condition, matched) in [("priority >= err", 3), ("priority > WARNING", 3), ("priority >= crit", 0)] {
+        assert_eq!(merged("read_dmesg", json!({}), json!({"where": condition}))["matched"], matched, "{condition}");
+    }
     let memory = merged("memory_info", json!({}), json!({"sort": "-meminfo.MemTotal"}));
     assert_eq!(column(&memory, "node"), json!(["b", "a", "c"]));
     assert_eq!(row(&json!({"rows": memory["unavailable"]}), "what", "memory")["nodes"], json!(["c"]));
@@ -105,6 +110,9 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows(link: &
         ),
         json!([3])
     );
+    assert_eq!(merged("read_dmesg", json!({}), json!({}))["truncated"], false);
+    std::fs::write(hosts[1].path("dev/kmsg"), "6,0,1,-;earlier\n3,1,8000000,-;disk1 failed\n").unwrap();
+    assert_fields(&merged("read_dmesg", json!({"lines": 1}), json!({})), json!({"matched": 3, "truncated": true}));
     for tool in TOOLS.iter().filter(|tool| tool["inputSchema"].get("required").is_none()) {
         assert_eq!(
             merged(tool["name"].as_str().unwrap(), json!({}), json!({"fields": "*"}))["answered"],
@@ -145,6 +153,12 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
         (json!({"tool": "list_mount"}), "did you mean `list_mounts`?"),
         (json!({"tool": "list_mounts", "arguments": {"sort": "sise"}}), "unknown field"),
         (json!({"tool": "read_journal", "arguments": {"since": "soon"}}), "not a time"),
+        (json!({"tool": "list_changes", "arguments": {"since": "soon"}}), "not a time"),
+        (json!({"tool": "list_systemd_units", "arguments": {"type": "servce"}}), "did you mean `service`?"),
+        (json!({"tool": "check_run", "arguments": {"module": "dsk"}, "merge": {}}), "did you mean `disk`?"),
+        (json!({"tool": "check_targets", "arguments": {"module": "dsk"}}), "did you mean `disk`?"),
+        (json!({"tool": "host_overview", "merge": {"where": "worst = BAAD"}}), "did you mean `BAD`?"),
+        (json!({"tool": "read_dmesg", "merge": {"where": "priority = error"}}), "unknown priority"),
         (json!({"tool": "system_info", "merge": {"sort": "kernel"}}), "did you mean `kernel_release`?"),
         (json!({"tool": "system_info", "merge": {"limt": 1}}), "did you mean `limit`?"),
         (json!({"tool": "system_info", "nodes": ["a", "zzz"]}), "no node is called `zzz`"),

@@ -25,7 +25,11 @@ fn a_series_has_the_figures_that_the_host_gave_and_none_that_it_did_not() {
 
     let ranking = daemon.call("read_history", json!({}));
     assert_eq!(list(&ranking, "series").iter().map(|row| &row["metric"]).collect::<Vec<_>>(), ["load1"]);
-    assert_eq!(ranking["next"][0], json!({"tool": "read_history", "arguments": {"at": load["peak_at"]}}));
+    assert_eq!(
+        ranking["next"][0],
+        json!({"tool": "read_history", "arguments": {"at": load["peak_at"]}, "why": "what ran at the peak of load1"})
+    );
+    assert!(ranking["matched"] == 1 && ranking["total"].as_u64() > Some(1), "{ranking}");
     assert_eq!(daemon.call("read_history", ranking["next"][0]["arguments"].clone())["host"]["load1"], 12.3);
 }
 
@@ -226,7 +230,9 @@ fn a_fleet_merges_its_histories_and_names_the_node_that_has_none() {
         |tool: &str, arguments: Value| nodes[2].ask(json!({"tool": tool, "arguments": arguments, "merge": {}}));
     let ranking = merged("read_history", json!({}));
     assert_fields(row(&ranking, "metric", "load1"), json!({"node": "b", "max": 40}));
-    assert_eq!(ranking["unavailable"][0]["nodes"], json!(["c"]));
+    let notes = json!({"rows": ranking["unavailable"]});
+    assert_eq!(row(&notes, "what", "the history")["nodes"], json!(["c"]));
+    assert_eq!(row(&notes, "what", "part of the time")["nodes"], json!(["a", "b"]));
     let loads = merged("read_history", json!({"metrics": "load1"}));
     assert_eq!((column(&loads, "node"), column(&loads, "points")), (json!(["b", "a"]), json!([null, null])));
     assert_fields(row(&merged("list_changes", json!({})), "kind", "kernel"), json!({"node": "a", "before": "6.1.0-1"}));

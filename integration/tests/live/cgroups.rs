@@ -18,7 +18,7 @@ fn services_agree_with_systemd_and_a_busy_one_has_a_rate() {
     let arguments = json!({"where": "unit ~ ^(busy|idle)", "sort": "unit", "fields": "*"});
     let is_busy = |result: &Value| rows(result)[0]["cpu_percent"].as_f64() > Some(5.0);
     let result = wait_for("CPU use", || Some(lab.call("list_cgroups", arguments.clone())).filter(is_busy));
-    assert_eq!(column(&result, "processes"), json!([["sha256sum", "timeout"], ["sleep"]]));
+    assert_eq!(column(&result, "process_names"), json!([["sha256sum", "timeout"], ["sleep"]]));
     let idle = row(&result, "path", lab.show("idle.service", "ControlGroup"));
     assert_fields(idle, json!({"cpu_percent": 0.0, "throttled_percent": 0.0, "at_limit": false}));
     assert_near(&idle["cpu_seconds"], lab.show("idle.service", "CPUUsageNSec").parse::<f64>().unwrap() / 1e9, 0.002);

@@ -64,8 +64,7 @@ fn a_confined_daemon_names_who_holds_deleted_files_and_who_writes() {
     );
     let holder = Process::running("sleep", &mut shell(&script));
     let result = Daemon::start(&[]).call("disk_usage", json!({"path": directory}));
-    let gone =
-        json!({"path": "/mnt/gone", "size_bytes": 2 << 20, "pid": holder.pid(), "process": "sleep", "processes": 1});
+    let gone = json!({"path": "/mnt/gone", "size_bytes": 2 << 20, "pid": holder.pid(), "process": "sleep", "process_count": 1});
     assert_fields(&result, json!({"deleted_open": [gone], "deleted_open_count": 1, "complete": true}));
     assert_fields(&rows(&result)[0], json!({"path": directory, "size_bytes": 2 << 20, "deleted_open_bytes": 2 << 20}));
     assert_fields(row(&result, "path", "/mnt/log"), json!({"writer_pid": holder.pid(), "writer": "sleep"}));

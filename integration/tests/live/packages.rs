@@ -68,6 +68,25 @@ fn headers(tree: &Tree) -> Vec<(u32, Vec<u8>)> {
 }
 
 #[test]
+fn a_database_in_another_mount_namespace_is_not_taken_for_ours_of_the_same_name() {
+    enter_namespaces();
+    let tree = Tree::new();
+    install_rpms(&tree);
+    let (root, mut other) = (tree.root(), std::process::Command::new("unshare"));
+    let script = format!("cd {root}/var/lib; mount -t tmpfs none rpm; echo other >rpm/rpmdb.sqlite; exec sleep 600");
+    let other = Process::spawn(other.args(["--mount", "sh", "-ec", &script]));
+    let their_root = format!("/proc/{}/root{root}", other.pid());
+    wait_until("the mount", || {
+        std::fs::read(format!("{their_root}/var/lib/rpm/rpmdb.sqlite")).is_ok_and(|all| all == b"other\n")
+    });
+    let mut command = fleetmind();
+    command.args(["--host-root", &their_root]);
+    let result = call_with(command, "list_packages", json!({}));
+    assert_unavailable(&result, "rpm packages", "another mount namespace");
+    assert_eq!(result["total"], 0);
+}
+
+#[test]
 fn each_format_of_rpms_database_agrees_with_rpm_and_is_left_untouched() {
     let tree = Tree::new();
     install_rpms(&tree);

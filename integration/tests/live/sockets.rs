@@ -86,11 +86,11 @@ fn a_listener_that_sixteen_workers_share_is_one_row_with_all_of_them() {
     // Another test's child holds every descriptor of this process between its fork and its exec.
     let result = wait_for("the workers alone to hold it", || {
         Some(call("list_sockets", json!({"where": "protocol = tcp", "fields": "*"})))
-            .filter(|result| result["rows"][0]["pids"].as_array().unwrap().len() == 16)
+            .filter(|result| result["rows"][0]["holder_pids"].as_array().unwrap().len() == 16)
     });
     assert_eq!(result["matched"], 1);
     assert_fields(&result["rows"][0], json!({"pid": workers[0].pid(), "process": "sleep", "user": "root"}));
-    assert_eq!(serde_json::from_value::<BTreeSet<u64>>(result["rows"][0]["pids"].clone()).unwrap(), pids);
+    assert_eq!(serde_json::from_value::<BTreeSet<u64>>(result["rows"][0]["holder_pids"].clone()).unwrap(), pids);
     let by_ss = sh("ss -Hnltp | grep -o 'pid=[0-9]*' | cut -d= -f2");
     assert!(by_ss.lines().map(|pid| pid.parse().unwrap()).collect::<BTreeSet<u64>>().is_superset(&pids));
 }
@@ -102,7 +102,7 @@ fn unix_sockets_have_their_paths_peers_and_queues() {
     let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(b"hidden\xff").unwrap()).unwrap();
     let (mut client, _server) = (UnixStream::connect(&path).unwrap(), listener.accept().unwrap());
     client.write_all(b"abc").unwrap();
-    let result = call("list_sockets", json!({"where": format!("pids = {}", std::process::id()), "fields": "*"}));
+    let result = call("list_sockets", json!({"where": format!("holder_pids = {}", std::process::id()), "fields": "*"}));
     assert_eq!(result["matched"], sh_json("ss -Hnax | wc -l"));
     assert_fields(row(&result, "local_address", "@hidden\u{fffd}"), json!({"state": "listen", "local_port": null}));
     assert_fields(

@@ -23,7 +23,7 @@ def is_hidden(what: str, answer: Json) -> None:
 @oracle
 def host_overview(node: Node, guest: Guest) -> None:
     answer = node.call("host_overview", PATIENT)
-    identity = picked(answer["identity"], "hostname", "kernel_release", "os")
+    identity = picked(answer["identity"], "hostname", "kernel_release", "os_name")
     same(
         "host_overview: uname, os-release",
         identity,

@@ -6,7 +6,7 @@ use super::{ANY_USER, HOST, HostCheck, Scope};
 use crate::checks::finding::{Scale, Subject, percent};
 use crate::checks::module::{About, Settings};
 use crate::host::sysctl::Parameter;
-use crate::host::{Host, load};
+use crate::host::{load, network};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -40,18 +40,18 @@ impl Settings for Limits {
 impl HostCheck for Limits {
     fn run(&self, scope: &mut Scope) {
         let host = scope.host;
-        let files = numbers(host, "fs.file-nr").and_then(|all| Some((*all.first()?, *all.get(2)?)));
+        let files = load::file_handles(host).map(|handles| (handles.open, handles.most));
         let holders = json!({"sort": "-open_files", "fields": ["pid", "name", "unit", "open_files"], "limit": 10});
         self.judge(scope, "file_handles", files, ("list_processes", holders));
 
         // Each thread takes an id, and counts against both limits.
-        let most = || ["kernel.pid_max", "kernel.threads-max"].into_iter().filter_map(|name| number(host, name)).min();
+        let limit = |name| Parameter::named(name).numbers(host).map(|[most]| most);
+        let most = || ["kernel.pid_max", "kernel.threads-max"].into_iter().filter_map(limit).min();
         let tasks = load::total_tasks(host).and_then(|tasks| Some((tasks, most()?)));
         let spawners = json!({"group_by": ["name"], "fields": ["sum(threads)"], "sort": "-sum(threads)", "limit": 10});
         self.judge(scope, "pids", tasks, ("list_processes", spawners));
 
-        let tracked = number(host, "net.netfilter.nf_conntrack_count")
-            .and_then(|count| Some((count, number(host, "net.netfilter.nf_conntrack_max")?)));
+        let tracked = network::conntrack(host).map(|table| (table.count, table.max));
         if tracked.is_none() {
             return scope.does_not_apply(Subject(HOST, "conntrack"));
         }
@@ -84,17 +84,4 @@ impl Limits {
                 .then(tool, arguments),
         );
     }
-}
-
-fn numbers(host: &Host, name: &'static str) -> Option<Vec<u64>> {
-    let parsed: Option<_> =
-        Parameter::named(name).value(host)?.split_whitespace().map(|word| word.parse().ok()).collect();
-    if parsed.is_none() {
-        host.note(name, format!("{name} is not a number"), "look at it on the host");
-    }
-    parsed
-}
-
-fn number(host: &Host, name: &'static str) -> Option<u64> {
-    numbers(host, name)?.first().copied()
 }

@@ -34,7 +34,7 @@ pub struct Group {
 
 /// Parents come before their children. `with_rates` may cost a wait for a second sample.
 pub fn list(host: &Host, with_rates: bool) -> Vec<Group> {
-    let scan = |_: Option<&Scan>| Scan::take(host);
+    let scan = |_: Option<&Scan>| Scan::take(host, true);
     let samples = match with_rates {
         true => host.machine.cgroups.pair(|_| true, scan).map(|pair| (pair.after, Some(pair.before))),
         false => host.machine.cgroups.take(scan).map(|now| (now, None)),
@@ -46,10 +46,10 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<Group> {
 /// A scan that later rates can start from.
 pub struct Mark(Arc<Sample<Scan>>);
 
-/// As [`list`], for a caller that keeps its own earlier scan.
+/// As [`list`], but with no I/O, for a caller that keeps its own earlier scan.
 pub fn since(host: &Host, earlier: Option<&Mark>) -> (Vec<Group>, Option<Mark>) {
     let at = std::time::Instant::now();
-    let now = host.known("control groups", Scan::take(host)).map(|value| Mark(Arc::new(Sample { at, value })));
+    let now = host.known("control groups", Scan::take(host, false)).map(|value| Mark(Arc::new(Sample { at, value })));
     (now.as_ref().map(|now| groups(&now.0, earlier.map(|mark| &mark.0))).unwrap_or_default(), now)
 }
 
@@ -187,6 +187,18 @@ impl Group {
             if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         known(host, "processes", self.node(), read).map(|_| names.into_iter().collect())
+    }
+
+    /// Nothing runs in it but this process and its children.
+    pub fn is_own(&self, host: &Host) -> bool {
+        let Some(directory) = self.now.value.any_directory(self.node()) else { return false };
+        let (own, mut is_own) = (std::process::id(), false);
+        let is_ours = |pid| pid == own || Stat::read(host, pid).is_ok_and(|stat| stat.ppid == own);
+        let read = host.lines(directory.join("cgroup.procs"), |line| {
+            is_own = line.parse().is_ok_and(is_ours);
+            if is_own { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        read.is_ok() && is_own
     }
 
     fn number(&self, host: &Host, controller: Controller, names: [&str; 2]) -> Option<u64> {

@@ -60,7 +60,7 @@ impl Hierarchy {
 }
 
 impl Scan {
-    pub(super) fn take(host: &Host) -> Result<Self, ReadError> {
+    pub(super) fn take(host: &Host, with_io: bool) -> Result<Self, ReadError> {
         let hierarchies = if host.exists(format!("{ROOT}/cgroup.controllers")) { UNIFIED } else { SPLIT };
         let mut found = BTreeMap::new();
         let walks = hierarchies.iter().enumerate().map(|(index, each)| walk(host, *each, 1 << index, &mut found));
@@ -76,7 +76,10 @@ impl Scan {
         let mut layer_of = |device: &str| *layers.entry(device.to_owned()).or_insert_with(|| layer(host, device));
         for (path, hierarchies) in found {
             let node = Node { path, hierarchies, counters: Counters::default(), at: Instant::now() };
-            let counters = Counters::read(|controller, names| scan.text(host, &node, controller, names), &mut layer_of);
+            let text = |controller, names: [&str; 2]| {
+                (with_io || controller != Controller::Io).then(|| scan.text(host, &node, controller, names))?
+            };
+            let counters = Counters::read(text, &mut layer_of);
             scan.nodes.push(Node { counters, ..node });
         }
         // Half a scan must not become the next call's baseline.

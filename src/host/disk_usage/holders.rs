@@ -26,7 +26,7 @@ pub struct Deleted {
     #[serde(flatten)]
     pub holder: Holder,
     /// How many hold it. Its room is freed when all have closed it.
-    pub processes: usize,
+    pub process_count: usize,
     #[serde(skip)]
     last_pid: u32,
 }
@@ -75,9 +75,9 @@ impl Holders {
                     Some(file) if file.is_deleted => {
                         let (size_bytes, last_pid) = (file.size_bytes, 0);
                         let new =
-                            || Deleted { path: file.path(), size_bytes, holder: holder(), processes: 0, last_pid };
+                            || Deleted { path: file.path(), size_bytes, holder: holder(), process_count: 0, last_pid };
                         let held = deleted.entry(file.inode).or_insert_with(new);
-                        held.processes += usize::from(std::mem::replace(&mut held.last_pid, pid) != pid);
+                        held.process_count += usize::from(std::mem::replace(&mut held.last_pid, pid) != pid);
                     }
                     Some(file) if file.is_writable => drop(writers.entry(file.inode).or_insert_with(&mut holder)),
                     _ => {}

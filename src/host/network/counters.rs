@@ -31,8 +31,8 @@ pub struct Counters {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Conntrack {
-    count: u64,
-    max: u64,
+    pub count: u64,
+    pub max: u64,
     used_percent: Option<f64>,
 }
 
@@ -58,7 +58,7 @@ pub fn counters(host: &Host) -> Option<Counters> {
 }
 
 pub fn conntrack(host: &Host) -> Option<Conntrack> {
-    let number = |name| Parameter::named(name).value(host)?.parse().ok();
+    let number = |name| Parameter::named(name).numbers(host).map(|[number]| number);
     let (count, max) = (number("net.netfilter.nf_conntrack_count")?, number("net.netfilter.nf_conntrack_max")?);
     Some(Conntrack { count, max, used_percent: share(count, max) })
 }

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::counters::share;
 use crate::host::Host;
-use crate::host::socket::{Endpoint, OwnedSocket};
-use crate::host::sysctl::Parameter;
+use crate::host::socket::{Endpoint, OwnedSocket, Sockets, ephemeral_range};
 
 #[derive(Serialize, JsonSchema)]
 pub struct EphemeralPorts {
@@ -24,16 +23,14 @@ pub struct EphemeralPorts {
     pub busiest_destination: Option<SocketAddr>,
 }
 
-/// `None` if the host has a note that some TCP or UDP sockets are not among `sockets`.
-pub fn ephemeral_ports(host: &Host, sockets: &[OwnedSocket]) -> Option<EphemeralPorts> {
-    if host.unavailable().iter().any(|note| note.what.ends_with(" sockets") && !note.what.starts_with("unix")) {
+/// `None` if some TCP or UDP sockets could not be read.
+pub fn ephemeral_ports(host: &Host, sockets: &Sockets) -> Option<EphemeralPorts> {
+    if !sockets.has_all_ports {
         return None;
     }
-    let range = Parameter::named("net.ipv4.ip_local_port_range").value(host)?;
-    let mut bounds = range.split_whitespace().map(|port| port.parse::<u16>().ok());
-    let range = bounds.next()??..=bounds.next()??;
+    let range = ephemeral_range(host)?;
     let (mut used, mut connections) = (BTreeSet::new(), BTreeMap::<_, u64>::new());
-    for OwnedSocket { socket, .. } in sockets {
+    for OwnedSocket { socket, .. } in &sockets.found {
         let Some(Endpoint::Inet(local)) = &socket.local else { continue };
         if range.contains(&local.port()) {
             used.insert(local.port());

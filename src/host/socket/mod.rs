@@ -8,11 +8,13 @@ mod units;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 pub use owners::Owner;
 use owners::Owners;
 
+use super::sysctl::Parameter;
 use super::{Host, ReadError};
 
 /// The kernel's TCP states by number, which UDP and Unix sockets borrow. Its `close` is ss's `UNCONN`.
@@ -131,8 +133,20 @@ impl OwnedSocket {
     }
 }
 
-pub fn list(host: &Host) -> Vec<OwnedSocket> {
-    with_owners(all(host, None, Which::All))
+pub struct Sockets {
+    pub found: Vec<OwnedSocket>,
+    /// No table of TCP or UDP sockets went unread.
+    pub has_all_ports: bool,
+}
+
+pub fn list(host: &Host) -> Sockets {
+    let (sockets, unread) = all(host, None, Which::All);
+    Sockets { found: with_owners(sockets), has_all_ports: unread.iter().all(|table| table.protocol == "unix") }
+}
+
+/// The ports that outgoing connections are given.
+pub fn ephemeral_range(host: &Host) -> Option<RangeInclusive<u16>> {
+    Parameter::named("net.ipv4.ip_local_port_range").numbers(host).map(|[first, last]| first..=last)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,12 +158,8 @@ enum Which {
 
 /// The TCP and UDP sockets that wait for callers. A UDP socket on an ephemeral port is taken for a client's.
 pub fn listeners(host: &Host) -> Vec<OwnedSocket> {
-    let range = host.parsed("proc/sys/net/ipv4/ip_local_port_range", |text| {
-        let mut ports = text.split_whitespace().map(str::parse::<u16>);
-        Some(ports.next()?.ok()?..=ports.next()?.ok()?)
-    });
-    let ephemeral = range.unwrap_or(32768..=60999);
-    let mut sockets = all(host, None, Which::Waiting);
+    let ephemeral = host.unnoted(|| ephemeral_range(host)).unwrap_or(32768..=60999);
+    let (mut sockets, _) = all(host, None, Which::Waiting);
     sockets.retain(|socket| match (socket.protocol(), socket.state, socket.local.as_ref().and_then(Endpoint::port)) {
         ("udp", Some("unconnected"), Some(port)) => !ephemeral.contains(&port),
         (_, state, _) => state == Some("listen"),
@@ -171,15 +181,16 @@ pub fn of_process(host: &Host, pid: u32) -> Result<Vec<OwnedSocket>, ReadError> 
     }
     let namespace = |process: &str| host.link(format!("proc/{process}/ns/net")).ok();
     let is_elsewhere = namespace(&pid.to_string()).is_some_and(|theirs| namespace("self") != Some(theirs));
-    let mut sockets = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), Which::All);
+    let (mut sockets, _) = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), Which::All);
     sockets.retain(|socket| socket.inode.is_some_and(|inode| inodes.contains(&inode)));
     Ok(with_owners(sockets))
 }
 
-fn all(host: &Host, directory: Option<String>, which: Which) -> Vec<Socket> {
+/// With the tables that could not be read, which are noted.
+fn all(host: &Host, directory: Option<String>, which: Which) -> (Vec<Socket>, Vec<&'static Table>) {
     let has_netlink = host.machine.is_live && directory.is_none();
     let directory = directory.unwrap_or_else(|| host.host_view("net"));
-    let mut sockets = Vec::new();
+    let (mut sockets, mut unread) = (Vec::new(), Vec::new());
     for table in TABLES.iter().filter(|table| which == Which::All || table.protocol != "unix") {
         let before = sockets.len();
         // Each protocol's part of sock_diag is a kernel option of its own.
@@ -190,8 +201,8 @@ fn all(host: &Host, directory: Option<String>, which: Which) -> Vec<Socket> {
         match tables::read(host, &directory, table, &mut sockets) {
             // A kernel booted without IPv6 has no such sockets.
             Err(error) if error.is_missing() && table.family == "ipv6" => {}
-            result => drop(host.known(&format!("{} sockets", table.file), result)),
+            result => unread.extend(host.known(&format!("{} sockets", table.file), result).is_none().then_some(table)),
         }
     }
-    sockets
+    (sockets, unread)
 }

@@ -13,7 +13,7 @@ const PORTS_NEARLY_GONE_PERCENT: f64 = 80.0;
 
 pub fn read(host: &Host, leads: &mut Leads) {
     let sockets = socket::list(host);
-    sockets.iter().for_each(|each| note_full_queue(each, leads));
+    sockets.found.iter().for_each(|each| note_full_queue(each, leads));
     if let Some(ports) = network::ephemeral_ports(host, &sockets)
         && let Some((share, destination)) = ports.used_percent.zip(ports.busiest_destination)
         && share >= PORTS_NEARLY_GONE_PERCENT

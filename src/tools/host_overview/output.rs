@@ -85,7 +85,7 @@ pub struct Brief {
 #[derive(Serialize, JsonSchema)]
 pub struct Identity {
     hostname: Option<String>,
-    os: Option<String>,
+    os_name: Option<String>,
     kernel_release: Option<String>,
     virtualization: Option<String>,
     uptime_seconds: Option<u64>,
@@ -110,7 +110,7 @@ impl From<System> for Identity {
     fn from(system: System) -> Self {
         Self {
             hostname: system.hostname.map(name),
-            os: system.os.and_then(|os| os.pretty_name.or(os.id)).map(name),
+            os_name: system.os.and_then(|os| os.pretty_name.or(os.id)).map(name),
             kernel_release: system.kernel_release.map(name),
             virtualization: system.virtualization.map(name),
             uptime_seconds: system.uptime_seconds.map(|seconds| seconds as u64),

@@ -95,7 +95,7 @@ fn note_limits(host: &Host, group: &Group, leads: &mut Leads) {
     };
     // The packaged service has half a core, which this very look uses up.
     if let Some(share) = group.throttled_percent().filter(|share| *share >= THROTTLED_PERCENT)
-        && group.owner().unit.as_deref() != Some("fleetmind.service")
+        && !group.is_own(host)
     {
         note("cpu_quota", format!("is throttled by its CPU quota in {share}% of periods"));
     }

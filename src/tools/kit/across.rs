@@ -3,6 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::{Share, ToolError};
+use crate::checks::STATUSES;
+use crate::host::logs::PRIORITIES;
 use crate::query::{Field, Kind, Order, Part, Plan, Query, Rows, Schema};
 use crate::unavailable::Unavailable;
 
@@ -14,12 +16,24 @@ pub enum Merging {
     Each(&'static str, &'static [Order]),
 }
 
-/// This node's part of a merge, from the tool's whole result.
-pub(super) fn part(result: Value, output: &Value, merging: &Merging, share: &Share) -> Result<Part, ToolError> {
+/// This node's part of a merge, from the tool's whole result and the notes that stand for what lies beside its rows.
+pub(super) fn part(
+    result: Value,
+    notes: Vec<Unavailable>,
+    output: &Value,
+    merging: &Merging,
+    share: &Share,
+) -> Result<Part, ToolError> {
+    let is_cut = result["truncated"] == true;
     let mut flat = Flat::of(result, merging);
-    flat.note_absent_settings(&share.query);
+    flat.notes.extend(notes);
+    if matches!(merging, Merging::Whole { .. }) {
+        flat.note_absent_keys(output, &share.query);
+    }
     let schema = schema(output, merging, &share.query, flat.names());
-    Ok(Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node)))
+    let mut part = Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node));
+    part.is_cut = is_cut;
+    Ok(part)
 }
 
 struct Flat {
@@ -48,16 +62,18 @@ impl Flat {
         Self { rows, notes }
     }
 
-    /// Or a setting that no node gave would pass for one that all agree on.
-    fn note_absent_settings(&mut self, query: &Query) {
-        for name in query.field_names().filter(|name| name.starts_with("sysctl.")) {
-            if self.rows.iter().all(|row| !row.contains_key(name)) {
-                self.notes.push(Unavailable::new(
-                    name,
-                    "it is not in the tool's result",
-                    "name it in arguments.sysctl",
-                ));
-            }
+    /// Or a map's key that no node gave, as a misspelt one, would pass for a value that all agree on.
+    fn note_absent_keys(&mut self, output: &Value, query: &Query) {
+        let mut known: Vec<String> = self.names().map(str::to_owned).collect();
+        declare(String::new(), output, &mut known);
+        let is_absent = |name: &&str| !known.iter().any(|known| known.eq_ignore_ascii_case(name));
+        for name in query.field_names().filter(is_absent).filter(|name| property(output, name).is_some()) {
+            let fix = match name.starts_with("sysctl.") {
+                true => "name it in arguments.sysctl",
+                false => "check the name against one node's result",
+            };
+            let note = Unavailable::new(name, "it is not in the tool's result", fix);
+            self.notes.extend((!self.notes.contains(&note)).then_some(note));
         }
     }
 
@@ -133,33 +149,15 @@ pub(super) fn schema<'n>(
         Merging::Whole { .. } => property(root, name),
         Merging::Each(..) => root["properties"].get(name),
     };
-    let choices = |name: &str| {
-        default_order.iter().find_map(|order| match order {
-            Order::Ranked(field, values) if *field == name => Some(Kind::Choice(values)),
-            _ => None,
-        })
-    };
     let mut fields: Vec<Field> = Vec::new();
     declared.extend(more.chain(query.field_names()).map(str::to_owned));
     for name in declared.iter().map(String::as_str) {
         if let Some(property) = property(name).filter(|_| fields.iter().all(|field| field.name != name)) {
-            let kind = match property.get("items").unwrap_or(property)["type"].as_str() {
-                Some("boolean") => Kind::Bool,
-                Some("integer") => Kind::Integer,
-                Some("number") => Kind::Number,
-                _ if name.ends_with("_at")
-                    || ["time", "since", "first", "last"].contains(&name.rsplit('.').next().unwrap_or(name)) =>
-                {
-                    Kind::Time
-                }
-                _ if name.starts_with("sysctl.") => Kind::Setting,
-                _ => choices(name).unwrap_or(Kind::Text),
-            };
             let is_lean =
                 !bulky.contains(&name.split('.').next().unwrap_or(name)) && property["items"]["type"] != "array";
             fields.push(Field {
                 name: name.to_owned(),
-                kind,
+                kind: kind(name, property.get("items").unwrap_or(property)),
                 is_list: property["type"] == "array",
                 is_lean,
                 is_costly: false,
@@ -167,6 +165,21 @@ pub(super) fn schema<'n>(
         }
     }
     Schema { fields, default_order, identity: &[], spans_nodes: false }.across_nodes()
+}
+
+/// A schema says only that times and priorities are text, but each has the same name in every tool.
+fn kind(name: &str, schema: &Value) -> Kind {
+    match (schema["type"].as_str(), name.rsplit('.').next().unwrap_or(name)) {
+        (Some("boolean"), _) => Kind::Bool,
+        (Some("integer"), _) => Kind::Integer,
+        (Some("number"), _) => Kind::Number,
+        _ if name.starts_with("sysctl.") => Kind::Setting,
+        (_, "status" | "worst") if schema.get("enum").is_some() => Kind::Scale(&STATUSES),
+        (_, "priority") => Kind::Scale(&PRIORITIES),
+        (_, "time" | "since" | "until" | "first" | "last") => Kind::Time,
+        _ if name.ends_with("_at") => Kind::Time,
+        _ => Kind::Text,
+    }
 }
 
 fn declare(name: String, schema: &Value, names: &mut Vec<String>) {

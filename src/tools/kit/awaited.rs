@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
@@ -48,6 +49,16 @@ pub trait AwaitedTool: 'static {
 
     /// It must not block.
     async fn run(context: Context<'_>, arguments: Self::Arguments) -> Result<Self::Output, Failure>;
+
+    /// Finds what is wrong with the arguments before a fleet query sends them to every node.
+    fn check(_: Self::Arguments) -> Result<(), ToolError> {
+        Ok(())
+    }
+
+    /// A merge keeps only the rows, so these say what else in the result shows that they are incomplete.
+    fn notes_for_merge(_: &Self::Output) -> Vec<Unavailable> {
+        Vec::new()
+    }
 }
 
 pub fn awaited<T: AwaitedTool>() -> Box<dyn Tool> {
@@ -97,6 +108,12 @@ impl<T: AwaitedTool> Tool for Registered<T> {
         output
     }
 
+    fn check(&self, arguments: Map<String, Value>, _: Timestamp) -> Result<Map<String, Value>, ToolError> {
+        let arguments = arguments::conform(arguments, self.input_schema())?;
+        T::check(T::Arguments::deserialize(&arguments)?)?;
+        Ok(serde_json::from_value(arguments)?)
+    }
+
     fn merge_schema(&self, _: &Map<String, Value>, query: &Query) -> Result<Schema, ToolError> {
         Ok(across::schema(self.own_schema(), &T::MERGING, query, std::iter::empty()))
     }
@@ -109,13 +126,13 @@ impl<T: AwaitedTool> Tool for Registered<T> {
         async move {
             let arguments = arguments::conform(input.arguments, self.input_schema())?;
             let [limit, offset] = ["limit", "offset"].map(|name| arguments[name].as_u64().map(|count| count as usize));
-            let mut record =
-                to_record(T::run(context, serde_json::from_value(arguments).map_err(ToolError::from)?).await?)?;
+            let output = T::run(context, serde_json::from_value(arguments).map_err(ToolError::from)?).await?;
+            let (for_merge, mut record) = (T::notes_for_merge(&output), to_record(output)?);
             let result = match &input.share {
                 Some(share) => {
                     let summary = record.get("summary").filter(|_| T::REPORTS_HEALTH).cloned();
                     to_raw_value(&HealthPart {
-                        part: across::part(record.into(), self.own_schema(), &T::MERGING, share)?,
+                        part: across::part(record.into(), for_merge, self.own_schema(), &T::MERGING, share)?,
                         summary,
                     })
                 }

@@ -126,7 +126,7 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
             Kind::Number => ("number", String::new()),
             Kind::Text | Kind::Setting | Kind::Time => ("string", String::new()),
             // Not an `enum`: a new kernel's new value must not make a client reject the whole result.
-            Kind::Choice(choices) => ("string", format!(" One of {}.", choices.join(", "))),
+            Kind::Choice(choices) | Kind::Scale(choices) => ("string", format!(" One of {}.", choices.join(", "))),
         };
         let mut schema =
             if field.is_list { json!({"type": "array", "items": {"type": kind}}) } else { json!({"type": kind}) };

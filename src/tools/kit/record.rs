@@ -14,6 +14,7 @@ use super::across;
 use super::{About, Input, Merging, Tool, ToolError, arguments, schema};
 use crate::host::Host;
 use crate::query::{Query, Schema, budget};
+use crate::unavailable::Unavailable;
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
@@ -31,6 +32,11 @@ pub trait RecordTool: 'static {
 
     fn merging(_arguments: &Map<String, Value>) -> Merging {
         Merging::Whole { bulky: &[] }
+    }
+
+    /// A merge keeps only the rows, so these say what else in the result shows that they are incomplete.
+    fn notes_for_merge(_: &Self::Output) -> Vec<Unavailable> {
+        Vec::new()
     }
 }
 
@@ -73,7 +79,7 @@ impl<T: RecordTool> Tool for Registered<T> {
 
     fn call(&self, host: &Host, Input { arguments, share, .. }: Input) -> Result<Box<RawValue>, ToolError> {
         let mut arguments = arguments::conform(arguments, self.input_schema())?;
-        let Some(share) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?)?) };
+        let Some(share) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?.0)?) };
         let merging = T::merging(arguments.as_object().unwrap_or(&Map::new()));
         // Any query but the default one may need more than a list's first page, or a log's last few lines.
         for name in ["lines", "limit"] {
@@ -83,7 +89,8 @@ impl<T: RecordTool> Tool for Registered<T> {
                 arguments[name] = most.clone();
             }
         }
-        Ok(to_raw_value(&across::part(Self::result(host, arguments)?, self.kept_output_schema(), &merging, &share)?)?)
+        let (result, notes) = Self::result(host, arguments)?;
+        Ok(to_raw_value(&across::part(result, notes, self.kept_output_schema(), &merging, &share)?)?)
     }
 }
 
@@ -92,10 +99,12 @@ impl<T: RecordTool> Registered<T> {
         self.output_schema.get_or_init(schema::of::<T::Output>)
     }
 
-    fn result(host: &Host, arguments: Value) -> Result<Value, ToolError> {
+    /// With its notes for a merge.
+    fn result(host: &Host, arguments: Value) -> Result<(Value, Vec<Unavailable>), ToolError> {
         let has_limit = arguments.get("limit").or(arguments.get("lines")).is_some();
-        let record = to_record(T::run(host, serde_json::from_value(arguments)?)?)?;
-        Ok(budget::fit_record(record, host.unavailable(), has_limit).into())
+        let output = T::run(host, serde_json::from_value(arguments)?)?;
+        let notes = T::notes_for_merge(&output);
+        Ok((budget::fit_record(to_record(output)?, host.unavailable(), has_limit).into(), notes))
     }
 }
 

@@ -34,6 +34,11 @@ pub trait TableTool: 'static {
 
     fn rows(host: &Host, arguments: Self::Arguments, plan: &Plan) -> Result<Vec<Self::Row>, ToolError>;
 
+    /// Finds what is wrong with the arguments before a fleet query sends them to every node.
+    fn check(_: Self::Arguments) -> Result<(), ToolError> {
+        Ok(())
+    }
+
     /// Fields of the result beside its rows. A merge has none, so what matters in one needs a column or a note too.
     fn heading(_rows: &[Self::Row]) -> Value {
         json!({})
@@ -134,6 +139,10 @@ impl<T: TableTool> Tool for Registered<T> {
     fn check(&self, arguments: Map<String, Value>, now: Timestamp) -> Result<Map<String, Value>, ToolError> {
         let arguments = arguments::conform(arguments, self.input_schema())?;
         Plan::new(&self.layout().schema, &Query::deserialize(&arguments)?, now)?;
+        // Any other lacks the arguments that its node will supply.
+        if T::NEEDS == Needs::Host {
+            T::check(T::Arguments::deserialize(&arguments)?)?;
+        }
         Ok(serde_json::from_value(arguments)?)
     }
 

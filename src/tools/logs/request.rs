@@ -58,7 +58,7 @@ impl Request {
             return Err(ToolError(format!("since ({since}) is after until ({until})")));
         }
         let regex = parsed("match", arguments.pattern.clone(), |text| pattern::compile(text, !has_capital(text)))?;
-        let needles = arguments.pattern.as_deref().map(|text| pattern::needles(text.trim())).unwrap_or_default();
+        let needles = regex.as_ref().map(pattern::needles).unwrap_or_default();
         if arguments.summarize && window.cursor.is_some() {
             return Err(ToolError("a summary takes since and until, not a cursor".into()));
         }

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError};
-use crate::checks::Next;
+use super::kit::{About, Merging, RecordTool, Suggestion, ToolError};
 use crate::history::metric::Selector;
 use crate::history::{self, to_the_second};
 use crate::host::{Host, rounded};
 use crate::query::Order;
+use crate::unavailable::Unavailable;
 
 const USUAL_POINTS: usize = 36;
 
@@ -44,8 +44,10 @@ pub struct Output {
     until: Option<Timestamp>,
     /// About how much time one point stands for.
     step_seconds: Option<f64>,
-    /// How many series matched; with no `metrics`, how many were compared.
+    /// How many series matched; with no `metrics`, how many departed.
     matched: Option<usize>,
+    /// With no `metrics`: how many series were compared.
+    total: Option<usize>,
     truncated: Option<bool>,
     /// With no `metrics`, only those that departed, the farthest first.
     series: Option<Vec<series::Row>>,
@@ -57,7 +59,7 @@ pub struct Output {
     /// Where there is nothing to show.
     gaps: Option<Vec<gaps::Gap>>,
     /// The calls, on the same node, that look deeper.
-    next: Option<Vec<Next>>,
+    next: Option<Vec<Suggestion>>,
 }
 
 /// A measurement, with no more digits than it has.
@@ -109,10 +111,11 @@ impl Question {
     }
 }
 
-fn changes_in(window: Span) -> Next {
-    Next::new(
+fn changes_in(window: Span) -> Suggestion {
+    Suggestion::new(
         "list_changes",
         serde_json::json!({"since": to_the_second(window.since), "until": to_the_second(window.until + 1000)}),
+        "what changed then",
     )
 }
 
@@ -139,6 +142,11 @@ impl RecordTool for ReadHistory {
             (false, true) => Merging::Each("series", &[Order::Ascending("metric"), Order::Descending("max")]),
             (false, false) => Merging::Each("series", &[Order::Descending("score")]),
         }
+    }
+
+    fn notes_for_merge(output: &Output) -> Vec<Unavailable> {
+        let fix = "see gaps in that node's own result";
+        Vec::from_iter(output.gaps.as_ref().map(|_| Unavailable::new("part of the time", "its history has gaps", fix)))
     }
 
     fn run(host: &Host, arguments: Arguments) -> Result<Output, ToolError> {

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Figure, Output, changes_in, gaps, moment};
-use crate::checks::Next;
 use crate::history::{self, Identity, metric, to_the_second};
 use crate::host::Host;
+use crate::tools::kit::Suggestion;
 
 const MINUTE_MS: i64 = 60_000;
 /// Of a summary's, which may name more than a sample's.
@@ -91,7 +91,7 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
         host: Some(of_host),
         processes,
         cgroups,
-        next: Some(vec![changes_in(around(15)), Next::new("read_journal", log)]),
+        next: Some(vec![changes_in(around(15)), Suggestion::new("read_journal", log, "the log around then")]),
         ..Output::default()
     })
 }
@@ -113,7 +113,13 @@ fn nothing_at(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
             Some(since) => gaps::list(host, reader, Span { since, until: after.unwrap_or(i64::MAX) }, &[])?,
             None => None,
         },
-        next: Some(nearest.map(|time| Next::new("read_history", json!({"at": history::time(time)}))).collect()),
+        next: Some(
+            nearest
+                .map(|time| {
+                    Suggestion::new("read_history", json!({"at": history::time(time)}), "a recorded moment beside it")
+                })
+                .collect(),
+        ),
         ..Output::default()
     })
 }

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Figure, Output, USUAL_POINTS, changes_in, gaps, moment};
-use crate::checks::Next;
 use crate::history::departure::{self, Departure, Ranking};
 use crate::history::metric::Selector;
 use crate::history::to_the_second;
 use crate::host::{Host, rounded};
 use crate::query::budget;
+use crate::tools::kit::Suggestion;
 
 const RANKED: usize = 10;
 /// So that a dozen compilers cannot hide a leak.
@@ -69,8 +69,8 @@ impl Row {
         }
     }
 
-    fn at_peak(&self) -> Next {
-        Next::new("read_history", json!({"at": self.peak_at}))
+    fn at_peak(&self) -> Suggestion {
+        Suggestion::new("read_history", json!({"at": self.peak_at}), format!("what ran at the peak of {}", self.metric))
     }
 
     fn selector(&self) -> String {
@@ -193,22 +193,24 @@ fn ranked(reader: &Reader, question: &Question, window: Span) -> Result<Output, 
         ..Row::of(series)
     };
     let rows: Vec<Row> = departures.iter().map(row).collect();
-    let mut next: Vec<Next> = Vec::new();
+    let mut next: Vec<Suggestion> = Vec::new();
     for (row, _) in rows.iter().zip(&departures).filter(|(_, (_, found))| found.is_rise) {
         let call = match row.subject.as_ref().filter(|_| row.metric.starts_with("filesystem_")) {
-            Some(path) => Next::new("disk_usage", json!({"path": path})),
+            Some(path) => Suggestion::new("disk_usage", json!({"path": path}), "what fills it"),
             None => row.at_peak(),
         };
-        next.extend((next.len() < 3 && !next.contains(&call)).then_some(call));
+        next.extend((next.len() < 3 && next.iter().all(|earlier| earlier.next != call.next)).then_some(call));
     }
     if !rows.is_empty() {
         let metrics: Vec<String> = rows.iter().take(3).map(Row::selector).collect();
         let (since, until) = (to_the_second(window.since), to_the_second(window.until + 1000));
-        next.push(Next::new("read_history", json!({"metrics": metrics, "since": since, "until": until})));
+        let arguments = json!({"metrics": metrics, "since": since, "until": until});
+        next.push(Suggestion::new("read_history", arguments, "the course of those that departed most"));
     }
     next.push(changes_in(window));
     Ok(Output {
-        matched: Some(compared),
+        matched: Some(count),
+        total: Some(compared),
         truncated: Some(rows.len() < count),
         series: Some(rows),
         next: Some(next),

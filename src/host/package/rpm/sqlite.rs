@@ -3,13 +3,21 @@
 use std::os::fd::AsRawFd;
 
 use rusqlite::{Connection, OpenFlags};
+use rustix::fs::{Stat, fstat, readlink, stat};
 
 use super::Database;
 use crate::host::{Cause, Source};
 
 pub(super) fn each_header(database: &Database, each: &mut dyn FnMut(&[u8])) -> Result<(), Cause> {
+    let link = format!("/proc/self/fd/{}", database.file.as_raw_fd());
+    // SQLite opens the name that the link holds. For a file in another mount namespace, that is some other file's.
+    let identity = |file: Stat| (file.st_dev, file.st_ino);
+    let has_name = || rustix::io::Result::Ok(identity(stat(readlink(&link, [])?)?) == identity(fstat(&database.file)?));
+    if !database.host.watched(Source::of(database.path), || has_name().or(Ok(false)))? {
+        return Err(Cause::Unnamed);
+    }
     // An immutable file is read with no lock and no write. Its log is not read, but rpm empties that when it is done.
-    let uri = format!("file:/proc/self/fd/{}?immutable=1", database.file.as_raw_fd());
+    let uri = format!("file:{link}?immutable=1");
     if database
         .host
         .head(Source::of(database.path), database.path.with_extension("sqlite-wal"), 1)

@@ -1,0 +1,13 @@
+//! A message from a client or a peer, whatever carried it.
+
+use serde::de::DeserializeOwned;
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    // Parsed and passed on, a value of two bytes takes hundreds.
+    if memchr::memchr3_iter(b',', b'[', b'{', bytes).nth(16_384).is_some() {
+        return Err("a message may have at most 16,384 commas and opening brackets".into());
+    }
+    // PowerShell puts a byte order mark before what it sends.
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+        .map_err(|error| if error.is_data() { error.to_string() } else { format!("not JSON: {error}") })
+}

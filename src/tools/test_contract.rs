@@ -1,0 +1,38 @@
+//! What nodes of different releases must agree on for a merge, and what a query gets by default.
+
+#[path = "../../integration/tests/contract/facts.rs"]
+mod facts;
+
+use serde_json::json;
+
+use super::{find, registry};
+use crate::query::{Kind, Query};
+
+#[test]
+fn no_default_order_default_field_or_kind_changes() {
+    let variants = [
+        ("read_journal", json!({"summarize": true})),
+        ("read_dmesg", json!({"summarize": true})),
+        ("kernel_info", json!({"tunables": true})),
+        ("read_history", json!({"at": "now"})),
+        ("read_history", json!({"metrics": ["cpu"]})),
+    ];
+    let plain = registry().iter().map(|tool| (tool.about().name, json!({})));
+    let mut facts = facts::Facts::new();
+    for (tool, arguments) in plain.chain(variants).filter(|(tool, _)| *tool != "fleet_query") {
+        let schema = find(registry(), tool).unwrap().merge_schema(arguments.as_object().unwrap(), &Query::default());
+        let (schema, name) = (schema.unwrap(), format!("{tool} {arguments}").replace(" {}", ""));
+        facts.insert(format!("{name}: order {:?}", schema.default_order));
+        for field in schema.fields {
+            let name = format!("{name} {}", field.name);
+            facts.extend(field.is_lean.then(|| format!("{name}: by default")));
+            match field.kind {
+                Kind::Choice(values) => facts.extend(values.iter().map(|value| format!("{name}: may be {value}"))),
+                Kind::Scale(_) | Kind::Time | Kind::Setting => _ = facts.insert(format!("{name}: {:?}", field.kind)),
+                // The output schema has these.
+                Kind::Bool | Kind::Integer | Kind::Number | Kind::Text => {}
+            }
+        }
+    }
+    facts::hold("tables.txt", facts);
+}
