@@ -61,6 +61,11 @@ def additions(node: Daemon) -> Iterator[list[str]]:
                     return
 
 
+def wait_until_before_beat(seconds: float) -> None:
+    """Nodes beat together, by the wall clock."""
+    time.sleep((-seconds - time.time()) % HEARTBEAT_SECONDS)
+
+
 def idle(nodes: list[Daemon]) -> tuple[float, float]:
     """The median node's CPU in ms a second, over whole heartbeats, and the largest node's memory."""
     before = [node.cpu_ms() for node in nodes]
@@ -72,20 +77,23 @@ def idle(nodes: list[Daemon]) -> tuple[float, float]:
 def measure(lab: Lab, size: int, query_ms: float | None, cpu_ms: float | None, memory_mib: float | None) -> list[Row]:
     with ExitStack() as running:
         nodes: list[Daemon] = []
-        for number in range(size - 1):
+        for number in range(size - 2):
             nodes.append(running.enter_context(start(lab, f"node{number}", nodes[0] if nodes else None)))
             # One after another: on a few cores, a hundred key derivations at once would starve each other.
             wait_until_all_have([Client(nodes[-1])], len(nodes))
         clients = [Client(node) for node in nodes]
-        wait_until_all_have(clients, size - 1)
+        wait_until_all_have(clients, len(nodes))
 
-        def join() -> None:
-            nodes.append(running.enter_context(start(lab, "joiner", nodes[0])))
+        def join(name: str) -> None:
+            nodes.append(running.enter_context(start(lab, name, nodes[0])))
             clients.append(Client(nodes[-1]))
-            wait_until_all_have(clients, size)
+            wait_until_all_have(clients, len(nodes))
 
+        wait_until_before_beat(HEARTBEAT_SECONDS / 2)
+        joined = wall_ms(partial(join, f"node{len(nodes)}"))
+        wait_until_before_beat(joined / 2000)
         with additions(nodes[1]) as added:
-            joined = wall_ms(join)
+            joined_in_beat = wall_ms(partial(join, "joiner"))
         expect(added.count("joiner") == 1, "one peer_added for the joiner", added)
 
         ask = partial(clients[0].call, "fleet_query", QUERY, lambda answer: answer["rows"][0]["count"] == size)
@@ -105,6 +113,7 @@ def measure(lab: Lab, size: int, query_ms: float | None, cpu_ms: float | None, m
         Row(f"{size} nodes: its answer", "KB", answer_kb, under=1),
         Row(f"{size} nodes: with one stopped, and a timeout of 1 s", "ms", waited, under=1020),
         Row(f"{size} nodes: from a joiner's exec to every roster", "ms", joined, under=1000),
+        Row(f"{size} nodes: the same, with a heartbeat halfway", "ms", joined_in_beat, under=1000),
         Row(f"{size} nodes: idle CPU each second", "ms", cpu, under=cpu_ms),
         Row(f"{size} nodes: resident", "MiB", memory, under=memory_mib),
     ]
@@ -113,6 +122,7 @@ def measure(lab: Lab, size: int, query_ms: float | None, cpu_ms: float | None, m
 def run(lab: Lab) -> Table:
     rows = [row for size in SIZES for row in measure(lab, *size)]
     return Table(
-        "Elapsed time, with all nodes sharing this machine's cores and the recorder off. Each join was announced exactly once.",
+        "Elapsed time, with all nodes sharing this machine's cores and the recorder off. "
+        "The timed joins are those of the last two nodes, and the last was announced exactly once.",
         rows,
     )
