@@ -90,7 +90,7 @@ fn a_node_that_is_killed_stopped_or_shut_down_is_named_and_comes_back(link: &Lin
     wait_until("one event for each change", || {
         (events.names("peer_added").len(), events.names("peer_removed").len()) == (8, 3)
     });
-    assert!(events.names("heartbeat").contains(&"c".to_owned()));
+    wait_until("a heartbeat of c", || events.names("heartbeat").contains(&"c".to_owned()));
 }
 
 fn thirty_nodes_join_at_once_and_each_is_announced_once(link: &Link) {
