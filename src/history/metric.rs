@@ -94,11 +94,11 @@ impl Selector {
         Ok(Self { metrics, subject: subject.map(Glob::new).transpose()? })
     }
 
-    /// A process, whose subject is `name[pid]`, is also chosen by either part.
+    /// A process, whose subject is `name[pid]`, is also chosen by its name or its whole pid.
     pub fn fits(&self, metric: &str, subject: &str) -> bool {
         let process = subject.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
         let fits =
-            |glob: &Glob| glob.fits(subject) || process.is_some_and(|(name, pid)| glob.fits(name) || glob.fits(pid));
+            |glob: &Glob| glob.fits(subject) || process.is_some_and(|(name, pid)| glob.fits(name) || glob.spells(pid));
         self.metrics.contains(&metric) && self.subject.as_ref().is_none_or(fits)
     }
 
@@ -122,6 +122,8 @@ mod tests {
             ("filesystem:/var", "filesystem_used_percent", "/var/log", false),
             ("process_rss:db", "process_rss_bytes", "db[7]", true),
             ("process:7", "process_rss_bytes", "db[7]", true),
+            ("process:*2", "process_rss_bytes", "apache2[7]", true),
+            ("process:*2", "process_rss_bytes", "db[812]", false),
             ("process:kworker/0:1[9]", "process_cpu_percent", "kworker/0:1[9]", true),
         ] {
             assert_eq!(Selector::parse(selector).unwrap().fits(metric, subject), fits, "{selector}");

@@ -22,6 +22,11 @@ impl Glob {
         self.0.is_empty()
     }
 
+    /// For ids, which wildcards would fit by chance: `db*` fits one random id in 256.
+    pub fn spells(&self, id: &str) -> bool {
+        self.0.eq_ignore_ascii_case(id)
+    }
+
     /// A regular expression would take longer to compile than this takes on a whole fleet.
     pub fn fits(&self, name: &str) -> bool {
         let (mut glob, mut name, mut after_star) = (self.0.chars(), name.chars(), None);

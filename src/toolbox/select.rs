@@ -67,5 +67,5 @@ impl<'s> Selection<'s> {
 }
 
 fn is_called(glob: &Glob, peer: &Peer, other_name: &str) -> bool {
-    [peer.name(), other_name, &peer.node_id].into_iter().any(|name| glob.fits(name))
+    glob.fits(peer.name()) || glob.fits(other_name) || glob.spells(&peer.node_id)
 }

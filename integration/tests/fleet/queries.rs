@@ -148,6 +148,7 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
     let chosen = |nodes: Value| column(&a.ask(json!({"tool": "list_dmi", "nodes": nodes, "merge": {}})), "node");
     assert_eq!(chosen(json!(["A", "c*"])), json!(["a", "c"]));
     assert_eq!(chosen(json!(["?", "role=db", "site!=x"])), json!(["c"]));
+    let id = row(&b.roster(), "self", true)["node_id"].as_str().unwrap().to_owned();
     for (query, advice) in [
         (json!({"tool": "fleet_query"}), "cannot run itself"),
         (json!({"tool": "list_mount"}), "did you mean `list_mounts`?"),
@@ -162,6 +163,7 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
         (json!({"tool": "system_info", "merge": {"sort": "kernel"}}), "did you mean `kernel_release`?"),
         (json!({"tool": "system_info", "merge": {"limt": 1}}), "did you mean `limit`?"),
         (json!({"tool": "system_info", "nodes": ["a", "zzz"]}), "no node is called `zzz`"),
+        (json!({"tool": "system_info", "nodes": [format!("{}*", &id[..2])]}), "no node is called"),
         (
             json!({"tool": "list_mounts", "arguments": {"all": true, "limit": 1}, "merge": {}}),
             r#""arguments":{"all":true},"merge":{"offset":0,"limit":1}"#,
@@ -169,11 +171,11 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
     ] {
         assert_contains(a.call_error("fleet_query", query), advice);
     }
-    a.ask(json!({"tool": "list_dmi", "nodes": "b"}));
+    assert_eq!(chosen(json!(id.to_uppercase())), json!(["b"]));
     wait_until("the one call", || b.log().contains(r#""credential":"peer""#));
     assert_eq!(b.log().matches(r#""credential":"peer""#).count(), 1);
 
-    let own = json!({"node_id": row(&b.roster(), "self", true)["node_id"], "timeout_seconds": 5});
+    let own = json!({"node_id": id, "timeout_seconds": 5});
     for tool in ["fleet_query", "a_newer_tool"] {
         let mut call = own.clone();
         (call["tool"], call["arguments"]) = (json!(tool), json!({"tool": "list_dmi"}));
