@@ -24,7 +24,12 @@ fn cpu_agrees_with_lscpu() {
     let line = |name: &str| sh(&format!("lscpu | sed -n 's/^ *{name}: *//p' | head -1"));
     assert_fields(&result, json!({"model": line("Model name"), "vendor": line("Vendor ID")}));
     assert_eq!(result["flags"], json!(line("Flags").split(' ').collect::<Vec<_>>()));
-    assert_eq!(result["vulnerabilities"]["meltdown"], line("Vulnerability Meltdown"));
+    // lscpu changes the kernel's colons to semicolons, or drops them.
+    let words = |verdict: &str| verdict.replace([':', ';'], "");
+    for (name, label) in [("meltdown", "Meltdown"), ("spectre_v2", "Spectre v2")] {
+        let own = result["vulnerabilities"][name].as_str().unwrap();
+        assert_eq!(words(own), words(&line(&format!("Vulnerability {label}"))));
+    }
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn a_journal_file_that_cannot_be_read_or_has_been_rotated_away_is_not_an_empty_l
 fn a_summary_makes_noise_small_and_keeps_the_rare_error_even_when_time_runs_out() {
     let tree = Tree::new().dir("journal");
     let lab = Lab::boot(&tree);
-    let noise = "seq 50000 | sed 's/.*/GET \\/items\\/& from 10.0.0.7 took 12ms/'";
+    let noise = "seq 2000 | sed 's/.*/GET \\/items\\/& from 10.0.0.7 took 12ms/'";
     log(
         &lab,
         "noisy",
@@ -155,8 +155,8 @@ fn a_summary_makes_noise_small_and_keeps_the_rare_error_even_when_time_runs_out(
         command.args(["--call-timeout-seconds", timeout]);
         call_with(command, "read_journal", json!({"unit": "noisy", "summarize": true}))
     };
-    // A debug build on a busy machine is slow, and this is not a test of speed.
-    let whole = wait_for("a whole scan", || Some(summary("3600")).filter(|result| result["truncated"] == false));
+    let whole = summary("60");
+    assert_eq!(whole["truncated"], false);
     let patterns = json!({"rows": whole["patterns"]});
     assert_eq!(
         column(&patterns, "example").as_array().unwrap()[..2],
@@ -164,7 +164,7 @@ fn a_summary_makes_noise_small_and_keeps_the_rare_error_even_when_time_runs_out(
     );
     assert_fields(
         &whole["patterns"][2],
-        json!({"pattern": "GET <*> from <*> took <*>", "count": 100_000, "source": "noisy.service"}),
+        json!({"pattern": "GET <*> from <*> took <*>", "count": 4000, "source": "noisy.service"}),
     );
     assert_fields(
         &whole,
@@ -172,8 +172,16 @@ fn a_summary_makes_noise_small_and_keeps_the_rare_error_even_when_time_runs_out(
     );
     assert!(whole.to_string().len() < 1600, "{whole}");
 
-    let cut = summary("1");
+    // From here on, a reading of all priorities stalls after its first lines, however quick the machine is.
+    lab.sh(r#"mv /usr/bin/journalctl /srv/; cat >/usr/bin/journalctl <<'END'; chmod +x /usr/bin/journalctl
+#!/bin/bash
+[[ $* != *--priority* ]] || exec /srv/journalctl "$@"
+/srv/journalctl "$@" --lines=100
+exec /srv/journalctl --follow --quiet --identifier=silent
+END"#);
+    let cut = summary("5");
     assert_unavailable(&cut, "older entries", "deadline");
     assert_eq!((&cut["truncated"], &cut["patterns"][0]["priority"]), (&json!(true), &json!("err")));
+    assert!(cut["scanned"].as_u64().unwrap() <= 101, "{cut}");
     assert_eq!(lab.sh("pidof journalctl || true"), "");
 }
