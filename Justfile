@@ -23,7 +23,7 @@ demo:
     scripts/demo {{ target }}/debug/fleetmind
 
 # Every test
-test: test-unit test-integration test-clients test-console
+test: test-unit test-integration test-clients test-console test-remote
 
 # Unit and property tests
 test-unit:
@@ -47,6 +47,11 @@ test-clients:
 test-console *filter:
     cargo build --locked
     integration/console/run {{ target }}/debug/fleetmind {{ filter }}
+
+# Each way to reach a node on another machine, under a packet capture
+test-remote:
+    cargo build --locked
+    integration/console/remote/run {{ target }}/debug/fleetmind
 
 # Try each package in a virtual machine; the parts are incidents, tarball, deb and snap
 lab *parts:

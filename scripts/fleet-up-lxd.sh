@@ -4,6 +4,7 @@
 #
 # Usage: scripts/fleet-up-lxd.sh [SNAP]    Without SNAP, snapcraft builds one.
 # FLEET_IMAGE (ubuntu:24.04) and FLEET_PREFIX (fleetmind) choose the machines' image and names.
+# FLEET_CERTIFICATE (target/fleet-demo.pem) is where the first node's certificate is saved, for the client to trust.
 set -euo pipefail
 shopt -s inherit_errexit
 repository=$(dirname "$(dirname "$(realpath "$0")")")
@@ -11,6 +12,7 @@ repository=$(dirname "$(dirname "$(realpath "$0")")")
 source "$repository/scripts/fleet-lxd.sh"
 port=8765
 token_file=/var/snap/fleetmind/common/token
+certificate=${FLEET_CERTIFICATE:-$repository/target/fleet-demo.pem}
 
 wait_for() {
   local what=$1 give_up=$((SECONDS + 600))
@@ -53,14 +55,19 @@ configure() {
   local machine=$1 address
   shift
   address=$(address_of "$machine")
-  # First, so that the token is never in the snap's config; and on stdin, so that it is in no command line.
-  lxc exec "$machine" -- snap set fleetmind publish-token=false
+  # On stdin, so that the token is in no command line.
   lxc exec "$machine" -- sh -c "umask 077 && cat >$token_file" <<<"$token"
   lxc exec "$machine" -- snap set fleetmind fleet=true bind=0.0.0.0 "advertise-url=http://$address:$port" "$@"
 }
 
+save_certificate() {
+  mkdir -p "$(dirname "$certificate")"
+  lxc exec "$seed" -- snap run fleetmind certificate --url "https://$seed_address" >"$certificate"
+}
+
 have_met() {
-  curl --fail --silent --max-time 10 --noproxy '*' --header @- "$seed_url/fleet/peers" <<<"Authorization: Bearer $token" |
+  curl --fail --silent --max-time 10 --noproxy '*' --cacert "$certificate" --header @- "https://$seed_address/fleet/peers" \
+    <<<"Authorization: Bearer $token" |
     jq --exit-status --arg url "$1" 'any(.peers[]; .advertise_url == $url)'
 }
 
@@ -78,17 +85,19 @@ fi
   start "$joiner"
   install_snap "$seed"
   install_snap "$joiner"
-  # One that a lone node has made was readable by its users, so only a fleet's is kept.
+  # A lone node may have published its token to its users, so only a fleet's is kept.
   if [ "$(lxc exec "$seed" -- snap get fleetmind fleet 2>/dev/null)" = true ]; then
     token=$(lxc exec "$seed" -- cat "$token_file")
   else
     token=$(openssl rand -hex 32)
   fi
-  seed_url=http://$(address_of "$seed"):$port
+  seed_address=$(address_of "$seed"):$port
   configure "$seed"
-  configure "$joiner" "join-url=$seed_url"
+  configure "$joiner" "join-url=http://$seed_address"
+  wait_for "$seed to serve; see: lxc exec $seed -- snap logs fleetmind" save_certificate
   wait_for "the nodes to meet; see: lxc exec $joiner -- snap logs fleetmind" have_met "http://$(address_of "$joiner"):$port"
   client_token=$(lxc exec "$seed" -- snap run fleetmind token --client)
   echo "The fleet is up. To add it to Claude Code:"
 } >&2
-echo "claude mcp add --transport http fleetmind $seed_url/mcp --header 'Authorization: Bearer $client_token'"
+printf 'export NODE_EXTRA_CA_CERTS=%q\n' "$certificate"
+echo "claude mcp add --transport http fleetmind https://$seed_address/mcp --header 'Authorization: Bearer $client_token'"

@@ -13,3 +13,9 @@ require_console() {
     echo "The console's test packages are missing or out of date. Run scripts/setup" >&2
     exit 1
 }
+
+find_chromium() {
+    CHROMIUM=${CHROMIUM:-$(command -v chromium || command -v chromium-browser)} && return
+    echo "Chromium is not on PATH. Run scripts/setup, or name it in CHROMIUM." >&2
+    exit 1
+}

@@ -38,7 +38,9 @@ fn a_sign_in_link_has_the_client_token_in_its_fragment() {
     for (flags, page) in [
         (&["--url"][..], "http://127.0.0.1:8765/ui/"),
         (&["--url", "--bind", "::", "--port", "9000"], "http://[::1]:9000/ui/"),
-        (&["--url", "node1:9000"], "http://node1:9000/ui/"),
+        (&["--url", "node1:9000"], "https://node1:9000/ui/"),
+        (&["--url", "--bind", "192.0.2.10"], "https://192.0.2.10:8765/ui/"),
+        (&["--url", "node1:9000", "--allow-plain-http"], "http://node1:9000/ui/"),
         (&["--url", "https://ops.example.org/fleetmind/ui/"], "https://ops.example.org/fleetmind/ui/"),
     ] {
         assert_eq!(token(flags), format!("{page}#token={client}"));

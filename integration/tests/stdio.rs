@@ -1,41 +1,13 @@
 //! The stdio transport.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{ChildStdout, Stdio};
 
 use rustix::process::Signal;
 
 use crate::support::*;
 
-struct Session {
-    process: Process,
-    replies: Lines<BufReader<ChildStdout>>,
-}
-
-impl Session {
-    fn start(tree: &Tree) -> Self {
-        let log = File::create(tree.path("log")).unwrap();
-        let mut process =
-            Process::spawn(tree.under(fleetmind()).arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log));
-        Self { replies: BufReader::new(process.0.stdout.take().unwrap()).lines(), process }
-    }
-
-    fn send(&mut self, line: impl AsRef<[u8]>) {
-        self.process.0.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
-    }
-
-    fn reply(&mut self) -> Value {
-        serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap()
-    }
-
-    /// Closes the input, and returns the replies that were still to come.
-    fn finish(mut self) -> Vec<Value> {
-        drop(self.process.0.stdin.take());
-        let rest = self.replies.map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
-        assert!(self.process.exit_status().success());
-        rest
-    }
+fn start(tree: &Tree) -> Session {
+    Session::of(tree.under(fleetmind()).arg("mcp").stderr(File::create(tree.path("log")).unwrap()))
 }
 
 const PING: &str = r#"{"jsonrpc": "2.0", "id": "ping", "method": "ping"}"#;
@@ -43,7 +15,7 @@ const PING: &str = r#"{"jsonrpc": "2.0", "id": "ping", "method": "ping"}"#;
 #[test]
 fn a_bad_line_gets_an_error_and_the_session_goes_on() {
     let tree = Tree::new();
-    let mut session = Session::start(&tree);
+    let mut session = start(&tree);
     for (line, code) in [(b"not json".to_vec(), -32700), (b"\"\xff\"".to_vec(), -32700), (vec![b'x'; 3 << 20], -32600)]
     {
         session.send(line);
@@ -58,7 +30,7 @@ fn a_bad_line_gets_an_error_and_the_session_goes_on() {
 #[test]
 fn every_call_is_answered_and_audited_before_it_exits() {
     let tree = Tree::new().file("proc/stat", "cpu  1 2 3 4\n");
-    let mut session = Session::start(&tree);
+    let mut session = start(&tree);
     for _ in 0..100 {
         session.send(call_request("load_info", json!({})).to_string());
     }
@@ -70,7 +42,7 @@ fn every_call_is_answered_and_audited_before_it_exits() {
 #[test]
 fn a_slow_call_delays_no_other_and_can_be_cancelled() {
     let tree = Tree::new().fifo("proc/meminfo");
-    let mut session = Session::start(&tree);
+    let mut session = start(&tree);
     let cancel = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
     session.send(format!("{}\n{PING}\n{cancel}", call_request("memory_info", json!({}))));
     assert_eq!(session.reply()["id"], "ping");
@@ -80,7 +52,7 @@ fn a_slow_call_delays_no_other_and_can_be_cancelled() {
 #[test]
 fn sigterm_ends_it_while_its_input_is_open() {
     let tree = Tree::new();
-    let mut session = Session::start(&tree);
+    let mut session = start(&tree);
     session.send(PING);
     session.reply();
     session.process.signal(Signal::TERM);

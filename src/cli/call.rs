@@ -1,16 +1,23 @@
 //! `fleetmind call`.
 
+use std::process::ExitCode;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::beside::{self, Beside};
 use super::output::{self, Format};
-use super::{remote, render};
+use super::remote::{self, Daemon, Encryption, Proof};
+use super::render;
+use crate::fleet::EVERY_OTHER_NODE;
 use crate::runtime::{self, Logging};
 use crate::settings::{Calls, Settings};
 use crate::toolbox::Caller;
 use crate::tools;
+
+const NODES_ARE_MISSING: u8 = 3;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,6 +29,8 @@ pub struct Arguments {
     /// Ask the daemon there, with FLEETMIND_TOKEN or the stored token, instead of reading this host directly
     #[arg(long, value_parser = remote::parse_url)]
     url: Option<Url>,
+    #[command(flatten)]
+    encryption: Encryption,
     /// [default: table at a terminal, else json]
     #[arg(long, short)]
     output: Option<Format>,
@@ -35,18 +44,35 @@ impl Arguments {
     }
 }
 
-pub fn run(settings: &Settings, call: &Arguments) -> Result<()> {
+pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
     let arguments: Map<String, Value> = serde_json::from_str(&call.json)
         .context(r#"the arguments must be one JSON object in quotes, such as '{"limit": 5}'"#)?;
+    let (timeout, is_about_the_fleet) = (settings.calls.call_timeout, beside::is_about_the_fleet(&call.tool));
     let result: Value = match &call.url {
-        Some(url) => remote::call(settings, url, &call.tool, arguments)?,
+        Some(url) => {
+            let (proof, found) = (Proof::for_url(url, call.encryption.allow_plain_http), remote::find_token(settings)?);
+            runtime::block_on(async {
+                Daemon::new(url.clone(), proof, found).await?.call(&call.tool, arguments, timeout).await
+            })??
+        }
         None => runtime::run(settings, Logging::Off, async |tools| {
             let toolbox = tools.start_alone()?;
+            if is_about_the_fleet && let Some(daemon) = Beside::new(settings).daemon(toolbox.fleet()).await {
+                return daemon.call(&call.tool, arguments, timeout).await;
+            }
             Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments, None).await?.get())?)
         })?,
     };
     match call.output.unwrap_or_else(Format::for_stdout) {
-        Format::Json => output::print_json(&result),
-        Format::Table => output::print(&render::result(&result)),
+        Format::Json => output::print_json(&result)?,
+        Format::Table => output::print(&render::result(&result))?,
     }
+    Ok(if is_about_the_fleet && lacks_nodes(&result) { NODES_ARE_MISSING.into() } else { ExitCode::SUCCESS })
+}
+
+/// Some did not answer, or could not even be asked.
+fn lacks_nodes(result: &Value) -> bool {
+    let mut notes = result["unavailable"].as_array().into_iter().flatten();
+    result["answered"].as_u64() < result["asked"].as_u64()
+        || notes.any(|note| note["what"].as_str().is_some_and(|what| what.starts_with(EVERY_OTHER_NODE)))
 }

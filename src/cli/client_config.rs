@@ -1,6 +1,5 @@
 //! `fleetmind client-config`. The configuration goes to stdout, and where to put it to stderr.
 
-use std::net::SocketAddr;
 use std::path::{self, PathBuf};
 
 use anyhow::Result;
@@ -8,7 +7,8 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{output, remote};
+use super::remote::{self, Encryption};
+use super::{certificate, output};
 use crate::settings::{Listen, Settings, token};
 use crate::snap::Snap;
 
@@ -22,6 +22,8 @@ pub struct Arguments {
     /// The daemon's URL as the client reaches it [default: from --bind and --port]
     #[arg(long, value_parser = remote::parse_url)]
     url: Option<Url>,
+    #[command(flatten)]
+    encryption: Encryption,
     #[command(flatten)]
     listen: Listen,
 }
@@ -51,17 +53,23 @@ impl Client {
             Self::GeminiCli => "~/.gemini/settings.json",
         }
     }
+
+    fn how_to_trust(self) -> &'static str {
+        match self {
+            Self::Codex => "and start the client with\n  export CODEX_CA_CERTIFICATE=$PWD/fleetmind.pem",
+            Self::ClaudeDesktop => "and add NODE_EXTRA_CA_CERTS, with that file's full path, to the entry's env",
+            _ => "and start the client with\n  export NODE_EXTRA_CA_CERTS=$PWD/fleetmind.pem",
+        }
+    }
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let client = arguments.client;
     // Claude Desktop's file takes no URL, so a local host is best served over stdio.
     let entry = if arguments.stdio || (client == Client::ClaudeDesktop && arguments.url.is_none()) {
-        stdio_entry(client, settings)?
+        command_entry(client, own_places(settings)?)?
     } else {
-        let own = || settings.local_url(SocketAddr::new(settings.listen.bind, settings.listen.port));
-        let url = arguments.url.as_ref().map_or_else(own, Url::to_string);
-        http_entry(client, &url, &format!("Bearer {}", token::for_clients(settings)?.expose()))
+        daemon_entry(settings, arguments)?
     };
     output::tell(&format!("Add this to {}:", client.file()));
     output::print(&match client {
@@ -71,9 +79,32 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     })
 }
 
-fn stdio_entry(client: Client, settings: &Settings) -> Result<Value> {
-    let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    let mut args = vec!["mcp".to_owned()];
+fn daemon_entry(settings: &Settings, arguments: &Arguments) -> Result<Value> {
+    let (client, token) = (arguments.client, token::for_clients(settings)?);
+    let mut url = arguments.url.clone().map_or_else(|| remote::own_url(settings), Ok)?;
+    if remote::is_in_clear(&url) && !arguments.encryption.allow_plain_http {
+        // Claude Desktop runs on macOS and Windows, where this binary does not.
+        if client != Client::ClaudeDesktop {
+            output::tell(&format!(
+                "The client starts FleetMind, which reaches the node in TLS. For a machine without FleetMind, pass --url {}",
+                remote::in_tls(&url)
+            ));
+            let mut entry = command_entry(client, vec!["--url".to_owned(), url.into()])?;
+            entry["env"] = json!({token::VARIABLE: token.expose()});
+            return Ok(entry);
+        }
+        url = remote::in_tls(&url);
+    }
+    certificate::advise(settings, &url, client.how_to_trust())?;
+    Ok(http_entry(client, url.as_str(), &format!("Bearer {}", token.expose())))
+}
+
+fn text(path: PathBuf) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn own_places(settings: &Settings) -> Result<Vec<String>> {
+    let mut args = Vec::new();
     for (flag, path) in
         [("--config", settings.config_file.path()), ("--host-root", settings.places.host_root.as_deref())]
     {
@@ -81,6 +112,12 @@ fn stdio_entry(client: Client, settings: &Settings) -> Result<Value> {
             args.extend([flag.to_owned(), text(path::absolute(path)?)]);
         }
     }
+    Ok(args)
+}
+
+/// The client starts `fleetmind mcp` with these flags.
+fn command_entry(client: Client, flags: Vec<String>) -> Result<Value> {
+    let args = [vec!["mcp".to_owned()], flags].concat();
     // In full, since a desktop application does not have the shell's PATH.
     let command = match Snap::current() {
         // The binary itself would run outside the confinement, and is gone after a refresh.

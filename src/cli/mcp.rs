@@ -4,17 +4,25 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use url::Url;
 
-use super::serve;
+use super::beside::{self, Beside};
+use super::remote::{self, Daemon, Proof};
+use super::{bridge, serve};
+use crate::confine;
 use crate::mcp::{Dispatcher, stdio};
 use crate::runtime::{self, Logging, Ready};
 use crate::settings::{Calls, Serving, Settings, TlsSettings, token};
+use crate::toolbox::Caller;
 
 #[derive(Args)]
 pub struct Arguments {
     /// Serve HTTP here instead of stdio. Needs FLEETMIND_TOKEN or CHECKFLEET_MCP_TOKEN
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
+    /// Pass each message on to the daemon there, with FLEETMIND_TOKEN or the stored token
+    #[arg(long, conflicts_with = "listen", value_parser = remote::parse_url)]
+    url: Option<Url>,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
@@ -39,12 +47,42 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let Some(address) = arguments.listen else {
-        return Ready::confined(settings, &settings.account()?)?.run(Logging::On, async |tools| {
-            Ok(stdio::serve(&Dispatcher::new(tools.start_alone()?), runtime::stop_signal()?).await?)
-        });
+        return match &arguments.url {
+            Some(url) => serve_for_daemon(settings, url, Proof::for_url(url, arguments.tls.allow_plain_http)),
+            None => serve_for_this_host(settings),
+        };
     };
     let found =
         [token::VARIABLE, "CHECKFLEET_MCP_TOKEN"].into_iter().find_map(|name| token::from_variable(name).transpose());
     let token = found.context("mcp --listen needs a token in FLEETMIND_TOKEN or CHECKFLEET_MCP_TOKEN")??;
     serve::serve(settings, serve::bind(address, "--listen")?, &token, serve::Kind::Stateless)
+}
+
+fn serve_for_daemon(settings: &Settings, url: &Url, proof: Proof) -> Result<()> {
+    let found = remote::find_token(settings)?;
+    confine::enter(&settings.account()?)?;
+    runtime::block_on(async {
+        let (stop, daemon) = (runtime::stop_signal()?, Daemon::new(url.clone(), proof, found).await?);
+        let timeout = settings.calls.call_timeout;
+        Ok(stdio::serve(async |message, notifier| bridge::forward(&daemon, &message, notifier, timeout).await, stop)
+            .await?)
+    })?
+}
+
+fn serve_for_this_host(settings: &Settings) -> Result<()> {
+    // Before root is given up, since the default directories follow from the user.
+    let beside = Beside::new(settings);
+    Ready::confined(settings, &settings.account()?)?.run(Logging::On, async |tools| {
+        let (dispatcher, caller) = (Dispatcher::new(tools.start_alone()?), Caller::local("stdio"));
+        let answer = async |message: serde_json::Value, notifier: &_| {
+            let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
+            if tool.is_some_and(beside::is_about_the_fleet)
+                && let Some(daemon) = beside.daemon(dispatcher.toolbox().fleet()).await
+            {
+                return bridge::forward(&daemon, &message, notifier, settings.calls.call_timeout).await;
+            }
+            dispatcher.dispatch(Ok(message), None, &caller, None).await
+        };
+        Ok(stdio::serve(answer, runtime::stop_signal()?).await?)
+    })
 }

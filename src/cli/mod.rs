@@ -1,6 +1,9 @@
 //! The command line. Each subcommand has a file.
 
+mod beside;
+mod bridge;
 mod call;
+mod certificate;
 mod check;
 mod check_reference;
 mod client_config;
@@ -71,9 +74,9 @@ struct ServeFlags {
 enum Command {
     /// Serve MCP over HTTP (the default)
     Serve(Box<ServeFlags>),
-    /// Serve MCP over stdio, or over HTTP with --listen
+    /// Serve MCP over stdio, for this host or, with --url, for a daemon
     Mcp(mcp::Arguments),
-    /// Call one tool and print its result
+    /// Call one tool and print its result; exits 3 if nodes are missing from it
     Call(call::Arguments),
     /// Run the health checks
     Check(check::Arguments),
@@ -96,6 +99,8 @@ enum Command {
     Token(token::Arguments),
     /// Print the configuration for an MCP client
     ClientConfig(client_config::Arguments),
+    /// Print the certificate that a node made for itself, for a browser or a client to trust
+    Certificate(certificate::Arguments),
     /// Print completions for a shell
     Completions { shell: Shell },
     #[command(hide = true, name = crate::host::systemd::dialer::COMMAND)]
@@ -154,14 +159,15 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
                 .inspect(|problem| complain(&format!("{problem}; serving without it")));
             mcp::run(&settings, &arguments)
         }
-        Some(Command::Call(arguments)) if arguments.validates() => call::run(&despite_file()?.0, &arguments),
+        Some(Command::Call(arguments)) if arguments.validates() => return call::run(&despite_file()?.0, &arguments),
         None | Some(Command::Serve(_)) => serve::run(&complete()?),
         Some(Command::Mcp(arguments)) => mcp::run(&complete()?, &arguments),
-        Some(Command::Call(arguments)) => call::run(&settings()?, &arguments),
+        Some(Command::Call(arguments)) => return call::run(&settings()?, &arguments),
         Some(Command::Tools(arguments)) => tools::run(&arguments),
         Some(Command::Doctor(arguments)) => doctor::run(&warily()?, &arguments),
         Some(Command::Token(arguments)) => token::run(&warily()?, &arguments),
         Some(Command::ClientConfig(arguments)) => client_config::run(&warily()?, &arguments),
+        Some(Command::Certificate(arguments)) => certificate::run(&warily()?, &arguments),
         Some(Command::DialBus(arguments)) => dial_bus::run(&arguments),
         Some(Command::Manual { directory }) => manual::run(Cli::command(), &directory),
         Some(Command::Snap { role }) => snap::run(&complete()?, role),

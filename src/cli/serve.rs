@@ -4,14 +4,14 @@ use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use fleetmind_actors::history::Flush;
 use fleetmind_actors::token::TokenKeeper;
 
-use super::output;
+use super::{output, remote};
 use crate::fleet::start::{Identity, Linking};
 use crate::history::Recording;
-use crate::http::{self, Access, Node, Tls};
+use crate::http::{self, Access, Leaf, Names, Node, PlainHttp, Tls};
 use crate::mcp::Dispatcher;
 use crate::runtime::{self, Logging, Ready};
 use crate::settings::{Settings, check_tokens, is_exposed, token};
@@ -49,7 +49,7 @@ pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found, kind: Kind) -> Result<()> {
     let address = listener.local_addr()?;
     let previous = token::previous(settings)?;
-    let for_clients = settings.client_tls()?;
+    let given_tls = settings.client_tls()?;
     let broker = if kind == Kind::Node { settings.fleet.nats.broker()? } else { None };
     check_tokens(previous.iter().chain([current]), address.ip(), broker.is_some())?;
     let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
@@ -61,11 +61,16 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let ready = Ready::confined(settings, &account)?;
     // Only now, since root must not follow paths that the account can change.
     let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
+    let needs_leaf = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
+    let keep_leaf =
+        || Leaf::kept_in(identity.directory().as_deref(), &Names::new(address.ip(), own_hosts, access.names()));
+    let (leaf, news_of_leaf) = needs_leaf.then(keep_leaf).transpose().context("cannot make a certificate")?.unzip();
 
     ready.run(Logging::On, async |tools| {
         if let Some(Err(error)) = handed.filter(|_| !identity.is_stored()) {
             tracing::warn!("{error:#}");
         }
+        news_of_leaf.flatten().inspect(|news| tracing::warn!("{news}"));
         let signal = runtime::stop_signal()?;
         let tokens = TokenKeeper::supervised(&current.token, previous.as_ref().map(|found| &found.token));
         let linking = match broker {
@@ -73,17 +78,14 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
             None if kind == Kind::Node && settings.fleet.is_on() => Linking::Mesh(tokens.clone()),
             None => Linking::Alone,
         };
-        let for_peers = matches!(linking, Linking::Mesh(_)).then(|| tokens.clone());
+        let for_clients = given_tls.or(leaf.as_ref().map(|leaf| leaf.config.clone()));
+        let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
         let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
         let toolbox = Rc::new(tools.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
         let recorder = recording.map(|recording| recording.start(toolbox.workers()));
         // A daemon whose stdout is closed still serves.
         let _ = output::print(&banner(settings, address, &current.place));
-        let requires_tls = settings.tls.require_tls;
-        if is_exposed(address.ip()) && !requires_tls {
-            tracing::warn!(%address, "clients may use plain HTTP off loopback, where their token and results are in clear; see --require-tls");
-        }
         let registry = toolbox.fleet().registry.clone();
         let stop = async {
             signal.await;
@@ -92,18 +94,26 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
                 recorder.send(Flush).await.unwrap_or_default();
             }
         };
-        let node = Node { access, tokens, requires_tls, dispatcher: Dispatcher::new(toolbox) };
-        Ok(http::serve(listener, Tls { for_clients, for_peers }, node, stop, settings.calls.call_timeout).await?)
+        let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));
+        let node = Node { access, tokens, plain_http, own_certificate, dispatcher: Dispatcher::new(toolbox) };
+        Ok(http::serve(listener, tls, node, stop, settings.calls.call_timeout).await?)
     })
 }
 
 fn banner(settings: &Settings, address: SocketAddr, token_place: &str) -> String {
-    let everywhere = if address.ip().is_unspecified() { " and on every other address of this machine" } else { "" };
+    let url = settings.local_url(address);
+    let must_be_tls =
+        remote::parse_url(&url).ok().filter(|url| remote::is_in_clear(url) && !settings.tls.allow_plain_http);
+    let url = must_be_tls.map_or(url, |url| remote::in_tls(&url).into());
+    let everywhere = match (address.ip().is_unspecified(), settings.tls.allow_plain_http) {
+        (true, true) => " and on every other address of this machine",
+        (true, false) => " and, in TLS, on every other address of this machine",
+        (false, _) => "",
+    };
     format!(
-        "FleetMind {} is serving MCP at {}{everywhere}\nThe token is in {token_place}\n\
+        "FleetMind {} is serving MCP at {url}{everywhere}\nThe token is in {token_place}\n\
          To connect a client: fleetmind client-config CLIENT\n\
          For a link to the console: fleetmind token --url",
         env!("CARGO_PKG_VERSION"),
-        settings.local_url(address),
     )
 }

@@ -1,12 +1,11 @@
 //! `fleetmind token`.
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
 use clap::Args;
 use url::{Url, form_urlencoded};
 
-use super::{output, remote};
+use super::remote::{self, Encryption};
+use super::{certificate, output};
 use crate::settings::{Listen, Settings, token};
 
 #[derive(Args)]
@@ -18,27 +17,36 @@ pub struct Arguments {
     #[arg(long, value_parser = remote::parse_url)]
     url: Option<Option<Url>>,
     #[command(flatten)]
+    encryption: Encryption,
+    #[command(flatten)]
     listen: Listen,
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     match &arguments.url {
-        Some(url) => output::print(sign_in_link(settings, url.clone())?.as_str()),
+        Some(url) => print_sign_in_link(settings, url.clone(), &arguments.encryption),
         None if arguments.client => output::print(token::for_clients(settings)?.expose()),
         None => output::print(token::to_show(settings)?.expose()),
     }
 }
 
 /// The token goes in the fragment, which a browser sends to no server.
-fn sign_in_link(settings: &Settings, daemon: Option<Url>) -> Result<Url> {
-    let own = || Url::parse(&settings.local_url(SocketAddr::new(settings.listen.bind, settings.listen.port)));
-    let mut link = daemon.map_or_else(own, Ok)?;
-    let path = link.path().trim_end_matches('/');
-    let prefix = ["/mcp", "/ui"].iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path);
-    link.set_path(&format!("{prefix}/ui/"));
+fn print_sign_in_link(settings: &Settings, daemon: Option<Url>, encryption: &Encryption) -> Result<()> {
+    let mut link = daemon.map_or_else(|| remote::own_url(settings), Ok)?.join("ui/")?;
+    if remote::is_in_clear(&link) && !encryption.allow_plain_http {
+        link = remote::in_tls(&link);
+    }
     let token = token::for_clients(settings)?;
     link.set_fragment(Some(
         &form_urlencoded::Serializer::new(String::new()).append_pair("token", token.expose()).finish(),
     ));
-    Ok(link)
+    let name = format!("FleetMind {}", link.host_str().unwrap_or_default());
+    let trust = format!(
+        "and compare the fingerprint that this shows with the one behind the browser's warning, before you go on.\n\
+         Or have the browser trust it; for Chrome and Chromium on Linux:\n  \
+         mkdir -p ~/.pki/nssdb && certutil -d sql:$HOME/.pki/nssdb -A -t P,, -n {} -i fleetmind.pem",
+        shlex::try_quote(&name)?
+    );
+    certificate::advise(settings, &link, &trust)?;
+    output::print(link.as_str())
 }

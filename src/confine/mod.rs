@@ -14,7 +14,7 @@ use rustix::process::{geteuid, getuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub use account::Account;
-pub(crate) use state::{hand_over, make_state_dir};
+pub(crate) use state::{CERTIFICATE_FILE, hand_over, make_state_dir};
 pub(crate) use status::Status;
 
 use crate::snap::Snap;

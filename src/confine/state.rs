@@ -17,10 +17,12 @@ use rustix::io::Errno;
 use super::Account;
 
 const NODES: &str = "nodes";
+/// The key and the certificate that a node makes for itself.
+pub const CERTIFICATE_FILE: &str = "tls.pem";
 
 /// The history's names begin alike: a store for each host root, their journals, and those set aside.
 fn belongs_in_slot(name: &str) -> bool {
-    matches!(name, "lock" | "node.json") || (name.starts_with("history") && name.contains(".db"))
+    matches!(name, "lock" | "node.json" | CERTIFICATE_FILE) || (name.starts_with("history") && name.contains(".db"))
 }
 
 /// Does nothing unless root is about to become someone else.

@@ -2,7 +2,9 @@
 
 pub mod start;
 mod store;
+pub mod stored_nodes;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,12 +16,17 @@ use crate::unavailable::Unavailable;
 /// The longest that a client waits for a node to gather a roster that it did not keep.
 pub const ROSTER_PATIENCE: Duration = Duration::from_secs(2);
 
+/// What is unavailable when a fleet is known to be there, but cannot be asked.
+pub const EVERY_OTHER_NODE: &str = "every other node";
+
 pub struct Fleet {
     pub registry: Registry,
     /// A fleet of one has none.
     pub link: Option<Rc<dyn Link>>,
     /// The settings name a fleet that this process is not in.
     is_aside: bool,
+    /// Why it could not ask through the daemon that runs beside it.
+    not_asked: RefCell<Option<Unavailable>>,
     /// One for each fleet query that may run at once.
     pub queries: Semaphore,
 }
@@ -27,15 +34,16 @@ pub struct Fleet {
 impl Fleet {
     /// Why the roster may not be the whole fleet.
     pub async fn roster_doubts(&self) -> Vec<Unavailable> {
-        let aside = self.is_aside.then(|| {
-            let fix = "ask the daemon: `fleetmind call --url`, or MCP over HTTP";
-            Unavailable::new(
-                "every other node",
-                "only `fleetmind serve` joins the fleet, and this process is on its own",
-                fix,
-            )
+        let by_settings = self.is_aside.then(|| {
+            let why = "only `fleetmind serve` joins the fleet, and this process is on its own";
+            Unavailable::new(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
+        let aside = self.not_asked.borrow().clone().or(by_settings);
         self.registry.doubts().await.into_iter().map(note).chain(aside).collect()
+    }
+
+    pub fn note_not_asked(&self, note: Option<Unavailable>) {
+        self.not_asked.replace(note);
     }
 
     /// What is wrong with the link itself, or was a moment ago.

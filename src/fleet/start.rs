@@ -94,5 +94,6 @@ pub fn start(identity: Identity, settings: &FleetSettings, machine: &Machine, li
             linked(nats::join(setup, *broker, settings.nats.gateway, tokens))
         }
     };
-    Ok(Fleet { registry, is_aside: link.is_none() && settings.is_on(), link, queries: Semaphore::new(MAX_QUERIES) })
+    let is_aside = link.is_none() && settings.is_on();
+    Ok(Fleet { registry, link, is_aside, not_asked: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
 }

@@ -23,6 +23,10 @@ impl Access {
         Self { names: names.collect(), origins: allowed_origins.to_vec() }
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.names.clone()
+    }
+
     /// `reached` is the local address of the connection.
     pub(super) fn check(&self, host: Option<&str>, origin: Option<&str>, reached: SocketAddr) -> Result<(), String> {
         // Rebinding needs a name, so any address may stand in `Host`: NAT and tunnels put their own there.

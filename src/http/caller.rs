@@ -26,20 +26,26 @@ fn security(request: &HttpRequest) -> Security {
     request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
 }
 
-/// The refusal, if any, from the checks that come before the token's. A peer has proved itself in the handshake, and is no browser.
+/// The refusal, if any, from the checks that come before the token's. Those of names are only against browsers.
 pub(super) fn screen(request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
-    screen_for(text(request, header::ORIGIN).as_deref(), request, node)
+    let why = objection(text(request, header::ORIGIN).as_deref(), request, node)?;
+    Some(refusal(HttpResponse::Forbidden(), &why))
 }
 
-pub(super) fn screen_for(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
+pub(super) fn objection(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<String> {
     let reached =
         request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
+    let check_names = || node.access.check(text(request, header::HOST).as_deref(), origin, reached);
     let verdict = match security(request) {
-        Security::Peer => Ok(()),
-        Security::Plain if node.requires_tls => Err("this node takes only TLS; use https".to_owned()),
-        _ => node.access.check(text(request, header::HOST).as_deref(), origin, reached),
+        Security::Peer | Security::ByToken => Ok(()),
+        Security::Tls => check_names(),
+        Security::Plain => {
+            let caller = request.peer_addr().map(|caller| caller.ip());
+            let carries_token = request.headers().contains_key(header::AUTHORIZATION);
+            node.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
+        }
     };
-    verdict.err().map(|why| refusal(HttpResponse::Forbidden(), &why))
+    verdict.err()
 }
 
 pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use actix::Addr;
 use fleetmind_actors::mesh::PEER_PROTOCOL;
-use fleetmind_actors::token::{GetPeerTls, TokenKeeper};
+use fleetmind_actors::token::{GetCallerTls, GetPeerTls, Holding, TokenKeeper};
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
@@ -26,6 +26,8 @@ pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub(super) enum Security {
     Plain,
     Tls,
+    /// TLS from the authority of a token, which no browser asks for.
+    ByToken,
     /// It has shown a certificate from the token's authority.
     Peer,
 }
@@ -44,6 +46,9 @@ impl Channel {
             Either::Left(socket) => (socket, Security::Plain),
             // Only the peers' configuration asks for a certificate.
             Either::Right(tls) if tls.get_ref().1.peer_certificates().is_some() => (tls.get_ref().0, Security::Peer),
+            Either::Right(tls) if tls.get_ref().1.alpn_protocol().and_then(Holding::from_protocol).is_some() => {
+                (tls.get_ref().0, Security::ByToken)
+            }
             Either::Right(tls) => (tls.get_ref().0, Security::Tls),
         };
         Self { security, reached: socket.local_addr().ok(), usage }
@@ -52,8 +57,9 @@ impl Channel {
 
 pub struct Tls {
     pub for_clients: Option<Arc<ServerConfig>>,
-    /// Only a node in a mesh takes peers.
-    pub for_peers: Option<Addr<TokenKeeper>>,
+    pub tokens: Addr<TokenKeeper>,
+    /// Only a node in a mesh does.
+    pub takes_peers: bool,
 }
 
 impl Tls {
@@ -64,9 +70,12 @@ impl Tls {
         }
         let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
         let is_peer = start.client_hello().alpn().is_some_and(|mut offered| offered.any(|name| name == PEER_PROTOCOL));
-        let config = match &self.for_peers {
-            Some(tokens) if is_peer => tokens.send(GetPeerTls).await.ok().and_then(Result::ok).map(|tls| tls.server),
-            _ => self.for_clients.clone().filter(|_| !is_peer),
+        let holding = start.client_hello().alpn().and_then(|mut offered| offered.find_map(Holding::from_protocol));
+        let config = match holding {
+            _ if is_peer && !self.takes_peers => None,
+            _ if is_peer => self.tokens.send(GetPeerTls).await.ok().and_then(Result::ok).map(|tls| tls.server),
+            Some(holding) => self.tokens.send(GetCallerTls(holding)).await.ok().flatten(),
+            None => self.for_clients.clone(),
         };
         Ok(Either::Right(Box::new(start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?).await?)))
     }

@@ -1,12 +1,12 @@
 //! `/ui/`: the console's static files. They hold nothing of this host, so they need no token.
 
-use actix_web::http::header::{self, ETag, EntityTag, IfNoneMatch};
+use actix_web::http::header::{self, ContentType, ETag, EntityTag, IfNoneMatch};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, guard, web};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rust_embed::Embed;
 
-use super::caller::screen_for;
+use super::caller::objection;
 use super::{Node, refusal};
 
 /// `connect-src` is open because the model's URL is the browser's secret. Trusted Types with no policy make every
@@ -29,8 +29,9 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
 
 async fn file(request: HttpRequest, path: web::Path<String>, node: web::Data<Node>) -> HttpResponse {
     // A page whose Origin is not allowed must still load, to show the refusal that its first call gets.
-    if let Some(refusal) = screen_for(None, &request, &node) {
-        return refusal;
+    if let Some(why) = objection(None, &request, &node) {
+        // A person reads it, and no page comes that would ask for a token.
+        return HttpResponse::Forbidden().insert_header(ContentType::plaintext()).body(why);
     }
     let path = if path.is_empty() { "index.html" } else { &path };
     let (Some(file), Some(media_type)) = (Files::get(path), media_type(path)) else {

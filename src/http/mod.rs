@@ -6,19 +6,23 @@ mod caller;
 mod connection;
 mod console;
 mod fleet;
+mod leaf;
 mod mcp;
 mod occupancy;
+mod plain;
 mod request_span;
 mod server;
 
 use actix::Addr;
 use actix_web::http::header;
-use actix_web::{HttpResponse, HttpResponseBuilder, web};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
 use fleetmind_actors::token::TokenKeeper;
 use serde_json::json;
 
 pub use access::Access;
 pub use connection::Tls;
+pub use leaf::{Leaf, Names, is_certificate_for};
+pub use plain::PlainHttp;
 pub use server::serve;
 
 use crate::mcp::Dispatcher;
@@ -28,7 +32,9 @@ use crate::toolbox::Toolbox;
 pub struct Node {
     pub access: Access,
     pub tokens: Addr<TokenKeeper>,
-    pub requires_tls: bool,
+    pub plain_http: PlainHttp,
+    /// In PEM, if the node made it.
+    pub own_certificate: Option<String>,
     pub dispatcher: Dispatcher,
 }
 
@@ -42,6 +48,7 @@ fn routes(config: &mut web::ServiceConfig) {
     config
         .service(web::resource(["/mcp", "/mcp/"]).to(mcp::handle))
         .service(web::resource("/healthz").get(healthz).route(web::head().to(healthz)))
+        .service(web::resource("/certificate").get(certificate))
         .configure(fleet::routes)
         .configure(console::routes)
         .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
@@ -49,6 +56,15 @@ fn routes(config: &mut web::ServiceConfig) {
 
 async fn healthz() -> HttpResponse {
     HttpResponse::Ok().json(json!({"status": "ok"}))
+}
+
+async fn certificate(request: HttpRequest, node: web::Data<Node>) -> HttpResponse {
+    let none = "this node has made no certificate: it has one from --tls-cert, or listens only on loopback";
+    match (caller::admit(&request, &node, caller::Right::Observe).await, &node.own_certificate) {
+        (Err(refusal), _) => refusal,
+        (Ok(_), Some(pem)) => HttpResponse::Ok().content_type("application/pem-certificate-chain").body(pem.clone()),
+        (Ok(_), None) => refusal(HttpResponse::NotFound(), none),
+    }
 }
 
 /// The body of an error that comes before JSON-RPC begins.

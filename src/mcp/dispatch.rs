@@ -90,7 +90,7 @@ impl Dispatcher {
         let replies =
             join_all(batch.into_iter().map(|message| self.dispatch_one(message, headers, caller, None))).await;
         let bodies: Vec<Vec<u8>> = replies.into_iter().flatten().map(|reply| reply.body).collect();
-        (!bodies.is_empty()).then(|| Reply { status: Status::Ok, body: [b"[", &bodies.join(&b',')[..], b"]"].concat() })
+        Reply::batch(&bodies)
     }
 
     async fn dispatch_one(

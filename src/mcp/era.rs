@@ -23,6 +23,25 @@ pub struct Headers {
     pub name: Option<String>,
 }
 
+impl Headers {
+    /// Those with which a message from stdio means the same over HTTP.
+    pub fn for_message(message: &Value) -> Self {
+        if Era::of(message, None) == Era::Legacy {
+            return Self::default();
+        }
+        let plain = |text: &Value| {
+            text.as_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic())).map(str::to_owned)
+        };
+        let name = &message["params"]["name"];
+        let encoded = || name.as_str().map(|name| format!("=?base64?{}?=", BASE64_STANDARD.encode(name)));
+        Self {
+            version: plain(&message["params"]["_meta"][VERSION_KEY]),
+            method: plain(&message["method"]),
+            name: plain(name).or_else(encoded),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Era {
     Modern,

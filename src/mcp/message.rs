@@ -19,6 +19,18 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// For a message that could not be passed on, if it is owed a reply.
+    pub fn undelivered(message: &Value, why: &str) -> Option<Self> {
+        let error = |id| RpcError::new(Status::Ok, INTERNAL_ERROR, why).reply(Some(id));
+        let Value::Array(batch) = message else { return usable_id(message).map(error) };
+        let bodies: Vec<Vec<u8>> = batch.iter().filter_map(usable_id).map(|id| error(id).body).collect();
+        Self::batch(&bodies)
+    }
+
+    pub(super) fn batch(bodies: &[Vec<u8>]) -> Option<Self> {
+        (!bodies.is_empty()).then(|| Self { status: Status::Ok, body: [b"[", &bodies.join(&b',')[..], b"]"].concat() })
+    }
+
     pub(super) fn result(id: &Value, result: impl Serialize) -> Self {
         #[derive(Serialize)]
         struct Response<'a, T> {

@@ -7,7 +7,7 @@ mod message;
 pub mod stdio;
 
 pub use catalogue::{INSTRUCTIONS, definition};
-pub use dispatch::Dispatcher;
+pub use dispatch::{Dispatcher, Notifier};
 pub use era::Headers;
 pub use message::{Reply, Status, parse};
 

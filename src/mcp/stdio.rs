@@ -7,19 +7,22 @@ use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin, Stdout};
+use tokio::sync::mpsc;
 
 use super::message::{INVALID_REQUEST, RpcError};
-use super::{Dispatcher, MAX_MESSAGE_BYTES, parse};
-use crate::toolbox::Caller;
+use super::{MAX_MESSAGE_BYTES, Notifier, Reply, parse};
 
 /// With this many requests unanswered, no more are read.
 const MAX_IN_FLIGHT: usize = 64;
+const NOTIFICATIONS_WAITING: usize = 64;
 
-/// Serves until the input ends or `stop` comes, then finishes the calls that have begun. It sends no progress: on
-/// stdio the fleet is one node.
-pub async fn serve(dispatcher: &Dispatcher, stop: impl Future<Output = ()>) -> io::Result<()> {
-    let caller = Caller::local("stdio");
+/// Serves until the input ends or `stop` comes, then finishes the calls that have begun.
+pub async fn serve(
+    answer: impl AsyncFn(Value, &Notifier) -> Option<Reply>,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let (notifier, mut notifications) = mpsc::channel(NOTIFICATIONS_WAITING);
     let read = async |mut input| Some((next_message(&mut input).await.transpose()?, input));
     let mut messages = pin!(stream::unfold(BufReader::new(tokio::io::stdin()), read).take_until(stop));
     let mut output = tokio::io::stdout();
@@ -34,25 +37,37 @@ pub async fn serve(dispatcher: &Dispatcher, stop: impl Future<Output = ()>) -> i
                     let named = |id: &Value| !id.is_null() && *id == message["params"]["requestId"];
                     handles.iter().filter(|(_, id, _)| named(id)).for_each(|(.., handle)| handle.abort());
                 }
-                Some(message) => {
+                Some(Err(error)) => write_line(&mut output, error.reply(Some(&Value::Null)).body).await?,
+                Some(Ok(message)) => {
                     serial += 1;
-                    let id = message.as_ref().map_or(Value::Null, |message| message["id"].clone());
-                    let (reply, handle) = abortable(dispatcher.dispatch(message, None, &caller, None));
+                    let id = message["id"].clone();
+                    let (reply, handle) = abortable(answer(message, &notifier));
                     handles.push((serial, id, handle));
                     in_flight.push(reply.map(move |reply| (serial, reply)));
                 }
             },
             Some((finished, reply)) = in_flight.next() => {
                 handles.retain(|(serial, ..)| *serial != finished);
-                if let Ok(Some(mut reply)) = reply {
-                    reply.body.push(b'\n');
-                    output.write_all(&reply.body).await?;
-                    output.flush().await?;
+                // Progress must not come after its reply.
+                while let Ok(notification) = notifications.try_recv() {
+                    write_line(&mut output, notification.into_bytes()).await?;
                 }
+                if let Ok(Some(reply)) = reply {
+                    write_line(&mut output, reply.body).await?;
+                }
+            }
+            Some(notification) = notifications.recv(), if !in_flight.is_empty() => {
+                write_line(&mut output, notification.into_bytes()).await?;
             }
             else => return Ok(()),
         }
     }
+}
+
+async fn write_line(output: &mut Stdout, mut line: Vec<u8>) -> io::Result<()> {
+    line.push(b'\n');
+    output.write_all(&line).await?;
+    output.flush().await
 }
 
 /// Skips blank lines. A line that is too long is dropped as it is read, and becomes an error.

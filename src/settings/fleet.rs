@@ -41,17 +41,20 @@ pub struct FleetSettings {
 }
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "TLS for clients", mut_arg("require_tls", switch))]
+#[command(next_help_heading = "TLS for clients", mut_arg("require_tls", switch), mut_arg("allow_plain_http", switch))]
 pub struct TlsSettings {
-    /// A PEM certificate chain, to serve clients over TLS on the same port
+    /// A PEM certificate chain, for clients, on the same port [default: off loopback, one that the node makes]
     #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
     /// Its PEM key
     #[arg(long, value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
-    /// Refuse plain HTTP, but for /healthz
+    /// Refuse plain HTTP from this machine too, but for /healthz
     #[arg(long)]
     pub require_tls: bool,
+    /// Allow plain HTTP between machines: for a proxy that ends TLS, a VPN or a container's mapped port
+    #[arg(long)]
+    pub allow_plain_http: bool,
 }
 
 /// A flag that also takes `=false`, since the environment and the config file must be able to say either.

@@ -153,7 +153,7 @@ impl Settings {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
-        format!("http{}://{address}/mcp", if self.tls.tls_cert.is_some() { "s" } else { "" })
+        format!("http{}://{address}/mcp", if self.tls.tls_cert.is_some() || self.tls.require_tls { "s" } else { "" })
     }
 
     /// Whom a server runs as.
@@ -163,6 +163,12 @@ impl Settings {
 
     pub fn state_dir(&self) -> Result<PathBuf> {
         self.places.state_dir.clone().context("there is no home directory; pass --state-dir")
+    }
+
+    /// Where the host's service keeps its state, if these are an ordinary user's defaults and so lead elsewhere.
+    pub fn state_dir_of_service(&self) -> Option<PathBuf> {
+        let is_users_own = !rustix::process::geteuid().is_root() && self.places.state_dir == places::state_dir();
+        is_users_own.then(|| places::ROOTS_STATE_DIR.into())
     }
 }
 

@@ -33,6 +33,10 @@ impl Settings {
     }
 
     pub fn client_tls(&self) -> Result<Option<Arc<ServerConfig>>> {
+        ensure!(
+            !(self.tls.require_tls && self.tls.allow_plain_http),
+            "--require-tls and --allow-plain-http contradict each other"
+        );
         match (&self.tls.tls_cert, &self.tls.tls_key) {
             (Some(certificate), Some(key)) => tls_from_pem(certificate, key).map(Some),
             (None, None) => Ok(None),

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use fleetmind_actors::token::{Derived, Token};
 
-use super::{Settings, places, variable};
+use super::{Settings, variable};
 use crate::confine::make_state_dir;
 use crate::snap::Snap;
 
 pub const VARIABLE: &str = "FLEETMIND_TOKEN";
 
+#[derive(Clone)]
 pub struct Found {
     pub token: Token,
     /// For people: where it is.
@@ -60,9 +61,8 @@ pub fn find_or_create(settings: &Settings) -> Result<Found> {
 
 /// For a command that prints it. A user's own token is easily taken for that of the host's service.
 pub fn to_show(settings: &Settings) -> Result<Token> {
-    let (found, of_service) = (find_or_create(settings)?, Path::new(places::ROOTS_STATE_DIR));
-    let is_users_own = variable(VARIABLE).is_none() && !rustix::process::geteuid().is_root();
-    if is_users_own && of_service.exists() && settings.places.state_dir == places::state_dir() {
+    let found = find_or_create(settings)?;
+    if variable(VARIABLE).is_none() && settings.state_dir_of_service().is_some_and(|directory| directory.exists()) {
         let _ = writeln!(io::stderr(), "This goes by your own token, in {}. For the service's, use sudo.", found.place);
     }
     Ok(found.token)

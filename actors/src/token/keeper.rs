@@ -5,8 +5,9 @@ use std::sync::Arc;
 use actix::{Actor, Addr, Context, Handler, Message, ResponseFuture, Supervised, Supervisor};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
+use rustls::ServerConfig;
 
-use super::{Derived, Token};
+use super::{Derived, Holding, Token};
 use crate::mesh::PeerTls;
 use crate::nats::Seal;
 
@@ -24,6 +25,8 @@ struct Keys {
     client_tokens: Vec<Token>,
     tls: Result<PeerTls, String>,
     seals: Vec<Seal>,
+    for_token: Option<Arc<ServerConfig>>,
+    for_client_token: Option<Arc<ServerConfig>>,
 }
 
 pub struct TokenKeeper {
@@ -44,6 +47,8 @@ impl TokenKeeper {
                 client_tokens: both().map(Derived::client_token).collect(),
                 seals: both().map(Seal::from).collect(),
                 tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
+                for_token: Holding::Token.server(&current, previous.as_ref()).ok(),
+                for_client_token: Holding::ClientToken.server(&current, previous.as_ref()).ok(),
             })
         };
         let keys = async { tokio::task::spawn_blocking(derive).await.ok() }.boxed_local().shared();
@@ -87,6 +92,27 @@ impl Handler<GetPeerTls> for TokenKeeper {
     fn handle(&mut self, _: GetPeerTls, _: &mut Context<Self>) -> Self::Result {
         let keys = self.keys.clone();
         Box::pin(async { keys.await.ok_or("the key derivation failed")?.tls.clone() })
+    }
+}
+
+pub struct GetCallerTls(pub Holding);
+
+impl Message for GetCallerTls {
+    type Result = Option<Arc<ServerConfig>>;
+}
+
+impl Handler<GetCallerTls> for TokenKeeper {
+    type Result = ResponseFuture<Option<Arc<ServerConfig>>>;
+
+    fn handle(&mut self, GetCallerTls(holding): GetCallerTls, _: &mut Context<Self>) -> Self::Result {
+        let keys = self.keys.clone();
+        Box::pin(async move {
+            let keys = keys.await?;
+            match holding {
+                Holding::Token => keys.for_token.clone(),
+                Holding::ClientToken => keys.for_client_token.clone(),
+            }
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Bearer tokens, and the keys that follow from them.
 
+pub(crate) mod authority;
+mod caller_tls;
 mod derived;
 mod keeper;
 
@@ -8,9 +10,10 @@ use ring::rand::{SecureRandom, SystemRandom};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
+pub use caller_tls::{Holding, tls_for_caller};
 pub use derived::Derived;
 pub(crate) use keeper::GetSeals;
-pub use keeper::{Authenticate, Credential, GetPeerTls, TokenKeeper};
+pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, TokenKeeper};
 
 /// A secret that fits in an `Authorization` header. `Debug` does not print it.
 #[derive(Clone, Debug)]

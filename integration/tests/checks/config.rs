@@ -131,8 +131,12 @@ fn a_key_that_only_the_daemon_needs_stops_only_the_daemon() {
 
 #[test]
 fn a_command_that_is_outside_the_configured_fleet_says_so() {
+    enter_namespaces();
     let query = json!({"tool": "check_run", "arguments": {"module": "raid"}, "merge": {}});
-    let answer = call_with(Config::of("fleet: true").command(), "fleet_query", query.clone());
+    let output =
+        Config::of("fleet: true").command().args(["call", "fleet_query", &query.to_string()]).output().unwrap();
+    let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(3));
     assert_fields(&answer, json!({"asked": 1, "worst": "ERROR"}));
     assert_unavailable(&answer, "every other node", "only `fleetmind serve` joins");
     assert_fields(

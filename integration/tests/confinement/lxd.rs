@@ -9,6 +9,7 @@ use crate::support::*;
 fn script(tree: &Tree, direction: &str) -> Command {
     let mut command = isolated(Command::new(format!("{REPOSITORY}/scripts/fleet-{direction}-lxd.sh")));
     command.env("PATH", with_stand_ins()).env("MACHINES", tree.path("machines")).arg(tree.path("built.snap"));
+    command.env("FLEET_CERTIFICATE", tree.path("demo.pem"));
     command
 }
 
@@ -18,8 +19,10 @@ fn up_and_down_are_each_safe_to_run_twice() {
     let read = |file: &str| fs::read_to_string(tree.path(format!("machines/fleetmind-{file}"))).unwrap();
     let printed = succeeds(&mut script(&tree, "up"));
     let token = read("seed/token").trim().to_owned();
-    let add = "claude mcp add --transport http fleetmind http://192.0.2.1:8765/mcp";
-    assert_eq!(printed, format!("{add} --header 'Authorization: Bearer client-of-{token}'"));
+    let add = "claude mcp add --transport http fleetmind https://192.0.2.1:8765/mcp";
+    let trust = format!("export NODE_EXTRA_CA_CERTS={}/demo.pem", tree.root());
+    assert_eq!(printed, format!("{trust}\n{add} --header 'Authorization: Bearer client-of-{token}'"));
+    assert_eq!(fs::read_to_string(tree.path("demo.pem")).unwrap(), "certificate of 192.0.2.1\n");
     assert_eq!((token.len(), read("joiner/token").trim()), (64, token.as_str()));
     let commands = read("joiner/commands");
     assert_contains(&commands, "advertise-url=http://192.0.2.2:8765 join-url=http://192.0.2.1:8765");

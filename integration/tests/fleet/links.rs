@@ -182,7 +182,21 @@ fn clients_get_tls_on_the_same_port_and_plain_http_can_be_refused() {
         "--url",
         &format!("https://{}", secure.address),
     ]);
-    assert_contains(fails(&mut over_tls), "certificate");
-    assert_contains(succeeds(over_tls.env("SSL_CERT_FILE", tree.path("ca"))), r#""answered":2"#);
+    assert_contains(succeeds(&mut over_tls), r#""answered":2"#);
+    let curl = format!("curl -sS --noproxy '*' --cacert {}/ca -H 'Authorization: Bearer {TOKEN}'", tree.root());
+    assert_contains(sh(&format!("{curl} https://{}/fleet/peers", secure.address)), "node_id");
+
+    // A proxy that ends TLS has no token, and is trusted for its name.
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let _proxy = Process::spawn(&mut shell(&format!(
+        "cd {}; exec socat OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,verify=0,cert=cert,key=key TCP:{} 2>/dev/null",
+        tree.root(),
+        peer.address
+    )));
+    wait_until("the proxy", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let mut by_proxy = fleetmind();
+    by_proxy.env("FLEETMIND_TOKEN", TOKEN).args(["call", "list_fleet", "--url", &format!("https://127.0.0.1:{port}")]);
+    assert_contains(fails(&mut by_proxy), "nor a certificate that this machine trusts");
+    assert_contains(succeeds(by_proxy.env("SSL_CERT_FILE", tree.path("ca"))), r#""total":2"#);
     assert_contains(fails(&mut with_tls("ca.key")), "does not fit");
 }

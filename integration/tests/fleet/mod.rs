@@ -1,5 +1,6 @@
 //! Real daemons in a mesh, and on a real NATS broker.
 
+mod beside;
 mod broker_access;
 mod broker_faults;
 mod broker_traffic;

@@ -28,7 +28,6 @@ fn a_partition_is_named_on_both_sides_evicts_nowhere_else_and_heals() {
     drop_at_a("accept");
     wait_until("b to reach all", || b.ask(json!({"tool": "system_info", "timeout_seconds": 2}))["answered"] == 3);
     assert_eq!((bystander.names("peer_added").len(), bystander.names("peer_removed").len()), (3, 0));
-    assert_contains(a.log(), "plain HTTP off loopback");
 }
 
 #[test]
@@ -42,18 +41,8 @@ fn a_capture_of_peer_traffic_holds_neither_the_token_nor_a_result() {
         process
     };
     let _captures = (capture("tcp and not host 10.77.0.100", "peers"), capture("host 10.77.0.100", "client"));
-    let joiner = Daemon::spawn(isolated(std::process::Command::new("ip")).env("FLEETMIND_TOKEN", TOKEN).args([
-        "netns",
-        "exec",
-        "n2",
-        BINARY,
-        "--bind",
-        "10.77.0.2",
-        "--port",
-        "0",
-        "--join-url",
-        "10.77.0.1:8765",
-    ]));
+    let flags = ["--allow-plain-http", "--bind", "10.77.0.2", "--port", "0", "--join-url", "10.77.0.1:8765"];
+    let joiner = Daemon::spawn(on_machine(2).args(flags));
     joiner.wait_for_alive(4);
     assert_eq!(a.ask(json!({"tool": "memory_info"}))["answered"], 4);
     let holds = |name: &str, text: &str| sh(&format!("grep -ac '{text}' /run/{name} || true")) != "0";

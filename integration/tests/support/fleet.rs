@@ -75,21 +75,32 @@ pub fn fleet_of<const N: usize>(prepare: impl Fn(usize, &mut Command)) -> [Daemo
     Link::Mesh.fleet(prepare)
 }
 
-/// Nodes `a`, `b` and so on, in the network namespaces `n1`, `n2` and so on, on a bridge that this test is on too.
-pub fn on_a_bridge<const N: usize>(flags: &[&str]) -> [Daemon; N] {
+/// The network namespaces `n1`, `n2` and so on, at 10.77.0.1 and up, on a bridge where this test is 10.77.0.100.
+pub fn make_machines(count: usize) {
     enter_namespaces();
     sh(&format!(
         "mount -t tmpfs none /run; ip link add br0 up type bridge; ip addr add 10.77.0.100/24 dev br0
-         for n in $(seq {N}); do
+         for n in $(seq {count}); do
              ip netns add n$n; ip link add v$n up master br0 type veth peer name eth0 netns n$n
              ip -n n$n addr add 10.77.0.$n/24 dev eth0; ip -n n$n link set eth0 up; ip -n n$n link set lo up
          done"
     ));
+}
+
+pub fn on_machine(number: usize) -> Command {
+    let mut command = isolated(Command::new("ip"));
+    command.args(["netns", "exec", &format!("n{number}"), BINARY]).env("FLEETMIND_TOKEN", TOKEN);
+    command
+}
+
+/// Nodes `a`, `b` and so on, each on a machine of its own. The test asks them in plain HTTP.
+pub fn on_a_bridge<const N: usize>(flags: &[&str]) -> [Daemon; N] {
+    make_machines(N);
     let nodes = std::array::from_fn(|index| {
-        let (mut command, number, name) = (isolated(Command::new("ip")), index + 1, char::from(b'a' + index as u8));
-        command.args(["netns", "exec", &format!("n{number}"), BINARY, "--bind", &format!("10.77.0.{number}")]);
+        let (mut command, name) = (on_machine(index + 1), char::from(b'a' + index as u8));
+        command.args(["--allow-plain-http", "--bind", &format!("10.77.0.{}", index + 1)]);
         command.args(["--node-name", &name.to_string(), "--join-url", "http://10.77.0.1:8765"]);
-        Daemon::spawn(command.args(flags).env("FLEETMIND_TOKEN", TOKEN))
+        Daemon::spawn(command.args(flags))
     });
     nodes.iter().for_each(|node| node.wait_for_alive(N));
     nodes

@@ -3,6 +3,7 @@ mod broker;
 mod daemon;
 mod fleet;
 mod lab;
+mod session;
 mod system;
 mod tree;
 
@@ -12,6 +13,7 @@ pub use daemon::*;
 pub use fleet::*;
 pub use lab::*;
 pub use serde_json::{Value, json};
+pub use session::*;
 pub use system::*;
 pub use tree::*;
 

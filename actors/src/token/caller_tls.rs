@@ -1,0 +1,114 @@
+//! TLS between a node and a caller that has a token. The node proves that it knows that token before it is sent.
+
+use std::sync::Arc;
+
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+use super::authority::{AnyNode, Authority, Issued, TlsError};
+use super::{Derived, Token};
+use crate::mesh::crypto_provider;
+
+/// Which token a caller has, and so which authority it trusts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Holding {
+    Token,
+    ClientToken,
+}
+
+impl Holding {
+    /// What the caller offers in ALPN. HTTP/1.1 follows.
+    fn protocol(self) -> &'static [u8] {
+        match self {
+            Self::Token => b"fleetmind-token/1",
+            Self::ClientToken => b"fleetmind-client/1",
+        }
+    }
+
+    pub fn from_protocol(offered: &[u8]) -> Option<Self> {
+        [Self::Token, Self::ClientToken].into_iter().find(|holding| holding.protocol() == offered)
+    }
+
+    /// The node's side.
+    pub(super) fn server(self, current: &Derived, previous: Option<&Derived>) -> Result<Arc<ServerConfig>, TlsError> {
+        let authority = |derived: &Derived| match self {
+            Self::Token => Authority::of_fleet(derived),
+            Self::ClientToken => Authority::of_clients(&derived.client_token()),
+        };
+        let Issued { chain, key } = authority(current)?.issue(previous.map(authority).transpose()?.as_ref())?;
+        let mut config = ServerConfig::builder_with_provider(crypto_provider())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)?;
+        (config.alpn_protocols, config.send_tls13_tickets) = (vec![self.protocol().into()], 0);
+        Ok(Arc::new(config))
+    }
+}
+
+/// The caller's side. It also trusts `others`, for the name that it dials. A full token takes a good part of a second.
+pub fn tls_for_caller(token: &Token, others: RootCertStore) -> Result<Arc<ClientConfig>, TlsError> {
+    let (holding, authority) = match token.is_client_token() {
+        true => (Holding::ClientToken, Authority::of_clients(token)?),
+        false => (Holding::Token, Authority::of_fleet(&Derived::from(token))?),
+    };
+    let mut config = ClientConfig::builder_with_provider(crypto_provider())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(AnyNode::new(authority.roots(None)?, others)?)
+        .with_no_client_auth();
+    // A proxy may refuse a client with which it has no protocol in common.
+    config.alpn_protocols = vec![holding.protocol().into(), b"http/1.1".into()];
+    Ok(Arc::new(config))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{ClientConnection, Connection, ServerConnection};
+
+    use super::*;
+
+    fn shakes_hands(caller: &Token, node: &Arc<ServerConfig>) -> bool {
+        let config = tls_for_caller(caller, RootCertStore::empty()).unwrap();
+        // An impostor would agree to any protocol.
+        let mut node = ServerConfig::clone(node);
+        node.alpn_protocols.clear();
+        let mut sides: [Connection; 2] = [
+            ClientConnection::new(config, "192.0.2.10".try_into().unwrap()).unwrap().into(),
+            ServerConnection::new(node.into()).unwrap().into(),
+        ];
+        for _ in 0..4 {
+            let mut bytes = Vec::new();
+            while sides[0].wants_write() {
+                sides[0].write_tls(&mut bytes).unwrap();
+            }
+            let mut rest = bytes.as_slice();
+            while !rest.is_empty() {
+                sides[1].read_tls(&mut rest).unwrap();
+                if sides[1].process_new_packets().is_err() {
+                    return false;
+                }
+            }
+            sides.swap(0, 1);
+        }
+        sides.iter().all(|side| !side.is_handshaking())
+    }
+
+    #[test]
+    fn a_caller_trusts_only_the_authority_of_its_own_token() {
+        let [new, old, other] = ["new", "old", "other"].map(|text| Token::parse(text).unwrap());
+        let [of_new, of_old, of_other] = [&new, &old, &other].map(Derived::from);
+        let for_token = Holding::Token.server(&of_new, Some(&of_old)).unwrap();
+        let for_clients = Holding::ClientToken.server(&of_new, Some(&of_old)).unwrap();
+        for (caller, node, is_trusted) in [
+            (&new, &for_token, true),
+            (&old, &for_token, true),
+            (&other, &for_token, false),
+            (&of_new.client_token(), &for_clients, true),
+            (&of_old.client_token(), &for_clients, true),
+            (&of_other.client_token(), &for_clients, false),
+            // Else a client could pose as a node, and be sent the full token.
+            (&new, &for_clients, false),
+        ] {
+            assert_eq!(shakes_hands(caller, node), is_trusted, "{}", caller.expose());
+        }
+    }
+}
