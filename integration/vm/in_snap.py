@@ -34,8 +34,8 @@ def install(guest: Guest, snap: Path) -> Node:
     guest.put(snap, "fleetmind.snap")
     guest.sh("snap install --dangerous fleetmind.snap")
     check("it is strict", "confinement: strict" in " ".join(guest.sh("snap info --verbose fleetmind").split()))
-    node = Node(guest.forwarded[8765], guest.sh("snap get fleetmind token"), is_snap=True)
-    same("the token that `snap get` prints is accepted", node.status(), 200)
+    node = Node(guest.forwarded[8765], guest.sh("snap run fleetmind token"), is_snap=True)
+    is_private(guest, node)
     same(
         "it is mirrored, for root alone",
         guest.sh(f"stat -c '%U %a' {TOKEN_FILE}; cat {TOKEN_FILE}"),
@@ -46,6 +46,20 @@ def install(guest: Guest, snap: Path) -> Node:
     guest.sh(f"snap set fleetmind call-timeout-seconds={PATIENCE_SECONDS}")
     node.status()
     return node
+
+
+def refreshed_from_release(guest: Guest, released: Path, snap: Path) -> None:
+    """The first release published the token by default."""
+    guest.put(released, "released.snap")
+    guest.put(snap, "fleetmind.snap")
+    guest.sh("snap install --dangerous released.snap")
+    node = Node(guest.forwarded[8765], token_in_config(guest), is_snap=True)
+    same("before, an ordinary user can get a token that works", node.status(), 200)
+    identity = node.node_id()
+    guest.sh("snap install --dangerous fleetmind.snap")
+    is_private(guest, node)
+    same("the identity is kept", node.node_id(), identity)
+    guest.sh("snap remove --purge fleetmind")
 
 
 def disconnected(guest: Guest, node: Node) -> None:
@@ -59,7 +73,7 @@ def disconnected(guest: Guest, node: Node) -> None:
         command = f"sudo snap connect fleetmind:{plug}"
         silent = [tool for tool in tools if f'"{command}"' not in json.dumps(answers[tool])]
         check(f"doctor, {', '.join(tools)}: {command}", command in doctor and not silent, silent)
-    check("doctor says who can read the token", "any local user can read" in doctor, doctor)
+    check("doctor says how to get the token", "sudo snap run fleetmind token" in doctor, doctor)
 
 
 def connected(guest: Guest, node: Node) -> None:
@@ -117,12 +131,12 @@ def settings(guest: Guest, node: Node) -> None:
     same("a new port and token take effect", [node.status(), old.status()], [200, 401])
     same("so does a label", node.rows("list_fleet")[0]["labels"], ["role=db"])
     same("the token is mirrored", guest.sh(f"cat {TOKEN_FILE}"), node.token)
-    guest.sh("snap set fleetmind publish-token=false")
+    is_private(guest, node)
     node.token = "written-to-the-file-as-the-manual-says"
     guest.sh(f"tee {TOKEN_FILE} >/dev/null; snap restart fleetmind", node.token.encode())
     is_private(guest, node)
-    guest.sh("snap unset fleetmind publish-token")
-    same("on a lone node any user can read it, as the manual says", token_in_config(guest), node.token)
+    guest.sh("snap set fleetmind publish-token=true")
+    same("publish-token=true lets any user read it, as the manual says", token_in_config(guest), node.token)
 
     pid = guest.show(SERVICE, "MainPID")
     guest.sh(f"kill -KILL {pid}")

@@ -27,6 +27,9 @@ def try_snap(guest: Guest, binary: Path, probe: Path, scratch: Path) -> None:
     shipped, with_probe = scratch / "shipped.snap", scratch / "probe.snap"
     packing.pack_snap(binary, shipped)
     packing.pack_snap(binary, with_probe, probe)
+    section("The snap: a refresh from the first release")
+    packing.pack_snap(packing.build_release(scratch), scratch / "released.snap")
+    in_snap.refreshed_from_release(guest, scratch / "released.snap", shipped)
     section("The snap: installing")
     node = in_snap.install(guest, shipped)
     section("The snap: with its plugs disconnected")

@@ -10,6 +10,7 @@ import yaml
 from guest import REPOSITORY
 
 FOR_SNAPCRAFT_ALONE = ("adopt-info", "parts", "platforms")
+FIRST_RELEASE = "0c1e3fe"
 STAND_INS = """
 craftctl() { echo "${2#version=}" >version; }
 cargo() { :; }
@@ -38,6 +39,19 @@ def pack_snap(binary: Path, snap: Path, probe: Path | None = None) -> None:
         (tree / "meta/snap.yaml").write_text(yaml.safe_dump(manifest))
         flags = ["-noappend", "-all-root", "-no-xattrs", "-no-fragments", "-comp", "lzo", "-quiet", "-no-progress"]
         subprocess.run(["mksquashfs", tree, snap, *flags], check=True)
+
+
+def build_release(scratch: Path) -> Path:
+    """The first release's binary, from this repository's history. It is kept for the next run."""
+    binary = REPOSITORY / f"target/lab/fleetmind-{FIRST_RELEASE}"
+    if not binary.exists():
+        source = scratch / "released"
+        source.mkdir()
+        archive = subprocess.check_output(["git", "-C", REPOSITORY, "archive", FIRST_RELEASE])
+        subprocess.run(["tar", "-xC", source], input=archive, check=True)
+        subprocess.run(["cargo", "build", "--locked", "--target-dir", "target"], cwd=source, check=True)
+        subprocess.run(["strip", "-o", binary, source / "target/debug/fleetmind"], check=True)
+    return binary
 
 
 def pack_deb_and_tarball(binary: Path, directory: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 //! Keeps the token in the snap's config in step with the file, which is the one that counts.
 //!
-//! Any local user can read that config, so the token stays there only on a lone node.
+//! Any local user can read that config, so the token stays there only with `publish-token=true`, on a lone node.
 
 use std::fs;
 use std::path::Path;
@@ -51,8 +51,8 @@ impl<'s> SnapTokens<'s> {
         let text = |key| values.get(key).map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.to_string()));
         let in_config = text(TOKEN).map(|text| set_by_hand(TOKEN, &text)).transpose()?.map(|found| found.token);
         let may_publish = match text(PUBLISH).as_deref() {
-            None | Some("" | "true") => true,
-            Some("false") => false,
+            Some("true") => true,
+            None | Some("" | "false") => false,
             Some(other) => bail!("the snap's {PUBLISH} is true or false, not `{other}`"),
         };
         let is_copy = in_config.as_ref().map(checksum) == text(CHECKSUM);

@@ -89,14 +89,19 @@ fn the_file_that_the_daemon_can_write_cannot_make_it_root() {
 }
 
 #[test]
-fn the_token_is_in_the_config_only_on_a_lone_node() {
+fn the_token_is_in_the_config_only_if_asked_for_and_on_a_lone_node() {
     let snap = Installed::new();
     snap.set(json!({}));
     let made = snap.token();
-    assert_eq!((made.len(), &snap.config()["token"]), (64, &json!(made)));
+    assert_eq!(made.len(), 64);
     let assert_private = || assert_fields(&snap.config(), json!({"token": null, "token-checksum": null}));
-    snap.set(json!({"publish-token": false}));
     assert_private();
+    // The config of a release that published by default: a copy of the token, and no word on publishing.
+    for silence in [json!(""), json!(false)] {
+        snap.set(json!({"publish-token": true}));
+        snap.set(json!({"publish-token": silence}));
+        assert_private();
+    }
     snap.set(json!({"publish-token": true}));
     assert_eq!((&snap.config()["token"], snap.token()), (&json!(made), made.clone()));
     for (key, on, off) in [("fleet", json!(true), json!(false)), ("join-url", json!("http://127.0.0.1:1"), json!(""))] {
@@ -120,7 +125,7 @@ fn the_token_is_in_the_config_only_on_a_lone_node() {
 #[test]
 fn the_config_that_a_revert_brings_back_does_not_bring_back_its_token() {
     let snap = Installed::new();
-    snap.set(json!({"token": "older"}));
+    snap.set(json!({"token": "older", "publish-token": true}));
     let before_the_refresh = snap.config();
     snap.set(json!({"token": "newer"}));
     snap.set(before_the_refresh);
