@@ -44,7 +44,8 @@ fn print_sign_in_link(settings: &Settings, daemon: Option<Url>, encryption: &Enc
     let trust = format!(
         "and compare the fingerprint that this shows with the one behind the browser's warning, before you go on.\n\
          Or have the browser trust it; for Chrome and Chromium on Linux:\n  \
-         mkdir -p ~/.pki/nssdb && certutil -d sql:$HOME/.pki/nssdb -A -t P,, -n {} -i fleetmind.pem",
+         db=~/.pki/nssdb; [ -d $db ] || db=~/.local/share/pki/nssdb; mkdir -p $db\n  \
+         certutil -d sql:$db -A -t P,, -n {} -i fleetmind.pem",
         shlex::try_quote(&name)?
     );
     certificate::advise(settings, &link, &trust)?;
