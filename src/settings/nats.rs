@@ -10,7 +10,11 @@ use super::fleet::switch;
 use crate::config::read_limited;
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Fleet on NATS", mut_arg("gateway", switch))]
+#[command(
+    next_help_heading = "Fleet on NATS",
+    mut_arg("gateway", switch),
+    mut_arg("nats_allow_cleartext_password", switch)
+)]
 pub struct NatsSettings {
     /// Each server of a NATS broker to link up through, in place of a mesh; implies --fleet, and may repeat
     #[arg(long, value_name = "URL", value_delimiter = ',')]
@@ -27,6 +31,9 @@ pub struct NatsSettings {
     /// Its PEM key
     #[arg(long, value_name = "FILE")]
     nats_key: Option<PathBuf>,
+    /// Send the password of a nats:// URL to another machine even without TLS, as over a VPN
+    #[arg(long)]
+    nats_allow_cleartext_password: bool,
     /// On NATS, always keep the roster, so that a node that died unwatched is still named
     #[arg(long)]
     pub gateway: bool,
@@ -53,6 +60,7 @@ impl NatsSettings {
             }
         }
         let broker = Broker::at(self.nats_url.clone()).map_err(|why| anyhow!("--nats-url: {why}"))?;
+        let broker = if self.nats_allow_cleartext_password { broker } else { broker.keeping_the_login_secret() };
         let broker = broker.with_tls(self.nats_ca.clone(), identity);
         let Some(file) = &self.nats_creds else { return Ok(Some(broker)) };
         let text = read_limited(file).map_err(anyhow::Error::msg)?;

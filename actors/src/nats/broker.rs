@@ -1,5 +1,6 @@
 //! Where the broker is, and how to connect to it.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,6 +30,15 @@ impl std::fmt::Debug for ServerUrl {
     }
 }
 
+impl ServerUrl {
+    fn is_in_clear(&self) -> bool {
+        let host = self.address.host().trim_matches(['[', ']']);
+        let is_local =
+            host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        !self.address.tls_required() && !is_local
+    }
+}
+
 impl std::str::FromStr for ServerUrl {
     type Err = &'static str;
 
@@ -48,6 +58,8 @@ impl std::str::FromStr for ServerUrl {
 pub struct Broker {
     servers: Vec<ServerUrl>,
     options: ConnectOptions,
+    /// TLS was not asked for, but is needed to keep the login secret.
+    is_upgraded: bool,
 }
 
 impl Broker {
@@ -62,7 +74,19 @@ impl Broker {
             Some((token, None)) => ConnectOptions::with_token(token),
             None => ConnectOptions::new(),
         };
-        Ok(Self { servers, options })
+        Ok(Self { servers, options, is_upgraded: false })
+    }
+
+    /// A password or token is sent as it is, so it goes to another machine only in TLS. An NKey only signs.
+    pub fn keeping_the_login_secret(mut self) -> Self {
+        let has_login = self.servers.iter().any(|server| server.login.is_some());
+        for server in self.servers.iter_mut().filter(|server| has_login && server.is_in_clear()) {
+            let mut url = server.address.clone().into_inner();
+            if let Some(secured) = url.set_scheme("tls").ok().and_then(|()| ServerAddr::from_url(url).ok()) {
+                (server.address, self.is_upgraded) = (secured, true);
+            }
+        }
+        self
     }
 
     /// The text of a credentials file, or of a user's NKey seed.
@@ -92,7 +116,9 @@ impl Broker {
     }
 
     pub(super) fn name(&self) -> String {
-        self.servers.iter().map(|server| format!("{server:?}")).collect::<Vec<_>>().join(", ")
+        let servers = self.servers.iter().map(|server| format!("{server:?}")).collect::<Vec<_>>().join(", ");
+        let why_tls = " (in TLS, to keep its password secret, unless --nats-allow-cleartext-password)";
+        servers + if self.is_upgraded { why_tls } else { "" }
     }
 
     pub(super) fn into_parts(self, heartbeat: Duration) -> (Vec<ServerAddr>, ConnectOptions) {

@@ -56,6 +56,22 @@ fn the_manuals_config_works_and_a_wrong_password_or_authority_is_named() {
 }
 
 #[test]
+fn a_password_goes_to_a_broker_on_another_machine_only_in_tls_unless_allowed() {
+    let link = Link::nats(&format!("authorization: {{user: fleetmind, password: \"{PASSWORD}\"}}"));
+    sh("ip addr add 192.0.2.10/32 dev lo; mount -t tmpfs none /run");
+    let _capture =
+        Process::spawn(&mut shell("exec tcpdump -Z root --immediate-mode -U -i lo -w /run/wire port 4222 2>/run/log"));
+    wait_until("tcpdump", || sh("cat /run/log || true").contains("listening"));
+    let has_crossed = |text: &str| sh(&format!("grep -ac '{text}' /run/wire || true")) != "0";
+    let url = format!("nats://fleetmind:{PASSWORD}@192.0.2.10");
+    assert_refused(link.node("x", None).env("FLEETMIND_NATS_URL", &url), "--nats-allow-cleartext-password");
+    wait_until("the broker's greeting", || has_crossed("auth_required"));
+    assert!(!has_crossed(PASSWORD));
+    assert_works(&link, |command| _ = command.env("FLEETMIND_NATS_URL", &url).arg("--nats-allow-cleartext-password"));
+    wait_until("the password", || has_crossed(PASSWORD));
+}
+
+#[test]
 fn a_client_certificate_and_an_nkey_seed_log_in() {
     enter_namespaces();
     let user = KeyPair::new_user();
