@@ -6,6 +6,8 @@
 # bind: 127.0.0.1
 # port: 8765
 # label: {role: db}
+# redact:
+#   patterns: [email, 'CUST-[0-9]{8}']
 
 ## All that follows is read anew for each run of the checks.
 # timeout_seconds: 5

@@ -12,7 +12,7 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::printable;
+use crate::{printable, redact};
 
 /// More lines than this are dropped and counted.
 const QUEUE_LINES: usize = 2048;
@@ -80,7 +80,10 @@ impl Log {
 /// tracing's formatter writes each event whole.
 impl Write for &Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        self.write_json(&String::from_utf8_lossy(event));
+        // A diagnostic may quote a request, a peer or a library's error.
+        let line = String::from_utf8_lossy(event);
+        let fields = serde_json::from_str(&line).unwrap_or_else(|_| line.as_ref().into());
+        self.write_json(&redact::json(&fields).to_string());
         Ok(event.len())
     }
 

@@ -72,6 +72,7 @@ impl<'s> Ready<'s> {
     }
 
     pub fn confined(settings: &'s Settings, account: &Account) -> Result<Self> {
+        settings.start_redaction().context("cannot serve without the patterns under `redact`")?;
         let mut ready = Self::new(settings)?;
         if account.is_nameless() {
             ready.machine.start_bus_dialer().context("cannot start the process that dials D-Bus")?;
@@ -95,6 +96,8 @@ impl<'s> Ready<'s> {
 
 /// For a command that serves no one, and so keeps the rights of whoever runs it.
 pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Tools) -> Result<T>) -> Result<T> {
+    // A broken file has stopped every command by now but the one that is there to report it.
+    let _ = settings.start_redaction();
     Ready::new(settings)?.run(logging, main)
 }
 

@@ -18,6 +18,7 @@ mod layers;
 mod lifecycle;
 mod live;
 mod overview;
+mod redaction;
 mod remote;
 mod settings;
 mod stdio;

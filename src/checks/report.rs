@@ -71,8 +71,8 @@ impl Report {
     pub(super) fn new(mut findings: Vec<Finding>, runbooks: &[Runbook], started: Timestamp, took: Duration) -> Self {
         let mut summary = Summary::default();
         for finding in &mut findings {
-            finding.target = redact::text(&finding.target).into_owned();
             for text in [&mut finding.target, &mut finding.message] {
+                *text = redact::text(text).into_owned();
                 budget::shorten_text(text, MAX_TEXT_BYTES);
             }
             summary.add(finding.status, 1);

@@ -13,6 +13,10 @@ const CONFIG_INTRODUCTION: &str = "One YAML file holds the daemon's keys and the
 default shown. Any value may hold `${VAR}`, `${VAR:-default}` or `${file:PATH}`. A module is turned off by \
 `enabled: false`. `fleetmind validate` finds mistakes.";
 
+const REDACTION: &str = "## Redaction\n\n`redact.patterns` lists up to 64 regular expressions whose matches are hidden in text \
+from the host, beside what the built-in rules hide. The word `email` stands for e-mail addresses. With a group named \
+`secret`, only that group is hidden. It is read at start-up.";
+
 pub fn modules() -> String {
     let section = |module: Explanation| {
         let symptoms: Vec<String> =
@@ -40,6 +44,7 @@ pub fn config_schema() -> String {
     let mut parts = vec![
         format!("# The config file\n\n{MADE}\n\n{CONFIG_INTRODUCTION}"),
         format!("## The daemon\n\nRead at start-up. A flag or an environment variable wins over each.\n\n{daemon}"),
+        REDACTION.to_owned(),
         format!(
             "## All checks\n\nThese, and all under `checks`, are read anew for each run.\n\n{}",
             keys(checks::config_reference())

@@ -37,6 +37,7 @@ pub fn type_of(schema: &Value) -> &str {
 impl Review {
     /// `None` if it has a problem. `name` is what messages call it.
     pub fn read<T: DeserializeOwned + JsonSchema>(&mut self, node: &Node, name: &str) -> Option<T> {
+        node.hide_secrets(name);
         let known = self.problems.len();
         let value = self.convert(node, &schema::<T>(), name).unwrap_or(Map::new().into());
         if self.problems.len() > known {
@@ -145,7 +146,7 @@ impl Review {
                 Ok(text.into())
             }
             _ => {
-                if !node.has_variable() && redact::text(&text) != text {
+                if !node.has_variable() && redact::holds_secret(&text) {
                     let advice =
                         format!("`{name}` seems to hold a secret; write ${{VAR}} or ${{file:PATH}} in its place");
                     self.notes.push(node.place.problem(advice));

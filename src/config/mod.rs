@@ -3,6 +3,7 @@
 pub mod conform;
 mod file;
 mod problem;
+mod secrets;
 mod variables;
 pub mod yaml;
 

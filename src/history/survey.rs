@@ -10,6 +10,7 @@ use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Recalled, Survey}
 use super::topics::{AtBoot, Hints, Look, RAREST, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system, systemd};
+use crate::redact;
 
 pub const REBOOT: &str = "reboot";
 const OOM_KILL: &str = "oom_kill";
@@ -110,7 +111,10 @@ impl Surveying {
 
     fn compare(&mut self, topic: &Topic, old: &Inventory, new: &Inventory) {
         for (subject, states) in differences(old, new).filter(|(_, [before, after])| (topic.tells)(*before, *after)) {
-            self.survey.changes.push(self.noticed(topic.name, topic.kind, subject, states));
+            // A change in what is redacted is no change of the host's.
+            if !matches!(states, [Some(before), Some(after)] if redact::differ_only_in_marks(before, after)) {
+                self.survey.changes.push(self.noticed(topic.name, topic.kind, subject, states));
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use super::metric;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
 use crate::host::process::{Activity, Stat, Tracked};
+use crate::redact;
 
 const COMMAND_CHARACTERS: usize = 160;
 const MIB: f64 = 1_048_576.0;
@@ -39,7 +40,8 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(subject: &Subject) -> Self {
-        serde_json::from_str(&subject.details).unwrap_or_default()
+        let stored: Self = serde_json::from_str(&subject.details).unwrap_or_default();
+        Self { command: stored.command.as_deref().map(redact::stored_command), ..stored }
     }
 
     fn under(&self, name: String) -> Arc<Subject> {

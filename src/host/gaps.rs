@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::{Cause, Host, ReadError};
+use crate::redact;
 use crate::unavailable::Unavailable;
 
 const SUBJECTS_NAMED: usize = 5;
@@ -78,7 +79,7 @@ impl Host<'_> {
                 [only] => (format!("{} of {only}", note.what), first_why),
                 _ => (format!("{} of {count} {plural} ({}{more})", note.what, subjects.join(", ")), &note.why),
             };
-            Unavailable::new(what, why, &note.fix)
+            Unavailable::new(redact::text(&what), redact::text(why), &note.fix)
         };
         self.gaps.borrow().iter().map(describe).collect()
     }

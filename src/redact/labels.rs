@@ -1,122 +1,298 @@
-//! Secrets in free text that a name, an option or their own prefix gives away.
+//! Secrets in free text that a name gives away.
 
 use std::ops::Range;
 
-use super::names::{is_everyday_word, is_name_byte, is_plainly_an_option, is_secret_name, is_secret_option};
-use super::programs::OptionScan;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
-/// Issuers that mark their tokens, and the fewest characters that follow the mark.
-const TOKEN_PREFIXES: [(&str, usize); 17] = [
-    ("ghp_", 20),
-    ("gho_", 20),
-    ("ghs_", 20),
-    ("ghu_", 20),
-    ("github_pat_", 20),
-    ("glpat-", 20),
-    ("xoxb-", 10),
-    ("xoxp-", 10),
-    ("sk-", 20),
-    ("sk_live_", 16),
-    ("AKIA", 16),
-    ("ASIA", 16),
-    ("AIza", 30),
-    ("hvs.", 20),
-    ("hf_", 30),
-    ("npm_", 30),
-    ("eyJ", 30),
-];
+use super::names::{Secrecy, ends_in_secret, is_id_name, is_name_byte, secrecy, split_last_word};
+use super::{Secrets, head, lists, prose, tail, tokens, values};
 
-/// Each byte is looked at a bounded number of times: a value that was searched is then skipped.
-pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+/// A run of letters, digits and `_-.`, in its text.
+struct Label<'t> {
+    text: &'t str,
+    before: &'t str,
+    name: &'t str,
+    after: &'t str,
+}
+
+/// A value is judged by its start alone, and one that was hidden is then skipped.
+pub(super) fn find(text: &str, secrets: &mut Secrets) {
     let bytes = text.as_bytes();
-    let mut scan = OptionScan::default();
     let mut at = 0;
     while let Some(start) = (at..bytes.len()).find(|at| is_name_byte(bytes[*at])) {
         let end = (start..bytes.len()).find(|at| !is_name_byte(bytes[*at])).unwrap_or(bytes.len());
-        let name = &text[start..end];
-        let is_option = name.starts_with('-') && (start == 0 || bytes[start - 1].is_ascii_whitespace());
-        let word = if is_option { &text[value_at(text, start)] } else { name.trim_start_matches('-') };
-        at = end;
-        let secret = if is_marked_token(name) {
-            Some(start..end)
-        } else if let Some(offset) = scan.secret_in(word) {
-            Some(value_at(text, start + offset))
-        } else if scan.expects_value() {
-            let value = value_at(text, text.len() - text[end..].trim_start().len());
-            at = at.max(value.end);
-            scan.secret_in(&text[value.clone()]).map(|offset| value.start + offset..value.end)
-        } else {
-            // A value that is skipped must still count as the option's.
-            labelled_value(text, start..end).inspect(|_| _ = scan.secret_in(""))
-        };
-        at = secret.as_ref().map_or(at, |secret| secret.end.max(at));
+        let label = Label { text, before: &text[..start], name: &text[start..end], after: &text[end..] };
+        let secret = tokens::at(text, start..end).or_else(|| label.secret());
+        at = secret.as_ref().map_or(end, |secret| secret.end.max(end));
         secrets.extend(secret);
     }
 }
 
-fn is_marked_token(word: &str) -> bool {
-    let is_random = |rest: &str| rest.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
-    let fits = |(prefix, least): &(&str, usize)| {
-        word.strip_prefix(prefix).is_some_and(|rest| rest.len() >= *least && is_random(rest))
-    };
-    word.len() >= 15 && TOKEN_PREFIXES.iter().any(fits)
+fn skip_blanks(text: &str) -> &str {
+    text.trim_start_matches([' ', '\t'])
 }
 
-/// `name=value`, `name: value`, `"name": "value"`, `--name value`, `Bearer value` and SQL's `PASSWORD 'value'`.
-fn labelled_value(text: &str, label: Range<usize>) -> Option<Range<usize>> {
-    let (before, name, after) = (&text[..label.start], &text[label.clone()], &text[label.end..]);
-    let offset = |rest: &str| text.len() - rest.len();
-    let rest = after.trim_start_matches(['\\', '"', '\'']).trim_start_matches([' ', '\t']);
-    let Some(value) = ["=>", "=", ":"].iter().find_map(|sign| rest.strip_prefix(sign)) else {
-        let value = after.strip_prefix([' ', '\t'])?.trim_start_matches([' ', '\t']);
-        let follows_identified =
-            || before.split_whitespace().next_back().is_some_and(|word| word.eq_ignore_ascii_case("identified"));
-        let is_sql = value.starts_with('\'')
-            && (name.eq_ignore_ascii_case("password") || (name.eq_ignore_ascii_case("by") && follows_identified()));
-        // `aws_secret_access_key VALUE`, but not "db_password is missing".
-        let looks_random = || {
-            value.bytes().take_while(u8::is_ascii_graphic).take(12).filter(|byte| !byte.is_ascii_lowercase()).count()
-                > 2
+fn is_quoted(text: &str) -> bool {
+    text.starts_with(['"', '\'']) || text.starts_with("\\\"")
+}
+
+impl Label<'_> {
+    fn secret(&self) -> Option<Range<usize>> {
+        if self.name.len() < 2 || self.name.starts_with(|c: char| c.is_ascii_digit()) && !self.before.ends_with('%') {
+            return None;
+        }
+        let rest = skip_blanks(self.after.trim_start_matches(['\\', '"', '\'', ']']));
+        match rest.bytes().next()? {
+            b'=' => self.assigned(rest[1..].trim_start_matches('>')),
+            b':' => match rest[1..].strip_prefix('=') {
+                Some(value) => self.assigned(value),
+                None => self.after_colon(&rest[1..]),
+            },
+            b'%' => self.percent_encoded(),
+            b'>' if self.before.ends_with(['<', ':']) => self.in_element(&rest[1..]),
+            b',' if is_quoted(self.after) => self.in_pair(skip_blanks(&rest[1..])),
+            _ if is_quoted(self.after) => self.in_pair(rest),
+            b'(' if is_quoted(&rest[1..]) && ends_in_secret(self.name) => self.value(&rest[1..]),
+            _ if self.after.starts_with([' ', '\t']) => self.in_sentence(rest),
+            _ => None,
+        }
+    }
+
+    /// Where a part that runs to the text's end starts.
+    fn offset(&self, rest: &str) -> usize {
+        self.text.len() - rest.len()
+    }
+
+    fn whole(&self, value: &str) -> Range<usize> {
+        values::at(self.text, self.offset(value))
+    }
+
+    fn until(&self, value: &str, ends: &[char]) -> Range<usize> {
+        self.offset(value)..self.offset(value) + value.find(ends).unwrap_or(value.len())
+    }
+
+    fn value(&self, value: &str) -> Option<Range<usize>> {
+        // Python's `b'...'`, and SQL's `N'...'` and `PASSWORD('...')`.
+        let prefixes = ["b", "u", "N", "E", "PASSWORD(", "Some("];
+        let unwrapped = prefixes.iter().find_map(|prefix| value.strip_prefix(prefix).filter(|rest| is_quoted(rest)));
+        let value = unwrapped.unwrap_or(value);
+        // What an object holds is judged by its own names.
+        if ["{\"", "{\\\"", "{}", "[]", "{ "].iter().any(|start| value.starts_with(start)) {
+            return None;
+        }
+        values::is_secret(self.name, values::first_in(value)).then(|| match value.strip_prefix('[') {
+            Some(list) if is_quoted(list) => self.until(list, &[']', '\n']),
+            _ => self.whole(value),
+        })
+    }
+
+    fn is_header(&self) -> bool {
+        let name = self.name.trim_start_matches("HTTP_");
+        lists("authorization proxy-authorization cookie set-cookie", name)
+    }
+
+    /// `name=value`.
+    fn assigned(&self, value: &str) -> Option<Range<usize>> {
+        if secrecy(self.name) == Secrecy::None {
+            return None;
+        }
+        // `password= next` has no value, but `password = value` has.
+        let value = if self.after.starts_with("= ") { value } else { skip_blanks(value) };
+        if self.is_header() {
+            return self.header(value);
+        }
+        let is_in_query = self.before.ends_with(['?', '&']) && lists("key sig signature", self.name);
+        let ends: &[char] = match () {
+            () if is_in_query => return Some(self.whole(value)),
+            () if is_quoted(value) => return self.value(value),
+            // The quotes are around the name and the value together.
+            () if self.after.starts_with('=') && self.before.ends_with(['"', '\'']) => &['"', '\'', '\n'],
+            // In a connection string, spaces are part of the value, and braces quote it.
+            () if self.before.ends_with(';') && value.starts_with('{') => &['}', '\n'],
+            () if self.before.ends_with(';') && head(value).contains(';') => &[';', '"', '\n'],
+            () => return self.value(value),
         };
-        let is_setting = name.contains('_') && looks_random() && is_secret_name(name);
-        let follows =
-            name == "Bearer" || is_sql || is_setting || (is_secret_option(name) && !is_plainly_an_option(value));
-        return follows.then(|| value_at(text, offset(value)));
-    };
-    let is_header = ["authorization", "proxy-authorization", "cookie", "set-cookie"]
-        .iter()
-        .any(|header| header.eq_ignore_ascii_case(name));
-    if !is_header && (!is_secret_name(name) || (after.starts_with(':') && is_everyday_word(name))) {
-        return None;
+        values::is_secret(self.name, values::first_in(value)).then(|| self.until(value, ends))
     }
-    // `password= next` has no value, but `password = value` has.
-    let value = if after.starts_with("= ") { value } else { value.trim_start_matches([' ', '\t']) };
-    let until = |ends: &[char]| offset(value)..offset(value) + value.find(ends).unwrap_or(value.len());
-    Some(match () {
-        () if value.starts_with(['"', '\'', '\\']) => value_at(text, offset(value)),
-        // A scheme and its credential, or a list of cookies.
-        () if is_header => until(&['"', '\'', '\n']),
-        // The quotes are around the name and the value together.
-        () if after.starts_with('=') && before.ends_with(['"', '\'']) => until(&['"', '\'', '\n']),
-        // In a connection string, spaces are part of the value.
-        () if before.ends_with(';') => until(&[';', '"', '\n']),
-        () => value_at(text, offset(value)),
-    })
-}
 
-/// A quoted value runs to its closing quote, and a bare one to white space. Commas and the like may be part of a
-/// password, so they end it only before another `name=`.
-fn value_at(text: &str, start: usize) -> Range<usize> {
-    let rest = &text[start..];
-    if let Some(quote) = ["\\\"", "\"", "'"].into_iter().find(|quote| rest.starts_with(quote)) {
-        let inner = &rest[quote.len()..];
-        let close = inner.match_indices(quote).find(|(at, _)| !inner[..*at].ends_with('\\'));
-        return start + quote.len()..start + quote.len() + close.map_or(inner.len(), |(at, _)| at);
+    /// `name: value` is also how an error names what it is about, and `name:value` how a host is given a port.
+    fn after_colon(&self, rest: &str) -> Option<Range<usize>> {
+        let secrecy = secrecy(self.name);
+        if secrecy == Secrecy::None || rest.starts_with([':', '/']) || rest.starts_with("; ") {
+            return None;
+        }
+        let value = skip_blanks(rest);
+        if is_quoted(self.after) || (is_quoted(value) && !self.before.ends_with('/')) {
+            // After `open '/run/password':` comes the error.
+            let is_of_file = !is_quoted(value) && (self.before.ends_with('/') || prose::goes_on(value));
+            return if is_of_file { None } else { self.value(value) };
+        }
+        if prose::goes_on(value) || value.starts_with("(user ") || prose::is_cause(self.before, value) {
+            return None;
+        }
+        if self.is_header() {
+            return self.header(value);
+        }
+        let first = values::first_in(value);
+        // OpenSSL writes `pass:PASSWORD`.
+        let is_everyday_word = lists("pass pwd", self.name) && rest.starts_with(' ');
+        // Programs from Windows write options as `/Password:VALUE`.
+        let is_option = self.before.ends_with(" /") || self.before == "/";
+        let is_part_of_name = (self.before.ends_with(['/', ':']) && !is_option) || !ends_in_secret(self.name);
+        // No issuer makes a token, a key or a secret that is a word.
+        let is_issued = lists("key token secret", split_last_word(self.name).1);
+        let is_sentence = prose::is_word(first) && first.len() < 12 && value[first.len()..].starts_with(' ');
+        let is_secret = match secrecy {
+            _ if is_issued && is_sentence && rest.starts_with(' ') => false,
+            Secrecy::Doubtful if self.name.contains(['-', '_']) => values::looks_like_password(first),
+            Secrecy::Doubtful => values::looks_like_key(first),
+            _ if self.before.ends_with(':') => values::looks_like_key(first),
+            _ if is_everyday_word || is_part_of_name => values::looks_like_password(first),
+            _ => true,
+        };
+        if is_secret && self.name.eq_ignore_ascii_case("passphrase") && prose::is_word(first) {
+            return Some(self.until(value, &[',', '"', '\n']));
+        }
+        self.value(value).filter(|_| is_secret)
     }
-    let ends_value = |(at, c): &(usize, char)| match c {
-        ',' | ';' | '&' => rest[at + 1..].bytes().find(|byte| !is_name_byte(*byte)) == Some(b'='),
-        '"' | '\'' => rest[at + 1..].chars().next().is_none_or(char::is_whitespace),
-        _ => c.is_whitespace(),
-    };
-    start..start + rest.char_indices().find(ends_value).map_or(rest.len(), |(at, _)| at)
+
+    /// A scheme with its credential, or a list of cookies.
+    fn header(&self, value: &str) -> Option<Range<usize>> {
+        if is_quoted(value) || prose::is_state(values::first_in(value)) {
+            return self.value(value);
+        }
+        let first = self.whole(value);
+        let scheme = self.text[first.clone()].trim_start_matches('[');
+        let rest = &self.text[first.end..];
+        if self.name.ends_with("ookie") && prose::is_word(scheme) {
+            return None;
+        }
+        let is_scheme = scheme.len() <= 16 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
+        Some(match () {
+            () if lists("digest oauth", scheme) => self.until(value, &['\'', '\n']),
+            () if scheme.contains('=') || scheme.starts_with("AWS4") => self.until(value, &['"', '\'', '\n']),
+            () if is_scheme && rest.starts_with(' ') => {
+                let credential = skip_blanks(rest);
+                if values::is_reference(values::first_in(credential)) {
+                    return None;
+                }
+                first.start..self.whole(credential).end
+            }
+            () => first,
+        })
+    }
+
+    /// `password%3Dvalue`, as in a URL inside another's query.
+    fn percent_encoded(&self) -> Option<Range<usize>> {
+        let value = ["%3D", "%3d", "%22%3A%22"].iter().find_map(|sign| self.after.strip_prefix(sign))?;
+        let name = if self.before.ends_with('%') { self.name.get(2..)? } else { self.name };
+        let ends = |at: &usize| {
+            let rest = &value.as_bytes()[*at..];
+            b" \n&\"".contains(&rest[0]) || rest.starts_with(b"%26") || rest.starts_with(b"%22")
+        };
+        let start = self.offset(value);
+        (secrecy(name) == Secrecy::Secret).then(|| start..start + (0..value.len()).find(ends).unwrap_or(value.len()))
+    }
+
+    /// `<password>value</password>`.
+    fn in_element(&self, value: &str) -> Option<Range<usize>> {
+        let (content, rest) = head(value).split_once('<').unwrap_or((head(value), "/"));
+        let is_closed = rest.starts_with('/') && (!content.contains(' ') || value[content.len()..].starts_with('<'));
+        (is_closed && values::is_secret(self.name, content)).then(|| self.until(value, &['<', '\n']))
+    }
+
+    /// `"name": "DB_PASSWORD", "value": "..."` and `key="Password" value="..."`.
+    fn in_pair(&self, rest: &str) -> Option<Range<usize>> {
+        let signs = ['\\', '"', '\''];
+        let rest = head(rest)
+            .trim_start_matches(signs)
+            .strip_prefix("value")
+            .map(|after| &rest[head(rest).len() - after.trim_start_matches(signs).len()..])?;
+        self.value(skip_blanks(rest.strip_prefix([':', '='])?))
+    }
+
+    /// With only a space after the name: SQL, a line of a config file, or a sentence.
+    fn in_sentence(&self, rest: &str) -> Option<Range<usize>> {
+        let is = |word: &str| self.name.eq_ignore_ascii_case(word);
+        if is("password") || is("passphrase") {
+            return self.after_the_word_password(rest);
+        }
+        if is("by") || is("as") {
+            let mut earlier = tail(self.before).split_whitespace().rev().take(3);
+            // Prose has "identified by its serial", in small letters and with no quotes.
+            let is_sql = earlier.any(|word| word == "IDENTIFIED" || (word == "identified" && is_quoted(rest)));
+            let is_keyword = || lists("password random values", values::first_in(rest));
+            return (is_sql && (is_quoted(rest) || !is_keyword())).then(|| self.whole(rest));
+        }
+        let is_secret = if is("bearer") {
+            let value = values::first_in(rest);
+            let is_sentence =
+                prose::goes_on(rest) || lists("token tokens", prose::bare(value)) || value.starts_with("realm=");
+            !is_sentence
+                && !values::is_reference(value)
+                && (self.name == "Bearer" || values::looks_like_password(value))
+        } else if is("basic") || is("plain") || is("xoauth2") {
+            // HTTP and SASL send a login in base64, with these between its parts.
+            let is_separator = |byte: &u8| b":\0\x01".contains(byte);
+            let login = STANDARD.decode(prose::bare(values::first_in(rest))).unwrap_or_default();
+            login.iter().any(is_separator)
+                && login.iter().all(|byte| (b' '..=b'~').contains(byte) || is_separator(byte))
+        } else if self.name == "PASS" {
+            // FTP and POP3 send it alone on a line. A test runner follows the word with a file.
+            let is_sent = self.before.trim_end_matches([' ', '"']).ends_with([':', '>']);
+            is_sent && !head(rest).trim_end().contains(' ') && !values::is_path(rest)
+        } else if is("token") || is("secret") || is("key") {
+            // Vault prints `Unseal Key 1: ...`.
+            let value = rest.strip_prefix("is ").or_else(|| rest.get(1..)?.strip_prefix(": ")).unwrap_or(rest);
+            let earlier = tail(self.before).split_whitespace().next_back().unwrap_or_default();
+            let is_public = is("key") && !lists("api secret access license unseal master encryption private", earlier);
+            return (!is_public && values::looks_like_key(values::first_in(value))).then(|| self.whole(value));
+        } else {
+            // `aws_secret_access_key VALUE`, but not "db_password is missing".
+            let is_setting = self.name.contains('_') || is("requirepass") || is("masterauth");
+            is_setting
+                && !self.before.ends_with('/')
+                && !self.name.starts_with('-')
+                && !rest.starts_with('-')
+                && ends_in_secret(self.name)
+                && secrecy(self.name) == Secrecy::Secret
+                && !prose::goes_on(rest)
+                && (!prose::is_word(prose::bare(values::first_in(rest))) || !self.name.contains('_'))
+                && values::is_secret(self.name, values::first_in(rest))
+        };
+        is_secret.then(|| self.whole(rest))
+    }
+
+    fn after_the_word_password(&self, rest: &str) -> Option<Range<usize>> {
+        if is_quoted(rest) || rest.starts_with("E'") {
+            return self.value(rest);
+        }
+        // MySQL's `SET PASSWORD FOR me = '...'`, and its "password is generated for root@localhost: ...".
+        let after = |sign: &str| head(rest).find(sign).map(|at| &rest[at + sign.len()..]);
+        if rest.starts_with("FOR ") {
+            return self.value(skip_blanks(after("=")?));
+        }
+        if rest.starts_with("is generated for ") {
+            return after(": ").map(|value| self.until(value, &[' ', '\n']));
+        }
+        let links = ["is set to ", "set to ", "changed to ", "reset to ", "is: ", "is ", "was ", "to "];
+        let of_user = || {
+            let (user, _) = head(rest.strip_prefix("for ")?).split_once(": ")?;
+            after(": ").filter(|_| user.split(' ').count() <= 3)
+        };
+        // A line of .netrc.
+        if tail(self.before).split_whitespace().nth_back(1) == Some("login") && !prose::goes_on(rest) {
+            return self.value(rest);
+        }
+        // As in "use this password to log in: KEY".
+        let at_end = head(rest).split_once(": ").filter(|(words, value)| {
+            !is_id_name(words.rsplit(' ').next().unwrap_or(words)) && values::looks_like_key(value)
+        });
+        if at_end.is_some() {
+            return after(": ").map(|value| self.whole(value));
+        }
+        let value = links.iter().find_map(|link| rest.strip_prefix(link)).or_else(of_user).unwrap_or(rest);
+        values::looks_like_password(values::first_in(value)).then(|| self.whole(value))
+    }
 }

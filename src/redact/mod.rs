@@ -1,85 +1,132 @@
 //! The one place where passwords, tokens and keys are taken out of text from the host.
 //!
-//! Readers call it before they hand text on, so no filter or sort can probe a secret.
+//! Readers call it before they hand text on, so no filter or sort can probe a secret. Every log line passes through,
+//! so each rule looks at a byte a bounded number of times.
 
+mod cards;
+mod commands;
+mod generated;
 mod labels;
+mod logins;
 mod names;
+mod own;
 mod programs;
+mod prose;
+mod site;
+mod tokens;
 mod urls;
+mod values;
+mod word_list;
 
+#[cfg(test)]
+mod samples;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+use serde_json::Value;
+
+use names::is_name_byte;
 pub use names::is_secret_name;
-use names::{is_name_byte, is_plainly_an_option, is_secret_option};
-use programs::OptionScan;
+pub use own::{add_secret, add_secrets_in};
+pub use site::{Pattern, set_patterns};
 
 pub const REDACTED: &str = "[redacted]";
 
-/// Values that show a setting to be a switch, and not a secret.
-const SWITCH_VALUES: [&str; 7] = ["", "true", "false", "yes", "no", "on", "off"];
+/// Where in a text its secrets are. They may overlap.
+type Secrets = Vec<Range<usize>>;
 
 /// Free text: a log line, a kernel command line, a unit's property.
 pub fn text(text: &str) -> Cow<'_, str> {
-    let mut secrets = Vec::new();
-    labels::find(text, &mut secrets);
-    urls::find(text, &mut secrets);
-    secrets.extend(private_key(text));
-    replace(text, secrets)
+    replace(text, recognised(text))
+}
+
+/// Whether the built-in rules find a secret. The site's patterns and FleetMind's own secrets do not count.
+pub fn holds_secret(text: &str) -> bool {
+    !recognised(text).is_empty()
 }
 
 /// One `name=value` whose end is known, such as a mount option: a secret value is taken out whole, spaces and all.
 pub fn setting(setting: &str) -> Cow<'_, str> {
-    // The name may itself be an option's value: `--env=PASSWORD=...`.
-    let names = setting.split_inclusive('=').take(2).map_while(|name| name.strip_suffix('='));
-    let mut value_start = 0;
-    for name in names.take_while(|name| name.bytes().all(is_name_byte)) {
-        value_start += name.len() + 1;
-        if is_secret_name(name) {
-            return replace_from(setting, value_start);
-        }
-    }
-    text(setting)
+    let mut secrets = recognised(setting);
+    secrets.extend(value_of_setting(setting));
+    replace(setting, secrets)
 }
 
 /// A command's arguments, joined by spaces.
 pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
-    let mut words: Vec<Cow<str>> = Vec::new();
-    let mut scan = OptionScan::default();
-    let mut value_is_next = false;
-    for argument in arguments {
-        let by_label = (value_is_next && !is_plainly_an_option(argument)).then_some(0);
-        let start = by_label.or(scan.secret_in(argument));
-        words.push(start.map_or_else(|| setting(argument), |start| replace_from(argument, start)));
-        // As in `configure set aws_secret_access_key VALUE`.
-        let is_setting = words.len() > 1 && argument.contains('_') && argument.bytes().all(is_name_byte);
-        value_is_next = start.is_none() && (is_secret_option(argument) || (is_setting && is_secret_name(argument)));
+    let arguments = Vec::from_iter(arguments);
+    replace(&arguments.join(" "), commands::in_arguments(&arguments)).into_owned()
+}
+
+/// A command line that the history stored, perhaps under older rules or before a pattern was added.
+pub fn stored_command(line: &str) -> String {
+    command([line])
+}
+
+/// Every string in it, and the whole value under a telling name.
+pub fn json(value: &Value) -> Value {
+    let entry = |(name, value): (&String, &Value)| {
+        (text(name).into_owned(), if is_secret_name(name) { REDACTED.into() } else { json(value) })
+    };
+    match value {
+        Value::String(string) => text(string).into(),
+        Value::Array(items) => items.iter().map(json).collect(),
+        Value::Object(entries) => entries.iter().map(entry).collect(),
+        other => other.clone(),
     }
-    words.join(" ")
 }
 
-fn private_key(text: &str) -> Option<Range<usize>> {
-    const MARK: &str = "PRIVATE KEY-----";
-    // A log keeps each line of a key as an entry of its own.
-    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
-    let is_mixed =
-        || [u8::is_ascii_uppercase, u8::is_ascii_lowercase].iter().all(|case| text.bytes().filter(case).count() > 4);
-    if (matches!(text.len(), 64 | 70 | 76) || text.ends_with('=')) && text.bytes().all(is_base64) && is_mixed() {
-        return Some(0..text.len());
+/// Whether two texts differ only in what is hidden, as when one was stored under other rules.
+pub fn differ_only_in_marks(one: &str, other: &str) -> bool {
+    let covers = |marked: &str, word: &str| {
+        let ends = marked.split_once(REDACTED).zip(marked.rsplit_once(REDACTED));
+        ends.is_some_and(|((start, _), (_, end))| {
+            !word.contains(REDACTED) && word.starts_with(start) && word.ends_with(end)
+        })
+    };
+    let mut pairs = one.split(' ').zip(other.split(' '));
+    one.split(' ').count() == other.split(' ').count() && pairs.all(|(a, b)| a == b || covers(a, b) || covers(b, a))
+}
+
+fn recognised(text: &str) -> Secrets {
+    let mut secrets = by_form(text);
+    commands::find(text, false, &mut secrets);
+    secrets.extend(tokens::is_line_of_key(text).then_some(0..text.len()));
+    secrets
+}
+
+/// All that can be found without knowing which program a word belongs to.
+fn by_form(text: &str) -> Secrets {
+    let mut secrets = Vec::new();
+    labels::find(text, &mut secrets);
+    urls::find(text, &mut secrets);
+    cards::find(text, &mut secrets);
+    secrets.extend(tokens::private_key(text));
+    secrets.retain(|secret| !secret.is_empty());
+    secrets
+}
+
+fn value_of_setting(setting: &str) -> Option<Range<usize>> {
+    // The name may itself be an option's value: `--env=PASSWORD=...`.
+    let names = setting.split_inclusive('=').take(2).map_while(|name| name.strip_suffix('='));
+    let mut start = 0;
+    for name in names.take_while(|name| name.bytes().all(is_name_byte)) {
+        start += name.len() + 1;
+        if is_secret_name(name) {
+            return Some(start..setting.len()).filter(|_| values::is_secret(name, &setting[start..]));
+        }
     }
-    let start = text.find(MARK)? + MARK.len();
-    Some(start..text[start..].rfind("-----END").map_or(text.len(), |end| start + end))
+    None
 }
 
-fn replace_from(text: &str, start: usize) -> Cow<'_, str> {
-    replace(text, Vec::from_iter(Some(start..text.len())))
-}
-
-fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> Cow<'_, str> {
-    secrets.retain(|secret| text.get(secret.clone()).is_some_and(|value| !SWITCH_VALUES.contains(&value)));
+/// Hides these, with FleetMind's own secrets and the matches of the site's patterns.
+fn replace(text: &str, mut secrets: Secrets) -> Cow<'_, str> {
+    own::find(text, &mut secrets);
+    site::find(text, &mut secrets);
+    secrets.retain(|secret| text.get(secret.clone()).is_some_and(|value| !value.is_empty()));
     if secrets.is_empty() {
         return text.into();
     }
@@ -92,4 +139,19 @@ fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> Cow<'_, str> {
         copied = copied.max(secret.end);
     }
     (clean + &text[copied..]).into()
+}
+
+/// Whether a list, written with spaces between its words, has this one in any letter case.
+fn lists(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed.eq_ignore_ascii_case(word))
+}
+
+/// As much of a text's start as any rule judges it by.
+fn head(text: &str) -> &str {
+    &text[..text.floor_char_boundary(160)]
+}
+
+/// As much of a text's end as any rule looks back at.
+fn tail(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(80))..]
 }

@@ -74,7 +74,7 @@ proptest! {
     }
 
     #[test]
-    fn no_text_causes_a_panic(line in "(password|-p|mysql|curl|-u|://|@tcp\\(|Bearer|[ =:@\"'\\\\,é/]|\\PC){0,16}") {
+    fn no_text_causes_a_panic(line in "(password|-p|mysql|curl|-u|://|@tcp\\(|Bearer|sqlplus|echo|passwd|value|key|%3D|4111|[ =:@\"'\\\\,é/|<>%$~(]|\\PC){0,16}") {
         prop_assert!(text(&line).len() <= line.len() * REDACTED.len());
         prop_assert!(command(line.split(' ')).len() <= (line.len() + 1) * (REDACTED.len() + 1));
     }
@@ -111,8 +111,11 @@ fn a_header_is_taken_out_to_its_end() {
 /// Quadratic work on any of these would take hours.
 #[test]
 fn long_repetitive_text_is_done_in_one_pass() {
-    for piece in ["/-u", " -u", " -u '", "a=", "by '", ";pw=", "://", "a:b@", " -x'", "pw\\", "-a "] {
-        assert!(text(&format!("curl {}", piece.repeat(100_000))).starts_with("curl"));
+    const MORE: [&str; 9] = ["key=/a/", "pw: no ", "\"a\",", "echo |", "4111 ", "$6$", "glc_/", "<pw>", "pw%3D "];
+    for piece in
+        ["/-u", " -u", " -u '", "a=", "by '", ";pw=", "://", "a:b@", " -x'", "pw\\", "-a "].into_iter().chain(MORE)
+    {
+        assert!(text(&format!("curl {}", piece.repeat(50_000))).starts_with("curl"));
     }
 }
 
@@ -120,6 +123,56 @@ fn long_repetitive_text_is_done_in_one_pass() {
 fn tokens_are_known_by_their_issuers_mark() {
     for prefix in ["ghp_", "glpat-", "sk-", "AKIA", "eyJ"] {
         assert_eq!(text(&format!("using {prefix}{} now", "A1".repeat(18))), "using [redacted] now");
+    }
+}
+
+#[test]
+fn a_sites_pattern_hides_its_match_or_its_group() {
+    let hidden = |pattern: &str, text: &str| {
+        let mut secrets = Vec::new();
+        pattern.parse::<Pattern>().unwrap().find(text, &mut secrets);
+        replace(text, secrets).into_owned()
+    };
+    assert_eq!(hidden("id (?<secret>[0-9]+)|x+", "id 12, xx, id 3"), "id [redacted], [redacted], id [redacted]");
+    assert_eq!(
+        hidden("email", "to=<zoë.o'neil+a@mail.example.org>, ?u=a%40example.org"),
+        "to=<[redacted]>, ?u=[redacted]"
+    );
+    for line in
+        ["getty@tty1.service", "aes128-gcm@openssh.com", "ssh://git@example.org/a", "left-pad@1.3.0", "root@web1"]
+    {
+        assert_eq!(hidden("email", line), line);
+    }
+    // Each search of this pattern reads to the end of the text.
+    assert_eq!(hidden(".*[^A-Z]|[A-Z]", &"A".repeat(200_000)), REDACTED.repeat(101));
+}
+
+#[test]
+fn an_own_secret_is_hidden_anywhere_unless_it_is_a_word() {
+    for secret in ["quartz-vole-19", "vole19", "Wolverine", "WOLVERINE", "190019"] {
+        add_secret(secret);
+    }
+    assert_eq!(text("/tmp/xquartz-vole-19x vole19 revole190"), "/tmp/x[redacted]x [redacted] revole190");
+    assert_eq!(text("Wolverine WOLVERINE 190019"), "Wolverine WOLVERINE 190019");
+}
+
+#[test]
+fn what_is_hidden_under_other_rules_is_no_difference() {
+    assert!(differ_only_in_marks("ro a.key=/etc/k quiet", "ro a.key=[redacted] quiet"));
+    assert!(!differ_only_in_marks("ro a.key=[redacted]", "ro a.key=[redacted] quiet"));
+    assert!(!differ_only_in_marks("ro a.key=[redacted]", "ro b.key=/etc/k"));
+}
+
+#[test]
+fn nearly_every_generated_argument_is_hidden() {
+    use proptest::strategy::ValueTree;
+    let mut runner = proptest::test_runner::TestRunner::new(seeded());
+    for (signs, length, most_missed) in [("", 20, 30), ("-_", 32, 8), ("+/", 43, 4)] {
+        let alphabet = Vec::from_iter(('a'..='z').chain('A'..='Z').chain('0'..='9').chain(signs.chars()));
+        let form = prop::collection::vec(prop::sample::select(alphabet), length).prop_map(String::from_iter);
+        let keys = (0..1000).map(|_| form.new_tree(&mut runner).unwrap().current());
+        let missed = keys.filter(|key| command(["app", key]) != "app [redacted]").count();
+        assert!(missed <= most_missed, "{missed} of 1,000 with {length} characters");
     }
 }
 

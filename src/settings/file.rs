@@ -5,8 +5,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
 
-use super::Settings;
 use super::fleet::parse_label;
+use super::{Settings, redaction};
 use crate::config::{CHECK_KEYS, Content, INERT_KEYS, Node, Problem, canonical};
 use crate::snap::Snap;
 
@@ -42,6 +42,7 @@ impl InFile {
             let mut read = || match places.insert(key.clone(), &node.place) {
                 Some(first) => Err(node.place.problem(format!("`{key}` is also set at {first}"))),
                 None if CHECK_KEYS.contains(&key.as_str()) || INERT_KEYS.contains(&key.as_str()) => Ok(None),
+                None if key == redaction::KEY => redaction::patterns(node).map(|_| None),
                 None if key == "token" => {
                     Err(node.place.problem("the token does not belong in the config file; set FLEETMIND_TOKEN"))
                 }
@@ -49,9 +50,11 @@ impl InFile {
                 None if key == "user" && Snap::current().is_some() => {
                     Err(node.place.problem("a snap takes `user` only from `snap set`"))
                 }
-                None if !keys.contains(&key) => {
-                    Err(node.place.unknown("key", written, keys.iter().map(String::as_str).chain(CHECK_KEYS)))
-                }
+                None if !keys.contains(&key) => Err(node.place.unknown(
+                    "key",
+                    written,
+                    keys.iter().map(String::as_str).chain(CHECK_KEYS).chain([redaction::KEY]),
+                )),
                 None => {
                     let values: Vec<OsString> = match words(node) {
                         Err(problem) if !ALWAYS_NEEDED.contains(&key.as_str()) => {

@@ -5,6 +5,7 @@ mod fleet;
 mod history;
 mod nats;
 mod places;
+mod redaction;
 mod snap;
 mod snap_token;
 mod startup;

@@ -8,6 +8,7 @@ use fleetmind_actors::nats::{Broker, ServerUrl};
 
 use super::fleet::switch;
 use crate::config::read_limited;
+use crate::redact;
 
 #[derive(Args, Clone, Debug)]
 #[command(
@@ -17,7 +18,7 @@ use crate::config::read_limited;
 )]
 pub struct NatsSettings {
     /// Each server of a NATS broker to link up through, in place of a mesh; implies --fleet, and may repeat
-    #[arg(long, value_name = "URL", value_delimiter = ',')]
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = parse_server)]
     nats_url: Vec<ServerUrl>,
     /// A NATS credentials file, or a user's NKey seed
     #[arg(long, value_name = "FILE")]
@@ -37,6 +38,11 @@ pub struct NatsSettings {
     /// On NATS, always keep the roster, so that a node that died unwatched is still named
     #[arg(long)]
     pub gateway: bool,
+}
+
+/// Here, since a parsed URL no longer tells its password.
+fn parse_server(text: &str) -> Result<ServerUrl, &'static str> {
+    text.parse().inspect(|_| redact::add_secrets_in("url", text))
 }
 
 impl NatsSettings {
@@ -64,6 +70,9 @@ impl NatsSettings {
         let broker = broker.with_tls(self.nats_ca.clone(), identity);
         let Some(file) = &self.nats_creds else { return Ok(Some(broker)) };
         let text = read_limited(file).map_err(anyhow::Error::msg)?;
+        // Its JWT and its seed, but not the public key that may follow that.
+        let is_secret = |word: &&str| word.starts_with("eyJ") || word.starts_with("SU");
+        text.trim_start_matches('\u{feff}').split_whitespace().filter(is_secret).for_each(redact::add_secret);
         broker.with_credentials(&text).map(Some).with_context(|| format!("cannot use {}", file.display()))
     }
 }

@@ -41,7 +41,7 @@ pub struct AuditLog {
 pub(super) struct Entry<'a> {
     log: &'a AuditLog,
     caller: &'a Caller,
-    tool: &'a str,
+    tool: String,
     /// A caller's text must not become a label.
     known_as: &'static str,
     arguments: Value,
@@ -72,31 +72,21 @@ impl AuditLog {
         found: Option<&dyn Tool>,
         arguments: &Map<String, Value>,
     ) -> Entry<'a> {
-        let (tool, arguments) = (suggest::excerpt(tool), recordable(arguments));
+        let (tool, arguments) = (suggest::excerpt(&redact::text(tool)).to_owned(), recordable(arguments));
         let known_as = found.map_or("unknown", |tool| tool.about().name);
         Entry { log: self, caller, tool, known_as, arguments, started: Instant::now(), outcome: "cancelled" }
     }
 }
 
+/// Redacted before it is cut, since a part of a secret is no longer known for one.
 fn recordable(arguments: &Map<String, Value>) -> Value {
-    if budget::json_bytes(arguments) <= MAX_ARGUMENT_BYTES {
-        return redacted(&arguments.clone().into());
+    let clean = redact::json(&arguments.clone().into());
+    if budget::json_bytes(&clean) <= MAX_ARGUMENT_BYTES {
+        return clean;
     }
-    let mut text = Value::from(arguments.clone()).to_string();
+    let mut text = clean.to_string();
     budget::shorten_text(&mut text, MAX_ARGUMENT_BYTES);
-    redact::text(&text).into()
-}
-
-fn redacted(value: &Value) -> Value {
-    let entry = |(name, value): (&String, &Value)| {
-        (name.clone(), if redact::is_secret_name(name) { redact::REDACTED.into() } else { redacted(value) })
-    };
-    match value {
-        Value::String(text) => redact::text(text).into(),
-        Value::Array(items) => items.iter().map(redacted).collect(),
-        Value::Object(entries) => entries.iter().map(entry).collect(),
-        other => other.clone(),
-    }
+    text.into()
 }
 
 impl Drop for Entry<'_> {
@@ -107,7 +97,7 @@ impl Drop for Entry<'_> {
             timestamp: Timestamp::now(),
             event: "tool_call",
             caller: self.caller,
-            tool: self.tool,
+            tool: &self.tool,
             arguments: &self.arguments,
             duration_seconds: self.started.elapsed().as_micros() as f64 / 1e6,
             outcome: self.outcome,

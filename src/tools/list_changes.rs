@@ -6,6 +6,7 @@ use super::kit::{About, Column, TableTool, ToolError, column};
 use crate::history::{self, to_the_second};
 use crate::host::Host;
 use crate::query::{Order, Plan};
+use crate::redact;
 
 pub struct ListChanges;
 
@@ -37,15 +38,19 @@ impl TableTool for ListChanges {
     type Row = Change;
 
     fn columns() -> Vec<Column<Change>> {
+        // It may have been stored under older rules, or before a pattern was added.
+        fn clean(text: &str) -> String {
+            redact::text(text).into_owned()
+        }
         vec![
             column("time", "When it happened; or with not_before, when it was noticed.", |c: &Change| {
                 history::time(c.time)
             })
             .lean(),
             column("kind", "", |c: &Change| c.kind.clone()).one_of(&history::KINDS).lean(),
-            column("subject", "", |c: &Change| c.subject.clone()).lean(),
-            column("before", "Absent for what has come.", |c: &Change| c.before.clone()).lean(),
-            column("after", "Absent for what has gone.", |c: &Change| c.after.clone()).lean(),
+            column("subject", "", |c: &Change| clean(&c.subject)).lean(),
+            column("before", "Absent for what has come.", |c: &Change| c.before.as_deref().map(clean)).lean(),
+            column("after", "Absent for what has gone.", |c: &Change| c.after.as_deref().map(clean)).lean(),
             column("not_before", "The last look that did not show it.", |c: &Change| c.not_before.map(to_the_second)),
         ]
     }

@@ -5,6 +5,7 @@ use super::kit::{About, Column, TableTool, ToolError, column, costly};
 use crate::host::Host;
 use crate::host::mount::{self, Mount};
 use crate::query::{Order, Plan};
+use crate::redact;
 
 pub struct ListMounts;
 
@@ -32,7 +33,7 @@ impl TableTool for ListMounts {
 
     fn columns() -> Vec<Column<Mount>> {
         vec![
-            column("mount_point", "", |m: &Mount| m.entry.path.to_string_lossy().into_owned()).lean(),
+            column("mount_point", "", |m: &Mount| redact::text(&m.entry.path.to_string_lossy()).into_owned()).lean(),
             column("source", "", |m: &Mount| m.entry.source()).lean(),
             column("fstype", "", |m: &Mount| m.entry.fstype.clone()).lean(),
             column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),

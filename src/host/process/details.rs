@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Process, Stat};
 use crate::host::{Host, ReadError, labelled};
+use crate::redact;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Details {
@@ -37,7 +38,7 @@ impl Process {
         // Kernel threads and zombies have neither link.
         let link = |what, name| match host.link(self.path(name)) {
             Err(error) if error.is_missing() && self.stat().virtual_bytes == 0 => None,
-            result => self.known(host, what, result).map(|path| path.to_string_lossy().into_owned()),
+            result => self.known(host, what, result).map(|path| redact::text(&path.to_string_lossy()).into_owned()),
         };
         let number = |name| self.known(host, name, host.parsed(self.path(name), |text| text.parse().ok()));
         Details {

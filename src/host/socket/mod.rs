@@ -16,6 +16,7 @@ use owners::Owners;
 
 use super::sysctl::Parameter;
 use super::{Host, ReadError};
+use crate::redact;
 
 /// The kernel's TCP states by number, which UDP and Unix sockets borrow. Its `close` is ss's `UNCONN`.
 pub const STATES: [&str; 11] = [
@@ -65,7 +66,7 @@ impl Endpoint {
     pub fn address(&self) -> String {
         match self {
             Self::Inet(address) => address.ip().to_canonical().to_string(),
-            Self::Unix(path) => path.to_string(),
+            Self::Unix(path) => redact::text(path).into_owned(),
         }
     }
 

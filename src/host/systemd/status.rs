@@ -222,7 +222,7 @@ fn describe(all: &Properties) -> UnitProperties {
         load_state: all.text("LoadState").unwrap_or_default(),
         load_error: all
             .get::<(String, String)>("LoadError")
-            .map(|(_, message)| message)
+            .map(|(_, message)| redact::text(&message).into_owned())
             .filter(|text| !text.is_empty()),
         unit_file_state: all.text("UnitFileState"),
         files: some(all.text("FragmentPath").into_iter().chain(all.names("DropInPaths")).collect()),

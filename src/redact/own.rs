@@ -1,0 +1,78 @@
+//! FleetMind's own tokens and passwords, which are hidden wherever they turn up.
+
+use std::ops::Range;
+use std::sync::{PoisonError, RwLock};
+
+use memchr::memmem::Finder;
+use percent_encoding::percent_decode_str;
+
+use super::Secrets;
+
+/// Anything shorter turns up by chance, and the gaps would spell it out.
+const SHORTEST: usize = 6;
+/// A secret of this length is not part of another word by chance.
+const SHORTEST_INSIDE_A_WORD: usize = 10;
+
+const CLIENT_PREFIX: &[u8] = b"fmc_";
+const CLIENT_DIGITS: usize = 32;
+/// Passwords that are changed while the daemon runs must not pile up for ever.
+const MAX_SECRETS: usize = 4096;
+/// The tokens are added at start-up alone, and so are among the first. Passwords are added again at each run.
+const NEVER_DROPPED: usize = MAX_SECRETS / 2;
+
+static SECRETS: RwLock<Vec<Finder<'static>>> = RwLock::new(Vec::new());
+
+/// Hides this token or password from now on. Adding one twice is harmless.
+pub fn add_secret(secret: &str) {
+    let secret = secret.trim();
+    if secret.len() < SHORTEST || is_mere_word(secret) {
+        return;
+    }
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    if !secrets.iter().any(|known| known.needle() == secret.as_bytes()) {
+        if secrets.len() == MAX_SECRETS {
+            secrets.remove(NEVER_DROPPED);
+        }
+        secrets.push(Finder::new(secret).into_owned());
+    }
+}
+
+/// Adds the secrets that one of FleetMind's own settings holds: the password of a URL or a DSN, or the value of a
+/// secret header.
+pub fn add_secrets_in(name: &str, value: &str) {
+    if super::names::ends_in_secret(name) && super::values::is_secret(name, value) {
+        add_secret(value);
+    }
+    let setting = format!("{name} = {value}");
+    for found in super::recognised(&setting) {
+        let Some(secret) = setting.get(found) else { continue };
+        add_secret(secret);
+        add_secret(&percent_decode_str(secret).decode_utf8_lossy());
+        // A header's credential may turn up without its scheme, as in `Bearer VALUE`.
+        secret.split_once(' ').into_iter().for_each(|(_, credential)| add_secret(credential));
+    }
+}
+
+/// If the password were `postgres`, a gap wherever that word belongs would give it away.
+fn is_mere_word(secret: &str) -> bool {
+    let is_all = |test: fn(&u8) -> bool| secret.as_bytes().iter().all(test);
+    let is_word = super::prose::is_word(secret) || is_all(u8::is_ascii_uppercase);
+    (secret.len() < 16 && is_word) || (secret.len() < 8 && is_all(u8::is_ascii_digit))
+}
+
+pub(super) fn find(text: &str, secrets: &mut Secrets) {
+    let bytes = text.as_bytes();
+    let stands_alone = |found: &Range<usize>| {
+        let neighbours = [bytes[..found.start].last(), bytes.get(found.end)];
+        !neighbours.into_iter().flatten().any(u8::is_ascii_alphanumeric)
+    };
+    // Working the client token out takes a good part of a second, and its form tells it as well.
+    for (at, _) in text.match_indices('_').filter(|(at, _)| bytes[..=*at].ends_with(CLIENT_PREFIX)) {
+        let digits = bytes[at + 1..].iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
+        secrets.extend((digits >= CLIENT_DIGITS).then(|| at + 1 - CLIENT_PREFIX.len()..at + 1 + digits));
+    }
+    for secret in SECRETS.read().unwrap_or_else(PoisonError::into_inner).iter() {
+        let found = secret.find_iter(bytes).map(|start| start..start + secret.needle().len());
+        secrets.extend(found.filter(|found| found.len() >= SHORTEST_INSIDE_A_WORD || stands_alone(found)));
+    }
+}
