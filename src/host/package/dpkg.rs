@@ -13,6 +13,11 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     let mut stanzas = Stanzas::default();
     host.each_line(STATUS, |line| stanzas.feed(line))?;
     stanzas.feed("");
+    if stanzas.is_damaged || (stanzas.packages.is_empty() && has_file_lists(host)) {
+        let what = if stanzas.packages.is_empty() { "dpkg packages" } else { "dpkg packages in damaged entries" };
+        let fix = "compare it with /var/lib/dpkg/status-old and /var/backups/dpkg.status.0, and restore a whole one";
+        host.note(what, format!("/{STATUS} is empty or damaged"), fix);
+    }
     // dpkg keeps a journal while it works, and folds it into the status file when it is done.
     if host.list("var/lib/dpkg/updates").is_ok_and(|entries| !entries.is_empty()) {
         let fix = "call again; if it was interrupted, run dpkg --configure -a";
@@ -21,8 +26,15 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     Ok(stanzas.packages)
 }
 
+/// dpkg keeps one for each package. Where it is only a tool on another manager's host, there are none.
+fn has_file_lists(host: &Host) -> bool {
+    let mut has_any = false;
+    host.each_name("var/lib/dpkg/info", |name| has_any |= name.ends_with(b".list")).is_ok() && has_any
+}
+
 #[derive(Default)]
 struct Stanzas {
+    is_damaged: bool,
     fields: BTreeMap<&'static str, String>,
     packages: Vec<Package>,
 }
@@ -30,7 +42,15 @@ struct Stanzas {
 impl Stanzas {
     /// A line that continues a field starts with white space, and so names none.
     fn feed(&mut self, line: &str) {
-        if line.is_empty() {
+        // A crash can leave NULs in place of whole blocks. What came before them is not of the entry that follows.
+        if let Some((_, rest)) = line.rsplit_once('\0') {
+            self.is_damaged = true;
+            self.fields.clear();
+            self.feed(rest);
+        } else if line.is_empty() {
+            let is_whole = self.fields.contains_key("Package")
+                && self.fields.get("Status").is_some_and(|status| status.split_whitespace().count() == 3);
+            self.is_damaged |= !is_whole && !self.fields.is_empty();
             self.packages.extend(package(std::mem::take(&mut self.fields)));
         } else if let Some((name, value)) = line.split_once(':')
             && let Some(field) = FIELDS.iter().find(|field| field.eq_ignore_ascii_case(name))

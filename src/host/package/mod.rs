@@ -48,7 +48,7 @@ enum Installed {
 /// What could not be read is noted, and left out.
 pub fn list(host: &Host) -> Vec<Package> {
     let mut packages = Vec::new();
-    let mut has_manager = false;
+    let (mut has_manager, notes_before) = (false, host.unavailable().len());
     for (manager, found) in MANAGERS.into_iter().zip([dpkg::list(host), rpm::list(host), snap::list(host)]) {
         if !found.as_ref().is_err_and(|error| error.is_missing()) {
             has_manager = true;
@@ -61,6 +61,11 @@ pub fn list(host: &Host) -> Vec<Package> {
     }
     if !has_manager {
         host.note("packages", "not present: no database of dpkg, rpm or snapd", host.fix(&super::Cause::Missing));
+    }
+    // No host runs on no packages.
+    if packages.is_empty() && host.unavailable().len() == notes_before {
+        let fix = "look at /var/lib/dpkg/status or rpm's database on the host";
+        host.note("packages", "the package databases that were found are empty", fix);
     }
     packages
 }

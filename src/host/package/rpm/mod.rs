@@ -44,8 +44,10 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
         };
         let mut packages = Vec::new();
         let mut add = |bytes: &[u8]| {
-            packages
-                .extend(host.known("some rpm packages", header::parse(bytes).ok_or_else(|| failed(Cause::Malformed))));
+            packages.extend(host.known(
+                "rpm packages with damaged headers",
+                header::parse(bytes).ok_or_else(|| failed(Cause::Malformed)),
+            ));
         };
         each_header(&Database { host, path: &path, file }, &mut add).map_err(failed)?;
         return Ok(packages);
