@@ -83,7 +83,9 @@ fn with_plan(query: &Value, then: impl FnOnce(&Plan)) {
 
 pub fn conditions(bytes: &[u8]) {
     let conditions = json!({"where": Vec::from_iter(String::from_utf8_lossy(bytes).lines())});
-    with_plan(&conditions, |plan| assert!(budget::json_bytes(&plan.run(&Assorted)) <= budget::BYTES_WITHOUT_LIMIT));
+    with_plan(&conditions, |plan| {
+        assert!(budget::json_bytes(&plan.run_beside(&Assorted, 0).unwrap()) <= budget::BYTES_WITHOUT_LIMIT)
+    });
 }
 
 pub fn json_rpc(bytes: &[u8]) {

@@ -12,7 +12,8 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>, m
     scored.into_iter().take(most).map(|(_, candidate)| candidate).collect()
 }
 
-fn likeness(given: &str, candidate: &str) -> f64 {
+/// From 0 to 1.
+pub fn likeness(given: &str, candidate: &str) -> f64 {
     let edits = strsim::normalized_damerau_levenshtein(given, candidate);
     // People leave off a unit or a prefix: `rss` for `rss_bytes`.
     if given.len() >= 3 && candidate.contains(given) { 0.7 + 0.3 * edits } else { edits }

@@ -48,6 +48,8 @@ const IMAGES: [&str; 6] = ["squashfs", "erofs", "iso9660", "cramfs", "udf", "fus
 
 pub struct Mount {
     pub entry: Arc<MountEntry>,
+    /// The device of the filesystem whose sizes it shows.
+    pub backing_device: String,
     usage: OnceCell<Result<Usage, Unmeasured>>,
 }
 
@@ -69,8 +71,18 @@ pub struct Usage {
 
 pub fn list(host: &Host, with_pseudo: bool) -> Vec<Mount> {
     let entries = host.known("mounts", mount_table::read(host)).unwrap_or_default();
-    let wanted = entries.into_iter().filter(|entry| with_pseudo || !is_pseudo(entry));
-    wanted.map(|entry| Mount { entry, usage: OnceCell::new() }).collect()
+    let mount = |entry: &Arc<MountEntry>| {
+        let backing_device = upper_layer(entry, &entries).unwrap_or(entry).device.clone();
+        Mount { entry: entry.clone(), backing_device, usage: OnceCell::new() }
+    };
+    entries.iter().filter(|entry| with_pseudo || !is_pseudo(entry)).map(mount).collect()
+}
+
+/// The mount that an overlay writes to. The overlay gives that one's sizes as its own.
+fn upper_layer<'e>(overlay: &MountEntry, entries: &'e [Arc<MountEntry>]) -> Option<&'e MountEntry> {
+    let directory = overlay.upper_directory()?;
+    let above = entries.iter().filter(|entry| !entry.is_covered && directory.starts_with(&entry.path));
+    above.max_by_key(|entry| entry.path.as_os_str().len()).map(Arc::as_ref)
 }
 
 pub(super) fn is_pseudo(entry: &MountEntry) -> bool {

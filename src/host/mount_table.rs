@@ -48,6 +48,13 @@ impl MountEntry {
         self.raw_options.starts_with("rw") && self.is_filesystem_read_only()
     }
 
+    /// Where an overlay keeps what is written to it.
+    pub(super) fn upper_directory(&self) -> Option<PathBuf> {
+        let options = Some(&self.raw_options).filter(|_| self.fstype == "overlay")?;
+        let path = split_options(options).find_map(|option| option.strip_prefix("upperdir="))?;
+        Some(OsString::from_vec(unescape(path.as_bytes()).into()).into())
+    }
+
     pub fn options(&self) -> Vec<String> {
         let mut seen = BTreeSet::from(["ro", "rw"]);
         let rest = split_options(&self.raw_options).filter(|option| seen.insert(option));

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use regex::bytes::Regex;
 use serde_json::Value;
 
-use super::key::Key;
-use super::{Field, Kind, QueryError, Schema, pattern, quantity, when};
+use super::operand::Operand;
+use super::{Kind, QueryError, Rows, Schema, pattern};
 use crate::suggest;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,14 +34,20 @@ const OPERATORS: [(&str, Operator); 10] = [
 #[derive(Debug)]
 enum Test {
     Absent,
-    Compare(fn(Ordering) -> bool, Key),
+    Equal(Operand),
+    /// Text in which each `*` stands for any text.
+    Wildcard(String),
+    Compare(fn(Ordering) -> bool, Operand),
     Match(Regex),
 }
 
 #[derive(Debug)]
 pub(super) struct Condition {
     pub field: usize,
-    kind: Kind,
+    /// As the caller wrote it.
+    pub text: String,
+    /// The name or other text that `=` asks for.
+    pub wanted: Option<String>,
     test: Test,
     is_negated: bool,
 }
@@ -63,6 +69,10 @@ impl Condition {
             return Err(fail("give each condition as its own list item; for either-or write `name ~ ^(a|b)$`".into()));
         }
         let value = quoted.unwrap_or(operand);
+        let is_text = matches!(
+            field.kind,
+            Kind::Text | Kind::Setting | Kind::Version(_) | Kind::PackageVersion { .. } | Kind::Address
+        );
         let test = match operator {
             _ if operand.is_empty() => Err("the value is missing; write \"\" for empty text, null for absent".into()),
             Operator::Equal(_) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent),
@@ -71,35 +81,52 @@ impl Condition {
             {
                 Err(format!("for either-or write `{name} ~ ^(a|b)$`; to mean this very text, put it in quotes"))
             }
-            Operator::Equal(_) => literal(value, field, now).map(|key| Test::Compare(Ordering::is_eq, key)),
-            Operator::Compare(_) if matches!(field.kind, Kind::Choice(_)) => {
-                Err(format!("the values of `{name}` have no order; use =, != or ~"))
+            Operator::Equal(_) if is_text && quoted.is_none() && value.contains('*') => {
+                Ok(Test::Wildcard(value.into()))
             }
-            Operator::Compare(accepts) => literal(value, field, now).map(|key| Test::Compare(accepts, key)),
+            Operator::Equal(_) => Operand::parse(value, field, now).map(Test::Equal),
+            Operator::Compare(accepts) => {
+                Operand::parse_bound(value, field, now).map(|bound| Test::Compare(accepts, bound))
+            }
             Operator::Match(_) => pattern::compile(value, false).map(Test::Match),
         };
+        let test = test.map_err(fail)?;
         let is_negated = matches!(operator, Operator::Equal(false) | Operator::Match(false));
-        Ok(Self { field: index, kind: field.kind, test: test.map_err(fail)?, is_negated })
+        let names_a_value = is_text && !is_negated && matches!(test, Test::Equal(_) | Test::Wildcard(_));
+        let wanted = names_a_value.then(|| suggest::excerpt(value).to_owned());
+        Ok(Self { field: index, text: text.trim().to_owned(), wanted, test, is_negated })
     }
 
-    pub fn holds(&self, value: Option<Value>) -> bool {
-        match value {
-            Some(value) => self.passes(value) != self.is_negated,
-            None => matches!(self.test, Test::Absent) && !self.is_negated,
-        }
+    /// A negated condition holds for exactly the rows that its opposite does not, those with no value included.
+    pub fn holds(&self, schema: &Schema, rows: &dyn Rows, row: usize) -> bool {
+        let passes = |value: Value| self.passes(&value, schema.kind_in(rows, row, self.field));
+        let is_met = match (&self.test, rows.cell(row, self.field)) {
+            (Test::Absent, cell) => cell.is_none(),
+            (Test::Compare(..), cell) => cell.is_some_and(passes),
+            (_, cell) => cell.is_some_and(|cell| passes(cell) || rows.uncut(row, self.field).is_some_and(passes)),
+        };
+        is_met != self.is_negated
     }
 
-    fn passes(&self, value: Value) -> bool {
+    fn passes(&self, value: &Value, kind: Kind) -> bool {
         match (&self.test, value) {
             (Test::Absent, _) => false,
-            (_, Value::Array(items)) => items.into_iter().any(|item| self.passes(item)),
+            (_, Value::Array(items)) => items.iter().any(|item| self.passes(item, kind)),
             (Test::Match(regex), Value::String(text)) => regex.is_match(text.as_bytes()),
             (Test::Match(regex), other) => regex.is_match(other.to_string().as_bytes()),
-            (Test::Compare(accepts, operand), value) => {
-                Key::of(value, self.kind).is_some_and(|key| accepts(key.cmp(operand)))
-            }
+            (Test::Wildcard(pattern), value) => value.as_str().is_some_and(|text| fits_wildcards(pattern, text)),
+            (Test::Equal(operand), value) => operand.place_of(value, kind).is_some_and(Ordering::is_eq),
+            (Test::Compare(accepts, bound), value) => bound.place_of(value, kind).is_some_and(accepts),
         }
     }
+}
+
+/// Unlike a node's glob it minds case, as `=` does, and takes one pass however long the text is.
+fn fits_wildcards(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back().unwrap_or_default());
+    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    middle.is_some_and(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)).is_some())
 }
 
 fn split(text: &str) -> Option<(&str, Operator, &str)> {
@@ -117,22 +144,4 @@ fn joins_conditions(operand: &str, schema: &Schema) -> bool {
     let operand = operand.to_ascii_lowercase();
     let begins_condition = |text: &str| split(text).is_some_and(|(name, ..)| schema.position(name).is_some());
     [" and ", " or ", "&&", "||", ", "].iter().any(|joint| operand.split(joint).skip(1).any(begins_condition))
-}
-
-fn literal(text: &str, field: &Field, now: Timestamp) -> Result<Key, String> {
-    match field.kind {
-        Kind::Integer | Kind::Number => quantity::parse(text, &field.name).map(Key::Number),
-        Kind::Time => when::parse(text, now).map(Key::time),
-        Kind::Text => Ok(Key::Text(text.to_owned())),
-        Kind::Setting => Ok(Key::setting(text.to_owned())),
-        Kind::Bool => match text.to_lowercase().as_str() {
-            "true" | "yes" | "1" => Ok(Key::Bool(true)),
-            "false" | "no" | "0" => Ok(Key::Bool(false)),
-            _ => Err(format!("`{}` is true or false", field.name)),
-        },
-        Kind::Choice(choices) | Kind::Scale(choices) => (choices.iter().find(|choice| **choice == text))
-            .or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)))
-            .and_then(|choice| Key::of((*choice).into(), field.kind))
-            .ok_or_else(|| suggest::unknown(&field.name, text, choices.iter().copied())),
-    }
 }

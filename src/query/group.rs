@@ -1,6 +1,6 @@
 //! The columns of a grouped result, and the running totals behind them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,12 @@ pub(super) enum Function {
     Min,
     Max,
     Avg,
+}
+
+impl Function {
+    fn adds(self) -> bool {
+        matches!(self, Self::Sum | Self::Avg)
+    }
 }
 
 const FUNCTIONS: [(&str, Function); 4] =
@@ -38,8 +44,7 @@ impl Aggregate {
         };
         let index = schema.find(argument.trim())?;
         let field = &schema.fields[index];
-        let adds = matches!(function, Function::Sum | Function::Avg);
-        if field.is_list || (adds && !matches!(field.kind, Kind::Integer | Kind::Number)) {
+        if field.is_list || (function.adds() && !matches!(field.kind, Kind::Integer | Kind::Number)) {
             return Err(QueryError(format!("{word}() does not apply to `{}`, which is not a number", field.name)));
         }
         Ok(Some(Self { name: format!("{word}({})", field.name), field: index, function }))
@@ -83,6 +88,8 @@ pub(super) struct Group {
 pub(super) struct Grouping {
     pub by: Vec<usize>,
     pub aggregates: Vec<Aggregate>,
+    /// The fields of `by` that the caller sorts by. In any other, one version is one group whatever its manager.
+    pub sorted: Vec<usize>,
 }
 
 impl Grouping {
@@ -115,13 +122,24 @@ impl Grouping {
     /// The groups, by the values of the `group_by` fields.
     pub fn gather(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> BTreeMap<Vec<Option<Key>>, Group> {
         self.fields().for_each(|field| rows.prepare(matched, field));
-        let key = |row: usize, field: usize| Key::of(rows.cell(row, field)?, schema.fields[field].kind);
+        let key = |row: usize, field: usize| Key::of(rows.cell(row, field)?, schema.kind_in(rows, row, field));
+        let group_key = |row: usize, field: usize| match self.sorted.contains(&field) {
+            true => key(row, field),
+            false => Key::of(rows.cell(row, field)?, schema.fields[field].kind),
+        };
         let mut groups = BTreeMap::from_iter(self.by.is_empty().then(|| (Vec::new(), self.empty())));
+        let mut added = BTreeSet::new();
         for &row in matched {
-            let totals = self.aggregates.iter().map(|each| Total { value: key(row, each.field), known: 1 }).collect();
-            let group =
-                groups.entry(self.by.iter().map(|field| key(row, *field)).collect()).or_insert_with(|| self.empty());
-            self.combine(group, Group { count: 1, totals });
+            let by: Vec<_> = self.by.iter().map(|field| group_key(row, *field)).collect();
+            let total = |(place, each): (usize, &Aggregate)| {
+                let is_new = |_: &Key| match rows.owner(row, each.field) {
+                    Some(owner) if each.function.adds() => added.insert((by.clone(), place, owner)),
+                    _ => true,
+                };
+                Total { value: key(row, each.field).filter(is_new), known: 1 }
+            };
+            let totals = self.aggregates.iter().enumerate().map(total).collect();
+            self.combine(groups.entry(by).or_insert_with(|| self.empty()), Group { count: 1, totals });
         }
         groups
     }

@@ -1,12 +1,15 @@
 //! Values in a form that compares, groups and adds exactly.
 
 use std::cmp::Ordering;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Kind;
+use super::address::Address;
+use super::version::Version;
+use super::{Kind, Scheme};
 
 /// Numbers are held in millionths: sums are then exact, whatever order they are made in.
 pub(super) const ONE: i128 = 1_000_000;
@@ -17,6 +20,11 @@ pub(super) enum Key {
     Bool(bool),
     /// A number or a step of a scale in millionths, or a time in microseconds.
     Number(i128),
+    /// A setting's, in millionths.
+    Numbers(Vec<i128>),
+    Version(Version),
+    /// With the text that it was read from.
+    Address(IpAddr, String),
     Text(String),
     List(Vec<Key>),
 }
@@ -32,6 +40,12 @@ impl Key {
             Value::String(text) => match kind {
                 Kind::Time => text.parse().ok().map(Self::time),
                 Kind::Setting => Some(Self::setting(text)),
+                Kind::Version(scheme) => Some(Self::Version(Version { scheme, text })),
+                Kind::PackageVersion { .. } => Some(Self::Version(Version { scheme: Scheme::Dpkg, text })),
+                Kind::Address => Some(match Address::parse(&text) {
+                    Some(address) => Self::Address(address.ip, text),
+                    None => Self::Text(text),
+                }),
                 Kind::Scale(steps) => {
                     steps.iter().rev().position(|step| *step == text).map(|step| Self::Number(step as i128 * ONE))
                 }
@@ -44,9 +58,11 @@ impl Key {
         }
     }
 
+    /// Only what would be written the same way again is a number: `00000003` is a mask.
     pub fn setting(text: String) -> Self {
-        let number = text.parse::<i128>().ok().filter(|number| number.to_string() == text);
-        number.and_then(|number| number.checked_mul(ONE)).map_or(Self::Text(text), Self::Number)
+        let number =
+            |word: &str| word.parse::<i128>().ok().filter(|number| number.to_string() == word)?.checked_mul(ONE);
+        text.split(' ').map(number).collect::<Option<_>>().map_or(Self::Text(text), Self::Numbers)
     }
 
     pub fn time(time: Timestamp) -> Self {
@@ -63,11 +79,15 @@ impl Key {
                 let time = i64::try_from(*micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
                 time.map(|time| time.to_string()).into()
             }
-            (Self::Number(number), Kind::Setting) => (number / ONE).to_string().into(),
+            (Self::Numbers(numbers), _) => {
+                numbers.iter().map(|number| (number / ONE).to_string()).collect::<Vec<_>>().join(" ").into()
+            }
             (Self::Number(number), _) => serde_json::Number::from_i128(number / ONE)
                 .filter(|_| number % ONE == 0)
                 .map_or_else(|| (*number as f64 / ONE as f64).into(), Value::Number),
-            (Self::Text(text), _) => text.as_str().into(),
+            (Self::Text(text) | Self::Address(_, text) | Self::Version(Version { text, .. }), _) => {
+                text.as_str().into()
+            }
             (Self::List(items), _) => items.iter().map(|item| item.to_value(kind)).collect(),
         }
     }

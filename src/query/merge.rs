@@ -2,17 +2,19 @@
 //! the query would give on all their rows together.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::budget::{self, Filling};
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
+use super::nearest::Miss;
 use super::plan::{Plan, Shape};
-use super::run::Page;
-use super::{QueryError, Rows, schema::NODE};
+use super::run::{Filtered, Page};
+use super::{NODE, QueryError, Rows, Scheme, comparable};
 use crate::unavailable::Unavailable;
 
 /// What a row is sorted by, or a group is known by.
@@ -37,6 +39,13 @@ pub struct Part {
     /// The query saw only some of the node's rows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
+    /// Of a log that is cut: the time of the oldest entry that the query saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_back_to: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    miss: Option<Miss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scheme: Option<Scheme>,
     matched: usize,
     total: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -45,9 +54,9 @@ pub struct Part {
 
 impl Plan<'_> {
     /// For a schema made by `across_nodes`.
-    pub fn part(&self, rows: &dyn Rows) -> Part {
-        let matched = self.filter(rows);
-        let mut part = Part { matched: matched.len(), total: rows.count(), ..Part::default() };
+    pub fn part(&self, rows: &dyn Rows) -> Result<Part, QueryError> {
+        let Filtered { matched, miss, scheme } = self.filter(rows)?;
+        let mut part = Part { matched: matched.len(), total: rows.count(), miss, scheme, ..Part::default() };
         match &self.shape {
             Shape::Groups(grouping) => {
                 let groups = grouping.gather(self.schema, rows, &matched);
@@ -73,7 +82,7 @@ impl Plan<'_> {
             }
         }
         part.unavailable = budget::bound_notes(rows.unavailable().into_iter());
-        part
+        Ok(part)
     }
 
     /// The steps after the node's name only order one node's rows, and those come in order.
@@ -107,7 +116,10 @@ pub struct Merger<'p> {
     settled: usize,
     groups: BTreeMap<Keys, (Group, Nodes)>,
     has_too_many_groups: bool,
-    is_cut: bool,
+    cut_nodes: BTreeSet<String>,
+    seen_back_to: Option<Timestamp>,
+    miss: Option<Miss>,
+    schemes: BTreeSet<Scheme>,
     matched: usize,
     total: usize,
     notes: BTreeMap<[String; 3], Nodes>,
@@ -122,7 +134,10 @@ impl<'p> Merger<'p> {
             settled: 0,
             groups,
             has_too_many_groups: false,
-            is_cut: false,
+            cut_nodes: BTreeSet::new(),
+            seen_back_to: None,
+            miss: None,
+            schemes: BTreeSet::new(),
             matched: 0,
             total: 0,
             notes,
@@ -142,7 +157,12 @@ impl<'p> Merger<'p> {
         if !fits {
             return false;
         }
-        self.is_cut |= part.is_cut;
+        self.cut_nodes.extend(part.is_cut.then(|| node.to_owned()));
+        self.seen_back_to = self.seen_back_to.max(part.seen_back_to);
+        self.schemes.extend(part.scheme);
+        if let Some(miss) = part.miss {
+            self.miss = self.plan.later_miss(self.miss.take(), miss);
+        }
         self.matched = self.matched.saturating_add(part.matched);
         self.total = self.total.saturating_add(part.total);
         for Unavailable { what, why, fix, .. } in part.unavailable {
@@ -201,6 +221,9 @@ impl<'p> Merger<'p> {
         if self.has_too_many_groups {
             return Err(QueryError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
         }
+        if self.schemes.len() > 1 {
+            return Err(comparable::no_common_order());
+        }
         let mut filling = Filling::reserving(self.plan.limit.is_some(), reserved);
         let groups = match &self.plan.shape {
             Shape::Rows(_) => {
@@ -218,6 +241,10 @@ impl<'p> Merger<'p> {
                             ("node_count".into(), nodes[index].count.into()),
                         ]);
                     }
+                    let node = row.get(NODE).and_then(Value::as_str);
+                    if node.map_or(!self.cut_nodes.is_empty(), |node| self.cut_nodes.contains(node)) {
+                        set_figures_apart(&mut row, grouping);
+                    }
                     row
                 }));
                 Some(count)
@@ -231,6 +258,17 @@ impl<'p> Merger<'p> {
         let mut notes: Vec<_> = self.notes.into_iter().map(note).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.node_count));
         let page = self.plan.page(filling, notes, self.matched, self.total, groups);
-        Ok(Page { truncated: page.truncated || self.is_cut, ..page })
+        let no_match = self.miss.filter(|_| self.matched == 0).and_then(|miss| self.plan.no_match(miss));
+        if self.cut_nodes.is_empty() {
+            return Ok(Page { no_match, ..page });
+        }
+        Ok(Page { matched: None, total: None, groups: None, truncated: true, next_until: self.seen_back_to, ..page })
     }
+}
+
+/// For a group that may have more rows than were seen, so that no figure of it passes for the true one.
+fn set_figures_apart(row: &mut Map<String, Value>, grouping: &Grouping) {
+    let names = ["count"].into_iter().chain(grouping.aggregates.iter().map(|each| each.name.as_str()));
+    let figures: Map<_, _> = names.chain(["node_count"]).filter_map(|name| row.shift_remove_entry(name)).collect();
+    row.insert("partial".into(), figures.into());
 }

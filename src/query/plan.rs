@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::comparable::VersionRanking;
 use super::condition::Condition;
 use super::group::{Aggregate, Grouping};
 use super::{NODE, Order, QueryError, Schema};
@@ -73,6 +74,7 @@ pub struct Plan<'a> {
     pub(super) conditions: Vec<Condition>,
     pub(super) shape: Shape,
     pub(super) order: Vec<SortKey>,
+    pub(super) version_ranking: Option<VersionRanking>,
     pub(super) limit: Option<usize>,
     pub(super) offset: usize,
 }
@@ -99,7 +101,10 @@ impl<'a> Plan<'a> {
         } else {
             group(schema, &group_by, &fields, &sort)?
         };
-        Ok(Self { schema, conditions, shape, order, limit: query.limit, offset: query.offset })
+        let sorted: Vec<&str> = sort.iter().map(|(name, _)| *name).collect();
+        let aggregates = if let Shape::Groups(grouping) = &shape { &grouping.aggregates[..] } else { &[] };
+        let version_ranking = VersionRanking::find(schema, &sorted, &group_by, aggregates);
+        Ok(Self { schema, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })
     }
 
     pub fn limit(&self) -> Option<usize> {
@@ -188,7 +193,8 @@ fn group(
     fields: &[&str],
     sort: &[(&str, bool)],
 ) -> Result<(Shape, Vec<SortKey>), QueryError> {
-    let mut grouping = Grouping { by: Vec::new(), aggregates: Vec::new() };
+    let sorted = sort.iter().filter_map(|(name, _)| schema.position(name)).collect();
+    let mut grouping = Grouping { by: Vec::new(), aggregates: Vec::new(), sorted };
     for name in group_by {
         push_new(&mut grouping.by, schema.find(name)?);
     }

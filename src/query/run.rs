@@ -2,19 +2,32 @@
 
 use std::cmp::Ordering;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::budget::{self, Filling};
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
+use super::nearest::{Miss, NoMatch};
 use super::plan::{Plan, Shape, SortKey};
+use super::{QueryError, Scheme};
 use crate::unavailable::Unavailable;
 
 pub trait Rows {
     fn count(&self) -> usize;
 
     fn cell(&self, row: usize, field: usize) -> Option<Value>;
+
+    /// The whole of a value that the host has cut short, by which `=` and `~` find the row too.
+    fn uncut(&self, _row: usize, _field: usize) -> Option<Value> {
+        None
+    }
+
+    /// What a quantity belongs to, if other rows may repeat it. `sum` and `avg` take it once.
+    fn owner(&self, _row: usize, _field: usize) -> Option<String> {
+        None
+    }
 
     /// Announces that these cells may be asked for, for a field that is cheaper to read for many rows at once.
     fn prepare(&self, _rows: &[usize], _field: usize) {}
@@ -27,14 +40,21 @@ pub trait Rows {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Page {
     pub rows: Vec<Value>,
-    /// Rows that met every condition, before grouping and paging.
-    pub matched: usize,
-    pub total: usize,
+    /// Rows that met every condition, before grouping and paging. A merge that saw only some rows has no counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<usize>,
     pub truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_offset: Option<usize>,
+    /// Of a merge of logs: the time back to which every node's entries were seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_match: Option<NoMatch>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unavailable: Vec<Unavailable>,
 }
@@ -49,15 +69,18 @@ impl Page {
     }
 }
 
-impl Plan<'_> {
-    #[cfg(any(test, fuzzing))]
-    pub fn run(&self, rows: &dyn Rows) -> Page {
-        self.run_beside(rows, 0)
-    }
+/// The rows that met every condition.
+pub(super) struct Filtered {
+    pub matched: Vec<usize>,
+    pub miss: Option<Miss>,
+    /// Of their package versions, if those are ranked against other nodes'.
+    pub scheme: Option<Scheme>,
+}
 
+impl Plan<'_> {
     /// `reserved` bytes of the budget go to something else.
-    pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Page {
-        let matched = self.filter(rows);
+    pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Result<Page, QueryError> {
+        let Filtered { matched, miss, .. } = self.filter(rows)?;
         let mut filling = Filling::reserving(self.limit.is_some(), reserved);
         let groups = match &self.shape {
             Shape::Rows(fields) => {
@@ -74,30 +97,35 @@ impl Plan<'_> {
                 Some(count)
             }
         };
-        self.page(filling, rows.unavailable(), matched.len(), rows.count(), groups)
+        let page = self.page(filling, rows.unavailable(), matched.len(), rows.count(), groups);
+        Ok(Page { no_match: miss.and_then(|miss| self.no_match(miss)), ..page })
     }
 
-    pub(super) fn filter(&self, rows: &dyn Rows) -> Vec<usize> {
-        let mut matched: Vec<usize> = (0..rows.count()).collect();
-        for condition in &self.conditions {
+    pub(super) fn filter(&self, rows: &dyn Rows) -> Result<Filtered, QueryError> {
+        let (mut matched, mut miss): (Vec<usize>, _) = ((0..rows.count()).collect(), None);
+        for (index, condition) in self.conditions.iter().enumerate() {
             rows.prepare(&matched, condition.field);
-            matched.retain(|row| condition.holds(rows.cell(*row, condition.field)));
+            let kept: Vec<_> = matched.iter().copied().filter(|row| condition.holds(self.schema, rows, *row)).collect();
+            if kept.is_empty() && !matched.is_empty() {
+                miss = Some(self.miss(index, rows, &matched));
+            }
+            matched = kept;
         }
-        matched
+        let scheme = self.version_ranking.as_ref().map(|ranking| ranking.check(self.schema, rows, &matched));
+        Ok(Filtered { scheme: scheme.transpose()?.flatten(), matched, miss })
     }
 
     /// For each step of the order, what it compares in each of the rows.
     pub(super) fn sort_values(&self, rows: &dyn Rows, matched: &[usize]) -> Vec<Vec<Option<Key>>> {
         let of_step = |key: &SortKey| {
             rows.prepare(matched, key.column);
-            let kind = self.schema.fields[key.column].kind;
             let value = |row: &usize| match (rows.cell(*row, key.column).unwrap_or_default(), key.ranking) {
                 (value, Some(ranking)) => {
                     let place = |text: &str| ranking.iter().position(|each| *each == text);
                     let own = value.as_str().map_or_else(|| place(&value.to_string()), place);
                     Some(Key::Number(own.or(place("*")).unwrap_or(ranking.len()) as i128))
                 }
-                (value, None) => Key::of(value, kind),
+                (value, None) => Key::of(value, self.schema.kind_in(rows, *row, key.column)),
             };
             matched.iter().map(value).collect()
         };
@@ -169,6 +197,7 @@ impl Plan<'_> {
     ) -> Page {
         let (rows, unavailable) = filling.finish(notes);
         let next_offset = Some(self.offset.saturating_add(rows.len())).filter(|end| *end < groups.unwrap_or(matched));
-        Page { rows, matched, total, groups, truncated: next_offset.is_some(), next_offset, unavailable }
+        let (matched, total, truncated) = (Some(matched), Some(total), next_offset.is_some());
+        Page { rows, matched, total, groups, truncated, next_offset, unavailable, ..Page::default() }
     }
 }

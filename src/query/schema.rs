@@ -1,6 +1,6 @@
 //! What the engine knows of a table.
 
-use super::QueryError;
+use super::{QueryError, Rows, Scheme};
 use crate::suggest;
 
 pub const NODE: &str = "node";
@@ -11,8 +11,15 @@ pub enum Kind {
     Integer,
     Number,
     Text,
-    /// Text that compares as a number where it is one, as a sysctl's value does.
+    /// Text that compares as a number, or as several, where it is that, as a sysctl's value does.
     Setting,
+    Version(Scheme),
+    /// A version in the order of the package manager that this other field names.
+    PackageVersion {
+        manager: &'static str,
+    },
+    /// An IP address, or else text such as the path of a Unix socket.
+    Address,
     /// RFC 3339.
     Time,
     /// Text from a known list, so that a misspelt value is an error and not an empty answer.
@@ -62,6 +69,13 @@ impl Schema {
 
     pub fn position(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The field's kind, with the scheme of this row's own package manager.
+    pub(super) fn kind_in(&self, rows: &dyn Rows, row: usize, field: usize) -> Kind {
+        let Kind::PackageVersion { manager } = self.fields[field].kind else { return self.fields[field].kind };
+        let manager = self.position(manager).and_then(|field| rows.cell(row, field)).unwrap_or_default();
+        Kind::Version(Scheme::of_manager(manager.as_str()))
     }
 
     pub(super) fn find(&self, name: &str) -> Result<usize, QueryError> {

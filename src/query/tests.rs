@@ -29,6 +29,9 @@ fn schema() -> Schema {
             field("state", Kind::Choice(&["idle", "failed", "busy"])),
             field("at", Kind::Time),
             field("note", Kind::Text),
+            field("release", Kind::Version(Scheme::Plain)),
+            field("address", Kind::Address),
+            field("value", Kind::Setting),
         ],
         default_order: &[Order::Ranked("state", &["failed"]), Order::Descending("size_bytes")],
         identity: &["id"],
@@ -50,7 +53,7 @@ impl Table {
 
     fn try_query(&self, query: Value) -> Result<Page, QueryError> {
         let now = "2026-03-10T12:00:00Z".parse().unwrap();
-        Ok(Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?.run(self))
+        Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?.run_beside(self, 0)
     }
 
     fn query(&self, query: Value) -> Page {
@@ -80,6 +83,19 @@ impl Rows for Table {
 }
 
 const SCALARS: [&str; 4] = ["name", "size_bytes", "load", "up"];
+
+/// Values for a field of each kind, as JSON.
+const SAMPLES: [(&str, &str); 9] = [
+    ("name", r#"["a", "ab", "a*", "B"]"#),
+    ("size_bytes", "[0, 1, 10]"),
+    ("up", "[true, false]"),
+    ("tags", r#"["a", [], ["a", "b"], ["b"]]"#),
+    ("state", r#"["idle", "busy"]"#),
+    ("at", r#"["2026-03-10T09:00:00Z", "2026-03-10T09:00:00.5Z"]"#),
+    ("release", r#"["5.4.0-9", "5.15.0-91-generic", "5.15.0", "5.15.00", "é"]"#),
+    ("address", r#"["10.9.0.1", "10.10.0.1/24", "10.0.0.0/8", "::1", "0.0.0.0%lo", "/run/a.sock"]"#),
+    ("value", r#"["9", "60", "-1", "007", "cubic", "4096 87380", "18446744073709551615"]"#),
+];
 
 fn value_of(field: &'static str) -> BoxedStrategy<Value> {
     match field {
@@ -134,7 +150,7 @@ fn model_filter(rows: &[Value], conditions: &[Condition]) -> Vec<Value> {
     let holds = |row: &Value, (field, sign, operand): &Condition| {
         let cell = &row[*field];
         if operand.is_null() || cell.is_null() {
-            return operand.is_null() && cell.is_null() == (*sign == "=");
+            return (operand.is_null() && cell.is_null()) != sign.starts_with('!');
         }
         let elements = cell.as_array().cloned().unwrap_or(vec![cell.clone()]);
         let has_match = elements.iter().any(|element| match *sign {
@@ -174,7 +190,7 @@ proptest! {
             "offset": offset, "limit": limit,
         });
         let page = Table::new(rows.clone()).query(query);
-        prop_assert_eq!((page.matched, page.total), (expected.len(), rows.len()));
+        prop_assert_eq!((page.matched, page.total), (Some(expected.len()), Some(rows.len())));
         prop_assert_eq!(page.next_offset, Some(offset + limit).filter(|end| *end < expected.len()));
         prop_assert_eq!(page.truncated, page.next_offset.is_some());
         prop_assert_eq!(page.rows, expected.into_iter().skip(offset).take(limit).collect::<Vec<_>>());
@@ -194,7 +210,7 @@ proptest! {
         }
         model_sort(&mut expected, by, false);
         model_sort(&mut expected, "count", true);
-        prop_assert_eq!((page.rows.len(), page.groups, page.matched), (expected.len(), Some(expected.len()), matched.len()));
+        prop_assert_eq!((page.rows.len(), page.groups, page.matched), (expected.len(), Some(expected.len()), Some(matched.len())));
         for (actual, group) in page.rows.iter().zip(&expected) {
             prop_assert_eq!((&actual[by], &actual["count"]), (&group[by], &group["count"]));
             let members = || matched.iter().filter(|row| row[by] == group[by]);
@@ -240,12 +256,65 @@ proptest! {
         }
         let mut merger = Merger::new(&plan);
         for part in parts {
-            let on_the_wire = serde_json::to_string(&plan.part(&table(part))).unwrap();
+            let on_the_wire = serde_json::to_string(&plan.part(&table(part)).unwrap()).unwrap();
             prop_assert!(merger.add("a node", serde_json::from_str(&on_the_wire).unwrap()));
         }
         let mut merged = merger.finish(0).unwrap();
         merged.rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|name, _| !matches!(name.as_str(), "nodes" | "node_count")));
-        prop_assert_eq!(merged, plan.run(&union));
+        prop_assert_eq!(merged, plan.run_beside(&union, 0).unwrap());
+    }
+
+    #[test]
+    fn a_negated_condition_keeps_exactly_the_rows_that_its_opposite_drops(
+        (field, values) in prop::sample::select(&SAMPLES), picks in prop::collection::vec(any::<prop::sample::Index>(), 1..12),
+        (sign, negated) in prop::sample::select(&[("=", "!="), ("~", "!~")]), is_null in prop::bool::weighted(0.1),
+    ) {
+        let values: Vec<Value> = serde_json::from_str(values).unwrap();
+        let operand = if is_null { &Value::Null } else { picks[0].get(&values) };
+        let operand = operand.as_str().map_or(operand.to_string(), str::to_owned);
+        let rows = picks.iter().enumerate().map(|(id, pick)| json!({"id": id, field: pick.get(&values)}));
+        let table = Table::new(rows.chain([json!({"id": picks.len()})]).collect());
+        let ids = |sign| table.try_query(json!({"where": [format!("{field} {sign} {operand}")]})).map(|page| page.rows);
+        match (ids(sign), ids(negated)) {
+            (Ok(kept), Ok(dropped)) => {
+                let mut both: Vec<_> = kept.iter().chain(&dropped).map(|row| row["id"].as_u64().unwrap()).collect();
+                both.sort_unstable();
+                prop_assert_eq!(both, Vec::from_iter(0..=picks.len() as u64));
+            }
+            (kept, dropped) => prop_assert!(kept.is_err() && dropped.is_err()),
+        }
+    }
+
+    #[test]
+    fn a_wildcard_fits_what_its_regular_expression_does(pattern in "[aB*]{0,3}\\*[aB*]{0,3}", name in "[abB]{0,6}") {
+        let table = Table::new(vec![json!({"id": 1, "name": name})]);
+        let ids = |condition: String| table.ids(json!({"where": [condition]}));
+        prop_assert_eq!(ids(format!("name = {pattern}")), ids(format!("name ~ ^{}$", pattern.replace('*', ".*"))));
+    }
+
+    #[test]
+    fn typed_values_and_near_misses_merge_as_they_are_on_one_node(
+        (field, values) in prop::sample::select(&SAMPLES), picks in prop::collection::vec(any::<prop::sample::Index>(), 1..12),
+        part_size in 1usize..5, shape in 0usize..4,
+    ) {
+        let values: Vec<Value> = serde_json::from_str(values).unwrap();
+        let row = |(id, pick): (usize, &prop::sample::Index)| json!({"node": format!("n{:02}", id / part_size), "id": id, field: pick.get(&values)});
+        let rows: Vec<Value> = picks.iter().enumerate().map(row).collect();
+        let query = json!([
+            {"sort": format!("-{field}"), "fields": ["*"], "limit": 3},
+            {"group_by": ["node", field], "sort": field},
+            {"group_by": ["node"], "sort": "node", "where": ["id > 2", "value = 61"]},
+            {"where": ["id > 2", "node = n9"]},
+        ]);
+        let table = |rows: &[Value]| Table { schema: schema().across_nodes(), ..Table::new(rows.to_vec()) };
+        let union = table(&rows);
+        let plan = Plan::new(&union.schema, &serde_json::from_value(query[shape].clone()).unwrap(), jiff::Timestamp::UNIX_EPOCH).unwrap();
+        let mut merger = Merger::new(&plan);
+        for part in rows.chunks(part_size).rev() {
+            let on_the_wire = serde_json::to_string(&plan.part(&table(part)).unwrap()).unwrap();
+            prop_assert!(merger.add("a node", serde_json::from_str(&on_the_wire).unwrap()));
+        }
+        prop_assert_eq!(merger.finish(0).unwrap(), plan.run_beside(&union, 0).unwrap());
     }
 
     #[test]
@@ -272,10 +341,10 @@ proptest! {
     }
 
     #[test]
-    fn no_text_makes_the_planner_panic(field in "(id|at|name|size_bytes|sum\\()?", rest in "[ =<>!~]{0,3}\\PC{0,12}") {
+    fn no_text_makes_the_planner_panic(field in "(id|at|name|size_bytes|release|address|value|sum\\()?", rest in "[ =<>!~]{0,3}\\PC{0,12}") {
         let text = field + &rest;
         for query in [json!({"where": [text]}), json!({"sort": text}), json!({"fields": [text]})] {
-            if let Err(error) = Table::new(vec![json!({"id": 1, "name": "a"})]).try_query(query) {
+            if let Err(error) = Table::new(vec![json!({"id": 1, "name": "a", "release": "1é", "address": "::1", "value": "1"})]).try_query(query) {
                 prop_assert!(!error.0.is_empty());
             }
         }
@@ -304,7 +373,7 @@ fn a_merge_with_too_many_groups_fails_and_does_not_guess() {
     let mut merger = Merger::new(&plan);
     for ids in [0..6000, 6000..12_000] {
         let table = Table { schema: schema.clone(), ..Table::new(ids.map(|id| json!({"id": id})).collect()) };
-        assert!(merger.add("a node", plan.part(&table)));
+        assert!(merger.add("a node", plan.part(&table).unwrap()));
     }
     assert!(merger.finish(0).unwrap_err().0.contains("over 10000 groups"));
 }
@@ -319,6 +388,55 @@ fn times_compare_as_times() {
     assert_eq!(table.ids(json!({"where": ["at > 1 hour ago"], "sort": "at"})), [2, 1]);
     let latest = json!({"count": 3, "max(at)": "2026-03-10T11:30:01.5Z"});
     assert_eq!(table.query(json!({"fields": ["max(at)"]})).rows, [latest]);
+}
+
+#[test]
+fn settings_compare_as_numbers_and_words_are_neither_more_nor_less() {
+    let values = ["60", "9", "cubic", "-1", "4096 87380", "16384 65536"];
+    let table = Table::new(values.iter().enumerate().map(|(id, value)| json!({"id": id, "value": value})).collect());
+    let ids = |condition: &str| table.ids(json!({"where": [condition], "sort": "value"}));
+    assert_eq!((ids("value > 9"), ids("value < 9.5"), ids("value > 8KiB")), (vec![0, 4, 5], vec![3, 1], vec![5]));
+    assert_eq!((ids("value = cubic"), ids("value = 4096 87380"), ids("value = 4096")), (vec![2], vec![4], vec![]));
+    let ends = table.query(json!({"where": ["value != cubic"], "fields": ["min(value)", "max(value)"]}));
+    assert_eq!(ends.rows, [json!({"count": 5, "min(value)": "-1", "max(value)": "16384 65536"})]);
+}
+
+#[test]
+fn an_address_is_found_by_any_spelling_and_by_its_network() {
+    let values = ["10.0.0.5/24", "10.0.0.6/24", "10.0.1.1", "fe80::1%eth0", "0.0.0.0", "0.0.0.0%lo", "private/smtp"];
+    let table = Table::new(values.iter().enumerate().map(|(id, value)| json!({"id": id, "address": value})).collect());
+    for (condition, ids) in [
+        ("= 10.0.0.0/24", &[0, 1][..]),
+        ("= 10.0.0.5/24", &[0]),
+        ("= 10.0.0.5", &[0]),
+        ("= ::ffff:10.0.1.1", &[2]),
+        ("= [FE80:0::1]", &[3]),
+        ("= fe80::/10", &[3]),
+        ("= fe80::1%eth1", &[]),
+        ("= 0.0.0.0", &[4]),
+        ("= 0.0.0.0%lo", &[5]),
+        ("= private/smtp", &[6]),
+        ("> 9.0.0.0", &[0, 1, 2]),
+    ] {
+        assert_eq!(table.ids(json!({"where": [format!("address {condition}")]})), ids, "{condition}");
+    }
+}
+
+#[test]
+fn a_value_that_is_in_no_row_gets_the_nearest_among_the_rows_that_reached_it() {
+    let table = Table::new(vec![
+        json!({"id": 1, "name": "nginx", "release": "1.2"}),
+        json!({"id": 2, "name": "my app", "release": "1.4", "tags": ["shop"]}),
+    ]);
+    let no_match = |conditions: Value| json!(table.query(json!({"where": conditions})).no_match);
+    assert_eq!(no_match(json!(["name = Nginx"])), json!({"where": "name = Nginx", "nearest": ["name = nginx"]}));
+    assert_eq!(no_match(json!(["name = nginx", "release = 1.3"]))["nearest"], json!(["release = 1.2"]));
+    assert_eq!(no_match(json!(["name = shop"]))["nearest"], json!(["tags = shop"]));
+    assert_eq!(no_match(json!(["name = \"my*app\""]))["nearest"], json!(["name = \"my app\""]));
+    assert_eq!(
+        [no_match(json!(["name = nginx"])), no_match(json!(["id > 2", "name = x"]))],
+        [Value::Null, Value::Null]
+    );
 }
 
 #[test]
@@ -355,6 +473,11 @@ fn mistakes_are_answered_with_the_correction() {
         (json!({"where": ["size > 1"]}), "did you mean `size_bytes`? Valid: id, name,"),
         (json!({"where": ["size_bytes > big"]}), "500MB"),
         (json!({"where": ["state > busy"]}), "have no order"),
+        (json!({"where": ["release < latest"]}), "not a version"),
+        (json!({"where": ["address = 10.0.0.0/33"]}), "not an address"),
+        (json!({"where": ["address = 127.0.0.1:80"]}), "with no port"),
+        (json!({"where": ["address > 10.0.0.0/8"]}), "has no order"),
+        (json!({"where": ["value > high"]}), "not a number"),
         (json!({"where": ["state = faild"]}), "did you mean `failed`?"),
         (json!({"where": ["name = a and id > 1"]}), "its own list item"),
         (json!({"where": ["name like a"]}), "FIELD OPERATOR VALUE"),

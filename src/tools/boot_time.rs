@@ -1,6 +1,7 @@
-use super::kit::{About, NoArguments, RecordTool, SYSTEMD_LANE, ToolError};
+use super::kit::{About, NoArguments, RecordTool, SYSTEMD_LANE, ToolError, Types};
 use crate::host::Host;
 use crate::host::systemd::boot::{self, Boot};
+use crate::query::Kind;
 
 pub struct BootTime;
 
@@ -14,6 +15,7 @@ impl RecordTool for BootTime {
         example: "{}",
     };
     const LANE: &'static str = SYSTEMD_LANE;
+    const TYPES: Types = &[("userspace_started_at", Kind::Time)];
     type Arguments = NoArguments;
     type Output = Boot;
 

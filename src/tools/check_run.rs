@@ -1,9 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, AwaitedTool, Context, Merging, ToolError};
+use super::kit::{About, AwaitedTool, Context, Merging, ToolError, Types};
 use crate::checks::{self, Report, STATUSES};
-use crate::query::Order;
+use crate::query::{Kind, Order};
 use crate::workers::Failure;
 
 pub struct CheckRun;
@@ -33,6 +33,7 @@ impl AwaitedTool for CheckRun {
         ],
     );
     const REPORTS_HEALTH: bool = true;
+    const TYPES: Types = &[("status", Kind::Scale(&STATUSES))];
     type Arguments = Arguments;
     type Output = Report;
 

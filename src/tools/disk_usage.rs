@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::kit::{About, Column, TableTool, ToolError, column, costly, schema};
-use crate::host::Host;
 use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Usage};
+use crate::host::{Host, process};
 use crate::query::{Order, Plan};
 use crate::redact;
 
@@ -79,7 +79,9 @@ impl TableTool for DiskUsage {
             column("files", "At or below it, directories aside.", |r: &Row| r.entry().totals.files).lean(),
             column("writer_pid", "A process that has this file open for writing.", |r: &Row| Some(r.writer()?.pid))
                 .lean(),
-            column("writer", "That process's name.", |r: &Row| r.writer()?.process.clone()).lean(),
+            column("writer", "That process's name.", |r: &Row| r.writer()?.process.clone())
+                .cut_from(|r, host| process::uncut_name(host, r.writer()?.pid, r.writer()?.process.as_deref()?))
+                .lean(),
             column("deleted_open_bytes", "In the row of the path itself: all that deleted_open holds.", |r: &Row| {
                 let holders = r.usage.holders.as_ref().filter(|_| r.entry().depth == 0)?;
                 Some(holders.deleted.iter().map(|file| file.size_bytes).fold(0, u64::saturating_add))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::kit::{About, Needs, Tool, ToolError, arguments, schema};
-use crate::query::Query;
+use crate::query::{NoMatch, Query};
 
 #[derive(Default)]
 pub struct FleetQuery(OnceLock<Value>);
@@ -19,7 +19,7 @@ pub struct Arguments {
     #[serde(default)]
     #[schemars(with = "Object")]
     pub arguments: Map<String, Value>,
-    /// Name globs (any may fit) and label conditions (all must hold): ["web-*", "role=db"]
+    /// Name globs (any may fit), label conditions and exclusions (all must hold): ["web-*", "role=db", "!web-3"]
     #[serde(default)]
     pub nodes: Vec<String>,
     #[schemars(range(min = 0.05, max = 300))]
@@ -67,6 +67,11 @@ impl Tool for FleetQuery {
         let (text, count, flag) = (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": "boolean"}));
         let list = |description: &str, properties: Value| json!({"type": "array", "description": description, "items": {"type": "object", "properties": properties}});
         let names = json!({"type": "array", "items": text});
+        let kind = about("string", "One of timeout, unreachable, lost, left, busy, failed, unsupported.");
+        let partial = about(
+            "object",
+            "In place of a group's count and aggregates, if a node's rows were cut: those of the rows that were seen.",
+        );
         let mut output = schema::with_unavailable(json!({
             "type": "object",
             "properties": {
@@ -74,17 +79,19 @@ impl Tool for FleetQuery {
                 "asked": about("integer", "answered plus missing_count."),
                 "answered": count,
                 "missing_count": about("integer", "In full, even if the list is cut."),
-                "missing": list("Nodes that gave no answer; with merge, also those whose tool failed.", json!({"node": text, "node_id": text, "why": text})),
+                "missing": list("Nodes that gave no answer; with merge, also those whose tool failed.", json!({"node": text, "node_id": text, "kind": kind, "why": text})),
                 "worst": about("string", "Of a merge of check_run: over all findings, whatever the query keeps. A missing node is an ERROR."),
                 "summary": {"type": "object", "description": "With worst: how many of each status.", "additionalProperties": count},
                 "results": list("Without merge, in order of name.", json!({"node": text, "node_id": text, "self": flag, "result": {"type": "object"}, "error": text})),
                 "next": schema::of::<Vec<super::kit::Suggestion>>(),
-                "rows": list("With merge. A group has its first nodes, and node_count.", json!({"node": text, "nodes": names, "node_count": count})),
-                "matched": count,
+                "rows": list("With merge. A group has its first nodes, and node_count.", json!({"node": text, "nodes": names, "node_count": count, "partial": partial})),
+                "matched": about("integer", "Absent, as are total and groups, if a node's rows were cut."),
                 "total": count,
                 "groups": count,
                 "truncated": flag,
                 "next_offset": count,
+                "next_until": about("string", "A merge of logs that were cut is whole back to this time. Pass it as until in arguments to go on."),
+                "no_match": schema::of::<NoMatch>(),
             },
             "required": ["tool", "asked", "answered", "missing_count", "missing", "truncated"],
         }));

@@ -2,11 +2,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, Record, RecordTool, ToolError};
+use super::kit::{About, Merging, Record, RecordTool, ToolError, Types};
 use super::list_processes::ListProcesses;
 use super::list_sockets::ListSockets;
 use crate::host::process::{self, Descriptors, Details, Process};
 use crate::host::{Host, socket};
+use crate::query::Kind;
 use crate::unavailable::Unavailable;
 
 const CHILDREN_SHOWN: usize = 30;
@@ -54,6 +55,7 @@ impl RecordTool for GetProcess {
         reads: "/proc/PID of one process",
         example: r#"{"pid": 1}"#,
     };
+    const TYPES: Types = &[("started_at", Kind::Time)];
     type Arguments = Arguments;
     type Output = Output;
 
@@ -82,6 +84,7 @@ impl RecordTool for GetProcess {
             }
         }
         if let Some(sockets) = &mut sockets {
+            socket::note_unknown_interfaces(host, sockets);
             sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
         }
         let is_about_socket =

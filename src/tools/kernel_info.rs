@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError};
+use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use crate::host::Host;
 use crate::host::kernel::{self, Kernel};
 use crate::host::sysctl::{self, Parameter};
-use crate::query::{Order, budget};
+use crate::query::{Kind, Order, Scheme, budget};
 use crate::suggest;
 
 const MAX_VALUE_BYTES: usize = 1024;
@@ -58,8 +58,14 @@ impl RecordTool for KernelInfo {
         reads: "/proc/cmdline, /proc/sys",
         example: r#"{"sysctl": "vm.dirty"}"#,
     };
+    const TYPES: Types =
+        &[("release", Kind::Version(Scheme::Plain)), ("sysctl.*", Kind::Setting), ("value", Kind::Setting)];
     type Arguments = Arguments;
     type Output = Output;
+
+    fn check(arguments: Arguments) -> Result<(), ToolError> {
+        if arguments.tunables && arguments.sysctl.is_some() { Err(both_given()) } else { Ok(()) }
+    }
 
     fn merging(arguments: &Map<String, Value>) -> Merging {
         match arguments.get("tunables").and_then(Value::as_bool) {
@@ -71,7 +77,7 @@ impl RecordTool for KernelInfo {
     fn run(host: &Host, Arguments { sysctl: prefix, tunables, limit, offset }: Arguments) -> Result<Output, ToolError> {
         let kernel = kernel::read(host);
         let parameters = match &prefix {
-            Some(_) if tunables => return Err(ToolError("pass either sysctl or tunables, not both".into())),
+            Some(_) if tunables => return Err(both_given()),
             Some(prefix) => sysctl::starting_with(host, prefix),
             None if tunables => sysctl::settings(host).map(without_identity),
             None => Some(sysctl::common()),
@@ -112,6 +118,10 @@ impl RecordTool for KernelInfo {
         };
         Ok(Output { kernel, sysctl, tunables, matched, truncated, next_offset })
     }
+}
+
+fn both_given() -> ToolError {
+    ToolError("pass either sysctl or tunables, not both".into())
 }
 
 /// In order of name. Each node has a name of its own, which would only hide the differences that matter.

@@ -3,8 +3,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::kit::{About, NoArguments, RecordTool, ToolError};
+use super::kit::{About, NoArguments, RecordTool, ToolError, Types};
 use crate::host::{Host, dmi};
+use crate::query::{Kind, Scheme};
 
 pub struct ListDmi;
 
@@ -25,6 +26,11 @@ impl RecordTool for ListDmi {
         reads: "/sys/class/dmi/id",
         example: "{}",
     };
+    const TYPES: Types = &[
+        ("bios_version", Kind::Version(Scheme::Plain)),
+        ("bios_release", Kind::Version(Scheme::Plain)),
+        ("ec_firmware_release", Kind::Version(Scheme::Plain)),
+    ];
     type Arguments = NoArguments;
     type Output = Output;
 

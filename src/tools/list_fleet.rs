@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kit::{About, Column, Needs, TableTool, ToolError, column};
 use crate::host::Host;
-use crate::query::{Order, Plan};
+use crate::query::{Kind, Order, Plan, Scheme};
 use crate::unavailable::Unavailable;
 
 pub struct ListFleet;
@@ -71,7 +71,9 @@ impl TableTool for ListFleet {
                 n.member.peer.labels.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>()
             })
             .lean(),
-            column("version", "", |n: &Node| n.member.peer.version.clone()).lean(),
+            column("version", "", |n: &Node| n.member.peer.version.clone())
+                .compared_as(Kind::Version(Scheme::Plain))
+                .lean(),
             column("last_seen_seconds", "How long ago.", |n: &Node| n.member.last_seen_seconds).lean(),
             column(
                 "clock_offset_seconds",

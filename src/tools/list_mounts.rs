@@ -32,21 +32,31 @@ impl TableTool for ListMounts {
     type Row = Mount;
 
     fn columns() -> Vec<Column<Mount>> {
+        let filesystem = |m: &Mount| m.backing_device.clone();
         vec![
             column("mount_point", "", |m: &Mount| redact::text(&m.entry.path.to_string_lossy()).into_owned()).lean(),
             column("source", "", |m: &Mount| m.entry.source()).lean(),
             column("fstype", "", |m: &Mount| m.entry.fstype.clone()).lean(),
             column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),
-            costly("size_bytes", "", |m: &Mount, host| Some(m.usage(host)?.size_bytes)).lean(),
-            costly("used_bytes", "", |m: &Mount, host| Some(m.usage(host)?.used_bytes)).lean(),
+            costly(
+                "size_bytes",
+                "A sum of any size counts a filesystem once, however often it is mounted.",
+                |m: &Mount, host| Some(m.usage(host)?.size_bytes),
+            )
+            .once_for_each(filesystem)
+            .lean(),
+            costly("used_bytes", "", |m: &Mount, host| Some(m.usage(host)?.used_bytes))
+                .once_for_each(filesystem)
+                .lean(),
             costly("available_bytes", "To an ordinary user.", |m: &Mount, host| Some(m.usage(host)?.available_bytes))
+                .once_for_each(filesystem)
                 .lean(),
             costly("used_percent", "As df has it: used over used plus available, rounded up.", |m: &Mount, host| {
                 m.usage(host)?.used_percent
             })
             .lean(),
             costly("inodes_used_percent", "", |m: &Mount, host| m.usage(host)?.inodes_used_percent).lean(),
-            costly("inodes", "", |m: &Mount, host| m.usage(host)?.inodes),
+            costly("inodes", "", |m: &Mount, host| m.usage(host)?.inodes).once_for_each(filesystem),
             column("options", "The mount's and the filesystem's.", |m: &Mount| m.entry.options()),
             costly("unresponsive", "Asking for its size hangs.", Mount::is_unresponsive),
             column("covered", "Hidden by another mount.", |m: &Mount| m.entry.is_covered),

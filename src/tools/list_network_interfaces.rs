@@ -1,7 +1,7 @@
 use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
 use crate::host::Host;
 use crate::host::interface::{self, Interface as Row};
-use crate::query::{Order, Plan};
+use crate::query::{Kind, Order, Plan};
 
 pub struct ListNetworkInterfaces;
 
@@ -25,7 +25,9 @@ impl TableTool for ListNetworkInterfaces {
             column("state", "Loopback and tunnels work while unknown.", |i: &Row| i.state.clone())
                 .one_of(&interface::STATES)
                 .lean(),
-            column("addresses", "With their prefix lengths.", |i: &Row| i.addresses.clone()).lean(),
+            column("addresses", "With their prefix lengths.", |i: &Row| i.addresses.clone())
+                .compared_as(Kind::Address)
+                .lean(),
             column("mac", "", |i: &Row| i.mac.clone()).lean(),
             column("mtu", "", |i: &Row| i.mtu).lean(),
             costly("speed_mbps", "Absent if the link is down or the driver does not know.", Row::speed_mbps),

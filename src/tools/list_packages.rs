@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly, schema};
 use crate::host::Host;
 use crate::host::package::{self, INSTALLED, MANAGERS, Package, Reboot};
-use crate::query::{Order, Plan};
+use crate::query::{Kind, Order, Plan};
 
 pub struct ListPackages;
 
@@ -29,7 +29,7 @@ impl TableTool for ListPackages {
         name: "list_packages",
         title: "Installed packages",
         description: "Installed dpkg, rpm and snap packages, half-installed and newest first, and whether a reboot is \
-            pending. Use it to see what was updated lately, or which version a host has. Versions compare as text.",
+            pending. Use it to see what was updated lately, or which version a host has. Versions compare as their manager does; an epoch or revision left out is ignored.",
         reads: "/var/lib/dpkg, rpm's database, /snap, /run/reboot-required",
         example: r#"{"where": ["name ~ ^(openssl|libssl)"]}"#,
     };
@@ -41,7 +41,9 @@ impl TableTool for ListPackages {
     fn columns() -> Vec<Column<Row>> {
         vec![
             column("name", "", |r: &Row| r.package.name.clone()).lean(),
-            column("version", "With its epoch and release.", |r: &Row| r.package.version.clone()).lean(),
+            column("version", "With its epoch and release.", |r: &Row| r.package.version.clone())
+                .compared_as(Kind::PackageVersion { manager: "manager" })
+                .lean(),
             column("architecture", "", |r: &Row| r.package.architecture.clone()).lean(),
             column("manager", "", |r: &Row| r.package.manager).one_of(&MANAGERS).lean(),
             costly("installed_at", "Of this version.", |r: &Row, host| r.package.installed_at(host)).lean(),
@@ -55,7 +57,7 @@ impl TableTool for ListPackages {
             column("held", "dpkg keeps it at this version.", |r: &Row| r.package.is_held),
             column("size_bytes", "Installed, as the package declares it.", |r: &Row| r.package.size_bytes),
             column("source", "The source package.", |r: &Row| r.package.source.clone()),
-            column("revision", "A snap's.", |r: &Row| r.package.revision.clone()),
+            column("revision", "A snap's.", |r: &Row| r.package.revision.clone()).compared_as(Kind::Setting),
             column("summary", "", |r: &Row| r.package.summary.clone()),
         ]
     }

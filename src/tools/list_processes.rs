@@ -23,8 +23,13 @@ impl TableTool for ListProcesses {
         vec![
             column("pid", "", |p: &Process| p.stat().pid).lean(),
             column("ppid", "The parent.", |p: &Process| p.stat().ppid).lean(),
-            column("name", "The kernel cuts a program's name to 15 bytes.", |p: &Process| p.stat().name.to_string())
-                .lean(),
+            column(
+                "name",
+                "Its first 15 bytes, as the kernel has it. A condition may give the whole.",
+                |p: &Process| p.stat().name.to_string(),
+            )
+            .cut_from(|p, host| process::uncut_name(host, p.stat().pid, &p.stat().name))
+            .lean(),
             column("state", "R runs, S sleeps, D waits uninterruptibly, Z is a zombie.", |p: &Process| {
                 p.stat().state.to_string()
             })

@@ -1,7 +1,7 @@
 use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
-use crate::host::Host;
 use crate::host::socket::{self, Endpoint, OwnedSocket as Row};
-use crate::query::{Order, Plan};
+use crate::host::{Host, process};
+use crate::query::{Kind, Order, Plan};
 use crate::snap::Snap;
 
 pub struct ListSockets;
@@ -30,12 +30,17 @@ impl TableTool for ListSockets {
         vec![
             column("protocol", "", |r: &Row| r.socket.protocol()).one_of(&["tcp", "udp", "unix"]).lean(),
             column("state", "", |r: &Row| r.socket.state).one_of(&socket::STATES).lean(),
-            column("local_address", "For a Unix socket, its path, or @ and its abstract name.", |r: &Row| {
-                r.socket.local.as_ref().map(Endpoint::address)
-            })
+            column(
+                "local_address",
+                "0.0.0.0%lo is any address of lo alone. For a Unix socket, its path, or @ and its abstract name.",
+                |r: &Row| r.socket.local_address(),
+            )
+            .compared_as(Kind::Address)
             .lean(),
             column("local_port", "", |r: &Row| r.socket.local.as_ref()?.port()).lean(),
-            column("remote_address", "", |r: &Row| r.socket.remote.as_ref().map(Endpoint::address)).lean(),
+            column("remote_address", "", |r: &Row| r.socket.remote.as_ref().map(Endpoint::address))
+                .compared_as(Kind::Address)
+                .lean(),
             column("remote_port", "", |r: &Row| r.socket.remote.as_ref()?.port()).lean(),
             column("recv_queue", "Bytes not yet read; for a listener, connections not yet accepted.", |r: &Row| {
                 r.socket.recv_queue
@@ -49,19 +54,31 @@ impl TableTool for ListSockets {
                 Some(r.owners(host).first()?.pid)
             })
             .lean(),
-            costly("process", "That process's name.", |r: &Row, host| r.owners(host).first()?.name.clone()).lean(),
+            costly("process", "That process's name.", |r: &Row, host| r.owners(host).first()?.name.clone())
+                .cut_from(|r, host| {
+                    let owner = r.owners(host).first()?;
+                    process::uncut_name(host, owner.pid, owner.name.as_deref()?)
+                })
+                .lean(),
             costly("holder_pids", "Every process that holds it.", |r: &Row, host| {
                 Some(r.owners(host).iter().map(|owner| owner.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty())
             }),
             lean_in_snap(costly("user", "Who created it.", |r: &Row, host| Some(host.user_name(r.socket.uid?)))),
             lean_in_snap(costly("unit", "Its process's, or else the one that created it.", Row::unit)),
+            column("interface", "The only one that it uses, if it is bound to one.", |r: &Row| {
+                r.socket.interface.clone()
+            }),
             column("uid", "", |r: &Row| r.socket.uid),
             column("family", "", |r: &Row| r.socket.family()).one_of(&["ipv4", "ipv6", "unix"]),
             column("inode", "", |r: &Row| r.socket.inode),
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(socket::list(host).found)
+    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Row>, ToolError> {
+        let sockets = socket::list(host).found;
+        if plan.uses("local_address") || plan.uses("interface") {
+            socket::note_unknown_interfaces(host, &sockets);
+        }
+        Ok(sockets)
     }
 }

@@ -2,9 +2,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, NoArguments, RecordTool, ToolError};
+use super::kit::{About, Merging, NoArguments, RecordTool, ToolError, Types};
 use crate::host::network::{self, Conntrack, Counters, EphemeralPorts, Foremost, Neighbour, Resolvers, Route};
 use crate::host::{Host, interface, socket};
+use crate::query::Kind;
 use crate::unavailable::Unavailable;
 
 const ROUTES_SHOWN: usize = 30;
@@ -40,6 +41,7 @@ impl RecordTool for NetworkInfo {
         reads: "rtnetlink or /proc/net, /etc/resolv.conf, /proc/sys/net",
         example: "{}",
     };
+    const TYPES: Types = &[("resolvers", Kind::Address), ("upstream_resolvers", Kind::Address)];
     type Arguments = NoArguments;
     type Output = Output;
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError};
+use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Request};
 use crate::host::Host;
 use crate::host::logs::kernel::{self, Clock};
@@ -26,6 +26,7 @@ impl RecordTool for ReadDmesg {
         reads: "/dev/kmsg or syslog(2)",
         example: r#"{"priority": "warning", "summarize": true}"#,
     };
+    const TYPES: Types = logs::TYPES;
     type Arguments = logs::Arguments;
     type Output = Output;
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError};
+use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Output, Request};
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
@@ -29,6 +29,7 @@ impl RecordTool for ReadJournal {
         reads: "/var/log/journal and /run/log/journal, through journalctl",
         example: r#"{"since": "1h", "summarize": true}"#,
     };
+    const TYPES: Types = logs::TYPES;
     type Arguments = Arguments;
     type Output = Output;
 

@@ -1,5 +1,6 @@
-use super::kit::{About, NoArguments, RecordTool, ToolError};
+use super::kit::{About, NoArguments, RecordTool, ToolError, Types};
 use crate::host::{Host, system};
+use crate::query::{Kind, Scheme};
 
 pub struct SystemInfo;
 
@@ -12,6 +13,8 @@ impl RecordTool for SystemInfo {
         reads: "/proc/sys/kernel, /proc/uptime, /etc/os-release",
         example: "{}",
     };
+    const TYPES: Types =
+        &[("kernel_release", Kind::Version(Scheme::Plain)), ("os.version_id", Kind::Version(Scheme::Plain))];
     type Arguments = NoArguments;
     type Output = system::System;
 

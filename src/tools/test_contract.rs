@@ -28,9 +28,15 @@ fn no_default_order_default_field_or_kind_changes() {
             facts.extend(field.is_lean.then(|| format!("{name}: by default")));
             match field.kind {
                 Kind::Choice(values) => facts.extend(values.iter().map(|value| format!("{name}: may be {value}"))),
-                Kind::Scale(_) | Kind::Time | Kind::Setting => _ = facts.insert(format!("{name}: {:?}", field.kind)),
                 // The output schema has these.
-                Kind::Bool | Kind::Integer | Kind::Number | Kind::Text => {}
+                Kind::Bool | Kind::Integer | Kind::Number => {}
+                Kind::Text => {
+                    let word = field.name.rsplit(['.', '_']).next().unwrap();
+                    let is_typed =
+                        ["at", "time", "since", "until", "first", "last", "priority", "release"].contains(&word);
+                    assert!(!is_typed, "{name} would compare as text: name it in the tool's TYPES");
+                }
+                kind => _ = facts.insert(format!("{name}: {kind:?}")),
             }
         }
     }

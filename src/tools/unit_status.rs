@@ -2,14 +2,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, Suggestion, ToolError};
+use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, Suggestion, ToolError, Types};
 use super::logs::{self, Page, Row};
 use crate::host::Host;
 use crate::host::logs::Reading;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::systemd::UnitName;
 use crate::host::systemd::status::{self, Status, UnitProperties};
-use crate::query::budget;
+use crate::query::{Kind, budget};
 
 const DEFAULT_LINES: usize = 10;
 const NEXT_BYTES: usize = 250;
@@ -47,6 +47,7 @@ impl RecordTool for UnitStatus {
         example: r#"{"unit": "systemd-journald"}"#,
     };
     const LANE: &'static str = SYSTEMD_LANE;
+    const TYPES: Types = &[("properties.since", Kind::Time)];
     type Arguments = Arguments;
     type Output = Output;
 

@@ -10,3 +10,4 @@ mod processes;
 mod sockets;
 mod storage;
 mod system;
+mod versions;

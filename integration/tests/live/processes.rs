@@ -141,3 +141,18 @@ fn a_real_hidepid_mount_is_noticed() {
     sh("mount -t proc -o hidepid=2 proc /proc");
     assert_unavailable(&call_with(unprivileged(), "list_processes", json!({})), "other users", "hidepid");
 }
+
+#[test]
+fn a_name_of_over_15_bytes_finds_its_own_program_and_no_other_that_starts_alike() {
+    let directory = scratch();
+    let start = |name: &str| {
+        sh(&format!("ln -s \"$(command -v sleep)\" {directory}/{name}"));
+        Process::running(&name[..15], Command::new(format!("{directory}/{name}")).arg("600"))
+    };
+    let (daemon, upload) = (start("example-journald"), start("example-journal-upload"));
+    let pids = |condition: &str| column(&call("list_processes", json!({"where": condition, "sort": "pid"})), "pid");
+    assert_eq!(pids("name = example-journald"), json!([daemon.pid()]));
+    assert_eq!(pids("name ~ ^example-.*upload$"), json!([upload.pid()]));
+    assert_eq!(pids("name = example-journal").as_array().unwrap().len(), 2);
+    assert_eq!(pids("name = example-journal-remote"), json!([]));
+}

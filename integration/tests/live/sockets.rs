@@ -125,3 +125,50 @@ fn a_process_in_another_network_namespace_shows_its_own_sockets() {
         json!({"state": "listen", "local_port": 4242}),
     );
 }
+
+#[test]
+fn a_network_chooses_the_sockets_that_ss_chooses_by_it() {
+    enter_namespaces();
+    sh("ip addr add 10.9.0.1/16 dev lo; ip addr add 10.10.0.1/16 dev lo");
+    let addresses = ["127.0.0.1", "127.0.0.53", "10.10.0.1", "10.9.0.1", "[::1]"];
+    let _open = addresses.map(|address| TcpListener::bind(format!("{address}:80")).unwrap());
+    let found = |condition: &str| {
+        call("list_sockets", json!({"where": ["protocol = tcp", condition], "sort": "local_address"}))
+    };
+    for (network, for_ss) in [("127.0.0.0/8", "127.0.0.0/8"), ("10.8.0.0/15", "10.8.0.0/15"), ("0:0::1", "[::1]")] {
+        for (sign, word) in [("=", ""), ("!=", "not")] {
+            let expected =
+                sh(&format!("ss -Hnlt '{word} src {for_ss}' | awk '{{print $4}}' | sed 's/:80$//; s/[][]//g'"));
+            let ours = column(&found(&format!("local_address {sign} {network}")), "local_address");
+            let ours: BTreeSet<String> = serde_json::from_value(ours).unwrap();
+            assert_eq!(ours, expected.lines().map(str::to_owned).collect(), "{sign} {network}");
+        }
+    }
+    let in_order = json!(["10.9.0.1", "10.10.0.1", "127.0.0.1", "127.0.0.53", "::1"]);
+    assert_eq!(column(&found("local_port = 80"), "local_address"), in_order);
+    assert_eq!(call("list_network_interfaces", json!({"where": "addresses = 10.0.0.0/8"}))["matched"], 1);
+}
+
+#[test]
+fn a_listener_that_is_bound_to_an_interface_does_not_look_open_to_all() {
+    enter_namespaces();
+    let script = "import signal, socket
+held = [socket.socket(), socket.socket()]
+for each, address in zip(held, [('0.0.0.0', 81), ('127.0.0.1', 82)]):
+    each.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'lo')
+    each.bind(address)
+    each.listen()
+signal.pause()";
+    let _bound = Process::spawn(Command::new("python3").args(["-c", script]));
+    let _open = TcpListener::bind("0.0.0.0:80").unwrap();
+    wait_until("the listeners", || sh("ss -Hnlt").lines().count() == 3);
+    assert_contains(sh("ss -Hnlt"), "0.0.0.0%lo:81");
+    let all = call("list_sockets", json!({"where": "protocol = tcp", "fields": "*"}));
+    assert_eq!(column(&all, "local_address"), json!(["0.0.0.0", "0.0.0.0%lo", "127.0.0.1"]));
+    assert_eq!(column(&all, "interface"), json!([null, "lo", "lo"]));
+    assert_eq!(column(&call("list_sockets", json!({"where": "local_address = 0.0.0.0"})), "local_port"), json!([80]));
+
+    let mut under_root = fleetmind();
+    under_root.args(["--host-root", "/"]);
+    assert_unavailable(&call_with(under_root, "list_sockets", json!({})), "bound to one interface", "/proc/net");
+}

@@ -98,3 +98,19 @@ fn a_writer_shows_in_its_own_rates_and_in_its_disks() {
         "{device}"
     );
 }
+
+#[test]
+fn a_sum_counts_a_filesystem_once_however_often_it_is_mounted() {
+    let root = scratch();
+    sh(&format!(
+        "cd {root}; mkdir a b bound part lower merged; mount -t tmpfs -o size=4m none a; mount -t tmpfs -o size=2m none b
+         mkdir a/upper a/work; mount --bind a bound; mount --bind a/upper part
+         mount -t overlay -o lowerdir={root}/lower,upperdir={root}/a/upper,workdir={root}/a/work none merged"
+    ));
+    let (ours, figures) =
+        (json!([format!("mount_point = {root}/*"), "covered = false"]), "sum(size_bytes), avg(size_bytes)");
+    let all = call("list_mounts", json!({"where": ours, "fields": figures}));
+    assert_eq!(all["rows"], json!([{"count": 5, "sum(size_bytes)": 6 << 20, "avg(size_bytes)": 3 << 20}]));
+    let each = call("list_mounts", json!({"where": ours, "fields": figures, "group_by": "mount_point"}));
+    assert_eq!(column(&each, "sum(size_bytes)"), json!([4 << 20, 2 << 20, 4 << 20, 4 << 20, 4 << 20]));
+}

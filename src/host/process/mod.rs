@@ -5,6 +5,7 @@ mod cgroup;
 mod details;
 mod files;
 mod io;
+mod name;
 mod scan;
 mod stat;
 
@@ -21,6 +22,7 @@ pub use files::Descriptors;
 pub(super) use files::each_descriptor;
 pub(super) use io::IoCounters;
 pub use io::{IoRates, measure_io};
+pub use name::uncut_name;
 pub(super) use scan::{Scan, note_if_hidden, pids};
 pub use stat::Stat;
 

@@ -13,7 +13,7 @@ use rustix::net::netlink::SOCK_DIAG;
 
 use super::{Endpoint, Socket, Table, Which, state_name};
 use crate::host::netlink::Dump;
-use crate::host::{Host, ReadError};
+use crate::host::{Host, ReadError, interface};
 
 // From Linux 5.3 on; the crate has no names for them.
 const UDIAG_SHOW_UID: u32 = 0x40;
@@ -48,12 +48,14 @@ fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec
         },
         socket_id,
     };
+    let mut bound = Vec::new();
     request(table, &everything).run(host, |payload| {
         let header = InetResponseHeader::parse(payload).ok()?;
         let mut attributes = NlasIterator::new(payload.get(header.buffer_len()..)?).flatten();
         let cgroup = attributes.find(|attribute| attribute.kind() == INET_DIAG_CGROUP_ID);
         let id = header.socket_id;
         let inode = Some(header.inode.into()).filter(|inode| *inode != 0);
+        bound.extend((id.interface_id != 0).then_some((sockets.len(), id.interface_id)));
         sockets.push(Socket {
             table,
             state: state_name(header.state),
@@ -64,10 +66,19 @@ fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec
             // Without an inode the kernel reports 0, which is not root.
             uid: inode.and(Some(header.uid)),
             inode,
+            interface: None,
+            is_from_table: false,
             cgroup_id: cgroup.and_then(|id| id.value().first_chunk().copied()).map(u64::from_ne_bytes),
         });
         Some(())
-    })
+    })?;
+    let interfaces = if bound.is_empty() { Vec::new() } else { host.unnoted(|| interface::list(host)) };
+    let names: HashMap<_, _> = interfaces.into_iter().map(|each| (each.index, each.name)).collect();
+    for (socket, index) in bound {
+        // A socket stays bound to an interface that is gone.
+        sockets[socket].interface = Some(names.get(&Some(index)).cloned().unwrap_or_else(|| format!("if{index}")));
+    }
+    Ok(())
 }
 
 fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
@@ -86,6 +97,8 @@ fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> R
             send_queue: None,
             uid: None,
             inode,
+            interface: None,
+            is_from_table: false,
             cgroup_id: None,
         };
         // Read directly: the crate's accessor gives a send queue only to listeners.

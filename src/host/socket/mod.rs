@@ -86,6 +86,10 @@ pub struct Socket {
     pub uid: Option<u32>,
     /// A connection that no process has accepted yet, or that was closed, has none.
     pub inode: Option<u64>,
+    /// The one that it is bound to.
+    pub interface: Option<String>,
+    /// It is from /proc/net, which does not tell the interface.
+    is_from_table: bool,
     /// Of TCP and UDP sockets, from Linux 5.9 on.
     cgroup_id: Option<u64>,
 }
@@ -97,6 +101,17 @@ impl Socket {
 
     pub fn family(&self) -> &'static str {
         self.table.family
+    }
+
+    fn takes_any_address(&self) -> bool {
+        matches!(&self.local, Some(Endpoint::Inet(address)) if address.ip().is_unspecified())
+    }
+
+    /// A bare wildcard would say that it is open on every interface, so one that is not is written as ss does.
+    pub fn local_address(&self) -> Option<String> {
+        let address = self.local.as_ref()?.address();
+        let interface = self.interface.as_ref().filter(|_| self.takes_any_address());
+        Some(interface.map(|interface| format!("{address}%{interface}")).unwrap_or(address))
     }
 }
 
@@ -143,6 +158,17 @@ pub struct Sockets {
 pub fn list(host: &Host) -> Sockets {
     let (sockets, unread) = all(host, None, Which::All);
     Sockets { found: with_owners(sockets), has_all_ports: unread.iter().all(|table| table.protocol == "unix") }
+}
+
+/// For a result that shows local addresses.
+pub fn note_unknown_interfaces(host: &Host, sockets: &[OwnedSocket]) {
+    if sockets.iter().any(|each| each.socket.is_from_table && each.socket.takes_any_address()) {
+        host.note(
+            "whether a socket on 0.0.0.0 or :: is bound to one interface",
+            "it was read from /proc/net, which does not tell",
+            "run ss -lntu in its network namespace",
+        );
+    }
 }
 
 /// The ports that outgoing connections are given.

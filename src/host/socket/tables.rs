@@ -37,6 +37,8 @@ fn parse_inet(table: &'static Table, line: &str) -> Option<Socket> {
         send_queue: u32::from_str_radix(send_queue, 16).ok().filter(|_| state != Some("listen")),
         uid: inode.and(Some(uid)),
         inode,
+        interface: None,
+        is_from_table: true,
         cgroup_id: None,
     })
 }
@@ -79,6 +81,8 @@ fn parse_unix(table: &'static Table, line: &str) -> Option<Socket> {
         send_queue: None,
         uid: None,
         inode,
+        interface: None,
+        is_from_table: true,
         cgroup_id: None,
     })
 }

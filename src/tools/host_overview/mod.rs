@@ -16,8 +16,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::kit::{About, AwaitedTool, Context, Merging, NextInFleet, Suggestion};
+use super::kit::{About, AwaitedTool, Context, Merging, NextInFleet, Suggestion, Types};
+use crate::checks::STATUSES;
 use crate::host::{Host, system};
+use crate::query::{Kind, Scheme};
 use crate::readable;
 use crate::unavailable::Unavailable;
 use crate::workers::Failure;
@@ -50,6 +52,8 @@ impl AwaitedTool for HostOverview {
     const MERGING: Merging = Merging::Whole { bulky: output::BULKY };
     const REPORTS_HEALTH: bool = true;
     const NEXT_IN_FLEET: Option<NextInFleet> = Some(next_in_fleet);
+    const TYPES: Types =
+        &[("worst", Kind::Scale(&STATUSES)), ("identity.kernel_release", Kind::Version(Scheme::Plain))];
     type Arguments = Arguments;
     type Output = Overview;
 

@@ -1,10 +1,9 @@
 //! A record tool's result as rows, for merging across nodes: its own rows if it has them, else one flat row.
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::{Share, ToolError};
-use crate::checks::STATUSES;
-use crate::host::logs::PRIORITIES;
 use crate::query::{Field, Kind, Order, Part, Plan, Query, Rows, Schema};
 use crate::unavailable::Unavailable;
 
@@ -16,12 +15,16 @@ pub enum Merging {
     Each(&'static str, &'static [Order]),
 }
 
+/// The fields that a merge does not compare as plain text, though they are strings. `sysctl.*` is a map's every value.
+pub type Types = &'static [(&'static str, Kind)];
+
 /// This node's part of a merge, from the tool's whole result and the notes that stand for what lies beside its rows.
 pub(super) fn part(
     result: Value,
     notes: Vec<Unavailable>,
     output: &Value,
     merging: &Merging,
+    types: Types,
     share: &Share,
 ) -> Result<Part, ToolError> {
     let is_cut = result["truncated"] == true;
@@ -30,9 +33,10 @@ pub(super) fn part(
     if matches!(merging, Merging::Whole { .. }) {
         flat.note_absent_keys(output, &share.query);
     }
-    let schema = schema(output, merging, &share.query, flat.names());
-    let mut part = Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node));
+    let schema = schema(output, merging, types, &share.query, flat.names());
+    let mut part = Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node))?;
     part.is_cut = is_cut;
+    part.seen_back_to = flat.oldest(&schema).filter(|_| is_cut);
     Ok(part)
 }
 
@@ -46,9 +50,9 @@ impl Flat {
         let mut notes: Vec<Unavailable> = serde_json::from_value(result["unavailable"].take()).unwrap_or_default();
         if result["truncated"] == true {
             notes.push(Unavailable::new(
-                "rows beyond what one call returns, so counts and matches are only of the newest or first",
+                "the rows past those that one call reads, and so the counts",
                 "it was cut",
-                "narrow arguments, as with since, match or priority",
+                "narrow arguments, as with since or match; for a log, summarize, or pass next_until as until",
             ));
         }
         let rows = match merging {
@@ -75,6 +79,12 @@ impl Flat {
             let note = Unavailable::new(name, "it is not in the tool's result", fix);
             self.notes.extend((!self.notes.contains(&note)).then_some(note));
         }
+    }
+
+    /// The time of the last row, if the rows are newest first by default, as a log's are.
+    fn oldest(&self, schema: &Schema) -> Option<Timestamp> {
+        let [Order::Descending(name)] = schema.default_order else { return None };
+        self.rows.iter().filter_map(|row| row.get(*name)?.as_str()?.parse().ok()).min()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
@@ -129,6 +139,7 @@ impl Rows for FlatRows<'_> {
 pub(super) fn schema<'n>(
     output: &Value,
     merging: &Merging,
+    types: Types,
     query: &'n Query,
     more: impl Iterator<Item = &'n str>,
 ) -> Schema {
@@ -157,7 +168,7 @@ pub(super) fn schema<'n>(
                 !bulky.contains(&name.split('.').next().unwrap_or(name)) && property["items"]["type"] != "array";
             fields.push(Field {
                 name: name.to_owned(),
-                kind: kind(name, property.get("items").unwrap_or(property)),
+                kind: kind(name, property.get("items").unwrap_or(property), types),
                 is_list: property["type"] == "array",
                 is_lean,
                 is_costly: false,
@@ -167,18 +178,13 @@ pub(super) fn schema<'n>(
     Schema { fields, default_order, identity: &[], spans_nodes: false }.across_nodes()
 }
 
-/// A schema says only that times and priorities are text, but each has the same name in every tool.
-fn kind(name: &str, schema: &Value) -> Kind {
-    match (schema["type"].as_str(), name.rsplit('.').next().unwrap_or(name)) {
-        (Some("boolean"), _) => Kind::Bool,
-        (Some("integer"), _) => Kind::Integer,
-        (Some("number"), _) => Kind::Number,
-        _ if name.starts_with("sysctl.") => Kind::Setting,
-        (_, "status" | "worst") if schema.get("enum").is_some() => Kind::Scale(&STATUSES),
-        (_, "priority") => Kind::Scale(&PRIORITIES),
-        (_, "time" | "since" | "until" | "first" | "last") => Kind::Time,
-        _ if name.ends_with("_at") => Kind::Time,
-        _ => Kind::Text,
+fn kind(name: &str, schema: &Value, types: Types) -> Kind {
+    let covers = |declared: &str| declared.strip_suffix('*').map_or(declared == name, |start| name.starts_with(start));
+    match schema["type"].as_str() {
+        Some("boolean") => Kind::Bool,
+        Some("integer") => Kind::Integer,
+        Some("number") => Kind::Number,
+        _ => types.iter().find(|(declared, _)| covers(declared)).map_or(Kind::Text, |(_, kind)| *kind),
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::record::to_record;
-use super::{About, Input, Merging, Needs, NextInFleet, Tool, ToolError, across, arguments, schema};
+use super::{About, Input, Merging, Needs, NextInFleet, Tool, ToolError, Types, across, arguments, schema};
 use crate::checks::{Checks, Runner};
 use crate::query::budget::{self, Filling};
 use crate::query::{Query, Schema};
@@ -40,6 +40,7 @@ pub trait AwaitedTool: 'static {
     const ABOUT: &'static About;
     /// With `Each`, it also takes `limit` and `offset`, which page through that list.
     const MERGING: Merging = Merging::Whole { bulky: &[] };
+    const TYPES: Types = &[];
     /// Its result has a `summary` of findings, and a merge of it has `worst` for the whole.
     const REPORTS_HEALTH: bool = false;
     const NEXT_IN_FLEET: Option<NextInFleet> = None;
@@ -115,7 +116,7 @@ impl<T: AwaitedTool> Tool for Registered<T> {
     }
 
     fn merge_schema(&self, _: &Map<String, Value>, query: &Query) -> Result<Schema, ToolError> {
-        Ok(across::schema(self.own_schema(), &T::MERGING, query, std::iter::empty()))
+        Ok(across::schema(self.own_schema(), &T::MERGING, T::TYPES, query, std::iter::empty()))
     }
 
     fn call_awaited<'a>(
@@ -132,7 +133,7 @@ impl<T: AwaitedTool> Tool for Registered<T> {
                 Some(share) => {
                     let summary = record.get("summary").filter(|_| T::REPORTS_HEALTH).cloned();
                     to_raw_value(&HealthPart {
-                        part: across::part(record.into(), for_merge, self.own_schema(), &T::MERGING, share)?,
+                        part: across::part(record.into(), for_merge, self.own_schema(), &T::MERGING, T::TYPES, share)?,
                         summary,
                     })
                 }

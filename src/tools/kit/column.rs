@@ -65,12 +65,15 @@ impl<T: Cell> Cell for Vec<T> {
 }
 
 type Getter<R> = Box<dyn Fn(&R, &Host) -> Option<Value> + Send + Sync>;
+type TextGetter<R> = fn(&R, &Host) -> Option<String>;
 
 pub struct Column<R> {
     pub(super) field: Field,
     description: &'static str,
     pub(super) get: Getter<R>,
     pub(super) prepare: Option<fn(&Host, &[&R])>,
+    pub(super) uncut: Option<TextGetter<R>>,
+    pub(super) owner: Option<fn(&R) -> String>,
 }
 
 /// A column whose value the row already holds.
@@ -91,7 +94,8 @@ pub fn costly<R, T: Cell>(
     get: impl Fn(&R, &Host) -> T + Send + Sync + 'static,
 ) -> Column<R> {
     let field = Field { name: name.to_owned(), kind: T::KIND, is_list: T::IS_LIST, is_lean: false, is_costly: true };
-    Column { field, description, get: Box::new(move |row, host| get(row, host).into_value()), prepare: None }
+    let get = Box::new(move |row: &R, host: &Host| get(row, host).into_value());
+    Column { field, description, get, prepare: None, uncut: None, owner: None }
 }
 
 impl<R> Column<R> {
@@ -110,6 +114,24 @@ impl<R> Column<R> {
         self
     }
 
+    /// For text that is a version, an address or a setting.
+    pub fn compared_as(mut self, kind: Kind) -> Self {
+        self.field.kind = kind;
+        self
+    }
+
+    /// For a value that the host may have cut short: `=` and `~` also try the whole one.
+    pub fn cut_from(mut self, uncut: TextGetter<R>) -> Self {
+        self.uncut = Some(uncut);
+        self
+    }
+
+    /// For a quantity of something that several rows show: `sum` and `avg` take it once.
+    pub fn once_for_each(mut self, owner: fn(&R) -> String) -> Self {
+        self.owner = Some(owner);
+        self
+    }
+
     /// `prepare` is first shown all the rows whose cells may be asked for.
     pub fn read_together(mut self, prepare: fn(&Host, &[&R])) -> Self {
         self.prepare = Some(prepare);
@@ -125,6 +147,8 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
             Kind::Integer => ("integer", String::new()),
             Kind::Number => ("number", String::new()),
             Kind::Text | Kind::Setting | Kind::Time => ("string", String::new()),
+            Kind::Version(_) | Kind::PackageVersion { .. } => ("string", " It compares as a version.".into()),
+            Kind::Address => ("string", " `=` also takes a network, such as 10.0.0.0/8.".into()),
             // Not an `enum`: a new kernel's new value must not make a client reject the whole result.
             Kind::Choice(choices) | Kind::Scale(choices) => ("string", format!(" One of {}.", choices.join(", "))),
         };

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-pub use across::Merging;
+pub use across::{Merging, Types};
 pub use awaited::{AwaitedTool, Context, awaited};
 pub use column::{Column, Record, column, costly};
 pub use record::{RecordTool, record, to_record};

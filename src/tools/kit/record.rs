@@ -11,7 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::across;
-use super::{About, Input, Merging, Tool, ToolError, arguments, schema};
+use super::{About, Input, Merging, Tool, ToolError, Types, arguments, schema};
 use crate::host::Host;
 use crate::query::{Query, Schema, budget};
 use crate::unavailable::Unavailable;
@@ -19,6 +19,7 @@ use crate::unavailable::Unavailable;
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
     const LANE: &'static str = Self::ABOUT.name;
+    const TYPES: Types = &[];
     type Arguments: DeserializeOwned + JsonSchema;
     /// `None` fields are left out, and `unavailable` is added.
     type Output: Serialize + JsonSchema;
@@ -74,23 +75,22 @@ impl<T: RecordTool> Tool for Registered<T> {
     }
 
     fn merge_schema(&self, arguments: &Map<String, Value>, query: &Query) -> Result<Schema, ToolError> {
-        Ok(across::schema(self.kept_output_schema(), &T::merging(arguments), query, std::iter::empty()))
+        Ok(across::schema(self.kept_output_schema(), &T::merging(arguments), T::TYPES, query, std::iter::empty()))
     }
 
     fn call(&self, host: &Host, Input { arguments, share, .. }: Input) -> Result<Box<RawValue>, ToolError> {
         let mut arguments = arguments::conform(arguments, self.input_schema())?;
         let Some(share) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?.0)?) };
         let merging = T::merging(arguments.as_object().unwrap_or(&Map::new()));
-        // Any query but the default one may need more than a list's first page, or a log's last few lines.
+        // The query and its counts are of the whole list, and not of its first page or a log's last few lines.
         for name in ["lines", "limit"] {
             let most = &self.input_schema()["properties"][name]["maximum"];
-            let needs_all = matches!(merging, Merging::Each(..)) && share.query != Query::default();
-            if needs_all && most.is_u64() && arguments[name].is_null() {
+            if matches!(merging, Merging::Each(..)) && most.is_u64() && arguments[name].is_null() {
                 arguments[name] = most.clone();
             }
         }
         let (result, notes) = Self::result(host, arguments)?;
-        Ok(to_raw_value(&across::part(result, notes, self.kept_output_schema(), &merging, &share)?)?)
+        Ok(to_raw_value(&across::part(result, notes, self.kept_output_schema(), &merging, T::TYPES, &share)?)?)
     }
 }
 

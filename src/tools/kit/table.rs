@@ -13,7 +13,7 @@ use super::column::{Column, row_schema};
 use super::record::to_record;
 use super::{About, Input, Needs, Tool, ToolError, arguments, schema};
 use crate::host::Host;
-use crate::query::{Order, Page, Plan, Query, Rows, Schema, budget};
+use crate::query::{NoMatch, Order, Page, Plan, Query, Rows, Schema, budget};
 use crate::unavailable::Unavailable;
 
 const HEADING_BYTES: usize = 3000;
@@ -119,6 +119,7 @@ impl<T: TableTool> Tool for Registered<T> {
                 "groups": count,
                 "truncated": {"type": "boolean"},
                 "next_offset": count,
+                "no_match": schema::of::<NoMatch>(),
             },
             "required": ["rows", "matched", "total", "truncated"],
         });
@@ -162,13 +163,13 @@ impl<T: TableTool> Tool for Registered<T> {
         let rows = T::rows(host, serde_json::from_value(arguments)?, &plan)?;
         let table = Table { host, columns, rows: &rows, node: share.as_ref().map(|share| share.node.as_str()) };
         if share.is_some() {
-            return Ok(to_raw_value(&plan.part(&table))?);
+            return Ok(to_raw_value(&plan.part(&table)?)?);
         }
         let mut heading = to_record(T::heading(&rows))?;
         if !budget::fit(&mut heading, HEADING_BYTES, HEADING_BYTES).is_empty() {
             host.note("the end of the longest field beside the rows", Unavailable::SIZE_BUDGET, "none");
         }
-        let page = plan.run_beside(&table, budget::json_bytes(&heading));
+        let page = plan.run_beside(&table, budget::json_bytes(&heading))?;
         Ok(to_raw_value(&Headed { heading, page })?)
     }
 }
@@ -204,6 +205,14 @@ impl<R> Rows for Table<'_, R> {
         let Some(column) = self.column(field) else { return self.node.map(Value::from) };
         // With no cells, whatever is left of a query that no one awaits is soon over.
         (!self.host.is_cancelled()).then(|| (column.get)(&self.rows[row], self.host))?
+    }
+
+    fn uncut(&self, row: usize, field: usize) -> Option<Value> {
+        (self.column(field)?.uncut?)(&self.rows[row], self.host).map(Value::from)
+    }
+
+    fn owner(&self, row: usize, field: usize) -> Option<String> {
+        Some((self.column(field)?.owner?)(&self.rows[row]))
     }
 
     fn prepare(&self, rows: &[usize], field: usize) {

@@ -17,8 +17,8 @@ pub use rows::{Page, Row};
 
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES, Reading, Window};
-use crate::query::{Order, budget};
-use crate::tools::kit::Merging;
+use crate::query::{Kind, Order, budget};
+use crate::tools::kit::{Merging, Types};
 
 const DEFAULT_ROWS: usize = 50;
 const DEFAULT_PATTERNS: usize = 30;
@@ -63,6 +63,9 @@ pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Out
     let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })
 }
+
+pub const TYPES: Types =
+    &[("priority", Kind::Scale(&PRIORITIES)), ("time", Kind::Time), ("first", Kind::Time), ("last", Kind::Time)];
 
 /// Newest first, so that a page that is cut keeps the newest; or the most severe patterns first.
 pub fn merging(arguments: &Map<String, Value>) -> Merging {

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, Suggestion, ToolError};
+use super::kit::{About, Merging, RecordTool, Suggestion, ToolError, Types};
 use crate::history::metric::Selector;
 use crate::history::{self, to_the_second};
 use crate::host::{Host, rounded};
-use crate::query::Order;
+use crate::query::{Kind, Order};
 use crate::unavailable::Unavailable;
 
 const USUAL_POINTS: usize = 36;
@@ -129,6 +129,7 @@ impl RecordTool for ReadHistory {
         reads: "the daemon's history",
         example: r#"{"metrics": ["cpu_busy_percent", "memory_used_bytes"], "since": "6h"}"#,
     };
+    const TYPES: Types = &[("peak_at", Kind::Time)];
     type Arguments = Arguments;
     type Output = Output;
 
