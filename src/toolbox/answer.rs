@@ -6,7 +6,7 @@ use fleetmind_actors::fleet::Member;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::peer_call::PeerReply;
+use super::peer_reply::{MALFORMED, MissingKind, PeerReply};
 use crate::checks::{Status, Summary};
 use crate::query::budget::{self, json_bytes};
 use crate::query::{Merger, Plan, QueryError};
@@ -87,7 +87,6 @@ impl<'p> Answer<'p> {
 
     /// `place` is the node's among those asked. Returns how many have been added.
     pub fn add(&mut self, place: usize, node: &Member, reply: PeerReply) -> usize {
-        const MALFORMED: &str = "its reply is malformed";
         let (name, allowance) = (node.peer.name(), budget::allowance(self.limit.is_some()));
         let entry = || json!({"node": name, "node_id": node.peer.node_id});
         let reason = |mut text: String| {
@@ -95,10 +94,10 @@ impl<'p> Answer<'p> {
             Value::from(text)
         };
         let why_missing = match (&mut self.body, reply) {
-            (_, PeerReply::Missing(why)) | (Body::Merged(_), PeerReply::Error(why)) => Some(why),
-            (Body::Merged(merger), PeerReply::Result(part)) => {
-                merge(merger, self.health.as_mut(), name, part.get()).is_none().then(|| MALFORMED.to_owned())
-            }
+            (_, PeerReply::Missing(kind, why)) | (Body::Merged(_), PeerReply::Error(kind, why)) => Some((kind, why)),
+            (Body::Merged(merger), PeerReply::Result(part)) => merge(merger, self.health.as_mut(), name, part.get())
+                .is_none()
+                .then(|| (MissingKind::Failed, MALFORMED.to_owned())),
             (Body::Each { skipped, .. }, _) if place < self.offset => {
                 *skipped += 1;
                 None
@@ -113,7 +112,7 @@ impl<'p> Answer<'p> {
                 };
                 match (result, reply) {
                     (Some(result), _) => entry["result"] = result.into(),
-                    (_, PeerReply::Error(why)) => entry["error"] = reason(why),
+                    (_, PeerReply::Error(_, why)) => entry["error"] = reason(why),
                     _ => entry["error"] = MALFORMED.into(),
                 }
                 results.insert(place, entry, self.offset - *skipped, allowance);
@@ -121,9 +120,9 @@ impl<'p> Answer<'p> {
             }
         };
         match why_missing {
-            Some(why) => {
+            Some((kind, why)) => {
                 let mut entry = entry();
-                entry["why"] = reason(why);
+                (entry["kind"], entry["why"]) = (json!(kind), reason(why));
                 self.missing.insert(place, entry, 0, room_for_missing(allowance));
                 self.missing_count += 1;
             }

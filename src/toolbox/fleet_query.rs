@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Toolbox;
 use super::answer::Answer;
-use super::peer_call::{PeerCall, PeerReply};
+use super::peer_call::PeerCall;
+use super::peer_reply::{MissingKind, PeerReply, REVISION};
 use super::select::Selection;
 use crate::fleet::ROSTER_PATIENCE;
 use crate::query::{Plan, Query};
@@ -50,7 +51,7 @@ pub async fn run(
         progress.inspect(|report| report(done, nodes.len()));
     };
     let asking = Asking { toolbox, request: &request, arguments: &arguments, merge: &merge, now, timeout, deadline };
-    asking.all(tool, &nodes, &add).await;
+    asking.all(tool, &selection, &nodes, &add).await;
 
     // The link as it is now, and the roster as it was when the nodes were chosen.
     let notes = fleet.link_doubt().into_iter().chain(doubts).collect();
@@ -74,15 +75,23 @@ struct Asking<'a> {
 
 impl Asking<'_> {
     /// Gives `add` each node's index and reply, once.
-    async fn all(&self, tool: &'static dyn Tool, nodes: &[Member], add: &dyn Fn(usize, PeerReply)) {
+    async fn all(
+        &self,
+        tool: &'static dyn Tool,
+        selection: &Selection<'_>,
+        nodes: &[Member],
+        add: &dyn Fn(usize, PeerReply),
+    ) {
         let (mut own, mut indexes) = (None, Vec::new());
         for (index, node) in nodes.iter().enumerate() {
             let age = node.last_seen_seconds.round();
             match node.status {
-                Status::Left => add(index, PeerReply::Missing(format!("left the fleet {age} s ago"))),
+                Status::Left => {
+                    add(index, PeerReply::Missing(MissingKind::Left, format!("left the fleet {age} s ago")))
+                }
                 Status::Lost => {
                     let why = format!("lost: this node cannot reach it, and it was last seen {age} s ago");
-                    add(index, PeerReply::Missing(why));
+                    add(index, PeerReply::Missing(MissingKind::Lost, why));
                 }
                 _ if node.is_self => own = Some(index),
                 Status::Alive | Status::Unconfirmed => indexes.push(index),
@@ -94,7 +103,8 @@ impl Asking<'_> {
             nodes: &others,
             body_for: &|at| encoded(self.call(Some(others[at]))),
             body_for_all: &|| {
-                encoded(PeerCall { nodes: self.request.nodes.clone(), suffixes: suffixes(&others), ..self.call(None) })
+                let nodes = selection.for_broadcast(&others);
+                encoded(PeerCall { nodes, suffixes: suffixes(&others), ..self.call(None) })
             },
             deadline: self.deadline,
             on_reply: &|at, reply| add(indexes[at], self.read(reply)),
@@ -107,6 +117,7 @@ impl Asking<'_> {
     fn call(&self, node: Option<&Member>) -> PeerCall {
         let name = node.map(|node| node.peer.name().to_owned()).unwrap_or_default();
         PeerCall {
+            revision: Some(REVISION),
             node_id: node.map(|node| node.peer.node_id.clone()),
             nodes: Vec::new(),
             suffixes: BTreeMap::new(),
@@ -127,10 +138,13 @@ impl Asking<'_> {
 
     fn read(&self, reply: Reply) -> PeerReply {
         match reply {
-            Ok(json) => serde_json::from_slice(&json).unwrap_or(PeerReply::Error("its reply is malformed".into())),
-            Err(LinkError::TimedOut) => PeerReply::Missing(format!("timed out after {:?}", self.timeout)),
-            Err(LinkError::Unreachable(why)) => PeerReply::Missing(why),
-            Err(LinkError::BadReply(why)) => PeerReply::Error(why),
+            Ok(json) => PeerReply::read(&json, self.merge.is_some()),
+            Err(LinkError::TimedOut) => {
+                PeerReply::Missing(MissingKind::Timeout, format!("timed out after {:?}", self.timeout))
+            }
+            Err(LinkError::Unreachable(why)) => PeerReply::Missing(MissingKind::Unreachable, why),
+            Err(LinkError::Busy) => PeerReply::busy(),
+            Err(LinkError::BadReply(why)) => PeerReply::failed(why),
         }
     }
 }

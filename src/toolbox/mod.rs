@@ -4,6 +4,7 @@ mod answer;
 mod audit;
 mod fleet_query;
 mod peer_call;
+mod peer_reply;
 mod select;
 
 #[cfg(test)]

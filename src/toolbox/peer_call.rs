@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use fleetmind_actors::fleet::{Peer, with_suffix};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::peer_reply::{Message, MissingKind, PeerReply, REVISION};
 use super::select::Selection;
 use super::{Caller, Toolbox};
 use crate::json;
 use crate::tools::Share;
-use crate::workers::Failure;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 pub struct PeerCall {
+    /// Of the peer protocol. The first had no number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
     /// The one node that is meant. Another may have taken its address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_id: Option<String>,
@@ -50,27 +52,22 @@ impl PeerCall {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PeerReply {
-    Result(Box<RawValue>),
-    /// The tool failed.
-    Error(String),
-    /// The tool was not run, or did not finish.
-    Missing(String),
-}
-
 /// `None` if this node is not meant.
 async fn answer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Option<PeerReply> {
     let call = call.meant_for(&toolbox.fleet().registry.own().await)?;
+    if call.merge.is_some() && call.revision != Some(REVISION) {
+        return Some(PeerReply::of_other_revision(Some(REVISION), call.revision));
+    }
     let timeout = Duration::try_from_secs_f64(call.timeout_seconds).unwrap_or_default().min(MAX_TIMEOUT);
     let run = async |tool, arguments| toolbox.run(tool, arguments, call.merge, toolbox.context(timeout, None)).await;
     Some(toolbox.audited(caller, &call.tool, call.arguments, run).await.into())
 }
 
 /// For a call that came over HTTP.
-pub async fn answer_peer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> PeerReply {
-    answer(toolbox, caller, call).await.unwrap_or(PeerReply::Missing("another node answers at its address".into()))
+pub async fn answer_peer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Message {
+    let (asking, reply) = (call.revision, answer(toolbox, caller, call).await);
+    let not_meant = || PeerReply::Missing(MissingKind::Unreachable, "another node answers at its address".into());
+    reply.unwrap_or_else(not_meant).message_for(asking)
 }
 
 /// From now on, answers the calls that the link itself brings.
@@ -79,25 +76,14 @@ pub fn answer_over_link(toolbox: &Rc<Toolbox>) {
     link.answer_with(Box::new(move |asker, question| {
         let (toolbox, caller) = (toolbox.clone(), Caller { caller: asker, credential: Some("peer") });
         Box::pin(async move {
-            let reply = match json::parse(&question) {
-                Ok(call) => answer(&toolbox, &caller, call).await?,
-                Err(error) => PeerReply::Error(format!("it cannot read the question: {error}")),
+            let reply = match json::parse::<PeerCall>(&question) {
+                Ok(call) => {
+                    let asking = call.revision;
+                    answer(&toolbox, &caller, call).await?.message_for(asking)
+                }
+                Err(error) => PeerReply::failed(format!("it cannot read the question: {error}")).message_for(None),
             };
             serde_json::to_vec(&reply).ok()
         })
     }));
-}
-
-impl From<Result<Box<RawValue>, Failure>> for PeerReply {
-    fn from(outcome: Result<Box<RawValue>, Failure>) -> Self {
-        match outcome {
-            Ok(result) => Self::Result(result),
-            Err(Failure::Busy) => Self::Missing("refused: it is overloaded".into()),
-            Err(Failure::TimedOut(_)) => Self::Missing("timed out: it is up, but the tool did not finish".into()),
-            Err(Failure::UnknownTool(_)) => {
-                Self::Error("it does not have this tool; it may be an older version".into())
-            }
-            Err(failure) => Self::Error(failure.to_string()),
-        }
-    }
 }

@@ -11,6 +11,8 @@ pub const MAX_REPLY_BYTES: usize = 4 << 20;
 pub enum LinkError {
     #[error("timed out")]
     TimedOut,
+    #[error("refused: it is overloaded")]
+    Busy,
     /// The node gave no answer.
     #[error("{0}")]
     Unreachable(String),

@@ -76,7 +76,7 @@ impl Dialler {
         })?;
         match response.status() {
             StatusCode::OK => Ok(reply.into()),
-            StatusCode::SERVICE_UNAVAILABLE => Err(LinkError::Unreachable("refused: it is overloaded".into())),
+            StatusCode::SERVICE_UNAVAILABLE => Err(LinkError::Busy),
             status => Err(LinkError::BadReply(format!("it answered HTTP {status}"))),
         }
     }

@@ -136,7 +136,8 @@ def real(lab: Lab) -> list[Row]:
 @contextmanager
 def responders(fleet: Fleet, count: int) -> Iterator[Daemon]:
     share = {"query": QUERY["merge"], "now": "2026-01-01T00:00:00Z"}
-    reply = fleet.request("POST", "/fleet/call", {"tool": QUERY["tool"], "timeout_seconds": 5, "merge": share})
+    call = {"revision": 2, "tool": QUERY["tool"], "timeout_seconds": 5, "merge": share}
+    reply = fleet.request("POST", "/fleet/call", call)
     command = [str(fleet.lab.binary.with_name("examples") / "responders"), fleet.url, str(count), reply]
     with subprocess.Popen(command, env={"FLEETMIND_TOKEN": TOKEN}) as process:
         try:

@@ -26,7 +26,7 @@ fn fits(actual: &Value, expected: &Value) -> bool {
 }
 
 #[test]
-fn an_old_nodes_messages_in_a_mesh_get_the_replies_that_it_expects() {
+fn each_revisions_messages_in_a_mesh_get_the_replies_that_it_expects() {
     enter_namespaces();
     let host = host();
     let [node] = fleet_of(|_, command| _ = command.args(["--host-root", host.root()]));
@@ -36,6 +36,9 @@ fn an_old_nodes_messages_in_a_mesh_get_the_replies_that_it_expects() {
         let reply =
             node.request("POST", exchange["route"].as_str().unwrap(), &[], &exchange["request"].to_string()).json();
         assert!(fits(&reply, &exchange["reply"]), "{exchange} got {reply}");
+        // The first release takes a call's reply for malformed if it has a second field.
+        let is_old_call = exchange["route"] == "/fleet/call" && exchange["request"]["revision"].is_null();
+        assert!(!is_old_call || reply.as_object().unwrap().len() == 1, "{reply}");
     }
 }
 
@@ -44,6 +47,7 @@ struct OldNode {
     prefix: String,
     seal: hmac::Key,
     sequence: u8,
+    last_call: u64,
     unread: Vec<(String, Vec<u8>)>,
 }
 
@@ -54,7 +58,7 @@ impl OldNode {
         let derive = |purpose: &[u8]| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &master), purpose);
         let fleet: String = derive(b"nats subject").as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
         let seal = hmac::Key::new(hmac::HMAC_SHA256, derive(b"nats seal").as_ref());
-        Self { spy, prefix: format!("fleetmind.{fleet}."), seal, sequence: 0, unread: Vec::new() }
+        Self { spy, prefix: format!("fleetmind.{fleet}."), seal, sequence: 0, last_call: 0, unread: Vec::new() }
     }
 
     fn key(&self, salt: &[u8]) -> (LessSafeKey, Nonce) {
@@ -75,6 +79,20 @@ impl OldNode {
     #[track_caller]
     fn hear(&mut self, to: &str, path: &str) -> (Value, String) {
         self.hear_on(&[to], path)
+    }
+
+    /// Replies to the next question, and returns that. A question that is slow to be answered comes again.
+    #[track_caller]
+    fn answer(&mut self, asker: &str, reply: &Value) -> Value {
+        let (id, question) = wait_for("a new question", || {
+            let (ask, question) = self.hear_on(&["all", "node.old"], "/call/step/ask/inline_bytes");
+            ask["says"]["call"]["id"].as_u64().filter(|id| *id > self.last_call).map(|id| (id, question))
+        });
+        self.last_call = id;
+        let reply = reply.to_string();
+        let step = json!({"reply": {"total_bytes": reply.len(), "offset": 0}});
+        self.say(asker, json!({"says": {"call": {"id": id, "step": step}}}), &reply);
+        serde_json::from_str(&question).unwrap()
     }
 
     /// The head and body of the next message that says something at this path.
@@ -129,46 +147,54 @@ fn an_old_node_on_nats_is_met_listed_answered_and_asked() {
         nothing.is_empty()
             && fits(&offer, &step(&json!(7), json!({"reply": {"total_bytes": reply.len(), "offset": 0}})))
     );
-    assert_contains(reply, r#""kernel_release":"6.1.0""#);
+    assert_contains(&reply, r#""kernel_release":"6.1.0""#);
+    assert_eq!(serde_json::from_str::<Value>(&reply).unwrap().as_object().unwrap().len(), 1);
 
     std::thread::scope(|scope| {
         let answer = scope.spawn(|| node.ask(json!({"tool": "list_dmi", "nodes": "old", "timeout_seconds": 60})));
-        let (ask, question) = old.hear("node.old", "/call/step/ask/inline_bytes");
-        assert!(fits(&serde_json::from_str(&question).unwrap(), &json!({"node_id": "o", "tool": "list_dmi"})));
-        let reply = r#"{"result": {"sys_vendor": "Old"}}"#;
-        old.say(
-            &inbox,
-            step(&ask["says"]["call"]["id"], json!({"reply": {"total_bytes": reply.len(), "offset": 0}})),
-            reply,
-        );
+        let question = old.answer(&inbox, &json!({"result": {"sys_vendor": "Old"}}));
+        assert!(fits(&question, &json!({"node_id": "o", "tool": "list_dmi"})));
         assert_eq!(answer.join().unwrap()["results"][0]["result"]["sys_vendor"], "Old");
     });
-    let parts = [
+    // What it merges, or fails to, by its own rules is not taken. The same from this revision is.
+    let rows = json!([[[{"number": 1_000_000}, {"text": "old"}], {"node": "old", "name": "tun"}]]);
+    let groups = json!([[[{"text": "live"}], {"count": 1, "totals": [{"value": {"number": 1_000_000}, "known": 1}]}]]);
+    let (by_size, by_state) = (
+        json!({"sort": "-size_bytes", "fields": ["name"]}),
+        json!({"group_by": ["state"], "fields": ["sum(size_bytes)"]}),
+    );
+    let (rows, groups) =
+        (json!({"rows": rows, "matched": 1, "total": 1}), json!({"groups": groups, "matched": 1, "total": 1}));
+    let left_out =
+        json!({"rows": [{"name": "nf_tables"}, {"name": "xfs"}], "missing": [{"node": "old", "kind": "unsupported"}]});
+    for (merge, reply, expected) in [
+        (&by_size, json!({"result": rows}), &left_out),
+        (&by_size, json!({"error": "unknown field"}), &left_out),
+        (&by_size, json!({"result": rows, "revision": 3}), &left_out),
+        (&by_size, json!({"missing": "later", "kind": "busy", "revision": 2}), &json!({"missing": [{"kind": "busy"}]})),
+        (&by_size, json!({"result": rows, "revision": 2}), &json!({"rows": [{}, {}, {"node": "old", "name": "tun"}]})),
         (
-            json!({"sort": "-size_bytes", "fields": ["name"]}),
-            json!({"rows": [[[{"number": 1_000_000}, {"text": "old"}], {"node": "old", "name": "tun"}]]}),
-            json!([{"name": "nf_tables"}, {"name": "xfs"}, {"node": "old", "name": "tun"}]),
+            &by_state,
+            json!({"result": groups, "revision": 2}),
+            &json!({"rows": [{"count": 3, "sum(size_bytes)": 374_737, "nodes": ["a", "old"]}]}),
         ),
-        (
-            json!({"group_by": ["state"], "fields": ["sum(size_bytes)"]}),
-            json!({"groups": [[[{"text": "live"}], {"count": 1, "totals": [{"value": {"number": 1_000_000}, "known": 1}]}]]}),
-            json!([{"count": 3, "sum(size_bytes)": 374_737, "nodes": ["a", "old"]}]),
-        ),
-    ];
-    for (merge, mut part, rows) in parts {
-        (part["matched"], part["total"]) = (1.into(), 1.into());
+    ] {
         std::thread::scope(|scope| {
             let answer =
                 scope.spawn(|| node.ask(json!({"tool": "list_kernel_modules", "merge": merge, "timeout_seconds": 60})));
-            let (ask, question) = old.hear_on(&["all", "node.old"], "/call/step/ask/inline_bytes");
-            assert!(fits(&serde_json::from_str(&question).unwrap(), &json!({"merge": {"query": merge}})));
-            let reply = json!({"result": part}).to_string();
-            let head = step(&ask["says"]["call"]["id"], json!({"reply": {"total_bytes": reply.len(), "offset": 0}}));
-            old.say(&inbox, head, &reply);
+            let question = old.answer(&inbox, &reply);
+            assert!(fits(&question, &json!({"revision": 2, "merge": {"query": merge}})));
             let answer = answer.join().unwrap();
-            assert!(fits(&answer["rows"], &rows), "{answer}");
+            assert!(fits(&answer, expected), "{answer}");
         });
     }
+
+    // It would take `node!=` for a label that it lacks, so a call to all names by id those that are meant.
+    let [b, c] = ["b", "c"].map(|name| Daemon::spawn(&mut link.node(name, Some(&node))));
+    node.wait_for_alive(4);
+    assert_eq!(node.ask(json!({"tool": "list_dmi", "nodes": "node!=old", "timeout_seconds": 60}))["answered"], 3);
+    let question: Value = serde_json::from_str(&old.hear("all", "/call/step/ask").1).unwrap();
+    assert_eq!(question["nodes"], json!([b, c].map(|node| row(&node.roster(), "self", true)["node_id"].clone())));
     old.say("watchers", json!({"says": {"presence": {"leave": {}}}}), "");
     node.wait_for_status("old", "left");
 }

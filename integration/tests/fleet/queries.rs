@@ -7,6 +7,7 @@ crate::on_both_links!(
     any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows,
     unmerged_results_are_paged_by_node_and_a_failed_tool_is_that_nodes_error,
     nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is_sent,
+    a_selector_excludes_or_is_refused,
     a_reply_past_the_bound_is_that_nodes_failure,
     progress_is_streamed_to_a_client_that_asks,
     a_client_that_hangs_up_stops_the_work_on_other_nodes_and_waiting_holds_no_worker,
@@ -91,6 +92,12 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows(link: &
     let over_nine =
         merged("kernel_info", json!({}), json!({"where": "sysctl.vm.swappiness > 9", "fields": "sysctl.vm.other"}));
     assert_eq!(column(&over_nine, "node"), json!(["b", "c"]));
+    let tunables = |merge| merged("kernel_info", json!({"tunables": true}), merge);
+    assert_eq!(column(&tunables(json!({"where": "value > 9"})), "value"), json!(["10", "20"]));
+    let old = merged("system_info", json!({}), json!({"where": "kernel_release < 5.15"}));
+    assert_eq!(column(&old, "node"), json!(["c"]));
+    let nobody = merged("system_info", json!({}), json!({"where": "node = bb"}));
+    assert_eq!(nobody["no_match"], json!({"where": "node = bb", "nearest": ["node = b"]}));
     let misspelt = merged("memory_info", json!({}), json!({"group_by": "meminfo.MemTotl"}));
     assert_eq!(row(&json!({"rows": misspelt["unavailable"]}), "what", "meminfo.MemTotl")["node_count"], 3);
     for (condition, matched) in [("priority >= err", 3), ("priority > WARNING", 3), ("priority >= crit", 0)] {
@@ -112,7 +119,7 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows(link: &
     );
     assert_eq!(merged("read_dmesg", json!({}), json!({}))["truncated"], false);
     std::fs::write(hosts[1].path("dev/kmsg"), "6,0,1,-;earlier\n3,1,8000000,-;disk1 failed\n").unwrap();
-    assert_fields(&merged("read_dmesg", json!({"lines": 1}), json!({})), json!({"matched": 3, "truncated": true}));
+    assert_fields(&merged("read_dmesg", json!({"lines": 1}), json!({})), json!({"matched": null, "truncated": true}));
     for tool in TOOLS.iter().filter(|tool| tool["inputSchema"].get("required").is_none()) {
         assert_eq!(
             merged(tool["name"].as_str().unwrap(), json!({}), json!({"fields": "*"}))["answered"],
@@ -139,7 +146,9 @@ fn unmerged_results_are_paged_by_node_and_a_failed_tool_is_that_nodes_error(link
     assert_contains(each["rows"][0]["error"].to_string(), "no such process");
     assert_eq!(each["rows"][1]["result"]["name"], "only");
     query["merge"] = json!({"fields": "name"});
-    assert_fields(&a.ask(query), json!({"rows": [{"node": "b", "name": "only"}], "missing_count": 2}));
+    let merged = a.ask(query);
+    assert_fields(&merged, json!({"rows": [{"node": "b", "name": "only"}], "missing_count": 2}));
+    assert_eq!(column(&json!({"rows": merged["missing"]}), "kind"), json!(["failed", "failed"]));
 }
 
 fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is_sent(link: &Link) {
@@ -151,6 +160,7 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
     let id = row(&b.roster(), "self", true)["node_id"].as_str().unwrap().to_owned();
     for (query, advice) in [
         (json!({"tool": "fleet_query"}), "cannot run itself"),
+        (json!({"tool": "kernel_info", "arguments": {"sysctl": "vm", "tunables": true}, "merge": {}}), "not both"),
         (json!({"tool": "list_mount"}), "did you mean `list_mounts`?"),
         (json!({"tool": "list_mounts", "arguments": {"sort": "sise"}}), "unknown field"),
         (json!({"tool": "read_journal", "arguments": {"since": "soon"}}), "not a time"),
@@ -181,6 +191,67 @@ fn nodes_are_chosen_by_name_and_label_and_mistakes_are_caught_before_anything_is
         (call["tool"], call["arguments"]) = (json!(tool), json!({"tool": "list_dmi"}));
         assert!(b.request("POST", "/fleet/call", &[], &call.to_string()).json()["error"].is_string());
     }
+}
+
+fn a_selector_excludes_or_is_refused(link: &Link) {
+    let hosts = hosts();
+    let [a, _b, _c] = fleet(link, &hosts);
+    let query = |nodes: &Value| json!({"tool": "list_dmi", "nodes": nodes, "merge": {}});
+    for (nodes, chosen) in [
+        (json!("!a"), json!(["b", "c"])),
+        (json!("node!=b"), json!(["a", "c"])),
+        (json!("node = b"), json!(["b"])),
+        (json!(["!c", "role=db"]), json!(["b"])),
+        (json!(["b", "c", "!B*"]), json!(["c"])),
+        (json!("!role=web"), json!(["b", "c"])),
+    ] {
+        assert_eq!(column(&a.ask(query(&nodes)), "node"), chosen, "{nodes}");
+    }
+    for (selector, advice) in [
+        ("!bb", "excludes nothing; did you mean b?"),
+        ("node!=zzz", "no node is called `zzz`"),
+        ("name!=b", "no node has the label `name`"),
+        ("rol!=db", "did you mean role"),
+        ("role!=dbb", "did you mean db?"),
+        ("!*", "no node fits"),
+    ] {
+        assert_contains(a.call_error("fleet_query", query(&json!(selector))), advice);
+    }
+}
+
+#[test]
+fn a_merged_logs_counts_are_true_on_every_page() {
+    let tree = Tree::new().file("dev/kmsg", (0..385).map(|n| format!("6,{n},{n},-;line {n}\n")).collect::<String>());
+    let (mut seen, mut offset) = (0, json!(0));
+    while !offset.is_null() {
+        let page = tree.call("fleet_query", json!({"tool": "read_dmesg", "merge": {"offset": offset}}));
+        assert_fields(&page, json!({"matched": 385, "total": 385}));
+        (seen, offset) = (seen + rows(&page).len(), page["next_offset"].clone());
+    }
+    assert_eq!(seen, 385);
+}
+
+#[test]
+fn a_merge_of_logs_that_are_cut_has_no_counts_and_leads_on_to_every_entry() {
+    // The first node's entries are a second apart, and the second's a minute.
+    let hosts = [(25, 1), (4, 60)].map(|(count, seconds): (u64, u64)| {
+        let line = |n: u64| format!("6,{n},{},-;{seconds} times {n}\n", (n + 1) * seconds * 1_000_000);
+        Tree::new().file("proc/stat", "btime 1767225600").file("dev/kmsg", (0..count).map(line).collect::<String>())
+    });
+    let [a, _b] = fleet_of(|number, command| _ = command.args(["--host-root", hosts[number].root()]));
+    let ask = |until: &Value, merge: Value| {
+        a.ask(json!({"tool": "read_dmesg", "arguments": {"lines": 10, "until": until}, "merge": merge}))
+    };
+    let by_node = ask(&Value::Null, json!({"group_by": "node"}));
+    assert_eq!(by_node["rows"], json!([{"node": "a", "partial": {"count": 10}}, {"node": "b", "count": 4}]));
+    let (mut seen, mut until) = (std::collections::BTreeSet::new(), Value::Null);
+    for is_last in [false, false, true] {
+        let page = ask(&until, json!({}));
+        assert_eq!((page["matched"].is_u64(), page["total"].is_u64()), (is_last, is_last), "{page}");
+        seen.extend(rows(&page).iter().map(|row| row["message"].to_string()));
+        until = page["next_until"].clone();
+    }
+    assert_eq!((seen.len(), until), (29, Value::Null));
 }
 
 fn a_reply_past_the_bound_is_that_nodes_failure(link: &Link) {

@@ -141,6 +141,12 @@ impl Daemon {
         let missing = answer["missing"].as_array().unwrap();
         assert_eq!((&answer["asked"], missing.len()), (&json!(asked), expected.len()), "{answer}");
         for (node, (name, why)) in missing.iter().zip(expected) {
+            let kind = match node["why"].as_str().unwrap().split([' ', ':']).next().unwrap() {
+                "timed" => "timeout",
+                word @ ("left" | "lost") => word,
+                _ => "unreachable",
+            };
+            assert_eq!(node["kind"], kind, "{node}");
             assert!(node["node"] == *name && node["why"].as_str().unwrap().contains(why), "{node}");
         }
     }

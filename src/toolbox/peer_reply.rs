@@ -1,0 +1,108 @@
+//! What a node says to its share of a fleet query, or why it said nothing.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::workers::Failure;
+
+/// Of the peer protocol. It is raised whenever a merge with a node of the one before could be wrong.
+pub const REVISION: u32 = 2;
+pub const MALFORMED: &str = "its reply is malformed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingKind {
+    Timeout,
+    Unreachable,
+    Lost,
+    Left,
+    Busy,
+    /// It is of another revision, or lacks the tool.
+    Unsupported,
+    /// It answered with an error.
+    #[serde(other)]
+    Failed,
+}
+
+pub enum PeerReply {
+    Result(Box<RawValue>),
+    /// The tool failed. The kind is what that counts as in a merge.
+    Error(MissingKind, String),
+    /// The tool was not run, or did not finish.
+    Missing(MissingKind, String),
+}
+
+/// A reply as it is sent. It has one of `result`, `error` and `missing`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Message {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    missing: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<MissingKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revision: Option<u32>,
+}
+
+impl PeerReply {
+    pub fn failed(why: impl Into<String>) -> Self {
+        Self::Error(MissingKind::Failed, why.into())
+    }
+
+    pub fn busy() -> Self {
+        Self::Missing(MissingKind::Busy, "refused: it is overloaded".into())
+    }
+
+    /// A node that names no revision is of the first.
+    pub fn of_other_revision(answering: Option<u32>, asking: Option<u32>) -> Self {
+        let (answering, asking) = (answering.unwrap_or(1), asking.unwrap_or(1));
+        let why = format!(
+            "it speaks revision {answering} of the peer protocol, and the asking node {asking}, so a merge could be \
+             wrong; upgrade the older, or ask without merge"
+        );
+        Self::Missing(MissingKind::Unsupported, why)
+    }
+
+    /// An asker that names no revision can read a reply of one field only.
+    pub fn message_for(self, asking: Option<u32>) -> Message {
+        let (kind, message) = match self {
+            Self::Result(result) => (None, Message { result: Some(result), ..Message::default() }),
+            Self::Error(kind, why) => (Some(kind), Message { error: Some(why), ..Message::default() }),
+            Self::Missing(kind, why) => (Some(kind), Message { missing: Some(why), ..Message::default() }),
+        };
+        Message { kind: asking.and(kind), revision: asking.and(Some(REVISION)), ..message }
+    }
+
+    pub fn read(json: &[u8], is_merged: bool) -> Self {
+        let Ok(message) = serde_json::from_slice::<Message>(json) else { return Self::failed(MALFORMED) };
+        let kind = message.kind.unwrap_or(MissingKind::Failed);
+        match message {
+            Message { result: None, error: None, missing: None, .. } => Self::failed(MALFORMED),
+            Message { revision, .. } if is_merged && revision != Some(REVISION) => {
+                Self::of_other_revision(revision, Some(REVISION))
+            }
+            Message { result: Some(result), .. } => Self::Result(result),
+            Message { missing: Some(why), .. } => Self::Missing(kind, why),
+            Message { error, .. } => Self::Error(kind, error.unwrap_or_default()),
+        }
+    }
+}
+
+impl From<Result<Box<RawValue>, Failure>> for PeerReply {
+    fn from(outcome: Result<Box<RawValue>, Failure>) -> Self {
+        match outcome {
+            Ok(result) => Self::Result(result),
+            Err(Failure::Busy) => Self::busy(),
+            Err(Failure::TimedOut(_)) => {
+                Self::Missing(MissingKind::Timeout, "timed out: it is up, but the tool did not finish".into())
+            }
+            Err(Failure::UnknownTool(_)) => {
+                Self::Error(MissingKind::Unsupported, "it does not have this tool; it may be an older version".into())
+            }
+            Err(failure) => Self::failed(failure.to_string()),
+        }
+    }
+}
