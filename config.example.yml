@@ -69,6 +69,7 @@
 
 ##  certs, tcp, ntp and redis can also find their targets in an Ansible inventory or in SRV records.
 #   redis:
+#     tls: true
 #     username: fleetmind
 #     password_env: REDIS_PASSWORD
 #     ansible_inventory: /etc/ansible/hosts

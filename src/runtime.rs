@@ -44,6 +44,9 @@ impl Tools<'_> {
     pub fn start(mut self, identity: Identity, linking: Linking, recording: Option<&Recording>) -> Result<Toolbox> {
         self.machine.history = recording.map_or_else(|| history::access_to_daemons(self.settings), Recording::access);
         let fleet = start::start(identity, &self.settings.fleet, &self.machine, linking)?;
+        if let Ok(state_dir) = self.settings.state_dir() {
+            crate::checks::keep_handshakes_in(&state_dir);
+        }
         let audit = AuditLog { log: self.log, ..AuditLog::default() };
         let workers = Workers::start(self.machine, self.settings.calls.call_timeout);
         Ok(Toolbox::new(tools::registry(), workers, Checks::new(self.settings.config_file.clone()), audit, fleet))

@@ -19,7 +19,7 @@ pub use host::rows_where;
 pub use module::Module;
 pub use report::{Report, Summary};
 pub use runner::{Checks, Runner};
-pub use service::{DiscoveryError, Listing};
+pub use service::{DiscoveryError, Listing, keep_handshakes_in};
 
 use crate::suggest;
 

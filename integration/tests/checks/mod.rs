@@ -1,11 +1,14 @@
 //! The health checks: host modules on staged faults, and service modules against real servers.
 
+mod chains;
 mod commands;
 mod config;
 mod fleet;
 mod host_files;
 mod host_live;
 mod mysql;
+mod mysql_blocking;
+mod mysql_logins;
 mod names_and_time;
 mod postgres;
 mod redis;
@@ -42,6 +45,7 @@ impl Config {
     fn given_to(&self, mut command: Command) -> Command {
         command
             .env("FLEETMIND_CONFIG", self.0.path("config.yml"))
+            .env("FLEETMIND_STATE_DIR", self.0.path("state"))
             .env("PW", PASSWORD)
             .env("WRONG", format!("not-{PASSWORD}"));
         command

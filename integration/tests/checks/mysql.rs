@@ -1,12 +1,12 @@
 use super::servers::{self, Server};
 use super::*;
 
-fn start(port: u16, more: &str) -> Server {
+pub fn start(port: u16, more: &str) -> Server {
     let place =
         format!("--no-defaults --basedir=/mnt/servers/usr --datadir=/mnt/work/{port} --tmpdir=/mnt/work/{port}");
-    let small = "--innodb-buffer-pool-size=16M --innodb-log-file-size=8M --innodb-use-native-aio=0 --skip-name-resolve";
+    let small = "--innodb-buffer-pool-size=16M --innodb-log-file-size=8M --innodb-use-native-aio=0";
     servers::run(&format!(
-        "mkdir {port}; mariadb-install-db {place} {small} --skip-test-db --auth-root-authentication-method=normal"
+        "mkdir {port}; mariadb-install-db {place} {small} --skip-name-resolve --skip-test-db --auth-root-authentication-method=normal"
     ));
     let own = format!(
         "--port={port} --socket=/mnt/work/{port}.sock --server-id={port} --log-bin=log --general-log --general-log-file=/mnt/work/{port}.log"
@@ -17,11 +17,26 @@ fn start(port: u16, more: &str) -> Server {
     )
 }
 
+/// MySQL itself, on port 3306, with a certificate for `servers::REMOTE`. MariaDB's client serves for it too.
+pub fn start_mysql(more: &str) -> Server {
+    let installed = format!("{}/target/tools/mysql", env!("CARGO_MANIFEST_DIR"));
+    assert!(std::fs::exists(&installed).unwrap(), "MySQL is not installed; scripts/setup does it, with micromamba");
+    sh(&format!("mkdir /mnt/mysql; mount --bind '{installed}' /mnt/mysql"));
+    let mysqld = "/mnt/mysql/bin/mysqld --no-defaults --basedir=/mnt/mysql --datadir=/mnt/work/3306 --tmpdir=/mnt/work \
+        --innodb-buffer-pool-size=16M --innodb-redo-log-capacity=8M --innodb-use-native-aio=0 --skip-log-bin";
+    servers::run(&format!("{mysqld} --initialize-insecure"));
+    let tls = "--ssl-cert=/mnt/work/misnamed.crt --ssl-key=/mnt/work/misnamed.key --ssl-ca=/mnt/work/ca.pem";
+    Server::start(
+        &format!("{mysqld} --socket=/mnt/work/3306.sock --mysqlx=OFF {tls} {more}"),
+        &format!("{} -e 'SELECT 1'", client(3306)),
+    )
+}
+
 fn client(port: u16) -> String {
     format!("mariadb --no-defaults -S /mnt/work/{port}.sock -u root -N")
 }
 
-fn sql(port: u16, statement: &str) -> String {
+pub fn sql(port: u16, statement: &str) -> String {
     servers::run(&format!("{} -e \"{statement}\"", client(port)))
 }
 
@@ -31,7 +46,7 @@ fn both(keys: &str) -> Report {
     check(&format!("mysql: {{{keys} ca_cert: /mnt/work/ca.pem, targets: [{source}, {replica}]}}"))
 }
 
-fn one(dsn: &str) -> Report {
+pub fn one(dsn: &str) -> Report {
     check(&format!("mysql: {{targets: [{{name: db, dsn: '{dsn}'}}]}}"))
 }
 
@@ -39,8 +54,8 @@ fn one(dsn: &str) -> Report {
 fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
     servers::enter();
     servers::certificates();
-    let source = start(3306, "--ssl-cert=/mnt/work/good.crt --ssl-key=/mnt/work/good.key");
-    let _replica = start(3307, "--skip-ssl");
+    let source = start(3306, "--skip-name-resolve --ssl-cert=/mnt/work/good.crt --ssl-key=/mnt/work/good.key");
+    let _replica = start(3307, "--skip-name-resolve --skip-ssl");
     servers::run(&format!("{} <{}", client(3306), servers::grant("mysql")));
     sql(
         3306,

@@ -108,3 +108,46 @@ fn a_primary_and_its_replica_through_health_lag_refusal_and_loss() {
     primary.0.signal(rustix::process::Signal::QUIT);
     eventually(&["ERROR primary reachability", "BAD replica replication"], || both(""));
 }
+
+#[test]
+fn a_password_goes_in_clear_only_to_a_server_that_is_local_verified_or_allowed() {
+    servers::enter();
+    servers::certificates();
+    servers::add_remote();
+    servers::run(
+        "cp misnamed.pem good.pem; initdb -D db -U admin --no-sync --no-locale
+         printf '%s\\n' 'local all admin trust' 'host all salted all scram-sha-256' 'host all all all password' >db/pg_hba.conf
+         printf '%s\\n' \"listen_addresses='*'\" log_connections=on >>db/postgresql.conf",
+    );
+    let _server = start("db", 5432);
+    for role in ["clear", "salted"] {
+        sql(5432, &format!("CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}' IN ROLE pg_read_all_stats"));
+    }
+    let remote = |words: &str| one(&format!("host={} password=${{PW}} {words}", servers::REMOTE));
+    for words in ["", "sslmode=disable", "sslmode=require", "require_auth=!md5"] {
+        remote(&format!("user=clear {words}")).assert_says("db", "reachability", "asks for the password in clear");
+    }
+    remote("user=clear require_auth=scram-sha-256").assert_says("db", "reachability", "require_auth does not allow");
+    remote("user=salted require_auth=!scram-sha-256").assert_says("db", "reachability", "require_auth does not allow");
+    one("host=/mnt/work user=admin require_auth=password").assert_says("db", "reachability", "is none");
+    assert!(!servers::works("grep -E 'method=password|authentication failed' db.log"), "a password was sent");
+
+    for words in [
+        "user=clear sslmode=verify-full sslrootcert=/mnt/work/ca.pem",
+        "user=clear sslmode=verify-ca sslrootcert=/mnt/work/ca.pem",
+        "user=clear sslmode=disable require_auth=md5,password",
+        "user=salted channel_binding=require require_auth=scram-sha-256",
+    ] {
+        remote(words).assert_faults(&[]);
+    }
+    one("host=127.0.0.1 user=clear password=${PW} sslmode=disable").assert_faults(&[]);
+    assert_eq!(servers::run("grep -c method=password db.log"), "4");
+
+    // A server that declines TLS, as whoever stands between would.
+    let _plain = {
+        servers::run("initdb -D plain -U admin --no-sync --no-locale; cp db/pg_hba.conf plain");
+        let line = "postgres -D plain -p 5433 -h '*' -k /mnt/work -c dynamic_shared_memory_type=mmap";
+        Server::start(line, "pg_isready -h /mnt/work -p 5433")
+    };
+    remote("user=clear port=5433").assert_says("db", "reachability", "asks for the password in clear");
+}

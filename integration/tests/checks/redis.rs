@@ -87,3 +87,19 @@ fn a_server_that_quotes_the_password_back_does_not_get_it_into_a_finding() {
     assert_contains(servers::run(&format!("redis-cli auth {PASSWORD}")), PASSWORD);
     with("password_env: PW, targets: [localhost]").assert_faults(&["ERROR localhost:6379 reachability"]);
 }
+
+#[test]
+fn a_password_crosses_a_network_in_clear_only_if_tls_is_written_as_false() {
+    servers::enter();
+    servers::add_remote();
+    let _server = start(6379, "");
+    let remote =
+        |keys: &str| with(&format!("username: fleetmind, password_env: PW, targets: [{}], {keys}", servers::REMOTE));
+    // The server counts the AUTH of the client that asks it, too.
+    let logins = || ask(6379, "info commandstats | grep -oP 'cmdstat_auth:calls=\\K\\d+'").parse::<u32>().unwrap();
+    let before = logins();
+    remote("").assert_says("other.test:6379", "reachability", "the password was not sent");
+    assert_eq!(logins(), before + 1);
+    remote("tls: false").assert_faults(&[]);
+    assert_eq!(logins(), before + 3);
+}

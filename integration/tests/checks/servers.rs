@@ -21,6 +21,16 @@ pub fn enter() {
     ));
 }
 
+/// An address of the test's own network that is not loopback, so both ends take it for another machine's.
+pub const REMOTE: &str = "other.test";
+
+pub fn add_remote() {
+    sh(&format!(
+        "ip address add 192.0.2.1/32 dev lo; cd /mnt
+         printf '127.0.0.1 localhost\\n192.0.2.1 {REMOTE}\\n' >hosts; mount --bind hosts /etc/hosts"
+    ));
+}
+
 /// Never as root: no server can then set the clock, or write outside its directory.
 fn command(script: &str) -> Command {
     let mut command = isolated(Command::new("setpriv"));
@@ -81,13 +91,13 @@ pub fn grant(module: &str) -> String {
 /// An authority, `ca.pem`, and certificates from it for `localhost`, each with its key in the same file.
 pub fn certificates() {
     run("key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
-         openssl req -x509 $key -keyout ca.key -out ca.pem -subj /CN=authority -days 999
+         faketime -f -100d openssl req -x509 $key -keyout ca.key -out ca.pem -subj /CN=authority -days 999
          issue() {
            faketime -f $3 openssl req -x509 $key -keyout $1.key -out $1.crt -subj /CN=$1 -days $2 -CA ca.pem -CAkey ca.key \
              -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:${4:-localhost}
            cat $1.crt $1.key >$1.pem; chmod 600 $1.pem
          }
-         issue good 91 -1d; issue expiring 21 -1d; issue urgent 4 -1d; issue expired 5 -10d; issue early 90 +5d
+         issue good 91 -1d; issue expiring 90 -70d; issue urgent 90 -87d; issue expired 5 -10d; issue early 90 +5d
          issue misnamed 91 -1d other.test
          openssl req -x509 $key -keyout own.key -out own.crt -subj /CN=own -days 90 -addext subjectAltName=DNS:localhost
          cat own.crt own.key >own.pem");

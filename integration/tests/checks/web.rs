@@ -23,6 +23,7 @@ fn nginx() -> Server {
            location /well {{ return 200 'all is well'; }}
            location /broken {{ return 503; }}
            location /moved {{ return 302 https://localhost:8440/; }}
+           location /port {{ return 302 https://localhost:8440/other-origin; }}
            location /away {{ return 302 http://127.0.0.2:8080/elsewhere; }}
            location /loop {{ return 302 /loop; }}
            location /private {{ auth_basic lab; auth_basic_user_file users; }}
@@ -38,10 +39,10 @@ fn nginx() -> Server {
 }
 
 #[test]
-fn certificates_are_judged_by_their_dates_their_name_and_on_request_their_chain() {
+fn certificates_are_judged_by_their_dates_their_name_and_their_chain() {
     let server = nginx();
     let targets = (8440..8447).map(|port| format!("'localhost:{port}', ")).collect::<String>();
-    let report = check(&format!("certs: {{targets: [{targets} 'localhost:8080']}}"));
+    let report = check(&format!("certs: {{verify_chain: false, targets: [{targets} 'localhost:8080']}}"));
     report.assert_faults(&[
         "ERROR localhost:8080 reachability",
         "BAD localhost:8442 expiry",
@@ -60,8 +61,10 @@ fn certificates_are_judged_by_their_dates_their_name_and_on_request_their_chain(
     assert_near(&report.finding("localhost:8440", "expiry")["value"], 90.0, 0.2);
 
     let with = |keys: &str| check(&format!("certs: {{port: 8440, targets: [localhost, 'localhost:8446'], {keys}}}"));
-    with("ca_cert: /mnt/work/ca.pem").assert_faults(&["BAD localhost:8446 chain"]);
-    with("ca_cert: /mnt/work/own.crt").assert_faults(&["BAD localhost:8440 chain"]);
+    with("").assert_faults(&["WARN localhost:8440 chain", "WARN localhost:8446 chain"]);
+    with("ca_cert: /mnt/work/ca.pem").assert_faults(&["WARN localhost:8446 chain"]);
+    with("ca_cert: /mnt/work/own.crt, verify_chain: true").assert_faults(&["BAD localhost:8440 chain"]);
+    let with = |keys: &str| with(&format!("verify_chain: false, {keys}"));
     with("server_name: other.test").assert_faults(&["BAD localhost:8440 name", "BAD localhost:8446 name"]);
     with("server_name: other.test, verify_name: false").assert_faults(&[]);
     with("warn_days: 100").assert_faults(&["WARN localhost:8440 expiry", "WARN localhost:8446 expiry"]);
@@ -78,6 +81,7 @@ fn urls_are_judged_by_status_body_and_time() {
         {name: well, url: 'http://localhost:8080/well', expect_body: is well, max_latency_ms: 60000},
         {name: large, url: 'http://localhost:8080/large', expect_body: needle},
         {name: moved, url: 'http://localhost:8080/moved', expect_body: secure},
+        {name: port, url: 'http://me:${PW}@localhost:8080/port'},
         {name: redirect, url: 'http://localhost:8080/away', expect_status: 302},
         'http://me:${PW}@localhost:8080/private?key=${PW}',
         {name: wrong-password, url: 'http://me:${WRONG}@localhost:8080/private'},
@@ -103,6 +107,8 @@ fn urls_are_judged_by_status_body_and_time() {
     ]);
     report.assert_says("broken", "response", "503").assert_says("wrong-password", "response", "401");
     report.assert_says("http://localhost:8080/private", "response", "200");
+    // The third field is the user of basic authentication.
+    assert_eq!(servers::run("awk '/port|other-origin/ { print $3, $7 }' access.log"), "me /port\n- /other-origin");
     assert!(!servers::run("cat access.log").contains("elsewhere"), "a host that the config does not name was asked");
 
     let mutual =
@@ -138,10 +144,13 @@ fn ports_are_judged_by_connection_tls_and_greeting() {
         "ERROR plain reachability",
         "ERROR stopped reachability",
         "BAD smtp banner",
+        "WARN tls certificate",
     ]);
     report.assert_says("smtp", "banner", "SSH-2.0-lab");
     greeting.join().unwrap();
     let targets = "{address: 'localhost:8440', tls: true}, {address: 'localhost:8446', tls: true}";
-    check(&format!("tcp: {{ca_cert: /mnt/work/ca.pem, targets: [{targets}]}}"))
-        .assert_faults(&["BAD localhost:8446 certificate"]);
+    let with = |keys: &str| check(&format!("tcp: {{ca_cert: /mnt/work/ca.pem, targets: [{targets}], {keys}}}"));
+    with("").assert_faults(&["WARN localhost:8446 certificate"]);
+    with("verify_chain: true").assert_faults(&["BAD localhost:8446 certificate"]);
+    with("verify_chain: false").assert_faults(&[]);
 }

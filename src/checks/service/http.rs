@@ -13,7 +13,7 @@ use url::{Position, Url};
 
 use super::network::Stream;
 use super::tls::{Tls, TlsFiles, Verify};
-use super::{Address, Attempt, Identity, Probed, Service, Unmeasured};
+use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, greeting};
 use crate::checks::Status;
 use crate::checks::module::{About, Settings};
 
@@ -111,7 +111,7 @@ impl Service for Http {
         let (started, expected, mut link) = (Instant::now(), target.expect_status, target.url.clone());
         let bad = |message: String| Ok(vec![attempt.about("response").is(Status::Bad, message)]);
         for _ in 0..=MAX_REDIRECTS {
-            let mut stream = attempt.network.connect(&link.address).await?;
+            let mut stream = greeting::connect(attempt.network, &link.address).await?.stream;
             if link.url.scheme() == "https" {
                 stream = match tls.handshake(stream, &link.address.host).await.or_outcome(attempt) {
                     Ok(stream) => stream,

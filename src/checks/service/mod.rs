@@ -11,10 +11,14 @@ pub mod tcp;
 
 mod address;
 mod attempts;
+mod chain;
 mod discovery;
+mod greeting;
+mod handshakes;
 mod inventory;
 mod listing;
 mod network;
+mod screen;
 mod thread;
 mod tls;
 
@@ -26,6 +30,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 pub(super) use attempts::SoFar;
+pub use handshakes::keep_handshakes_in;
 pub use listing::{DiscoveryError, Listing};
 pub(super) use thread::{Services, list, probe};
 

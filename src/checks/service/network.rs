@@ -2,6 +2,7 @@
 //! resolver would hold a thread for each target.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -14,23 +15,42 @@ use hickory_resolver::proto::op::{DnsRequestOptions, Message, Query};
 use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::{NameServerPool, PoolContext, TlsConfig, TokioResolver, system_conf};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::watch;
 
 use super::{Address, Unmeasured};
 
 /// Of one connection. Client libraries hold whatever a server says that its message needs.
-const MAX_RECEIVED_BYTES: u64 = 4 << 20;
+pub const MAX_RECEIVED_BYTES: u64 = 4 << 20;
 /// Before a name's next address is tried beside the earlier ones.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// As long as MySQL itself waits for a handshake.
+pub const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
+pub struct Connection {
+    pub stream: Box<dyn Stream>,
+    /// It is a Unix socket or loopback, so what is sent crosses no network.
+    pub is_local: bool,
+    pub is_socket: bool,
+}
+
+impl Connection {
+    pub async fn to_socket(path: &Path) -> Result<Self, Unmeasured> {
+        let failed = |error| Unmeasured::because(&format!("cannot connect to {}", path.display()), &error);
+        Ok(Self { stream: limited(UnixStream::connect(path).await.map_err(failed)?), is_local: true, is_socket: true })
+    }
+}
+
 pub struct Network {
     /// As /etc/resolv.conf and /etc/hosts have it.
     system: Result<TokioResolver, NetError>,
     pub name_servers: Vec<Address>,
+    /// Each handshake that is being finished holds a receiver.
+    finishing: watch::Sender<()>,
 }
 
 impl Network {
@@ -49,7 +69,7 @@ impl Network {
             config.name_servers().iter().map(|server| Address { host: server.ip.to_string(), port: Some(53) });
         let name_servers = name_servers.collect();
         let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-        Self { name_servers, system: builder.with_options(options).build() }
+        Self { name_servers, system: builder.with_options(options).build(), finishing: watch::Sender::new(()) }
     }
 
     /// Never empty.
@@ -67,22 +87,48 @@ impl Network {
         if found.is_empty() { Err(Unmeasured(format!("the name {host} has no address"))) } else { Ok(found) }
     }
 
-    pub async fn connect(&self, address: &Address) -> Result<Box<dyn Stream>, Unmeasured> {
+    /// Modules go through `greeting`, which knows the servers that a dropped connection harms.
+    pub async fn dial(&self, address: &Address, peers: &[SocketAddr]) -> Result<Connection, Unmeasured> {
         let dial = async |(peer, turn): (SocketAddr, u32)| {
             if turn > 0 {
                 tokio::time::sleep(HEAD_START * turn).await;
             }
-            TcpStream::connect(peer).await.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+            let stream = TcpStream::connect(peer).await?;
+            stream.set_nodelay(true)?;
+            std::io::Result::Ok(Connection {
+                stream: limited(stream),
+                is_local: peer.ip().to_canonical().is_loopback(),
+                is_socket: false,
+            })
         };
-        let mut dials: FuturesUnordered<_> = self.resolve(address).await?.into_iter().zip(0..).map(dial).collect();
+        let mut dials: FuturesUnordered<_> = peers.iter().copied().zip(0..).map(dial).collect();
         let mut why = Unmeasured(String::new());
         while let Some(outcome) = dials.next().await {
             match outcome {
-                Ok(stream) => return Ok(limited(stream)),
+                Ok(connection) => return Ok(connection),
                 Err(error) => why = Unmeasured::because(&format!("cannot connect to {address}"), &error),
             }
         }
         Err(why)
+    }
+
+    /// Runs a handshake to its end, even if the attempt times out or its caller goes.
+    pub async fn finish<T: Send + 'static>(
+        &self,
+        handshake: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Unmeasured> {
+        let unfinished = self.finishing.subscribe();
+        let task = tokio::spawn(async move {
+            let _unfinished = unfinished;
+            tokio::time::timeout(LONGEST_HANDSHAKE, handshake).await
+        });
+        let outcome = task.await.map_err(|error| Unmeasured::because("the handshake failed", &error))?;
+        outcome.map_err(|_| Unmeasured(format!("no answer within {} s", LONGEST_HANDSHAKE.as_secs())))
+    }
+
+    /// Returns once nothing that was given to `finish` is running.
+    pub async fn finished(&self) {
+        self.finishing.closed().await;
     }
 
     /// As the system resolves it. The inner error is an answer, or silence.
@@ -114,7 +160,7 @@ impl Network {
     }
 }
 
-pub fn limited(stream: impl Stream) -> Box<dyn Stream> {
+fn limited(stream: impl Stream) -> Box<dyn Stream> {
     let (reader, writer) = tokio::io::split(stream);
     Box::new(tokio::io::join(reader.take(MAX_RECEIVED_BYTES), writer))
 }

@@ -5,9 +5,11 @@ use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::network::Stream;
+use super::network::{Connection, Stream};
 use super::tls::{Tls, TlsFiles, Verify};
-use super::{Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured, password_from, quoted};
+use super::{
+    Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured, greeting, password_from, quoted,
+};
 use crate::checks::finding::{Scale, percent, show};
 use crate::checks::module::{About, Settings};
 use crate::checks::{Finding, Status};
@@ -20,8 +22,8 @@ pub struct Redis {
     targets: Vec<Address>,
     /// For targets that give none.
     port: u16,
-    /// Connect in TLS, and verify the certificate.
-    tls: bool,
+    /// Connect in TLS, and verify the certificate. A password crosses a network without TLS only if this is written as false.
+    tls: Option<bool>,
     /// An ACL user.
     username: Option<String>,
     /// The environment variable that holds the password.
@@ -48,7 +50,7 @@ impl Default for Redis {
         Self {
             targets,
             port: 6379,
-            tls: false,
+            tls: None,
             username,
             password_env,
             mem_warn_pct: 80.0,
@@ -100,11 +102,16 @@ impl Service for Redis {
         let login = RedisConnectionInfo::default().set_skip_set_lib_name();
         let login = self.username.iter().fold(login, RedisConnectionInfo::set_username);
         let login = password_from(self.password_env.as_ref())?.iter().fold(login, RedisConnectionInfo::set_password);
-        Ok((self.tls.then(|| self.files.load(Verify::ChainAndName)).transpose()?, login))
+        Ok(((self.tls == Some(true)).then(|| self.files.load(Verify::ChainAndName)).transpose()?, login))
     }
 
     async fn probe(&self, (tls, login): &Self::Prepared, (address, _): &Self::Target, attempt: Attempt<'_>) -> Probed {
-        let mut stream = attempt.network.connect(address).await?;
+        let Connection { mut stream, is_local, .. } = greeting::connect(attempt.network, address).await?;
+        if login.password().is_some() && self.tls.is_none() && !is_local {
+            let why = "the password was not sent, since it would cross the network in clear; \
+                set `tls: true`, or `tls: false` to send it so";
+            return Ok(vec![attempt.about("reachability").unmeasured(why)]);
+        }
         if let Some(tls) = tls {
             stream = match tls.handshake(stream, &address.host).await.or_outcome(attempt) {
                 Ok(stream) => stream,

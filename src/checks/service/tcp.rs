@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
 use super::network::Stream;
-use super::tls::{Tls, TlsFiles, Verify};
-use super::{Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, quoted};
+use super::tls::{self, Handshake, Tls, TlsFiles, Verify};
+use super::{
+    Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, greeting, quoted,
+};
 use crate::checks::Status;
 use crate::checks::module::{About, Settings};
 
@@ -17,10 +19,12 @@ const END_OF_BANNER: Duration = Duration::from_millis(500);
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tcp {
-    /// Each gets one connection, and nothing is sent on it.
+    /// Each gets one connection. Nothing is sent on it, but to MySQL, which blocks an address that leaves handshakes unfinished.
     targets: Vec<Target>,
     /// For discovered targets that have none.
     port: Option<u16>,
+    /// With tls, a certificate that clients would refuse is WARN. It is BAD with true, and passed over with false.
+    verify_chain: Option<bool>,
     #[serde(flatten)]
     files: TlsFiles,
     #[serde(flatten)]
@@ -34,7 +38,7 @@ pub struct Target {
     address: Address,
     /// What findings call it.
     name: Option<String>,
-    /// Shake hands in TLS. The certificate is verified only if ca_cert is set.
+    /// Shake hands in TLS. The certificate's chain, dates and name are verified.
     #[serde(default)]
     tls: bool,
     /// Text that must be in what the server says first.
@@ -53,8 +57,8 @@ impl Settings for Tcp {
         name: "tcp",
         summary: "Whether ports take a connection, with TLS or a greeting if asked, and how fast.",
         symptoms: &[
-            "BAD: the greeting lacks expect_banner, or the certificate does not verify against ca_cert.",
-            "WARN: connecting took longer than max_latency_ms.",
+            "BAD: the greeting lacks expect_banner, or, with verify_chain, the certificate does not verify.",
+            "WARN: connecting took longer than max_latency_ms, or the certificate does not verify against ca_cert or else this host's trust store.",
             "ERROR: the connection was refused or not answered. From here, a stopped service and a firewall look alike.",
         ],
         needs: NO_CREDENTIALS,
@@ -84,28 +88,30 @@ impl Service for Tcp {
     }
 
     fn prepare(&self) -> Result<Tls, Unmeasured> {
-        self.files.load(if self.files.ca_cert.is_some() { Verify::ChainAndName } else { Verify::Nothing })
+        let verifies = self.verify_chain != Some(false) && self.targets.iter().any(|target| target.tls);
+        self.files.load(if verifies { Verify::ChainAndName } else { Verify::Nothing })
     }
 
     async fn probe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Probed {
-        let started = Instant::now();
-        let mut stream = attempt.network.connect(&target.address).await?;
-        if target.tls {
-            stream = match tls.handshake(stream, &target.address.host).await.or_outcome(attempt) {
-                Ok(stream) => stream,
-                Err(outcome) => return outcome,
-            };
-        }
-        let (took, expected) = (started.elapsed(), target.expect_banner.as_deref().unwrap_or_default());
+        let (started, mut findings) = (Instant::now(), Vec::new());
+        let (stream, took) = if target.tls {
+            let stream = greeting::connect(attempt.network, &target.address).await?.stream;
+            let Handshake { stream, seen } = tls.inspect(stream, &target.address.host).await;
+            let fault = seen.and_then(|seen| seen.verdict.err()).zip(tls::severity(self.verify_chain));
+            findings.extend(fault.map(|(error, status)| attempt.about("certificate").is(status, tls.refusal(&error))));
+            (stream?, started.elapsed())
+        } else {
+            greeting::listen(attempt, &target.address).await?
+        };
+        let expected = target.expect_banner.as_deref().unwrap_or_default();
         let banner = banner(stream, expected).await?;
-        if !banner.contains(expected) {
-            let message = format!(
-                "its greeting lacks the text of expect_banner: {}",
-                quoted(banner.lines().next().unwrap_or_default())
-            );
-            return Ok(vec![attempt.about("banner").is(Status::Bad, message)]);
-        }
-        Ok(vec![attempt.timed("reachability", "it took a connection", took, target.max_latency_ms)])
+        findings.push(if banner.contains(expected) {
+            attempt.timed("reachability", "it took a connection", took, target.max_latency_ms)
+        } else {
+            let said = quoted(banner.lines().next().unwrap_or_default());
+            attempt.about("banner").is(Status::Bad, format!("its greeting lacks the text of expect_banner: {said}"))
+        });
+        Ok(findings)
     }
 }
 

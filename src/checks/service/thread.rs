@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::attempts::{Run, SoFar};
-use super::{AnyService, Listing};
+use super::{AnyService, Listing, handshakes};
 use crate::checks::Finding;
 use crate::checks::config::Patience;
 use crate::checks::finding::Subject;
@@ -51,7 +51,7 @@ pub async fn list(services: Services, discovers: bool) -> Result<Listing, Failur
 }
 
 impl Services {
-    /// Dropping the future ends the thread's work.
+    /// Dropping the future ends the thread's work, but for the handshakes that must be finished.
     async fn on_thread<T: Default + Send + 'static>(
         self,
         work: impl AsyncFnOnce(Modules, &Run) -> T + Send + 'static,
@@ -66,6 +66,7 @@ impl Services {
         let body = move || {
             // Held until the runtime has gone, and that waits for a read of a file that is stuck.
             let _permit = permit;
+            handshakes::sync();
             let run = Run::new(concurrency, deadline.into(), steps, so_far);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
             let output = match &runtime {
@@ -77,8 +78,14 @@ impl Services {
                     }
                 }),
             };
+            // A command exits as soon as it has the reply.
+            handshakes::save();
             // No one may be waiting any more.
             let _ = reply.send(output);
+            if let Ok(runtime) = &runtime {
+                runtime.block_on(run.network.finished());
+                handshakes::save();
+            }
         };
         let cannot_start = |why: String| Failure::Tool(format!("the service checks could not be started: {why}"));
         std::thread::Builder::new()

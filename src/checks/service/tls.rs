@@ -4,19 +4,18 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use fleetmind_actors::mesh::crypto_provider;
-use jiff::Timestamp;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{Resumption, verify_server_name};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
-use x509_cert::der::Decode;
 
+use super::chain::Authorities;
 use super::network::Stream;
 use super::{Attempt, Probed, Unmeasured, quoted};
 use crate::checks::Status;
@@ -37,22 +36,22 @@ pub struct TlsFiles {
     pub client_key: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verify {
     Nothing,
     Chain,
     ChainAndName,
 }
 
-pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 impl TlsFiles {
     /// The system's, unless `ca_cert` names others.
-    pub fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, Unmeasured> {
+    fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, Unmeasured> {
         self.ca_cert.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
     }
 
-    pub fn identity(&self) -> Result<Option<Identity>, Unmeasured> {
+    fn identity(&self) -> Result<Option<Identity>, Unmeasured> {
         match (&self.client_cert, &self.client_key) {
             (None, None) => Ok(None),
             (Some(chain), Some(key)) => {
@@ -66,15 +65,15 @@ impl TlsFiles {
     }
 
     pub fn load(&self, verify: Verify) -> Result<Tls, Unmeasured> {
-        let (provider, mut roots) = (crypto_provider(), RootCertStore::empty());
+        let provider = crypto_provider();
+        let algorithms = provider.signature_verification_algorithms;
         let authorities = if verify == Verify::Nothing { Vec::new() } else { self.authorities()? };
-        roots.add_parsable_certificates(authorities.iter().cloned());
-        let pinned = if self.ca_cert.is_some() { authorities } else { Vec::new() };
-        let trust = Arc::new(Trust { verify, roots, pinned, algorithms: provider.signature_verification_algorithms });
+        let authorities = Authorities::new(&authorities, algorithms);
+        let trust = Arc::new(Trust { verify, authorities, is_own_authority: self.ca_cert.is_some(), algorithms });
         let unusable = |error| Unmeasured::because("the client certificate cannot be used", &error);
         let builder =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(unusable)?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Witness::of(&trust));
+        let builder = builder.dangerous().with_custom_certificate_verifier(Witness::of(&trust, Refusal::EndsHandshake));
         let mut config = match self.identity()? {
             Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(unusable)?,
             None => builder.with_no_client_auth(),
@@ -91,6 +90,7 @@ fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, Unmeasured> 
     parsed.ok().filter(|all| !all.is_empty()).ok_or_else(|| Unmeasured(format!("{path} holds no certificate in PEM")))
 }
 
+#[derive(Clone)]
 pub struct Tls {
     pub config: ClientConfig,
     trust: Arc<Trust>,
@@ -100,6 +100,7 @@ pub struct Tls {
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub leaf: CertificateDer<'static>,
+    pub others: Vec<CertificateDer<'static>>,
     pub verdict: Result<(), rustls::Error>,
 }
 
@@ -111,14 +112,46 @@ pub struct Handshake {
 
 impl Tls {
     pub async fn handshake(&self, stream: Box<dyn Stream>, host: &str) -> Handshake {
-        let (witness, mut config) = (Witness::of(&self.trust), self.config.clone());
+        self.shake_hands(stream, host, Refusal::EndsHandshake).await
+    }
+
+    /// Finishes the handshake whatever is presented. Read the verdict before sending a secret on the stream.
+    pub async fn inspect(&self, stream: Box<dyn Stream>, host: &str) -> Handshake {
+        self.shake_hands(stream, host, Refusal::IsOnlyRecorded).await
+    }
+
+    pub fn authorities(&self) -> &Authorities {
+        &self.trust.authorities
+    }
+
+    /// Whether a server that passes is the one that was meant. Anyone can get a certificate from a public authority.
+    pub fn proves_identity(&self) -> bool {
+        self.trust.verify == Verify::ChainAndName || (self.trust.verify == Verify::Chain && self.trust.is_own_authority)
+    }
+
+    /// Why a certificate is refused, and how to trust it.
+    pub fn refusal(&self, error: &rustls::Error) -> String {
+        let advice = match error {
+            rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) if !self.trust.is_own_authority => {
+                match self.trust.authorities.is_empty() {
+                    true => "; this host's trust store is empty, so install ca-certificates or set ca_cert",
+                    false => "; for a private authority, set ca_cert",
+                }
+            }
+            _ => "",
+        };
+        refusal(error) + advice
+    }
+
+    async fn shake_hands(&self, stream: Box<dyn Stream>, host: &str, refusal: Refusal) -> Handshake {
+        let (witness, mut config) = (Witness::of(&self.trust, refusal), self.config.clone());
         config.dangerous().set_certificate_verifier(witness.clone());
         let connect = async {
             let secured = TlsConnector::from(Arc::new(config)).connect(server_name(host)?, stream).await;
             Ok(Box::new(secured.map_err(|error| Unmeasured::because("the TLS handshake failed", &error))?)
                 as Box<dyn Stream>)
         };
-        Handshake { stream: connect.await, seen: witness.seen.get().cloned() }
+        Handshake { stream: connect.await, seen: witness.seen() }
     }
 }
 
@@ -132,11 +165,34 @@ impl Handshake {
     }
 }
 
-pub fn refusal(error: &rustls::Error) -> String {
+/// What a `verify_chain` key makes of a chain that is refused.
+pub fn severity(verify_chain: Option<bool>) -> Option<Status> {
+    match verify_chain {
+        None => Some(Status::Warn),
+        Some(true) => Some(Status::Bad),
+        Some(false) => None,
+    }
+}
+
+fn refusal(error: &rustls::Error) -> String {
     match error {
         rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
             "its certificate is not from a trusted authority, or its chain lacks an intermediate".to_owned()
         }
+        rustls::Error::InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => "its chain cannot be verified here: it is signed by an algorithm that FleetMind lacks, \
+            such as SHA-1 or P-521, though some clients may take it"
+            .to_owned(),
+        // rustls gives these causes no type of their own.
+        rustls::Error::InvalidCertificate(CertificateError::Other(why)) => match why.to_string().as_str() {
+            "CaUsedAsEndEntity" => "its certificate is an authority's own, and that is not a trusted one".to_owned(),
+            "UnsupportedCertVersion" => {
+                "its certificate cannot be verified: it is older than X.509 version 3".to_owned()
+            }
+            other => format!("its certificate is refused: {}", quoted(other)),
+        },
         rustls::Error::InvalidCertificate(why) => format!("its certificate is refused: {}", quoted(&why.to_string())),
         other => quoted(&other.to_string()),
     }
@@ -153,21 +209,12 @@ pub fn verify_name(leaf: &CertificateDer, host: &str) -> Result<(), rustls::Erro
     )
 }
 
-/// When a certificate begins and ends to be valid.
-pub fn validity(certificate: &CertificateDer) -> Option<[Timestamp; 2]> {
-    let parsed = x509_cert::certificate::CertificateInner::<x509_cert::certificate::Raw>::from_der(certificate).ok()?;
-    let validity = parsed.tbs_certificate().validity();
-    // jiff's last moment is a day before the date that means "never".
-    let time = |seconds: u64| Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX);
-    Some([validity.not_before, validity.not_after].map(|moment| time(moment.to_unix_duration().as_secs())))
-}
-
 #[derive(Debug)]
 struct Trust {
     verify: Verify,
-    roots: RootCertStore,
-    /// A self-signed certificate in `ca_cert` stands for itself, though it is marked as an authority's.
-    pinned: Vec<CertificateDer<'static>>,
+    authorities: Authorities,
+    /// They are those of `ca_cert`.
+    is_own_authority: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -179,29 +226,44 @@ impl Trust {
         name: &ServerName,
         now: UnixTime,
     ) -> Result<(), rustls::Error> {
-        if self.verify == Verify::Nothing {
-            return Ok(());
+        if self.verify >= Verify::Chain {
+            self.authorities.verify(leaf, others, now)?;
         }
-        let parsed = ParsedCertificate::try_from(leaf)?;
-        if !self.pinned.iter().any(|pinned| pinned == leaf) {
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, others, now, self.algorithms.all)?;
-        } else if validity(leaf).is_none_or(|[_, end]| end < Timestamp::now()) {
-            return Err(CertificateError::Expired.into());
+        if self.verify == Verify::ChainAndName {
+            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
         }
-        if self.verify == Verify::ChainAndName { verify_server_name(&parsed, name) } else { Ok(()) }
+        Ok(())
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Refusal {
+    EndsHandshake,
+    IsOnlyRecorded,
 }
 
 /// Verifies, and keeps what it was shown.
 #[derive(Debug)]
 struct Witness {
     trust: Arc<Trust>,
-    seen: OnceLock<Seen>,
+    refusal: Refusal,
+    presented: OnceLock<Seen>,
+    /// Whether the server holds the key of its certificate.
+    signature: OnceLock<Result<(), rustls::Error>>,
 }
 
 impl Witness {
-    fn of(trust: &Arc<Trust>) -> Arc<Self> {
-        Arc::new(Self { trust: trust.clone(), seen: OnceLock::new() })
+    fn of(trust: &Arc<Trust>, refusal: Refusal) -> Arc<Self> {
+        Arc::new(Self { trust: trust.clone(), refusal, presented: OnceLock::new(), signature: OnceLock::new() })
+    }
+
+    fn seen(&self) -> Option<Seen> {
+        let seen = self.presented.get()?.clone();
+        Some(Seen { verdict: seen.verdict.and(self.signature.get().cloned().unwrap_or(Ok(()))), ..seen })
+    }
+
+    fn enforce(&self, verdict: Result<(), rustls::Error>) -> Result<(), rustls::Error> {
+        if self.refusal == Refusal::EndsHandshake { verdict } else { Ok(()) }
     }
 
     /// A signature by a key that is not verified proves nothing, and old certificates would only fail to parse.
@@ -209,11 +271,12 @@ impl Witness {
         &self,
         verify: impl FnOnce(&WebPkiSupportedAlgorithms) -> Result<HandshakeSignatureValid, rustls::Error>,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        if self.trust.verify == Verify::Nothing {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            verify(&self.trust.algorithms)
+        if self.trust.verify != Verify::Nothing {
+            let verdict = verify(&self.trust.algorithms).map(drop);
+            self.signature.get_or_init(|| verdict.clone());
+            self.enforce(verdict)?;
         }
+        Ok(HandshakeSignatureValid::assertion())
     }
 }
 
@@ -227,8 +290,12 @@ impl ServerCertVerifier for Witness {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let verdict = self.trust.judge(leaf, others, name, now);
-        self.seen.get_or_init(|| Seen { leaf: leaf.clone().into_owned(), verdict: verdict.clone() });
-        verdict.map(|()| ServerCertVerified::assertion())
+        self.presented.get_or_init(|| Seen {
+            leaf: leaf.clone().into_owned(),
+            others: others.iter().map(|other| other.clone().into_owned()).collect(),
+            verdict: verdict.clone(),
+        });
+        self.enforce(verdict).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

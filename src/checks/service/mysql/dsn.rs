@@ -6,8 +6,8 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::security::Security;
 use crate::checks::service::Address;
-use crate::checks::service::tls::Verify;
 
 const MALFORMED: &str = "write USER:PASSWORD@tcp(HOST:PORT)/, USER@unix(PATH)/ or mysql://USER:PASSWORD@HOST:PORT/";
 
@@ -19,9 +19,8 @@ pub struct Dsn {
     pub user: String,
     pub password: Option<String>,
     pub server: Server,
-    pub tls: Option<Verify>,
-    /// TLS only if the server offers it.
-    pub is_tls_optional: bool,
+    #[serde(skip)]
+    pub security: Security,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +30,7 @@ pub enum Server {
 }
 
 impl TryFrom<String> for Dsn {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.trim();
@@ -43,6 +42,12 @@ impl TryFrom<String> for Dsn {
         };
         let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
+        // Either way, parameters would pass for a part of the password or for the database, and be lost.
+        let hides_query =
+            url.is_some() && login.split_once('@').is_some_and(|(_, after)| after.contains('?') && after.contains('='));
+        if hides_query || place.rsplit(')').next().is_some_and(|database| database.contains('=')) {
+            return Err("parameters come after a ?, and an @ in one is written as %40".into());
+        }
         let bracketed = |network: &str| Some(place.strip_prefix(network)?.strip_prefix('(')?.rsplit_once(')')?.0);
         let tcp = |address: &str| {
             Address::parse(address).map(|address| Server::Tcp(address.or_port(3306))).map_err(|_| MALFORMED)
@@ -52,30 +57,10 @@ impl TryFrom<String> for Dsn {
             (_, Some(path), _) => Server::Unix(path.into()),
             (.., Some(address)) if url.is_some() => tcp(address)?,
             (.., Some("" | "tcp")) if place.contains('/') => tcp("127.0.0.1")?,
-            _ => return Err(MALFORMED),
+            _ => return Err(MALFORMED.into()),
         };
-        let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let mode = pairs.rfind(|(key, _)| {
-            ["tls", "ssl-mode", "sslmode", "ssl_mode", "require_ssl", "ssl"].contains(&key.to_lowercase().as_str())
-        });
-        let mode = mode.map_or("false".to_owned(), |(_, mode)| mode.to_lowercase());
-        let tls = match mode.as_str() {
-            "false" | "disabled" => None,
-            "skip-verify" | "preferred" | "required" => Some(Verify::Nothing),
-            // The driver cannot verify a chain without the name.
-            "verify_ca" => {
-                return Err("VERIFY_CA is not supported; write VERIFY_IDENTITY, or REQUIRED to verify nothing");
-            }
-            "true" | "verify_identity" => Some(Verify::ChainAndName),
-            _ => return Err("tls is true, false, skip-verify or preferred"),
-        };
-        Ok(Self {
-            user: decode(user),
-            password: password.map(decode),
-            server,
-            tls,
-            is_tls_optional: mode == "preferred",
-        })
+        let security = Security::parse(query, text.starts_with("mariadb://"))?;
+        Ok(Self { user: decode(user), password: password.map(decode), server, security })
     }
 }
 
@@ -86,7 +71,7 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    fn parse(text: &str) -> Result<Dsn, &'static str> {
+    fn parse(text: &str) -> Result<Dsn, String> {
         Dsn::try_from(text.to_owned())
     }
 
@@ -99,8 +84,10 @@ mod tests {
         );
         assert_eq!(parse("mysql://me:p%40ss%2F(w)@[::1]:3306?ssl-mode=VERIFY_IDENTITY"), Ok(go));
         assert_eq!(parse("me@unix(/run/my.sock)/").unwrap().server, Server::Unix("/run/my.sock".into()));
-        assert_eq!(parse("me:p@ss"), Err(MALFORMED));
-        assert!(parse("mysql://me@db?ssl-mode=VERIFY_CA").unwrap_err().contains("VERIFY_IDENTITY"));
+        assert_eq!(parse("me:p@ss"), Err(MALFORMED.into()));
+        for lost in ["mysql://me@db/app&ssl=true", "me@tcp(db)/app;tls=true", "mysql://me:pw@db/?ssl-ca=/a@b"] {
+            assert!(parse(lost).unwrap_err().starts_with("parameters come after"), "{lost}");
+        }
     }
 
     proptest! {

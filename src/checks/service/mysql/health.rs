@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error, Row, Value};
-
-use super::{Mysql, failure};
+use super::Mysql;
+use super::wire::{Error, Row, Wire};
 use crate::checks::finding::{Scale, show, unless_zero};
-use crate::checks::service::{Attempt, Probed, quoted};
+use crate::checks::service::{Attempt, Probed, Unmeasured, quoted};
 use crate::checks::{Finding, Status};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'read_only', 'max_connections', 'innodb_buffer_pool_size')";
@@ -21,13 +19,9 @@ const PRIVILEGE_NEEDED: u16 = 1227;
 struct Fields(HashMap<String, String>);
 
 impl Fields {
-    fn of(row: &Row) -> Self {
-        let field = |(at, column): (usize, &mysql_async::Column)| {
-            let Some(Value::Bytes(value)) = row.as_ref(at) else { return None };
-            let name = column.name_str().to_lowercase().replace("replica_", "slave_").replace("source", "master");
-            Some((name, String::from_utf8_lossy(value).into_owned()))
-        };
-        Self(row.columns_ref().iter().enumerate().filter_map(field).collect())
+    fn of(row: Row) -> Self {
+        let renamed = |name: String| name.to_lowercase().replace("replica_", "slave_").replace("source", "master");
+        Self(row.into_iter().map(|(name, value)| (renamed(name), value)).collect())
     }
 
     fn text(&self, name: &str) -> String {
@@ -39,14 +33,15 @@ impl Fields {
     }
 }
 
-async fn rows(connection: &mut Conn, statement: &str) -> Result<Vec<Fields>, Error> {
-    connection.query_map(statement, |row: Row| Fields::of(&row)).await
+async fn rows(connection: &mut Wire, statement: &str) -> Result<Vec<Fields>, Error> {
+    Ok(connection.query(statement).await?.into_iter().map(Fields::of).collect())
 }
 
-pub(super) async fn examine(settings: &Mysql, connection: &mut Conn, attempt: Attempt<'_>) -> Probed {
+pub(super) async fn examine(settings: &Mysql, connection: &mut Wire, attempt: Attempt<'_>) -> Probed {
     let mut server = Fields::default();
     for statement in [VARIABLES, STATUS] {
-        let rows = rows(connection, statement).await.map_err(|error| failure("the query failed", &error))?;
+        let rows =
+            rows(connection, statement).await.map_err(|error| Unmeasured::because("the query failed", &error))?;
         server.0.extend(rows.iter().map(|row| (row.text("variable_name").to_lowercase(), row.text("value"))));
     }
     let (version, mode) =
@@ -64,16 +59,16 @@ pub(super) async fn examine(settings: &Mysql, connection: &mut Conn, attempt: At
     // MariaDB shows named sources only when asked for all. MySQL renamed the statement in 8.0.22.
     let statement = if version.contains("MariaDB") { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
     let sources = match rows(connection, statement).await {
-        Err(Error::Server(said)) if said.code == SYNTAX_ERROR => rows(connection, "SHOW SLAVE STATUS").await,
+        Err(Error::Server { code: SYNTAX_ERROR, .. }) => rows(connection, "SHOW SLAVE STATUS").await,
         sources => sources,
     };
     let subject = attempt.about("replication");
     match sources {
         Ok(sources) => findings.extend(sources.iter().map(|source| settings.replication(source, attempt))),
-        Err(Error::Server(said)) if said.code == PRIVILEGE_NEEDED => {
+        Err(Error::Server { code: PRIVILEGE_NEEDED, .. }) => {
             findings.push(subject.unmeasured("this user may not see it; `fleetmind perms mysql` has the grant"));
         }
-        Err(error) => findings.push(subject.unmeasured(failure("the query failed", &error))),
+        Err(error) => findings.push(subject.unmeasured(Unmeasured::because("the query failed", &error))),
     }
     Ok(findings)
 }

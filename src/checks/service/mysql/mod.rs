@@ -1,16 +1,26 @@
 mod dsn;
 mod health;
+pub(super) mod login;
+mod password;
+mod security;
+pub(super) mod wire;
 
-use mysql_async::{ClientIdentity, Conn, DriverError, Error, OptsBuilder, SslOpts};
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::tls::{TlsFiles, Verify};
+use super::handshakes::{self, Ending, Step, Turn};
+use super::network::Connection;
+use super::tls::{Tls, TlsFiles, Verify};
 use super::{Attempt, Identity, Probed, Service, Unmeasured, password_from, quoted};
 use crate::checks::module::{About, Settings};
 use crate::checks::{Finding, Status};
 use crate::config::conform::VARIABLE;
 use dsn::{Dsn, Server};
+use login::{Failure, Login};
+use security::Encryption;
+use wire::{Error, Wire};
 
 const TOO_MANY_CONNECTIONS: u16 = 1040;
 const ACCESS_DENIED: u16 = 1045;
@@ -35,7 +45,7 @@ pub struct Mysql {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct Target {
-    /// user:password@tcp(host:port)/, user@unix(path)/ or a mysql:// URL. ?tls= is true, skip-verify or preferred.
+    /// user:password@tcp(host:port)/, user@unix(path)/ or a mysql:// URL. TLS is used if the server offers it; ?tls=true, or another driver's words for that, verifies it.
     dsn: Dsn,
     /// What findings call it. Without one, its host and port.
     name: Option<String>,
@@ -78,7 +88,7 @@ impl Settings for Mysql {
 
 impl Service for Mysql {
     type Target = Target;
-    type Prepared = SslOpts;
+    type Prepared = HashMap<(TlsFiles, Verify), Result<Tls, Unmeasured>>;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
@@ -91,62 +101,93 @@ impl Service for Mysql {
         }
     }
 
-    /// The driver sets up its own TLS.
-    fn prepare(&self) -> Result<SslOpts, Unmeasured> {
-        let verifies = self.targets.iter().any(|target| target.dsn.tls.is_some_and(|verify| verify != Verify::Nothing));
-        let authorities = if verifies { self.files.authorities()? } else { Vec::new() };
-        let files = self.files.identity()?.and(self.files.client_cert.clone().zip(self.files.client_key.clone()));
-        let identity = files.map(|(chain, key)| {
-            ClientIdentity::new(std::path::PathBuf::from(chain).into(), std::path::PathBuf::from(key).into())
-        });
-        let options = SslOpts::default().with_disable_built_in_roots(verifies).with_client_identity(identity);
-        Ok(options.with_root_certs(authorities.iter().map(|authority| authority.to_vec().into()).collect()))
+    fn prepare(&self) -> Result<Self::Prepared, Unmeasured> {
+        // A fault in the module's own files is one of every target.
+        self.files.load(if self.files.ca_cert.is_some() { Verify::Chain } else { Verify::Nothing })?;
+        let mut all = HashMap::new();
+        for trust in self.targets.iter().filter_map(|target| self.trust(&target.dsn)) {
+            all.entry(trust).or_insert_with_key(|(files, verify)| files.load(*verify));
+        }
+        Ok(all)
     }
 
-    async fn probe(&self, tls: &SslOpts, Target { dsn, password_env, .. }: &Target, attempt: Attempt<'_>) -> Probed {
-        let password = match password_from(password_env.as_ref()) {
-            Ok(password) => password.or(dsn.password.clone()),
-            Err(why) => return Ok(vec![attempt.about("reachability").unmeasured(why)]),
+    async fn probe(&self, prepared: &Self::Prepared, target: &Target, attempt: Attempt<'_>) -> Probed {
+        let dsn = &target.dsn;
+        let tls = self.trust(dsn).map(|trust| prepared[&trust].clone()).transpose();
+        let login = match (tls, password_from(target.password_env.as_ref())) {
+            (Ok(tls), Ok(password)) => Login {
+                user: dsn.user.clone(),
+                password: password.or(dsn.password.clone()).unwrap_or_default(),
+                host: self.identify(target).host,
+                security: dsn.security.clone(),
+                tls,
+            },
+            (Err(why), _) | (_, Err(why)) => return Ok(vec![attempt.about("reachability").unmeasured(why)]),
         };
-        // With these two given, the driver asks the server nothing of its own.
-        let options = OptsBuilder::default().max_allowed_packet(Some(1 << 20)).wait_timeout(Some(60));
-        let options = options.user(Some(&dsn.user)).pass(password).prefer_socket(false);
-        let options = match &dsn.server {
-            Server::Unix(path) => options.socket(Some(path.to_string_lossy())),
-            Server::Tcp(address) => {
-                let ips: Vec<_> = attempt.network.resolve(address).await?.iter().map(|peer| peer.ip()).collect();
-                options.ip_or_hostname(&address.host).tcp_port(address.port.unwrap_or_default()).resolved_ips(Some(ips))
+        let outcome = match open(&dsn.server, login.clone(), attempt).await? {
+            // A server whose TLS is too old for this client still takes the login that the DSN allows.
+            Err(Failure::Tls(_)) if dsn.security.encryption == Encryption::IfOffered => {
+                open(&dsn.server, Login { tls: None, ..login }, attempt).await?
             }
+            outcome => outcome,
         };
-        let tls = dsn.tls.map(|verify| tls.clone().with_danger_accept_invalid_certs(verify == Verify::Nothing));
-        let connected = match Conn::new(options.clone().ssl_opts(tls)).await {
-            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if dsn.is_tls_optional => {
-                Conn::new(options).await
-            }
-            connected => connected,
+        let mut wire = match outcome {
+            Ok(wire) => wire,
+            Err(failure) => return refusal(failure, attempt).map(|finding| vec![finding]),
         };
-        let mut connection = match connected {
-            Ok(connection) => connection,
-            Err(error) => return refusal(&error, attempt).map(|finding| vec![finding]),
-        };
-        let findings = health::examine(self, &mut connection, attempt).await;
-        // Without a goodbye, the server logs an aborted connection.
-        let _ = connection.disconnect().await;
+        let findings = health::examine(self, &mut wire, attempt).await;
+        wire.quit().await;
         findings
     }
 }
 
-fn refusal(error: &Error, attempt: Attempt) -> Result<Finding, Unmeasured> {
-    let Error::Server(said) = error else { return Err(failure("cannot connect", error)) };
-    Ok(match said.code {
-        TOO_MANY_CONNECTIONS => attempt.about("connections").is(Status::Bad, "it takes no more connections"),
-        ACCESS_DENIED => attempt.about("reachability").unmeasured("it refused the user or the password"),
-        _ => attempt.about("reachability").unmeasured(format!("it refused the login: {}", quoted(&said.message))),
-    })
+impl Mysql {
+    /// `None` if no TLS is tried. Where the DSN asks for no verification, a server that passes it may still be
+    /// trusted with the password.
+    fn trust(&self, dsn: &Dsn) -> Option<(TlsFiles, Verify)> {
+        let (security, is_socket) = (&dsn.security, matches!(dsn.server, Server::Unix(_)));
+        let identity = if security.files.client_cert.is_some() { &security.files } else { &self.files };
+        let files =
+            TlsFiles { ca_cert: security.files.ca_cert.clone().or(self.files.ca_cert.clone()), ..identity.clone() };
+        let verify = if security.verify == Verify::Nothing { Verify::ChainAndName } else { security.verify };
+        let is_tried =
+            security.encryption == Encryption::Required || (security.encryption == Encryption::IfOffered && !is_socket);
+        is_tried.then_some((files, verify))
+    }
 }
 
-/// Each of the driver's layers repeats the one below, so the lowest says it all.
-fn failure(what: &str, error: &Error) -> Unmeasured {
-    let error: &dyn std::error::Error = error;
-    Unmeasured::because(what, std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error))
+/// Connects and logs in, within the server's allowance of unfinished handshakes.
+async fn open(server: &Server, login: Login, attempt: Attempt<'_>) -> Result<Result<Wire, Failure>, Unmeasured> {
+    let address = match server {
+        Server::Unix(path) => return Ok(login.perform(Connection::to_socket(path).await?).await),
+        Server::Tcp(address) => address,
+    };
+    let peers = attempt.network.resolve(address).await?;
+    let turn = Turn::take(handshakes::Server::at(&peers)).await?;
+    if let Some(why) = login.tls.as_ref().and_then(|_| turn.allows(Step::Tls).err()) {
+        return Ok(Err(Failure::Tls(why)));
+    }
+    let connection = attempt.network.dial(address, &peers).await?;
+    let handshake = async move {
+        let outcome = login.perform(connection).await;
+        (outcome.as_ref().map_or_else(Failure::ending, |_| Ending::LoggedIn), outcome)
+    };
+    attempt.network.finish(turn.count(handshake)).await
+}
+
+fn refusal(failure: Failure, attempt: Attempt) -> Result<Finding, Unmeasured> {
+    let subject = attempt.about("reachability");
+    Ok(match failure {
+        Failure::Declined(why) | Failure::Tls(why) => subject.unmeasured(why),
+        Failure::Wire(Error::Server { code: TOO_MANY_CONNECTIONS, .. }) => {
+            attempt.about("connections").is(Status::Bad, "it takes no more connections")
+        }
+        Failure::Wire(Error::Server { code: ACCESS_DENIED, .. }) => {
+            subject.unmeasured("it refused the user or the password")
+        }
+        Failure::Wire(Error::Server { message, .. }) => {
+            subject.unmeasured(format!("it refused the login: {}", quoted(&message)))
+        }
+        Failure::Wire(error) => return Err(Unmeasured::because("cannot log in", &error)),
+    })
 }

@@ -1,4 +1,5 @@
-//! libpq's connection strings. The driver knows all of one but its TLS files, its verifying modes and its kinds of server.
+//! libpq's connection strings. The driver knows all of one but its TLS files, its verifying modes, its kinds of
+//! server and `require_auth`.
 
 use std::path::PathBuf;
 
@@ -9,13 +10,14 @@ use serde::Deserialize;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
+use super::login::RequireAuth;
 use crate::checks::service::Address;
 use crate::checks::service::tls::{TlsFiles, Verify};
 
 /// The driver's own messages may quote a part of the password.
 const MALFORMED: &str = "write `host=H user=U dbname=D` or postgres://USER@HOST/DB with libpq's usual keys; \
     in a URL, write @ and / in a password as %40 and %2F";
-const OWN_KEYS: [&str; 5] = ["sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs"];
+const OWN_KEYS: [&str; 6] = ["require_auth", "sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs"];
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -25,6 +27,8 @@ pub struct Dsn {
     /// Never empty. They are tried in turn.
     pub servers: Vec<Server>,
     pub tls: (TlsFiles, Verify),
+    #[serde(skip)]
+    pub require_auth: RequireAuth,
     /// What must be true of a server, in SQL.
     #[serde(skip)]
     pub condition: Option<&'static str>,
@@ -79,7 +83,8 @@ impl TryFrom<String> for Dsn {
                 return Err("target_session_attrs is any, read-write, read-only, primary, standby or prefer-standby");
             }
         };
-        Ok(Self { servers: servers(&config).ok_or(MALFORMED)?, config, tls: (files, verify), condition })
+        let require_auth = RequireAuth::parse(&own("require_auth").unwrap_or_default())?;
+        Ok(Self { require_auth, servers: servers(&config).ok_or(MALFORMED)?, config, tls: (files, verify), condition })
     }
 }
 

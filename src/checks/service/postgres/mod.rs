@@ -1,20 +1,18 @@
 mod dsn;
 mod health;
+mod login;
 
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::net::UnixStream;
 use tokio::time::{Instant, timeout};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::network::{self, Stream};
+use super::network::Connection;
 use super::tls::{Tls, TlsFiles, Verify};
-use super::{Attempt, Identity, Probed, Service, Unmeasured, password_from};
+use super::{Attempt, Identity, Probed, Service, Unmeasured, greeting, password_from};
 use crate::checks::module::{About, Settings};
 use crate::checks::{Finding, Status};
 use crate::config::conform::VARIABLE;
@@ -47,7 +45,7 @@ pub struct Postgres {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct Target {
-    /// libpq's keys, or a URL. TLS is set in it, by sslmode, sslrootcert, sslcert and sslkey.
+    /// libpq's keys, or a URL. TLS is set in it, by sslmode, sslrootcert, sslcert and sslkey. A password is sent in clear only on a local link, in verified TLS, or with require_auth=password.
     dsn: Dsn,
     /// What findings call it. Without one, its host and port.
     name: Option<String>,
@@ -126,8 +124,8 @@ impl Service for Postgres {
         if config.get_dbname().is_none() {
             config.dbname("postgres");
         }
-        let Dsn { servers, condition, .. } = &target.dsn;
-        let visit = |server| self.visit(server, &config, tls, *condition, attempt);
+        let servers = &target.dsn.servers;
+        let visit = |server| self.visit(server, &config, tls, &target.dsn, attempt);
         if let [only] = &servers[..] {
             return visit(only).await?.or_else(|refused| Ok(vec![*refused]));
         }
@@ -158,25 +156,21 @@ impl Postgres {
         server: &Server,
         config: &Config,
         tls: &Tls,
-        condition: Option<&str>,
+        dsn: &Dsn,
         attempt: Attempt<'_>,
     ) -> Result<Result<Vec<Finding>, Box<Finding>>, Unmeasured> {
-        let (name, stream) = match server {
-            Server::Tcp(name, address) => (name.as_str(), attempt.network.connect(address).await?),
-            Server::Unix(path) => {
-                let failed = |error| Unmeasured::because(&format!("cannot connect to {server}"), &error);
-                ("localhost", network::limited(UnixStream::connect(path).await.map_err(failed)?))
-            }
+        let (name, connection) = match server {
+            Server::Tcp(name, address) => (name.as_str(), greeting::connect(attempt.network, address).await?),
+            Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
         };
-        let Ok(securer) =
-            MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut MakeRustlsConnect::new(tls.config.clone()), name);
+        let (stream, securer) = login::guard(connection, name, config, tls, &dsn.require_auth);
         let (client, connection) = match config.connect_raw(stream, securer).await {
             Ok(connected) => connected,
             Err(error) => return refusal(&error, attempt).map(|finding| Err(finding.into())),
         };
         // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
         let examine = async move {
-            if let Some(condition) = condition
+            if let Some(condition) = dsn.condition
                 && !holds(&client, condition).await?
             {
                 let why = "it is not of the kind that target_session_attrs asks for";
@@ -195,6 +189,9 @@ async fn holds(client: &Client, condition: &str) -> Result<bool, Unmeasured> {
 }
 
 fn refusal(error: &tokio_postgres::Error, attempt: Attempt) -> Result<Finding, Unmeasured> {
+    if let Some(why) = login::Declined::within(error) {
+        return Ok(attempt.about("reachability").unmeasured(why));
+    }
     let Some(said) = error.as_db_error() else { return Err(Unmeasured::because("cannot log in", error)) };
     let (subject, words) = (attempt.about("reachability"), super::quoted(said.message()));
     Ok(match *said.code() {

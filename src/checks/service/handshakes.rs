@@ -1,0 +1,287 @@
+//! The allowance of unfinished handshakes that all modules, runs and processes of one user share.
+//!
+//! MySQL and MariaDB block an address once it has left `max_connect_errors` of them, 100 by default, and only a login
+//! resets the count. Time does not. So after a few, the wait before the next doubles with every second one, which
+//! allows under 50 in a year.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
+
+use super::Unmeasured;
+use crate::confine::make_state_dir;
+
+const WITHOUT_WAITING: usize = 5;
+const FIRST_WAIT_SECONDS: f64 = 15.0;
+/// A handshake that takes this long is saved at once, since the process may not outlive it.
+const SLOW: Duration = Duration::from_millis(250);
+/// A port that has not greeted for this long is taken to be another service's.
+const MOVED_AFTER: SignedDuration = SignedDuration::from_hours(24);
+/// The time of a greeting is this coarse, so that a healthy server seldom causes a write.
+const GREETING_PRECISION: SignedDuration = SignedDuration::from_hours(1);
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// One for the process, as a server keeps one count for its address.
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+    path: None,
+    is_saved: false,
+    stored: BTreeSet::new(),
+    entries: BTreeSet::new(),
+    turns: BTreeMap::new(),
+});
+
+struct Ledger {
+    path: Option<PathBuf>,
+    /// The file could be used, when that was last tried.
+    is_saved: bool,
+    /// What the file held then.
+    stored: BTreeSet<Entry>,
+    entries: BTreeSet<Entry>,
+    turns: BTreeMap<Server, Weak<tokio::sync::Mutex<()>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Entry {
+    server: Server,
+    step: Step,
+    at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// No failure: the server was seen to be MySQL.
+    Greeted,
+    Login,
+    /// Counted apart, so that a target with broken TLS does not hold back the others on its server.
+    Tls,
+}
+
+pub enum Ending {
+    LoggedIn,
+    /// The server does not count it: a refused login is no broken handshake.
+    Finished,
+    /// No greeting came.
+    Silent,
+    BrokeOff(Step),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Server(SocketAddr);
+
+fn ledger() -> MutexGuard<'static, Ledger> {
+    LEDGER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Ledger {
+    /// The earliest first.
+    fn times(&self, server: Server, step: Step) -> impl Iterator<Item = Timestamp> {
+        let entry = |at| Entry { server, step, at };
+        self.entries.range(entry(Timestamp::MIN)..=entry(Timestamp::MAX)).map(|entry| entry.at)
+    }
+
+    fn add(&mut self, server: Server, step: Step) -> Entry {
+        let entry = Entry { server, step, at: Timestamp::now() };
+        self.entries.insert(entry);
+        entry
+    }
+
+    fn remove(&mut self, server: Server, steps: &[Step]) {
+        self.entries.retain(|entry| entry.server != server || !steps.contains(&entry.step));
+    }
+}
+
+impl Server {
+    /// A name's addresses come in any order.
+    pub fn at(peers: &[SocketAddr]) -> Self {
+        Self(peers.iter().copied().min().unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into()))
+    }
+
+    pub fn is_mysql(self) -> bool {
+        ledger().times(self, Step::Greeted).next().is_some()
+    }
+
+    pub fn is_not_mysql(self) {
+        ledger().remove(self, &[Step::Greeted]);
+    }
+
+    pub fn greeted(self) {
+        let mut ledger = ledger();
+        if !ledger.times(self, Step::Greeted).any(|at| Timestamp::now().duration_since(at) < GREETING_PRECISION) {
+            ledger.remove(self, &[Step::Greeted]);
+            ledger.add(self, Step::Greeted);
+        }
+    }
+
+    /// Its greeting gets no answer.
+    pub fn greeted_in_vain(self) {
+        self.greeted();
+        ledger().add(self, Step::Login);
+    }
+}
+
+/// The right to one handshake. A server gets one at a time, so that many calls at once cannot overdraw the allowance.
+pub struct Turn {
+    server: Server,
+    _held: OwnedMutexGuard<()>,
+}
+
+impl Turn {
+    pub async fn take(server: Server) -> Result<Self, Unmeasured> {
+        let queue = {
+            let turns = &mut ledger().turns;
+            turns.retain(|_, queue| queue.strong_count() > 0);
+            let queue = turns.get(&server).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(server, Arc::downgrade(&queue));
+            queue
+        };
+        let turn = Self { server, _held: queue.lock_owned().await };
+        turn.allows(Step::Login).map(|()| turn)
+    }
+
+    pub fn allows(&self, step: Step) -> Result<(), Unmeasured> {
+        let ledger = ledger();
+        let times: Vec<Timestamp> = ledger.times(self.server, step).collect();
+        let Some(next) = next_allowed(&times).filter(|next| *next > Timestamp::now()) else { return Ok(()) };
+        let what =
+            if step == Step::Tls { "TLS handshakes with it failed" } else { "handshakes with it were not finished" };
+        let remedy = match ledger.path.as_ref().filter(|_| ledger.is_saved) {
+            Some(path) => format!("delete {}", path.display()),
+            None => "restart FleetMind".to_owned(),
+        };
+        Err(Unmeasured(format!(
+            "{} {what}, and MySQL blocks an address for too many, so the next waits until {next:.0}; to try now, {remedy}",
+            times.len()
+        )))
+    }
+
+    /// The handshake counts as unfinished from its start, so that it still does if it is cut short.
+    pub async fn count<T>(self, handshake: impl Future<Output = (Ending, T)>) -> T {
+        let (server, mut handshake) = (self.server, pin!(handshake));
+        let begun = ledger().add(server, Step::Login);
+        let (ending, output) = match tokio::time::timeout(SLOW, &mut handshake).await {
+            Ok(ended) => ended,
+            Err(_) => {
+                tokio::task::spawn_blocking(save);
+                handshake.await
+            }
+        };
+        let mut ledger = ledger();
+        let has_moved = ledger.times(server, Step::Greeted).all(|at| Timestamp::now().duration_since(at) > MOVED_AFTER);
+        ledger.entries.remove(&begun);
+        match ending {
+            Ending::Finished => {}
+            Ending::LoggedIn => ledger.remove(server, &[Step::Login, Step::Tls]),
+            Ending::Silent if has_moved => ledger.remove(server, &[Step::Greeted]),
+            Ending::Silent => _ = ledger.add(server, Step::Login),
+            Ending::BrokeOff(step) => _ = ledger.add(server, step),
+        }
+        output
+    }
+}
+
+/// `None` if there is no need to wait.
+fn next_allowed(unfinished: &[Timestamp]) -> Option<Timestamp> {
+    let beyond = unfinished.len().checked_sub(WITHOUT_WAITING)?;
+    let wait = FIRST_WAIT_SECONDS * (beyond as f64 / 2.0).exp2();
+    Some(Timestamp::from_second(unfinished.last()?.as_second().saturating_add(wait as i64)).unwrap_or(Timestamp::MAX))
+}
+
+/// Without a file, or where the user cannot write it, the allowance lasts as long as the process.
+pub fn keep_handshakes_in(state_dir: &Path) {
+    ledger().path = Some(state_dir.join(format!("mysql-handshakes-{}.json", rustix::process::geteuid().as_raw())));
+}
+
+/// Writes what has changed, if anything has. It blocks.
+pub fn save() {
+    if has_changed() {
+        sync();
+    }
+}
+
+fn has_changed() -> bool {
+    let ledger = ledger();
+    ledger.entries != ledger.stored
+}
+
+/// Takes in what other processes have written, and writes what has changed here. It blocks.
+pub fn sync() {
+    let Some(path) = ledger().path.clone() else { return };
+    let outcome = open(&path).and_then(|file| merge(&file));
+    ledger().is_saved = outcome.is_ok();
+}
+
+/// Locked. It is made only once there is something to keep, and is made again to learn that it was emptied.
+fn open(path: &Path) -> io::Result<File> {
+    let is_needed = has_changed() || !ledger().stored.is_empty();
+    if let Some(directory) = path.parent().filter(|_| is_needed) {
+        make_state_dir(directory)?;
+    }
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(is_needed).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let file = options.open(path)?;
+    // Root may share the directory with the service's user, who could put another file in this one's place.
+    let found = file.metadata()?;
+    if !found.is_file() || found.nlink() != 1 || found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    file.lock()?;
+    Ok(file)
+}
+
+fn merge(file: &File) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    let found: BTreeSet<Entry> = serde_json::from_slice(&bytes).unwrap_or_default();
+    let (stored, entries) = {
+        let ledger = ledger();
+        (ledger.stored.clone(), ledger.entries.clone())
+    };
+    let mut merged = changed(&found, &stored, &entries);
+    merged.retain(|entry| Timestamp::now().duration_since(entry.at) < KEPT_FOR);
+    if merged != found {
+        let bytes = serde_json::to_vec(&merged)?;
+        file.write_all_at(&bytes, 0)?;
+        file.set_len(bytes.len() as u64)?;
+    }
+    // Other runs may have gone on meanwhile.
+    let mut ledger = ledger();
+    ledger.entries = changed(&merged, &entries, &ledger.entries);
+    ledger.stored = merged;
+    Ok(())
+}
+
+/// `base`, with the changes that made `after` of `before`.
+fn changed(base: &BTreeSet<Entry>, before: &BTreeSet<Entry>, after: &BTreeSet<Entry>) -> BTreeSet<Entry> {
+    &(base - &(before - after)) | &(after - before)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_that_never_rests_leaves_under_fifty_in_a_year_and_is_slowed_little_at_first() {
+        let count_within = |hours: i64| {
+            let (mut times, mut now) = (Vec::new(), Timestamp::UNIX_EPOCH);
+            while now < Timestamp::UNIX_EPOCH + SignedDuration::from_hours(hours) && times.len() < 1000 {
+                times.push(now);
+                now = next_allowed(&times).unwrap_or(now);
+            }
+            times.len()
+        };
+        assert!(count_within(1) > 15 && count_within(365 * 24) < 50, "{}", count_within(365 * 24));
+        assert_eq!(next_allowed(&[Timestamp::UNIX_EPOCH; 500]), Some(Timestamp::MAX));
+    }
+}

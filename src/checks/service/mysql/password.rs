@@ -1,0 +1,79 @@
+//! What each of MySQL's authentication plugins is given of a password.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use mysql_common::scramble::{create_response_for_ed25519, scramble_native, scramble_sha256};
+use rustls::pki_types::SubjectPublicKeyInfoDer;
+use rustls::pki_types::pem::PemObject;
+use x509_cert::der::Decode;
+use x509_cert::der::asn1::UintRef;
+use x509_cert::spki::SubjectPublicKeyInfoRef;
+
+use crate::checks::service::{Unmeasured, quoted};
+
+pub const NATIVE: &[u8] = b"mysql_native_password";
+pub const CACHING_SHA2: &[u8] = b"caching_sha2_password";
+const ED25519: &[u8] = b"client_ed25519";
+const CLEAR: &[u8] = b"mysql_clear_password";
+/// The empty password, as the plugins that read text take it.
+pub const NONE: &[u8] = &[0];
+const NONCE_BYTES: usize = 20;
+/// What RSA's padding, OAEP with SHA-1, takes of a block.
+const PADDING_BYTES: usize = 42;
+
+/// How far this server may be shown the password itself. A scramble of it goes to any.
+#[derive(Clone, Copy)]
+pub struct Exposure {
+    pub in_clear: bool,
+    /// Under a key that the server itself gives, in TLS or for RSA. Whoever poses as the server can read that.
+    pub to_its_key: bool,
+    /// The server takes the link for secure, and expects no RSA on it.
+    pub is_encrypted: bool,
+}
+
+/// The first thing that a plugin is sent.
+pub fn answer(plugin: &[u8], nonce: &[u8], password: &str, exposure: Exposure) -> Result<Vec<u8>, Unmeasured> {
+    let (bytes, short_nonce) = (password.as_bytes(), nonce.get(..NONCE_BYTES).unwrap_or(nonce));
+    match plugin {
+        NATIVE => Ok(scramble_native(short_nonce, bytes).map(Vec::from).unwrap_or_default()),
+        CACHING_SHA2 => Ok(scramble_sha256(short_nonce, bytes).map(Vec::from).unwrap_or_default()),
+        ED25519 => Ok(create_response_for_ed25519(bytes, nonce).into()),
+        CLEAR if exposure.in_clear => Ok(in_clear(password)),
+        CLEAR => Err(unproved("allowCleartextPasswords")),
+        _ => Err(Unmeasured(format!(
+            "it refused the user, or wants a way of logging in that is not supported: {}",
+            quoted(&String::from_utf8_lossy(plugin))
+        ))),
+    }
+}
+
+/// `parameter` is the one that would allow it.
+pub fn unproved(parameter: &str) -> Unmeasured {
+    Unmeasured(format!(
+        "it asks for the password itself, and has not proved who it is, so none was sent; \
+         write tls=true or ssl-ca=FILE in the DSN, or {parameter}=true to send it all the same"
+    ))
+}
+
+pub fn in_clear(password: &str) -> Vec<u8> {
+    [password.as_bytes(), NONE].concat()
+}
+
+/// Under the RSA key in `packet`.
+pub fn encrypted(packet: &[u8], nonce: &[u8], password: &str) -> Result<Vec<u8>, Unmeasured> {
+    let (mut text, nonce) = (in_clear(password), nonce.iter().take(NONCE_BYTES));
+    text.iter_mut().zip(nonce.cycle()).for_each(|(byte, mask)| *byte ^= mask);
+    let key = usable_key(packet.get(1..).unwrap_or_default(), text.len());
+    let key = key.ok_or_else(|| Unmeasured("it gave no RSA key that can carry the password; use TLS".into()))?;
+    Ok(mysql_common::crypto::encrypt(&text, key.as_bytes()))
+}
+
+/// The key written anew, since the library panics on one that is malformed or too short for the text.
+fn usable_key(pem: &[u8], text_bytes: usize) -> Option<String> {
+    let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok()?;
+    let key = SubjectPublicKeyInfoRef::from_der(&der).ok()?.subject_public_key.as_bytes()?;
+    let [modulus, exponent] = Vec::<UintRef>::from_der(key).ok()?[..] else { return None };
+    let fits =
+        (text_bytes + PADDING_BYTES..=1024).contains(&modulus.as_bytes().len()) && exponent.as_bytes().len() <= 8;
+    fits.then(|| format!("-----BEGIN RSA PUBLIC KEY-----\n{}\n-----END RSA PUBLIC KEY-----", STANDARD.encode(key)))
+}

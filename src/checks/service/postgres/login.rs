@@ -1,0 +1,127 @@
+//! Which ways of logging in a server may ask for. The driver would answer any, so the request is judged before it
+//! gets there.
+
+use std::error::Error;
+use std::io;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio_postgres::Config;
+use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::checks::service::network::{Connection, Stream};
+use crate::checks::service::screen::Screened;
+use crate::checks::service::tls::Tls;
+
+/// A message's type and length, and the code of an authentication request.
+const REQUEST_BYTES: usize = 9;
+/// libpq's names, each with the code of its request. OAuth is asked for as SCRAM is, and the driver has none.
+const METHODS: [(&str, Option<u8>); 7] = [
+    ("none", Some(0)),
+    ("password", Some(3)),
+    ("md5", Some(5)),
+    ("gss", Some(7)),
+    ("sspi", Some(9)),
+    ("scram-sha-256", Some(10)),
+    ("oauth", None),
+];
+
+/// libpq's `require_auth`. An empty one allows every method.
+#[derive(Clone, Debug, Default)]
+pub struct RequireAuth {
+    named: Vec<&'static str>,
+    /// The methods that are named are the only ones allowed, and not the ones forbidden.
+    is_allow_list: bool,
+}
+
+impl RequireAuth {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let is_allow_list = !text.is_empty() && !text.starts_with('!');
+        let method = |word: &str| {
+            let word = if is_allow_list { word } else { word.strip_prefix('!')? };
+            METHODS.iter().map(|(name, _)| *name).find(|name| *name == word)
+        };
+        let named = text.split_terminator(',').map(method).collect::<Option<_>>().ok_or(
+            "require_auth lists password, md5, scram-sha-256, gss, sspi, oauth or none, each with a ! or all without",
+        )?;
+        Ok(Self { named, is_allow_list })
+    }
+
+    fn judge(&self, message: &[u8], is_private: bool) -> Result<(), Declined> {
+        let [b'R', _, _, _, _, 0, 0, 0, code] = *message else { return Ok(()) };
+        let Some((method, _)) = METHODS.iter().find(|(_, own)| *own == Some(code)) else { return Ok(()) };
+        if self.named.contains(method) != self.is_allow_list {
+            return Err(Declined(format!("its method of logging in is {method}, which require_auth does not allow")));
+        }
+        if *method == "password" && !is_private && !self.is_allow_list {
+            return Err(Declined(
+                "it asks for the password in clear, and has not proved who it is, so none was sent; \
+                 write sslmode=verify-full, or require_auth=password to send it all the same"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Why a server's request got no answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Declined(String);
+
+impl Declined {
+    pub fn within(error: &tokio_postgres::Error) -> Option<&Self> {
+        error.source()?.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref()
+    }
+}
+
+type Plain = Screened<Box<dyn Stream>>;
+type Connector = <MakeRustlsConnect as MakeTlsConnect<Plain>>::TlsConnect;
+
+/// The stream and the TLS to give the driver. The request comes on one or the other.
+pub fn guard(
+    connection: Connection,
+    name: &str,
+    config: &Config,
+    tls: &Tls,
+    allowed: &RequireAuth,
+) -> (Plain, Securer) {
+    let Connection { stream, is_local, .. } = connection;
+    let asks_for_tls =
+        config.get_ssl_mode() != SslMode::Disable && config.get_ssl_negotiation() != SslNegotiation::Direct;
+    // The answer to that is one byte, and the driver takes any but S for a no.
+    let (answer_bytes, own) = (usize::from(asks_for_tls), allowed.clone());
+    let plain = Screened::new(stream, answer_bytes + REQUEST_BYTES, move |first| match first.split_at(answer_bytes) {
+        (b"S", _) => Ok(()),
+        (_, message) => own.judge(message, is_local).map_err(io::Error::other),
+    });
+    let Ok(connector) =
+        MakeTlsConnect::<Plain>::make_tls_connect(&mut MakeRustlsConnect::new(tls.config.clone()), name);
+    (plain, Securer { connector, allowed: allowed.clone(), is_private: is_local || tls.proves_identity() })
+}
+
+pub struct Securer {
+    connector: Connector,
+    allowed: RequireAuth,
+    is_private: bool,
+}
+
+impl TlsConnect<Plain> for Securer {
+    type Stream = Screened<<Connector as TlsConnect<Plain>>::Stream>;
+    type Error = io::Error;
+    type Future = LocalBoxFuture<'static, io::Result<Self::Stream>>;
+
+    fn connect(self, stream: Plain) -> Self::Future {
+        let Self { connector, allowed, is_private } = self;
+        let judge = move |message: &[u8]| allowed.judge(message, is_private).map_err(io::Error::other);
+        async move { Ok(Screened::new(connector.connect(stream).await?, REQUEST_BYTES, judge)) }.boxed_local()
+    }
+}
+
+impl<S: TlsStream + Unpin> TlsStream for Screened<S> {
+    fn channel_binding(&self) -> ChannelBinding {
+        self.inner.channel_binding()
+    }
+}

@@ -1,0 +1,48 @@
+//! A look at the first bytes from a server, before the client library that reads them acts on them.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+type Judge = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
+
+pub struct Screened<S> {
+    pub inner: S,
+    first: Vec<u8>,
+    count: usize,
+    judge: Option<Judge>,
+}
+
+impl<S> Screened<S> {
+    /// `judge` gets the first `count` bytes. Its error fails the read that would have completed them.
+    pub fn new(inner: S, count: usize, judge: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static) -> Self {
+        Self { inner, first: Vec::new(), count, judge: Some(Box::new(judge)) }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Screened<S> {
+    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let (this, before) = (self.get_mut(), buffer.filled().len());
+        ready!(Pin::new(&mut this.inner).poll_read(context, buffer))?;
+        let lacking = this.count - this.first.len();
+        this.first.extend(buffer.filled()[before..].iter().take(lacking));
+        let verdict = this.judge.take_if(|_| this.first.len() == this.count).map_or(Ok(()), |judge| judge(&this.first));
+        Poll::Ready(verdict.inspect_err(|_| buffer.set_filled(before)))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Screened<S> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.inner).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.inner).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.inner).poll_shutdown(context)
+    }
+}
