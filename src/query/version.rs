@@ -13,6 +13,8 @@ pub enum Scheme {
     Rpm,
     /// Of a kernel, a system or firmware: parts between hyphens, each in dpkg's order.
     Plain,
+    /// A firmware's date, which SMBIOS writes as MM/DD/YYYY. A caller may also write YYYY, YYYY-MM or YYYY-MM-DD.
+    Date,
 }
 
 impl Scheme {
@@ -39,7 +41,10 @@ impl Scheme {
         // Snaps and firmware write v1.2, which would otherwise come after every number.
         let bare = text.strip_prefix(['v', 'V']).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let text = bare.filter(|_| self != Self::Rpm).unwrap_or(text);
-        if self == Self::Plain {
+        if let (Self::Date, [month, day, year]) = (self, &text.split('/').collect::<Vec<_>>()[..]) {
+            return (None, vec![year, month, day]);
+        }
+        if matches!(self, Self::Plain | Self::Date) {
             return (None, text.split('-').collect());
         }
         let is_number = |epoch: &str| !epoch.is_empty() && epoch.bytes().all(|byte| byte.is_ascii_digit());
@@ -59,7 +64,7 @@ impl Scheme {
         match self {
             _ if a == b => Ordering::Equal,
             Self::Rpm => Evr::new("", a, "").cmp(&Evr::new("", b, "")),
-            Self::Dpkg | Self::Plain => deb_version::compare_versions(&whole(a), &whole(b)),
+            Self::Dpkg | Self::Plain | Self::Date => deb_version::compare_versions(&whole(a), &whole(b)),
         }
     }
 }
@@ -101,8 +106,8 @@ mod tests {
 
         #[test]
         fn any_texts_have_one_order(
-            texts in prop::collection::vec("[019av.:~^+_é日 -]{0,6}", 2..12),
-            scheme in prop::sample::select(&[Scheme::Dpkg, Scheme::Rpm, Scheme::Plain]),
+            texts in prop::collection::vec("[019av.:~^+_é日 /-]{0,6}", 2..12),
+            scheme in prop::sample::select(&[Scheme::Dpkg, Scheme::Rpm, Scheme::Plain, Scheme::Date]),
         ) {
             let mut versions: Vec<Version> = texts.into_iter().map(|text| Version { scheme, text }).collect();
             versions.sort();
@@ -127,6 +132,8 @@ mod tests {
             (Scheme::Plain, "5.15.0-91-generic", "5.15.0-100", Less),
             (Scheme::Plain, "5.15.0-91-generic", "5.15.0-91", Equal),
             (Scheme::Plain, "5.15.0-91-generic", "5.4", Greater),
+            (Scheme::Date, "12/01/2019", "04/01/2020", Less),
+            (Scheme::Date, "12/01/2019", "2019-04", Greater),
         ] {
             assert_eq!(scheme.compare_to_wanted(version, wanted), expected, "{version} against {wanted}");
         }

@@ -28,6 +28,8 @@ impl RecordTool for ListDmi {
     };
     const TYPES: Types = &[
         ("bios_version", Kind::Version(Scheme::Plain)),
+        ("bios_date", Kind::Version(Scheme::Date)),
+        ("chassis_type", Kind::Setting),
         ("bios_release", Kind::Version(Scheme::Plain)),
         ("ec_firmware_release", Kind::Version(Scheme::Plain)),
     ];

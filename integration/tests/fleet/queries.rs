@@ -24,6 +24,7 @@ fn hosts() -> [Tree; 3] {
         let tree = (1..=300).fold(Tree::new(), add).file("etc/os-release", format!("ID=os{number}"));
         let tree = tree
             .file("proc/sys/kernel/osrelease", if number == 2 { "5.4" } else { "6.1" })
+            .file("sys/class/dmi/id/bios_date", ["12/01/2019", "04/01/2021", "06/15/2020"][number as usize])
             .file("proc/stat", "btime 1767225600");
         let tree = tree
             .file("proc/sys/vm/swappiness", (number * 10).to_string())
@@ -96,6 +97,7 @@ fn any_other_tool_merges_as_one_row_for_each_node_and_logs_as_their_rows(link: &
     assert_eq!(column(&tunables(json!({"where": "value > 9"})), "value"), json!(["10", "20"]));
     let old = merged("system_info", json!({}), json!({"where": "kernel_release < 5.15"}));
     assert_eq!(column(&old, "node"), json!(["c"]));
+    assert_eq!(column(&merged("list_dmi", json!({}), json!({"sort": "bios_date"})), "node"), json!(["a", "c", "b"]));
     let nobody = merged("system_info", json!({}), json!({"where": "node = bb"}));
     assert_eq!(nobody["no_match"], json!({"where": "node = bb", "nearest": ["node = b"]}));
     let misspelt = merged("memory_info", json!({}), json!({"group_by": "meminfo.MemTotl"}));
