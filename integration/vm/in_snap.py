@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import off_loopback
 import oracles
 import probing
 from guest import Guest
@@ -135,7 +136,9 @@ def settings(guest: Guest, node: Node) -> None:
     node.token = "written-to-the-file-as-the-manual-says"
     guest.sh(f"tee {TOKEN_FILE} >/dev/null; snap restart fleetmind", node.token.encode())
     is_private(guest, node)
-    guest.sh("snap set fleetmind publish-token=true")
+    guest.sh("snap set fleetmind bind=0.0.0.0")
+    off_loopback.serves_tls(guest, node, 9000, "/var/snap/fleetmind/common")
+    guest.sh("snap set fleetmind bind=127.0.0.1 publish-token=true")
     same("publish-token=true lets any user read it, as the manual says", token_in_config(guest), node.token)
 
     pid = guest.show(SERVICE, "MainPID")
@@ -198,6 +201,10 @@ def in_a_fleet(guest: Guest, node: Node, binary: Path, scratch: Path) -> None:
             asked.wait_for_alive(2)
             rows = asked.call("fleet_query", query)["rows"]
             same(f"fleet_query at {name} has both kernels", table(rows, "node", "kernel_release"), kernels)
+        ask = f"fleetmind call fleet_query {shlex.quote(json.dumps(query))}"
+        same("`sudo fleetmind call` asks through it", guest.json(ask)["answered"], 2)
+        alone = guest.attempt(f"{AS_TENANT} {ask}")
+        check("an ordinary user is told it was not asked", alone.returncode == 3 and b"use sudo" in alone.stdout, alone)
     finally:
         outside.terminate()
         outside.wait()

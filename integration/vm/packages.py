@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import off_loopback
 import oracles
 import probing
 from guest import Guest
@@ -104,9 +105,11 @@ def under_the_unit(guest: Guest, deb: Path) -> None:
     probing.is_denied_everything(guest, probe, "/proc/1/root", *WHERE_ANYONE_MAY, *around)
 
     identity = node.node_id()
-    guest.sh("dpkg --install fleetmind.deb")
+    guest.sh("echo FLEETMIND_BIND=0.0.0.0 >/etc/fleetmind/environment; dpkg --install fleetmind.deb")
     check("an upgrade restarts it", guest.show("fleetmind", "MainPID") not in (pid, "0"))
     same("an upgrade keeps the token and identity", node.status() and node.node_id(), identity)
+    off_loopback.serves_tls(guest, node, 8765, "/var/lib/fleetmind")
+    guest.sh("rm /etc/fleetmind/environment")
     purge_deb(guest)
     left = guest.sh("pgrep --uid fleetmind || true; find /etc /var/lib -name 'fleetmind*'")
     check("a purge leaves nothing", not left, left)
