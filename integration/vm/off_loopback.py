@@ -7,7 +7,7 @@ from report import check, same
 
 def serves_tls(guest: Guest, node: Node, port: int, state: str) -> None:
     node.status()
-    address = guest.json("ip -json -4 route get 192.0.2.1")[0]["prefsrc"]
+    address = guest.sh("hostname --all-ip-addresses").split()[0]
     guest.sh(f"fleetmind certificate --url {address}:{port} | cat >node.pem")
     curl = f"curl --silent --cacert node.pem -H 'Authorization: Bearer {node.token}' https://{address}:{port}/metrics"
     check("curl trusts the certificate that it made", "fleetmind_executor_queue_depth" in guest.sh(curl))
