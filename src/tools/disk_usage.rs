@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::kit::{About, Column, TableTool, ToolError, column, costly, schema};
-use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Usage};
+use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Mapped, Usage};
 use crate::host::{Host, process};
 use crate::query::{Order, Plan};
 use crate::redact;
@@ -35,6 +35,9 @@ struct Heading<'a> {
     /// The 8 largest files, anywhere on this filesystem, that were deleted but are still open. No row counts them.
     deleted_open: Option<&'a [Deleted]>,
     deleted_open_count: Option<usize>,
+    /// If there are any, the 8 largest deleted files that only a mapping into memory holds.
+    deleted_mapped: Option<&'a [Mapped]>,
+    deleted_mapped_count: Option<usize>,
     /// The first 8 mount points and subvolumes below the path, which were not entered.
     skipped: Option<Vec<String>>,
 }
@@ -60,7 +63,7 @@ impl TableTool for DiskUsage {
         description: "The largest directories and files under a path, on its filesystem alone, as du -x counts; and \
             deleted_open, the deleted files that processes still hold. Use it when a disk is full; when it is out of \
             inodes, sort by -inodes. Names and sizes only. Check complete.",
-        reads: "directories under the path, /proc/PID/fd",
+        reads: "directories under the path, /proc/PID/{fd,maps}",
         example: r#"{"path": "/var/log", "limit": 10}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("size_bytes")];
@@ -109,12 +112,16 @@ impl TableTool for DiskUsage {
 
     fn heading(rows: &[Row]) -> Value {
         let usage = rows.first().map(|row| &*row.usage);
-        let deleted = usage.and_then(|usage| usage.holders.as_ref()).map(|holders| &holders.deleted);
+        let holders = usage.and_then(|usage| usage.holders.as_ref());
+        let deleted = holders.map(|holders| &holders.deleted);
+        let mapped = holders.map(|holders| &holders.mapped).filter(|files| !files.is_empty());
         let skipped = usage.map(|usage| &usage.skipped).filter(|paths| !paths.is_empty());
         json!(Heading {
             complete: usage.is_some_and(|usage| usage.is_complete),
             deleted_open: deleted.map(|files| &files[..files.len().min(LISTED)]),
             deleted_open_count: deleted.map(Vec::len),
+            deleted_mapped: mapped.map(|files| &files[..files.len().min(LISTED)]),
+            deleted_mapped_count: mapped.map(Vec::len),
             skipped: skipped.map(|paths| paths.iter().take(LISTED).map(|path| shown(path)).collect()),
         })
     }

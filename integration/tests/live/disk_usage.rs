@@ -77,6 +77,21 @@ fn a_confined_daemon_names_who_holds_deleted_files_and_who_writes() {
 }
 
 #[test]
+fn a_deleted_file_that_is_only_mapped_is_named_too() {
+    let directory = scratch();
+    sh(&format!("cd {directory}; cp /usr/bin/sleep old; cp old 'kept (deleted)'"));
+    let holder = Process::running("old", Command::new("/mnt/old").arg("600"));
+    let _bystander = Process::running("kept (deleted)", Command::new("/mnt/kept (deleted)").arg("600"));
+    let daemon = Daemon::start(&[]);
+    assert_fields(&daemon.call("disk_usage", json!({"path": directory})), json!({"deleted_mapped": null}));
+    let size: f64 = sh("stat -c %s /mnt/old; rm /mnt/old").parse().unwrap();
+    let result = daemon.call("disk_usage", json!({"path": directory}));
+    assert_fields(&result, json!({"deleted_open": [], "deleted_mapped_count": 1}));
+    assert_fields(&result["deleted_mapped"][0], json!({"path": "/mnt/old", "pid": holder.pid(), "process": "old"}));
+    assert_near(&result["deleted_mapped"][0]["mapped_bytes"], size, 8192.0);
+}
+
+#[test]
 fn a_path_that_leads_elsewhere_is_refused() {
     let directory = scratch();
     sh(&format!("cd {directory}; mkdir -p real/below; ln -s real link"));

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::mapped::{self, Mapped};
 use crate::host::process::{self, Stat};
 use crate::host::{Host, ReadError};
 
@@ -35,12 +36,15 @@ pub struct Deleted {
 pub struct Holders {
     /// Largest first.
     pub deleted: Vec<Deleted>,
+    /// Those that no descriptor holds, largest first.
+    pub mapped: Vec<Mapped>,
     /// By inode.
     pub writers: HashMap<u64, Holder>,
 }
 
 impl Holders {
-    pub(super) fn find(host: &Host, device: (u32, u32)) -> Option<Self> {
+    /// A mapping names the device of the whole filesystem, which in a btrfs subvolume is not that of its files.
+    pub(super) fn find(host: &Host, device: (u32, u32), whole_device: (u32, u32)) -> Option<Self> {
         if !host.machine.has_kernel_proc {
             host.note(
                 WHAT,
@@ -51,11 +55,11 @@ impl Holders {
         }
         let pids = host.known(WHAT, process::pids(host))?;
         process::note_if_hidden(host, &pids);
-        let (mut deleted, mut writers) = (HashMap::new(), HashMap::new());
+        let (mut deleted, mut mapped, mut writers) = (HashMap::new(), HashMap::new(), HashMap::new());
         let (left_for_the_walk, mut has_seen_another) = (host.time_left() / 2, false);
         let own_pid = process::own_pid(host);
         for pid in pids {
-            if host.time_left() < left_for_the_walk || deleted.len() + writers.len() >= MOST_FILES {
+            if host.time_left() < left_for_the_walk || deleted.len() + mapped.len() + writers.len() >= MOST_FILES {
                 host.note(
                     format!("{WHAT} from pid {pid} on"),
                     "too many files are open",
@@ -83,13 +87,17 @@ impl Holders {
                     _ => {}
                 }
             });
+            let read = read.and_then(|()| mapped::find(host, pid, whole_device, &mut holder, &mut mapped));
             if !read.as_ref().is_err_and(ReadError::is_missing) {
                 host.known_of(WHAT, "processes", format_args!("pid {pid}"), read);
             }
         }
+        mapped.retain(|inode, _| !deleted.contains_key(inode));
+        let mut mapped: Vec<Mapped> = mapped.into_values().collect();
+        mapped.sort_by(|a, b| (b.mapped_bytes, &a.path).cmp(&(a.mapped_bytes, &b.path)));
         let mut deleted: Vec<Deleted> = deleted.into_values().collect();
         deleted.sort_by(|a, b| (b.size_bytes, &a.path).cmp(&(a.size_bytes, &b.path)));
         // Having been shown only itself, it cannot say that there are none.
-        (has_seen_another || host.unavailable().is_empty()).then_some(Self { deleted, writers })
+        (has_seen_another || host.unavailable().is_empty()).then_some(Self { deleted, mapped, writers })
     }
 }

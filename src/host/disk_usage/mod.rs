@@ -3,6 +3,7 @@
 
 mod holders;
 mod largest;
+mod mapped;
 mod priority;
 mod start;
 mod walk;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 pub use holders::{Deleted, Holder, Holders};
+pub use mapped::Mapped;
 pub use start::{Refusal, normalised};
 
 use super::{Host, mount_table};
@@ -71,7 +73,7 @@ pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, 
     let mounts = host.known("mount points", mount_table::read(host)).unwrap_or_default();
     let Some(start) = start::find(host, path, &mounts)? else { return Ok(None) };
     // First, since the walk takes all the time that is left.
-    let holders = Holders::find(host, start.device());
+    let holders = Holders::find(host, start.device(), start::whole_device(path, &mounts).unwrap_or(start.device()));
     let _priority = priority::Idle::enter(host);
     let walked = walk::run(host, path, &start, depth, &mounts);
     let (entries, cut_under) = walked.largest.finish();

@@ -45,9 +45,19 @@ pub fn normalised(path: &str) -> Result<PathBuf, Refusal> {
     is_sound.then(|| parts.collect()).ok_or(Refusal::Malformed)
 }
 
-pub(super) fn find(host: &Host, path: &Path, mounts: &[Arc<MountEntry>]) -> Result<Option<Start>, Refusal> {
+fn mount_of<'m>(path: &Path, mounts: &'m [Arc<MountEntry>]) -> Option<&'m Arc<MountEntry>> {
     let above = mounts.iter().filter(|mount| !mount.is_covered && path.starts_with(&mount.path));
-    match above.max_by_key(|mount| mount.path.as_os_str().len()) {
+    above.max_by_key(|mount| mount.path.as_os_str().len())
+}
+
+/// That of the filesystem which holds the path.
+pub(super) fn whole_device(path: &Path, mounts: &[Arc<MountEntry>]) -> Option<(u32, u32)> {
+    let (major, minor) = mount_of(path, mounts)?.device.split_once(':')?;
+    major.parse().ok().zip(minor.parse().ok())
+}
+
+pub(super) fn find(host: &Host, path: &Path, mounts: &[Arc<MountEntry>]) -> Result<Option<Start>, Refusal> {
+    match mount_of(path, mounts) {
         Some(mount) if mount.fstype == "autofs" => return Err(Refusal::Trigger(mount.path.clone())),
         Some(mount) if mount::is_pseudo(mount) => return Err(Refusal::Pseudo(path.into(), mount.fstype.clone())),
         _ => {}
