@@ -86,7 +86,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
 
     let (mut groups, mark) = cgroup::since(host, last.groups.as_ref());
     // A parent would only repeat its children.
-    groups.retain(|group| group.is_leaf() && group.path() != "/");
+    groups.retain(|group| group.is_leaf() != Some(false) && group.path() != "/");
     let measures: [Measure<Group>; 3] = [
         (4, 1.0, &Group::cpu_percent),
         (4, MIB, &|group| amount(group.memory_bytes(host))),

@@ -6,7 +6,7 @@ use super::block_io::{self, SECTOR_BYTES};
 pub use super::block_io::{BlockRates, DiskCounters};
 use super::device::Device;
 use super::device_names::Udev;
-use super::{Host, mount_table};
+use super::{Host, mount_table, optional};
 
 const PLURAL: &str = "block devices";
 
@@ -30,7 +30,7 @@ pub struct BlockDevice {
     pub number: Option<String>,
     pub kind: String,
     /// What it is built on.
-    pub parents: Vec<String>,
+    pub parents: Option<Vec<String>>,
     pub size_bytes: Option<u64>,
     pub model: Option<String>,
     pub serial: Option<String>,
@@ -62,14 +62,16 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<BlockDevice> {
         }
         // An eMMC's boot areas are in its directory too, but they are disks of their own.
         let is_partition = |name: &String| name.starts_with(&disk.name) && !host.exists(format!("sys/block/{name}"));
-        let names = disk.names_in(host, "").into_iter().filter(is_partition);
+        let names = disk.names_in(host, "", "partitions").into_iter().flatten().filter(is_partition);
         devices.extend(names.map(|name| read_partition(host, &Device::at(disk.path.join(name), PLURAL), &whole)));
         devices.push(whole);
     }
     let names: HashMap<_, _> = devices.iter().map(|each| (each.kernel_name.clone(), each.name.clone())).collect();
     let mut rates = if with_rates { block_io::rates(host) } else { HashMap::new() };
     for device in &mut devices {
-        device.parents = device.parents.iter().map(|parent| names.get(parent).unwrap_or(parent).clone()).collect();
+        for parent in device.parents.iter_mut().flatten() {
+            *parent = names.get(parent).unwrap_or(parent).clone();
+        }
         device.rates = rates.remove(&device.kernel_name);
     }
     add_mounts(host, &mut devices);
@@ -128,12 +130,21 @@ fn read_disk(host: &Host, disk: &Device) -> BlockDevice {
     let (common, udev) = read_common(host, disk);
     let text = |attribute| disk.text(host, attribute);
     let place = host.link(&disk.path).unwrap_or_default().to_string_lossy().into_owned() + "/" + &disk.name;
-    let missing_members = disk.number(host, "md/degraded");
-    let state = text("md/array_state").or_else(|| text("device/state"));
+    let (kind, array_state) = (kind(host, disk), text("md/array_state"));
+    // A running array has the count, unless it is of a level that cannot lose a member and go on.
+    let is_counted = array_state.as_deref().is_some_and(|state| !matches!(state, "clear" | "inactive" | "broken"))
+        && !matches!(kind.as_str(), "raid0" | "linear" | "faulty");
+    let missing_members = match is_counted {
+        true => disk.required(host, "md/degraded", |text| text.parse().ok()),
+        false => disk.number(host, "md/degraded"),
+    };
+    let state = array_state.or_else(|| text("device/state")).filter(|_| !is_counted || missing_members.is_some());
     BlockDevice {
         name: text("dm/name").unwrap_or(common.name.clone()),
-        kind: kind(host, disk),
-        parents: disk.names_in(host, "slaves").iter().map(|name| name.replace('!', "/")).collect(),
+        kind,
+        parents: disk
+            .names_in(host, "slaves", "parents")
+            .map(|all| all.iter().map(|name| name.replace('!', "/")).collect()),
         // SCSI cuts an ATA disk's model to 16 characters; udev has it whole.
         model: (udev.get("ID_MODEL_ENC").or_else(|| text("device/model")))
             .or_else(|| udev.get("ID_MODEL"))
@@ -155,7 +166,7 @@ fn read_disk(host: &Host, disk: &Device) -> BlockDevice {
 fn read_partition(host: &Host, partition: &Device, disk: &BlockDevice) -> BlockDevice {
     BlockDevice {
         kind: "part".to_owned(),
-        parents: vec![disk.kernel_name.clone()],
+        parents: Some(vec![disk.kernel_name.clone()]),
         rotational: disk.rotational,
         removable: disk.removable,
         ..read_common(host, partition).0
@@ -181,13 +192,15 @@ fn add_mounts(host: &Host, devices: &mut [BlockDevice]) {
         return;
     }
     let Some(mounts) = host.known("mount_points", mount_table::read(host)) else { return };
+    let swaps = host.known("which devices are swap", optional(host.text("proc/swaps")));
     let mut by_name: HashMap<String, usize> = HashMap::new();
     for (index, device) in devices.iter_mut().enumerate() {
         let paths = [format!("/dev/{}", device.kernel_name), format!("/dev/mapper/{}", device.name)];
         by_name.extend(paths.into_iter().chain(device.number.clone()).map(|name| (name, index)));
-        device.mount_points = Some(Vec::new());
+        // One that may be in use as swap must not pass for unused.
+        device.mount_points = swaps.is_some().then(Vec::new);
     }
-    let swaps = host.text("proc/swaps").unwrap_or_default();
+    let swaps = swaps.flatten().unwrap_or_default();
     let swaps = swaps.lines().filter_map(|line| by_name.get(line.split_whitespace().next()?));
     // btrfs mounts have device numbers of their own, so the source is tried too.
     let mounted = mounts.iter().filter_map(|mount| {

@@ -36,8 +36,7 @@ pub(super) fn rates(host: &Host) -> HashMap<String, BlockRates> {
 }
 
 fn counters(host: &Host) -> Result<Counters, ReadError> {
-    let text = host.text("proc/diskstats")?;
-    Ok(parse(&text))
+    host.parsed("proc/diskstats", |text| Some(parse(text)).filter(|disks| !disks.is_empty() || text.is_empty()))
 }
 
 fn parse(text: &str) -> Counters {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use rustix::io::Errno;
 
-use super::{Cause, Host, ReadError};
+use super::{Cause, Host, ReadError, optional};
 
 #[derive(Clone)]
 pub struct Device {
@@ -27,15 +27,24 @@ impl Device {
 
     /// An attribute that the device lacks, or leaves empty, is simply absent. One that fails to read is noted.
     pub(super) fn text(&self, host: &Host, attribute: &str) -> Option<String> {
-        match host.text(self.path.join(attribute)) {
+        self.if_it_applies(host, attribute, host.text(self.path.join(attribute))).filter(|text| !text.is_empty())
+    }
+
+    fn if_it_applies<T>(&self, host: &Host, attribute: &str, result: Result<T, ReadError>) -> Option<T> {
+        match result {
             // Drivers answer EINVAL and the like for what does not apply, such as the speed of a link that is down.
             Err(ReadError { cause: Cause::Missing | Cause::Failed(Errno::INVAL | Errno::OPNOTSUPP), .. }) => None,
-            result => host.known_of(attribute, self.plural, &self.name, result).filter(|text| !text.is_empty()),
+            result => host.known_of(attribute, self.plural, &self.name, result),
         }
     }
 
+    /// A driver that has no figure writes `unknown`, or one out of range such as -1. Any other word is noted.
     pub(super) fn number<T: FromStr>(&self, host: &Host, attribute: &str) -> Option<T> {
-        self.text(host, attribute)?.parse().ok()
+        let text = self.text(host, attribute)?;
+        if text.parse::<f64>().is_err() && !text.to_lowercase().contains("unknown") {
+            return self.if_it_applies(host, attribute, Err(ReadError::malformed(self.path.join(attribute))));
+        }
+        text.parse().ok()
     }
 
     pub(super) fn flag(&self, host: &Host, attribute: &str) -> Option<bool> {
@@ -49,12 +58,13 @@ impl Device {
 
     /// The name that a link such as `driver` points at.
     pub(super) fn link_name(&self, host: &Host, link: &str) -> Option<String> {
-        file_name(&host.link(self.path.join(link)).ok()?)
+        file_name(&self.if_it_applies(host, link, host.link(self.path.join(link)))?)
     }
 
-    pub(super) fn names_in(&self, host: &Host, directory: &str) -> Vec<String> {
-        let entries = host.list(self.path.join(directory)).unwrap_or_default();
-        entries.into_iter().map(|entry| entry.name.to_string_lossy().into_owned()).collect()
+    /// A directory that the device lacks has none. One that cannot be listed is noted as `what`.
+    pub(super) fn names_in(&self, host: &Host, directory: &str, what: &str) -> Option<Vec<String>> {
+        let entries = host.known_of(what, self.plural, &self.name, optional(host.list(self.path.join(directory))))?;
+        Some(entries.into_iter().flatten().map(|entry| entry.name.to_string_lossy().into_owned()).collect())
     }
 }
 

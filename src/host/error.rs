@@ -64,3 +64,11 @@ impl fmt::Display for ReadError {
         write!(f, "{} ({})", self.cause, self.source)
     }
 }
+
+/// For a source that many hosts rightly lack.
+pub(super) fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
+    match result {
+        Err(error) if error.is_missing() => Ok(None),
+        result => result.map(Some),
+    }
+}

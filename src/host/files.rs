@@ -74,6 +74,15 @@ impl Host<'_> {
         self.open(path.as_ref(), OFlags::PATH).is_ok()
     }
 
+    /// As [`Self::exists`], for where a path that cannot be reached must not pass for one that is not there.
+    pub(super) fn presence(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
+        match self.open(path.as_ref(), OFlags::PATH) {
+            Ok(_) => Ok(true),
+            Err(Cause::Missing) => Ok(false),
+            Err(cause) => Err(ReadError::at(path, cause)),
+        }
+    }
+
     /// One `read`, for a kernel file that comes whole. It saves a quarter of the system calls of a process scan.
     pub(super) fn read_into<'b>(&self, path: &str, buffer: &'b mut [u8]) -> Result<&'b [u8], Cause> {
         let path = Path::new(path);

@@ -3,24 +3,30 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::Host;
 use super::mount_table::{MountEntry, unescape};
+use super::{Host, optional};
 
-/// False also if fstab does not have the mount point, or cannot be read.
-pub fn fstab_asks_to_write(host: &Host, entry: &MountEntry) -> bool {
+/// False also if fstab does not have the mount point.
+pub fn fstab_asks_to_write(host: &Host, entry: &MountEntry) -> Option<bool> {
     let options = |line: &str| {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let [source, path, _, options, ..] = fields[..] else { return None };
         let is_it = Path::new(std::ffi::OsStr::from_bytes(&unescape(path.as_bytes()))) == entry.path;
         (is_it && !source.starts_with('#')).then(|| options.to_owned())
     };
-    let last = host.text("etc/fstab").ok().and_then(|text| text.lines().rev().find_map(options));
-    last.is_some_and(|options| options.split(',').rfind(|option| matches!(*option, "ro" | "rw")) != Some("ro"))
+    let last =
+        host.known("fstab", optional(host.text("etc/fstab")))?.and_then(|text| text.lines().rev().find_map(options));
+    Some(last.is_some_and(|options| options.split(',').rfind(|option| matches!(*option, "ro" | "rw")) != Some("ro")))
 }
 
 /// ext4 counts them in its superblock until the next fsck. From Linux 6.6 to 6.14 this is all that shows a filesystem
 /// that an error has stopped: the mount table still says `rw`.
 pub fn recorded_errors(host: &Host, entry: &MountEntry) -> Option<u64> {
-    let device = entry.fstype.starts_with("ext").then(|| host.link(format!("sys/dev/block/{}", entry.device)))?.ok()?;
-    host.text(Path::new("sys/fs/ext4").join(device.file_name()?).join("errors_count")).ok()?.parse().ok()
+    let read = || {
+        let device = host.link(format!("sys/dev/block/{}", entry.device))?;
+        let file = Path::new("sys/fs/ext4").join(device.file_name().unwrap_or_default()).join("errors_count");
+        host.parsed(file, |text| text.parse().ok())
+    };
+    let count = entry.fstype.starts_with("ext").then(read)?;
+    host.known_of("the recorded errors", "filesystems", entry.path.display(), optional(count))?
 }

@@ -70,6 +70,14 @@ impl Host<'_> {
         value
     }
 
+    /// For a read that starts from an empty list, and of whose notes only the failures are kept: not what the host lacks.
+    pub fn noting_failures<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (before, value) = (self.gaps.take(), read());
+        let own = self.gaps.replace(before);
+        self.gaps.borrow_mut().extend(own.into_iter().filter(|gap| !gap.note.is_absence()));
+        value
+    }
+
     pub fn unavailable(&self) -> Vec<Unavailable> {
         let describe = |Gap { note, plural, first_why, subjects, all }: &Gap| {
             let count = all.len();

@@ -9,7 +9,7 @@ use netlink_packet_route::link::LinkHeader;
 
 use super::device::Device;
 use super::netlink::Dump;
-use super::{Host, ReadError};
+use super::{Host, ReadError, optional};
 
 const CLASS: &str = "sys/class/net";
 const PLURAL: &str = "network interfaces";
@@ -130,11 +130,13 @@ fn addresses(host: &Host) -> Result<HashMap<u32, Vec<String>>, ReadError> {
 fn from_files(host: &Host) -> Vec<Interface> {
     let mut devices = Device::all(host, CLASS, PLURAL);
     // The bonding driver keeps a plain file, `bonding_masters`, among the interfaces.
-    devices.retain(|device| host.exists(device.path.join("")));
+    devices.retain(|device| host.presence(device.path.join("")) != Ok(false));
     if !devices.is_empty() && !host.shares_namespace("net") {
         host.note("IPv4 addresses", "no file holds them", "run FleetMind in the host's network namespace");
     }
-    let inet6 = host.text(format!("{}/if_inet6", host.host_view("net"))).unwrap_or_default();
+    // A kernel booted without IPv6 has no such file.
+    let inet6 = optional(host.text(format!("{}/if_inet6", host.host_view("net"))));
+    let inet6 = host.known("IPv6 addresses", inet6).flatten().unwrap_or_default();
     let mut addresses: HashMap<&str, Vec<String>> = HashMap::new();
     for (name, address) in inet6.lines().filter_map(parse_inet6) {
         addresses.entry(name).or_default().push(address);

@@ -80,7 +80,7 @@ pub fn take_baseline(host: &Host) {
 }
 
 pub fn total_tasks(host: &Host) -> Option<u64> {
-    averages(host)?.total_tasks
+    host.known("the count of tasks", host.parsed("proc/loadavg", |text| parse_averages(text)?.total_tasks))
 }
 
 /// One short sample is a handful of ticks, so a figure of `doubtful` or more is measured again over a second.

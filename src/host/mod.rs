@@ -57,6 +57,7 @@ use std::time::{Duration, Instant};
 use fleetmind_actors::history;
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
 
+use error::optional;
 pub use error::{Cause, ReadError};
 use sampler::Sampler;
 use sandbox::Sandbox;
@@ -165,7 +166,7 @@ impl<'a> Host<'a> {
     }
 
     /// For a reader that can stop early and give what it has.
-    fn time_left(&self) -> Duration {
+    pub fn time_left(&self) -> Duration {
         if self.is_cancelled() { Duration::ZERO } else { self.stop_at.saturating_duration_since(Instant::now()) }
     }
 

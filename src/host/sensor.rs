@@ -46,7 +46,7 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
     // Older drivers keep some or all of their files in the parent device.
     let mut files: BTreeMap<String, &str> = BTreeMap::new();
     for directory in ["device/", ""] {
-        files.extend(chip.names_in(host, directory).into_iter().map(|name| (name, directory)));
+        files.extend(chip.names_in(host, directory, "sensors").into_iter().flatten().map(|name| (name, directory)));
     }
     if files.is_empty() {
         host.known_of("sensors", "sensor chips", &chip.name, host.list(&chip.path));
@@ -74,6 +74,7 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
             host.known_of("value", "sensors", subject, raw).map(scaled)
         };
         let alarms = ["alarm", "min_alarm", "max_alarm", "crit_alarm", "lcrit_alarm", "emergency_alarm"];
+        let alarms: Vec<Option<bool>> = alarms.into_iter().filter(|item| file(item).is_some()).map(flag).collect();
         Some(Sensor {
             chip: chip_name.clone(),
             device: device.clone(),
@@ -84,7 +85,8 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
             min: limit("min"),
             max: limit("max"),
             critical: limit("crit"),
-            alarm: alarms.into_iter().filter_map(flag).reduce(|a, b| a || b),
+            // There is none only if each of its flags could be read.
+            alarm: if alarms.contains(&Some(true)) { Some(true) } else { alarms.into_iter().min().flatten() },
         })
     };
     readings.collect::<BTreeSet<_>>().into_iter().filter_map(read_sensor).collect()
@@ -95,8 +97,10 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
 pub fn hottest_of_each_chip(host: &Host) -> Vec<(String, f64)> {
     let hottest = |chip: &Device| {
         let name = chip.text(host, "name").filter(|name| name != "drivetemp")?;
-        let inputs =
-            chip.names_in(host, "").into_iter().filter(|file| file.starts_with("temp") && file.ends_with("_input"));
+        let inputs = chip
+            .names_in(host, "", "sensors")?
+            .into_iter()
+            .filter(|file| file.starts_with("temp") && file.ends_with("_input"));
         let celsius = inputs.filter_map(|file| chip.number::<i64>(host, &file)).max()? as f64 / 1e3;
         Some((format!("{name}/{}", chip.link_name(host, "device").unwrap_or(chip.name.clone())), celsius))
     };

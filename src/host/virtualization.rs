@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::Host;
+use super::{Host, optional};
 
 /// The start of a DMI string, and the hypervisor that it gives away.
 const DMI_MARKS: [(&str, &str); 14] = [
@@ -22,11 +22,18 @@ const DMI_MARKS: [(&str, &str); 14] = [
     ("Apple Virtualization", "apple"),
 ];
 
+/// Where a container's manager writes its name.
+const DECLARED: [&str; 2] = ["run/host/container-manager", "run/systemd/container"];
+
 pub(super) fn detect(host: &Host) -> Option<String> {
     if let Some(known) = host.machine.virtualization.get() {
         return Some(known.clone());
     }
     let found = container(host).or_else(|| hypervisor(host).map(str::to_owned));
+    // A container on bare metal shows only by its marks.
+    if found.as_deref() == Some("none") {
+        DECLARED.iter().try_for_each(|path| host.known("virtualization", optional(host.text(path))).map(drop))?;
+    }
     match &found {
         // It cannot change while this kernel runs, and takes a dozen reads.
         Some(name) if host.machine.is_live => drop(host.machine.virtualization.set(name.clone())),
@@ -37,10 +44,9 @@ pub(super) fn detect(host: &Host) -> Option<String> {
 }
 
 fn container(host: &Host) -> Option<String> {
-    let declared = ["run/host/container-manager", "run/systemd/container"];
     let marked = [("run/.containerenv", "podman"), (".dockerenv", "docker")];
     let is_wsl = || host.text("proc/sys/kernel/osrelease").is_ok_and(|text| text.to_lowercase().contains("microsoft"));
-    (declared.iter().find_map(|path| host.text(path).ok().filter(|name| !name.is_empty())))
+    (DECLARED.iter().find_map(|path| host.text(path).ok().filter(|name| !name.is_empty())))
         .or_else(|| marked.iter().find(|(path, _)| host.exists(path)).map(|(_, name)| (*name).to_owned()))
         .or_else(|| (host.exists("proc/vz") && !host.exists("proc/bc")).then(|| "openvz".to_owned()))
         .or_else(|| is_wsl().then(|| "wsl".to_owned()))

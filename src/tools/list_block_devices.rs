@@ -24,7 +24,7 @@ impl TableTool for ListBlockDevices {
             column("name", "As lsblk has it.", |d: &Row| d.name.clone()).lean(),
             column("type", "disk, part, lvm, crypt, mpath, raid1, loop, rom and so on.", |d: &Row| d.kind.clone())
                 .lean(),
-            column("parent", "The first of its parents.", |d: &Row| d.parents.first().cloned()).lean(),
+            column("parent", "The first of its parents.", |d: &Row| d.parents.as_ref()?.first().cloned()).lean(),
             column("size_bytes", "", |d: &Row| d.size_bytes).lean(),
             column("model", "", |d: &Row| d.model.clone()).lean(),
             column("fstype", "", |d: &Row| d.fstype.clone()).lean(),

@@ -53,7 +53,9 @@ impl TableTool for ListCgroups {
                 ["cpu", "memory", "io"].into_iter().filter_map(|resource| g.pressure(host, resource)).reduce(f64::max)
             })
             .lean(),
-            costly("at_limit", "limits_hit is not empty.", |g: &Group, host| !g.limits_hit(host).is_empty()),
+            costly("at_limit", "limits_hit is not empty. Absent if that cannot be told.", |g: &Group, host| {
+                g.limits_hit(host).map(|hits| !hits.is_empty())
+            }),
             costly(
                 "limits_hit",
                 "It is throttled, has a memory limit and an OOM kill, or cannot fork.",

@@ -127,13 +127,20 @@ impl Disk {
         if mounts.iter().all(|mount| mount.entry.is_read_only_beneath()) {
             scope
                 .add(in_log(about("read_only").is(Status::Bad, "it is mounted for writing, but has turned read-only")));
-        } else if mount.entry.is_filesystem_read_only() && filesystem::fstab_asks_to_write(host, &mount.entry) {
-            scope.add(in_log(about("read_only").is(Status::Bad, "it is read-only, though /etc/fstab has it writable")));
+        } else if mount.entry.is_filesystem_read_only() {
+            match filesystem::fstab_asks_to_write(host, &mount.entry) {
+                Some(true) => scope.add(in_log(
+                    about("read_only").is(Status::Bad, "it is read-only, though /etc/fstab has it writable"),
+                )),
+                Some(false) => {}
+                None => scope.failed(about("read_only")),
+            }
         }
         if let Some(count) = filesystem::recorded_errors(host, &mount.entry).filter(|count| *count > 0) {
             let message = format!("errors recorded since its last fsck: {count}");
             scope.add(in_log(about("errors").measures(count as f64, Scale::rising("errors", 1.0, None), message)));
         }
+        scope.keep_notes();
 
         let usage = mount.usage(host);
         if mount.is_unresponsive(host) {

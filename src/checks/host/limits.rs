@@ -46,7 +46,11 @@ impl HostCheck for Limits {
 
         // Each thread takes an id, and counts against both limits.
         let limit = |name| Parameter::named(name).numbers(host).map(|[most]| most);
-        let most = || ["kernel.pid_max", "kernel.threads-max"].into_iter().filter_map(limit).min();
+        // A snap may not read the second. The finding then says so.
+        let most = || {
+            let ids: u64 = limit("kernel.pid_max")?;
+            Some(limit("kernel.threads-max").map_or(ids, |threads| ids.min(threads)))
+        };
         let tasks = load::total_tasks(host).and_then(|tasks| Some((tasks, most()?)));
         let spawners = json!({"group_by": ["name"], "fields": ["sum(threads)"], "sort": "-sum(threads)", "limit": 10});
         self.judge(scope, "pids", tasks, ("list_processes", spawners));
@@ -74,10 +78,14 @@ impl Limits {
     ) {
         let subject = Subject(HOST, aspect);
         let Some((used, most)) = table else { return scope.failed_unless_absent(subject) };
+        let unread: Vec<String> = scope.host.unavailable().into_iter().map(|note| note.what).collect();
         scope.keep_notes();
         // A limit of zero is none.
         let Some(share) = percent(used as f64, most as f64) else { return };
-        let message = format!("{}: {used} of {most} are in use, {share}%", aspect.replace('_', " "));
+        let mut message = format!("{}: {used} of {most} are in use, {share}%", aspect.replace('_', " "));
+        if !unread.is_empty() {
+            message += &format!("; {} cannot be read, and may be lower", unread.join(", "));
+        }
         scope.add(
             subject
                 .measures(share, Scale::rising("percent", self.warn_pct, self.crit_pct), message)

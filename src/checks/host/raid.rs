@@ -22,6 +22,7 @@ impl Settings for Raid {
         symptoms: &[
             "BAD: an array lacks a member, is broken, or was assembled but is not running.",
             "WARN: it lacks a member and is rebuilding. A routine check or resync is OK.",
+            "ERROR: its state, or its count of missing members, cannot be read.",
         ],
         needs: ANY_USER,
         grant: None,
@@ -36,7 +37,8 @@ impl HostCheck for Raid {
         }
         for array in arrays.iter().filter(|array| !self.ignore.iter().any(|glob| glob.fits(&array.name))) {
             let subject = Subject(&array.name, "members");
-            let (level, members) = (&array.kind, array.parents.join(", "));
+            let level = &array.kind;
+            let members = array.parents.as_ref().map(|all| format!(": {}", all.join(", "))).unwrap_or_default();
             let finding = match (array.state.as_deref(), array.missing_members) {
                 (None, _) => subject.unmeasured("its state cannot be read"),
                 (Some("clear"), _) => continue,
@@ -52,7 +54,7 @@ impl HostCheck for Raid {
                         format!("{level} is degraded, {missing} missing, and {progress}"),
                     )
                 }
-                _ => subject.is(Status::Ok, format!("{level} has all its members: {members}")),
+                _ => subject.is(Status::Ok, format!("{level} has all its members{members}")),
             };
             scope.add(finding.then("list_block_devices", rows_where("name", &array.name)));
         }

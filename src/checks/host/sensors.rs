@@ -38,8 +38,16 @@ impl HostCheck for Sensors {
         let is_watched = |finding: &Finding| !self.ignore.iter().any(|glob| glob.fits(&finding.target));
         let (fine, faulty): (Vec<_>, Vec<_>) =
             sensors.iter().filter_map(judge).filter(is_watched).partition(Finding::is_ok);
+        if !scope.has_only_absences() && sensors.iter().all(|sensor| judge(sensor).is_none()) {
+            return scope.failed(whole);
+        }
         if faulty.is_empty() && !fine.is_empty() {
-            let message = format!("all {} sensors that have limits are within them", fine.len());
+            let message = match scope.has_only_absences() {
+                true => format!("all {} sensors that have limits are within them", fine.len()),
+                false => {
+                    format!("{} sensors are within their limits; some readings or limits cannot be read", fine.len())
+                }
+            };
             scope.add(whole.is(Status::Ok, message).then("list_sensors", json!({})));
         }
         faulty.into_iter().for_each(|finding| scope.add(finding));

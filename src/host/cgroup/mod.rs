@@ -23,13 +23,22 @@ const PROCESSES_NAMED: usize = 5;
 const PROCESSES_LOOKED_AT: usize = 64;
 /// Version 1 writes "no limit" as the largest multiple of the page size.
 const UNLIMITED_FROM: u64 = 1 << 62;
+const MEMORY_MAX: [&str; 2] = ["memory.max", "memory.limit_in_bytes"];
+const PIDS_MAX: [&str; 2] = ["pids.max"; 2];
+
+/// A file is there, but could not be read or understood. That has been noted.
+#[derive(Clone, Copy)]
+struct Unreadable;
+
+/// `None` is what a group does not have, such as a limit.
+type Reading<T> = Result<Option<T>, Unreadable>;
 
 pub struct Group {
     now: Arc<Sample<Scan>>,
     before: Option<Arc<Sample<Scan>>>,
     index: usize,
     memory_bytes: OnceCell<Option<u64>>,
-    oom_kills: OnceCell<Option<u64>>,
+    oom_kills: OnceCell<Reading<u64>>,
 }
 
 /// Parents come before their children. `with_rates` may cost a wait for a second sample.
@@ -79,8 +88,13 @@ impl Group {
         Cgroup::at(&self.path())
     }
 
-    pub fn is_leaf(&self) -> bool {
-        self.now.value.nodes.get(self.index + 1).is_none_or(|next| !next.path.starts_with(&self.node().path))
+    pub fn is_leaf(&self) -> Option<bool> {
+        let is_leaf = self.below().next().is_none();
+        (!is_leaf || !self.now.value.may_lack_groups_below(self.node())).then_some(is_leaf)
+    }
+
+    fn below(&self) -> impl Iterator<Item = &Node> {
+        self.now.value.nodes[self.index + 1..].iter().take_while(|next| next.path.starts_with(&self.node().path))
     }
 
     pub fn cpu_seconds(&self) -> Option<f64> {
@@ -119,24 +133,30 @@ impl Group {
 
     /// The quota, where 100 is one core.
     pub fn cpu_max_percent(&self, host: &Host) -> Option<f64> {
-        let text = self.text(host, Controller::Cpu, ["cpu.max", "cpu.cfs_quota_us"])?;
-        let mut words = text.split(' ');
-        let quota: u64 = words.next()?.parse().ok()?;
-        let period = match words.next() {
-            Some(period) => period.parse().ok()?,
-            None => self.number(host, Controller::Cpu, ["cpu.cfs_period_us"; 2])?,
-        };
+        let (quota, period) = self.quota(host).ok()??;
+        let period = period.or_else(|| self.number(host, Controller::Cpu, ["cpu.cfs_period_us"; 2]).ok()?)?;
         (period > 0).then(|| rounded(quota as f64 * 100.0 / period as f64, 1))
+    }
+
+    /// With its period, where that is in the same file.
+    fn quota(&self, host: &Host) -> Reading<(u64, Option<u64>)> {
+        let parse = |text: &str| {
+            let mut words = text.split(' ');
+            let quota = parse_amount(words.next()?)?;
+            let period = words.next().map(str::parse).transpose().ok()?;
+            Some(quota.map(|quota| (quota, period)))
+        };
+        Ok(self.now.value.parsed(host, self.node(), Controller::Cpu, ["cpu.max", "cpu.cfs_quota_us"], parse)?.flatten())
     }
 
     /// With its page cache.
     pub fn memory_bytes(&self, host: &Host) -> Option<u64> {
-        let read = || self.number(host, Controller::Memory, ["memory.current", "memory.usage_in_bytes"]);
+        let read = || self.number(host, Controller::Memory, ["memory.current", "memory.usage_in_bytes"]).ok()?;
         *self.memory_bytes.get_or_init(read)
     }
 
     pub fn memory_max_bytes(&self, host: &Host) -> Option<u64> {
-        self.number(host, Controller::Memory, ["memory.max", "memory.limit_in_bytes"])
+        self.number(host, Controller::Memory, MEMORY_MAX).ok()?
     }
 
     pub fn anonymous_bytes(&self, host: &Host) -> Option<u64> {
@@ -145,16 +165,29 @@ impl Group {
     }
 
     pub fn oom_kills(&self, host: &Host) -> Option<u64> {
-        let read = || keyed(&self.text(host, Controller::Memory, ["memory.events", "memory.oom_control"])?, "oom_kill");
-        *self.oom_kills.get_or_init(read)
+        self.own_oom_kills(host).ok()?
+    }
+
+    fn own_oom_kills(&self, host: &Host) -> Reading<u64> {
+        *self.oom_kills.get_or_init(|| self.oom_kills_in(host, self.node()))
+    }
+
+    /// Linux counts them from 4.13 on.
+    fn oom_kills_in(&self, host: &Host, node: &Node) -> Reading<u64> {
+        let names = ["memory.events", "memory.oom_control"];
+        Ok(self
+            .now
+            .value
+            .parsed(host, node, Controller::Memory, names, |text| Some(keyed(text, "oom_kill")))?
+            .flatten())
     }
 
     pub fn pids(&self, host: &Host) -> Option<u64> {
-        self.number(host, Controller::Pids, ["pids.current"; 2])
+        self.number(host, Controller::Pids, ["pids.current"; 2]).ok()?
     }
 
     pub fn pids_max(&self, host: &Host) -> Option<u64> {
-        self.number(host, Controller::Pids, ["pids.max"; 2])
+        self.number(host, Controller::Pids, PIDS_MAX).ok()?
     }
 
     /// The share of the last ten seconds in which some task of it waited for `cpu`, `memory` or `io`.
@@ -163,30 +196,60 @@ impl Group {
         Some(parse_pressure(&text)?.some.avg10)
     }
 
-    /// Which of its own limits it is up against: `cpu`, `memory` or `pids`.
-    pub fn limits_hit(&self, host: &Host) -> Vec<&'static str> {
-        let is_full = || self.pids_max(host).is_some_and(|most| self.pids(host) >= Some(most));
-        let hits = [
-            ("cpu", self.throttled_percent() > Some(0.0)),
-            // Kills are counted in every group above too, whoever ran out.
-            ("memory", self.oom_kills(host) > Some(0) && self.memory_max_bytes(host).is_some()),
-            ("pids", is_full()),
-        ];
-        hits.into_iter().filter_map(|(limit, is_hit)| is_hit.then_some(limit)).collect()
+    /// Which of its own limits it is up against: `cpu`, `memory` or `pids`. It is none only if all three are known.
+    pub fn limits_hit(&self, host: &Host) -> Option<Vec<&'static str>> {
+        let all = [("cpu", self.is_throttled(host)), ("memory", self.has_run_out(host)), ("pids", self.is_full(host))];
+        let hits: Vec<_> = all.iter().filter(|(_, is_hit)| *is_hit == Some(true)).map(|(limit, _)| *limit).collect();
+        (!hits.is_empty() || all.iter().all(|(_, is_hit)| is_hit.is_some())).then_some(hits)
+    }
+
+    fn is_throttled(&self, host: &Host) -> Option<bool> {
+        match self.throttled_percent() {
+            Some(share) => Some(share > 0.0),
+            None => self.quota(host).ok()?.is_none().then_some(false),
+        }
+    }
+
+    /// Kills are counted in every group above too, whoever ran out, so a group with no limit has hit none.
+    fn has_run_out(&self, host: &Host) -> Option<bool> {
+        let is_version_1 = self.now.value.is_version_1();
+        let own = self.own_oom_kills(host).ok().flatten();
+        if own == Some(0) && !is_version_1 {
+            return Some(false);
+        }
+        if self.number(host, Controller::Memory, MEMORY_MAX).ok()?.is_none() {
+            return Some(false);
+        }
+        // Version 1 counts a kill only in the victim's own group.
+        let mut is_known = own.is_some();
+        let mut has_kills = |node| {
+            let kills = self.oom_kills_in(host, node);
+            is_known &= kills.is_ok();
+            matches!(kills, Ok(Some(1..)))
+        };
+        let has_run_out = own > Some(0) || (is_version_1 && self.below().any(&mut has_kills));
+        (has_run_out || is_known).then_some(has_run_out)
+    }
+
+    fn is_full(&self, host: &Host) -> Option<bool> {
+        match self.number(host, Controller::Pids, PIDS_MAX).ok()? {
+            Some(most) => Some(self.pids(host)? >= most),
+            None => Some(false),
+        }
     }
 
     /// The first few different names among the processes directly in it.
     pub fn process_names(&self, host: &Host) -> Option<Vec<String>> {
         let file = self.now.value.any_directory(self.node())?.join("cgroup.procs");
         let (mut names, mut seen) = (BTreeSet::new(), 0);
-        let read = host.lines(file, |line| {
+        let listed = host.lines(file, |line| {
             names
                 .extend(line.parse().ok().and_then(|pid| Stat::read(host, pid).ok()).map(|stat| stat.name.to_string()));
             seen += 1;
             let has_enough = names.len() == PROCESSES_NAMED || seen == PROCESSES_LOOKED_AT;
             if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        known(host, "processes", self.node(), read).map(|_| names.into_iter().collect())
+        read(host, "processes", self.node(), listed).ok()?.map(|_| names.into_iter().collect())
     }
 
     /// Nothing runs in it but this process and its children.
@@ -201,19 +264,27 @@ impl Group {
         read.is_ok() && is_own
     }
 
-    fn number(&self, host: &Host, controller: Controller, names: [&str; 2]) -> Option<u64> {
-        self.text(host, controller, names)?.parse().ok().filter(|number| *number < UNLIMITED_FROM)
+    fn number(&self, host: &Host, controller: Controller, names: [&str; 2]) -> Reading<u64> {
+        Ok(self.now.value.parsed(host, self.node(), controller, names, parse_amount)?.flatten())
     }
 
     fn text(&self, host: &Host, controller: Controller, names: [&str; 2]) -> Option<String> {
-        self.now.value.text(host, self.node(), controller, names)
+        self.now.value.parsed(host, self.node(), controller, names, |text| Some(text.to_owned())).ok()?
+    }
+}
+
+/// A number, or any of the ways to write "no limit".
+fn parse_amount(text: &str) -> Option<Option<u64>> {
+    match text {
+        "max" | "-1" => Some(None),
+        number => Some(Some(number.parse().ok()?).filter(|number| *number < UNLIMITED_FROM)),
     }
 }
 
 /// A group lacks the files of a controller that is not enabled for it, and loses them all when it is removed.
-fn known<T>(host: &Host, what: &str, node: &Node, result: Result<T, ReadError>) -> Option<T> {
+fn read<T>(host: &Host, what: &str, node: &Node, result: Result<T, ReadError>) -> Reading<T> {
     match result {
-        Err(ReadError { cause: Cause::Missing | Cause::Failed(Errno::NODEV | Errno::OPNOTSUPP), .. }) => None,
-        result => host.known_of(what, "control groups", node.path.display(), result),
+        Err(ReadError { cause: Cause::Missing | Cause::Failed(Errno::NODEV | Errno::OPNOTSUPP), .. }) => Ok(None),
+        result => host.known_of(what, "control groups", node.path.display(), result).map(Some).ok_or(Unreadable),
     }
 }

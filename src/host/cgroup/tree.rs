@@ -1,11 +1,12 @@
 //! Finding the groups. Version 1 has a tree for each controller, and groups of the same path are taken as one.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::counters::{Counters, Layer};
-use super::known;
+use super::{Reading, Unreadable, read};
 use crate::host::{Cause, Host, ReadError};
 
 const ROOT: &str = "sys/fs/cgroup";
@@ -51,7 +52,12 @@ pub(in crate::host) struct Scan {
     hierarchies: &'static [Hierarchy],
     /// In order of path, so each is followed by those below it.
     pub(super) nodes: Vec<Node>,
+    /// The groups below which some may have been missed.
+    unlisted: Groups,
 }
+
+/// By path, with a bit for each hierarchy.
+type Groups = BTreeMap<PathBuf, u8>;
 
 impl Hierarchy {
     fn directory_of(self, group: &Path) -> PathBuf {
@@ -61,9 +67,12 @@ impl Hierarchy {
 
 impl Scan {
     pub(super) fn take(host: &Host, with_io: bool) -> Result<Self, ReadError> {
-        let hierarchies = if host.exists(format!("{ROOT}/cgroup.controllers")) { UNIFIED } else { SPLIT };
-        let mut found = BTreeMap::new();
-        let walks = hierarchies.iter().enumerate().map(|(index, each)| walk(host, *each, 1 << index, &mut found));
+        let hierarchies = if host.presence(format!("{ROOT}/cgroup.controllers"))? { UNIFIED } else { SPLIT };
+        let (mut found, mut unlisted) = (Groups::new(), Groups::new());
+        let walks = hierarchies
+            .iter()
+            .enumerate()
+            .map(|(index, each)| walk(host, *each, 1 << index, &mut found, &mut unlisted));
         let failures: Vec<ReadError> = walks.filter_map(Result::err).filter(|error| !error.is_missing()).collect();
         if found.is_empty() {
             return Err(failures.into_iter().next().unwrap_or(ReadError::at(ROOT, Cause::Missing)));
@@ -71,15 +80,22 @@ impl Scan {
         for error in failures {
             host.known::<()>("some control groups", Err(error));
         }
-        let mut scan = Self { hierarchies, nodes: Vec::with_capacity(found.len()) };
+        let mut scan = Self { hierarchies, nodes: Vec::with_capacity(found.len()), unlisted };
         let mut layers = HashMap::new();
         let mut layer_of = |device: &str| *layers.entry(device.to_owned()).or_insert_with(|| layer(host, device));
         for (path, hierarchies) in found {
             let node = Node { path, hierarchies, counters: Counters::default(), at: Instant::now() };
+            let is_throttling_unknown = Cell::new(false);
             let text = |controller, names: [&str; 2]| {
-                (with_io || controller != Controller::Io).then(|| scan.text(host, &node, controller, names))?
+                let text = (with_io || controller != Controller::Io)
+                    .then(|| scan.parsed(host, &node, controller, names, |text| Some(text.to_owned())))?;
+                is_throttling_unknown.update(|so_far| so_far || (controller == Controller::Cpu && text.is_err()));
+                text.ok()?
             };
-            let counters = Counters::read(text, &mut layer_of);
+            let mut counters = Counters::read(text, &mut layer_of);
+            if is_throttling_unknown.get() {
+                (counters.periods, counters.throttled_periods, counters.throttled_microseconds) = (None, None, None);
+            }
             scan.nodes.push(Node { counters, ..node });
         }
         // Half a scan must not become the next call's baseline.
@@ -91,18 +107,38 @@ impl Scan {
     }
 
     /// One of a controller's files, by its names in version 2 and in version 1. An empty name is no file.
-    pub(super) fn text(&self, host: &Host, node: &Node, controller: Controller, [v2, v1]: [&str; 2]) -> Option<String> {
-        let hierarchy = self.hierarchies_of(node).find(|each| each.controller.is_none_or(|own| own == controller))?;
-        let name = Some(if hierarchy.controller.is_none() { v2 } else { v1 }).filter(|name| !name.is_empty())?;
-        known(host, name, node, host.text(hierarchy.directory_of(&node.path).join(name)))
+    pub(super) fn parsed<T>(
+        &self,
+        host: &Host,
+        node: &Node,
+        controller: Controller,
+        [v2, v1]: [&str; 2],
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Reading<T> {
+        let has_it = |hierarchy: &&Hierarchy| hierarchy.controller.is_none_or(|own| own == controller);
+        let Some(hierarchy) = self.hierarchies_of(node.hierarchies).find(has_it) else {
+            let unlisted = node.path.ancestors().filter_map(|above| self.unlisted.get(above)).fold(0, |a, b| a | b);
+            return if self.hierarchies_of(unlisted).any(|each| has_it(&each)) { Err(Unreadable) } else { Ok(None) };
+        };
+        match if hierarchy.controller.is_none() { v2 } else { v1 } {
+            "" => Ok(None),
+            name => read(host, name, node, host.parsed(hierarchy.directory_of(&node.path).join(name), parse)),
+        }
+    }
+
+    pub(super) fn is_version_1(&self) -> bool {
+        self.hierarchies.len() > 1
+    }
+
+    pub(super) fn may_lack_groups_below(&self, node: &Node) -> bool {
+        self.unlisted.contains_key(&node.path)
     }
 
     pub(super) fn any_directory(&self, node: &Node) -> Option<PathBuf> {
-        self.hierarchies_of(node).next().map(|hierarchy| hierarchy.directory_of(&node.path))
+        self.hierarchies_of(node.hierarchies).next().map(|hierarchy| hierarchy.directory_of(&node.path))
     }
 
-    fn hierarchies_of(&self, node: &Node) -> impl Iterator<Item = &Hierarchy> {
-        let bits = node.hierarchies;
+    fn hierarchies_of(&self, bits: u8) -> impl Iterator<Item = &Hierarchy> {
         self.hierarchies.iter().enumerate().filter(move |(index, _)| bits >> index & 1 == 1).map(|(_, each)| each)
     }
 }
@@ -116,14 +152,27 @@ fn layer(host: &Host, device: &str) -> Layer {
     }
 }
 
-fn walk(host: &Host, hierarchy: Hierarchy, bit: u8, found: &mut BTreeMap<PathBuf, u8>) -> Result<(), ReadError> {
+fn walk(
+    host: &Host,
+    hierarchy: Hierarchy,
+    bit: u8,
+    found: &mut Groups,
+    unlisted: &mut Groups,
+) -> Result<(), ReadError> {
     let mut waiting = vec![PathBuf::from("/")];
     while let Some(group) = waiting.pop() {
         if found.len() + waiting.len() >= MOST_GROUPS {
             host.note("some control groups", format!("there are more than {MOST_GROUPS}"), "remove the stale ones");
+            for parent in waiting.iter().chain([&group]).map(|group| group.parent().unwrap_or(group)) {
+                *unlisted.entry(parent.to_owned()).or_default() |= bit;
+            }
             break;
         }
-        match host.each_directory(hierarchy.directory_of(&group), |name| waiting.push(group.join(name))) {
+        let listed = host.each_directory(hierarchy.directory_of(&group), |name| waiting.push(group.join(name)));
+        if listed.as_ref().is_err_and(|error| !error.is_missing()) {
+            *unlisted.entry(group.clone()).or_default() |= bit;
+        }
+        match listed {
             Err(error) if group.parent().is_none() => return Err(error),
             Err(error) if error.is_missing() => continue,
             listed => host.known_of("the groups below", "control groups", group.display(), listed),

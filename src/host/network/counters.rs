@@ -37,7 +37,10 @@ pub struct Conntrack {
 }
 
 pub fn counters(host: &Host) -> Option<Counters> {
-    let read = |name| host.known("counters", host.text(format!("{}/{name}", host.host_view("net"))));
+    let read = |name| {
+        let sound = |text: &str| (!parse(text).is_empty()).then(|| text.to_owned());
+        host.known("counters", host.parsed(format!("{}/{name}", host.host_view("net")), sound))
+    };
     let text = ["snmp", "netstat"].into_iter().filter_map(read).reduce(|first, second| first + "\n" + &second)?;
     let all = parse(&text);
     let of = |group, name| all.get(&(group, name)).copied();

@@ -7,6 +7,7 @@ mod resolvers;
 mod routes;
 
 use std::net::IpAddr;
+use std::ops::ControlFlow;
 
 pub use counters::{Conntrack, Counters, conntrack, counters};
 pub use neighbours::{Neighbour, neighbours};
@@ -15,6 +16,7 @@ pub use resolvers::{Resolvers, resolvers};
 pub use routes::{Route, routes};
 
 use super::interface::Interface;
+use super::{Host, ReadError};
 
 /// The most telling of a table that may have a million entries.
 pub struct Foremost<T> {
@@ -38,6 +40,19 @@ impl<T> Foremost<T> {
             self.first.truncate(KEPT);
         }
     }
+}
+
+/// The rows of a table in /proc/net. With fewer than `columns` words in any line, it is not that table.
+fn each_row(host: &Host, file: &str, columns: usize, mut each: impl FnMut(&str)) -> Result<(), ReadError> {
+    let path = format!("{}/{file}", host.host_view("net"));
+    let damage = host.lines(&path, |line| match line.split_whitespace().count() {
+        count if (1..columns).contains(&count) => ControlFlow::Break(()),
+        _ => {
+            each(line);
+            ControlFlow::Continue(())
+        }
+    })?;
+    damage.map_or(Ok(()), |()| Err(ReadError::malformed(path)))
 }
 
 fn address(bytes: &[u8]) -> Option<IpAddr> {

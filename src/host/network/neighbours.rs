@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::routes::attribute;
-use super::{Foremost, Route, address, name_of};
+use super::{Foremost, Route, address, each_row, name_of};
 use crate::host::Host;
 use crate::host::interface::{Interface, mac};
 use crate::host::netlink::Dump;
@@ -46,7 +46,7 @@ pub fn neighbours(host: &Host, interfaces: &[Interface], routes: &[Route]) -> Op
         })
     } else {
         host.note("IPv6 neighbours", "no file holds them", "run FleetMind in the host's network namespace");
-        host.each_line(format!("{}/arp", host.host_view("net")), |line| add(parse_line(line)))
+        each_row(host, "arp", 5, |line| add(parse_line(line)))
     };
     host.known("neighbours", read).map(|()| found)
 }

@@ -7,7 +7,7 @@ use netlink_packet_route::route::{RouteFlags, RouteHeader};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Foremost, address, name_of, number};
+use super::{Foremost, address, each_row, name_of, number};
 use crate::host::interface::Interface;
 use crate::host::netlink::Dump;
 use crate::host::{Host, ReadError};
@@ -125,14 +125,13 @@ pub(super) fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
 }
 
 fn from_files(host: &Host, mut add: impl FnMut(Route)) -> Result<(), ReadError> {
-    let directory = host.host_view("net");
-    host.each_line(format!("{directory}/route"), |line| parse_ipv4(line).into_iter().for_each(&mut add))?;
+    each_row(host, "route", 8, |line| parse_ipv4(line).into_iter().for_each(&mut add))?;
     host.note(
         "IPv4 routes outside the main table",
         "no file holds them",
         "run FleetMind in the host's network namespace",
     );
-    match host.each_line(format!("{directory}/ipv6_route"), |line| parse_ipv6(line).into_iter().for_each(&mut add)) {
+    match each_row(host, "ipv6_route", 9, |line| parse_ipv6(line).into_iter().for_each(&mut add)) {
         // A kernel booted without IPv6.
         Err(error) if error.is_missing() => Ok(()),
         read => read,

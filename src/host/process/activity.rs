@@ -54,7 +54,7 @@ impl Activity {
         let elapsed = last.map(|last| (at - last.at).as_secs_f64());
         let reaped = last.map(|last| last.io_of_ended(&pids)).unwrap_or_default();
         let mut processes = Vec::with_capacity(pids.len());
-        let mut first_denial = None;
+        let mut first_failure = None;
         for pid in pids {
             let (earlier, clock) = (last.and_then(|last| last.find(pid)), has_clocks.then(|| cpu_clock(pid)).flatten());
             let has_slept = |then: &&Tracked| then.clock.zip(clock).is_some_and(|(a, b)| a.abs_diff(b) < WORTH_READING);
@@ -68,7 +68,7 @@ impl Activity {
                 Ok(stat) => stat,
                 Err(error) if error.cause == Cause::Cancelled => return None,
                 Err(error) => {
-                    first_denial = first_denial.or((error.cause == Cause::Denied).then_some(error));
+                    first_failure = first_failure.or((!error.is_missing()).then_some(error));
                     continue;
                 }
             };
@@ -96,7 +96,7 @@ impl Activity {
             };
             processes.push(tracked.aged());
         }
-        if let Some(error) = first_denial {
+        if let Some(error) = first_failure {
             host.known::<()>("some processes", Err(error));
         }
         // The oldest process stands for those that are not the reader's own.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Process, Stat};
-use crate::host::{Host, ReadError, labelled};
+use crate::host::{Host, ReadError, labelled, optional};
 use crate::redact;
 
 #[derive(Serialize, JsonSchema)]
@@ -44,7 +44,10 @@ impl Process {
         Details {
             executable: link("executable", "exe"),
             working_directory: link("working_directory", "cwd"),
-            waiting_in: host.text(self.path("wchan")).ok().filter(|name| !matches!(name.as_str(), "" | "0")),
+            waiting_in: self
+                .known(host, "waiting_in", optional(host.text(self.path("wchan"))))
+                .flatten()
+                .filter(|name| !matches!(name.as_str(), "" | "0")),
             oom_score: number("oom_score"),
             oom_score_adj: number("oom_score_adj"),
             limits: self.limits(host),
@@ -57,7 +60,9 @@ impl Process {
     }
 
     fn limits(&self, host: &Host) -> Option<BTreeMap<String, Limit>> {
-        self.known(host, "limits", host.text(self.path("limits"))).map(|text| parse_limits(&text))
+        // The file is empty once the process is ending.
+        let parse = |text: &str| Some(parse_limits(text)).filter(|limits| !limits.is_empty() || text.is_empty());
+        self.known(host, "limits", host.parsed(self.path("limits"), parse)).filter(|limits| !limits.is_empty())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::stat::{Stat, with_small_file};
-use crate::host::{Cause, Host, ReadError, amount, labelled, mount_table};
+use crate::host::{Cause, Host, ReadError, amount, labelled, mount_table, optional};
 
 pub(super) struct Scanned {
     pub stat: Stat,
@@ -79,7 +79,10 @@ pub(in crate::host) fn note_if_hidden(host: &Host, pids: &[u32]) {
     if pids.first() == Some(&1) {
         return;
     }
-    let mounts = mount_table::read(host).unwrap_or_default();
+    let Some(mounts) = host.known("whether some processes are hidden", optional(mount_table::read(host))) else {
+        return;
+    };
+    let mounts = mounts.unwrap_or_default();
     let mut options = mounts.iter().filter(|mount| mount.fstype == "proc").flat_map(|mount| mount.options());
     if let Some(option) = options.find(|option| option.starts_with("hidepid=")) {
         let fix = "start FleetMind as root, or in the group that /proc's gid= option names";

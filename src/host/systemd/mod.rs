@@ -26,6 +26,7 @@ fn seconds(microseconds: u64) -> f64 {
     microseconds as f64 / 1e6
 }
 
+/// False only if it is known not to be. Where the mark cannot be seen, systemd must be asked.
 pub fn is_booted(host: &Host) -> bool {
-    host.exists("run/systemd/system")
+    host.presence("run/systemd/system") != Ok(false)
 }

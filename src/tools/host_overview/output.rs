@@ -143,7 +143,9 @@ impl Overview {
     pub fn finish(mut self, leads: Leads, notes: Vec<Unavailable>) -> Self {
         let leads = leads.in_order();
         let first = leads.first().filter(|lead| lead.urgency < Urgency::Routine);
-        self.headline = first.map_or("nothing stands out".to_owned(), |lead| clipped(&lead.call.why, MESSAGE_BYTES));
+        let has_read_all = notes.iter().all(|note| note.is_absence() || note.is_for_size());
+        let calm = if has_read_all { "nothing stands out" } else { "nothing stands out in what could be read" };
+        self.headline = first.map_or(calm.to_owned(), |lead| clipped(&lead.call.why, MESSAGE_BYTES));
         for Lead { call, sign, .. } in leads {
             if let Some((list, sign)) = sign {
                 let list = if list == List::Saturated { &mut self.saturated } else { &mut self.unusual };
