@@ -63,7 +63,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
     let needs_leaf = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
     let keep_leaf =
-        || Leaf::kept_in(identity.directory().as_deref(), &Names::new(address.ip(), own_hosts, access.names()));
+        || Leaf::kept_in(identity.directory().as_deref().ok(), &Names::new(address.ip(), own_hosts, access.names()));
     let (leaf, news_of_leaf) = needs_leaf.then(keep_leaf).transpose().context("cannot make a certificate")?.unzip();
 
     ready.run(Logging::On, async |tools| {

@@ -22,7 +22,8 @@ pub const CERTIFICATE_FILE: &str = "tls.pem";
 
 /// The history's names begin alike: a store for each host root, their journals, and those set aside.
 fn belongs_in_slot(name: &str) -> bool {
-    matches!(name, "lock" | "node.json" | CERTIFICATE_FILE) || (name.starts_with("history") && name.contains(".db"))
+    matches!(name, "lock" | "node.json" | "node.json.damaged" | "identity.json" | CERTIFICATE_FILE)
+        || (name.starts_with("history") && name.contains(".db"))
 }
 
 /// Does nothing unless root is about to become someone else.

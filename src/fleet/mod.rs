@@ -1,5 +1,6 @@
 //! This node's place in a fleet.
 
+mod owner;
 pub mod start;
 mod store;
 pub mod stored_nodes;

@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use super::Fleet;
-use super::store::Slot;
+use super::owner::{Claimant, Owner};
+use super::store::{Claim, Slot};
 use crate::host::{self, Machine};
 use crate::settings::{FleetSettings, Settings};
 use crate::tools;
@@ -26,35 +27,47 @@ pub struct Identity {
     advertise_url: String,
     remembered: Vec<Member>,
     slot: Option<Slot>,
-    /// Why it has no slot, though it wanted one.
+    /// Why it is not stored, though it was to be.
     trouble: Option<String>,
+    /// What was done about a damaged file.
+    repair: Option<String>,
 }
 
 impl Identity {
     /// For a process that keeps no state.
     pub fn passing(advertise_url: String) -> Result<Self> {
-        Ok(Self { node_id: random_hex::<8>()?, advertise_url, remembered: Vec::new(), slot: None, trouble: None })
+        Ok(Self {
+            node_id: random_hex::<8>()?,
+            advertise_url,
+            remembered: Vec::new(),
+            slot: None,
+            trouble: None,
+            repair: None,
+        })
     }
 
     /// A host whose disk is full or read-only must still be able to say so, so that is no reason not to start.
     pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
         let fresh = Self::passing(advertise_url)?;
-        let claim = settings.state_dir().and_then(|directory| {
-            Slot::claim(&directory, &fresh.advertise_url, settings.fleet.node_name.as_deref(), &fresh.node_id)
-        });
+        let owner = Owner { advertise_url: fresh.advertise_url.clone(), node_name: settings.fleet.node_name.clone() };
+        let claimant = Claimant { owner, has_fixed_port: settings.listen.port != 0 };
+        let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &claimant, &fresh.node_id));
         Ok(match claim {
-            Ok((slot, node_id, remembered)) => Self { node_id, remembered, slot: Some(slot), ..fresh },
+            Ok(Claim { slot, node_id, members, repair, trouble }) => {
+                Self { node_id, remembered: members, slot: Some(slot), trouble, repair, ..fresh }
+            }
             Err(error) => Self { trouble: Some(format!("{error:#}")), ..fresh },
         })
     }
 
-    /// For what else this node keeps.
-    pub fn directory(&self) -> Option<std::path::PathBuf> {
-        Some(self.slot.as_ref()?.directory()?.to_owned())
+    /// For what else this node keeps, or why it has none.
+    pub fn directory(&self) -> Result<std::path::PathBuf, String> {
+        let why = || self.trouble.clone().unwrap_or_else(|| "this process keeps no state".to_owned());
+        self.slot.as_ref().map(|slot| slot.directory().to_owned()).ok_or_else(why)
     }
 
     pub fn is_stored(&self) -> bool {
-        self.slot.is_some()
+        self.slot.is_some() && self.trouble.is_none()
     }
 }
 
@@ -69,6 +82,9 @@ pub enum Linking {
 pub fn start(identity: Identity, settings: &FleetSettings, machine: &Machine, linking: Linking) -> Result<Fleet> {
     if let Some(why) = &identity.trouble {
         tracing::warn!(why, "this node's identity and peers will not outlast a restart");
+    }
+    if let Some(repair) = &identity.repair {
+        tracing::warn!("{repair}");
     }
     let hostname = || parse_node_name(&host::system::own_name(machine)?).ok();
     let own = Peer {

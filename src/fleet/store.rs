@@ -1,5 +1,6 @@
 //! A node's identity and known peers, in `nodes/N/node.json` under the state directory.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,8 +11,14 @@ use fleetmind_actors::fleet::{Member, Status, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::owner::{Claimant, Owner};
+
 const FORMAT: u32 = 1;
 const MAX_SLOTS: u32 = 4096;
+const NODE: &str = "node.json";
+/// Says whose slot it is a second time. It is seldom written, so a crash that damages `node.json` spares it.
+const IDENTITY: &str = "identity.json";
+const DAMAGED: &str = "node.json.damaged";
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -24,65 +31,124 @@ struct Stored {
     members: Vec<Member>,
 }
 
+impl Stored {
+    fn owner(&self) -> Owner {
+        Owner { advertise_url: self.advertise_url.clone(), node_name: self.node_name.clone() }
+    }
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Identity {
+    node_id: String,
+    #[serde(flatten)]
+    owner: Owner,
+}
+
+enum Contents {
+    Absent,
+    Damaged(Vec<u8>),
+    Sound(Stored),
+}
+
 /// Nodes that share a state directory each lock a slot of their own, for as long as they run.
 pub(super) struct Slot {
-    file: PathBuf,
-    advertise_url: String,
-    node_name: Option<String>,
+    directory: PathBuf,
+    owner: Owner,
     _lock: File,
 }
 
+/// A slot, and what was in it.
+pub(super) struct Claim {
+    pub slot: Slot,
+    pub node_id: String,
+    pub members: Vec<Member>,
+    /// What was done about a damaged file.
+    pub repair: Option<String>,
+    /// Why a new id could not be stored.
+    pub trouble: Option<String>,
+}
+
 impl Slot {
-    /// The slot, the id in it (or else `fresh_id`), and the peers in it.
-    pub fn claim(
-        state_dir: &Path,
-        advertise_url: &str,
-        node_name: Option<&str>,
-        fresh_id: &str,
-    ) -> Result<(Self, String, Vec<Member>)> {
-        let file = |number: u32| state_dir.join(format!("nodes/{number}/node.json"));
-        // One that last had this name or address goes first, so that nodes do not swap ids by starting in another order.
-        let used = (0..MAX_SLOTS).take_while(|number| file(*number).exists());
-        let is_ours = |old: Stored| {
-            if node_name.is_some() { old.node_name.as_deref() == node_name } else { old.advertise_url == advertise_url }
+    /// The slot that was this node's, or else a new one. `fresh_id` is used if it holds no id.
+    pub fn claim(state_dir: &Path, claimant: &Claimant, fresh_id: &str) -> Result<Claim> {
+        let nodes = state_dir.join("nodes");
+        let directory = |number: u32| nodes.join(number.to_string());
+        // If it cannot be listed, the first lock fails and says why.
+        let entries = fs::read_dir(&nodes).into_iter().flatten().flatten();
+        let used: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let likeness = |number: u32| {
+            let (owner, saved_at) = last_owner(&directory(number));
+            Some((claimant.likeness(owner.as_ref(), used == [number])?, Reverse(saved_at), number))
         };
-        let was_ours = |number: &u32| read(&file(*number)).is_ok_and(|stored| stored.is_some_and(is_ours));
-        for file in used.filter(was_ours).chain(0..MAX_SLOTS).map(file) {
-            let Some(lock) = lock(&file).with_context(|| format!("cannot use {}", file.display()))? else { continue };
-            let stored = read(&file)?;
-            // Taking over a dead node's id would make that node vanish from every answer.
-            if stored
-                .as_ref()
-                .and_then(|old| old.node_name.as_deref())
-                .zip(node_name)
-                .is_some_and(|(old, own)| old != own)
-            {
-                continue;
+        let mut likeliest: Vec<_> = used.iter().copied().filter_map(likeness).collect();
+        likeliest.sort();
+        let unused = (0..MAX_SLOTS).filter(|number| !used.contains(number));
+        for number in likeliest.into_iter().map(|(.., number)| number).chain(unused) {
+            let directory = directory(number);
+            let lock = lock(&directory).with_context(|| format!("cannot use {}", directory.display()))?;
+            // Another node may have come and gone before the lock was taken.
+            if let Some(lock) = lock.filter(|_| likeness(number).is_some()) {
+                return Self { directory, owner: claimant.owner.clone(), _lock: lock }.take_over(fresh_id);
             }
-            let (advertise_url, node_name) = (advertise_url.to_owned(), node_name.map(str::to_owned));
-            let slot = Self { file, advertise_url, node_name, _lock: lock };
-            let Some(Stored { node_id, mut members, saved_at, .. }) = stored else {
-                slot.save(fresh_id, &[])?;
-                return Ok((slot, fresh_id.to_owned(), Vec::new()));
-            };
-            let downtime = Timestamp::now().duration_since(saved_at).as_secs_f64().max(0.0);
-            members
-                .iter_mut()
-                .filter(|member| member.status != Status::Alive)
-                .for_each(|member| member.last_seen_seconds += downtime);
-            return Ok((slot, node_id, members));
         }
         bail!("all {MAX_SLOTS} slots in {} are in use", state_dir.display())
     }
 
-    pub fn directory(&self) -> Option<&Path> {
-        self.file.parent()
+    fn take_over(self, fresh_id: &str) -> Result<Claim> {
+        let file = self.directory.join(NODE);
+        let (stored_id, members, repair) = match read(&file)? {
+            Contents::Absent => (None, Vec::new(), None),
+            Contents::Sound(stored) => (Some(stored.node_id.clone()), members_now(stored), None),
+            Contents::Damaged(bytes) => {
+                let id =
+                    read_identity(&self.directory).map(|identity| identity.node_id).or_else(|| id_at_start(&bytes));
+                // The copy is only for whoever looks into the damage.
+                let _ = self.replace(DAMAGED, &bytes);
+                let kept = if id.is_some() { "its id and its history" } else { "its history, under a new id" };
+                let repair =
+                    format!("{} was damaged; this node keeps {kept}, and learns its peers anew", file.display());
+                (id, Vec::new(), Some(repair))
+            }
+        };
+        let is_new = stored_id.is_none();
+        let node_id = stored_id.unwrap_or_else(|| fresh_id.to_owned());
+        // The name or the address may have changed. On a full or read-only disk, what is stored can still be used.
+        let failure = self.save(&node_id, &members).err().filter(|_| is_new);
+        let trouble = failure.map(|error| format!("cannot write {}: {error}", file.display()));
+        Ok(Claim { slot: self, node_id, members, repair, trouble })
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut new = tempfile::NamedTempFile::new_in(&self.directory)?;
+        new.write_all(bytes)?;
+        new.as_file().sync_data()?;
+        new.persist(self.directory.join(name)).map(drop).map_err(|failure| failure.error)
     }
 }
 
-fn lock(file: &Path) -> io::Result<Option<File>> {
-    DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
-    let path = file.with_file_name("lock");
+/// Those that were gone have been gone for as much longer as this node was down.
+fn members_now(Stored { mut members, saved_at, .. }: Stored) -> Vec<Member> {
+    let downtime = Timestamp::now().duration_since(saved_at).as_secs_f64().max(0.0);
+    let gone = members.iter_mut().filter(|member| member.status != Status::Alive);
+    gone.for_each(|member| member.last_seen_seconds += downtime);
+    members
+}
+
+/// Who had the slot, and when they last saved it.
+fn last_owner(directory: &Path) -> (Option<Owner>, Option<Timestamp>) {
+    match read(&directory.join(NODE)) {
+        Ok(Contents::Sound(stored)) => (Some(stored.owner()), Some(stored.saved_at)),
+        _ => (read_identity(directory).map(|identity| identity.owner), None),
+    }
+}
+
+fn lock(directory: &Path) -> io::Result<Option<File>> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    let path = directory.join("lock");
     // On a read-only disk, the identity can still be had.
     let lock = File::open(&path).or_else(|_| File::create(&path))?;
     match lock.try_lock() {
@@ -92,32 +158,49 @@ fn lock(file: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// A file that is damaged, or from a newer version, is an error, and so is never overwritten.
-fn read(file: &Path) -> Result<Option<Stored>> {
+/// A file that cannot be read, or is from a newer version, is an error, and so is never overwritten.
+fn read(file: &Path) -> Result<Contents> {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u32,
+    }
     let bytes = match fs::read(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Contents::Absent),
         bytes => bytes.with_context(|| format!("cannot read {}", file.display()))?,
     };
-    let stored: Stored = serde_json::from_slice(&bytes)
-        .with_context(|| format!("{} is damaged; delete it to start anew", file.display()))?;
-    ensure!(stored.format == FORMAT, "{} is from a newer version", file.display());
-    Ok(Some(stored))
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let is_newer = serde_json::from_slice(json).is_ok_and(|head: Head| head.format > FORMAT);
+    ensure!(!is_newer, "{} is from a newer version", file.display());
+    Ok(serde_json::from_slice(json).map_or(Contents::Damaged(bytes), Contents::Sound))
+}
+
+fn read_identity(directory: &Path) -> Option<Identity> {
+    serde_json::from_slice(&fs::read(directory.join(IDENTITY)).ok()?).ok()
+}
+
+/// The id comes first in the file, so most damage leaves it whole.
+fn id_at_start(bytes: &[u8]) -> Option<String> {
+    let rest = bytes.strip_prefix(format!(r#"{{"format":{FORMAT},"node_id":""#).as_bytes())?;
+    let id = &rest[..rest.iter().position(|byte| *byte == b'"')?];
+    (!id.is_empty() && id.iter().all(u8::is_ascii_hexdigit)).then(|| String::from_utf8_lossy(id).into_owned())
 }
 
 impl Store for Slot {
     fn save(&self, node_id: &str, members: &[Member]) -> io::Result<()> {
-        let (node_id, advertise_url) = (node_id.to_owned(), self.advertise_url.clone());
+        let Owner { advertise_url, node_name } = self.owner.clone();
         let stored = Stored {
             format: FORMAT,
-            node_id,
+            node_id: node_id.to_owned(),
             advertise_url,
-            node_name: self.node_name.clone(),
+            node_name,
             saved_at: Timestamp::now(),
             members: members.to_vec(),
         };
-        let mut new = tempfile::NamedTempFile::new_in(self.file.parent().unwrap_or(&self.file))?;
-        new.write_all(&serde_json::to_vec(&stored)?)?;
-        new.as_file().sync_data()?;
-        new.persist(&self.file).map(drop).map_err(|failure| failure.error)
+        self.replace(NODE, &serde_json::to_vec(&stored)?)?;
+        let identity = Identity { node_id: stored.node_id, owner: self.owner.clone() };
+        if read_identity(&self.directory).as_ref() != Some(&identity) {
+            self.replace(IDENTITY, &serde_json::to_vec(&identity)?)?;
+        }
+        Ok(())
     }
 }

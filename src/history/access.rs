@@ -82,15 +82,15 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
             None
         }
         Access::Own { path, backlog } => {
-            let stored = attempt(path.as_deref(), Some(backlog));
+            let stored = attempt(path.as_deref().ok(), Some(backlog));
             let what = "all but the last 180 samples that are not yet stored";
             match (&stored, backlog.trouble()) {
                 (Err(error), _) => host.note("the stored history", error.to_string(), fix(error)),
                 (Ok(_), Some(error)) => host.note(what, format!("writing has stopped: {error}"), fix(&error)),
-                (Ok(_), None) if path.is_none() => {
-                    host.note(what, "there is no state directory to write to", "see the daemon's log")
-                }
                 (Ok(_), None) => {}
+            }
+            if let Err(why) = path {
+                host.note("all but the last 180 samples", why, "put that right, and restart the daemon");
             }
             if matches!(stored, Err(StoreError::Corrupt(_))) {
                 backlog.suspect_store();

@@ -78,6 +78,8 @@ pub fn is_of_top(name: &str) -> bool {
 
 /// `METRIC` or `METRIC:SUBJECT`. Either may be a glob, and the first words of a metric's name are enough.
 pub struct Selector {
+    /// As it was given.
+    pub text: String,
     metrics: Vec<&'static str>,
     subject: Option<Glob>,
 }
@@ -91,7 +93,7 @@ impl Selector {
         if metrics.is_empty() {
             return Err(suggest::unknown("metric", name, names));
         }
-        Ok(Self { metrics, subject: subject.map(Glob::new).transpose()? })
+        Ok(Self { text: text.to_owned(), metrics, subject: subject.map(Glob::new).transpose()? })
     }
 
     /// A process, whose subject is `name[pid]`, is also chosen by its name or its whole pid.

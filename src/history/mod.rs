@@ -5,8 +5,10 @@ pub mod forecast;
 pub mod metric;
 
 mod access;
+mod changes;
 mod gauges;
 mod observer;
+mod redate;
 mod survey;
 mod top;
 mod topics;
@@ -14,14 +16,33 @@ mod unknown;
 
 use fleetmind_actors::history::Span;
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 pub use access::{access_to_daemons, read};
+pub use changes::{Changes, changes};
 pub use observer::Recording;
+pub use redate::Dated;
 pub use survey::{KINDS, REBOOT};
 pub use top::Identity;
-pub use unknown::{note_unsampled, note_unwatched};
+pub use unknown::note_unsampled;
 
 use crate::query::when;
+
+/// A stretch of time, as a result gives it.
+#[derive(Serialize, JsonSchema)]
+pub struct Period {
+    #[schemars(with = "String")]
+    since: Timestamp,
+    #[schemars(with = "String")]
+    until: Timestamp,
+}
+
+impl From<Span> for Period {
+    fn from(span: Span) -> Self {
+        Self { since: to_the_second(span.since), until: to_the_second(span.until) }
+    }
+}
 
 /// The store's milliseconds as a time.
 pub fn time(milliseconds: i64) -> Timestamp {

@@ -26,13 +26,13 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub struct Recording {
     interval: Duration,
     max_bytes: u64,
-    path: Option<PathBuf>,
+    path: Result<PathBuf, String>,
     backlog: Arc<Backlog>,
 }
 
 impl Recording {
-    /// `slot` is this node's own directory, if it has one.
-    pub fn unless_off(settings: &Settings, slot: Option<PathBuf>) -> Option<Self> {
+    /// `slot` is this node's own directory, or why it has none.
+    pub fn unless_off(settings: &Settings, slot: Result<PathBuf, String>) -> Option<Self> {
         (!settings.history.no_history).then(|| Self {
             interval: settings.history.history_interval,
             max_bytes: u64::from(settings.history.history_max_mib) << 20,
@@ -48,7 +48,7 @@ impl Recording {
     pub fn start(self, workers: Rc<Workers>) -> Addr<Recorder> {
         let (counters, known, unsampled) = Default::default();
         let observer = Observer { workers, interval: self.interval, counters, known, unsampled };
-        let store = self.path.map(|path| Store::new(path, self.max_bytes));
+        let store = self.path.ok().map(|path| Store::new(path, self.max_bytes));
         Recorder::supervised(Rc::new(observer), self.interval, store, self.backlog)
     }
 }
@@ -68,7 +68,7 @@ impl Observer {
         &self,
         lane: &'static str,
         state: &RefCell<Arc<S>>,
-        read: fn(&S, &Host) -> (T, S),
+        read: impl Fn(&S, &Host) -> (T, S) + Send + Sync + 'static,
     ) -> Option<T> {
         let last = state.borrow().clone();
         let outcome = self.workers.run(lane, DEADLINE, move |host| read(&last, host)).await;
@@ -102,9 +102,10 @@ impl Source for Observer {
         .boxed_local()
     }
 
-    fn survey(self: Rc<Self>) -> LocalBoxFuture<'static, Option<Survey>> {
+    fn survey(self: Rc<Self>, is_thorough: bool) -> LocalBoxFuture<'static, Option<Survey>> {
         async move {
-            let mut survey = self.step("the recorder's survey", &self.known, Known::survey).await?;
+            let read = move |known: &Known, host: &Host| known.survey(host, is_thorough);
+            let mut survey = self.step("the recorder's survey", &self.known, read).await?;
             let unsampled = self.unsampled.borrow().clone();
             survey.inventories.extend(unsampled.map(|unsampled| (unknown::UNSAMPLED.to_owned(), unsampled)));
             Some(survey)

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Recalled, Survey};
+use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, Recalled, Survey};
 
-use super::topics::{AtBoot, Hints, Look, RAREST, TOPICS, Topic};
+use super::topics::{AtBoot, Hints, Look, PACKAGES, RAREST, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system, systemd};
 use crate::redact;
@@ -29,8 +29,8 @@ const TEXT_CHARACTERS: usize = 400;
 #[derive(Clone, Default)]
 pub(super) struct Known {
     inventories: BTreeMap<String, Arc<Inventory>>,
-    /// By inventory, when this run last looked.
-    looked_at: BTreeMap<&'static str, i64>,
+    /// By inventory, when this run began its last look.
+    looked_at: BTreeMap<&'static str, Moment>,
     /// By then, an earlier run had looked at everything.
     recalled_at: Option<i64>,
     surveys: u64,
@@ -51,6 +51,7 @@ fn differences<'i>(old: &'i Inventory, new: &'i Inventory) -> impl Iterator<Item
 struct Surveying {
     known: Known,
     survey: Survey,
+    began_at: Moment,
 }
 
 impl Known {
@@ -59,31 +60,26 @@ impl Known {
         Self { inventories: recalled.inventories, recalled_at, ..Self::default() }
     }
 
-    pub fn survey(&self, host: &Host) -> (Survey, Self) {
-        let mut this = Surveying { known: self.clone(), survey: Survey::default() };
-        this.boot(host);
+    pub fn survey(&self, host: &Host, is_thorough: bool) -> (Survey, Self) {
+        let mut this = Surveying { known: self.clone(), survey: Survey::default(), began_at: Moment::now() };
+        let mut unwatched = self.inventories.get(UNWATCHED).map(|old| (**old).clone()).unwrap_or_default();
+        this.boot(host, &mut unwatched);
         let is_starting = system::uptime_seconds(host).is_ok_and(|uptime| uptime < SETTLED_SECONDS);
         let look = Look::new(host, self.hints.clone());
-        let mut unwatched = self.inventories.get(UNWATCHED).map(|old| (**old).clone()).unwrap_or_default();
-        for topic in TOPICS.iter().filter(|topic| self.surveys.is_multiple_of(topic.every)) {
+        for topic in TOPICS.iter().filter(|topic| is_thorough || self.surveys.is_multiple_of(topic.every)) {
             let is_from_earlier_run =
                 self.inventories.contains_key(topic.name) && !self.looked_at.contains_key(topic.name);
             if topic.at_boot == AtBoot::Wait && is_starting && is_from_earlier_run {
+                unwatched.insert(topic.name.to_owned(), "the host is still starting".to_owned());
                 continue;
             }
             host.take_unavailable();
             let old = this.known.inventories.get(topic.name).cloned();
             let new = (topic.look)(&look, &old.clone().unwrap_or_default());
-            match (new, host.take_unavailable().into_iter().next()) {
-                (Some(new), _) => {
-                    old.inspect(|old| this.compare(topic, old, &new));
-                    this.keep(topic.name, new);
-                    unwatched.remove(topic.name);
-                }
-                (None, Some(note)) if !note.is_absence() && note.why != systemd::NOT_BOOTED => {
-                    unwatched.insert(topic.name.to_owned(), note.why);
-                }
-                (None, _) => {}
+            note_if_unwatched(host, &mut unwatched, topic.name, new.is_some());
+            if let Some(new) = new {
+                old.inspect(|old| this.compare(topic, old, &new));
+                this.keep(topic.name, new);
             }
         }
         this.keep(UNWATCHED, unwatched);
@@ -91,9 +87,30 @@ impl Known {
     }
 }
 
+/// Takes the notes of the look that has just been made. What a host does not have needs no watching.
+fn note_if_unwatched(host: &Host, unwatched: &mut Inventory, name: &str, is_read: bool) {
+    let mut notes = host.take_unavailable().into_iter();
+    match notes.find(|note| !is_read && !note.is_absence() && note.why != systemd::NOT_BOOTED) {
+        Some(note) => unwatched.insert(name.to_owned(), note.why),
+        None => unwatched.remove(name),
+    };
+}
+
+/// How the packages differ now from what a daemon has stored. They look alike to every process, as mounts and
+/// listeners do not.
+pub(super) fn unrecorded_packages(host: &Host, recalled: Recalled, interval: Duration) -> Vec<Change> {
+    let known = Known::recalled(recalled, interval);
+    let Some(old) = known.inventories.get(PACKAGES.name).cloned() else { return Vec::new() };
+    let mut this = Surveying { known, survey: Survey::default(), began_at: Moment::now() };
+    if let Some(new) = (PACKAGES.look)(&Look::new(host, Hints::default()), &old) {
+        this.compare(&PACKAGES, &old, &new);
+    }
+    this.survey.changes
+}
+
 impl Surveying {
     fn keep(&mut self, name: &'static str, inventory: Inventory) {
-        self.known.looked_at.insert(name, super::now());
+        self.known.looked_at.insert(name, self.began_at);
         if self.known.inventories.get(name).is_none_or(|old| **old != inventory) {
             let inventory = Arc::new(inventory);
             self.known.inventories.insert(name.to_owned(), inventory.clone());
@@ -104,9 +121,11 @@ impl Surveying {
     /// A change that has just been noticed in an inventory.
     fn noticed(&self, inventory: &str, kind: &str, subject: &str, states: [Option<&str>; 2]) -> Change {
         let [before, after] = states.map(|state| state.map(|state| clipped(state, TEXT_CHARACTERS)));
-        let not_before = self.known.looked_at.get(inventory).copied().or(self.known.recalled_at);
+        let now = Moment::now();
+        let last_look = self.known.looked_at.get(inventory).map(|look| now.date_of(*look));
+        let not_before = last_look.or(self.known.recalled_at).filter(|time| *time <= now.wall());
         let (kind, subject) = (kind.to_owned(), clipped(subject, TEXT_CHARACTERS));
-        Change { time: super::now(), not_before, kind, subject, before, after }
+        Change { time: now.wall(), not_before, kind, subject, before, after }
     }
 
     fn compare(&mut self, topic: &Topic, old: &Inventory, new: &Inventory) {
@@ -118,10 +137,12 @@ impl Surveying {
         }
     }
 
-    fn boot(&mut self, host: &Host) {
+    fn boot(&mut self, host: &Host, unwatched: &mut Inventory) {
         let old = self.known.inventories.get(BOOT).cloned().unwrap_or_default();
         let mut new = (*old).clone();
-        new.extend(system::boot_id(host).ok().map(|id| ("id".to_owned(), id)));
+        let id = host.known("the boot's id", system::boot_id(host));
+        note_if_unwatched(host, unwatched, "the boot id", id.is_some());
+        new.extend(id.map(|id| ("id".to_owned(), id)));
         let mut kills_known = old.get("oom_kills").and_then(|count| count.parse().ok());
         if let [Some(before), Some(after)] = [&*old, &new].map(|side| side.get("id").map(String::as_str))
             && before != after
@@ -138,7 +159,9 @@ impl Surveying {
             }
             kills_known = Some(0);
         }
-        if let Some(kills) = memory::oom_kills(host) {
+        let kills = memory::oom_kills(host);
+        note_if_unwatched(host, unwatched, "the count of OOM kills", kills.is_some());
+        if let Some(kills) = kills {
             self.oom_kills(host, kills.saturating_sub(kills_known.unwrap_or(kills)));
             new.insert("oom_kills".to_owned(), kills.to_string());
         }

@@ -20,7 +20,7 @@ pub(super) struct Topic {
     /// It is looked at once in this many samples.
     pub every: u64,
     pub at_boot: AtBoot,
-    /// Given what it found last time. `None` if it is as it was, or if a note on the host says why it cannot tell.
+    /// Given what it found last time. `None` if a note on the host says why it cannot tell.
     pub look: fn(&Look, &Inventory) -> Option<Inventory>,
     /// Whether going from the one state to the other is worth telling.
     pub tells: fn(Option<&str>, Option<&str>) -> bool,
@@ -54,10 +54,12 @@ fn either_failed(before: Option<&str>, after: Option<&str>) -> bool {
 const FAILED: &str = "failed";
 pub(super) const RAREST: u64 = 12;
 
+pub(super) const PACKAGES: Topic = Topic { at_boot: AtBoot::Compare, ..topic("packages", "package", 3, packages) };
+
 /// systemd is last, since it may keep the rest waiting.
 pub(super) const TOPICS: [Topic; 13] = [
     Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", RAREST, kernel) },
-    Topic { at_boot: AtBoot::Compare, ..topic("packages", "package", 3, packages) },
+    PACKAGES,
     topic("listeners", "listener", 1, listeners),
     topic("mounts", "mount", 1, mounts),
     topic("addresses", "address", 1, addresses),
@@ -147,10 +149,10 @@ fn kernel(look: &Look, known: &Inventory) -> Option<Inventory> {
     )
 }
 
-fn packages(look: &Look, _: &Inventory) -> Option<Inventory> {
+fn packages(look: &Look, known: &Inventory) -> Option<Inventory> {
     let written_at = Some(package::written_at(look.host));
     if look.hints.borrow().packages_written_at == written_at {
-        return None;
+        return Some(known.clone());
     }
     let packages = package::list(look.host);
     let is_of_read_manager = |what: &str| package::MANAGERS.iter().any(|manager| what.starts_with(manager));

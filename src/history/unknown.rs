@@ -1,5 +1,7 @@
 //! What the history lacks, so that no reader takes its silence for calm.
 
+use std::collections::BTreeMap;
+
 use fleetmind_actors::history::{Inventory, Reader, Span, StoreError};
 
 use super::to_the_second;
@@ -30,24 +32,37 @@ pub fn note_unsampled(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Notes what a list of the changes in `window` may lack. If the history begins after the window does, it returns when.
-pub fn note_unwatched(host: &Host, reader: &Reader, window: Span) -> Result<Option<i64>, StoreError> {
+/// Notes what a list of the changes in `window` may lack, and returns how far the history reaches until its end.
+pub(super) fn note_unwatched(
+    host: &Host,
+    reader: &Reader,
+    window: Span,
+    is_caught_up: bool,
+) -> Result<Option<Span>, StoreError> {
     let covered = reader.coverage(Span { since: 0, ..window })?;
     // What changed in an earlier gap was told when the recorder came back.
     if let Some((last, newest)) = covered.last().zip(reader.last_span()?)
+        && !is_caught_up
         && window.until.min(super::now()) - last.until > usual_lag(newest)
     {
         let fix = "if the daemon is stopped, start it; it tells what changed meanwhile, at the time of its start";
         host.note(format!("changes after {}", to_the_second(last.until)), "nothing was recording then", fix);
     }
+    let mut unwatched: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (topic, why) in reader.inventory(super::survey::UNWATCHED)? {
+        unwatched.entry(why).or_default().push(topic);
+    }
+    for (why, topics) in unwatched {
         let why = format!("the recorder cannot list them: {why}");
-        host.note(format!("changes to {topic}"), why, "see `fleetmind doctor`");
+        host.note(format!("changes to {}", topics.join(", ")), why, "see `fleetmind doctor`");
     }
     for (kind, until) in reader.dropped_changes()?.into_iter().filter(|(_, until)| *until >= window.since) {
         let what = format!("some changes of kind {kind} up to {}", to_the_second(until));
         host.note(what, "there were too many to keep", "raise --history-max-mib");
     }
-    let first = covered.first().map_or(window.until, |span| span.since);
-    Ok((first > window.since).then_some(first))
+    let reach = |(first, last): (&Span, &Span)| Span {
+        since: first.since,
+        until: if is_caught_up { super::now() } else { last.until },
+    };
+    Ok(covered.first().zip(covered.last()).map(reach))
 }

@@ -1,14 +1,28 @@
-use fleetmind_actors::history::{Change, Span};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::time::Duration;
 
-use super::kit::{About, Column, TableTool, ToolError, column};
-use crate::history::{self, to_the_second};
+use fleetmind_actors::history::Span;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::kit::{About, Column, TableTool, ToolError, column, schema};
+use crate::history::{self, Dated, Period, to_the_second};
 use crate::host::Host;
 use crate::query::{Order, Plan};
 use crate::redact;
 
+/// A survey takes a small part of this, unless one of its sources hangs.
+const RECORDERS_TIME: Duration = Duration::from_secs(3);
+
 pub struct ListChanges;
+
+#[derive(Serialize, JsonSchema)]
+struct Heading {
+    /// The time that was asked for.
+    window: Option<Period>,
+    /// The part of it that the history reaches over.
+    covered: Option<Period>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -35,23 +49,29 @@ impl TableTool for ListChanges {
     const ORDER: &'static [Order] = &[Order::Descending("time")];
     const IDENTITY: &'static [&'static str] = &["kind", "subject", "time"];
     type Arguments = Arguments;
-    type Row = Change;
+    type Row = Dated;
 
-    fn columns() -> Vec<Column<Change>> {
+    fn columns() -> Vec<Column<Dated>> {
         // It may have been stored under older rules, or before a pattern was added.
         fn clean(text: &str) -> String {
             redact::text(text).into_owned()
         }
         vec![
-            column("time", "When it happened; or with not_before, when it was noticed.", |c: &Change| {
-                history::time(c.time)
+            column("time", "When it happened; or with not_before, when it was noticed.", |d: &Dated| {
+                history::time(d.change.time)
             })
             .lean(),
-            column("kind", "", |c: &Change| c.kind.clone()).one_of(&history::KINDS).lean(),
-            column("subject", "", |c: &Change| clean(&c.subject)).lean(),
-            column("before", "Absent for what has come.", |c: &Change| c.before.as_deref().map(clean)).lean(),
-            column("after", "Absent for what has gone.", |c: &Change| c.after.as_deref().map(clean)).lean(),
-            column("not_before", "The last look that did not show it.", |c: &Change| c.not_before.map(to_the_second)),
+            column("kind", "", |d: &Dated| d.change.kind.clone()).one_of(&history::KINDS).lean(),
+            column("subject", "", |d: &Dated| clean(&d.change.subject)).lean(),
+            column("before", "Absent for what has come.", |d: &Dated| d.change.before.as_deref().map(clean)).lean(),
+            column("after", "Absent for what has gone.", |d: &Dated| d.change.after.as_deref().map(clean)).lean(),
+            column("clock_time", "What the host's clock showed then, if it was wrong.", |d: &Dated| {
+                d.clock_time.map(to_the_second)
+            })
+            .lean(),
+            column("not_before", "The last look that did not show it.", |d: &Dated| {
+                d.change.not_before.map(to_the_second)
+            }),
         ]
     }
 
@@ -59,20 +79,25 @@ impl TableTool for ListChanges {
         arguments.window().map(drop)
     }
 
-    fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Change>, ToolError> {
+    fn rows(host: &Host, arguments: Arguments, plan: &Plan) -> Result<Vec<Dated>, ToolError> {
+        Ok(Self::rows_and_heading(host, arguments, plan)?.0)
+    }
+
+    fn rows_and_heading(host: &Host, arguments: Arguments, _: &Plan) -> Result<(Vec<Dated>, Value), ToolError> {
         let window = arguments.window()?;
-        let changes = history::read(host, |reader| {
-            let changes = reader.changes(window, &[])?;
-            if let Some(first) = history::note_unwatched(host, reader, window)? {
-                let what = format!("changes before {}", to_the_second(first));
-                host.note(
-                    what,
-                    "the history does not reach back further",
-                    "see read_journal, and installed_at in list_packages",
-                );
-            }
-            Ok(changes)
-        });
-        Ok(changes.unwrap_or_default())
+        let history::Changes { found, covered, begins_at } =
+            history::changes(host, window, RECORDERS_TIME).unwrap_or_default();
+        if let Some(first) = begins_at {
+            host.note(
+                format!("changes before {}", to_the_second(first)),
+                "the history does not reach back further",
+                "see read_journal, and installed_at in list_packages",
+            );
+        }
+        Ok((found, serde_json::to_value(Heading { window: Some(window.into()), covered: covered.map(Period::from) })?))
+    }
+
+    fn heading_schema() -> Value {
+        schema::of::<Heading>()
     }
 }

@@ -47,6 +47,8 @@ export function historyPanel(show, signal) {
       everySeconds: since === "1h" ? 10 : 60,
       call: { tool: "read_history", arguments: { metrics, since, points: 120, limit: 100 } },
       related: { tool: "list_changes", arguments: { since, limit: MARKED } },
+      // The charts show what this host has. Many have no swap, or no pressure.
+      elsewhere: /^the metrics /,
       control: range,
       draw: (history, node, changes) => draw(history, changes ?? {}, since, node),
     };

@@ -3,7 +3,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use super::requests::Requests;
 use super::{Change, Inventory, Sample, StoreError, Survey};
 
 const MAX_SAMPLES: usize = 180;
@@ -27,16 +29,24 @@ struct State {
 }
 
 #[derive(Default)]
-pub struct Backlog(Mutex<State>);
+pub struct Backlog {
+    state: Mutex<State>,
+    pub(super) requests: Requests,
+}
 
 impl Backlog {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Why the last write failed, if it did.
     pub fn trouble(&self) -> Option<StoreError> {
         self.lock().trouble.clone()
+    }
+
+    /// Has the recorder look for every kind of change, and blocks until what it found is here. False if it is not yet.
+    pub fn catch_up(&self, patience: Duration) -> bool {
+        self.requests.make(patience)
     }
 
     /// A reader met damage where a write may never look.

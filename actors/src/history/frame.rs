@@ -38,6 +38,7 @@ impl Summary {
             min: self.min.into(),
             max: self.max.into(),
             peak_at: frame.since.saturating_add(self.peak_ms.into()),
+            is_last_a_mean: self.min != self.max,
             ..Stats::of(self.mean, frame, self.measured_ms.into())
         }
     }

@@ -8,6 +8,7 @@ mod error;
 mod frame;
 mod reader;
 mod recorder;
+mod requests;
 mod retention;
 mod schema;
 mod series;
@@ -34,8 +35,8 @@ pub use timeline::Moment;
 pub enum Access {
     #[default]
     Off,
-    /// This process records it. With no path, it has nowhere to write.
-    Own { path: Option<PathBuf>, backlog: Arc<Backlog> },
+    /// This process records it. In place of a path, it may have the reason why there is none.
+    Own { path: Result<PathBuf, String>, backlog: Arc<Backlog> },
     /// A daemon may, in one of the slots in `nodes`.
     Daemons { nodes: PathBuf, file: String },
 }

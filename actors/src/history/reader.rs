@@ -158,6 +158,16 @@ impl<'a> Reader<'a> {
         Ok(changes)
     }
 
+    /// Whether there is any of this kind, at any time.
+    pub fn has_change(&self, kind: &str) -> Result<bool, StoreError> {
+        let mut is_found = self.unwritten.changes.iter().any(|change| change.kind == kind);
+        self.each_row("SELECT 1 FROM changes WHERE kind = ? LIMIT 1", [kind], |_| {
+            is_found = true;
+            Ok(())
+        })?;
+        Ok(is_found)
+    }
+
     pub fn inventory(&self, name: &str) -> Result<Inventory, StoreError> {
         let mut stored = Inventory::new();
         self.each_row("SELECT items FROM inventories WHERE name = ?", [name], |row| {

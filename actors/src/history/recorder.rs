@@ -29,7 +29,8 @@ pub trait Source {
     /// which on a busy host is well before it arrives.
     fn sample(self: Rc<Self>) -> LocalBoxFuture<'static, Option<(Moment, Values)>>;
 
-    fn survey(self: Rc<Self>) -> LocalBoxFuture<'static, Option<Survey>>;
+    /// A thorough one also looks at what is not due yet.
+    fn survey(self: Rc<Self>, is_thorough: bool) -> LocalBoxFuture<'static, Option<Survey>>;
 }
 
 pub struct Recorder {
@@ -103,9 +104,27 @@ impl Recorder {
         if std::mem::replace(&mut self.is_surveying, true) {
             return;
         }
-        ctx.spawn(self.source.clone().survey().into_actor(self).map(|survey, this, _| {
+        let request = self.backlog.requests.waiting();
+        ctx.spawn(self.source.clone().survey(request.is_some()).into_actor(self).map(move |survey, this, ctx| {
             this.is_surveying = false;
-            survey.into_iter().for_each(|survey| this.backlog.add_survey(survey));
+            let Some(survey) = survey else { return };
+            this.backlog.add_survey(survey);
+            request.into_iter().for_each(|number| this.backlog.requests.serve_through(number));
+            this.survey_if_asked(ctx);
+        }));
+    }
+
+    fn survey_if_asked(&mut self, ctx: &mut Context<Self>) {
+        if self.backlog.requests.waiting().is_some() {
+            self.survey(ctx);
+        }
+    }
+
+    fn await_request(&self, ctx: &mut Context<Self>) {
+        let backlog = self.backlog.clone();
+        ctx.spawn(async move { backlog.requests.next().await }.into_actor(self).map(|(), this, ctx| {
+            this.await_request(ctx);
+            this.survey_if_asked(ctx);
         }));
     }
 }
@@ -127,14 +146,22 @@ impl Actor for Recorder {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         (self.is_sampling, self.is_surveying) = (false, true);
+        let is_first_start = self.last.is_none();
         self.sample(ctx);
-        ctx.spawn(timeout(DISK_PATIENCE, recall(self.store.clone())).into_actor(self).map(|recalled, this, ctx| {
-            let recalled = recalled.ok().flatten().unwrap_or_default();
-            this.backlog.add_survey(Survey { inventories: recalled.inventories.clone(), ..Survey::default() });
-            this.source.resume(recalled);
-            this.is_surveying = false;
-            this.survey(ctx);
-        }));
+        self.await_request(ctx);
+        ctx.spawn(timeout(DISK_PATIENCE, recall(self.store.clone())).into_actor(self).map(
+            move |recalled, this, ctx| {
+                let recalled = recalled.ok().flatten().unwrap_or_default();
+                // After a restart of this actor alone, the backlog has the samples that followed.
+                let last_run = recalled.last_sample_at.filter(|_| is_first_start);
+                let step = last_run.and_then(|last| timeline::step_since(last, Moment::now()));
+                this.backlog
+                    .add_survey(Survey { changes: Vec::from_iter(step), inventories: recalled.inventories.clone() });
+                this.source.resume(recalled);
+                this.is_surveying = false;
+                this.survey(ctx);
+            },
+        ));
         self.tick_later(ctx);
     }
 }

@@ -1,6 +1,6 @@
 //! Frames turned into series, each cut to a few points.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::frame::{Key, Reading, Summary};
 use super::retention::SUMMARY_MS;
@@ -14,6 +14,10 @@ pub struct Stats {
     pub max: f64,
     /// The end of the first sample that reached `max`.
     pub peak_at: i64,
+    /// Of the measurement that ends last.
+    pub last: f64,
+    /// That was summarised with others, and `last` is their mean.
+    pub is_last_a_mean: bool,
     /// From the first measurement to the last.
     pub span: Span,
     pub measured_ms: i64,
@@ -30,6 +34,8 @@ impl Stats {
             min: value,
             max: value,
             peak_at: span.until,
+            last: value,
+            is_last_a_mean: false,
             span,
             measured_ms,
             shortest_ms: span.length(),
@@ -40,6 +46,9 @@ impl Stats {
     pub fn add(&mut self, other: &Self) {
         if other.max > self.max {
             (self.max, self.peak_at) = (other.max, other.peak_at);
+        }
+        if other.span.until >= self.span.until {
+            (self.last, self.is_last_a_mean) = (other.last, other.is_last_a_mean);
         }
         self.min = self.min.min(other.min);
         self.span = Span { since: self.span.since.min(other.span.since), until: self.span.until.max(other.span.until) };
@@ -125,6 +134,29 @@ impl Gathering<'_> {
 }
 
 impl Reader<'_> {
+    /// Summaries keep no last value. For each series that ends in one, this takes it from the samples, if they are kept.
+    pub fn find_last_values(&self, window: Span, all: &mut [Series]) -> Result<(), StoreError> {
+        let end = |series: &Series| series.whole.span.until.min(window.until);
+        let ends: BTreeSet<i64> = all.iter().filter(|series| series.whole.is_last_a_mean).map(end).collect();
+        for until in ends {
+            let is_due = |series: &Series| series.whole.is_last_a_mean && end(series) == until;
+            let wants = |metric: &str, subject: &str| {
+                all.iter().any(|series| is_due(series) && series.metric == metric && series.subject.name == subject)
+            };
+            // Two points are too short for a summary to stand in.
+            let last_frame = Span { since: until.saturating_sub(SUMMARY_MS * 3 / 2).max(window.since), until };
+            for found in self.series(&Request { window: last_frame, points: 2, with_top: true, wants: &wants })? {
+                for series in all.iter_mut().filter(|own| own.metric == found.metric && own.subject == found.subject) {
+                    if is_due(series) {
+                        (series.whole.last, series.whole.is_last_a_mean) =
+                            (found.whole.last, found.whole.is_last_a_mean);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// In order of name. A frame that reaches into the window counts in full.
     pub fn series(&self, request: &Request) -> Result<Vec<Series>, StoreError> {
         let mut gathering = Gathering { request, slots: HashMap::new(), points: Vec::new() };

@@ -97,6 +97,26 @@ fn a_day_is_kept_in_full_and_thirty_with_their_peaks() {
 }
 
 #[test]
+fn the_last_value_is_a_samples_for_as_long_as_samples_are_kept() {
+    let (mut fixture, count) = (Fixture::new(64 << 20), 3 * DAY / MINUTE);
+    let job = |index: i64| match index {
+        ..100 => vec![value("cpu", "early", index as f32)],
+        4000..4100 => vec![value("cpu", "late", index as f32)],
+        _ => Vec::new(),
+    };
+    fixture.store.append((0..count).map(|index| sample(index, MINUTE, index as f32, job(index)))).unwrap();
+    let lasts = |window: Span, metric: &str| {
+        let mut all = fixture.series(window, 1, metric);
+        fixture.reader().unwrap().find_last_values(window, &mut all).unwrap();
+        all.iter().map(|series| (series.whole.last, series.whole.is_last_a_mean)).collect::<Vec<_>>()
+    };
+    assert_eq!(lasts(ALL_TIME, "load"), [((count - 1) as f64, false)]);
+    assert_eq!(lasts(Span { since: START, until: START + 4003 * MINUTE }, "load"), [(4002.0, false)]);
+    // The samples 90 to 99 are more than a day old, and share a summary.
+    assert_eq!(lasts(ALL_TIME, "cpu"), [(94.5, true), (4099.0, false)]);
+}
+
+#[test]
 fn a_small_store_stays_within_its_size_and_keeps_the_newest() {
     let mut fixture = Fixture::new(1 << 20);
     let crowd =
@@ -194,6 +214,7 @@ proptest! {
             let whole = fixture.series(window, points, "load")[0].whole;
             prop_assert_eq!((whole.max, whole.peak_at), (max.into(), START + (peak + 1) * 10_000));
             prop_assert!((whole.mean() - mean).abs() < 0.001);
+            prop_assert_eq!(whole.last, f64::from(taken[taken.len() - 1].1));
         }
         let covered = fixture.reader().unwrap().coverage(ALL_TIME).unwrap();
         prop_assert_eq!(covered.iter().map(|span| span.length()).sum::<i64>(), taken.len() as i64 * 10_000);

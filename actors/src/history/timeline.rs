@@ -23,6 +23,15 @@ impl Moment {
         let boot = clock_gettime(ClockId::Boottime);
         Self { wall: Timestamp::now().as_millisecond(), since_boot: boot.tv_sec * 1000 + boot.tv_nsec / 1_000_000 }
     }
+
+    pub fn wall(self) -> i64 {
+        self.wall
+    }
+
+    /// When `earlier` was, by the wall clock as it is set at this moment.
+    pub fn date_of(self, earlier: Self) -> i64 {
+        self.wall - (self.since_boot - earlier.since_boot)
+    }
 }
 
 /// The span of a sample taken `now`, and the step that the clock has made since the `last` one. After a step, a
@@ -33,16 +42,32 @@ pub(super) fn advance(last: Moment, now: Moment, interval: Duration) -> (Span, O
     let has_stepped = (now.wall - expected).abs() >= STEP_MS;
     let is_continuous = !has_stepped && now.wall > last.wall && elapsed <= 3 * interval + 5000;
     let since = if is_continuous { last.wall } else { now.wall - elapsed.clamp(1, interval) };
+    (Span { since, until: now.wall }, has_stepped.then(|| step(expected, now.wall)))
+}
+
+/// The least step back that the clock has made while nothing was recording. A step ahead looks like time passing.
+pub(super) fn step_since(last_sample_at: i64, now: Moment) -> Option<Change> {
+    (last_sample_at.saturating_sub(now.wall) >= STEP_MS).then(|| step(last_sample_at, now.wall))
+}
+
+fn step(from: i64, to: i64) -> Change {
     let text = |time: i64| Timestamp::from_second(time / 1000).ok().map(|time| time.to_string());
-    let step = has_stepped.then(|| Change {
-        time: now.wall,
+    Change {
+        time: to,
         not_before: None,
         kind: CLOCK_STEP.to_owned(),
-        subject: format!("{:+} s", (now.wall - expected + 500).div_euclid(1000)),
-        before: text(expected),
-        after: text(now.wall),
-    });
-    (Span { since, until: now.wall }, step)
+        subject: format!("{:+} s", to.saturating_sub(from).saturating_add(500).div_euclid(1000)),
+        before: text(from),
+        after: text(to),
+    }
+}
+
+impl Change {
+    /// If it is a step of the clock, its size, to the nearest second.
+    pub fn step_ms(&self) -> Option<i64> {
+        let seconds = self.subject.strip_suffix(" s").filter(|_| self.kind == CLOCK_STEP)?;
+        seconds.parse::<i64>().ok()?.checked_mul(1000)
+    }
 }
 
 #[cfg(test)]

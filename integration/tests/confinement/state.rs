@@ -14,7 +14,8 @@ fn owned_by(tree: &Tree, uid: u32) -> String {
     sh(&format!("cd {} && find . -uid {uid} ! -name '.tmp*' | sort | xargs", tree.root()))
 }
 
-const ONE_SLOT: &str = "./state/nodes ./state/nodes/0 ./state/nodes/0/lock ./state/nodes/0/node.json";
+const ONE_SLOT: &str =
+    "./state/nodes ./state/nodes/0 ./state/nodes/0/identity.json ./state/nodes/0/lock ./state/nodes/0/node.json";
 
 #[test]
 fn the_identity_follows_a_change_of_user_and_nothing_else_does() {

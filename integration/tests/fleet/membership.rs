@@ -122,13 +122,10 @@ fn a_clone_takes_a_new_id_and_says_so(link: &Link) {
 #[test]
 fn a_stranger_at_a_dead_nodes_address_does_not_answer_for_it() {
     enter_namespaces();
-    let state = Tree::new();
-    let [a, b] = fleet_of(|_, command| _ = command.env("FLEETMIND_STATE_DIR", state.root()));
+    let [a, b] = fleet_of(|_, _| ());
     let port = b.address.rsplit(':').next().unwrap().to_owned();
     drop(b);
-    let _stranger = Daemon::spawn(
-        node_command("stranger", Some(&a)).args(["--port", &port]).env("FLEETMIND_STATE_DIR", state.root()),
-    );
+    let _stranger = Daemon::spawn(node_command("stranger", Some(&a)).args(["--port", &port]));
     a.wait_for_alive(3);
     a.assert_missing(3, 10.0, &[("b", "another node")]);
 }
@@ -160,20 +157,4 @@ fn a_node_outside_any_fleet_is_a_fleet_of_one() {
     assert_eq!(lone.request("GET", "/fleet/peers", &[], "").status, 404);
     assert_fields(&call("fleet_query", json!({"tool": "memory_info"})), json!({"asked": 1, "answered": 1}));
     assert_contains(fails(fleetmind().args(["--fleet", "--bind", "0.0.0.0"])), "--advertise-url");
-}
-
-#[test]
-fn a_damaged_or_newer_identity_file_is_left_alone() {
-    for text in [
-        "{",
-        r#"{"format": 2, "node_id": "x", "advertise_url": "", "saved_at": "2026-01-01T00:00:00Z", "members": []}"#,
-    ] {
-        let state = Tree::new().file("nodes/0/node.json", text);
-        let mut node = Daemon::spawn(node_command("a", None).env("FLEETMIND_STATE_DIR", state.root()));
-        node.wait_for_alive(1);
-        node.process.signal(Signal::TERM);
-        node.process.exit_status();
-        assert_contains(node.log(), "will not outlast a restart");
-        assert_eq!(std::fs::read_to_string(state.path("nodes/0/node.json")).unwrap(), text);
-    }
 }

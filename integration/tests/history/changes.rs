@@ -159,3 +159,102 @@ fn a_time_that_nothing_recorded_is_not_one_without_changes() {
         assert_unavailable(&call_with(on(&tree), tool, arguments), "changes after", "nothing was recording");
     }
 }
+
+/// With real packages, in a database of the tree's own.
+fn install(tree: &Tree, name: &str) {
+    let control = format!("Package: {name}\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: none\n");
+    std::fs::write(tree.path(format!("{name}/DEBIAN/control")), control).unwrap();
+    sh(&format!("cd {}; dpkg-deb --build {name}; dpkg --root=$PWD --log=/dev/null --install {name}.deb", tree.root()));
+}
+
+fn with_dpkg() -> Tree {
+    let tree = host().file("var/lib/dpkg/status", "").dir("var/lib/dpkg/updates").dir("var/lib/dpkg/info");
+    install(&tree, "base");
+    tree
+}
+
+#[test]
+fn a_package_is_listed_as_soon_as_it_is_installed_and_dated_no_earlier() {
+    let tree = with_dpkg();
+    let daemon = Daemon::spawn(on(&tree).arg("--history-interval-seconds=60"));
+    let changes = || daemon.call("list_changes", all_fields());
+    assert_eq!(changes()["total"], 0);
+    let last_look = Timestamp::now().as_second() + 1;
+    wait_until("the next second", || Timestamp::now().as_second() >= last_look);
+    assert_eq!(changes()["total"], 0);
+
+    install(&tree, "nginx");
+    let installed_at = Timestamp::now().as_millisecond();
+    let change = row(&changes(), "subject", "nginx").clone();
+    assert!(time(&change["not_before"]).as_second() >= last_look, "{change}");
+    assert!(time(&change["time"]).as_millisecond() >= installed_at, "{change}");
+    assert_eq!(changes()["total"], 1);
+    install(&tree, "redis");
+    wait_until("the overview", || {
+        daemon.call("host_overview", json!({"wait_seconds": 8}))["recent_changes"][0]["subject"] == "redis"
+    });
+}
+
+#[test]
+fn the_command_line_sees_a_package_that_the_store_lacks_and_gives_its_window() {
+    let tree = with_dpkg();
+    let daemon = recording(&tree);
+    let own = daemon.call("list_changes", json!({"since": "2h"}));
+    assert_eq!(time(&own["window"]["until"]).duration_since(time(&own["window"]["since"])).as_mins(), 120);
+    assert!(time(&own["covered"]["since"]) > time(&own["window"]["since"]), "{own}");
+    assert_eq!(own["covered"]["until"], own["window"]["until"]);
+    assert_unavailable(&daemon.call("list_changes", json!({"since": "in 1h", "until": "in 2h"})), "every", "future");
+    stop(daemon);
+
+    install(&tree, "nginx");
+    let installed_at = Timestamp::now();
+    let changes = call_with(on(&tree), "list_changes", json!({}));
+    assert_fields(row(&changes, "kind", "package"), json!({"subject": "nginx", "after": "1.0"}));
+    assert_unavailable(&changes, "the newest changes", "only the daemon knows them");
+
+    let daemon = recording(&tree);
+    wait_for_change(&daemon, "package", "nginx", Some("1.0"));
+    let until_then = daemon.call("list_changes", json!({"until": installed_at}));
+    assert!(until_then["total"] == 1 || until_then.to_string().contains("noticed after until"), "{until_then}");
+}
+
+#[test]
+fn changes_that_were_noted_under_a_wrong_clock_are_listed_at_their_true_times() {
+    enter_namespaces();
+    const YEAR: i64 = 365 * 86_400;
+    for (offset, is_restarted) in [(YEAR, false), (YEAR, true), (-YEAR, false)] {
+        let (tree, began) = (host().file("offset", "+0"), Timestamp::now().as_second());
+        let mut daemon = Daemon::spawn(&mut with_false_clock(&tree));
+        let step = |daemon: &Daemon, to: i64, by: i64| {
+            replace(&tree, "offset", &format!("{to:+}"));
+            wait_for_change(daemon, "clock_step", &format!("{by:+} s"), Some(""));
+        };
+        wait_for_samples(&daemon, 2);
+        daemon.call("list_changes", json!({}));
+        step(&daemon, offset, offset);
+        replace(&tree, "proc/sys/kernel/osrelease", "6.1.0-2");
+        wait_for_change(&daemon, "kernel", "release", Some("6.1.0-2"));
+        if is_restarted {
+            stop(daemon);
+            assert_unavailable(&call_with(on(&tree), "list_changes", json!({})), "more changes", "in the future");
+            daemon = recording(&tree);
+        } else {
+            step(&daemon, 0, -offset);
+        }
+        let change = wait_for_change(&daemon, "kernel", "release", Some("6.1.0-2"));
+        let since_start = began - 1..=Timestamp::now().as_second();
+        assert!(since_start.contains(&time(&change["time"]).as_second()), "{change}");
+        assert_near(&(time(&change["clock_time"]).as_second() - began).into(), offset as f64, 600.0);
+        if offset > 0 {
+            assert_unavailable(&daemon.call("read_history", json!({})), "while the clock was ahead", "future");
+        }
+    }
+}
+
+#[test]
+fn counters_that_the_recorder_cannot_read_are_named() {
+    let tree = host().dir("proc/vmstat").process(1, "init", 'S').file("proc/7/stat", "damaged");
+    let daemon = recording(&tree);
+    assert_unavailable(&daemon.call("list_changes", json!({})), "changes to the count of OOM kills", "vmstat");
+    wait_until("the note", || daemon.call("read_history", json!({})).to_string().contains("of some processes\""));
+}

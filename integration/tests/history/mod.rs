@@ -1,6 +1,7 @@
 //! The flight recorder, with its interval cut to a fraction of a second.
 
 mod changes;
+mod identity;
 mod series;
 mod store;
 
@@ -35,6 +36,19 @@ fn recording(tree: &Tree) -> Daemon {
     let daemon = Daemon::spawn(on(tree).arg(QUICKLY));
     wait_for_samples(&daemon, 1);
     daemon
+}
+
+/// The binary on that host, with a wall clock that is off by the seconds in the file `offset`.
+fn with_false_clock(tree: &Tree) -> Command {
+    let library = sh(
+        "dpkg -L libfaketime | grep libfaketimeMT.so.1 || { echo 'scripts/setup installs libfaketime' >&2; exit 1; }",
+    );
+    // The library leaves files there.
+    sh("mount -t tmpfs shm /dev/shm");
+    let mut command = on(tree);
+    command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", tree.path("offset"));
+    command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").arg(QUICKLY);
+    command
 }
 
 fn stop(mut daemon: Daemon) {

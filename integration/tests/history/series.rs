@@ -23,6 +23,12 @@ fn a_series_has_the_figures_that_the_host_gave_and_none_that_it_did_not() {
     assert_fields(temperature, json!({"subject": "cpu/hwmon0", "mean": 61}));
     assert_fields(&result["gaps"][0], json!({"kind": "not_recorded", "until": result["since"]}));
 
+    assert_unavailable(&result, "the metrics cpu, swap", "lacks them");
+    let in_one_point = daemon.call("read_history", json!({"metrics": "load1", "points": 1}));
+    assert_fields(&in_one_point["series"][0], json!({"last": 0.75, "last_is_mean": null}));
+    let asked = time(&result["window"]["until"]).duration_since(time(&result["window"]["since"]));
+    assert_eq!(asked.as_secs(), 3600);
+
     let ranking = daemon.call("read_history", json!({}));
     assert_eq!(list(&ranking, "series").iter().map(|row| &row["metric"]).collect::<Vec<_>>(), ["load1"]);
     assert_eq!(
@@ -165,16 +171,8 @@ fn stuck_reads_do_not_stop_the_recording() {
 #[test]
 fn steps_of_the_clock_show_as_such() {
     enter_namespaces();
-    let library = sh(
-        "dpkg -L libfaketime | grep libfaketimeMT.so.1 || { echo 'scripts/setup installs libfaketime' >&2; exit 1; }",
-    );
-    // The library leaves files there.
-    sh("mount -t tmpfs shm /dev/shm");
     let tree = host().file("offset", "-7200");
-    let mut command = on(&tree);
-    command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", tree.path("offset"));
-    let daemon =
-        Daemon::spawn(command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").arg(QUICKLY));
+    let daemon = Daemon::spawn(&mut with_false_clock(&tree));
     let query = json!({"metrics": "load1", "since": "3h"});
     wait_until("a sample", || daemon.call("read_history", query.clone())["series"].is_array());
     replace(&tree, "offset", "+0");
@@ -216,7 +214,7 @@ fn the_command_line_and_stdio_read_the_daemons_store() {
 
 #[test]
 fn a_fleet_merges_its_histories_and_names_the_node_that_has_none() {
-    let trees = [host(), host(), host()];
+    let (trees, began) = ([host(), host(), host()], Timestamp::now());
     let nodes: [Daemon; 3] = fleet_of(|number, command| {
         command.args(["--host-root", trees[number].root()]).args((number < 2).then_some(QUICKLY));
     });
@@ -235,6 +233,12 @@ fn a_fleet_merges_its_histories_and_names_the_node_that_has_none() {
     assert_eq!(row(&notes, "what", "part of the time")["nodes"], json!(["a", "b"]));
     let loads = merged("read_history", json!({"metrics": "load1"}));
     assert_eq!((column(&loads, "node"), column(&loads, "points")), (json!(["b", "a"]), json!([null, null])));
+    let month = merged("read_history", json!({"metrics": "load1", "since": "30d"}));
+    assert_unavailable(&month, "part of the time", "covers under 1% of the window");
+    for series in rows(&month) {
+        assert!((began.as_second()..=time(&series["until"]).as_second()).contains(&time(&series["since"]).as_second()));
+        assert!(series["covered_percent"].as_f64().unwrap() < 0.01, "{series}");
+    }
     assert_fields(row(&merged("list_changes", json!({})), "kind", "kernel"), json!({"node": "a", "before": "6.1.0-1"}));
     assert_eq!(merged("read_history", json!({"at": "now"}))["answered"], 3);
     let whole = nodes[2].ask(json!({"tool": "read_history", "arguments": {"metrics": "load1"}, "nodes": "b"}));

@@ -1,5 +1,7 @@
 //! What the recorder saw: the latest changes, and what has risen most in the last hour.
 
+use std::time::Duration;
+
 use fleetmind_actors::history::{Change, Series, Span};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,6 +16,8 @@ use crate::host::{Host, process, rounded};
 use crate::readable;
 
 const HOUR_MS: i64 = 3_600_000;
+/// About half of what the overview usually waits.
+const RECORDERS_TIME: Duration = Duration::from_millis(250);
 const CHANGES_SHOWN: usize = 4;
 /// Lesser departures are the noise of any host, and are left to read_history.
 const LEAST_SCORE: f64 = 3.0;
@@ -32,18 +36,18 @@ pub struct RecentChange {
 /// The newest change of each kind, newest first.
 pub fn read(host: &Host, leads: &mut Leads) -> Option<Vec<RecentChange>> {
     let until = history::now();
-    let (mut changes, departures) = history::read(host, |reader| {
-        let day = Span { since: until - 24 * HOUR_MS, until };
-        let changes = reader.changes(day, &[])?;
-        // With no time in it, this is one note for a whole fleet.
-        if history::note_unwatched(host, reader, day)?.is_some() {
-            host.note("earlier changes", "the history is shorter than a day", "see installed_at in list_packages");
-        }
+    let of_day = history::changes(host, Span { since: until - 24 * HOUR_MS, until }, RECORDERS_TIME)?;
+    // With no time in it, this is one note for a whole fleet.
+    if of_day.begins_at.is_some() {
+        host.note("earlier changes", "the history is shorter than a day", "see installed_at in list_packages");
+    }
+    let mut changes: Vec<Change> = of_day.found.into_iter().map(|dated| dated.change).collect();
+    let departures = history::read(host, |reader| {
         let covered = reader.coverage(Span { since: until - HOUR_MS, until })?;
         let hour = covered.first().map(|first| Span { since: first.since.max(until - HOUR_MS), until });
-        Ok((changes, hour.map(|hour| departure::ranked(reader, hour, HOUR_MS)).transpose()?))
-    })?;
-    note_rises(host, &departures.map(|ranking| ranking.departed).unwrap_or_default(), leads);
+        hour.map(|hour| departure::ranked(reader, hour, HOUR_MS)).transpose()
+    });
+    note_rises(host, &departures.flatten().map(|ranking| ranking.departed).unwrap_or_default(), leads);
     if !changes.is_empty() {
         leads.suggest(Urgency::Routine, "what changed in the last day", "list_changes", json!({"limit": 20}));
     }

@@ -44,6 +44,17 @@ pub trait TableTool: 'static {
         json!({})
     }
 
+    /// For a tool whose heading says more than can be told from its rows.
+    fn rows_and_heading(
+        host: &Host,
+        arguments: Self::Arguments,
+        plan: &Plan,
+    ) -> Result<(Vec<Self::Row>, Value), ToolError> {
+        let rows = Self::rows(host, arguments, plan)?;
+        let heading = Self::heading(&rows);
+        Ok((rows, heading))
+    }
+
     fn heading_schema() -> Value {
         json!({})
     }
@@ -160,12 +171,12 @@ impl<T: TableTool> Tool for Registered<T> {
             Some((share, schema)) => Plan::new(schema, &share.query, share.now)?,
             None => Plan::new(schema, &Query::deserialize(&arguments)?, Timestamp::now())?,
         };
-        let rows = T::rows(host, serde_json::from_value(arguments)?, &plan)?;
+        let (rows, heading) = T::rows_and_heading(host, serde_json::from_value(arguments)?, &plan)?;
         let table = Table { host, columns, rows: &rows, node: share.as_ref().map(|share| share.node.as_str()) };
         if share.is_some() {
             return Ok(to_raw_value(&plan.part(&table)?)?);
         }
-        let mut heading = to_record(T::heading(&rows))?;
+        let mut heading = to_record(heading)?;
         if !budget::fit(&mut heading, HEADING_BYTES, HEADING_BYTES).is_empty() {
             host.note("the end of the longest field beside the rows", Unavailable::SIZE_BUDGET, "none");
         }

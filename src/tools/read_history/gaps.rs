@@ -31,6 +31,9 @@ pub fn list(host: &Host, reader: &Reader, window: Span, covered: &[Span]) -> Res
     let is_up_to_date = covered.last().is_some_and(|last| until - last.until <= due);
     let until = covered.last().filter(|_| is_up_to_date).map_or(until, |last| last.until.min(until));
     let mut gaps = between(Span { until, ..window }, covered, &reader.changes(window, &[REBOOT, CLOCK_STEP])?);
+    if gaps.iter().any(|gap| gap.until < gap.since) {
+        note_future(host, reader)?;
+    }
     if gaps.len() > MOST_GAPS {
         host.note(format!("{} more gaps", gaps.len() - MOST_GAPS), "size budget", "narrow since and until");
         gaps.sort_by_key(|gap| (gap.kind == NOT_RECORDED, gap.since.duration_since(gap.until)));
@@ -38,6 +41,17 @@ pub fn list(host: &Host, reader: &Reader, window: Span, covered: &[Span]) -> Res
     }
     gaps.sort_by_key(|gap| gap.since);
     Ok(Some(gaps).filter(|gaps| !gaps.is_empty()))
+}
+
+/// Samples stay under the times that the clock gave them, so some of what looks unrecorded may lie ahead.
+fn note_future(host: &Host, reader: &Reader) -> Result<(), StoreError> {
+    let ahead = reader.coverage(Span { since: history::now(), until: i64::MAX })?;
+    if let Some((first, last)) = ahead.first().zip(ahead.last()) {
+        let fix =
+            format!("pass since = {} and until = {}", to_the_second(first.since), to_the_second(last.until + 1000));
+        host.note("what was recorded while the clock was ahead", "it is dated in the future", fix);
+    }
+    Ok(())
 }
 
 /// The stretches that nothing covers, each with the event that explains it, and the events that left no such stretch.

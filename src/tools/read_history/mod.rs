@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, Suggestion, ToolError, Types};
 use crate::history::metric::Selector;
-use crate::history::{self, to_the_second};
+use crate::history::{self, Period, to_the_second};
 use crate::host::{Host, rounded};
 use crate::query::{Kind, Order};
 use crate::unavailable::Unavailable;
@@ -37,6 +37,10 @@ pub struct Arguments {
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Output {
+    /// The time that was asked for. With `at`, it is that moment.
+    window: Option<Period>,
+    /// How much of `window` was recorded.
+    covered_percent: Option<Figure>,
     /// The part of the time asked for that was recorded; with `at`, what that sample or summary covers.
     #[schemars(with = "Option<String>")]
     since: Option<Timestamp>,
@@ -103,6 +107,13 @@ impl Question {
         }))
     }
 
+    fn window(&self) -> Span {
+        match self {
+            Self::At(time) => Span { since: *time, until: *time },
+            Self::Over(over) => over.window,
+        }
+    }
+
     fn needs_top(&self) -> bool {
         match self {
             Self::At(_) => true,
@@ -129,7 +140,7 @@ impl RecordTool for ReadHistory {
         reads: "the daemon's history",
         example: r#"{"metrics": ["cpu_busy_percent", "memory_used_bytes"], "since": "6h"}"#,
     };
-    const TYPES: Types = &[("peak_at", Kind::Time)];
+    const TYPES: Types = &[("peak_at", Kind::Time), ("since", Kind::Time), ("until", Kind::Time)];
     type Arguments = Arguments;
     type Output = Output;
 
@@ -146,8 +157,14 @@ impl RecordTool for ReadHistory {
     }
 
     fn notes_for_merge(output: &Output) -> Vec<Unavailable> {
-        let fix = "see gaps in that node's own result";
-        Vec::from_iter(output.gaps.as_ref().map(|_| Unavailable::new("part of the time", "its history has gaps", fix)))
+        // The share is rough, so that nodes that are alike get one note.
+        let why = match output.covered_percent.map(|Figure(percent)| percent) {
+            Some(..1.0) => "its history covers under 1% of the window".to_owned(),
+            Some(percent @ ..90.0) => format!("its history covers under {}0% of the window", percent as u8 / 10 + 1),
+            _ => "its history has gaps".to_owned(),
+        };
+        let fix = "see since, until and covered_percent in the rows, or gaps in that node's own result";
+        Vec::from_iter(output.gaps.as_ref().map(|_| Unavailable::new("part of the time", why, fix)))
     }
 
     fn run(host: &Host, arguments: Arguments) -> Result<Output, ToolError> {
@@ -161,6 +178,6 @@ impl RecordTool for ReadHistory {
                 Question::Over(question) => series::answer(host, reader, question),
             }
         });
-        Ok(answer.unwrap_or_default())
+        Ok(Output { window: Some(question.window().into()), ..answer.unwrap_or_default() })
     }
 }

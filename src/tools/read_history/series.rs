@@ -14,6 +14,7 @@ use crate::history::metric::Selector;
 use crate::history::to_the_second;
 use crate::host::{Host, rounded};
 use crate::query::budget;
+use crate::suggest;
 use crate::tools::kit::Suggestion;
 
 const RANKED: usize = 10;
@@ -40,8 +41,17 @@ pub struct Row {
     max: Figure,
     #[schemars(with = "String")]
     peak_at: Timestamp,
-    /// The mean of the last point.
+    /// The last value that was measured.
     last: Figure,
+    /// True if that is over a day old, and only the mean of its quarter of an hour is kept.
+    last_is_mean: Option<bool>,
+    /// From its first measurement to its last.
+    #[schemars(with = "String")]
+    since: Timestamp,
+    #[schemars(with = "String")]
+    until: Timestamp,
+    /// For how much of the time asked for it was measured.
+    covered_percent: Figure,
     /// What it was in the time before; where that was not recorded, its own start or median.
     usual: Option<Figure>,
     /// How far it departed, in multiples of what would be no surprise.
@@ -52,7 +62,7 @@ pub struct Row {
 }
 
 impl Row {
-    fn of(series: &Series) -> Self {
+    fn of(series: &Series, asked: Span) -> Self {
         let Series { metric, subject, whole, points } = series;
         let shortest = points.iter().map(|point| point.shortest_ms).min().unwrap_or(0);
         Self {
@@ -62,7 +72,11 @@ impl Row {
             mean: Figure(whole.mean()),
             max: Figure(whole.max),
             peak_at: moment(whole.peak_at, shortest),
-            last: Figure(points.last().unwrap_or(whole).mean()),
+            last: Figure(whole.last),
+            last_is_mean: whole.is_last_a_mean.then_some(true),
+            since: to_the_second(whole.span.since),
+            until: to_the_second(whole.span.until),
+            covered_percent: share(whole.measured_ms, asked),
             usual: None,
             score: None,
             points: None,
@@ -78,6 +92,11 @@ impl Row {
     }
 }
 
+/// A sample that reaches into the window counts in full, so the parts can come to more than the whole.
+fn share(milliseconds: i64, window: Span) -> Figure {
+    Figure((milliseconds as f64 * 100.0 / window.length() as f64).min(100.0))
+}
+
 pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Output, StoreError> {
     let covered = reader.coverage(question.window)?;
     let gaps = gaps::list(host, reader, question.window, &covered)?;
@@ -87,7 +106,7 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
             None => "nothing has been recorded yet".to_owned(),
         };
         host.note("every series", why, "widen since and until, or wait for the next sample");
-        return Ok(Output { gaps, ..Output::default() });
+        return Ok(Output { covered_percent: Some(Figure(0.0)), gaps, ..Output::default() });
     };
     // A young history gets all the points, and not just the last few.
     let window = Span { since: first.since.max(question.window.since), until: last.until.min(question.window.until) };
@@ -96,7 +115,14 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
     } else {
         named(host, reader, question, window)
     };
-    Ok(Output { since: Some(to_the_second(window.since)), until: Some(to_the_second(window.until)), gaps, ..found? })
+    let recorded = covered.iter().map(|span| span.until.min(window.until) - span.since.max(window.since)).sum();
+    Ok(Output {
+        covered_percent: Some(share(recorded, question.window)),
+        since: Some(to_the_second(window.since)),
+        until: Some(to_the_second(window.until)),
+        gaps,
+        ..found?
+    })
 }
 
 fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Result<Output, StoreError> {
@@ -109,9 +135,14 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
         with_top,
         wants: &|metric, subject| place(metric, subject).is_some(),
     })?;
-    if all.is_empty() {
+    reader.find_last_values(window, &mut all)?;
+    let is_unmet = |selector: &&Selector| !all.iter().any(|series| selector.fits(&series.metric, &series.subject.name));
+    let unmet: Vec<_> = selectors.iter().filter(is_unmet).map(|selector| suggest::excerpt(&selector.text)).collect();
+    if !unmet.is_empty() {
+        let what =
+            if all.is_empty() { "those metrics".to_owned() } else { format!("the metrics {}", unmet.join(", ")) };
         let why = "this host lacks them, the recorder may not read them, or that subject was not recorded then";
-        host.note("those metrics", why, "leave out the subject, or name a whole family");
+        host.note(what, why, "leave out the subject, or name a whole family");
     }
     // In the order asked for, and the highest of each metric first. Those that are cut are each metric's lowest.
     all.sort_by(|a, b| a.metric.cmp(&b.metric).then(b.whole.max.total_cmp(&a.whole.max)));
@@ -129,9 +160,10 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
         merged += 1;
         let step = window.length() / points as i64 * merged as i64;
         let mut bytes = 0;
-        let all_rows = ranks
-            .iter()
-            .map(|(_, series)| Row { points: Some(thinned(series, merged, step, origin)), ..Row::of(series) });
+        let all_rows = ranks.iter().map(|(_, series)| Row {
+            points: Some(thinned(series, merged, step, origin)),
+            ..Row::of(series, question.window)
+        });
         rows = Vec::from_iter(all_rows.take_while(|row| {
             bytes += budget::json_bytes(row);
             bytes <= room
@@ -186,15 +218,17 @@ fn ranked(reader: &Reader, question: &Question, window: Span) -> Result<Output, 
             || *taken.entry(series.metric.clone()).and_modify(|count| *count += 1).or_insert(1) <= RANKED_OF_ONE_METRIC
     });
     departures.truncate(question.limit.unwrap_or(RANKED).min(budget::ROWS_WITHOUT_LIMIT));
+    let (mut all, found): (Vec<Series>, Vec<Departure>) = departures.into_iter().unzip();
+    reader.find_last_values(window, &mut all)?;
 
-    let row = |(series, found): &(Series, Departure)| Row {
+    let row = |(series, found): (&Series, &Departure)| Row {
         usual: found.usual.map(Figure),
         score: Some(Figure(found.score)),
-        ..Row::of(series)
+        ..Row::of(series, question.window)
     };
-    let rows: Vec<Row> = departures.iter().map(row).collect();
+    let rows: Vec<Row> = all.iter().zip(&found).map(row).collect();
     let mut next: Vec<Suggestion> = Vec::new();
-    for (row, _) in rows.iter().zip(&departures).filter(|(_, (_, found))| found.is_rise) {
+    for (row, _) in rows.iter().zip(&found).filter(|(_, found)| found.is_rise) {
         let call = match row.subject.as_ref().filter(|_| row.metric.starts_with("filesystem_")) {
             Some(path) => Suggestion::new("disk_usage", json!({"path": path}), "what fills it"),
             None => row.at_peak(),

@@ -1,0 +1,120 @@
+//! A node keeps its id and its past.
+
+use super::*;
+
+fn start(state: &Tree, flags: &str) -> Daemon {
+    let mut command = fleetmind();
+    command.env("FLEETMIND_TOKEN", TOKEN).env("FLEETMIND_STATE_DIR", state.path("state"));
+    Daemon::spawn(command.arg(QUICKLY).args(flags.split(' ')))
+}
+
+fn own(node: &Daemon, field: &str) -> Value {
+    row(&node.roster(), "self", true)[field].clone()
+}
+
+/// As the first release left it, for the node `first` on port 8701.
+fn released_state() -> Tree {
+    enter_namespaces();
+    let tree = Tree::new();
+    sh(&format!("cp -r {}/integration/contract/state-1 {}/state", env!("CARGO_MANIFEST_DIR"), tree.root()));
+    tree
+}
+
+#[track_caller]
+fn assert_has_its_past(node: &Daemon) {
+    let then = json!({"metrics": "load1", "since": "2026-01-01T00:00:00Z", "until": "2026-01-01T00:01:00Z"});
+    assert_fields(&node.call("read_history", then)["series"][0], json!({"min": 0.5, "max": 7}));
+}
+
+#[test]
+fn a_renamed_node_is_the_same_node() {
+    let state = released_state();
+    for flags in [
+        "--node-name=web --port=8701",
+        "--node-name=moved --port=8701 --advertise-url=http://localhost:8701",
+        "--node-name=moved --port=8705",
+        "--node-name=anywhere --port=0",
+        "--port=8706",
+    ] {
+        let node = start(&state, flags);
+        assert_eq!(own(&node, "node_id"), "1111111111111111", "{flags}");
+        assert_has_its_past(&node);
+        let stored: Value =
+            serde_json::from_slice(&std::fs::read(state.path("state/nodes/0/node.json")).unwrap()).unwrap();
+        assert_eq!(stored["advertise_url"], own(&node, "advertise_url"));
+    }
+}
+
+#[test]
+fn a_node_whose_host_is_renamed_is_the_same_node() {
+    let state = released_state();
+    for name in ["old-host", "new-host"] {
+        let mut command = isolated(Command::new("unshare"));
+        command.args(["--uts", "sh", "-c", r#"hostname "$0" && exec "$@""#, name, BINARY, QUICKLY, "--port=8701"]);
+        let node = Daemon::spawn(command.env("FLEETMIND_TOKEN", TOKEN).env("FLEETMIND_STATE_DIR", state.path("state")));
+        assert_eq!([own(&node, "node"), own(&node, "node_id")], [name, "1111111111111111"]);
+        assert_has_its_past(&node);
+    }
+}
+
+#[test]
+fn a_damaged_identity_file_costs_no_history_and_no_id_that_can_be_found() {
+    let state = released_state();
+    let file = state.path("state/nodes/0/node.json");
+    let sound = std::fs::read(&file).unwrap();
+    // The first release kept no second copy, so the first of these has only what is left of the file.
+    for damaged in [&sound[..60], b"", &[0; 400], b"{\"format\": 1}"] {
+        std::fs::write(&file, damaged).unwrap();
+        let node = start(&state, "--node-name=first --port=8701");
+        assert_eq!(own(&node, "node_id"), "1111111111111111");
+        assert_has_its_past(&node);
+        wait_until("the warning", || node.log().contains("was damaged"));
+        assert_eq!(std::fs::read(state.path("state/nodes/0/node.json.damaged")).unwrap(), damaged);
+    }
+
+    let state = released_state().file("state/nodes/0/node.json", "");
+    let ids = [(); 2].map(|()| {
+        let node = start(&state, "--node-name=first --port=8701");
+        assert_has_its_past(&node);
+        own(&node, "node_id")
+    });
+    assert_eq!(ids[0], ids[1]);
+}
+
+#[test]
+fn a_newer_identity_file_is_left_alone_and_named_as_the_cause() {
+    let text = r#"{"format": 2, "id": "x"}"#;
+    let state = Tree::new().file("state/nodes/0/node.json", text);
+    let node = start(&state, "--port=0");
+    assert_unavailable(&node.call("read_history", json!({})), "all but the last", "node.json is from a newer version");
+    wait_until("the warning", || node.log().contains("will not outlast a restart"));
+    stop(node);
+    assert_eq!(std::fs::read_to_string(state.path("state/nodes/0/node.json")).unwrap(), text);
+}
+
+#[test]
+fn nodes_that_share_a_directory_keep_apart_in_any_order() {
+    let state = released_state();
+    let id = |flags: &str| own(&start(&state, flags), "node_id");
+    let [b, c] = ["--node-name=b --port=8702", "--node-name=c --port=8703"].map(id);
+    assert!(b != c && b != "1111111111111111" && c != "1111111111111111");
+    assert_eq!(id("--node-name=renamed --port=8702"), b);
+    assert_eq!(id("--node-name=c --port=8701"), c);
+    for slot in 0..3 {
+        std::fs::write(state.path(format!("state/nodes/{slot}/node.json")), "").unwrap();
+    }
+    assert_eq!(id("--node-name=c --port=8703"), c);
+    assert_eq!(id("--node-name=renamed --port=8702"), b);
+    assert_has_its_past(&start(&state, "--node-name=first --port=8701"));
+}
+
+#[test]
+fn peers_know_a_renamed_node_by_its_new_name_alone() {
+    let states = Tree::new();
+    let [a, b] = fleet_of(|number, command| _ = command.env("FLEETMIND_STATE_DIR", states.path(number.to_string())));
+    let id = own(&b, "node_id");
+    drop(b);
+    let _renamed = Daemon::spawn(node_command("renamed", Some(&a)).env("FLEETMIND_STATE_DIR", states.path("1")));
+    assert_eq!(a.wait_for_status("renamed", "alive")["node_id"], id);
+    assert_eq!(a.roster()["total"], 2);
+}
