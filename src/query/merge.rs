@@ -43,6 +43,8 @@ pub struct Part {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_back_to: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<Window>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     miss: Option<Miss>,
     #[serde(skip_serializing_if = "Option::is_none")]
     scheme: Option<Scheme>,
@@ -50,6 +52,29 @@ pub struct Part {
     total: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unavailable: Vec<Unavailable>,
+}
+
+/// The time that a result is about. A bound that is absent is none.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
+}
+
+impl Window {
+    /// Each node reads "an hour ago" by its own clock.
+    fn spanning(self, other: Self) -> Self {
+        Self { since: self.since.min(other.since), until: self.until.zip(other.until).map(|(a, b)| a.max(b)) }
+    }
+}
+
+impl Part {
+    /// `window` is that field of the node's own result, if it has one.
+    pub fn over(self, window: &Value) -> Self {
+        Self { window: Window::deserialize(window).ok(), ..self }
+    }
 }
 
 impl Plan<'_> {
@@ -118,6 +143,7 @@ pub struct Merger<'p> {
     has_too_many_groups: bool,
     cut_nodes: BTreeSet<String>,
     seen_back_to: Option<Timestamp>,
+    window: Option<Window>,
     miss: Option<Miss>,
     schemes: BTreeSet<Scheme>,
     matched: usize,
@@ -136,6 +162,7 @@ impl<'p> Merger<'p> {
             has_too_many_groups: false,
             cut_nodes: BTreeSet::new(),
             seen_back_to: None,
+            window: None,
             miss: None,
             schemes: BTreeSet::new(),
             matched: 0,
@@ -159,6 +186,7 @@ impl<'p> Merger<'p> {
         }
         self.cut_nodes.extend(part.is_cut.then(|| node.to_owned()));
         self.seen_back_to = self.seen_back_to.max(part.seen_back_to);
+        self.window = self.window.into_iter().chain(part.window).reduce(Window::spanning);
         self.schemes.extend(part.scheme);
         if let Some(miss) = part.miss {
             self.miss = self.plan.later_miss(self.miss.take(), miss);
@@ -178,6 +206,11 @@ impl<'p> Merger<'p> {
             }
         }
         true
+    }
+
+    /// The time that the parts added so far are about.
+    pub fn window(&self) -> Option<Window> {
+        self.window
     }
 
     /// Sorts the rows, and drops those that can no longer be on the page.

@@ -14,8 +14,8 @@ use crate::tools::{NextInFleet, Tool};
 use crate::unavailable::Unavailable;
 
 const MAX_REASON_BYTES: usize = 500;
-/// `tool`, the counts, the health and the paging fields.
-const ENVELOPE_BYTES: usize = 500;
+/// `tool`, the counts, the health, the window and the paging fields.
+const ENVELOPE_BYTES: usize = 600;
 const NEXT_BYTES: usize = 1100;
 
 enum Body<'p> {
@@ -152,6 +152,7 @@ impl<'p> Answer<'p> {
         }
         let mut body = match self.body {
             Body::Merged(merger) => {
+                merger.window().into_iter().for_each(|window| answer["window"] = json!(window));
                 merger.finish(reserved)?.into_value().map_err(|error| QueryError(error.to_string()))?
             }
             Body::Each { results, skipped } => {

@@ -235,6 +235,9 @@ fn a_fleet_merges_its_histories_and_names_the_node_that_has_none() {
     assert_eq!((column(&loads, "node"), column(&loads, "points")), (json!(["b", "a"]), json!([null, null])));
     let month = merged("read_history", json!({"metrics": "load1", "since": "30d"}));
     assert_unavailable(&month, "part of the time", "covers under 1% of the window");
+    for (result, hours) in [(&month, 720), (&merged("list_changes", json!({})), 24)] {
+        assert_eq!(time(&result["window"]["until"]).duration_since(time(&result["window"]["since"])).as_hours(), hours);
+    }
     for series in rows(&month) {
         assert!((began.as_second()..=time(&series["until"]).as_second()).contains(&time(&series["since"]).as_second()));
         assert!(series["covered_percent"].as_f64().unwrap() < 0.01, "{series}");

@@ -28,6 +28,7 @@ pub(super) fn part(
     share: &Share,
 ) -> Result<Part, ToolError> {
     let is_cut = result["truncated"] == true;
+    let window = result["window"].clone();
     let mut flat = Flat::of(result, merging);
     flat.notes.extend(notes);
     if matches!(merging, Merging::Whole { .. }) {
@@ -37,7 +38,7 @@ pub(super) fn part(
     let mut part = Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node))?;
     part.is_cut = is_cut;
     part.seen_back_to = flat.oldest(&schema).filter(|_| is_cut);
-    Ok(part)
+    Ok(part.over(&window))
 }
 
 struct Flat {

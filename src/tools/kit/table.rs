@@ -174,7 +174,7 @@ impl<T: TableTool> Tool for Registered<T> {
         let (rows, heading) = T::rows_and_heading(host, serde_json::from_value(arguments)?, &plan)?;
         let table = Table { host, columns, rows: &rows, node: share.as_ref().map(|share| share.node.as_str()) };
         if share.is_some() {
-            return Ok(to_raw_value(&plan.part(&table)?)?);
+            return Ok(to_raw_value(&plan.part(&table)?.over(&heading["window"]))?);
         }
         let mut heading = to_record(heading)?;
         if !budget::fit(&mut heading, HEADING_BYTES, HEADING_BYTES).is_empty() {
