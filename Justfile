@@ -34,6 +34,11 @@ test-integration *filter:
     cargo build --locked --example probe
     cargo test --locked --test integration {{ as_root }} -- {{ filter }}
 
+# The checks against MySQL itself, which takes micromamba to install
+test-mysql:
+    [ target/tools/mysql -nt integration/labs/mysql ] || integration/labs/mysql target/tools/mysql
+    cargo test --locked --test integration {{ as_root }} -- checks::mysql --ignored
+
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:
     cargo test --locked --test integration {{ as_root }} -- incidents:: --include-ignored --show-output | grep -E '^(\||test |thread )'

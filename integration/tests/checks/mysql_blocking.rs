@@ -69,6 +69,7 @@ fn mariadb_counts_nothing_against_checks_however_often_they_run() {
 }
 
 #[test]
+#[ignore = "needs MySQL itself: just test-mysql"]
 fn mysql_counts_nothing_against_checks_however_often_they_run() {
     enter();
     let _server = start_mysql(LIMITS);

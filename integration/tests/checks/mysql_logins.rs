@@ -88,6 +88,7 @@ fn pam_gets_a_password_only_if_its_server_is_local_verified_or_allowed() {
 }
 
 #[test]
+#[ignore = "needs MySQL itself: just test-mysql"]
 fn mysql_fills_its_cache_of_passwords_only_if_it_is_local_verified_or_allowed() {
     enter();
     let _server = start_mysql("");
