@@ -1,7 +1,10 @@
 //! What the fuzzer runs: each takes any bytes, and panics only on a bug. The tests run them on their seeds.
 #![allow(clippy::unwrap_used)]
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::time::SystemTime;
 
 use actix::SystemRunner;
 use jiff::Timestamp;
@@ -9,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::checks::{self, Checks};
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, Scope};
 use crate::fleet::start::{Identity, Linking, start};
 use crate::host::Machine;
 use crate::mcp::{self, Dispatcher};
@@ -50,9 +53,18 @@ impl Node {
 
     fn validate(&self, config: &[u8]) {
         let path = self.root.path().join("config.yml");
-        fs::write(&path, config).unwrap();
-        checks::validate(&ConfigFile::new(Some(path), None));
+        write_settled(&path, config);
+        for scope in [Scope::ThisHost, Scope::AnyHost] {
+            checks::validate(&ConfigFile::new(Some(path.clone()), None), scope);
+        }
     }
+}
+
+/// With an old time, since a file that has just changed is waited for.
+fn write_settled(path: &Path, bytes: &[u8]) {
+    let mut file = File::create(path).unwrap();
+    file.write_all(bytes).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
 }
 
 /// Every field of a row has the same value, of one type or another.
@@ -127,7 +139,7 @@ pub fn config(bytes: &[u8]) {
 
 pub fn inventory(bytes: &[u8]) {
     NODE.with(|node| {
-        fs::write(node.root.path().join("hosts"), bytes).unwrap();
+        write_settled(&node.root.path().join("hosts"), bytes);
         node.validate(b"checks: {ntp: {ansible_inventory: hosts, ansible_groups: [all]}}");
     });
 }

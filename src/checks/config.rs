@@ -1,24 +1,39 @@
 //! The checks' part of the config file.
 
+mod blocks;
+mod loss;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(super) use loss::LastTargets;
+
+use super::Finding;
 use super::explain::{self, Key};
 use super::module::Check;
 use crate::config::conform::{self, Review};
-use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Node, Place, Problem, canonical};
+use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Node, Place, Problem, Scope, canonical};
 use crate::query::glob::Glob;
 use crate::settings::InFile;
 
-const MAX_PROBLEMS: usize = 20;
-
 pub(super) struct Config {
     pub general: General,
-    /// Those that are on, by name.
-    pub checks: Vec<(String, Check)>,
+    /// Those that are on. A module that has targets from several files is there once for each.
+    pub checks: Vec<Configured>,
+    /// Names that are nearly a module's. They make the file invalid, but keep no other module from running.
+    pub misspelt: Vec<Problem>,
+    /// That the config has lost its checks.
+    pub loss: Option<Finding>,
+}
+
+pub(super) struct Configured {
+    pub name: String,
+    pub check: Check,
+    /// `None` for a host module that the config does not name.
+    pub place: Option<Place>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -122,11 +137,12 @@ pub fn reference() -> Vec<Key> {
 }
 
 impl Config {
-    /// A config with any problem is refused: a misspelt key would otherwise leave something unchecked, unseen.
-    pub fn load(file: &ConfigFile) -> Result<Self, String> {
-        let root = tree(file).map_err(|problem| problem.to_string())?;
-        let mut review = Review { problems: InFile::read(&root).problems, ..Review::default() };
-        let config = Self::read(&root, &mut review);
+    /// A config with a problem is refused: a misspelt key would otherwise leave something unchecked, unseen.
+    pub fn load(file: &ConfigFile, last: &LastTargets) -> Result<Self, String> {
+        let loaded = tree(file, Scope::ThisHost).map_err(|problem| problem.to_string())?;
+        let mut review = Review { problems: InFile::read(&loaded.root).problems, ..Review::default() };
+        let config = Self { loss: last.finding(&loaded), ..Self::read(&loaded.root, &mut review) };
+        review.sort();
         match review.problems.as_slice() {
             [] => Ok(config),
             [only] => Err(only.to_string()),
@@ -134,42 +150,69 @@ impl Config {
         }
     }
 
-    fn read(root: &Node, review: &mut Review) -> Self {
+    pub fn read(root: &Node, review: &mut Review) -> Self {
         for (key, node) in root.entries().iter().filter(|(key, _)| INERT_KEYS.contains(&canonical(key).as_str())) {
             review.notes.push(node.place.problem(format!("`{key}` is checkfleet's, and has no effect here")));
         }
         let general = only(root, |key| key != "checks" && CHECK_KEYS.contains(&key));
         let general = if general.entries().is_empty() { None } else { review.read(&general, "the config") };
-        for (name, node) in root.get("module_overrides").map_or(&[][..], Node::entries) {
-            review.problems.extend(misspelling(&canonical(name), &node.place));
-        }
 
         let section = root.get("checks");
         if let Some(node) = section.filter(|node| matches!(node.content, Content::Text(_) | Content::List(_))) {
             review.problems.push(node.place.problem("`checks` takes a key for each module, such as `disk:`"));
         }
-        let (mut checks, mut places) = (Vec::new(), BTreeMap::new());
-        for (name, node) in section.map_or(&[][..], Node::entries) {
-            let name = canonical(name);
-            if let Some(first) = places.insert(name.clone(), &node.place) {
-                review.problems.push(node.place.problem(format!("`{name}` is also set at {first}")));
-            }
-            checks.extend(read_module(&name, node, review).map(|check| (name, check)));
+        let mut config =
+            Self { general: general.unwrap_or_default(), checks: Vec::new(), misspelt: Vec::new(), loss: None };
+        let modules = blocks::by_module(root, review);
+        for (name, blocks) in &modules {
+            config.add_module(name, blocks, review);
         }
         for module in
-            super::registry().iter().filter(|module| module.is_of_host && !places.contains_key(module.about.name))
+            super::registry().iter().filter(|module| module.is_of_host && !modules.contains_key(module.about.name))
         {
-            checks.extend((module.read)(None, review).map(|check| (module.about.name.to_owned(), check)));
+            let configured = |check| Configured { name: module.about.name.to_owned(), check, place: None };
+            config.checks.extend((module.read)(None, review).map(configured));
         }
-        checks.sort_by_key(|(name, _)| super::names().position(|known| known == name).unwrap_or(usize::MAX));
-        review.problems.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
-        Self { general: general.unwrap_or_default(), checks }
+        config.checks.sort_by_key(|check| super::names().position(|known| known == check.name).unwrap_or(usize::MAX));
+
+        // An override for a module that is under `checks` has its ERROR finding there. Any other would go unseen.
+        let overrides = root.get("module_overrides").map_or(&[][..], Node::entries);
+        for (name, node) in overrides.iter().filter(|(name, _)| !modules.contains_key(&canonical(name))) {
+            review.problems.extend(misspelling(&canonical(name), &node.place));
+        }
+        config
+    }
+
+    fn add_module(&mut self, name: &str, blocks: &[&Node], review: &mut Review) {
+        if let Ok(module) = super::find(name) {
+            for run in blocks::runs(&blocks::in_force(blocks, review), &(module.schema)()) {
+                let configured = |check| Configured { name: name.to_owned(), check, place: Some(run.place.clone()) };
+                self.checks.extend((module.read)(Some(&run), review).map(configured));
+            }
+            return;
+        }
+        let Some(place) = blocks.last().map(|block| &block.place) else { return };
+        let slip = misspelling(name, place);
+        // What is no name at all, such as a DSN on a line of its own, must not be shown as one.
+        if !is_name(name) {
+            review.problems.extend(slip);
+            return;
+        }
+        // Nothing is known of the keys that it takes.
+        if !blocks::in_force(blocks, &mut Review::default()).is_empty() {
+            let note = || place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding"));
+            review.notes.extend(slip.is_none().then(note));
+            let check = Check::Lacking { nearest: slip.as_ref().and_then(|slip| slip.suggestion.clone()) };
+            self.checks.push(Configured { name: name.to_owned(), check, place: Some(place.clone()) });
+        }
+        self.misspelt.extend(slip);
     }
 
     /// Leaves only the module that a `module` argument names.
     pub fn narrow(&mut self, module: Option<&str>) -> Result<(), String> {
         let Some(wanted) = super::chosen(module) else { return Ok(()) };
-        self.checks.retain(|(name, _)| *name == wanted);
+        self.checks.retain(|check| check.name == wanted);
+        self.loss = None;
         if !self.checks.is_empty() {
             return Ok(());
         }
@@ -181,13 +224,14 @@ impl Config {
 }
 
 /// A variable that is not set fails the whole file, as a syntax error does.
-fn tree(file: &ConfigFile) -> Result<Node, Problem> {
-    let root = file.read()?;
-    let is_off = |node: &Node| is_on(node, &mut Review::default()) == Some(false);
-    let modules = root.get("checks").map_or(&[][..], Node::entries).iter().filter(|(_, node)| !is_off(node));
-    let general = root.entries().iter().filter(|(key, _)| key != "checks" && CHECK_KEYS.contains(&key.as_str()));
-    general.chain(modules).try_for_each(|(_, node)| node.require_variables())?;
-    Ok(root)
+pub(super) fn tree(file: &ConfigFile, scope: Scope) -> Result<Loaded, Problem> {
+    let loaded = file.load(scope)?;
+    let modules = blocks::by_module(&loaded.root, &mut Review::default());
+    let known = modules.iter().filter(|(name, _)| super::find(name).is_ok());
+    let in_force = known.flat_map(|(_, blocks)| blocks::in_force(blocks, &mut Review::default()));
+    let general = CHECK_KEYS.iter().filter(|key| **key != "checks").filter_map(|key| loaded.root.get(key));
+    general.chain(in_force).try_for_each(Node::require_variables)?;
+    Ok(loaded)
 }
 
 fn only(node: &Node, keeps: impl Fn(&str) -> bool) -> Node {
@@ -195,95 +239,13 @@ fn only(node: &Node, keeps: impl Fn(&str) -> bool) -> Node {
     Node { place: node.place.clone(), content: Content::Map(entries.collect()) }
 }
 
-/// From `enabled: false`, or from a lone `false` in place of the keys.
-fn is_on(node: &Node, review: &mut Review) -> Option<bool> {
-    match (&node.content, node.get("enabled")) {
-        (Content::Map(_), Some(switch)) => review.read(switch, "enabled"),
-        (Content::Map(_) | Content::Empty, _) => Some(true),
-        _ => {
-            let switch = node.text().ok().flatten().and_then(|text| conform::switch(&text));
-            review
-                .problems
-                .extend(switch.is_none().then(|| node.place.problem("a module takes keys with values, or `false`")));
-            switch
-        }
-    }
-}
-
-fn read_module(name: &str, node: &Node, review: &mut Review) -> Option<Check> {
-    if let Some(problem) = misspelling(name, &node.place) {
-        review.problems.push(problem);
-        return None;
-    }
-    if !is_on(node, review)? {
-        return None;
-    }
-    let Ok(module) = super::find(name) else {
-        review
-            .notes
-            .push(node.place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding")));
-        return Some(Check::Lacking);
-    };
-    (module.read)(Some(&only(node, |key| key != "enabled")), review)
+fn is_name(name: &str) -> bool {
+    (1..=32).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "_. ".contains(c))
 }
 
 /// A name that is nearly a module's is a slip. Any other may be a module of checkfleet's, or of a later release.
 fn misspelling(name: &str, place: &Place) -> Option<Problem> {
     let is_near = |known| strsim::damerau_levenshtein(name, known) <= 1.max(known.len() / 3);
-    let is_slip =
-        name.len() > 32 || !name.chars().all(|c| c.is_alphanumeric() || c == '_') || super::names().any(is_near);
+    let is_slip = !is_name(name) || name.contains(['.', ' ']) || super::names().any(is_near);
     (is_slip && super::find(name).is_err()).then(|| place.unknown("module", name, super::names()))
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Validation {
-    /// False if there is any problem. Notes do not count.
-    pub valid: bool,
-    /// Absent if there is no config file, and the host modules run with their defaults.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub config: Option<String>,
-    /// The first 20.
-    pub problems: Vec<Problem>,
-    pub problem_count: usize,
-    /// Advice; the first 20.
-    pub notes: Vec<Problem>,
-    /// Why the file could not be read at all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub load_error: Option<String>,
-}
-
-/// It reads the files that the config names, and connects to nothing.
-pub fn validate(file: &ConfigFile) -> Validation {
-    let (mut review, root) = (Review::default(), tree(file));
-    match &root {
-        Err(problem) => review.problems.push(problem.clone()),
-        Ok(root) => {
-            let daemons = InFile::read(root);
-            let obstacle =
-                daemons.obstacle().map(|why| format!("with this file alone, a daemon would not start: {why}"));
-            review.notes.extend(obstacle.map(|text| Place::whole(&root.place.file).problem(text)));
-            review.problems.extend(daemons.unresolved.into_iter().chain(daemons.problems));
-            for (name, check) in Config::read(root, &mut review).checks {
-                if let (Check::Service(service), Some(node)) =
-                    (check, root.get("checks").and_then(|all| all.get(&name)))
-                {
-                    review
-                        .notes
-                        .extend(service.advice().into_iter().map(|text| node.place.problem(format!("{name}: {text}"))));
-                }
-            }
-        }
-    }
-    let Review { mut problems, mut notes } = review;
-    let problem_count = problems.len();
-    problems.truncate(MAX_PROBLEMS);
-    notes.truncate(MAX_PROBLEMS);
-    Validation {
-        valid: problem_count == 0,
-        config: file.path().map(|path| path.display().to_string()),
-        problems,
-        problem_count,
-        notes,
-        load_error: root.err().map(|problem| problem.to_string()),
-    }
 }

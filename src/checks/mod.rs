@@ -8,10 +8,11 @@ mod module;
 mod report;
 mod runner;
 mod service;
+mod validation;
 
 use std::sync::LazyLock;
 
-pub use config::{Validation, reference as config_reference, validate};
+pub use config::reference as config_reference;
 pub use explain::{Explanation, Key, explain};
 pub use finding::percent;
 pub use finding::{Finding, Next, STATUSES, Status};
@@ -20,6 +21,7 @@ pub use module::Module;
 pub use report::{Report, Summary};
 pub use runner::{Checks, Runner};
 pub use service::{DiscoveryError, Listing, keep_handshakes_in};
+pub use validation::{Validation, validate};
 
 use crate::suggest;
 

@@ -32,7 +32,9 @@ pub(super) enum Check {
     Host(Arc<dyn HostCheck>),
     Service(Arc<dyn AnyService>),
     /// The config names a module that there is not.
-    Lacking,
+    Lacking {
+        nearest: Option<String>,
+    },
 }
 
 pub struct Module {

@@ -9,15 +9,16 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join, try_join_all};
 use jiff::Timestamp;
+use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::config::{self, Config, Validation};
+use super::config::{Config, Configured, LastTargets};
 use super::finding::Subject;
 use super::host::{HostCheck, Scope};
 use super::module::Check;
 use super::service::{self, Listing, Services};
-use super::{Finding, Report, Status};
-use crate::config::ConfigFile;
+use super::{Finding, Report, Status, Validation, validate};
+use crate::config::{self, ConfigFile};
 use crate::host::Host;
 use crate::unavailable::Unavailable;
 use crate::workers::{Failure, Progress, Workers};
@@ -29,12 +30,18 @@ const CONFIG_LANE: &str = "the config file";
 /// What the runs of one process share.
 pub struct Checks {
     file: ConfigFile,
+    last_targets: Arc<LastTargets>,
     service_runs: Arc<Semaphore>,
 }
 
 impl Checks {
+    /// It reads the file, so that targets are missed even if they go before the first run.
     pub fn new(file: ConfigFile) -> Self {
-        Self { file, service_runs: Arc::new(Semaphore::new(SERVICE_RUNS_AT_ONCE)) }
+        let last_targets = Arc::new(LastTargets::default());
+        if let Ok(root) = file.read() {
+            last_targets.update(&root);
+        }
+        Self { file, last_targets, service_runs: Arc::new(Semaphore::new(SERVICE_RUNS_AT_ONCE)) }
     }
 
     /// Whatever has not answered after `timeout` is an ERROR finding.
@@ -54,16 +61,17 @@ pub struct Runner<'a> {
 
 type Named<T> = Vec<(String, Arc<T>)>;
 
-/// The host modules, and a finding for each module that there is not.
+/// The host modules, and the findings of the config itself.
 fn by_lane(config: &Config) -> (BTreeMap<&'static str, Named<dyn HostCheck>>, Vec<Finding>) {
-    let (mut lanes, mut findings) = (BTreeMap::<_, Named<_>>::new(), Vec::new());
-    for (name, check) in &config.checks {
+    let (mut lanes, mut findings) = (BTreeMap::<_, Named<_>>::new(), Vec::from_iter(config.loss.clone()));
+    for Configured { name, check, .. } in &config.checks {
         match check {
             Check::Host(check) => lanes.entry(check.lane()).or_default().push((name.clone(), check.clone())),
             Check::Service(_) => {}
-            Check::Lacking => {
-                let finding =
-                    Subject(name, "module").is(Status::Error, "FleetMind has no such module, so nothing was measured");
+            Check::Lacking { nearest } => {
+                let hint = nearest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+                let message = format!("FleetMind has no such module, so nothing was measured{hint}");
+                let finding = Subject(name, "module").is(Status::Error, message).then("check_list_modules", json!({}));
                 findings.push(Finding { check: name.clone(), ..finding });
             }
         }
@@ -93,21 +101,33 @@ impl Runner<'_> {
     }
 
     pub async fn validate(&self) -> Result<Validation, Failure> {
-        self.with_file(config::validate).await
+        self.with_file(|file| validate(file, config::Scope::ThisHost)).await
     }
 
     /// The modules that are on. The inner error is the config's.
     pub async fn configured(&self) -> Result<Result<Vec<String>, String>, Failure> {
-        Ok(self.with_file(Config::load).await?.map(|config| config.checks.into_iter().map(|(name, _)| name).collect()))
+        Ok(self.load().await?.map(|config| {
+            let mut names: Vec<String> = config.checks.into_iter().map(|check| check.name).collect();
+            names.dedup();
+            names
+        }))
     }
 
     async fn config(&self, module: Option<&str>) -> Result<Config, Failure> {
-        let mut config = self.with_file(Config::load).await?.map_err(Failure::Tool)?;
+        let mut config = self.load().await?.map_err(Failure::Tool)?;
         config.narrow(module).map_err(Failure::Tool)?;
         Ok(config)
     }
 
-    async fn with_file<T: Send + 'static>(&self, read: fn(&ConfigFile) -> T) -> Result<T, Failure> {
+    async fn load(&self) -> Result<Result<Config, String>, Failure> {
+        let last_targets = self.checks.last_targets.clone();
+        self.with_file(move |file| Config::load(file, &last_targets)).await
+    }
+
+    async fn with_file<T: Send + 'static>(
+        &self,
+        read: impl Fn(&ConfigFile) -> T + Send + Sync + 'static,
+    ) -> Result<T, Failure> {
         let file = self.checks.file.clone();
         self.workers.run(CONFIG_LANE, self.time_left(), move |_| read(&file)).await
     }
@@ -139,7 +159,7 @@ impl Runner<'_> {
     }
 
     fn services(&self, config: &Config) -> Services {
-        let service = |(name, check): &(String, Check)| match check {
+        let service = |Configured { name, check, .. }: &Configured| match check {
             Check::Service(service) => Some((service.clone(), config.general.patience(name))),
             _ => None,
         };

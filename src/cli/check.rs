@@ -39,6 +39,7 @@ enum Gate {
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
+    super::stray_config::refuse(&settings.config_file)?;
     let report = runtime::run(settings, Logging::Off, async |tools| {
         let style = ProgressStyle::with_template("{spinner} {pos} of {len} targets checked, {elapsed}")?;
         let bar = ProgressBar::hidden().with_style(style);

@@ -19,6 +19,7 @@ mod render;
 mod serve;
 mod skill;
 mod snap;
+mod stray_config;
 mod targets;
 mod token;
 mod tools;
@@ -80,8 +81,8 @@ enum Command {
     Call(call::Arguments),
     /// Run the health checks
     Check(check::Arguments),
-    /// Find the mistakes in the config file; exits 1 if there are any
-    Validate(output::TextOrJson),
+    /// Find the mistakes in the config file; exits 1 if there are any, or if no daemon would start with it here
+    Validate(validate::Arguments),
     /// Say what the check modules detect, and with which thresholds
     Explain(explain::Arguments),
     /// Print the least access that a check module needs, as statements to paste
@@ -147,7 +148,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
     };
     let done = match cli.command {
         Some(Command::Check(arguments)) => return check::run(&settings()?, &arguments),
-        Some(Command::Validate(format)) => return validate::run(&despite_file()?.0, &format),
+        Some(Command::Validate(arguments)) => return validate::run(&despite_file()?.0, &arguments),
         Some(Command::Explain(arguments)) => explain::explain(&arguments),
         Some(Command::Perms(arguments)) => explain::perms(&arguments),
         Some(Command::Targets(arguments)) => targets::run(&settings()?, &arguments),

@@ -22,6 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
+    super::stray_config::refuse(&settings.config_file)?;
     let listing = runtime::run(settings, Logging::Off, async |tools| {
         let toolbox = tools.start_alone()?;
         Ok(toolbox

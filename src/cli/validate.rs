@@ -4,16 +4,28 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use clap::Args;
 
 use super::output::{self, TextOrJson};
 use crate::checks::{self, Validation};
-use crate::config::Problem;
+use crate::config::{Problem, Scope};
 use crate::printable;
 use crate::settings::Settings;
 
-pub fn run(settings: &Settings, format: &TextOrJson) -> Result<ExitCode> {
-    let validation = checks::validate(&settings.config_file);
-    let printed = format.print(&validation, || text(&validation));
+#[derive(Args)]
+pub struct Arguments {
+    /// For a file that is meant for another host: skip this one's files, variables, accounts and addresses
+    #[arg(long)]
+    portable: bool,
+    #[command(flatten)]
+    format: TextOrJson,
+}
+
+pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
+    super::stray_config::refuse(&settings.config_file)?;
+    let scope = if arguments.portable { Scope::AnyHost } else { Scope::ThisHost };
+    let validation = checks::validate(&settings.config_file, scope);
+    let printed = arguments.format.print(&validation, || text(&validation));
     if validation.valid { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
 }
 

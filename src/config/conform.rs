@@ -1,6 +1,6 @@
 //! A part of the config file, held against the type that it is read into. Every slip is found, each with its line.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::{Content, Node, Place, Problem, canonical};
+use super::{Content, Node, Place, Problem, Scope, canonical};
 use crate::redact;
 
 /// The `format` of a string that is a path. A relative one starts from the directory of the file that it stands in.
@@ -18,6 +18,7 @@ pub const VARIABLE: &str = "variable";
 
 #[derive(Default)]
 pub struct Review {
+    pub scope: Scope,
     pub problems: Vec<Problem>,
     /// Advice, which leaves the config valid.
     pub notes: Vec<Problem>,
@@ -34,7 +35,21 @@ pub fn type_of(schema: &Value) -> &str {
     schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or_default()
 }
 
+/// Whether an item of a list is among those that its type is given.
+fn is_read(item: &Node) -> bool {
+    item.content != Content::Empty && !item.holds_unknown()
+}
+
 impl Review {
+    /// By place, and each once: settings that several files' targets share are read for each.
+    pub fn sort(&mut self) {
+        for list in [&mut self.problems, &mut self.notes] {
+            let mut seen = HashSet::new();
+            list.retain(|problem| seen.insert(problem.to_string()));
+            list.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        }
+    }
+
     /// `None` if it has a problem. `name` is what messages call it.
     pub fn read<T: DeserializeOwned + JsonSchema>(&mut self, node: &Node, name: &str) -> Option<T> {
         node.hide_secrets(name);
@@ -45,7 +60,9 @@ impl Review {
         }
         let locate = |error: serde_path_to_error::Error<serde_json::Error>| {
             let (node, name) = error.path().iter().fold((node, name), |(node, name), step| match step {
-                Segment::Seq { index } => (node.items().get(*index).unwrap_or(node), name),
+                Segment::Seq { index } => {
+                    (node.items().iter().filter(|item| is_read(item)).nth(*index).unwrap_or(node), name)
+                }
                 Segment::Map { key } => (node.get(key).unwrap_or(node), key),
                 _ => (node, name),
             });
@@ -57,9 +74,10 @@ impl Review {
     /// `None` if it is empty, or has a problem.
     fn convert(&mut self, node: &Node, schema: &Value, name: &str) -> Option<Value> {
         let converted = match (type_of(schema), &node.content) {
-            (_, Content::Empty) => return None,
+            (_, Content::Empty | Content::Unknown) => return None,
             ("array", _) => {
-                Ok(node.items().iter().filter_map(|item| self.convert(item, &schema["items"], name)).collect())
+                let convert = |item| self.convert(item, &schema["items"], name).filter(|_| is_read(item));
+                Ok(node.items().iter().filter_map(convert).collect())
             }
             ("object", Content::Map(entries)) => Ok(self.object(entries, &node.place, schema)),
             // A lone value stands for the first key that is required, as a URL does for a target.
@@ -89,7 +107,11 @@ impl Review {
             }
         }
         let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        if let Some(key) = required.find(|key| !object.contains_key(*key)).filter(|_| self.problems.len() == known) {
+        let is_unknown =
+            |key: &str| entries.iter().any(|(written, node)| canonical(written) == key && node.holds_unknown());
+        if let Some(key) =
+            required.find(|key| !object.contains_key(*key) && !is_unknown(key)).filter(|_| self.problems.len() == known)
+        {
             self.problems.push(place.problem(format!("`{key}` is missing")));
         }
         self.compare_thresholds(&object, &places, &schema["properties"]);
@@ -140,7 +162,7 @@ impl Review {
             }
             _ if schema["format"] == PATH => Ok(node.place.resolve(&text).to_string_lossy().into()),
             _ if schema["format"] == VARIABLE => {
-                if std::env::var_os(&text).is_none() {
+                if self.scope == Scope::ThisHost && std::env::var_os(&text).is_none() {
                     self.notes.push(node.place.problem(format!("the variable that `{name}` names is not set here")));
                 }
                 Ok(text.into())

@@ -1,17 +1,19 @@
-//! Reading the config file, and those that it includes.
+//! Reading the config file.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::{Content, Node, Place, Problem, canonical, variables, yaml};
+use super::include::Reading;
+use super::{Content, Node, Place, Problem, read_settled, variables};
 use crate::snap::advice_on_file;
 
 const MAX_BYTES: usize = 1 << 20;
-const MAX_INCLUDE_DEPTH: usize = 4;
-const MAX_FILES: usize = 256;
+const MAX_REMEMBERED_FILES: usize = 1024;
 
 /// It is read anew each time, so that an edit needs no restart.
 #[derive(Clone, Debug, Default)]
@@ -21,11 +23,36 @@ pub struct ConfigFile {
     is_named: bool,
     /// A pipe can be read only once.
     piped: Arc<OnceLock<Result<String, String>>>,
+    /// By path, a hash of the last text that was seen to be whole.
+    settled: Arc<Mutex<HashMap<PathBuf, u64>>>,
+    /// By key, the daemon's settings that this process has from elsewhere, as flags. They win over the file's.
+    pub overrides: HashMap<String, Vec<OsString>>,
+}
+
+/// Which host a config is read for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Scope {
+    #[default]
+    ThisHost,
+    /// That host may have the variables and files that this one lacks.
+    AnyHost,
+}
+
+pub struct Loaded {
+    /// A map, which may be empty. Under `checks`, a module has an entry for each file that names it, earliest first.
+    pub root: Node,
+    /// The file has not even a comment, as a write that failed leaves it.
+    pub is_blank: bool,
+    pub notes: Vec<Problem>,
 }
 
 impl ConfigFile {
     pub fn new(named: Option<PathBuf>, default: Option<PathBuf>) -> Self {
         Self { is_named: named.is_some(), path: named.or(default), ..Self::default() }
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.is_named
     }
 
     /// `None` if there is no config.
@@ -35,18 +62,45 @@ impl ConfigFile {
         self.path.as_deref().filter(|path| self.is_named || may_exist(path))
     }
 
-    /// A map, which may be empty.
     pub fn read(&self) -> Result<Node, Problem> {
+        self.load(Scope::ThisHost).map(|loaded| loaded.root)
+    }
+
+    pub fn load(&self, scope: Scope) -> Result<Loaded, Problem> {
         let Some(path) = self.path() else {
-            return Ok(Node { place: Place::whole(Path::new("")), content: Content::Empty });
+            let place = Place::whole(self.path.as_deref().unwrap_or(Path::new("")));
+            return Ok(Loaded { root: Node { place, content: Content::Empty }, is_blank: false, notes: Vec::new() });
         };
         let is_pipe = path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
-        let text = if is_pipe { self.piped.get_or_init(|| read_limited(path)).clone() } else { read_limited(path) };
+        let text = if is_pipe { self.piped.get_or_init(|| read_limited(path)).clone() } else { self.text_of(path) };
         let text = text
             .map_err(|why| Place::whole(path).problem(why.replace(&path.display().to_string(), "the config file")))?;
-        let root = Reading { bytes: 0, files: 0 }.tree(&text, path, 0)?;
+        let mut reading = Reading::new(self, scope);
+        let mut root = reading.tree(&text, path, 0)?;
         variables::require_small(&root)?;
-        Ok(root)
+        if scope == Scope::AnyHost {
+            root.forget_missing_variables(&mut reading.notes);
+        }
+        Ok(Loaded { root, is_blank: !is_pipe && text.trim().is_empty(), notes: reading.notes })
+    }
+
+    /// Of this file, or of one that it includes.
+    pub(super) fn text_of(&self, path: &Path) -> Result<String, String> {
+        let hash = |text: &str| {
+            let mut hasher = DefaultHasher::new();
+            text.hash(&mut hasher);
+            hasher.finish()
+        };
+        let settled = || self.settled.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = settled().get(path).copied();
+        // Every rewrite passes through the empty text, so having seen that before proves nothing.
+        let text = read_settled(path, |text| !text.is_empty() && known == Some(hash(text)))?;
+        let mut settled = settled();
+        if settled.len() >= MAX_REMEMBERED_FILES {
+            settled.clear();
+        }
+        settled.insert(path.to_owned(), hash(&text));
+        Ok(text)
     }
 }
 
@@ -60,70 +114,4 @@ pub fn read_limited(path: &Path) -> Result<String, String> {
         return Err(format!("{} may be at most 1 MiB", path.display()));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
-/// What has been read so far, so that includes cannot multiply the limits.
-struct Reading {
-    bytes: usize,
-    files: usize,
-}
-
-impl Reading {
-    fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<Node, Problem> {
-        let mut own = yaml::parse(&variables::hide_braces(text), path)?;
-        if !matches!(own.content, Content::Empty | Content::Map(_)) {
-            return Err(own.place.problem("expected keys with values, such as `port: 8765` or `checks:`"));
-        }
-        let Some(include) = own.get("include").cloned() else { return Ok(own) };
-        variables::require_small(&include)?;
-        if depth == MAX_INCLUDE_DEPTH {
-            return Err(include.place.problem(format!("includes form a loop, or nest over {MAX_INCLUDE_DEPTH} deep")));
-        }
-        if let Content::Map(entries) = &mut own.content {
-            entries.retain(|(key, _)| canonical(key) != "include");
-        }
-        let mut all = Node { place: own.place.clone(), content: Content::Empty };
-        for item in include.items() {
-            let name = item.text()?.ok_or_else(|| item.place.problem("`include` takes paths"))?;
-            for path in files_at(&item.place.resolve(&name)).map_err(|why| item.place.problem(why))? {
-                let text = read_limited(&path).map_err(|why| item.place.problem(why))?;
-                (self.bytes, self.files) = (self.bytes + text.len(), self.files + 1);
-                if self.bytes > MAX_BYTES || self.files > MAX_FILES {
-                    return Err(item.place.problem(format!("includes may be at most 1 MiB, in {MAX_FILES} files")));
-                }
-                overlay(&mut all, self.tree(&text, &path, depth + 1)?, 2);
-            }
-        }
-        overlay(&mut all, own, 2);
-        Ok(all)
-    }
-}
-
-/// The file, or a directory's YAML files in order of name.
-fn files_at(path: &Path) -> Result<Vec<PathBuf>, String> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let entries = path.read_dir().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|kind| kind == "yml" || kind == "yaml");
-    let mut files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_yaml).collect();
-    files.sort();
-    Ok(files)
-}
-
-/// Maps are merged for `levels` levels, so a module that is written twice is taken whole from the later file.
-fn overlay(base: &mut Node, over: Node, levels: usize) {
-    match (&mut base.content, over.content) {
-        (Content::Map(_), Content::Empty) if levels > 0 => {}
-        (Content::Map(entries), Content::Map(more)) if levels > 0 => {
-            let known: HashMap<_, _> = entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
-            for (key, node) in more {
-                match known.get(&canonical(&key)) {
-                    Some(at) => overlay(&mut entries[*at].1, node, levels - 1),
-                    None => entries.push((key, node)),
-                }
-            }
-        }
-        (_, content) => *base = Node { place: over.place, content },
-    }
 }

@@ -2,16 +2,19 @@
 
 pub mod conform;
 mod file;
+mod include;
 mod problem;
 mod secrets;
+mod settle;
 mod variables;
 pub mod yaml;
 
 #[cfg(test)]
 mod tests;
 
-pub use file::{ConfigFile, read_limited};
+pub use file::{ConfigFile, Loaded, Scope, read_limited};
 pub use problem::{Place, Problem};
+pub use settle::read_settled;
 pub use yaml::{Content, Node};
 
 /// The top-level keys that belong to the checks. All others are the daemon's.

@@ -22,7 +22,9 @@ impl Place {
 
     /// A path that is written here. A relative one starts from this file's directory.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        self.file.parent().unwrap_or(Path::new("")).join(path)
+        // A pipe is in no directory of the user's.
+        let is_real = |directory: &&Path| !["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(directory);
+        self.file.parent().filter(is_real).unwrap_or(Path::new("")).join(path)
     }
 
     /// The message must hold no value from the file: any of them may be a secret.

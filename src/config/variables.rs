@@ -28,6 +28,10 @@ pub(super) fn hide_braces(text: &str) -> String {
 impl Node {
     /// Its text, with variables replaced. `None` unless it is a single value.
     pub fn text(&self) -> Result<Option<String>, Problem> {
+        self.fill_in(|expression| value_of(expression, &self.place))
+    }
+
+    fn fill_in(&self, value_of: impl Fn(&str) -> Result<String, Problem>) -> Result<Option<String>, Problem> {
         let Content::Text(written) = &self.content else { return Ok(None) };
         let (mut text, mut rest) = (String::new(), written.as_str());
         while let Some((before, (name, after))) =
@@ -35,7 +39,7 @@ impl Node {
         {
             match before.strip_suffix('$') {
                 Some(before) => text.extend([before, "${", name, "}"]),
-                None => text.extend([before, &value_of(name, &self.place)?]),
+                None => text.extend([before, &value_of(name)?]),
             }
             rest = after;
         }
@@ -44,6 +48,24 @@ impl Node {
 
     pub(super) fn has_variable(&self) -> bool {
         matches!(&self.content, Content::Text(text) if text.contains(OPEN))
+    }
+
+    /// Makes each value that this host cannot fill in unknown, with a note. One that no host could stays as it is.
+    pub(super) fn forget_missing_variables(&mut self, notes: &mut Vec<Problem>) {
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(|item| item.forget_missing_variables(notes)),
+            Content::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.forget_missing_variables(notes)),
+            _ => {
+                if self.fill_in(|expression| source_of(expression, &self.place).map(|_| String::new())).is_ok()
+                    && self.text().is_err()
+                {
+                    notes.push(
+                        self.place.problem("not checked: this host lacks a variable or a file that the value needs"),
+                    );
+                    self.content = Content::Unknown;
+                }
+            }
+        }
     }
 
     /// The first variable in it that cannot be replaced.
@@ -64,7 +86,7 @@ pub(super) fn require_small(node: &Node) -> Result<(), Problem> {
             None => expression.split(":-").next().and_then(std::env::var_os).map_or(0, |value| value.len()),
         };
         match &node.content {
-            Content::Empty => Ok(room),
+            Content::Empty | Content::Unknown => Ok(room),
             Content::List(items) => items.iter().try_fold(room, |room, item| spend(item, room)),
             Content::Map(entries) => entries.iter().try_fold(room, |room, (_, value)| spend(value, room)),
             Content::Text(text) => (text.split(OPEN).skip(1).filter_map(|rest| rest.split_once(CLOSE)))
@@ -77,14 +99,30 @@ pub(super) fn require_small(node: &Node) -> Result<(), Problem> {
     spend(node, MAX_BYTES).map(drop)
 }
 
-fn value_of(expression: &str, place: &Place) -> Result<String, Problem> {
+enum Source<'a> {
+    File(&'a str),
+    /// With its default.
+    Variable(&'a str, Option<&'a str>),
+}
+
+fn source_of<'a>(expression: &'a str, place: &Place) -> Result<Source<'a>, Problem> {
     if let Some(path) = expression.strip_prefix("file:") {
-        return Ok(read_limited(&place.resolve(path)).map_err(|why| place.problem(why))?.trim().to_owned());
+        return Ok(Source::File(path));
     }
     let (name, default) = expression.split_once(":-").map_or((expression, None), |(name, rest)| (name, Some(rest)));
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err(place.problem("`${` must be followed by a variable's name; write `$${` for the text itself"));
     }
+    Ok(Source::Variable(name, default))
+}
+
+fn value_of(expression: &str, place: &Place) -> Result<String, Problem> {
+    let (name, default) = match source_of(expression, place)? {
+        Source::File(path) => {
+            return Ok(read_limited(&place.resolve(path)).map_err(|why| place.problem(why))?.trim().to_owned());
+        }
+        Source::Variable(name, default) => (name, default),
+    };
     match (std::env::var(name).ok(), default) {
         (Some(value), None) => Ok(value),
         (value, Some(default)) => Ok(value.filter(|value| !value.is_empty()).unwrap_or(default.to_owned())),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{Place, Problem, canonical};
 use crate::redact;
@@ -28,6 +28,8 @@ pub enum Content {
     Text(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
+    /// A value that only the host that the config is meant for can fill in.
+    Unknown,
 }
 
 impl Node {
@@ -38,6 +40,14 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().find(|(written, _)| canonical(written) == key).map(|(_, node)| node)
+    }
+
+    pub fn holds_unknown(&self) -> bool {
+        match &self.content {
+            Content::List(items) => items.iter().any(Self::holds_unknown),
+            Content::Map(entries) => entries.iter().any(|(_, node)| node.holds_unknown()),
+            content => *content == Content::Unknown,
+        }
     }
 
     /// A lone value is a list of one.
@@ -51,9 +61,25 @@ impl Node {
 }
 
 pub fn parse(text: &str, file: &Path) -> Result<Node, Problem> {
+    parse_with(text, file, DuplicateKeyPolicy::Error)
+}
+
+/// For another program's file. Of a key that is written twice, the later value holds, or else both are given in order.
+pub fn parse_leniently(text: &str, file: &Path) -> Result<Node, Problem> {
+    parse_with(text, file, DuplicateKeyPolicy::LastWins)
+}
+
+fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Result<Node, Problem> {
     let file: Arc<Path> = file.into();
+    // The parser would take one for the end of the text.
+    if let Some((line, _)) = (1..).zip(text.lines()).find(|(_, line)| line.contains('\0')) {
+        let place = Place { file, line: Some(line) };
+        return Err(place.problem("it has NUL bytes: it was damaged, or saved as UTF-16 with no byte order mark"));
+    }
     let options = serde_saphyr::options! {
         with_snippet: false,
+        duplicate_keys: duplicate_keys,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         budget: serde_saphyr::budget! {
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_TEXT_BYTES,

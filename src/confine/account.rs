@@ -26,12 +26,16 @@ impl Account {
         let own = Self { uid: geteuid(), gid: getegid(), name: None };
         let may_switch = own.uid.is_root() || getuid().is_root();
         let Some(wanted) = wanted else { return if may_switch { Self::usual() } else { Ok(own) } };
-        let account = Self::named(wanted)?.with_context(|| format!("--user: there is no account named `{wanted}`"))?;
+        let account = Self::find(wanted)?;
         ensure!(may_switch || account.uid == own.uid, "--user: only root can become {account}");
         let is_allowed =
             Snap::current().is_none() || account.uid == own.uid || account.name.as_deref() == Some(IN_SNAP);
         ensure!(is_allowed, "--user: snapd lets a snap become no one but {IN_SNAP}");
         Ok(account)
+    }
+
+    pub fn find(wanted: &str) -> Result<Self> {
+        Self::named(wanted)?.with_context(|| format!("--user: there is no account named `{wanted}`"))
     }
 
     fn usual() -> Result<Self> {

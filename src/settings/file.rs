@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use super::fleet::parse_label;
 use super::{Settings, redaction};
@@ -16,7 +16,7 @@ const ALWAYS_NEEDED: [&str; 2] = ["state_dir", "host_root"];
 #[derive(Default)]
 pub struct InFile {
     /// By key: the same setting as it would be typed.
-    pub(super) flags: HashMap<String, Vec<OsString>>,
+    pub flags: HashMap<String, Vec<OsString>>,
     /// Those of the checks' `labels` that can be a node's.
     pub(super) labels: Vec<(String, String)>,
     pub problems: Vec<Problem>,
@@ -25,15 +25,13 @@ pub struct InFile {
 }
 
 impl InFile {
-    /// Why a daemon that had no other settings would not start, though each key is right.
-    pub fn obstacle(&self) -> Option<String> {
-        let settings = Settings::try_parse_from(self.flags.values().flatten()).ok()?;
-        settings.check_for_daemon().err().map(|error| format!("{error:#}"))
-    }
-
     pub fn read(root: &Node) -> Self {
         let command = Settings::command();
         let keys: Vec<String> = command.get_arguments().filter_map(|flag| flag.get_long().map(canonical)).collect();
+        let is_path = |key: &str| {
+            let flag = command.get_arguments().find(|flag| flag.get_long().is_some_and(|long| canonical(long) == key));
+            flag.and_then(|flag| flag.get_value_names()?.first()).is_some_and(|name| name == "FILE" || name == "DIR")
+        };
         let (mut flags, mut places, mut problems, mut unresolved) =
             (HashMap::new(), HashMap::new(), Vec::new(), Vec::new());
         // An `x-` key is a place to keep anchors.
@@ -56,12 +54,16 @@ impl InFile {
                     keys.iter().map(String::as_str).chain(CHECK_KEYS).chain([redaction::KEY]),
                 )),
                 None => {
+                    let value = |word: String| match is_path(&key) && !word.is_empty() {
+                        true => node.place.resolve(&word).into_os_string(),
+                        false => word.into(),
+                    };
                     let values: Vec<OsString> = match words(node) {
                         Err(problem) if !ALWAYS_NEEDED.contains(&key.as_str()) => {
                             unresolved.push(problem);
                             return Ok(None);
                         }
-                        words => words?.into_iter().map(OsString::from).collect(),
+                        words => words?.into_iter().map(value).collect(),
                     };
                     super::as_flags(&key.replace('_', "-"), &values).map(Some).map_err(|why| node.place.problem(why))
                 }

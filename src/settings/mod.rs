@@ -119,7 +119,7 @@ impl Settings {
     /// Leaves out what is wrong in the config file, for a command that is there to say what that is.
     pub fn load_despite_file(command_line: &ArgMatches, config: Option<&Path>) -> Result<(Self, Option<Problem>)> {
         let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
-        let config_file = ConfigFile::new(named, places::config_file());
+        let mut config_file = ConfigFile::new(named, places::config_file());
         let unread = |problem| InFile { problems: vec![problem], ..InFile::default() };
         let InFile { flags: mut in_file, labels, problems, unresolved } =
             config_file.read().map_or_else(unread, |root| InFile::read(&root));
@@ -133,18 +133,26 @@ impl Settings {
                 .or_else(|| variable(&name).map(|value| (name, vec![value])))
                 .or_else(|| in_snap.remove(long).map(|values| (format!("the snap's {long}"), values)));
             words.extend(match given {
-                Some((origin, values)) => as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?,
+                Some((origin, values)) => {
+                    let flags = as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?;
+                    config_file.overrides.insert(canonical(long), flags.clone());
+                    flags
+                }
                 None => in_file.remove(&canonical(long)).unwrap_or_default(),
             });
         }
-        let mut settings =
-            Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::try_parse_from(words)? };
+        let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::of_flags(&words)? };
         // Of two with one key, the later holds.
         settings.fleet.label.splice(..0, labels);
+        Ok((settings, problems.into_iter().next()))
+    }
+
+    pub fn of_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
+        let mut settings = Self::try_parse_from(words)?;
         settings.fleet.join_url.retain(|url| !url.is_empty());
         // Now, since the default follows from the user, and a server becomes another.
         settings.places.state_dir = settings.places.state_dir.or_else(places::state_dir);
-        Ok((settings, problems.into_iter().next()))
+        Ok(settings)
     }
 
     /// The MCP endpoint of a daemon at this address, for a client on the same machine.

@@ -18,7 +18,7 @@ pub(super) fn patterns(section: &Node) -> Result<Vec<Pattern>, Problem> {
         if canonical(key) != "patterns" {
             return Err(list.place.unknown("key", key, ["patterns"]));
         }
-        for (index, item) in list.items().iter().enumerate() {
+        for (index, item) in list.items().iter().enumerate().filter(|(_, item)| item.content != Content::Unknown) {
             let wrong = |why: &str| item.place.problem(format!("`redact.patterns`, item {}: {why}", index + 1));
             if patterns.len() == MAX_PATTERNS {
                 return Err(wrong(&format!("there may be at most {MAX_PATTERNS}; join some with |")));

@@ -37,7 +37,7 @@ fn it_reads_the_same_however_it_was_saved() {
     let split = Config::of("include: conf.d\nlabels: {env: '${file:env}'}")
         .0
         .file("env", "prod\n")
-        .file("conf.d/2.yml", CLEAN.replace("prod", "test"));
+        .file("conf.d/2.yml", CLEAN.replace("prod", "test").replace("tcp:", "tcp:\n    replace: true"));
     assert_eq!(outcome(&Config(split.file("conf.d/1.yml", "checks: {tcp: {targets: 'replaced:1'}}"))), expected);
     let piped = sh(&format!("{BINARY} targets --output json --config <(echo '{CLEAN}')"));
     assert_eq!(serde_json::from_str::<Value>(&piped).unwrap(), expected[2]);
@@ -122,11 +122,25 @@ fn a_key_that_only_the_daemon_needs_stops_only_the_daemon() {
     let token = config.command().env("FLEETMIND_TOKEN", TOKEN).arg("token").output().unwrap();
     assert!(token.status.success() && String::from_utf8_lossy(&token.stderr).contains("BROKER"));
     assert_eq!(Config::only("host_root: ${ROOT}", "").run(&["check"]).0, 1);
+}
 
-    for (keys, why) in [("join_url: b:1", "not both"), ("nats_ca: /absent.pem", "/absent.pem")] {
-        let validation = Config::of(format!("nats_url: a\n{keys}")).json(&["validate"]);
-        assert_contains(validation["notes"][0]["message"].as_str().unwrap(), why);
-    }
+#[test]
+fn an_unknown_module_is_an_error_by_itself_and_the_others_run() {
+    enter_namespaces();
+    let modules = "mssql: {dsn: '${UNSET}'}, kafka: [k], postgress: false, tcp: {targets: '127.0.0.1:1'}";
+    let config = Config::only("module_overrides: {mssql: {retries: 1}}", modules);
+    let report = config.check();
+    report.assert_faults(&["ERROR kafka module", "ERROR mssql module", "ERROR 127.0.0.1:1 reachability"]);
+    report.assert_says("mssql", "module", "did you mean `mysql`?").assert_leads_to(
+        "mssql",
+        "module",
+        config.command(),
+        "redis",
+    );
+    assert_fields(&config.json(&["validate"]), json!({"valid": false, "problem_count": 2}));
+
+    let (status, said) = Config::of(format!("checks:\n  me:{PASSWORD}@tcp(db): 1")).run(&["check"]);
+    assert!(status == 1 && !said.contains("swordfish"), "{said}");
 }
 
 #[test]

@@ -3,9 +3,12 @@
 mod chains;
 mod commands;
 mod config;
+mod config_changes;
 mod fleet;
 mod host_files;
 mod host_live;
+mod includes;
+mod inventory;
 mod mysql;
 mod mysql_blocking;
 mod mysql_logins;
@@ -15,6 +18,7 @@ mod redis;
 mod runner;
 mod servers;
 mod skill;
+mod validate;
 mod web;
 
 use std::process::Command;

@@ -37,7 +37,8 @@ impl Runner<'_> {
         let of_services = async {
             let so_far = SoFar::default();
             let services = Services { so_far: Some(so_far.clone()), ..self.services(&config) };
-            let names: Vec<&str> = services.modules.iter().map(|(service, _)| service.name()).collect();
+            let mut names: Vec<&str> = services.modules.iter().map(|(service, _)| service.name()).collect();
+            names.dedup();
             timeout_at(until, service::probe(services, None)).await.unwrap_or_else(|_| Err(late())).unwrap_or_else(
                 |why| {
                     let mut found = std::mem::take(&mut *so_far.lock().unwrap_or_else(PoisonError::into_inner));

@@ -19,11 +19,13 @@ const LONGEST_LOOKUP: Duration = Duration::from_secs(5);
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Discovery {
-    /// An INI or YAML file, or a directory of them. Each host in it is a target, on `port`.
+    /// An INI or YAML file, or a directory of them. Each host in it is a target, at its `ansible_host`, on `port`.
     #[schemars(extend("format" = PATH))]
     ansible_inventory: Option<String>,
     /// Only the hosts of these groups of the inventory.
     ansible_groups: Vec<String>,
+    /// Says that the encrypted files in `group_vars` and `host_vars` set no address. Otherwise they are an ERROR finding.
+    ansible_ignore_vaults: bool,
     /// SRV records, each of whose answers is a target.
     dns_srv: Vec<Srv>,
 }
@@ -60,16 +62,12 @@ impl Discovery {
     /// It blocks.
     pub fn inventory(&self) -> Outcomes {
         let Some(path) = &self.ansible_inventory else { return Vec::new() };
-        let missed = |why| Missed { source: path.clone(), why };
-        let found = |(name, host): (String, String)| {
-            let address = Address::new(&host, None)
-                .map_err(|_| missed(format!("the address of `{name}` is a template, or no host name")))?;
-            Ok(Found { address, alias: Some(name).filter(|name| *name != host), source: "ansible_inventory" })
+        let (hosts, missed) = inventory::hosts(Path::new(path), &self.ansible_groups, self.ansible_ignore_vaults);
+        let found = |(name, address): (String, Address)| {
+            let alias = Some(name).filter(|name| !name.eq_ignore_ascii_case(&address.host));
+            Ok(Found { address, alias, source: "ansible_inventory" })
         };
-        match inventory::hosts(Path::new(path), &self.ansible_groups) {
-            Ok(hosts) => hosts.into_iter().map(found).collect(),
-            Err(why) => vec![Err(missed(why))],
-        }
+        hosts.into_iter().map(found).chain(missed.into_iter().map(Err)).collect()
     }
 }
 
@@ -120,9 +118,13 @@ pub async fn discover<S: Service>(service: &S, run: &Run) -> (Vec<(S::Target, &'
         let portless = || Missed { source: source(), why: "its hosts have no port; set `port`".into() };
         match outcome.and_then(|found| Ok((found.source, service.discovered(found).ok_or_else(portless)?))) {
             Ok((source, target)) if known.insert(service.identify(&target).label) => targets.push((target, source)),
-            // One for each source is enough to say that its list is not whole.
-            Err(more) if missed.iter().all(|earlier| earlier.source != more.source) => missed.push(more),
-            _ => {}
+            Ok(_) => {}
+            // A source has one finding, which says all that is wrong with it.
+            Err(more) => match missed.iter_mut().find(|earlier| earlier.source == more.source) {
+                Some(earlier) if earlier.why.contains(&more.why) => {}
+                Some(earlier) => earlier.why = format!("{}; {}", earlier.why, more.why),
+                None => missed.push(more),
+            },
         }
     }
     (targets, missed)

@@ -28,7 +28,8 @@ pub struct Services {
 }
 
 pub async fn probe(services: Services, progress: Option<Progress<'_>>) -> Result<Vec<Finding>, Failure> {
-    let names: Vec<&str> = services.modules.iter().map(|(service, _)| service.name()).collect();
+    let mut names: Vec<&str> = services.modules.iter().map(|(service, _)| service.name()).collect();
+    names.dedup();
     let all = async |modules: Modules, run: &Run| {
         join_all(modules.into_iter().map(|(service, patience)| service.probe_all(run, patience))).await.concat()
     };

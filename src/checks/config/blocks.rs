@@ -1,0 +1,144 @@
+//! A module's blocks, one from each file that names it, and what they come to together.
+//!
+//! Each block that has targets runs by itself, so that one file's port or password never goes to another's targets. A
+//! block without targets holds settings for all of them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+
+use crate::config::conform::{self, Review};
+use crate::config::{Content, Node, canonical};
+
+const TARGET_KEYS: [&str; 3] = ["targets", "dns_srv", "ansible_inventory"];
+/// The keys that every module takes, and none reads itself.
+const SWITCHES: [&str; 2] = ["enabled", "replace"];
+
+/// By module, earliest first.
+pub fn by_module<'a>(root: &'a Node, review: &mut Review) -> BTreeMap<String, Vec<&'a Node>> {
+    let mut modules = BTreeMap::<_, Vec<&Node>>::new();
+    for (name, block) in root.get("checks").map_or(&[][..], Node::entries) {
+        let name = canonical(name);
+        match modules.get(&name).and_then(|blocks| blocks.last()).filter(|last| last.place.file == block.place.file) {
+            Some(first) => {
+                review.problems.push(block.place.problem(format!("`{name}` is also set at {}", first.place)))
+            }
+            None => modules.entry(name).or_default().push(block),
+        }
+    }
+    modules
+}
+
+/// Those that no later one replaces or turns off. With none, the module is off.
+pub fn in_force<'a>(blocks: &[&'a Node], review: &mut Review) -> Vec<&'a Node> {
+    let (mut first_kept, mut first_on) = (0, 0);
+    for (at, block) in blocks.iter().enumerate() {
+        if switch(block.get("replace"), "replace", review) == Some(true) {
+            (first_kept, first_on) = (at, at);
+        }
+        let is_on = match block.content {
+            Content::Map(_) | Content::Empty | Content::Unknown => switch(block.get("enabled"), "enabled", review),
+            _ => {
+                let lone = block.text().ok().flatten().and_then(|text| conform::switch(&text));
+                let problem = || block.place.problem("a module takes keys with values, or `false`");
+                review.problems.extend(lone.is_none().then(problem));
+                lone
+            }
+        };
+        match is_on {
+            Some(true) => first_on = first_kept,
+            Some(false) => first_on = at + 1,
+            None => {}
+        }
+    }
+    blocks[first_on..].to_vec()
+}
+
+fn switch(node: Option<&Node>, key: &str, review: &mut Review) -> Option<bool> {
+    review.read(node.filter(|node| node.content != Content::Unknown)?, key)
+}
+
+pub fn has_targets(block: &Node) -> bool {
+    TARGET_KEYS.iter().any(|key| block.get(key).is_some_and(|node| !node.items().is_empty()))
+}
+
+/// The keys of each run of the module. `schema` is the module's.
+pub fn runs(blocks: &[&Node], schema: &Value) -> Vec<Node> {
+    let with_settings = |own: Option<usize>| {
+        let parts = blocks.iter().enumerate().filter(|(at, block)| own == Some(*at) || !has_targets(block));
+        let place = blocks.get(own.unwrap_or_default())?.place.clone();
+        let entries = parts.fold(Vec::new(), |entries, (_, block)| lay_over(entries, block, schema));
+        Some(Node { place, content: Content::Map(entries) })
+    };
+    let owners = (0..blocks.len()).filter(|at| has_targets(blocks[*at]));
+    let mut runs: Vec<Node> = owners.filter_map(|at| with_settings(Some(at))).collect();
+    match runs.len() {
+        0 => runs.extend(with_settings(None)),
+        1 => {}
+        _ => drop_repeats(&mut runs),
+    }
+    runs
+}
+
+/// Lists add up, and of any other key the later value holds.
+fn lay_over(mut entries: Vec<(String, Node)>, block: &Node, schema: &Value) -> Vec<(String, Node)> {
+    let earlier: BTreeMap<_, _> = entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
+    for (written, node) in block.entries() {
+        let key = canonical(written);
+        match earlier.get(&key).map(|at| &mut entries[*at].1) {
+            _ if SWITCHES.contains(&key.as_str()) => {}
+            Some(list) if conform::type_of(&schema["properties"][&key]) == "array" => {
+                list.content = Content::List([list.items(), node.items()].concat());
+            }
+            Some(value) => *value = node.clone(),
+            None => entries.push((written.clone(), node.clone())),
+        }
+    }
+    entries
+}
+
+/// A target that a later file has too is checked once, with that file's settings.
+fn drop_repeats(runs: &mut Vec<Node>) {
+    let mut later = HashSet::new();
+    for run in runs.iter_mut().rev() {
+        let selection = ["ansible_groups", "port", "resolvers"].map(|key| run.get(key).map(spelling));
+        let Content::Map(entries) = &mut run.content else { continue };
+        let mut own = Vec::new();
+        for (key, node) in entries.iter_mut().map(|(key, node)| (canonical(key), node)) {
+            if !TARGET_KEYS.contains(&key.as_str()) {
+                continue;
+            }
+            // On another port, or at other resolvers, the same name is another target.
+            let context = match key.as_str() {
+                "ansible_inventory" => format!("{selection:?}"),
+                _ => format!("{:?}", &selection[1..]),
+            };
+            let identify = |item: &Node| match key.as_str() {
+                "ansible_inventory" => format!("{key} {context} {}", item.place.resolve(&spelling(item)).display()),
+                _ => format!("{key} {context} {}", spelling(item)),
+            };
+            let kept: Vec<Node> =
+                node.items().iter().filter(|item| !later.contains(&identify(item))).cloned().collect();
+            own.extend(kept.iter().map(identify));
+            if kept.len() < node.items().len() {
+                node.content = if kept.is_empty() { Content::Empty } else { Content::List(kept) };
+            }
+        }
+        later.extend(own);
+    }
+    runs.retain(has_targets);
+}
+
+/// The same for two values that differ only in where they stand, and in the order and the case of their keys.
+fn spelling(node: &Node) -> String {
+    match &node.content {
+        Content::Empty => String::new(),
+        Content::Unknown => node.place.to_string(),
+        Content::Text(text) => text.clone(),
+        Content::List(items) => format!("{:?}", items.iter().map(spelling).collect::<Vec<_>>()),
+        Content::Map(entries) => {
+            let entries = entries.iter().map(|(key, node)| (canonical(key), spelling(node)));
+            format!("{:?}", entries.collect::<BTreeMap<_, _>>())
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Finding an inventory's files where Ansible does. One that cannot be used is named, and costs only itself.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::variables::Variables;
+use super::{Missed, spend};
+use crate::config::{Content, read_settled, yaml};
+use crate::snap::advice_on_file;
+
+/// Of an inventory's own, or of one group's or host's variables.
+const MAX_FILES: usize = 1024;
+const MAX_TROUBLES: usize = 20;
+/// In a directory, Ansible passes over these too.
+const IGNORED_ENDINGS: [&str; 12] =
+    ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
+const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
+/// Of a group's or a host's files, only the first that is there counts.
+const VARIABLE_ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+#[derive(Default)]
+pub struct Troubles {
+    first: Vec<Missed>,
+    more: usize,
+}
+
+impl Troubles {
+    pub fn add(&mut self, source: &Path, why: String) {
+        if self.first.len() < MAX_TROUBLES {
+            self.first.push(Missed { source: source.display().to_string(), why });
+        } else {
+            self.more += 1;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+
+    pub fn finish(mut self, inventory: &Path) -> Vec<Missed> {
+        let why = format!("{} more parts of the inventory could not be used", self.more);
+        self.first.extend((self.more > 0).then(|| Missed { source: inventory.display().to_string(), why }));
+        self.first
+    }
+}
+
+pub fn read(file: &Path) -> Result<String, String> {
+    read_settled(file, |_| false)
+}
+
+pub fn is_vault(text: &str) -> bool {
+    text.starts_with("$ANSIBLE_VAULT")
+}
+
+/// The files that list hosts, in the order that they are read.
+pub fn sources(inventory: &Path, troubles: &mut Troubles) -> Vec<PathBuf> {
+    let is_source = |name: &str, _: &Path| {
+        !IGNORED_NAMES.contains(&name) && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    };
+    files_under(inventory, is_source, troubles)
+}
+
+/// The file itself, or all below a directory that is not hidden and that it `keeps`, in order of name.
+fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, troubles: &mut Troubles) -> Vec<PathBuf> {
+    let (mut pending, mut entered, mut files) = (vec![top.to_owned()], HashSet::new(), Vec::new());
+    while let Some(path) = pending.pop() {
+        if files.len() + entered.len() > MAX_FILES {
+            troubles.add(top, format!("only its first {MAX_FILES} files and directories are read"));
+            break;
+        }
+        if !path.is_dir() {
+            // A pipe or a socket would never answer. A link that leads nowhere is reported when it is read.
+            files.extend((path == top || path.is_file() || !path.exists()).then_some(path));
+        } else if entered.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+            let entries = entries(&path, troubles).into_iter().rev();
+            pending.extend(
+                entries.filter(|(name, path)| !name.starts_with('.') && keeps(name, path)).map(|(_, path)| path),
+            );
+        }
+    }
+    files
+}
+
+fn entries(directory: &Path, troubles: &mut Troubles) -> BTreeMap<String, PathBuf> {
+    let named = |entry: std::fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+    let entries = directory.read_dir().and_then(|entries| entries.map(|entry| entry.map(named)).collect());
+    entries.unwrap_or_else(|error| {
+        let advice = advice_on_file(directory, &error);
+        troubles.add(directory, format!("cannot read {}: {error}{advice}", directory.display()));
+        BTreeMap::new()
+    })
+}
+
+/// `group_vars` or `host_vars`.
+pub struct VariableFiles {
+    directory: PathBuf,
+    entries: BTreeMap<String, PathBuf>,
+    ignores_vaults: bool,
+    vaults: Vec<PathBuf>,
+}
+
+impl VariableFiles {
+    /// Ansible looks in a directory that is given as the inventory, or beside a file, and never further down.
+    pub fn beside(inventory: &Path, name: &str, ignores_vaults: bool, troubles: &mut Troubles) -> Self {
+        let directory = if inventory.is_dir() { inventory.join(name) } else { inventory.with_file_name(name) };
+        let entries = if directory.is_dir() { entries(&directory, troubles) } else { BTreeMap::new() };
+        Self { directory, entries, ignores_vaults, vaults: Vec::new() }
+    }
+
+    /// Those of one group or host, which are added to the count of those `held`.
+    pub fn read(&mut self, owner: &str, held: &mut usize, troubles: &mut Troubles) -> Variables {
+        let found = VARIABLE_ENDINGS.iter().find_map(|ending| self.entries.get(&format!("{owner}{ending}")));
+        let Some(found) = found else { return Variables::default() };
+        let holds_variables = |name: &str, path: &Path| match name.rfind('.') {
+            None => !name.ends_with('~'),
+            Some(dot) => !path.is_dir() && VARIABLE_ENDINGS.contains(&&name[dot..]),
+        };
+        let mut layers = Vec::new();
+        for file in files_under(found, holds_variables, troubles) {
+            match self.read_file(&file, held) {
+                Ok(variables) => layers.push(variables),
+                Err(why) => troubles.add(&file, format!("{why}; if it sets an address, that is not the one checked")),
+            }
+        }
+        Variables::merged(layers)
+    }
+
+    fn read_file(&mut self, file: &Path, held: &mut usize) -> Result<Variables, String> {
+        let text = read(file)?;
+        if is_vault(&text) {
+            self.vaults.push(file.to_owned());
+            return Ok(Variables::default());
+        }
+        let root = yaml::parse_leniently(&text, file).map_err(|problem| problem.to_string())?;
+        if root.entries().is_empty() && !root.items().is_empty() && root.content != Content::Map(Vec::new()) {
+            return Err(format!("{}: expected keys with values, such as `ansible_host: 192.0.2.1`", root.place));
+        }
+        let variables = Variables::of(&root);
+        *held = spend(*held, variables.count())?;
+        Ok(variables)
+    }
+
+    pub fn report_vaults(&self, troubles: &mut Troubles) {
+        let Some(first) = self.vaults.first().filter(|_| !self.ignores_vaults) else { return };
+        let which = match self.vaults.len() {
+            1 => format!("{} is", first.display()),
+            count => format!("{} and {} more are", first.display(), count - 1),
+        };
+        let advice = "if none is set there, write `ansible_ignore_vaults: true`";
+        troubles.add(
+            &self.directory,
+            format!("{which} encrypted, so an address that is set there is not the one checked; {advice}"),
+        );
+    }
+}

@@ -1,0 +1,205 @@
+//! The hosts of a static Ansible inventory. No message repeats a line of one: it may hold `ansible_password`.
+
+mod files;
+mod groups;
+mod ini;
+mod pattern;
+mod variables;
+mod yaml;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::Address;
+use super::discovery::Missed;
+use crate::config::{Content, Node};
+use crate::suggest;
+use files::{Troubles, VariableFiles};
+use groups::Groups;
+use variables::Variables;
+
+/// Counting a host once for each group that lists it.
+const MAX_ENTRIES: usize = 50_000;
+const MAX_VARIABLES: usize = 300_000;
+const MAX_NAMED_HOSTS: usize = 5;
+
+/// What one file says. It is taken whole or not at all.
+#[derive(Default)]
+struct Source {
+    statements: Vec<Statement>,
+    /// Parts that Ansible too passes over with a warning.
+    skipped: Vec<String>,
+    /// Those of the files before it too.
+    entries: usize,
+}
+
+enum Statement {
+    Group(String),
+    Child { parent: String, child: String },
+    GroupVariables(String, Variables),
+    Hosts { group: String, names: Vec<String>, variables: Variables },
+}
+
+impl Source {
+    fn add_hosts(&mut self, group: &str, pattern: &str, variables: Variables) -> Result<(), &'static str> {
+        let names = pattern::names(pattern, MAX_ENTRIES - self.entries)?;
+        self.entries += names.len();
+        self.statements.push(Statement::Hosts { group: group.to_owned(), names, variables });
+        Ok(())
+    }
+
+    fn variable_count(&self) -> usize {
+        let count = |statement: &Statement| match statement {
+            Statement::GroupVariables(_, variables) | Statement::Hosts { variables, .. } => variables.count(),
+            Statement::Group(_) | Statement::Child { .. } => 1,
+        };
+        self.statements.iter().map(count).sum()
+    }
+}
+
+#[derive(Default)]
+struct Inventory {
+    hosts: BTreeMap<String, Host>,
+    groups: Groups,
+    entries: usize,
+    variables: usize,
+}
+
+#[derive(Default)]
+struct Host {
+    /// Those that list it.
+    groups: Vec<usize>,
+    /// From each place that lists it, earliest first.
+    variables: Vec<Rc<Variables>>,
+}
+
+/// Each host's name and address, and what could not be used. With no `groups`, all of the hosts. It blocks.
+pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(String, Address)>, Vec<Missed>) {
+    let (mut inventory, mut troubles) = (Inventory::default(), Troubles::default());
+    for file in files::sources(path, &mut troubles) {
+        match files::read(&file).and_then(|text| inventory.add_file(&text, &file)) {
+            Ok(skipped) => skipped.into_iter().take(MAX_NAMED_HOSTS).for_each(|why| troubles.add(&file, why)),
+            Err(why) => troubles.add(&file, why),
+        }
+    }
+    let hosts = inventory.select(path, groups, ignores_vaults, &mut troubles).unwrap_or_else(|why| {
+        troubles.add(path, why);
+        Vec::new()
+    });
+    if hosts.is_empty() && troubles.is_empty() {
+        troubles.add(path, "the inventory has no such hosts".into());
+    }
+    (hosts, troubles.finish(path))
+}
+
+/// As Ansible does, it tries YAML and then INI.
+fn parse(text: &str, file: &Path, entries: usize) -> Result<Source, String> {
+    let is_named = |kinds: &[&str]| file.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
+    let is_groups = |root: &Node| root.entries().iter().any(|(_, group)| matches!(group.content, Content::Map(_)));
+    let (root, is_yaml) = (crate::config::yaml::parse_leniently(text, file), is_named(&["yml", "yaml", "json"]));
+    let is_plugin = root.as_ref().is_ok_and(|root| root.get("plugin").is_some_and(|name| name.entries().is_empty()));
+    if text.starts_with("#!") || files::is_vault(text) || is_plugin || is_named(&["toml"]) {
+        let kinds = "a script, a plugin's settings, TOML or encrypted";
+        return Err(format!("{} is {kinds}; only plain inventories are read", file.display()));
+    }
+    let mut source = Source { entries, ..Source::default() };
+    match root {
+        Ok(root) if is_groups(&root) || (is_yaml && !root.entries().is_empty()) => yaml::read(&root, &mut source)?,
+        Ok(root) if root.content == Content::Empty || root.content == Content::Map(Vec::new()) => {}
+        Err(problem) if is_yaml => ini::read(text, file, &mut source).map_err(|_| problem.to_string())?,
+        _ => ini::read(text, file, &mut source)?,
+    }
+    Ok(source)
+}
+
+impl Inventory {
+    /// Gives the parts of it that were skipped.
+    fn add_file(&mut self, text: &str, file: &Path) -> Result<Vec<String>, String> {
+        let source = parse(text, file, self.entries)?;
+        self.variables = spend(self.variables, source.variable_count())?;
+        self.entries = source.entries;
+        for statement in source.statements {
+            match statement {
+                Statement::Group(name) => self.groups.declare(&name),
+                Statement::Child { parent, child } => self.groups.add_child(&parent, &child),
+                Statement::GroupVariables(name, variables) => self.groups.add_variables(&name, variables),
+                Statement::Hosts { group, names, variables } => {
+                    let (group, variables) = (self.groups.index(&group), Rc::new(variables));
+                    for name in names {
+                        let host = self.hosts.entry(name).or_default();
+                        host.groups.push(group);
+                        host.variables.push(variables.clone());
+                    }
+                }
+            }
+        }
+        Ok(source.skipped)
+    }
+
+    fn select(
+        mut self,
+        path: &Path,
+        wanted: &[String],
+        ignores_vaults: bool,
+        troubles: &mut Troubles,
+    ) -> Result<Vec<(String, Address)>, String> {
+        self.groups.rank();
+        for name in self.groups.undeclared().take(MAX_NAMED_HOSTS) {
+            let name = suggest::excerpt(name);
+            troubles.add(path, format!("the group `{name}` has vars or is a child, but has no section of its own"));
+        }
+        let chosen =
+            wanted.iter().filter_map(|name| self.groups.find(name).map_err(|why| troubles.add(path, why)).ok());
+        let chosen: Vec<usize> = chosen.collect();
+
+        let mut group_files = VariableFiles::beside(path, "group_vars", ignores_vaults, troubles);
+        let mut host_files = VariableFiles::beside(path, "host_vars", ignores_vaults, troubles);
+        let mut of_groups = BTreeMap::new();
+        let (mut hosts, mut unusable) = (Vec::new(), Vec::new());
+        for (name, host) in &self.hosts {
+            let groups = self.groups.of_host(&host.groups)?;
+            if !wanted.is_empty() && !groups.iter().any(|group| chosen.contains(group)) {
+                continue;
+            }
+            for group in &groups {
+                if !of_groups.contains_key(group) {
+                    let variables = group_files.read(self.groups.name(*group), &mut self.variables, troubles);
+                    of_groups.insert(*group, variables);
+                }
+            }
+            // They are dropped with this host, so they do not add up.
+            let own = host_files.read(name, &mut self.variables.clone(), troubles);
+            // Ansible's order, from the weakest to the strongest.
+            let layers: Vec<&Variables> = (groups.iter().map(|group| self.groups.variables(*group)))
+                .chain(groups.iter().filter_map(|group| of_groups.get(group)))
+                .chain(host.variables.iter().map(Rc::as_ref))
+                .chain([&own])
+                .collect();
+            match variables::address(name, &layers) {
+                Some(address) => hosts.push((name.clone(), address)),
+                None => unusable.push(name.as_str()),
+            }
+        }
+        group_files.report_vaults(troubles);
+        host_files.report_vaults(troubles);
+        if !unusable.is_empty() {
+            let more = unusable.len().saturating_sub(MAX_NAMED_HOSTS);
+            unusable.truncate(MAX_NAMED_HOSTS);
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            let why =
+                "their `ansible_host` is no host name, is encrypted, or is a template that only Ansible can fill in";
+            troubles.add(path, format!("these hosts are left out, since {why}: {}{more}", unusable.join(", ")));
+        }
+        Ok(hosts)
+    }
+}
+
+/// How many variables are held with `more`.
+fn spend(held: usize, more: usize) -> Result<usize, String> {
+    let all = Some(held + more).filter(|all| *all <= MAX_VARIABLES);
+    all.ok_or_else(|| "an inventory may have at most 300,000 variables and groups".into())
+}

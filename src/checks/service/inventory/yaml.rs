@@ -1,0 +1,54 @@
+//! An inventory in YAML or JSON.
+
+use super::variables::Variables;
+use super::{Source, Statement};
+use crate::config::{Content, Node, canonical};
+
+pub(super) fn read(root: &Node, source: &mut Source) -> Result<(), String> {
+    members(root).into_iter().try_for_each(|(name, group)| read_group(name, group, source))
+}
+
+fn read_group(name: &str, group: &Node, source: &mut Source) -> Result<(), String> {
+    source.statements.push(Statement::Group(name.to_owned()));
+    let skipped = |node: &Node| format!("{}: a group takes only `hosts`, `children` and `vars`", node.place);
+    if matches!(&group.content, Content::List(_)) || matches!(&group.content, Content::Text(text) if text != name) {
+        source.skipped.push(skipped(group));
+    }
+    for (key, node) in latest(group) {
+        match canonical(key).as_str() {
+            "vars" => source.statements.push(Statement::GroupVariables(name.to_owned(), Variables::of(node))),
+            "hosts" => {
+                for (pattern, host) in members(node) {
+                    source
+                        .add_hosts(name, pattern, Variables::of(host))
+                        .map_err(|why| format!("{}: {why}", host.place))?;
+                }
+            }
+            "children" => {
+                for (child, node) in members(node) {
+                    source.statements.push(Statement::Child { parent: name.to_owned(), child: child.to_owned() });
+                    read_group(child, node, source)?;
+                }
+            }
+            _ => source.skipped.push(skipped(node)),
+        }
+    }
+    Ok(())
+}
+
+/// Hosts or groups, from a map, a list or a lone name.
+fn members(node: &Node) -> Vec<(&str, &Node)> {
+    fn of_item(item: &Node) -> Vec<(&str, &Node)> {
+        if let Content::Text(name) = &item.content { vec![(name, item)] } else { latest(item) }
+    }
+    node.items().iter().flat_map(of_item).collect()
+}
+
+/// A map's entries, less each whose key comes again.
+fn latest(node: &Node) -> Vec<(&str, &Node)> {
+    let mut seen = std::collections::HashSet::new();
+    let entries = node.entries().iter().rev().filter(|(key, _)| seen.insert(key));
+    let mut entries: Vec<_> = entries.map(|(key, node)| (key.as_str(), node)).collect();
+    entries.reverse();
+    entries
+}

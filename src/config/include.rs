@@ -1,0 +1,116 @@
+//! Joining a config file with those that it includes.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::{ConfigFile, Content, Node, Problem, Scope, canonical, variables, yaml};
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 4;
+const MAX_FILES: usize = 256;
+/// Lists of rules, outside `checks`, that every file adds to. A later file's come first, since the first rule wins.
+const RULE_LISTS: [&str; 2] = ["runbooks", "redact.patterns"];
+
+/// What has been read so far, so that includes cannot multiply the limits.
+pub(super) struct Reading<'a> {
+    file: &'a ConfigFile,
+    scope: Scope,
+    bytes: usize,
+    files: usize,
+    pub notes: Vec<Problem>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(file: &'a ConfigFile, scope: Scope) -> Self {
+        Self { file, scope, bytes: 0, files: 0, notes: Vec::new() }
+    }
+
+    pub fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<Node, Problem> {
+        let mut own = yaml::parse(&variables::hide_braces(text), path)?;
+        if !matches!(own.content, Content::Empty | Content::Map(_)) {
+            return Err(own.place.problem("expected keys with values, such as `port: 8765` or `checks:`"));
+        }
+        let Some(mut include) = own.get("include").cloned() else { return Ok(own) };
+        variables::require_small(&include)?;
+        if depth == MAX_DEPTH {
+            return Err(include.place.problem(format!("includes form a loop, or nest over {MAX_DEPTH} deep")));
+        }
+        if let Content::Map(entries) = &mut own.content {
+            entries.retain(|(key, _)| canonical(key) != "include");
+        }
+        if self.scope == Scope::AnyHost {
+            include.forget_missing_variables(&mut self.notes);
+        }
+        let mut all = Node { place: own.place.clone(), content: Content::Empty };
+        for item in include.items().iter().filter(|item| item.content != Content::Unknown) {
+            let name = item.text()?.ok_or_else(|| item.place.problem("`include` takes paths"))?;
+            let named = item.place.resolve(&name);
+            if self.scope == Scope::AnyHost && !named.exists() {
+                self.notes.push(item.place.problem(format!("not checked: {} is not on this host", named.display())));
+                continue;
+            }
+            for path in files_at(&named).map_err(|why| item.place.problem(why))? {
+                let text = self.file.text_of(&path).map_err(|why| item.place.problem(why))?;
+                (self.bytes, self.files) = (self.bytes + text.len(), self.files + 1);
+                if self.bytes > MAX_BYTES || self.files > MAX_FILES {
+                    return Err(item.place.problem(format!("includes may be at most 1 MiB, in {MAX_FILES} files")));
+                }
+                let included = self.tree(&text, &path, depth + 1)?;
+                self.overlay("", &mut all, included);
+            }
+        }
+        let place = own.place.clone();
+        self.overlay("", &mut all, own);
+        Ok(Node { place, ..all })
+    }
+
+    /// Lays a later file's value of `key` over an earlier one's. A key within a key has a dot.
+    fn overlay(&mut self, key: &str, base: &mut Node, over: Node) {
+        if RULE_LISTS.contains(&key) {
+            base.content = Content::List([over.items(), base.items()].concat());
+            return;
+        }
+        match (&mut base.content, over.content) {
+            (Content::Map(_), Content::Empty) => {}
+            // Each file's block for a module is kept, since only the module knows which of its keys are lists.
+            (Content::Map(blocks), Content::Map(more)) if key == "checks" => {
+                let known: HashSet<_> = blocks.iter().map(|(_, block)| block.place.file.clone()).collect();
+                blocks.extend(more.into_iter().filter(|(_, block)| !known.contains(&block.place.file)));
+            }
+            (Content::Map(entries), Content::Map(more)) => {
+                let known: HashMap<_, _> =
+                    entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
+                for (written, node) in more {
+                    let inner = canonical(&written);
+                    let path = if key.is_empty() { inner.clone() } else { format!("{key}.{inner}") };
+                    match known.get(&inner) {
+                        Some(at) => self.overlay(&path, &mut entries[*at].1, node),
+                        None => entries.push((written, node)),
+                    }
+                }
+            }
+            (earlier, content) => {
+                let is_lost = matches!(earlier, Content::List(_) | Content::Map(_)) && *earlier != content;
+                if is_lost && !key.starts_with("x_") {
+                    self.notes
+                        .push(over.place.problem(format!("this takes the place of all that is at {}", base.place)));
+                }
+                *base = Node { place: over.place, content };
+            }
+        }
+    }
+}
+
+/// The file, or a directory's YAML files in order of name.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>, String> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    files.retain(|path| {
+        path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("yml") || kind.eq_ignore_ascii_case("yaml"))
+    });
+    files.sort();
+    Ok(files)
+}

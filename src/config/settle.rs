@@ -1,0 +1,34 @@
+//! Reading a file that may be in the middle of being rewritten in place, and so be empty or cut short.
+
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::read_limited;
+
+/// A file that has not changed for this long is taken to be whole.
+const QUIET: Duration = Duration::from_millis(200);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// The text of a file once it has stopped changing. A text that `was_whole` before is taken at once. It blocks.
+pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<String, String> {
+    let (started, mut was_empty) = (Instant::now(), false);
+    loop {
+        let began = SystemTime::now();
+        let text = read_limited(path)?;
+        // The time is asked for after the text, so that it covers any write that the read saw.
+        let modified = path.metadata().ok().filter(|file| file.is_file()).and_then(|file| file.modified().ok());
+        let Some(modified) = modified else { return Ok(text) };
+        // A time that is well ahead comes from another clock, and would never grow old.
+        let is_quiet = modified + QUIET <= began || modified > SystemTime::now() + QUIET;
+        // A filesystem may empty a file a moment before it moves its time.
+        if was_whole(&text) || (is_quiet && (was_empty || !text.is_empty())) {
+            return Ok(text);
+        }
+        if !is_quiet && started.elapsed() > LONGEST_WAIT {
+            return Err(format!("{} keeps changing, so what was read may be only a part of it", path.display()));
+        }
+        was_empty = text.is_empty();
+        std::thread::sleep(PAUSE);
+    }
+}
