@@ -27,6 +27,7 @@ pub mod socket;
 pub mod sysctl;
 pub mod system;
 pub mod systemd;
+pub mod time_zone;
 pub mod usb;
 
 mod block_io;
