@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::checks::Checks;
 use crate::confine::{self, Account};
+use crate::fleet::renaming::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
 use crate::history::{self, Recording};
 use crate::host::Machine;
@@ -47,9 +48,17 @@ impl Tools<'_> {
         if let Ok(state_dir) = self.settings.state_dir() {
             crate::checks::keep_handshakes_in(&state_dir);
         }
+        let is_server = self.log.is_some();
         let audit = AuditLog { log: self.log, ..AuditLog::default() };
         let workers = Workers::start(self.machine, self.settings.calls.call_timeout);
-        Ok(Toolbox::new(tools::registry(), workers, Checks::new(self.settings.config_file.clone()), audit, fleet))
+        let toolbox =
+            Toolbox::new(tools::registry(), workers, Checks::new(self.settings.config_file.clone()), audit, fleet);
+        if is_server && self.settings.fleet.node_name.is_none() {
+            let (registry, period) = (toolbox.fleet().registry.clone(), self.settings.fleet.timing().heartbeat);
+            let has_host_root = self.settings.places.host_root.is_some();
+            actix::spawn(follow_hostname(registry, toolbox.workers(), period, has_host_root));
+        }
+        Ok(toolbox)
     }
 
     pub fn start_alone(self) -> Result<Toolbox> {

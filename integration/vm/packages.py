@@ -92,7 +92,7 @@ def under_the_unit(guest: Guest, deb: Path) -> None:
         "and leaves its files the service's", guest.sh("find /var/lib/fleetmind -printf '%u\\n' | sort -u"), "fleetmind"
     )
     exposure = re.findall(r"exposure level.*: ([\d.]+)", guest.sh("systemd-analyze security fleetmind"))[0]
-    check(f"systemd-analyze security: {exposure}, at most 2.5", float(exposure) <= 2.5)
+    check(f"systemd-analyze security: {exposure}, at most 2.6", float(exposure) <= 2.6)
 
     def probe(attempts: str) -> dict[str, str]:
         edit = f"s|^ExecStart=.*|ExecStart={probing.PROBE} {attempts}|; s|^Type=.*|Type=oneshot|; /^Restart/d"

@@ -1,6 +1,7 @@
 //! This node's place in a fleet.
 
 mod owner;
+pub mod renaming;
 pub mod start;
 mod store;
 pub mod stored_nodes;

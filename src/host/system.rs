@@ -60,7 +60,7 @@ pub fn own_name(machine: &Machine) -> Option<String> {
     hostname(&Host::new(machine, &Unwatched, Instant::now())).ok()
 }
 
-fn hostname(host: &Host) -> Result<String, ReadError> {
+pub fn hostname(host: &Host) -> Result<String, ReadError> {
     let configured = || {
         let is_name = |line: &&str| !line.is_empty() && !line.starts_with('#');
         host.parsed("etc/hostname", |text| text.lines().map(str::trim).find(is_name).map(str::to_owned))

@@ -9,18 +9,26 @@ use crate::origin::{authority, parse_origin};
 pub struct Access {
     /// This machine's names and those of `--allow-host`, in lower case.
     names: Vec<String>,
+    /// What follows the hostname in its full names, such as `.example.org`.
+    domains: Vec<String>,
     origins: Vec<String>,
+}
+
+fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().to_lowercase()
 }
 
 impl Access {
     /// Reads this machine's names: its hostname, and those that /etc/hosts gives beside it.
     pub fn new(allowed_origins: &[String], allowed_hosts: &[String]) -> Self {
-        let hostname = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+        let hostname = hostname();
         let hosts = std::fs::read_to_string("/etc/hosts").unwrap_or_default().to_lowercase();
         let entries = hosts.lines().map(|line| line.split('#').next().unwrap_or(line).split_whitespace().skip(1));
         let aliases = entries.filter(|names| names.clone().any(|name| name == hostname)).flatten();
+        let domains = aliases.clone().filter_map(|name| name.strip_prefix(&hostname));
+        let domains = domains.filter(|rest| rest.starts_with('.')).map(str::to_owned).collect();
         let names = aliases.chain(["localhost", &hostname]).map(str::to_owned).chain(allowed_hosts.iter().cloned());
-        Self { names: names.collect(), origins: allowed_origins.to_vec() }
+        Self { names: names.collect(), domains, origins: allowed_origins.to_vec() }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -41,8 +49,11 @@ impl Access {
         Ok(())
     }
 
+    /// A host that is renamed answers to its new name at once, in the same domains, and to its old one until a restart.
     fn is_own_name(&self, name: &str) -> bool {
-        self.names.iter().any(|own| own == name.trim_end_matches('.'))
+        let name = name.trim_end_matches('.');
+        let is_own_domain = |rest: &str| rest.is_empty() || self.domains.iter().any(|domain| domain == rest);
+        self.names.iter().any(|own| own == name) || name.strip_prefix(&hostname()).is_some_and(is_own_domain)
     }
 
     fn is_own_origin(&self, origin: &str, host: Option<&str>, reached: SocketAddr) -> bool {

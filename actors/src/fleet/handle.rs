@@ -14,6 +14,7 @@ pub(crate) enum Request {
     Doubts(Sender<Vec<Doubt>>),
     KeepsRoster(Sender<bool>),
     Own(Sender<Peer>),
+    Rename(String),
     Subscribe(Sender<Subscription>),
     Leave(Sender<()>),
 }
@@ -53,6 +54,11 @@ impl Registry {
 
     pub async fn own(&self) -> Peer {
         self.request(Request::Own).await.unwrap_or_default()
+    }
+
+    /// This node keeps its id, and the others learn its new name.
+    pub async fn rename(&self, name: String) {
+        self.0.send(Request::Rename(name)).await.unwrap_or_default()
     }
 
     /// `None` if there are too many subscribers.

@@ -39,6 +39,8 @@ pub(crate) enum Event<News> {
     Alarm,
     /// A client is using the roster.
     Wanted,
+    /// This node has a new name.
+    Renamed(String),
     /// This node is stopping. It is the last event.
     Leave,
     News(News),

@@ -254,6 +254,11 @@ impl<M: Membership> Handler<Request> for PeerRegistry<M> {
             Request::Doubts(reply) => _ = reply.send(self.membership.doubts(now)),
             Request::KeepsRoster(reply) => _ = reply.send(self.membership.keeps_roster()),
             Request::Own(reply) => _ = reply.send(roster.own().clone()),
+            Request::Rename(name) if name == roster.own().name() => {}
+            Request::Rename(name) => {
+                tracing::info!(old = roster.own().name(), new = name, "the host was renamed");
+                self.apply(Event::Renamed(name), ctx);
+            }
             Request::Want(reply) => {
                 self.waiting.retain(|waiter| !waiter.is_closed());
                 self.waiting.extend((!self.has_left).then_some(reply));

@@ -80,6 +80,12 @@ impl Roster {
         old
     }
 
+    pub fn rename(&mut self, name: String) {
+        self.namesakes.remove(&self.own);
+        self.own.name = Some(name);
+        self.namesakes.add(&self.own);
+    }
+
     pub fn get(&self, id: &str) -> Option<&Known> {
         self.others.get(id)
     }

@@ -69,6 +69,8 @@ impl Membership for Gossip {
                 self.try_seeds(now);
             }
             Event::Wanted => {}
+            // Each exchange of heartbeats carries both names.
+            Event::Renamed(name) => self.roster.rename(name),
             Event::Leave => self.say_farewell(now),
             Event::News(Dialled { url, outcome }) => {
                 self.note_seed(&url, outcome.as_ref().err());

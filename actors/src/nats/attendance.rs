@@ -80,6 +80,7 @@ pub(crate) struct Attendance {
     eviction: i64,
     retention: i64,
     is_gateway: bool,
+    was_renamed: bool,
     tools_digest: String,
     connection: Connection,
     watch: Option<Watch>,
@@ -95,6 +96,11 @@ impl Membership for Attendance {
             Event::Beat => self.beat(now),
             Event::Alarm => self.watch.iter_mut().for_each(|watch| watch.roll_call.pass(now.tick)),
             Event::Wanted => self.want(now),
+            Event::Renamed(name) => {
+                self.roster.rename(name);
+                self.was_renamed = true;
+                self.pulse(now);
+            }
             Event::Leave => {
                 self.say(To::Watchers, Presence::Leave {});
                 self.save();
@@ -174,6 +180,7 @@ impl Attendance {
             eviction: milliseconds(timing.eviction),
             retention: milliseconds(timing.retention),
             is_gateway,
+            was_renamed: false,
             tools_digest: hex(&digest(&SHA256, tools.as_bytes()).as_ref()[..8]),
             connection: Connection::Starting,
             watch: None,
@@ -239,7 +246,13 @@ impl Attendance {
             self.effects.push(Effect::Errand(Errand::Watch(true)));
             self.hail(To::All);
         }
-        self.say(To::Watchers, Presence::Pulse { clock: now.wall });
+        self.pulse(now);
+    }
+
+    /// A new name is in every pulse from then on, since a watcher may miss any one of them.
+    fn pulse(&mut self, now: Now) {
+        let name = self.roster.own().name.clone().filter(|_| self.was_renamed);
+        self.say(To::Watchers, Presence::Pulse { clock: now.wall, name });
     }
 
     fn hold_evictions(&mut self, now: Now) {
@@ -251,7 +264,7 @@ impl Attendance {
             self.roster.forget(|_| true);
             self.effects.push(Effect::Errand(Errand::Watch(false)));
         }
-        self.say(To::Watchers, Presence::Pulse { clock: now.wall });
+        self.pulse(now);
         if self.watch.is_some() {
             self.announce(Change::Heartbeat, None, now);
         }
@@ -300,13 +313,17 @@ impl Attendance {
                     self.hear_from(peer, gateway, now);
                 }
             }
-            Presence::Pulse { clock } if self.watch.is_some() => match self.introduced(&from) {
+            Presence::Pulse { clock, name } if self.watch.is_some() => match self.introduced(&from) {
                 Some(known) if known.status == Status::Left => {}
                 Some(known) => {
                     (known.seen, known.clock_offset_seconds) = (now.tick, Some(now.offset_of(clock)));
+                    let has_new_name = name.is_some() && name != known.peer.name;
                     let (id, before) =
                         (known.peer.node_id.clone(), std::mem::replace(&mut known.status, Status::Alive));
                     self.announce_life(&id, before == Status::Alive, now);
+                    if has_new_name {
+                        self.hail(sender);
+                    }
                 }
                 None => self.hail(sender),
             },

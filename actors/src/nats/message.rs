@@ -53,6 +53,9 @@ pub(crate) enum Says {
 pub(crate) enum Presence {
     Pulse {
         clock: Timestamp,
+        /// Only from a node that was renamed while it ran.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
     },
     /// Asks for `Here`, which leaves the tools out if their digest is this.
     Hail {

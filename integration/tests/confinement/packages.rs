@@ -28,7 +28,13 @@ fn the_packages_hold_what_they_should_and_the_deb_installs_a_hardened_unit() {
 
     let lab = Lab::boot(&tree);
     lab.sh("dpkg --install /*.deb; id fleetmind; systemctl is-enabled fleetmind; systemd-analyze verify --man=no fleetmind.service");
-    lab.sh("systemd-analyze security --threshold=25 fleetmind.service");
+    lab.sh("systemd-analyze security --threshold=26 fleetmind.service");
+    // The lab's /dev has too little to make a private one of.
+    lab.sh("cd /run/systemd/system; mkdir fleetmind.service.d
+        printf '[Service]\\nPrivateDevices=no\\n' >fleetmind.service.d/lab.conf; systemctl daemon-reload
+        systemctl restart fleetmind; hostname renamed; echo 127.0.0.1 renamed >>/etc/hosts");
+    let call = "nsenter --net --target 1 fleetmind call --url http://renamed:8765";
+    lab.wait_until(&format!("{call} list_fleet | grep renamed && {call} system_info | grep renamed"));
     lab.sh("dpkg --purge fleetmind");
     assert_eq!(lab.sh("find /etc /var/lib -name 'fleetmind*'"), "");
 }

@@ -8,3 +8,4 @@ mod links;
 mod membership;
 mod partitions;
 mod queries;
+mod renaming;
