@@ -4,8 +4,8 @@ use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Request};
-use crate::host::Host;
 use crate::host::logs::kernel::{self, Clock};
+use crate::host::{Host, system};
 
 pub struct ReadDmesg;
 
@@ -13,7 +13,7 @@ pub struct ReadDmesg;
 pub struct Output {
     #[serde(flatten)]
     log: logs::Output,
-    /// The host has been suspended or up for over a week, or is not the running one: times may be off, and since_boot_seconds is exact.
+    /// Some times may be off by over a minute, since the journal could not date them. since_boot_seconds is exact.
     times_approximate: Option<bool>,
 }
 
@@ -39,10 +39,14 @@ impl RecordTool for ReadDmesg {
     }
 
     fn run(host: &Host, arguments: logs::Arguments) -> Result<Output, ToolError> {
-        let clock = Clock::of(host);
-        let log = logs::collect::<ToolError>(host, &Request::new(arguments)?, &|window, each| {
-            Ok(kernel::read(host, window, &clock, each))
-        })?;
-        Ok(Output { times_approximate: (clock.is_approximate && !log.is_empty()).then_some(true), log })
+        let (clock, request) = (Clock::of(host), Request::new(arguments)?);
+        let log =
+            logs::collect::<ToolError>(host, &request, &|window, each| Ok(kernel::read(host, window, &clock, each)))?;
+        let bound = request.window.earliest_bound().filter(|_| log.has_reached_start());
+        if bound.is_some_and(|bound| system::boot_time(host).is_ok_and(|boot| bound < boot)) {
+            let fix = "call read_journal with identifier kernel";
+            host.note("entries from before this boot", "the kernel's log begins anew at each boot", fix);
+        }
+        Ok(Output { times_approximate: (clock.has_guessed() && !log.is_empty()).then_some(true), log })
     }
 }

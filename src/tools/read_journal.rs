@@ -5,19 +5,39 @@ use serde_json::{Map, Value};
 use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Output, Request};
 use crate::host::Host;
-use crate::host::logs::journal::{self, Selection};
-use crate::host::systemd::{UnitName, status};
+use crate::host::logs::Reading;
+use crate::host::logs::journal::{Journal, Selection};
+use crate::host::systemd::UnitName;
 
 pub struct ReadJournal;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     unit: Option<String>,
+    /// The program's tag, such as sshd or kernel
+    identifier: Option<String>,
+    #[schemars(range(min = 1))]
+    pid: Option<u32>,
     /// 0 is this boot, -1 the one before; default all
     #[schemars(range(min = -10_000, max = 0))]
     boot: Option<i32>,
     #[serde(flatten)]
     common: logs::Arguments,
+}
+
+impl Arguments {
+    fn parse(self) -> Result<(Request, Selection), ToolError> {
+        let Self { unit, identifier, pid, boot, common } = self;
+        let [unit, identifier] = [unit, identifier].map(|name| name.filter(|name| !name.is_empty()));
+        let unit = unit.as_deref().map(UnitName::parse_pattern).transpose().map_err(ToolError)?;
+        if identifier.as_ref().is_some_and(|name| name.len() > 256 || name.contains(char::is_control)) {
+            return Err(ToolError("argument `identifier`: write at most 256 bytes, with no control character".into()));
+        }
+        let request = Request::new(common)?;
+        let selection =
+            Selection { window: request.window.clone(), unit, identifier, pid, boot, needles: request.needles() };
+        Ok((request, selection))
+    }
 }
 
 impl RecordTool for ReadJournal {
@@ -34,29 +54,26 @@ impl RecordTool for ReadJournal {
     type Output = Output;
 
     fn check(arguments: Arguments) -> Result<(), ToolError> {
-        Request::new(arguments.common).map(drop)
+        arguments.parse().map(drop)
     }
 
     fn merging(arguments: &Map<String, Value>) -> Merging {
         logs::merging(arguments)
     }
 
-    fn run(host: &Host, Arguments { unit, boot, common }: Arguments) -> Result<Output, ToolError> {
-        let unit = unit
-            .filter(|unit| !unit.is_empty())
-            .as_deref()
-            .map(UnitName::parse_pattern)
-            .transpose()
-            .map_err(ToolError)?;
-        let request = Request::new(common)?;
-        let output = logs::collect(host, &request, &|window, each| {
-            let selection = Selection { window: window.clone(), unit: unit.clone(), boot, needles: request.needles() };
-            journal::read(host, &selection, each)
+    fn run(host: &Host, arguments: Arguments) -> Result<Output, ToolError> {
+        let (request, selection) = arguments.parse()?;
+        let journal = Journal::open(host);
+        let output = logs::collect(host, &request, &|window, each| match &journal {
+            Some(journal) => journal.read(&Selection { window: window.clone(), ..selection.clone() }, each),
+            None => Ok(Reading::Impossible),
         });
         let output = output.map_err(|missing| ToolError(missing.0))?;
-        // A misspelt unit must not pass for a quiet one.
-        if let Some(unknown) = unit.filter(|_| output.is_empty()).and_then(|unit| status::doubt(host, &unit)) {
-            host.note("the unit", unknown.0, "check its name; a unit that was removed may still have entries");
+        if let Some(journal) = journal.filter(|_| output.has_reached_start()) {
+            if output.is_empty() {
+                journal.note_unknown_names(&selection);
+            }
+            journal.note_if_younger_than(&request.window);
         }
         Ok(output)
     }

@@ -3,6 +3,7 @@
 mod cgroups;
 mod disk_usage;
 mod dmesg;
+mod kernel_time;
 mod network;
 mod network_info;
 mod packages;

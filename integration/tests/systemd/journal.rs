@@ -1,7 +1,7 @@
 use crate::support::*;
 
 /// Logs the script's output as the unit `NAME.service`. A line may begin with its priority, as in `<3>`.
-fn log(lab: &Lab, name: &str, script: &str) {
+pub fn log(lab: &Lab, name: &str, script: &str) {
     // It stays alive, since the journal cannot tell which unit a process that has gone was in.
     // And it waits, so that systemd's word on its start comes before its own lines.
     let started = format!("until journalctl -u {name} -o cat | grep -q Started; do sleep 0.02; done");
@@ -9,7 +9,7 @@ fn log(lab: &Lab, name: &str, script: &str) {
     lab.wait_until(&format!("journalctl -u {name} -p debug..debug -o cat | grep -x done"));
 }
 
-fn messages(result: &Value) -> Vec<&str> {
+pub fn messages(result: &Value) -> Vec<&str> {
     rows(result).iter().map(|row| row["message"].as_str().unwrap()).collect()
 }
 
@@ -21,10 +21,16 @@ fn the_entries_are_those_of_journalctl_under_every_filter() {
     let between = lab.sh("date +%FT%T.%6NZ");
     log(&lab, "late", "echo '<3>connection REFUSED'; echo '<4>Connection refused'; echo retrying");
     let spaced = between.replace('T', " ").replace('Z', " UTC");
+    let pid = lab.show("late", "MainPID");
     for (arguments, flags) in [
         (json!({}), "".to_owned()),
         (json!({"unit": "early"}), "-u early".to_owned()),
         (json!({"unit": "*a*e.service", "priority": "Warn"}), "-u '*a*e.service' -p warning".to_owned()),
+        (json!({"identifier": "bash", "priority": "err"}), "-t bash -p err".to_owned()),
+        (json!({"identifier": "systemd", "unit": "late"}), "-t systemd -u late".to_owned()),
+        (json!({"pid": pid.parse::<u32>().unwrap()}), format!("_PID={pid}")),
+        (json!({"pid": pid, "identifier": "bash", "boot": 0}), format!("-b -t bash _PID={pid}")),
+        (json!({"match": "request", "since": "1h"}), "--grep request".to_owned()),
         (json!({"priority": 3, "boot": 0}), "-p 3 -b".to_owned()),
         (json!({"since": between}), format!("--since '{spaced}'")),
         (json!({"since": "1 hour ago", "until": between}), format!("--until '{spaced}'")),
@@ -87,7 +93,7 @@ fn odd_entries_are_kept_and_secrets_cannot_be_seen_or_searched_for() {
     for probe in ["password=(h|\\[)", "password=(x|\\[)", "redacted", "=\\[red"] {
         assert_eq!(rows(&read(json!({"match": probe}))).len(), 1, "{probe}");
     }
-    assert_unavailable(&read(json!({"unit": "--file"})), "the unit", "there is no unit --file.service");
+    assert_unavailable(&read(json!({"unit": "--file"})), "the unit", "of a unit --file.service");
     assert_unavailable(&read(json!({"unit": "systemd-jornald"})), "the unit", "systemd-journald.service");
     assert_contains(lab.call_error("read_journal", json!({"unit": "a --file=/etc/shadow"})), "not a unit name");
     assert_contains(lab.call_error("read_journal", json!({"cursor": "s=1"})), "not a cursor");

@@ -3,4 +3,5 @@
 mod boot;
 mod bus;
 mod journal;
+mod journal_gaps;
 mod units;

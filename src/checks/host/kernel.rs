@@ -5,10 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{HOST, HostCheck, Scope};
+use super::{HOST, HostCheck, Scope, doubt_of_time};
 use crate::checks::Status;
 use crate::checks::finding::{Subject, show};
 use crate::checks::module::{About, Settings};
+use crate::host::logs::kernel::Coverage;
 use crate::query::glob::Glob;
 
 /// An aspect, its status, and the messages that show it. The first that fits a message counts. A group is the device.
@@ -56,7 +57,7 @@ impl Settings for Kernel {
         symptoms: &[
             "BAD: an I/O or filesystem error, an uncorrected hardware error, a locked-up core or an oops, within the window.",
             "WARN: a corrected hardware error, or a task that was blocked for minutes.",
-            "ERROR: the kernel log may not be read.",
+            "ERROR: the kernel log may not be read, or part of the window is overwritten and not in the journal.",
         ],
         needs: "CAP_SYSLOG, where kernel.dmesg_restrict is set.",
         grant: None,
@@ -69,7 +70,7 @@ impl HostCheck for Kernel {
         let signs: Vec<_> = SIGNS.into_iter().filter_map(compile).collect();
         // By device and aspect: the worst status, the count, and the newest message of that status.
         let mut seen: BTreeMap<(String, &str), (Status, u32, String)> = BTreeMap::new();
-        let is_readable = scope.each_kernel_message(self.window_seconds, |message, entry| {
+        let coverage = scope.each_kernel_message(self.window_seconds, |message, entry| {
             let mut signs = signs.iter();
             let Some((aspect, status, found)) =
                 signs.find_map(|(aspect, status, sign)| Some((aspect, status, sign.captures(message)?)))
@@ -81,8 +82,8 @@ impl HostCheck for Kernel {
                 let (worst, count, newest) = seen.entry((device.to_owned(), aspect)).or_default();
                 *count += 1;
                 if *status > *worst {
-                    (*worst, *newest) =
-                        (*status, entry.time.map(|time| format!(" at {time:.0}")).unwrap_or_default() + ": " + message);
+                    let time = entry.time.map(|time| format!(" at {time:.0}")).unwrap_or_default();
+                    (*worst, *newest) = (*status, format!("{time}{}: {message}", doubt_of_time(entry)));
                 }
             }
         });
@@ -92,7 +93,7 @@ impl HostCheck for Kernel {
             arguments["summarize"] = true.into();
             arguments
         };
-        if !is_readable {
+        if coverage != Coverage::Whole && seen.is_empty() {
             return scope.failed_unless_absent(whole);
         }
         if seen.is_empty() {

@@ -2,10 +2,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{HOST, HostCheck, Scope};
+use super::{HOST, HostCheck, Scope, doubt_of_time};
 use crate::checks::Status;
 use crate::checks::finding::{Scale, Subject, percent, show};
 use crate::checks::module::{About, Settings};
+use crate::host::logs::kernel::Coverage;
 use crate::host::{load, memory};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -47,7 +48,7 @@ impl Settings for Memory {
             "WARN or BAD: little is available. The page cache and ZFS's cache count as available; huge pages are left out.",
             "WARN or BAD: tasks are stalled on memory.",
             "BAD: the host ran out and killed a process within the window. WARN: a cgroup did, at its own limit.",
-            "WARN: there was an OOM kill since boot, and the kernel log that would say when cannot be read.",
+            "WARN: there was an OOM kill since boot, and the kernel log that would say when cannot be read, or is overwritten.",
         ],
         needs: "CAP_SYSLOG, to tell when an OOM kill happened.",
         grant: None,
@@ -95,13 +96,13 @@ impl Memory {
         let (mut kills, mut is_of_host, mut latest) = (0, false, None);
         let mut records = memory::OomRecords::default();
         let is_known = since_boot == Some(0)
-            || scope.each_kernel_message(self.oom_window_seconds, |message, _| {
+            || scope.each_kernel_message(self.oom_window_seconds, |message, entry| {
                 if let Some((cause, victim)) = records.kill_in(message) {
                     kills += 1;
                     is_of_host |= !cause.contains("cgroup");
-                    latest.get_or_insert(victim);
+                    latest.get_or_insert(victim + doubt_of_time(entry));
                 }
-            });
+            }) == Coverage::Whole;
         let window = show(self.oom_window_seconds.into(), "seconds");
         let finding = match (latest, since_boot) {
             (Some(victim), _) => {
@@ -119,7 +120,8 @@ impl Memory {
                 subject.is(Status::Ok, format!("no OOM kill in the last {window}")).counting(0.0, "kills")
             }
             (None, Some(count)) => {
-                let message = format!("{count} killed since boot; the kernel log, which says when, cannot be read");
+                let message =
+                    format!("{count} killed since boot; the kernel log, which says when, cannot be read that far back");
                 subject.measures(count as f64, Scale::rising("kills", 1.0, None), message)
             }
             (None, None) => return scope.failed_unless_absent(subject),

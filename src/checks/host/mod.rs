@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 use super::Finding;
 use super::finding::Subject;
 use crate::host::Host;
-use crate::host::logs::{Entry, Reading, Window, kernel as kernel_log};
+use crate::host::logs::kernel::{self as kernel_log, Coverage};
+use crate::host::logs::{Entry, Window};
 use crate::unavailable::Unavailable;
 
 /// The target of a finding about the whole machine.
@@ -92,16 +93,21 @@ impl<'a> Scope<'a> {
         if self.has_only_absences() { drop(self.host.take_unavailable()) } else { self.failed(subject) }
     }
 
-    /// The kernel's messages of the last seconds, newest first. False if the log cannot be read.
-    fn each_kernel_message(&self, seconds: u32, mut each: impl FnMut(&str, &Entry)) -> bool {
+    /// The kernel's messages of the last seconds, newest first.
+    fn each_kernel_message(&self, seconds: u32, mut each: impl FnMut(&str, &Entry)) -> Coverage {
         let since = Timestamp::now().checked_sub(SignedDuration::from_secs(seconds.into())).ok();
         let mut offer = |entry: Entry| {
             each(entry.message.as_deref().unwrap_or_default(), &entry);
             ControlFlow::Continue(())
         };
         let (window, clock) = (Window { since, ..Window::default() }, kernel_log::Clock::of(self.host));
-        kernel_log::read(self.host, &window, &clock, &mut offer) != Reading::Impossible
+        kernel_log::cover(self.host, &window, &clock, &mut offer)
     }
+}
+
+/// What a finding adds about the kernel message that it rests on.
+fn doubt_of_time(entry: &Entry) -> &'static str {
+    if entry.may_be_older { " (or earlier: the kernel's clock cannot tell)" } else { "" }
 }
 
 /// A table tool's arguments for the rows whose `field` is exactly this text.

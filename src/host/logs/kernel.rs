@@ -1,16 +1,17 @@
 //! The kernel's ring buffer: from /dev/kmsg, or through syslog(2) where that may not be opened.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use rustix::time::ClockId;
 
+use super::journal::each_kernel_receipt;
+use super::kernel_time::{Dating, Moment, Present, SECOND};
 use super::{Entry, Reading, Window};
-use crate::host::clock::microseconds;
 use crate::host::escapes::decode;
 use crate::host::{Cause, Host, ReadError, Source, system};
 use crate::redact;
@@ -18,7 +19,6 @@ use crate::redact;
 const KMSG: &str = "dev/kmsg";
 /// Of a larger buffer, the newest part is read.
 const MAX_BYTES: usize = 8 << 20;
-const WEEK_MICROSECONDS: u64 = 7 * 86_400 * 1_000_000;
 
 #[derive(Debug, PartialEq)]
 struct Record<'t> {
@@ -28,82 +28,177 @@ struct Record<'t> {
     text: &'t str,
 }
 
-/// What turns the kernel's stamps into times of day.
+impl Record<'_> {
+    /// One that is too large to be a time counts as none.
+    fn stamp(&self) -> Option<i64> {
+        self.microseconds.filter(|stamp| *stamp < 1 << 58).map(|stamp| stamp as i64)
+    }
+
+    /// A kernel logs within its first second.
+    fn is_first(&self) -> bool {
+        self.sequence.map_or(self.stamp() < Some(SECOND), |number| number == 0)
+    }
+
+    fn begins_sleep(&self) -> bool {
+        let starts = ["PM: suspend entry", "PM: hibernation entry", "PM: hibernation: hibernation entry"];
+        starts.iter().any(|start| self.text.starts_with(start))
+    }
+}
+
+/// What one call knows of the times of the kernel's messages.
 pub struct Clock {
-    zero: Option<Timestamp>,
-    /// The stamps stand still during suspend, so no one offset fits the entries both before and after it. And no
-    /// time service corrects their clock, which drifts by seconds a day.
-    pub is_approximate: bool,
+    /// False for a copy of a host, whose clocks cannot be read.
+    is_running: bool,
+    /// Of such a copy.
+    boot_time: Option<Timestamp>,
+    has_guessed: Cell<bool>,
 }
 
 impl Clock {
     pub fn of(host: &Host) -> Self {
-        if host.machine.has_kernel_proc {
-            return Self::at(Timestamp::now(), microseconds(ClockId::Monotonic), microseconds(ClockId::Boottime));
-        }
-        Self { zero: system::boot_time(host).ok(), is_approximate: true }
+        let is_running = host.machine.has_kernel_proc;
+        let boot_time = (!is_running).then(|| system::boot_time(host).ok()).flatten();
+        Self { is_running, boot_time, has_guessed: Cell::new(false) }
     }
 
-    fn at(now: Timestamp, monotonic: u64, boottime: u64) -> Self {
-        let zero = Timestamp::from_microsecond(now.as_microsecond() - monotonic as i64).ok();
-        Self { zero, is_approximate: boottime.saturating_sub(monotonic) > 1_000_000 || monotonic > WEEK_MICROSECONDS }
-    }
-
-    fn time(&self, microseconds: u64) -> Option<Timestamp> {
-        let time = self.zero?.checked_add(SignedDuration::from_micros(microseconds.try_into().ok()?)).ok()?;
-        Timestamp::from_millisecond(time.as_millisecond()).ok()
+    /// Some message that was read may be in its window, and its time may be off by over a minute.
+    pub fn has_guessed(&self) -> bool {
+        self.has_guessed.get()
     }
 }
 
-pub fn read(host: &Host, window: &Window, clock: &Clock, each: &mut dyn FnMut(Entry) -> ControlFlow<()>) -> Reading {
-    let Some(bytes) = buffer(host) else { return Reading::Impossible };
+/// How much of a window the kernel's log could give.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Coverage {
+    Whole,
+    /// Its start has been overwritten, which has been noted.
+    Part,
+    /// The log cannot be read, which has been noted.
+    Nothing,
+}
+
+type Each<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
+
+pub fn read(host: &Host, window: &Window, clock: &Clock, each: Each) -> Reading {
+    if cover(host, window, clock, each) == Coverage::Nothing { Reading::Impossible } else { Reading::Done }
+}
+
+/// As [`read`], for a caller that may conclude nothing from a part of its window.
+pub fn cover(host: &Host, window: &Window, clock: &Clock, each: Each) -> Coverage {
+    let Some(bytes) = buffer(host) else { return Coverage::Nothing };
     let text = String::from_utf8_lossy(&bytes);
-    let mut awaited_cursor = window.cursor.as_ref();
-    let (mut oldest, mut repeats): (Option<Record>, u32) = (None, 0);
+    let oldest = text.lines().find_map(parse);
+    let is_whole = oldest.as_ref().is_none_or(Record::is_first);
+    let oldest_stamp = oldest.as_ref().and_then(Record::stamp);
+    let mut dating = clock.is_running.then(|| dating(host, &text, window, is_whole));
+    let mut walk = Walk { host, window, clock, each, awaited_cursor: window.cursor.as_ref(), place: None };
+
+    let mut has_left_window = false;
     for record in text.lines().rev().filter_map(parse) {
-        // syslog(2) gives no sequence numbers, so a place is a stamp, and a count among equal stamps.
-        repeats = if oldest.as_ref().is_some_and(|later| later.microseconds == record.microseconds) {
-            repeats + 1
-        } else {
-            0
-        };
-        let record = oldest.insert(record);
-        let cursor = format!("{}.{repeats}", record.microseconds.unwrap_or(0));
-        if let Some(awaited) = awaited_cursor {
-            awaited_cursor = awaited_cursor.filter(|_| *awaited != cursor);
-            continue;
+        let moment = record.stamp().and_then(|stamp| match &dating {
+            Some(dating) => Some(dating.moment(stamp)),
+            None => Some(Moment::exactly(clock.boot_time?.as_microsecond() + stamp)),
+        });
+        has_left_window = moment.is_some_and(|moment| walk.is_before_window(moment));
+        if walk.offer(record.stamp(), moment, Some(record.priority), &|| decode(record.text).to_string()).is_break() {
+            return Coverage::Whole;
         }
-        let mut entry = Entry {
-            time: record.microseconds.and_then(|stamp| clock.time(stamp)),
-            since_boot_seconds: record.microseconds.map(|stamp| stamp as f64 / 1e6),
-            priority: Some(record.priority),
+    }
+
+    let mut is_covered = is_whole || has_left_window;
+    // What the buffer has lost of a window, the journal may have kept.
+    if let (false, Some(dating), Some(oldest), Some(_)) = (is_covered, &mut dating, oldest_stamp, window.since) {
+        each_kernel_receipt(host, &mut |receipt| {
+            if receipt.stamp < oldest {
+                let moment = Moment::exactly(dating.add(&receipt));
+                let flow = walk.offer(Some(receipt.stamp), Some(moment), receipt.priority, &|| receipt.message.clone());
+                let is_done = flow.is_break() || walk.is_before_window(moment);
+                is_covered = is_done || receipt.stamp < SECOND;
+                if is_done {
+                    return ControlFlow::Break(());
+                }
+            }
+            ControlFlow::Continue(())
+        });
+    }
+    if is_covered && walk.awaited_cursor.is_none() {
+        return Coverage::Whole;
+    }
+    let fix = "read_journal may have them, as identifier kernel; to keep more, boot with a larger log_buf_len";
+    host.note("older entries", "the kernel has overwritten its older messages", fix);
+    Coverage::Part
+}
+
+/// The journal is asked only if the stamps are in doubt, and only as far back as the window and the buffer go.
+fn dating(host: &Host, text: &str, window: &Window, is_whole: bool) -> Dating {
+    // The clocks are read after the buffer, so that no message is newer than they are.
+    let present = Present::read();
+    let records = || text.lines().filter_map(parse);
+    let [oldest, newest] = [records().next(), records().next_back()].map(|record| record?.stamp());
+    let first_sleep = (is_whole && present.slept > 0).then(|| records().find(Record::begins_sleep)?.stamp()).flatten();
+    let mut dating = Dating::new(present, newest.unwrap_or(0), first_sleep);
+    if let Some((oldest, _)) = oldest.zip(newest).filter(|(_, newest)| present.is_in_doubt(*newest)) {
+        let since = window.since.map_or(i64::MIN, |since| since.as_microsecond());
+        each_kernel_receipt(host, &mut |receipt| {
+            let is_enough = receipt.stamp < oldest || dating.add(&receipt) < since;
+            if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+    }
+    dating
+}
+
+/// Going through the messages, newest first.
+struct Walk<'w> {
+    host: &'w Host<'w>,
+    window: &'w Window,
+    clock: &'w Clock,
+    each: Each<'w>,
+    awaited_cursor: Option<&'w String>,
+    /// syslog(2) gives no sequence numbers, so a place is a stamp, and a count among equal stamps.
+    place: Option<(Option<i64>, u32)>,
+}
+
+impl Walk<'_> {
+    fn is_before_window(&self, moment: Moment) -> bool {
+        self.window.since.is_some_and(|since| moment.latest < since.as_microsecond())
+    }
+
+    fn offer(
+        &mut self,
+        stamp: Option<i64>,
+        moment: Option<Moment>,
+        priority: Option<u8>,
+        message: &dyn Fn() -> String,
+    ) -> ControlFlow<()> {
+        let repeats = self.place.filter(|(later, _)| *later == stamp).map_or(0, |(_, repeats)| repeats + 1);
+        self.place = Some((stamp, repeats));
+        let cursor = format!("{}.{repeats}", stamp.unwrap_or(0));
+        if let Some(awaited) = self.awaited_cursor.take() {
+            self.awaited_cursor = Some(awaited).filter(|awaited| **awaited != cursor);
+            return ControlFlow::Continue(());
+        }
+        let [since, until] = [self.window.since, self.window.until].map(|time| Some(time?.as_microsecond()));
+        // A message that may be in the window counts as being in it.
+        let is_outside = |moment: Moment| self.is_before_window(moment) || until.is_some_and(|t| moment.earliest > t);
+        if moment.is_some_and(is_outside) || !self.window.holds(&Entry { priority, ..Entry::default() }) {
+            return ControlFlow::Continue(());
+        }
+        if moment.is_none() && self.window.earliest_bound().is_some() {
+            self.host.note("since and until", "some entries have no time of day, and are included", "none");
+        }
+        if !self.clock.is_running || moment.is_some_and(|moment| !moment.is_exact()) {
+            self.clock.has_guessed.set(true);
+        }
+        (self.each)(Entry {
+            time: moment.and_then(|moment| Timestamp::from_millisecond(moment.time / 1000).ok()),
+            since_boot_seconds: stamp.map(|stamp| stamp as f64 / 1e6),
+            may_be_older: since.is_some_and(|since| moment.is_none_or(|moment| moment.earliest < since)),
+            priority,
+            message: Some(redact::text(&message()).into_owned()),
             cursor,
             ..Entry::default()
-        };
-        if entry.time.is_none() && window.since.or(window.until).is_some() {
-            host.note("since and until", "some entries have no time of day, and are included", "none");
-        }
-        if window.holds(&entry) {
-            entry.message = Some(redact::text(&decode(record.text)).into_owned());
-            if each(entry).is_break() {
-                return Reading::Done;
-            }
-        }
+        })
     }
-    let was_overwritten = oldest.is_some_and(|oldest| {
-        let is_before_window = oldest
-            .microseconds
-            .and_then(|stamp| clock.time(stamp))
-            .zip(window.since)
-            .is_some_and(|(time, since)| time < since);
-        // A kernel logs within its first second.
-        let is_first = oldest.sequence.map_or(oldest.microseconds < Some(1_000_000), |number| number == 0);
-        !is_first && !is_before_window
-    });
-    if was_overwritten || awaited_cursor.is_some() {
-        host.note("older entries", "the kernel has overwritten them", "read_journal may still have them");
-    }
-    Reading::Done
 }
 
 fn buffer(host: &Host) -> Option<Vec<u8>> {
@@ -194,18 +289,5 @@ mod tests {
             let property = format!(" {text}");
             prop_assert_eq!(parse(&property), None);
         }
-    }
-
-    #[test]
-    fn after_a_suspend_recent_times_are_right_and_all_are_marked_approximate() {
-        let second = 1_000_000;
-        let now = "2026-03-10T19:02:00Z".parse().unwrap();
-        let resumed = Clock::at(now, 3720 * second, (3720 + 36_000) * second);
-        assert_eq!(
-            (resumed.time(3660 * second).unwrap().to_string(), resumed.is_approximate),
-            ("2026-03-10T19:01:00Z".into(), true)
-        );
-        assert!(!Clock::at(now, 3720 * second, 3720 * second + 5).is_approximate);
-        assert!(Clock::at(now, 2 * WEEK_MICROSECONDS, 2 * WEEK_MICROSECONDS).is_approximate);
     }
 }

@@ -3,6 +3,8 @@
 pub mod journal;
 pub mod kernel;
 
+mod kernel_time;
+
 use jiff::Timestamp;
 
 /// By number.
@@ -13,6 +15,8 @@ pub struct Entry {
     pub time: Option<Timestamp>,
     /// The kernel's own stamp.
     pub since_boot_seconds: Option<f64>,
+    /// Its time is so uncertain that it may be from before the window.
+    pub may_be_older: bool,
     pub priority: Option<u8>,
     pub unit: Option<String>,
     pub identifier: Option<String>,
@@ -33,6 +37,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// The earliest time that it names.
+    pub fn earliest_bound(&self) -> Option<Timestamp> {
+        self.since.or(self.until)
+    }
+
     fn holds(&self, entry: &Entry) -> bool {
         let in_time =
             |time| self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time <= until);

@@ -1,5 +1,6 @@
 //! systemd's units, timers and account of the boot.
 
+pub mod alias;
 pub mod boot;
 pub mod chain;
 pub mod dialer;

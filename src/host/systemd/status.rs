@@ -102,15 +102,6 @@ pub(super) fn id_if_it_exists(unit: &Properties) -> Option<String> {
     unit.text("Id").filter(|_| !is_nothing)
 }
 
-/// `Some` only if systemd runs here and has no such unit.
-pub fn doubt(host: &Host, unit: &UnitName) -> Option<NoSuchUnit> {
-    let path = name::object_path(unit.as_str());
-    let is_askable = super::is_booted(host) && !unit.as_str().contains(['*', '?']);
-    let found =
-        is_askable.then(|| Properties::read(host, &[(&path, "Unit")], &["Id", "LoadState", "ActiveState"]))??.pop()?;
-    id_if_it_exists(&found).is_none().then(|| no_such_unit(host, unit))
-}
-
 pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
     let loaded = units::list(host).unwrap_or_default().into_iter().filter(|unit| unit.load_state != "not-found");
     let names: BTreeSet<String> = loaded.map(|unit| unit.name).chain(units::installed_names(host)).collect();

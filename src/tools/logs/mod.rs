@@ -7,6 +7,7 @@ mod summary;
 
 use std::ops::ControlFlow;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -17,7 +18,7 @@ pub use rows::{Page, Row};
 
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES, Reading, Window};
-use crate::query::{Kind, Order, budget};
+use crate::query::{Kind, Order, budget, when};
 use crate::tools::kit::{Merging, Types};
 
 const DEFAULT_ROWS: usize = 50;
@@ -25,6 +26,8 @@ const DEFAULT_PATTERNS: usize = 30;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Output {
+    /// The time that was asked for, as it was understood.
+    window: Option<Bounds>,
     /// The newest entries, oldest first.
     rows: Option<Vec<Row>>,
     /// With summarize, in place of rows: most severe first.
@@ -37,9 +40,21 @@ pub struct Output {
     scan: Option<summary::Scan>,
 }
 
+/// An end that was left open is absent.
+#[derive(Serialize, JsonSchema)]
+struct Bounds {
+    since: Option<String>,
+    until: Option<String>,
+}
+
 impl Output {
     pub fn is_empty(&self) -> bool {
         self.rows.as_ref().is_none_or(Vec::is_empty) && self.patterns.as_ref().is_none_or(Vec::is_empty)
+    }
+
+    /// The reading went to the start of its window. A summary does even if it shows only some of its patterns.
+    pub fn has_reached_start(&self) -> bool {
+        self.patterns.is_some() || self.truncated == Some(false)
     }
 }
 
@@ -47,10 +62,20 @@ impl Output {
 pub type Reader<'r, E> = &'r dyn Fn(&Window, &mut dyn FnMut(Entry) -> ControlFlow<()>) -> Result<Reading, E>;
 
 pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Output, E> {
-    let room = budget::room_beside(&(), request.lines.is_some());
-    if request.summarize {
-        return summary::collect(host, request, request.lines.unwrap_or(DEFAULT_PATTERNS), room, read);
+    let [since, until] = [request.window.since, request.window.until].map(|time| Some(time?.to_string()));
+    let window = request.window.earliest_bound().map(|_| Bounds { since, until });
+    let room = budget::room_beside(&window, request.lines.is_some());
+    let output = match request.summarize {
+        true => summary::collect(host, request, request.lines.unwrap_or(DEFAULT_PATTERNS), room, read)?,
+        false => collect_page(host, request, room, read)?,
+    };
+    if let Some(note) = request.window.since.and_then(|since| when::note_if_future(since, Timestamp::now())) {
+        host.note(note.what, note.why, note.fix);
     }
+    Ok(Output { window, ..output })
+}
+
+fn collect_page<E>(host: &Host, request: &Request, room: usize, read: Reader<E>) -> Result<Output, E> {
     let mut page = Page::new(request.lines.unwrap_or(DEFAULT_ROWS), room);
     let mut offer =
         |entry: Entry| if request.matches(&entry) { page.push(host, entry) } else { ControlFlow::Continue(()) };

@@ -47,7 +47,8 @@ impl Request {
             let text = text.filter(|text| !text.is_empty());
             text.map(|text| parse(&text).map_err(|why| ToolError(format!("argument `{name}`: {why}")))).transpose()
         }
-        let now = Timestamp::now();
+        // The journal counts in microseconds.
+        let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
         let window = Window {
             priority: parsed("priority", arguments.priority, parse_priority)?,
             since: parsed("since", arguments.since, |text| when::parse(text, now))?,

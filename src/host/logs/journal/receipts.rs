@@ -1,0 +1,63 @@
+//! The journal's copies of the kernel's messages, each with the time at which journald received it.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Journal;
+use super::entry::{first, text};
+use crate::host::program::Argument;
+use crate::host::{Host, system};
+
+/// Its times are in microseconds.
+pub struct Receipt {
+    /// The kernel's own stamp.
+    pub stamp: i64,
+    pub monotonic: i64,
+    pub wall: i64,
+    pub priority: Option<u8>,
+    /// Not yet redacted.
+    pub message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "SCREAMING_SNAKE_CASE")]
+struct Fields {
+    message: Value,
+    priority: Value,
+    /// In spite of its name, it is the kernel's stamp unchanged.
+    #[serde(rename = "_SOURCE_MONOTONIC_TIMESTAMP")]
+    stamp: Value,
+    #[serde(rename = "__MONOTONIC_TIMESTAMP")]
+    monotonic: Value,
+    #[serde(rename = "__REALTIME_TIMESTAMP")]
+    wall: Value,
+}
+
+fn parse(line: &[u8]) -> Option<Receipt> {
+    let fields: Fields = serde_json::from_slice(line).ok()?;
+    // Far more than any real time, and small enough that sums of them cannot overflow.
+    let microseconds = |field| first(field)?.parse().ok().filter(|number| (0..1 << 58).contains(number));
+    Some(Receipt {
+        stamp: microseconds(fields.stamp)?,
+        monotonic: microseconds(fields.monotonic)?,
+        wall: microseconds(fields.wall)?,
+        priority: first(fields.priority).and_then(|priority| priority.parse().ok()).filter(|priority| *priority < 8),
+        message: text(fields.message).unwrap_or_default(),
+    })
+}
+
+/// Those of this boot, newest first. The kernel's log can do without them, so a failure leaves no note, and they may
+/// take only a part of the call's time.
+pub fn each_kernel_receipt(host: &Host, each: &mut dyn FnMut(Receipt) -> ControlFlow<()>) {
+    let (Some(journal), Ok(boot_id)) = (host.unnoted(|| Journal::open(host)), system::boot_id(host)) else { return };
+    let fields = "--output-fields=MESSAGE,PRIORITY,_SOURCE_MONOTONIC_TIMESTAMP";
+    let arguments = ["--output=json", "--all", "--reverse", fields, "_TRANSPORT=kernel"].map(Argument::Fixed);
+    let arguments = arguments.into_iter().chain([Argument::Value("_BOOT_ID", boot_id.replace('-', "").into())]);
+    let give_up = Instant::now() + host.time_left() / 4;
+    let may_go_on = || Instant::now() < give_up && !host.is_cancelled();
+    let _ = journal
+        .journalctl_while(may_go_on, arguments, &mut |line| parse(line).map_or(ControlFlow::Continue(()), &mut *each));
+}

@@ -1,0 +1,34 @@
+//! A unit's other names, which are links among the unit files. Reading those needs no running systemd.
+
+use super::{UnitName, name};
+use crate::host::Host;
+
+/// In systemd's own order: the first that has a name decides.
+const DIRECTORIES: [&str; 8] = [
+    "run/systemd/generator.early",
+    "etc/systemd/system",
+    "run/systemd/system",
+    "run/systemd/generator",
+    "usr/local/lib/systemd/system",
+    "usr/lib/systemd/system",
+    "lib/systemd/system",
+    "run/systemd/generator.late",
+];
+const MOST_LINKS: usize = 8;
+
+/// `mariadb.service` for `mysql.service`. `None` for a name that is no alias.
+pub fn main_name(host: &Host, unit: &UnitName) -> Option<UnitName> {
+    std::iter::successors(target(host, unit), |unit| target(host, unit)).take(MOST_LINKS).last()
+}
+
+fn target(host: &Host, unit: &UnitName) -> Option<UnitName> {
+    let (whole, kind) = (unit.as_str(), name::kind(unit.as_str()));
+    let parts = whole.strip_suffix(kind)?.strip_suffix('.')?.split_once('@');
+    let template = parts.map(|(prefix, _)| format!("{prefix}@.{kind}"));
+    let names = [Some(whole), template.as_deref()].into_iter().flatten();
+    let mut paths = names.flat_map(|name| DIRECTORIES.map(|directory| format!("{directory}/{name}")));
+    let link = host.link(paths.find(|path| host.modified(path).is_ok())?).ok()?;
+    let target = link.file_name()?.to_str().filter(|target| name::kind(target) == kind)?;
+    let target = target.replacen("@.", &format!("@{}.", parts.map_or("", |(_, instance)| instance)), 1);
+    UnitName::parse(&target).ok().filter(|target| target != unit)
+}
