@@ -6,6 +6,7 @@ use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Request};
 use crate::host::logs::kernel::{self, Clock};
 use crate::host::{Host, system};
+use crate::unavailable::Unavailable;
 
 pub struct ReadDmesg;
 
@@ -36,6 +37,13 @@ impl RecordTool for ReadDmesg {
 
     fn merging(arguments: &Map<String, Value>) -> Merging {
         logs::merging(arguments)
+    }
+
+    fn notes_for_merge(output: &Output) -> Vec<Unavailable> {
+        let why = "its journal could not date the kernel's messages, so their times may be off by over a minute";
+        Vec::from_iter(
+            output.times_approximate.map(|_| Unavailable::new("exact times", why, "since_boot_seconds is exact")),
+        )
     }
 
     fn run(host: &Host, arguments: logs::Arguments) -> Result<Output, ToolError> {
