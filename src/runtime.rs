@@ -84,7 +84,9 @@ impl<'s> Ready<'s> {
     }
 
     pub fn confined(settings: &'s Settings, account: &Account) -> Result<Self> {
-        settings.start_redaction().context("cannot serve without the patterns under `redact`")?;
+        settings
+            .start_redaction()
+            .context("it is not safe to serve until the config's `redact.patterns` can be read")?;
         let mut ready = Self::new(settings)?;
         if account.is_nameless() {
             ready.machine.start_bus_dialer().context("cannot start the process that dials D-Bus")?;

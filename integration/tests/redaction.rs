@@ -40,6 +40,7 @@ fn a_bad_pattern_is_named_and_nothing_is_served_without_it() {
         ("redact: {patterns: ['(hush)*']}", "`redact.patterns`, item 1: the pattern matches empty text"),
         ("redact: {patterns: [[hush]]}", "`redact.patterns`, item 1: write a regular expression"),
         ("redact: {pattern: [email]}", "patterns"),
+        ("include: absent.yml", "absent.yml"),
         ("redact: [email]", "`redact` takes the key `patterns`"),
         ("redact:\n  patterns: [email]\nport: [1\n", "config.yml line"),
     ] {
@@ -92,4 +93,13 @@ fn a_password_that_is_added_to_the_config_is_hidden_from_the_next_run_on() {
     std::fs::write(tree.path("config.yml"), config).unwrap();
     daemon.call("check_run", json!({"module": "http"}));
     assert_eq!(shown(), json!(["job [redacted]"]));
+}
+
+#[test]
+fn a_findings_message_is_redacted() {
+    let config = "redact: {patterns: ['[Cc]onnection refused']}\nchecks: {tcp: {targets: ['127.0.0.1:1']}}\n";
+    let tree = Tree::new().file("config.yml", config);
+    let output = configured(&tree).args(["check", "tcp", "--output", "json"]).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_contains(report["findings"][0]["message"].as_str().unwrap(), "[redacted]");
 }

@@ -137,3 +137,15 @@ fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
     };
     identity.under(format!("{name}[{pid}]"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_was_stored_under_older_rules_is_redacted_when_read() {
+        let stored = Identity { command: Some("sqlplus -S app/marzipan@db".into()), ..Identity::default() };
+        let read = Identity::of(&stored.under("sqlplus[7]".into()));
+        assert_eq!(read.command.as_deref(), Some("sqlplus -S app/[redacted]@db"));
+    }
+}

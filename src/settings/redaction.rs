@@ -42,8 +42,8 @@ impl Settings {
             Err(problem) => {
                 let file = self.config_file.path().filter(|path| path.is_file());
                 let text = file.and_then(|path| read_limited(path).ok()).unwrap_or_default();
-                let has_section = text.lines().any(|line| canonical(line).starts_with(KEY));
-                return if has_section { Err(problem) } else { Ok(()) };
+                let may_lead_to_patterns = |line: String| line.starts_with(KEY) || line.starts_with("include");
+                return if text.lines().map(canonical).any(may_lead_to_patterns) { Err(problem) } else { Ok(()) };
             }
         };
         root.get("checks").inspect(|checks| checks.hide_secrets("checks"));

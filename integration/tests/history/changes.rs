@@ -258,3 +258,21 @@ fn counters_that_the_recorder_cannot_read_are_named() {
     assert_unavailable(&daemon.call("list_changes", json!({})), "changes to the count of OOM kills", "vmstat");
     wait_until("the note", || daemon.call("read_history", json!({})).to_string().contains("of some processes\""));
 }
+
+#[test]
+fn a_new_pattern_covers_what_was_stored_and_is_itself_no_change() {
+    let tree = host().file("proc/cmdline", "ro").file("config.yml", "redact: {patterns: ['site-[0-9]+']}");
+    let daemon = recording(&tree);
+    wait_until("the inventories", || {
+        store::stored(&tree, "SELECT count(*) FROM inventories WHERE name = 'unwatched'") == Some(1)
+    });
+    replace(&tree, "proc/cmdline", "ro owner=site-42");
+    wait_for_change(&daemon, "kernel", "cmdline", Some("site-42"));
+    stop(daemon);
+
+    let daemon = Daemon::spawn(on(&tree).env("FLEETMIND_CONFIG", tree.path("config.yml")).arg(QUICKLY));
+    replace(&tree, "proc/sys/kernel/osrelease", "6.1.0-2");
+    wait_for_change(&daemon, "kernel", "release", Some("6.1.0-2"));
+    let changes = daemon.call("list_changes", json!({"where": "subject = cmdline", "fields": ["before", "after"]}));
+    assert_eq!(changes["rows"], json!([{"before": "ro", "after": "ro owner=[redacted]"}]));
+}
