@@ -20,7 +20,7 @@ pub fn start(port: u16, more: &str) -> Server {
 /// MySQL itself, on port 3306, with a certificate for `servers::REMOTE`. MariaDB's client serves for it too.
 pub fn start_mysql(more: &str) -> Server {
     let installed = format!("{}/target/tools/mysql", env!("CARGO_MANIFEST_DIR"));
-    assert!(std::fs::exists(&installed).unwrap(), "MySQL is not installed; scripts/setup does it, with micromamba");
+    assert!(std::fs::exists(&installed).unwrap(), "MySQL is not installed; just test-mysql does it");
     sh(&format!("mkdir /mnt/mysql; mount --bind '{installed}' /mnt/mysql"));
     let mysqld = "/mnt/mysql/bin/mysqld --no-defaults --basedir=/mnt/mysql --datadir=/mnt/work/3306 --tmpdir=/mnt/work \
         --innodb-buffer-pool-size=16M --innodb-redo-log-capacity=8M --innodb-use-native-aio=0 --skip-log-bin";
