@@ -19,7 +19,7 @@ fn under(lab: &Lab, root: &str) -> Command {
 fn a_user_who_has_only_a_journal_of_their_own_is_told_of_the_rest() {
     let tree = Tree::new().dir("journal");
     let lab = Lab::boot(&tree);
-    lab.sh("useradd --uid 1234 ordinary");
+    lab.sh("echo ordinary:x:1234:1234::/:/bin/sh >>/etc/passwd");
     let as_user = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"];
     lab.sh(&format!("{} systemd-cat -t mine echo my words", as_user.join(" ")));
     lab.wait_until("journalctl -t mine | grep 'my words'");
