@@ -174,13 +174,14 @@ impl Surveying {
             return;
         }
         let (mut kills, mut records) = (Vec::new(), memory::OomRecords::default());
+        let clock = kernel_log::Clock::of(host);
         let mut each = |entry: Entry| {
             if let Some((cause, victim)) = entry.message.as_deref().and_then(|message| records.kill_in(message)) {
                 let (pid, name) = victim.split_once(' ').unwrap_or_default();
                 let name = name.strip_prefix('(').and_then(|name| name.strip_suffix(')')).unwrap_or(&victim);
                 let after = format!("pid {pid} killed: {cause}");
                 let change = self.noticed(BOOT, OOM_KILL, name, [None, Some(&after)]);
-                kills.push(entry.time.map_or(change.clone(), |time| Change {
+                kills.push(entry.time.filter(|_| !clock.has_guessed()).map_or(change.clone(), |time| Change {
                     time: time.as_millisecond(),
                     not_before: None,
                     ..change
@@ -188,7 +189,7 @@ impl Surveying {
             }
             if kills.len() as u64 == count { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        kernel_log::read(host, &Window::default(), &kernel_log::Clock::of(host), &mut each);
+        kernel_log::read(host, &Window::default(), &clock, &mut each);
         let unnamed = count - kills.len() as u64;
         self.survey.changes.extend(kills.into_iter().rev());
         if unnamed > 0 {

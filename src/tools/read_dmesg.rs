@@ -55,6 +55,6 @@ impl RecordTool for ReadDmesg {
             let fix = "call read_journal with identifier kernel";
             host.note("entries from before this boot", "the kernel's log begins anew at each boot", fix);
         }
-        Ok(Output { times_approximate: (clock.has_guessed() && !log.is_empty()).then_some(true), log })
+        Ok(Output { times_approximate: (clock.is_approximate() && !log.is_empty()).then_some(true), log })
     }
 }

@@ -57,6 +57,8 @@ fn enter_host() {
 }
 
 fn start_journald(clocks: Clocks) -> Process {
+    // Left to its default, it would switch the machine's auditing on.
+    sh("mkdir -p /run/systemd/journald.conf.d; printf '[Journal]\\nAudit=\\n' >/run/systemd/journald.conf.d/test.conf");
     let journald = Process::spawn(&mut clocks.run("/lib/systemd/systemd-journald"));
     wait_until("journald", || sh("journalctl -q -t systemd-journald || true").contains("Journal started"));
     journald
@@ -138,4 +140,18 @@ fn a_window_that_is_partly_overwritten_is_not_ok() {
     cover_log(500, &[(stamp_now(), "all that is left")]);
     assert!(clocks.kernel().starts_with("ERROR") && clocks.kernel().contains("overwritten"), "{}", clocks.kernel());
     assert_contains(clocks.oom_kills(), "WARN \"1 killed since boot");
+}
+
+#[test]
+fn a_kill_that_cannot_be_dated_is_recorded_for_when_it_was_noticed() {
+    enter_host();
+    cover_log(0, &[(stamp_now(), OOM_KILL)]);
+    let mut command = Clocks { ahead: 100 * DAY, slept: 0 }.run(BINARY);
+    let daemon =
+        Daemon::spawn(command.env("FLEETMIND_TOKEN", TOKEN).args(["--history-interval-seconds", "1", "--port", "0"]));
+    let kills = || daemon.call("list_changes", json!({"where": ["kind = oom_kill"], "fields": ["*"]}));
+    wait_until("the first survey", || kills().get("covered").is_some());
+    sh("echo oom_kill 2 | dd of=/mnt/vmstat conv=notrunc status=none");
+    let kill = wait_for("the kill", || rows(&kills()).first().cloned());
+    assert!(kill["subject"] == "java" && kill["not_before"].is_string(), "{kill}");
 }

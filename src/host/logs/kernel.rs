@@ -65,6 +65,11 @@ impl Clock {
     pub fn has_guessed(&self) -> bool {
         self.has_guessed.get()
     }
+
+    /// The times of a copy of a host go by its boot alone, so nothing tells how far off they are.
+    pub fn is_approximate(&self) -> bool {
+        self.has_guessed() || !self.is_running
+    }
 }
 
 /// How much of a window the kernel's log could give.
@@ -186,7 +191,7 @@ impl Walk<'_> {
         if moment.is_none() && self.window.earliest_bound().is_some() {
             self.host.note("since and until", "some entries have no time of day, and are included", "none");
         }
-        if !self.clock.is_running || moment.is_some_and(|moment| !moment.is_exact()) {
+        if moment.is_some_and(|moment| !moment.is_exact()) {
             self.clock.has_guessed.set(true);
         }
         (self.each)(Entry {
