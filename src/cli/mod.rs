@@ -157,7 +157,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
             let (settings, problem) = despite_file()?;
             problem
                 .or(settings.unresolved.clone())
-                .inspect(|problem| complain(&format!("{problem}; serving without it")));
+                .inspect(|problem| complain(&format!("{problem}; going on without it")));
             mcp::run(&settings, &arguments)
         }
         Some(Command::Call(arguments)) if arguments.validates() => return call::run(&despite_file()?.0, &arguments),
