@@ -17,8 +17,9 @@ use crate::settings::Settings;
 use crate::tools::{self, Needs};
 use crate::unavailable::Unavailable;
 
-/// The daemon is on this host, but may first have to derive its keys.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A daemon that is known to run may first have to derive its keys.
+const PATIENCE_WITH_HANDSHAKE: Duration = Duration::from_secs(30);
 const MAX_DIALLED: usize = 8;
 const MAX_NAMED: usize = 20;
 
@@ -103,7 +104,7 @@ async fn if_running(url: Url) -> Option<Url> {
 async fn dial(with_token: Daemon, urls: &[Url]) -> Result<Daemon> {
     let attempts = urls.iter().map(|url| {
         let daemon = with_token.at(url.clone());
-        Box::pin(async move { daemon.get("healthz", PATIENCE).await.map(|_| daemon) })
+        Box::pin(async move { daemon.get("healthz", PATIENCE_WITH_HANDSHAKE).await.map(|_| daemon) })
     });
     Ok(select_ok(attempts).await?.0)
 }

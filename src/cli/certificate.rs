@@ -15,7 +15,7 @@ use crate::http::is_certificate_for;
 use crate::settings::{Listen, Settings};
 use crate::{printable, runtime};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct Arguments {

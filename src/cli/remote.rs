@@ -21,6 +21,9 @@ pub const MAX_REPLY_BYTES: usize = 4 << 20;
 /// So that the daemon's own account of a missed deadline arrives first.
 const TRANSIT: Duration = Duration::from_secs(5);
 
+/// At its first handshake a node derives its keys, which on a starved host is slow. Each exchange has its own deadline.
+const LONGEST_HANDSHAKE: Duration = Duration::from_secs(300);
+
 /// A response whose body is still to be read.
 pub type Response = ClientResponse<actix_http::BoxedPayloadStream>;
 
@@ -111,7 +114,7 @@ impl Daemon {
             }
             tls_for_caller(&token, others).map_err(|error| anyhow!(error))
         };
-        let mut connector = awc::Connector::new();
+        let mut connector = awc::Connector::new().handshake_timeout(LONGEST_HANDSHAKE);
         if proof != Proof::Nothing {
             connector = connector.rustls_0_23(tokio::task::spawn_blocking(derive).await??);
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::Addr;
 use fleetmind_actors::mesh::PEER_PROTOCOL;
@@ -11,6 +12,7 @@ use fleetmind_actors::token::{GetCallerTls, GetPeerTls, Holding, TokenKeeper};
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
@@ -63,12 +65,13 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub(super) async fn sort(&self, socket: TcpStream) -> io::Result<Stream> {
-        let mut first = [0];
-        if socket.peek(&mut first).await? == 0 || first != [TLS_HANDSHAKE] {
+    /// `patience` is for each wait on the caller. Deriving the keys does not count: on a starved host that takes longer.
+    pub(super) async fn sort(&self, socket: TcpStream, patience: Duration) -> io::Result<Stream> {
+        let (mut first, deadline) = ([0], Instant::now() + patience);
+        if timeout_at(deadline, socket.peek(&mut first)).await?? == 0 || first != [TLS_HANDSHAKE] {
             return Ok(Either::Left(socket));
         }
-        let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let start = timeout_at(deadline, LazyConfigAcceptor::new(Acceptor::default(), socket)).await??;
         let is_peer = start.client_hello().alpn().is_some_and(|mut offered| offered.any(|name| name == PEER_PROTOCOL));
         let holding = start.client_hello().alpn().and_then(|mut offered| offered.find_map(Holding::from_protocol));
         let config = match holding {
@@ -77,6 +80,7 @@ impl Tls {
             Some(holding) => self.tokens.send(GetCallerTls(holding)).await.ok().flatten(),
             None => self.for_clients.clone(),
         };
-        Ok(Either::Right(Box::new(start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?).await?)))
+        let handshake = start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?);
+        Ok(Either::Right(Box::new(timeout(patience, handshake).await??)))
     }
 }

@@ -88,7 +88,7 @@ pub async fn serve(
         occupancy.spawn(async move |usage| {
             let (http, tls, arriving) = &*shared;
             let sorted = tokio::select! {
-                sorted = tokio::time::timeout(HEADER_TIMEOUT, tls.sort(stream)) => sorted.ok().and_then(Result::ok),
+                sorted = tls.sort(stream, HEADER_TIMEOUT) => sorted.ok(),
                 _ = draining.changed() => None,
             };
             if let Some(stream) = sorted {
