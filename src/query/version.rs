@@ -112,7 +112,7 @@ mod tests {
             let mut versions: Vec<Version> = texts.into_iter().map(|text| Version { scheme, text }).collect();
             versions.sort();
             for (at, earlier) in versions.iter().enumerate() {
-                prop_assert!(versions[at..].iter().all(|later| earlier <= later && later >= earlier));
+                prop_assert!(versions[at..].iter().all(|later| earlier.cmp(later).is_le() && later.cmp(earlier).is_ge()));
                 prop_assert!(scheme.compare_to_wanted(&earlier.text, &earlier.text).is_eq());
             }
         }

@@ -41,6 +41,7 @@ pub struct FleetSettings {
 }
 
 #[derive(Args, Clone, Debug)]
+#[allow(clippy::duplicated_attributes)] // Each `mut_arg` is for another flag.
 #[command(next_help_heading = "TLS for clients", mut_arg("require_tls", switch), mut_arg("allow_plain_http", switch))]
 pub struct TlsSettings {
     /// A PEM certificate chain, for clients, on the same port [default: off loopback, one that the node makes]

@@ -11,6 +11,7 @@ use crate::config::read_limited;
 use crate::redact;
 
 #[derive(Args, Clone, Debug)]
+#[allow(clippy::duplicated_attributes)] // Each `mut_arg` is for another flag.
 #[command(
     next_help_heading = "Fleet on NATS",
     mut_arg("gateway", switch),

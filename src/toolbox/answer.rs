@@ -19,7 +19,7 @@ const ENVELOPE_BYTES: usize = 600;
 const NEXT_BYTES: usize = 1100;
 
 enum Body<'p> {
-    Merged(Merger<'p>),
+    Merged(Box<Merger<'p>>),
     /// `skipped` answered, and are sure to come before the page.
     Each {
         results: Entries,
@@ -69,8 +69,9 @@ impl<'p> Answer<'p> {
         offset: usize,
         arguments: &Map<String, Value>,
     ) -> Self {
-        let body =
-            plan.map_or(Body::Each { results: Entries::default(), skipped: 0 }, |plan| Body::Merged(Merger::new(plan)));
+        let body = plan.map_or(Body::Each { results: Entries::default(), skipped: 0 }, |plan| {
+            Body::Merged(Box::new(Merger::new(plan)))
+        });
         let inner_offset = arguments.get("offset").and_then(Value::as_u64).unwrap_or(0);
         Self {
             body,

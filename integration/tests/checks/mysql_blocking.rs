@@ -23,7 +23,7 @@ fn counted(port: u16) -> u32 {
 /// Each run is a process of its own, as under cron.
 fn often(modules: &str) -> (Config, Report) {
     let config = Config::only("", modules);
-    let last = (0..12).map(|_| config.check()).last().unwrap();
+    let last = Vec::from_iter((0..12).map(|_| config.check())).pop().unwrap();
     (config, last)
 }
 
