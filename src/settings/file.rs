@@ -28,9 +28,10 @@ impl InFile {
     pub fn read(root: &Node) -> Self {
         let command = Settings::command();
         let keys: Vec<String> = command.get_arguments().filter_map(|flag| flag.get_long().map(canonical)).collect();
-        let is_path = |key: &str| {
+        // Not the directories: a state directory that moved would take the token and the history out of view.
+        let is_file = |key: &str| {
             let flag = command.get_arguments().find(|flag| flag.get_long().is_some_and(|long| canonical(long) == key));
-            flag.and_then(|flag| flag.get_value_names()?.first()).is_some_and(|name| name == "FILE" || name == "DIR")
+            flag.and_then(|flag| flag.get_value_names()?.first()).is_some_and(|name| name == "FILE")
         };
         let (mut flags, mut places, mut problems, mut unresolved) =
             (HashMap::new(), HashMap::new(), Vec::new(), Vec::new());
@@ -54,7 +55,7 @@ impl InFile {
                     keys.iter().map(String::as_str).chain(CHECK_KEYS).chain([redaction::KEY]),
                 )),
                 None => {
-                    let value = |word: String| match is_path(&key) && !word.is_empty() {
+                    let value = |word: String| match is_file(&key) && !word.is_empty() {
                         true => node.place.resolve(&word).into_os_string(),
                         false => word.into(),
                     };
