@@ -7,7 +7,9 @@ use super::{Source, Statement};
 
 pub(super) fn read(text: &str, file: &Path, source: &mut Source) -> Result<(), String> {
     let (mut group, mut kind) = ("ungrouped", "hosts");
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
+    // Ansible also ends a line at a lone carriage return.
+    let text = text.replace("\r\n", "\n");
+    for (line, number) in text.split(['\n', '\r']).map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }

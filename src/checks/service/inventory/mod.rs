@@ -166,13 +166,12 @@ impl Inventory {
                 continue;
             }
             for group in &groups {
-                if !of_groups.contains_key(group) {
-                    let variables = group_files.read(self.groups.name(*group), &mut self.variables, troubles);
-                    of_groups.insert(*group, variables);
-                }
+                let read = || group_files.read(self.groups.name(*group), &mut self.variables, troubles);
+                of_groups.entry(*group).or_insert_with(read);
             }
             // They are dropped with this host, so they do not add up.
-            let own = host_files.read(name, &mut self.variables.clone(), troubles);
+            let mut held = self.variables;
+            let own = host_files.read(name, &mut held, troubles);
             // Ansible's order, from the weakest to the strongest.
             let layers: Vec<&Variables> = (groups.iter().map(|group| self.groups.variables(*group)))
                 .chain(groups.iter().filter_map(|group| of_groups.get(group)))

@@ -38,7 +38,15 @@ const YAML: &str = "all:\n  hosts:\n    lone:2222:\n    'fe80::1':\n  children:\
 
 #[test]
 fn both_formats_give_the_same_hosts() {
-    for (file, text) in [("hosts", INI), ("hosts.ini", INI), ("hosts.yml", INI), ("hosts", YAML), ("hosts.yml", YAML)] {
+    let with_returns = INI.replace('\n', "");
+    for (file, text) in [
+        ("hosts", INI),
+        ("hosts", &with_returns),
+        ("hosts.ini", INI),
+        ("hosts.yml", INI),
+        ("hosts", YAML),
+        ("hosts.yml", YAML),
+    ] {
         assert_eq!(read(file, text, &[]).unwrap(), "db-a db-c fe80::1 lone main=10.0.0.5 w08 w09 w10");
         assert_eq!(read(file, text, &["prod"]).unwrap(), "db-a db-c main=10.0.0.5");
         assert_eq!(read(file, text, &["ungrouped"]).unwrap(), "fe80::1 lone");
@@ -57,6 +65,14 @@ fn what_cannot_be_read_is_refused_by_line_and_not_repeated() {
         ("all:\n\thosts:\n", "hosts line 1: that is no host name"),
         ("web:\n  host:\n    a:\n", "hosts line 2: a group takes only `hosts`, `children` and `vars`"),
         ("[db]\na\n[dbb:vars]\nx=1", "the group `dbb` has vars or is a child, but has no section of its own"),
+        (
+            "web:\n  hosts:\n    a:\n      ansible_host:\u{a0}b",
+            "hosts line 3: expected keys with values, such as `ansible_host: 192.0.2.1`",
+        ),
+        (
+            "web:\n  hosts: a\n  vars: ansible_host=b",
+            "hosts line 3: expected keys with values, such as `ansible_host: 192.0.2.1`",
+        ),
         ("w[3:1]", "hosts line 1: a range is written [01:20], [a:f] or [0:20:2]"),
         ("w[1:4000000000][1:4000000000]", "hosts line 1: an inventory may list at most 50,000 hosts"),
     ] {

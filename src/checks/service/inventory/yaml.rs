@@ -11,14 +11,18 @@ pub(super) fn read(root: &Node, source: &mut Source) -> Result<(), String> {
 fn read_group(name: &str, group: &Node, source: &mut Source) -> Result<(), String> {
     source.statements.push(Statement::Group(name.to_owned()));
     let skipped = |node: &Node| format!("{}: a group takes only `hosts`, `children` and `vars`", node.place);
-    if matches!(&group.content, Content::List(_)) || matches!(&group.content, Content::Text(text) if text != name) {
+    if !is_map_or_bare(name, group) {
         source.skipped.push(skipped(group));
     }
     for (key, node) in latest(group) {
         match canonical(key).as_str() {
-            "vars" => source.statements.push(Statement::GroupVariables(name.to_owned(), Variables::of(node))),
+            "vars" => {
+                require_variables(key, node)?;
+                source.statements.push(Statement::GroupVariables(name.to_owned(), Variables::of(node)));
+            }
             "hosts" => {
                 for (pattern, host) in members(node) {
+                    require_variables(pattern, host)?;
                     source
                         .add_hosts(name, pattern, Variables::of(host))
                         .map_err(|why| format!("{}: {why}", host.place))?;
@@ -34,6 +38,20 @@ fn read_group(name: &str, group: &Node, source: &mut Source) -> Result<(), Strin
         }
     }
     Ok(())
+}
+
+fn is_map_or_bare(name: &str, node: &Node) -> bool {
+    match &node.content {
+        Content::Text(text) => text == name,
+        Content::List(_) => false,
+        Content::Empty | Content::Map(_) | Content::Unknown => true,
+    }
+}
+
+/// A lone value there is a mistyped `key: value`, which may have been the address.
+fn require_variables(name: &str, node: &Node) -> Result<(), String> {
+    let why = || format!("{}: expected keys with values, such as `ansible_host: 192.0.2.1`", node.place);
+    is_map_or_bare(name, node).then_some(()).ok_or_else(why)
 }
 
 /// Hosts or groups, from a map, a list or a lone name.
