@@ -45,8 +45,9 @@ fn it_fails_where_the_file_leaves_a_daemon_no_token() {
     enter_namespaces();
     for (text, key) in [("state_dir: token/below", "state_dir"), ("state_dir: .\nbind: 0.0.0.0", "bind")] {
         let config = Config(Config::of(text).0.file("token", "short-word"));
-        fails(config.command().arg("--port=0"));
-        assert_contains(config.run(&["validate"]).1, &format!("`{key}` keeps a daemon from starting"));
+        let validation = config.command().env_remove("FLEETMIND_STATE_DIR").arg("validate").output().unwrap();
+        assert_contains(String::from_utf8_lossy(&validation.stdout), &format!("`{key}` keeps a daemon from starting"));
+        fails(config.command().env_remove("FLEETMIND_STATE_DIR").arg("--port=0"));
     }
 }
 
