@@ -45,9 +45,14 @@ fn it_fails_where_the_file_leaves_a_daemon_no_token() {
     enter_namespaces();
     for (text, key) in [("state_dir: token/below", "state_dir"), ("state_dir: .\nbind: 0.0.0.0", "bind")] {
         let config = Config(Config::of(text).0.file("token", "short-word"));
-        let validation = config.command().env_remove("FLEETMIND_STATE_DIR").arg("validate").output().unwrap();
+        let command = || {
+            let mut command = config.command();
+            command.env_remove("FLEETMIND_STATE_DIR").current_dir(config.0.root());
+            command
+        };
+        let validation = command().arg("validate").output().unwrap();
         assert_contains(String::from_utf8_lossy(&validation.stdout), &format!("`{key}` keeps a daemon from starting"));
-        fails(config.command().env_remove("FLEETMIND_STATE_DIR").arg("--port=0"));
+        fails(command().arg("--port=0"));
     }
 }
 
