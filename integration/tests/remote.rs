@@ -43,6 +43,30 @@ fn the_token_and_the_client_token_each_authenticate_a_lone_node() {
 }
 
 #[test]
+fn nodes_and_callers_meet_at_ipv6_addresses() {
+    make_machines(2);
+    sh("ip addr add fd77::100/64 dev br0 nodad; for n in 1 2; do ip -n n$n addr add fd77::$n/64 dev eth0 nodad; done");
+    let seed = "http://[fd77::1]:8765";
+    let _nodes =
+        [1, 2].map(|n| Daemon::spawn(on_machine(n).args(["--bind", &format!("fd77::{n}"), "--join-url", seed])));
+    let ask =
+        || with_token(TOKEN, &["call", "fleet_query", r#"{"tool": "load_info"}"#, "--url", seed]).output().unwrap();
+    wait_until("both to answer", || String::from_utf8_lossy(&ask().stdout).contains(r#""answered":2"#));
+    std::fs::write("/run/leaf.pem", succeeds(&mut with_token(TOKEN, &["certificate", "--url", seed]))).unwrap();
+    assert!(curl("--cacert /run/leaf.pem 'https://[fd77::1]:8765/healthz'").ends_with(" 200"));
+}
+
+#[test]
+fn no_token_is_made_up_for_another_machine() {
+    let state = Tree::new();
+    for command in [&["token"][..], &["client-config", "cursor"]] {
+        let said = fails(fleetmind().args(command).args(["--url", NODE, "--state-dir", state.root()]));
+        assert_contains(said, "set FLEETMIND_TOKEN");
+    }
+    assert!(!state.path("token").exists());
+}
+
+#[test]
 fn plain_http_from_another_machine_is_refused_with_what_to_do() {
     make_machines(1);
     let state = Tree::new();

@@ -80,7 +80,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 }
 
 fn daemon_entry(settings: &Settings, arguments: &Arguments) -> Result<Value> {
-    let (client, token) = (arguments.client, token::for_clients(settings)?);
+    let (client, token) = (arguments.client, remote::client_token(settings, arguments.url.as_ref())?);
     let mut url = arguments.url.clone().map_or_else(|| remote::own_url(settings), Ok)?;
     if remote::is_in_clear(&url) && !arguments.encryption.allow_plain_http {
         // Claude Desktop runs on macOS and Windows, where this binary does not.

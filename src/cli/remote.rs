@@ -8,7 +8,8 @@ use awc::error::{ConnectError, SendRequestError};
 use awc::http::{Method, StatusCode};
 use awc::{ClientRequest, ClientResponse};
 use clap::Args;
-use fleetmind_actors::token::tls_for_caller;
+use fleetmind_actors::mesh::request_to;
+use fleetmind_actors::token::{Token, tls_for_caller};
 use rustls::RootCertStore;
 use serde_json::{Map, Value, json};
 use url::{Host, Url};
@@ -56,12 +57,15 @@ pub fn own_url(settings: &Settings) -> Result<Url> {
 
 /// Whether a request to it would leave this machine in plain HTTP.
 pub fn is_in_clear(url: &Url) -> bool {
-    url.scheme() == "http"
-        && match url.host() {
-            Some(Host::Ipv4(address)) => is_exposed(address.into()) && !address.is_unspecified(),
-            Some(Host::Ipv6(address)) => is_exposed(address.into()) && !address.is_unspecified(),
-            _ => url.domain() != Some("localhost"),
-        }
+    url.scheme() == "http" && is_off_loopback(url)
+}
+
+fn is_off_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => is_exposed(address.into()) && !address.is_unspecified(),
+        Some(Host::Ipv6(address)) => is_exposed(address.into()) && !address.is_unspecified(),
+        _ => url.domain() != Some("localhost"),
+    }
 }
 
 /// On the same port, which takes both.
@@ -93,6 +97,14 @@ impl Proof {
 
 pub fn find_token(settings: &Settings) -> Result<Found> {
     token::find(settings)?.context("there is no token; set FLEETMIND_TOKEN to the daemon's")
+}
+
+/// The client token for a daemon at `url`, or else for this host's. One that is made here would be no use to another machine.
+pub fn client_token(settings: &Settings, url: Option<&Url>) -> Result<Token> {
+    if url.is_some_and(is_off_loopback) {
+        find_token(settings)?;
+    }
+    token::for_clients(settings)
 }
 
 pub struct Daemon {
@@ -132,7 +144,7 @@ impl Daemon {
         let mut url = self.url.join(route)?;
         url.set_query(self.url.query());
         let url = if self.proof == Proof::Token { in_tls(&url) } else { url };
-        Ok(self.client.request(method, url.as_str()).bearer_auth(self.found.token.expose()).no_decompress())
+        Ok(request_to(&self.client, method, url.as_str()).bearer_auth(self.found.token.expose()).no_decompress())
     }
 
     pub async fn send(&self, request: ClientRequest, body: Option<&Value>) -> Result<Response> {

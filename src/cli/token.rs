@@ -32,11 +32,11 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 
 /// The token goes in the fragment, which a browser sends to no server.
 fn print_sign_in_link(settings: &Settings, daemon: Option<Url>, encryption: &Encryption) -> Result<()> {
+    let token = remote::client_token(settings, daemon.as_ref())?;
     let mut link = daemon.map_or_else(|| remote::own_url(settings), Ok)?.join("ui/")?;
     if remote::is_in_clear(&link) && !encryption.allow_plain_http {
         link = remote::in_tls(&link);
     }
-    let token = token::for_clients(settings)?;
     link.set_fragment(Some(
         &form_urlencoded::Serializer::new(String::new()).append_pair("token", token.expose()).finish(),
     ));

@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use actix::Addr;
 use awc::error::{ConnectError, PayloadError, SendRequestError};
-use awc::http::StatusCode;
+use awc::http::{Method, StatusCode, header};
 use tokio::sync::OnceCell;
+use url::{Host, Url};
 
 use super::tls::PeerTls;
 use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
@@ -59,7 +61,7 @@ impl Dialler {
         // The URLs say `http`, as the port's other clients use it; peers always speak TLS there.
         let address = authority(url);
         let (url, client) = (format!("https://{address}{path}"), self.client(&address).await?);
-        let send = || client.post(&url).content_type("application/json").send_body(body.clone());
+        let send = || request_to(&client, Method::POST, &url).content_type("application/json").send_body(body.clone());
         let sent = match send().await {
             // A kept connection may have died with the peer's last process.
             Err(
@@ -80,6 +82,20 @@ impl Dialler {
             status => Err(LinkError::BadReply(format!("it answered HTTP {status}"))),
         }
     }
+}
+
+/// awc gives TLS an IPv6 address with its brackets, which is no name. So a name stands in for it, and is never looked up.
+pub fn request_to(client: &awc::Client, method: Method, url: &str) -> awc::ClientRequest {
+    let with_stand_in = || {
+        let mut url = Url::parse(url).ok().filter(|url| url.scheme() == "https")?;
+        let Host::Ipv6(address) = url.host()? else { return None };
+        let (address, authority) =
+            (SocketAddr::from((address, url.port_or_known_default()?)), url.authority().to_owned());
+        // Connections are kept by name, so each address needs its own.
+        url.set_host(Some(&format!("ip{}.invalid", address.ip().to_string().replace([':', '.'], "x")))).ok()?;
+        Some(client.request(method.clone(), url.as_str()).address(address).insert_header((header::HOST, authority)))
+    };
+    with_stand_in().unwrap_or_else(|| client.request(method.clone(), url))
 }
 
 /// With its port written out, since the default would change with the scheme.

@@ -17,6 +17,7 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::time::{timeout, timeout_at};
 
+pub use dialler::request_to;
 pub use tls::{PEER_PROTOCOL, PeerTls, crypto_provider};
 
 use crate::fleet::membership::Courier;
