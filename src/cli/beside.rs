@@ -7,13 +7,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::future::{join_all, select_ok};
+use futures_util::future::join_all;
+use serde::Deserialize;
 use url::Url;
 
 use super::remote::{self, Daemon, Proof};
 use crate::fleet::stored_nodes::StoredNode;
 use crate::fleet::{EVERY_OTHER_NODE, Fleet};
-use crate::settings::Settings;
+use crate::settings::token::Found;
+use crate::settings::{Settings, Subject};
 use crate::tools::{self, Needs};
 use crate::unavailable::Unavailable;
 
@@ -53,31 +55,30 @@ impl Beside {
         daemon
     }
 
-    /// `None` if nothing speaks of a daemon or a fleet, so that this host is all there is to ask.
+    /// `None` if nothing speaks of a fleet, so that this host is all there is to ask.
     async fn search(&self) -> Result<Option<Daemon>> {
         let (settings, of_service) = (self.settings.clone(), self.of_service.clone());
         let read = tokio::task::spawn_blocking(move || {
             let nodes = settings.state_dir().map_or(Ok(Vec::new()), |directory| StoredNode::all_in(&directory));
-            (nodes, remote::find_token(&settings), of_service.filter(|directory| directory.exists()))
+            (
+                nodes,
+                remote::find_token(&settings),
+                Subject::of(&settings),
+                of_service.filter(|directory| directory.exists()),
+            )
         });
         let read = tokio::time::timeout(PATIENCE, read).await.context("the state directory does not answer")?;
-        let (nodes, found, of_service) = read?;
+        let (nodes, found, subject, of_service) = read?;
         let stored = nodes.as_deref().unwrap_or_default();
         let peers: BTreeSet<&str> = stored.iter().flat_map(StoredNode::peers).collect();
-        // A lone daemon may watch another host than the one under --host-root.
-        if peers.is_empty() && self.settings.places.host_root.is_some() && !self.settings.fleet.is_on() {
-            return Ok(None);
-        }
         let urls = stored.iter().filter_map(|node| remote::parse_url(&node.advertise_url).ok()).take(MAX_DIALLED);
         let urls = join_all(urls.chain([remote::own_url(&self.settings)?]).map(if_running)).await;
         let running: Vec<Url> = urls.into_iter().flatten().collect();
         let why = match (running.first(), of_service) {
-            (Some(url), _) => {
-                match async { dial(Daemon::new(url.clone(), Proof::Token, found?).await?, &running).await }.await {
-                    Ok(daemon) => return Ok(Some(daemon)),
-                    Err(error) => error.context(format!("the daemon at {url} cannot be asked")),
-                }
-            }
+            (Some(url), _) => match dial(&running, found, &subject).await {
+                Ok(daemon) => return Ok(daemon),
+                Err(error) => error.context(format!("the daemon at {url} cannot be asked")),
+            },
             (None, _) if !peers.is_empty() => anyhow!("this host's daemon, which is in their fleet, does not answer"),
             (None, Some(directory)) => {
                 anyhow!("only root can see whether the service of {} is in a fleet", directory.display())
@@ -100,11 +101,29 @@ async fn if_running(url: Url) -> Option<Url> {
     client.get(health).send().await.ok()?.status().is_success().then_some(url)
 }
 
-/// Always in TLS: another program may have the port by now, or another machine the address.
-async fn dial(with_token: Daemon, urls: &[Url]) -> Result<Daemon> {
-    let attempts = urls.iter().map(|url| {
+/// What a daemon says of itself.
+#[derive(Deserialize)]
+struct Introduction {
+    in_fleet: bool,
+    subject: Subject,
+}
+
+/// The first that is in a fleet, and reports on what this process does. `None` if each is alone.
+async fn dial(urls: &[Url], found: Result<Found>, own: &Subject) -> Result<Option<Daemon>> {
+    let Some(first) = urls.first() else { return Ok(None) };
+    // Always in TLS: another program may have the port by now, or another machine the address.
+    let with_token = Daemon::new(first.clone(), Proof::Token, found?).await?;
+    let attempt = async |url: &Url| {
         let daemon = with_token.at(url.clone());
-        Box::pin(async move { daemon.get("healthz", PATIENCE_WITH_HANDSHAKE).await.map(|_| daemon) })
-    });
-    Ok(select_ok(attempts).await?.0)
+        let Introduction { in_fleet, subject } =
+            serde_json::from_slice(&daemon.get("fleet/self", PATIENCE_WITH_HANDSHAKE).await?)?;
+        match own.lacking_in(&subject) {
+            _ if !in_fleet => Ok(None),
+            Some(lacking) => Err(anyhow!("it does not use {lacking}, as this command does")),
+            None => Ok(Some(daemon)),
+        }
+    };
+    let (daemons, failures): (Vec<_>, Vec<_>) =
+        join_all(urls.iter().map(attempt)).await.into_iter().partition(Result::is_ok);
+    daemons.into_iter().chain(failures).find(|outcome| !matches!(outcome, Ok(None))).unwrap_or(Ok(None))
 }

@@ -14,7 +14,7 @@ use crate::history::Recording;
 use crate::http::{self, Access, Leaf, Names, Node, PlainHttp, Tls};
 use crate::mcp::Dispatcher;
 use crate::runtime::{self, Logging, Ready};
-use crate::settings::{Settings, check_tokens, is_exposed, token};
+use crate::settings::{Settings, Subject, check_tokens, is_exposed, token};
 use crate::toolbox::answer_over_link;
 use crate::{confine, origin};
 
@@ -56,7 +56,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let advertised = url.split_once("://").and_then(|(_, host)| origin::parse_host(host).ok());
     let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
     let access = Access::new(&settings.serving.allow_origin, &own_hosts);
-    let account = settings.account()?;
+    let (account, subject) = (settings.account()?, Subject::of(settings));
     let handed = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
     let ready = Ready::confined(settings, &account)?;
     // Only now, since root must not follow paths that the account can change.
@@ -95,7 +95,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
             }
         };
         let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));
-        let node = Node { access, tokens, plain_http, own_certificate, dispatcher: Dispatcher::new(toolbox) };
+        let node = Node { access, tokens, plain_http, own_certificate, subject, dispatcher: Dispatcher::new(toolbox) };
         Ok(http::serve(listener, tls, node, stop, settings.calls.call_timeout).await?)
     })
 }

@@ -25,6 +25,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource("/fleet/join").post(|request, body, node| either(join(request, body, node))))
         .service(web::resource("/fleet/call").post(|request, body, node| either(call(request, body, node))))
         .service(web::resource("/fleet/peers").get(|request, node| either(peers(request, node))))
+        .service(web::resource("/fleet/self").get(|request, node| either(own(request, node))))
         .service(web::resource("/fleet/events").get(|request, node| either(events(request, node))))
         .service(web::resource("/metrics").get(|request, node| either(metrics(request, node))));
 }
@@ -75,6 +76,12 @@ async fn peers(request: HttpRequest, node: web::Data<Node>) -> Answer {
     let alive =
         wanted_registry(&node).await.members().await.into_iter().filter(|member| member.status == Status::Alive);
     Ok(HttpResponse::Ok().json(json!({"peers": alive.map(|member| member.peer).collect::<Vec<_>>()})))
+}
+
+/// For a command on the same host, which may ask through this node. A lone node serves this too.
+async fn own(request: HttpRequest, node: web::Data<Node>) -> Answer {
+    admit(&request, &node, Right::Observe).await?;
+    Ok(HttpResponse::Ok().json(json!({"in_fleet": node.toolbox().fleet().link.is_some(), "subject": node.subject})))
 }
 
 /// A lone node serves this too, as a fleet of one.

@@ -26,6 +26,7 @@ pub use plain::PlainHttp;
 pub use server::serve;
 
 use crate::mcp::Dispatcher;
+use crate::settings::Subject;
 use crate::toolbox::Toolbox;
 
 /// What the handlers share.
@@ -35,6 +36,7 @@ pub struct Node {
     pub plain_http: PlainHttp,
     /// In PEM, if the node made it.
     pub own_certificate: Option<String>,
+    pub subject: Subject,
     pub dispatcher: Dispatcher,
 }
 

@@ -9,6 +9,7 @@ mod redaction;
 mod snap;
 mod snap_token;
 mod startup;
+mod subject;
 pub mod token;
 
 use std::ffi::OsString;
@@ -26,6 +27,7 @@ pub use fleet::{FleetSettings, TlsSettings};
 pub use history::HistorySettings;
 pub use snap_token::SnapTokens;
 pub use startup::{check_tokens, is_exposed};
+pub use subject::Subject;
 
 use crate::config::{ConfigFile, Problem, canonical};
 use crate::confine::Account;

@@ -61,6 +61,34 @@ fn they_name_the_nodes_that_they_cannot_ask() {
 }
 
 #[test]
+fn their_own_config_and_host_root_are_never_swapped_for_the_daemons() {
+    enter_namespaces();
+    let own = Tree::new().file("own.yml", "checks: {tcp: {targets: [{address: '127.0.0.1:9'}]}}").dir("root");
+    let targets = |state: &Tree| {
+        let query = r#"{"tool": "check_targets", "merge": {}}"#;
+        let output = beside(state, TOKEN)
+            .arg("--config")
+            .arg(own.path("own.yml"))
+            .args(["call", "fleet_query", query])
+            .output()
+            .unwrap();
+        let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        assert_eq!(rows(&answer).len(), 1, "{answer}");
+        (output.status.code(), answer)
+    };
+    let (of_lone, of_fleet) = (Tree::new(), Tree::new());
+    let _lone = Daemon::start(&["--state-dir", of_lone.root()]);
+    assert_eq!(targets(&of_lone).0, Some(0));
+
+    let _fleet = fleet(&Link::Mesh, &of_fleet);
+    let (status, answer) = targets(&of_fleet);
+    assert_eq!(status, Some(3));
+    assert_unavailable(&answer, "every other node", "does not use the config");
+    let (_, answer) = ask(beside(&of_fleet, TOKEN).arg("--host-root").arg(own.path("root")));
+    assert_unavailable(&answer, "every other node", "does not use the host root");
+}
+
+#[test]
 fn a_daemon_with_other_state_is_found_at_the_configured_port() {
     enter_namespaces();
     let elsewhere = Tree::new();
