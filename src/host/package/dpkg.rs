@@ -6,20 +6,30 @@ use super::{Installed, Package};
 use crate::host::{Host, ReadError};
 
 pub(super) const STATUS: &str = "var/lib/dpkg/status";
+const INFO: &str = "var/lib/dpkg/info";
 const FIELDS: [&str; 8] =
     ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "Source", "Description"];
 
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     let mut stanzas = Stanzas::default();
     host.each_line(STATUS, |line| stanzas.feed(line))?;
-    stanzas.feed("");
-    if stanzas.is_damaged || (stanzas.packages.is_empty() && has_file_lists(host)) {
-        let what = if stanzas.packages.is_empty() { "dpkg packages" } else { "dpkg packages in damaged entries" };
-        let fix = "compare it with /var/lib/dpkg/status-old and /var/backups/dpkg.status.0, and restore a whole one";
-        host.note(what, format!("/{STATUS} is empty or damaged"), fix);
-    }
+    let ends_within_entry = stanzas.finish();
     // dpkg keeps a journal while it works, and folds it into the status file when it is done.
-    if host.list("var/lib/dpkg/updates").is_ok_and(|entries| !entries.is_empty()) {
+    let is_at_work = host.list("var/lib/dpkg/updates").is_ok_and(|entries| !entries.is_empty());
+    let last_listed = last_with_file_list(host);
+    // dpkg sorts the file by name, so one that is cut between two entries lacks the last names.
+    let lacks_last_names = !is_at_work && last_listed > stanzas.last_name;
+    let fix = "compare it with /var/lib/dpkg/status-old and /var/backups/dpkg.status.0, and restore a whole one";
+    if stanzas.is_damaged || (stanzas.packages.is_empty() && (ends_within_entry || last_listed.is_some())) {
+        let what = if stanzas.packages.is_empty() { "dpkg packages" } else { "dpkg packages in damaged entries" };
+        host.note(what, format!("/{STATUS} is empty or damaged"), fix);
+    } else if ends_within_entry {
+        host.note("dpkg packages at the end of the list", format!("/{STATUS} is cut short, within an entry"), fix);
+    } else if let Some(name) = last_listed.filter(|_| lacks_last_names) {
+        let why = format!("/{STATUS} is cut short: it ends before {name}, whose files /{INFO} lists");
+        host.note("dpkg packages at the end of the list", why, fix);
+    }
+    if is_at_work {
         let fix = "call again; if it was interrupted, run dpkg --configure -a";
         host.note("dpkg's latest changes", "dpkg is running, or was interrupted", fix);
     }
@@ -27,14 +37,21 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
 }
 
 /// dpkg keeps one for each package. Where it is only a tool on another manager's host, there are none.
-fn has_file_lists(host: &Host) -> bool {
-    let mut has_any = false;
-    host.each_name("var/lib/dpkg/info", |name| has_any |= name.ends_with(b".list")).is_ok() && has_any
+fn last_with_file_list(host: &Host) -> Option<String> {
+    let mut last = None;
+    let each = |file: &[u8]| {
+        let name = file.strip_suffix(b".list").and_then(|name| name.split(|byte| *byte == b':').next());
+        last = last.take().max(name.map(|name| String::from_utf8_lossy(name).into_owned()));
+    };
+    host.each_name(INFO, each).ok().and(last)
 }
 
 #[derive(Default)]
 struct Stanzas {
     is_damaged: bool,
+    is_within_entry: bool,
+    /// The last in order, of removed packages too.
+    last_name: Option<String>,
     fields: BTreeMap<&'static str, String>,
     packages: Vec<Package>,
 }
@@ -42,6 +59,7 @@ struct Stanzas {
 impl Stanzas {
     /// A line that continues a field starts with white space, and so names none.
     fn feed(&mut self, line: &str) {
+        self.is_within_entry = !line.is_empty();
         // A crash can leave NULs in place of whole blocks. What came before them is not of the entry that follows.
         if let Some((_, rest)) = line.rsplit_once('\0') {
             self.is_damaged = true;
@@ -51,12 +69,23 @@ impl Stanzas {
             let is_whole = self.fields.contains_key("Package")
                 && self.fields.get("Status").is_some_and(|status| status.split_whitespace().count() == 3);
             self.is_damaged |= !is_whole && !self.fields.is_empty();
+            self.last_name = self.last_name.take().max(self.fields.get("Package").cloned());
             self.packages.extend(package(std::mem::take(&mut self.fields)));
         } else if let Some((name, value)) = line.split_once(':')
             && let Some(field) = FIELDS.iter().find(|field| field.eq_ignore_ascii_case(name))
         {
             self.fields.insert(field, value.trim().to_owned());
         }
+    }
+
+    /// Whether the file ends within an entry. dpkg writes an empty line after each, the last too.
+    fn finish(&mut self) -> bool {
+        let is_cut = self.is_within_entry;
+        // The description follows the other fields. Short of it, a version may have lost its end.
+        if self.fields.contains_key("Description") {
+            self.feed("");
+        }
+        is_cut
     }
 }
 
@@ -78,7 +107,7 @@ fn package(mut fields: BTreeMap<&str, String>) -> Option<Package> {
         // A version follows it where that differs from the package's.
         source: take("Source").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
         summary: take("Description"),
-        installed: Installed::With(format!("var/lib/dpkg/info/{name}{qualifier}.list").into()),
+        installed: Installed::With(format!("{INFO}/{name}{qualifier}.list").into()),
         ..Package::of("dpkg", name)
     })
 }
