@@ -21,7 +21,7 @@ pub use module::Module;
 pub use report::{Report, Summary};
 pub use runner::{Checks, Runner};
 pub use service::{DiscoveryError, Listing, keep_handshakes_in};
-pub use validation::{Validation, validate};
+pub use validation::{Starter, Validation, validate};
 
 use crate::suggest;
 

@@ -101,7 +101,7 @@ impl Runner<'_> {
     }
 
     pub async fn validate(&self) -> Result<Validation, Failure> {
-        self.with_file(|file| validate(file, config::Scope::ThisHost)).await
+        self.with_file(|file| validate(file, config::Scope::ThisHost, super::Starter::Unknown)).await
     }
 
     /// The modules that are on. The inner error is the config's.

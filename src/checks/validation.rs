@@ -30,12 +30,20 @@ pub struct Validation {
     pub load_error: Option<String>,
 }
 
+/// Who would start the daemon.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Starter {
+    ThisUser,
+    /// This process has given up privileges, so what it may not do says nothing about a daemon's start.
+    Unknown,
+}
+
 /// It reads the files that the config names, and connects to nothing.
-pub fn validate(file: &ConfigFile, scope: Scope) -> Validation {
+pub fn validate(file: &ConfigFile, scope: Scope, starter: Starter) -> Validation {
     let (mut review, loaded) = (Review { scope, ..Review::default() }, config::tree(file, scope));
     match &loaded {
         Err(problem) => review.problems.push(problem.clone()),
-        Ok(loaded) => examine(file, loaded, &mut review),
+        Ok(loaded) => examine(file, loaded, starter, &mut review),
     }
     review.sort();
     let Review { mut problems, mut notes, .. } = review;
@@ -52,14 +60,14 @@ pub fn validate(file: &ConfigFile, scope: Scope) -> Validation {
     }
 }
 
-fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, review: &mut Review) {
+fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, starter: Starter, review: &mut Review) {
     review.notes.extend(notes.iter().cloned());
     review
         .notes
         .extend(is_blank.then(|| Place::whole(&root.place.file).problem("it is empty, which is a WARN finding")));
     let daemons = InFile::read(root);
     if file.path().is_some() {
-        review.problems.extend(obstacles::find(file, root, &daemons, review.scope));
+        review.problems.extend(obstacles::find(file, root, &daemons, review.scope, starter));
     }
     review.problems.extend(daemons.unresolved.into_iter().chain(daemons.problems));
 

@@ -57,6 +57,45 @@ fn it_fails_where_the_file_leaves_a_daemon_no_token() {
 }
 
 #[test]
+fn it_fails_where_the_user_who_runs_it_could_not_start_a_daemon() {
+    let place = scratch();
+    sh(&format!(
+        "cd {place}; mkdir -m 777 open full; mkdir -m 755 closed damaged; echo >damaged/token; ln -s absent dangling
+         mount -t tmpfs -o size=4k none full; head -c 4096 /dev/zero >full/filler"
+    ));
+    for (text, cause, stops_root) in [
+        ("state_dir: /proc/nope", "`state_dir` keeps a daemon from starting: /proc is on one of the kernel's", true),
+        ("state_dir: /sys/nope", "no token can be stored", true),
+        ("state_dir: /mnt/full/state", "full filesystem", true),
+        ("state_dir: /mnt/dangling", "is no directory", true),
+        ("state_dir: /mnt/damaged", "is not a usable token", true),
+        ("state_dir: /mnt/closed/state", "this user may not write in /mnt/closed", false),
+        ("state_dir: /mnt/open\nport: 80", "`port` keeps a daemon from starting: this user may not listen", false),
+    ] {
+        let config = Config::of(text);
+        let with_config = |command: Command| {
+            let mut command = config.given_to(command);
+            command.env_remove("FLEETMIND_STATE_DIR");
+            command
+        };
+        let validate = |command: Command| with_config(command).arg("validate").output().unwrap();
+        fails(with_config(unprivileged()).arg("serve"));
+        let said = String::from_utf8(validate(unprivileged()).stdout).unwrap();
+        assert!(said.contains(cause) && said.contains("has 1 problem"), "{text}: {said}");
+        succeeds(with_config(unprivileged()).args(["validate", "--portable"]));
+        assert_eq!(validate(fleetmind()).status.success(), !stops_root, "{text}");
+        if stops_root {
+            fails(with_config(fleetmind()).arg("serve"));
+        }
+    }
+    // This daemon holds its port, and has given up the privilege with which it took it.
+    let config = Config::of("port: 80");
+    let daemon = Daemon::spawn(config.command().env("FLEETMIND_TOKEN", TOKEN));
+    assert_eq!(daemon.call("check_validate", json!({}))["problems"], json!([]));
+    assert_eq!(config.run(&["validate"]).0, 0);
+}
+
+#[test]
 fn it_passes_where_a_daemon_starts_with_the_flags_and_variables_that_it_has() {
     enter_namespaces();
     // A relative path starts at the file, wherever the daemon is started.

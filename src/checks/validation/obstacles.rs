@@ -1,14 +1,17 @@
 //! Why a daemon would not start, though each of its keys is right by itself.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, UdpSocket};
-use std::path::Path;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::CommandFactory;
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, access, statfs};
 use rustix::io::Errno;
+use rustix::net::sockopt::set_socket_reuseaddr;
+use rustix::net::{AddressFamily, SocketType, bind, socket};
 
+use super::Starter;
 use crate::config::{ConfigFile, Node, Place, Problem, Scope, canonical};
 use crate::confine::Account;
 use crate::host::Machine;
@@ -18,35 +21,59 @@ use crate::settings::{InFile, Settings, check_tokens, token};
 struct Step {
     /// Those that it goes by. The first that is set takes the blame, unless the error points at another.
     keys: &'static [&'static str],
-    is_of_host: bool,
+    depends_on: DependsOn,
     attempt: fn(&Settings) -> Result<()>,
 }
 
-const STEPS: [Step; 8] = [
+enum DependsOn {
+    File,
+    Host,
+    /// The privileges of whoever starts the daemon.
+    Starter,
+}
+
+const AS_ROOT: &str = "if root starts the daemon, run validate with sudo";
+
+/// Filesystems in which not even root can store a file.
+const KERNEL_FILESYSTEMS: [u32; 9] = [
+    libc::PROC_SUPER_MAGIC as u32,
+    libc::SYSFS_MAGIC as u32,
+    libc::DEVPTS_SUPER_MAGIC as u32,
+    libc::CGROUP_SUPER_MAGIC as u32,
+    libc::CGROUP2_SUPER_MAGIC as u32,
+    libc::DEBUGFS_MAGIC as u32,
+    libc::TRACEFS_MAGIC as u32,
+    libc::SECURITYFS_MAGIC as u32,
+    libc::BPF_FS_MAGIC as u32,
+];
+
+const STEPS: [Step; 10] = [
     Step {
         keys: &["join_url", "nats_url", "fleet", "bind", "advertise_url", "eviction_seconds", "heartbeat_seconds"],
-        is_of_host: false,
+        depends_on: DependsOn::File,
         attempt: Settings::check_fleet,
     },
     Step {
         keys: &["tls_key", "tls_cert", "require_tls", "allow_plain_http"],
-        is_of_host: false,
+        depends_on: DependsOn::File,
         attempt: |settings| settings.client_tls().map(drop),
     },
     Step {
         keys: &["nats_url", "nats_creds", "nats_ca", "nats_cert", "nats_key"],
-        is_of_host: false,
+        depends_on: DependsOn::File,
         attempt: |settings| settings.fleet.nats.broker().map(drop),
     },
-    Step { keys: &["bind"], is_of_host: true, attempt: has_address },
-    Step { keys: &["bind", "nats_url"], is_of_host: true, attempt: has_long_token },
-    Step { keys: &["state_dir"], is_of_host: true, attempt: can_store_token },
+    Step { keys: &["bind"], depends_on: DependsOn::Host, attempt: has_address },
+    Step { keys: &["bind", "nats_url"], depends_on: DependsOn::Host, attempt: has_long_token },
+    Step { keys: &["state_dir"], depends_on: DependsOn::Host, attempt: can_store_token },
+    Step { keys: &["state_dir"], depends_on: DependsOn::Starter, attempt: may_have_token },
+    Step { keys: &["port"], depends_on: DependsOn::Starter, attempt: may_use_port },
     Step {
         keys: &["user"],
-        is_of_host: true,
+        depends_on: DependsOn::Host,
         attempt: |settings| settings.serving.user.as_deref().map_or(Ok(()), |name| Account::find(name).map(drop)),
     },
-    Step { keys: &["host_root"], is_of_host: true, attempt: has_host_root },
+    Step { keys: &["host_root"], depends_on: DependsOn::Host, attempt: has_host_root },
 ];
 
 /// The keys that name files, each with the key that it needs beside it.
@@ -59,7 +86,7 @@ const FILE_KEYS: [(&str, Option<&str>); 6] = [
     ("nats_ca", None),
 ];
 
-pub fn find(file: &ConfigFile, root: &Node, in_file: &InFile, scope: Scope) -> Vec<Problem> {
+pub fn find(file: &ConfigFile, root: &Node, in_file: &InFile, scope: Scope, starter: Starter) -> Vec<Problem> {
     let mut flags = in_file.flags.clone();
     match scope {
         Scope::ThisHost => flags.extend(file.overrides.clone()),
@@ -76,7 +103,11 @@ pub fn find(file: &ConfigFile, root: &Node, in_file: &InFile, scope: Scope) -> V
     let is_unsure =
         |key: &&str| written(key).is_some_and(|node| node.holds_unknown() || !in_file.flags.contains_key(*key));
 
-    let steps = STEPS.iter().filter(|step| scope == Scope::ThisHost || !step.is_of_host);
+    let steps = STEPS.iter().filter(|step| match step.depends_on {
+        DependsOn::File => true,
+        DependsOn::Host => scope == Scope::ThisHost,
+        DependsOn::Starter => scope == Scope::ThisHost && starter == Starter::ThisUser,
+    });
     let problem = |step: &Step| {
         let keys: Vec<_> = step.keys.iter().filter_map(|key| Some((*key, written(key)?))).collect();
         if keys.is_empty() || step.keys.iter().any(is_unsure) {
@@ -111,10 +142,24 @@ fn blame(key: &str, place: &Place, why: &str) -> Problem {
     place.problem(format!("`{key}` keeps a daemon from starting: {why}"))
 }
 
-/// The port is not tried, since the daemon that this config is for may well hold it.
 fn has_address(settings: &Settings) -> Result<()> {
     let address = settings.listen.bind;
     UdpSocket::bind((address, 0)).map(drop).with_context(|| format!("this machine cannot listen on {address}"))
+}
+
+/// A port that is in use is no obstacle, since the daemon that this config is for may well hold it.
+fn may_use_port(settings: &Settings) -> Result<()> {
+    let address = SocketAddr::new(settings.listen.bind, settings.listen.port);
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    // A socket that shares its address and never listens is in the way of no daemon that starts meanwhile.
+    let bound = socket(family, SocketType::STREAM, None)
+        .and_then(|socket| set_socket_reuseaddr(&socket, true).and_then(|()| bind(&socket, &address)));
+    let port = address.port();
+    ensure!(
+        bound != Err(Errno::ACCESS),
+        "this user may not listen on port {port}; choose one above 1023, or {AS_ROOT}"
+    );
+    Ok(())
 }
 
 /// A token that this user cannot read, or that would run no node anywhere, says nothing about the config.
@@ -127,19 +172,45 @@ fn has_long_token(settings: &Settings) -> Result<()> {
     check_tokens(usable, settings.listen.bind, settings.fleet.nats.is_on())
 }
 
-/// That this user may not write there is no obstacle, since root may start the daemon.
-fn can_store_token(settings: &Settings) -> Result<()> {
+/// The nearest thing that exists on the way to the token's file, if a daemon would have to store a token.
+fn place_for_new_token(settings: &Settings) -> Result<Option<PathBuf>> {
     if matches!(token::find(settings), Ok(Some(_))) {
-        return Ok(());
+        return Ok(None);
     }
     let token = token::path(settings)?;
-    if token.try_exists().is_ok_and(|exists| exists) {
+    let nearest = token.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
+    Ok((nearest != token).then(|| nearest.to_owned()))
+}
+
+/// Whoever starts the daemon.
+fn can_store_token(settings: &Settings) -> Result<()> {
+    let Some(place) = place_for_new_token(settings)? else { return Ok(()) };
+    let filesystem = statfs(&place).ok();
+    let fault = if !place.is_dir() {
+        "is no directory"
+    } else if access(&place, Access::WRITE_OK) == Err(Errno::ROFS) {
+        "is on a read-only filesystem"
+    } else if filesystem.is_some_and(|found| KERNEL_FILESYSTEMS.contains(&(found.f_type as u32))) {
+        "is on one of the kernel's own filesystems"
+    } else if filesystem
+        .is_some_and(|found| (found.f_blocks > 0 && found.f_bfree == 0) || (found.f_files > 0 && found.f_ffree == 0))
+    {
+        "is on a full filesystem"
+    } else {
+        return Ok(());
+    };
+    bail!("{} {fault}, so no token can be stored", place.display())
+}
+
+fn may_have_token(settings: &Settings) -> Result<()> {
+    // What stops every user has been told already.
+    if can_store_token(settings).is_err() {
         return Ok(());
     }
-    let nearest = token.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
-    ensure!(nearest.is_dir(), "{} is no directory, so no token can be stored", nearest.display());
-    let is_read_only = access(nearest, Access::WRITE_OK) == Err(Errno::ROFS);
-    ensure!(!is_read_only, "{} is on a read-only filesystem, so no token can be stored", nearest.display());
+    token::find(settings)?;
+    let Some(place) = place_for_new_token(settings)? else { return Ok(()) };
+    let may_write = access(&place, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    ensure!(may_write, "this user may not write in {}, so no token can be stored; {AS_ROOT}", place.display());
     Ok(())
 }
 
