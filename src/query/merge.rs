@@ -14,7 +14,7 @@ use super::key::{self, Key};
 use super::nearest::Miss;
 use super::plan::{Plan, Shape};
 use super::run::{Filtered, Page};
-use super::{NODE, QueryError, Rows, Scheme, comparable};
+use super::{Kind, NODE, QueryError, Rows, Scheme, comparable};
 use crate::unavailable::Unavailable;
 
 /// What a row is sorted by, or a group is known by.
@@ -39,7 +39,7 @@ pub struct Part {
     /// The query saw only some of the node's rows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
-    /// Of a log that is cut: the time of the oldest entry that the query saw.
+    /// Of a log that is cut: the query saw every entry that is later than this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_back_to: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,6 +143,8 @@ pub struct Merger<'p> {
     has_too_many_groups: bool,
     cut_nodes: BTreeSet<String>,
     seen_back_to: Option<Timestamp>,
+    /// Some node was cut, and could not say where.
+    has_undated_cut: bool,
     window: Option<Window>,
     miss: Option<Miss>,
     schemes: BTreeSet<Scheme>,
@@ -162,6 +164,7 @@ impl<'p> Merger<'p> {
             has_too_many_groups: false,
             cut_nodes: BTreeSet::new(),
             seen_back_to: None,
+            has_undated_cut: false,
             window: None,
             miss: None,
             schemes: BTreeSet::new(),
@@ -186,6 +189,7 @@ impl<'p> Merger<'p> {
         }
         self.cut_nodes.extend(part.is_cut.then(|| node.to_owned()));
         self.seen_back_to = self.seen_back_to.max(part.seen_back_to);
+        self.has_undated_cut |= part.is_cut && part.seen_back_to.is_none();
         self.window = self.window.into_iter().chain(part.window).reduce(Window::spanning);
         self.schemes.extend(part.scheme);
         if let Some(miss) = part.miss {
@@ -248,6 +252,15 @@ impl<'p> Merger<'p> {
         }
     }
 
+    /// The time at which a merge of logs that were cut goes on. Only rows that come newest first can be parted at a
+    /// time: groups, and rows in another order, would overlap with the next call's.
+    fn boundary(&self) -> Option<Timestamp> {
+        let first = self.plan.order.first().filter(|_| matches!(self.plan.shape, Shape::Rows(_)))?;
+        let is_newest_first = first.descending && self.plan.schema.fields[first.column].kind == Kind::Time;
+        let leads_on = |time: &Timestamp| self.window.and_then(|window| window.until).is_none_or(|until| *time < until);
+        self.seen_back_to.filter(|time| is_newest_first && !self.has_undated_cut && leads_on(time))
+    }
+
     /// `reserved` is how much of the size budget the caller's own fields take.
     pub fn finish(mut self, reserved: usize) -> Result<Page, QueryError> {
         self.settle();
@@ -257,6 +270,11 @@ impl<'p> Merger<'p> {
         if self.schemes.len() > 1 {
             return Err(comparable::no_common_order());
         }
+        // The rows from the boundary on are the next call's, whose `until` includes that very time.
+        let boundary = self.boundary();
+        let is_later = |keys: &Keys, time| keys.first().is_some_and(|own| *own > Some(Key::time(time)));
+        let end = boundary.and_then(|time| self.rows.iter().position(|(keys, ..)| !is_later(keys, time)));
+        self.rows.truncate(end.unwrap_or(usize::MAX));
         let mut filling = Filling::reserving(self.plan.limit.is_some(), reserved);
         let groups = match &self.plan.shape {
             Shape::Rows(_) => {
@@ -290,12 +308,14 @@ impl<'p> Merger<'p> {
         };
         let mut notes: Vec<_> = self.notes.into_iter().map(note).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.node_count));
-        let page = self.plan.page(filling, notes, self.matched, self.total, groups);
+        let page = self.plan.page(filling, notes, end.unwrap_or(self.matched), self.total, groups);
         let no_match = self.miss.filter(|_| self.matched == 0).and_then(|miss| self.plan.no_match(miss));
         if self.cut_nodes.is_empty() {
             return Ok(Page { no_match, ..page });
         }
-        Ok(Page { matched: None, total: None, groups: None, truncated: true, next_until: self.seen_back_to, ..page })
+        // Going on from an earlier page would skip the later ones.
+        let next_until = boundary.filter(|_| page.next_offset.is_none());
+        Ok(Page { matched: None, total: None, groups: None, truncated: true, next_until, ..page })
     }
 }
 

@@ -91,7 +91,7 @@ impl Tool for FleetQuery {
                 "truncated": flag,
                 "next_offset": count,
                 "window": {"type": "object", "description": "Of a merge over time: from the earliest start to the latest end that a node used.", "properties": {"since": text, "until": text}},
-                "next_until": about("string", "A merge of logs that were cut is whole back to this time. Pass it as until in arguments to go on."),
+                "next_until": about("string", "On the last page of a merge of logs that were cut, newest first. Pass it as until in arguments to go on."),
                 "no_match": schema::of::<NoMatch>(),
             },
             "required": ["tool", "asked", "answered", "missing_count", "missing", "truncated"],

@@ -234,7 +234,7 @@ fn a_merged_logs_counts_are_true_on_every_page() {
 }
 
 #[test]
-fn a_merge_of_logs_that_are_cut_has_no_counts_and_leads_on_to_every_entry() {
+fn a_merge_of_logs_that_are_cut_has_no_counts() {
     // The first node's entries are a second apart, and the second's a minute.
     let hosts = [(25, 1), (4, 60)].map(|(count, seconds): (u64, u64)| {
         let line = |n: u64| format!("6,{n},{},-;{seconds} times {n}\n", (n + 1) * seconds * 1_000_000);
@@ -246,14 +246,43 @@ fn a_merge_of_logs_that_are_cut_has_no_counts_and_leads_on_to_every_entry() {
     };
     let by_node = ask(&Value::Null, json!({"group_by": "node"}));
     assert_eq!(by_node["rows"], json!([{"node": "a", "partial": {"count": 10}}, {"node": "b", "count": 4}]));
-    let (mut seen, mut until) = (std::collections::BTreeSet::new(), Value::Null);
-    for is_last in [false, false, true] {
-        let page = ask(&until, json!({}));
-        assert_eq!((page["matched"].is_u64(), page["total"].is_u64()), (is_last, is_last), "{page}");
-        seen.extend(rows(&page).iter().map(|row| row["message"].to_string()));
-        until = page["next_until"].clone();
+    assert_fields(&by_node, json!({"next_until": null}));
+    let last = ask(&json!("2026-01-01T00:00:07Z"), json!({}));
+    assert_fields(&last, json!({"matched": 7, "total": 7, "next_until": null}));
+}
+
+#[test]
+fn paging_a_merge_of_logs_gives_every_entry_once() {
+    // Both logs are cut. Entries come in threes within one millisecond, and the two nodes share some times.
+    let hosts = [(40, 1), (16, 2)].map(|(count, seconds): (u64, u64)| {
+        let line = |n: u64| format!("6,{n},{},-;{seconds} times {n}\n", n / 3 * seconds * 1_000_000 + 100 + n);
+        Tree::new().file("proc/stat", "btime 1767225600").file("dev/kmsg", (0..count).map(line).collect::<String>())
+    });
+    let [a, _b] = fleet_of(|number, command| _ = command.args(["--host-root", hosts[number].root()]));
+    let follow = |lines: usize, limit: usize| {
+        let (mut seen, mut until, mut offset) = (Vec::new(), Value::Null, json!(0));
+        for _ in 0..100 {
+            let merge = json!({"limit": limit, "offset": offset, "fields": "message"});
+            let page =
+                a.ask(json!({"tool": "read_dmesg", "arguments": {"lines": lines, "until": until}, "merge": merge}));
+            seen.extend(rows(&page).iter().map(|row| row["message"].to_string()));
+            match (page.get("next_offset"), page.get("next_until")) {
+                (Some(next), None) => offset = next.clone(),
+                (None, Some(next)) => (until, offset) = (next.clone(), json!(0)),
+                (None, None) => return seen,
+                _ => panic!("two ways to go on: {page}"),
+            }
+        }
+        panic!("it does not end");
+    };
+    for (lines, limit) in [(10, 100), (8, 4), (4, 1)] {
+        let seen = follow(lines, limit);
+        assert_eq!((seen.len(), std::collections::BTreeSet::from_iter(&seen).len()), (56, 56), "{seen:?}");
     }
-    assert_eq!((seen.len(), until), (29, Value::Null));
+    // With fewer lines than share a time, it still ends, and says what it passes over.
+    follow(2, 100);
+    let tied = json!({"tool": "read_dmesg", "arguments": {"lines": 2, "until": "2026-01-01T00:00:02Z"}, "merge": {}});
+    assert_unavailable(&a.ask(tied), "any more entries of 2026-01-01T00:00:02Z", "that one time");
 }
 
 fn a_reply_past_the_bound_is_that_nodes_failure(link: &Link) {

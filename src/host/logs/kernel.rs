@@ -184,7 +184,9 @@ impl Walk<'_> {
         }
         let [since, until] = [self.window.since, self.window.until].map(|time| Some(time?.as_microsecond()));
         // A message that may be in the window counts as being in it.
-        let is_outside = |moment: Moment| self.is_before_window(moment) || until.is_some_and(|t| moment.earliest > t);
+        // Times are shown to the millisecond, and one that is passed back as `until` must include its message.
+        let is_after = |moment: Moment| until.is_some_and(|until| moment.earliest / 1000 * 1000 > until);
+        let is_outside = |moment: Moment| self.is_before_window(moment) || is_after(moment);
         if moment.is_some_and(is_outside) || !self.window.holds(&Entry { priority, ..Entry::default() }) {
             return ControlFlow::Continue(());
         }

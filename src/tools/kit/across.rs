@@ -1,6 +1,6 @@
 //! A record tool's result as rows, for merging across nodes: its own rows if it has them, else one flat row.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value};
 
 use super::{Share, ToolError};
@@ -35,9 +35,10 @@ pub(super) fn part(
         flat.note_absent_keys(output, &share.query);
     }
     let schema = schema(output, merging, types, &share.query, flat.names());
+    let unread_until = if is_cut { flat.unread_until(&schema) } else { None };
     let mut part = Plan::new(&schema, &share.query, share.now)?.part(&flat.with(&schema, &share.node))?;
     part.is_cut = is_cut;
-    part.seen_back_to = flat.oldest(&schema).filter(|_| is_cut);
+    part.seen_back_to = unread_until;
     Ok(part.over(&window))
 }
 
@@ -53,7 +54,7 @@ impl Flat {
             notes.push(Unavailable::new(
                 "the rows past those that one call reads, and so the counts",
                 "it was cut",
-                "narrow arguments, as with since or match; for a log, summarize, or pass next_until as until",
+                "narrow arguments, as with since or match; for a log, summarize, or in the default order follow next_offset, then pass next_until as until",
             ));
         }
         let rows = match merging {
@@ -82,10 +83,21 @@ impl Flat {
         }
     }
 
-    /// The time of the last row, if the rows are newest first by default, as a log's are.
-    fn oldest(&self, schema: &Schema) -> Option<Timestamp> {
+    /// Where to go on in a log that was cut: at the time of its oldest row, which unread entries may have too.
+    fn unread_until(&mut self, schema: &Schema) -> Option<Timestamp> {
         let [Order::Descending(name)] = schema.default_order else { return None };
-        self.rows.iter().filter_map(|row| row.get(*name)?.as_str()?.parse().ok()).min()
+        let times = self.rows.iter().filter_map(|row| row.get(*name)?.as_str()?.parse::<Timestamp>().ok());
+        let (oldest, newest) = (times.clone().min()?, times.max()?);
+        if oldest < newest {
+            return Some(oldest);
+        }
+        // Going on at that very time would read the same entries for ever.
+        self.notes.push(Unavailable::new(
+            format!("any more entries of {oldest}"),
+            "all that were read have that one time, so next_until is before it",
+            "raise lines, or page that node's own log with cursor",
+        ));
+        oldest.checked_sub(SignedDuration::from_micros(1)).ok()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
