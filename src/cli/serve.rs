@@ -65,6 +65,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let keep_leaf =
         || Leaf::kept_in(identity.directory().as_deref().ok(), &Names::new(address.ip(), own_hosts, access.names()));
     let (leaf, news_of_leaf) = needs_leaf.then(keep_leaf).transpose().context("cannot make a certificate")?.unzip();
+    let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
 
     ready.run(Logging::On, async |tools| {
         if let Some(Err(error)) = handed.filter(|_| !identity.is_stored()) {
@@ -80,7 +81,6 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
         };
         let for_clients = given_tls.or(leaf.as_ref().map(|leaf| leaf.config.clone()));
         let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
-        let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
         let toolbox = Rc::new(tools.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
         let recorder = recording.map(|recording| recording.start(toolbox.workers()));

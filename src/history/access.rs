@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use fleetmind_actors::history::{Access, Guard, Reader, StoreError};
 
+use super::left_behind::{self, LeftBehind};
 use crate::host::Host;
 use crate::settings::Settings;
 use crate::unavailable::Unavailable;
@@ -57,6 +58,20 @@ fn watched_search(host: &Host, nodes: &Path, file: &str) -> io::Result<PathBuf> 
     let mut found = Err(io::ErrorKind::TimedOut.into());
     host.watch_own_state(&mut || found = find_store(nodes, file));
     found
+}
+
+/// Notes a history in another slot that may be this node's, if it reaches past `since`.
+pub fn note_left_behind(host: &Host, since: i64) {
+    let own_store = match host.history() {
+        Access::Off => None,
+        Access::Own { path, .. } => path.clone().ok(),
+        Access::Daemons { nodes, file } => watched_search(host, nodes, file).ok(),
+    };
+    let mut found = None;
+    host.watch_own_state(&mut || found = own_store.as_deref().and_then(left_behind::find));
+    if let Some(LeftBehind { note, .. }) = found.filter(|found| found.written_at.as_millisecond() >= since) {
+        host.note(note.what, note.why, note.fix);
+    }
 }
 
 fn fix(error: &StoreError) -> &'static str {

@@ -7,6 +7,8 @@ pub mod metric;
 mod access;
 mod changes;
 mod gauges;
+mod left_behind;
+mod listener_names;
 mod observer;
 mod redate;
 mod survey;
@@ -19,7 +21,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use access::{access_to_daemons, read};
+pub use access::{access_to_daemons, note_left_behind, read};
 pub use changes::{Changes, changes};
 pub use observer::Recording;
 pub use redate::Dated;

@@ -13,6 +13,7 @@ use fleetmind_actors::history::{
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::left_behind::{self, LeftBehind};
 use super::survey::Known;
 use super::{access, gauges, top, unknown};
 use crate::host::Host;
@@ -28,15 +29,19 @@ pub struct Recording {
     max_bytes: u64,
     path: Result<PathBuf, String>,
     backlog: Arc<Backlog>,
+    /// Of a node that begins a new history beside one that may be its own.
+    left_behind: Option<LeftBehind>,
 }
 
 impl Recording {
     /// `slot` is this node's own directory, or why it has none.
     pub fn unless_off(settings: &Settings, slot: Result<PathBuf, String>) -> Option<Self> {
+        let path = slot.map(|slot| slot.join(access::file_name(settings)));
         (!settings.history.no_history).then(|| Self {
             interval: settings.history.history_interval,
             max_bytes: u64::from(settings.history.history_max_mib) << 20,
-            path: slot.map(|slot| slot.join(access::file_name(settings))),
+            left_behind: path.as_deref().ok().filter(|path| !path.exists()).and_then(left_behind::find),
+            path,
             backlog: Arc::default(),
         })
     }
@@ -46,6 +51,9 @@ impl Recording {
     }
 
     pub fn start(self, workers: Rc<Workers>) -> Addr<Recorder> {
+        if let Some(LeftBehind { note, .. }) = self.left_behind {
+            tracing::warn!(why = note.why, fix = note.fix, "this node begins a new history, without {}", note.what);
+        }
         let (counters, known, unsampled) = Default::default();
         let observer = Observer { workers, interval: self.interval, counters, known, unsampled };
         let store = self.path.ok().map(|path| Store::new(path, self.max_bytes));

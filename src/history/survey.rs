@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, Recalled, Survey};
 
-use super::topics::{AtBoot, Hints, Look, PACKAGES, RAREST, TOPICS, Topic};
+use super::listener_names;
+use super::topics::{AtBoot, Hints, LISTENERS, Look, PACKAGES, RAREST, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system, systemd};
 use crate::redact;
@@ -22,6 +23,8 @@ pub const KINDS: [&str; 13] = [
 /// Inventories that are no topic's: the boot's id and its count of OOM kills, and why a topic cannot be looked at.
 const BOOT: &str = "boot";
 pub(super) const UNWATCHED: &str = "unwatched";
+/// The form of each inventory whose form has changed. The first release stored none.
+const FORMS: &str = "forms";
 const SETTLED_SECONDS: f64 = 120.0;
 const TEXT_CHARACTERS: usize = 400;
 
@@ -78,6 +81,7 @@ impl Known {
             let new = (topic.look)(&look, &old.clone().unwrap_or_default());
             note_if_unwatched(host, &mut unwatched, topic.name, new.is_some());
             if let Some(new) = new {
+                let old = if topic.name == LISTENERS.name { this.upgraded_listeners(old, &new) } else { old };
                 old.inspect(|old| this.compare(topic, old, &new));
                 this.keep(topic.name, new);
             }
@@ -116,6 +120,16 @@ impl Surveying {
             self.known.inventories.insert(name.to_owned(), inventory.clone());
             self.survey.inventories.insert(name.to_owned(), inventory);
         }
+    }
+
+    /// The first release named no listener's interface, and gaining one in the name is no change of the host's.
+    fn upgraded_listeners(&mut self, old: Option<Arc<Inventory>>, new: &Inventory) -> Option<Arc<Inventory>> {
+        let mut forms = self.known.inventories.get(FORMS).map(|forms| (**forms).clone()).unwrap_or_default();
+        if forms.insert(LISTENERS.name.to_owned(), "with interfaces".to_owned()).is_some() {
+            return old;
+        }
+        self.keep(FORMS, forms);
+        old.map(|old| Arc::new(listener_names::with_interfaces(&old, new)))
     }
 
     /// A change that has just been noticed in an inventory.

@@ -7,6 +7,7 @@ use fleetmind_actors::history::Inventory;
 use jiff::Timestamp;
 
 use super::gauges::{is_of_container, is_passing};
+use super::listener_names;
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::{Host, attached, kernel, modules, mount, package, socket, sysctl};
@@ -55,12 +56,13 @@ const FAILED: &str = "failed";
 pub(super) const RAREST: u64 = 12;
 
 pub(super) const PACKAGES: Topic = Topic { at_boot: AtBoot::Compare, ..topic("packages", "package", 3, packages) };
+pub(super) const LISTENERS: Topic = topic("listeners", "listener", 1, listeners);
 
 /// systemd is last, since it may keep the rest waiting.
 pub(super) const TOPICS: [Topic; 13] = [
     Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", RAREST, kernel) },
     PACKAGES,
-    topic("listeners", "listener", 1, listeners),
+    LISTENERS,
     topic("mounts", "mount", 1, mounts),
     topic("addresses", "address", 1, addresses),
     topic("network interfaces", "device", 1, links),
@@ -171,15 +173,21 @@ fn packages(look: &Look, known: &Inventory) -> Option<Inventory> {
 fn listeners(look: &Look, known: &Inventory) -> Option<Inventory> {
     let sockets = look.if_all_read(socket::listeners(look.host))?;
     let mut hints = look.hints.borrow_mut();
-    let inventory = joined(sockets.iter().filter_map(|owned| {
-        let socket::Endpoint::Inet(address) = owned.socket.local.as_ref()? else { return None };
-        let name = format!("{} {address}", owned.socket.protocol());
+    let names = |socket: &socket::Socket| {
+        let Some(socket::Endpoint::Inet(address)) = &socket.local else { return Vec::new() };
+        let name = listener_names::name(socket.protocol(), address, socket.interface.as_deref());
+        // /proc/net tells no interface, which is no sign that a listener has left the one that it had.
+        let earlier = known.keys().filter(|old| socket.is_from_table && listener_names::without_interface(old) == name);
+        Some(earlier.cloned().collect::<Vec<_>>()).filter(|names| !names.is_empty()).unwrap_or_else(|| vec![name])
+    };
+    let named = sockets.iter().flat_map(|owned| names(&owned.socket).into_iter().map(move |name| (name, owned)));
+    let inventory = joined(named.map(|(name, owned)| {
         // Finding an owner means reading every process's descriptors.
         let is_old = owned.socket.inode.is_none_or(|inode| hints.listener_inodes.contains(&inode));
         let owner = || owned.owners(look.host).first()?.name.clone();
         let known = || known.get(&name).cloned();
-        let owner = if is_old { known() } else { owner().or_else(known) };
-        Some((name, owner.unwrap_or_else(|| "an unknown process".to_owned())))
+        let owner = if is_old { known().or_else(owner) } else { owner().or_else(known) };
+        (name, owner.unwrap_or_else(|| listener_names::UNKNOWN_OWNER.to_owned()))
     }));
     hints.listener_inodes = sockets.iter().filter_map(|owned| owned.socket.inode).collect();
     Some(inventory)

@@ -50,6 +50,8 @@ pub struct Mount {
     pub entry: Arc<MountEntry>,
     /// The device of the filesystem whose sizes it shows.
     pub backing_device: String,
+    /// Of that filesystem. A dataset's size is what it holds, plus the free space that it shares with its pool's others.
+    pub zfs_pool: Option<String>,
     usage: OnceCell<Result<Usage, Unmeasured>>,
 }
 
@@ -66,14 +68,20 @@ pub struct Usage {
     pub available_bytes: u64,
     pub used_percent: Option<u64>,
     pub inodes: Option<u64>,
+    pub free_inodes: Option<u64>,
     pub inodes_used_percent: Option<u64>,
 }
 
 pub fn list(host: &Host, with_pseudo: bool) -> Vec<Mount> {
     let entries = host.known("mounts", mount_table::read(host)).unwrap_or_default();
     let mount = |entry: &Arc<MountEntry>| {
-        let backing_device = upper_layer(entry, &entries).unwrap_or(entry).device.clone();
-        Mount { entry: entry.clone(), backing_device, usage: OnceCell::new() }
+        let backing = upper_layer(entry, &entries).unwrap_or(entry);
+        Mount {
+            entry: entry.clone(),
+            backing_device: backing.device.clone(),
+            zfs_pool: backing.zfs_pool(),
+            usage: OnceCell::new(),
+        }
     };
     entries.iter().filter(|entry| with_pseudo || !is_pseudo(entry)).map(mount).collect()
 }
@@ -209,6 +217,7 @@ impl Usage {
             available_bytes: available.saturating_mul(unit),
             used_percent: percent_as_df(used, available),
             inodes: has_inodes.then_some(fs.f_files),
+            free_inodes: has_inodes.then_some(fs.f_ffree),
             inodes_used_percent: has_inodes.then(|| percent_as_df(fs.f_files - fs.f_ffree, fs.f_ffree)).flatten(),
         }
     }

@@ -33,6 +33,11 @@ impl MountEntry {
         redact::text(&self.raw_source).into_owned()
     }
 
+    /// The source of a ZFS mount is `pool/dataset@snapshot`.
+    pub(super) fn zfs_pool(&self) -> Option<String> {
+        self.raw_source.split(['/', '@']).next().filter(|_| self.fstype == "zfs").map(str::to_owned)
+    }
+
     /// A filesystem that an error turned read-only keeps `rw` on its mounts, so both levels count.
     pub fn is_read_only(&self) -> bool {
         self.raw_options.starts_with("ro") || self.is_filesystem_read_only()

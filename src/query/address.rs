@@ -23,13 +23,6 @@ impl Address {
         Some(Self { ip: ip?, network, interface })
     }
 
-    /// Such as `10.0.0.0/33` or `127.0.0.1:80`, which would otherwise pass for the path of a Unix socket.
-    pub fn is_attempt(text: &str) -> bool {
-        text.contains(['.', ':'])
-            && !text.starts_with(['/', '.'])
-            && text.chars().all(|c| c.is_ascii_hexdigit() || ".:/[]-".contains(c))
-    }
-
     pub fn is_network(&self) -> bool {
         self.network.is_some()
     }

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::operand::Operand;
-use super::{Kind, QueryError, Rows, Schema, pattern};
+use super::{Kind, QueryError, Rows, Schema, address_operand, pattern};
 use crate::suggest;
 
 #[derive(Clone, Copy, Debug)]
@@ -69,10 +69,11 @@ impl Condition {
             return Err(fail("give each condition as its own list item; for either-or write `name ~ ^(a|b)$`".into()));
         }
         let value = quoted.unwrap_or(operand);
-        let is_text = matches!(
-            field.kind,
-            Kind::Text | Kind::Setting | Kind::Version(_) | Kind::PackageVersion { .. } | Kind::Address
-        );
+        let is_text = field.kind.is_address()
+            || matches!(
+                field.kind,
+                Kind::Text | Kind::Unordered { .. } | Kind::Setting | Kind::Version(_) | Kind::PackageVersion { .. }
+            );
         let test = match operator {
             _ if operand.is_empty() => Err("the value is missing; write \"\" for empty text, null for absent".into()),
             Operator::Equal(_) if operand.eq_ignore_ascii_case("null") => Ok(Test::Absent),
@@ -80,6 +81,9 @@ impl Condition {
                 if quoted.is_none() && [" or ", " OR ", ", ", "|"].iter().any(|or| operand.contains(or)) =>
             {
                 Err(format!("for either-or write `{name} ~ ^(a|b)$`; to mean this very text, put it in quotes"))
+            }
+            Operator::Equal(_) if field.kind.is_address() && quoted.is_none() && value.contains('*') => {
+                address_operand::check_wildcard(value, field).map(|()| Test::Wildcard(value.into()))
             }
             Operator::Equal(_) if is_text && quoted.is_none() && value.contains('*') => {
                 Ok(Test::Wildcard(value.into()))

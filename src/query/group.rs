@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::key::{Key, ONE};
-use super::{Kind, QueryError, Rows, Schema};
+use super::{Kind, Pooled, QueryError, Rows, Schema};
 use crate::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +47,7 @@ impl Aggregate {
         if field.is_list || (function.adds() && !matches!(field.kind, Kind::Integer | Kind::Number)) {
             return Err(QueryError(format!("{word}() does not apply to `{}`, which is not a number", field.name)));
         }
+        field.require_order().map_err(QueryError)?;
         Ok(Some(Self { name: format!("{word}({})", field.name), field: index, function }))
     }
 }
@@ -128,7 +129,7 @@ impl Grouping {
             false => Key::of(rows.cell(row, field)?, schema.fields[field].kind),
         };
         let mut groups = BTreeMap::from_iter(self.by.is_empty().then(|| (Vec::new(), self.empty())));
-        let mut added = BTreeSet::new();
+        let (mut added, mut taken_of_pools) = (BTreeSet::new(), BTreeMap::new());
         for &row in matched {
             let by: Vec<_> = self.by.iter().map(|field| group_key(row, *field)).collect();
             let total = |(place, each): (usize, &Aggregate)| {
@@ -136,7 +137,15 @@ impl Grouping {
                     Some(owner) if each.function.adds() => added.insert((by.clone(), place, owner)),
                     _ => true,
                 };
-                Total { value: key(row, each.field).filter(is_new), known: 1 }
+                let mut value = key(row, each.field).filter(is_new);
+                if let (Function::Sum, Some(Key::Number(number))) = (each.function, &mut value)
+                    && let Some(Pooled { pool, amount }) = rows.pooled(row, each.field)
+                {
+                    let taken: &mut u64 = taken_of_pools.entry((by.clone(), place, pool)).or_default();
+                    *number -= i128::from(amount.min(*taken)) * ONE;
+                    *taken = amount.max(*taken);
+                }
+                Total { value, known: 1 }
             };
             let totals = self.aggregates.iter().enumerate().map(total).collect();
             self.combine(groups.entry(by).or_insert_with(|| self.empty()), Group { count: 1, totals });

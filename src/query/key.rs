@@ -42,7 +42,7 @@ impl Key {
                 Kind::Setting => Some(Self::setting(text)),
                 Kind::Version(scheme) => Some(Self::Version(Version { scheme, text })),
                 Kind::PackageVersion { .. } => Some(Self::Version(Version { scheme: Scheme::Dpkg, text })),
-                Kind::Address => Some(match Address::parse(&text) {
+                Kind::Address | Kind::SocketAddress => Some(match Address::parse(&text) {
                     Some(address) => Self::Address(address.ip, text),
                     None => Self::Text(text),
                 }),

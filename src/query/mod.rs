@@ -4,6 +4,7 @@
 //! their field values alone, and aggregates are exact integers that combine in any order.
 
 mod address;
+mod address_operand;
 pub mod budget;
 mod comparable;
 mod condition;
@@ -28,7 +29,7 @@ mod tests;
 pub use merge::{Merger, Part};
 pub use nearest::NoMatch;
 pub use plan::{Plan, Query};
-pub use run::{Page, Rows};
+pub use run::{Page, Pooled, Rows};
 pub use schema::{Field, Kind, NODE, Order, Schema};
 pub use version::Scheme;
 

@@ -46,8 +46,12 @@ impl Plan<'_> {
             });
             items.filter_map(|item| if let Value::String(text) = item { Some(text) } else { None })
         };
-        let others =
-            self.schema.fields.iter().enumerate().filter(|(_, field)| field.kind == Kind::Text && !field.is_costly);
+        let others = self
+            .schema
+            .fields
+            .iter()
+            .enumerate()
+            .filter(|(_, field)| matches!(field.kind, Kind::Text | Kind::Unordered { .. }) && !field.is_costly);
         let holders = others.filter(|(field, _)| texts(*field).any(|text| text == *wanted));
         let fields = holders.map(|(_, field)| field.name.clone()).take(MOST_NAMED).collect();
         Miss { condition: index, values: nearest(wanted, texts(condition.field)), fields }

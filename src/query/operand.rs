@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::address::Address;
 use super::key::Key;
-use super::{Field, Kind, quantity, when};
+use super::{Field, Kind, address_operand, quantity, when};
 use crate::suggest::{self, excerpt};
 
 #[derive(Debug)]
@@ -24,14 +24,11 @@ impl Operand {
         let as_text = || Key::Text(text.to_owned());
         let key = match field.kind {
             Kind::Version(_) | Kind::PackageVersion { .. } => return Ok(Self::Version(text.to_owned())),
-            Kind::Address => match Address::parse(text) {
-                Some(address) => return Ok(Self::Address(address)),
-                None if Address::is_attempt(text) => return Err(not_an_address(text)),
-                None => as_text(),
-            },
+            Kind::SocketAddress if address_operand::is_socket_path(text) => as_text(),
+            Kind::Address | Kind::SocketAddress => return address_operand::parse(text, field).map(Self::Address),
             Kind::Integer | Kind::Number => Key::Number(quantity::parse(text, &field.name)?),
             Kind::Time => Key::time(when::parse(text, now)?),
-            Kind::Text => as_text(),
+            Kind::Text | Kind::Unordered { .. } => as_text(),
             Kind::Setting => Key::setting(text.to_owned()),
             Kind::Bool => match text.to_lowercase().as_str() {
                 "true" | "yes" | "1" => Key::Bool(true),
@@ -48,15 +45,16 @@ impl Operand {
 
     /// For `<` and the like, which take only what has a place in the field's order.
     pub fn parse_bound(text: &str, field: &Field, now: Timestamp) -> Result<Self, String> {
+        field.require_order()?;
         let is_version = text.contains(|c: char| c.is_ascii_digit()) && !text.contains(['*', ' ', ',']);
         match field.kind {
             Kind::Choice(_) => Err(format!("the values of `{}` have no order; use =, != or ~", field.name)),
             Kind::Version(_) | Kind::PackageVersion { .. } if !is_version => {
                 Err(format!("`{}` is not a version (write 3.0.13, or 1:3.0.13-2)", excerpt(text)))
             }
-            Kind::Address => match Address::parse(text) {
-                Some(address) if address.is_network() => Err("a network has no order; use = or !=".into()),
-                address => address.map(Self::Address).ok_or_else(|| not_an_address(text)),
+            Kind::Address | Kind::SocketAddress => match address_operand::parse(text, field)? {
+                address if address.is_network() => Err("a network has no order; use = or !=".into()),
+                address => Ok(Self::Address(address)),
             },
             Kind::Setting => {
                 let numbers = text.split(' ').map(|word| quantity::parse(word, "bytes").ok()).collect::<Option<_>>();
@@ -79,11 +77,4 @@ impl Operand {
             (Self::Address(wanted), _) => Address::parse(value.as_str()?)?.compare_to_wanted(wanted),
         }
     }
-}
-
-fn not_an_address(text: &str) -> String {
-    format!(
-        "`{}` is not an address or a network (write 192.0.2.1, 10.0.0.0/8 or fe80::/10, with no port)",
-        excerpt(text)
-    )
 }

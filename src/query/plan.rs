@@ -102,6 +102,9 @@ impl<'a> Plan<'a> {
             group(schema, &group_by, &fields, &sort)?
         };
         let sorted: Vec<&str> = sort.iter().map(|(name, _)| *name).collect();
+        for field in sorted.iter().filter_map(|name| schema.position(name)) {
+            schema.fields[field].require_order().map_err(QueryError)?;
+        }
         let aggregates = if let Shape::Groups(grouping) = &shape { &grouping.aggregates[..] } else { &[] };
         let version_ranking = VersionRanking::find(schema, &sorted, &group_by, aggregates);
         Ok(Self { schema, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })

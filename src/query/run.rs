@@ -14,6 +14,12 @@ use super::plan::{Plan, Shape, SortKey};
 use super::{QueryError, Scheme};
 use crate::unavailable::Unavailable;
 
+/// `sum` takes only the largest amount of each pool.
+pub struct Pooled {
+    pub pool: String,
+    pub amount: u64,
+}
+
 pub trait Rows {
     fn count(&self) -> usize;
 
@@ -26,6 +32,11 @@ pub trait Rows {
 
     /// What a quantity belongs to, if other rows may repeat it. `sum` and `avg` take it once.
     fn owner(&self, _row: usize, _field: usize) -> Option<String> {
+        None
+    }
+
+    /// The part of a quantity that other rows show too, as the datasets of a pool all show its free space.
+    fn pooled(&self, _row: usize, _field: usize) -> Option<Pooled> {
         None
     }
 
@@ -50,7 +61,7 @@ pub struct Page {
     pub truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_offset: Option<usize>,
-    /// Of a merge of logs: the time back to which every node's entries were seen.
+    /// On the last page of a merge of logs that were cut: the `until` that gives the entries that follow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]

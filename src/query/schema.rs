@@ -18,14 +18,27 @@ pub enum Kind {
     PackageVersion {
         manager: &'static str,
     },
-    /// An IP address, or else text such as the path of a Unix socket.
+    /// An IP address, which may have a prefix length.
     Address,
+    /// An IP address, or else the path of a Unix socket.
+    SocketAddress,
+    /// Text that is a version in one row and a number or a word in the next, so that no order of it is right.
+    Unordered {
+        /// What to ask in place of a comparison.
+        instead: &'static str,
+    },
     /// RFC 3339.
     Time,
     /// Text from a known list, so that a misspelt value is an error and not an empty answer.
     Choice(&'static [&'static str]),
     /// A choice whose values have an order: the greatest, which is the worst, is first.
     Scale(&'static [&'static str]),
+}
+
+impl Kind {
+    pub(super) fn is_address(self) -> bool {
+        matches!(self, Self::Address | Self::SocketAddress)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +50,14 @@ pub struct Field {
     pub is_lean: bool,
     /// Needs a read of its own, so it is asked for as late, and for as few rows, as the query allows.
     pub is_costly: bool,
+}
+
+impl Field {
+    /// For `<`, `sort`, `min` and their like.
+    pub(super) fn require_order(&self) -> Result<(), String> {
+        let Kind::Unordered { instead } = self.kind else { return Ok(()) };
+        Err(format!("`{}` holds versions, numbers and words, which have no one order; {instead}", self.name))
+    }
 }
 
 /// One step of a table's default order.

@@ -30,7 +30,7 @@ fn schema() -> Schema {
             field("at", Kind::Time),
             field("note", Kind::Text),
             field("release", Kind::Version(Scheme::Plain)),
-            field("address", Kind::Address),
+            field("address", Kind::SocketAddress),
             field("value", Kind::Setting),
         ],
         default_order: &[Order::Ranked("state", &["failed"]), Order::Descending("size_bytes")],
@@ -420,6 +420,34 @@ fn an_address_is_found_by_any_spelling_and_by_its_network() {
     ] {
         assert_eq!(table.ids(json!({"where": [format!("address {condition}")]})), ids, "{condition}");
     }
+}
+
+#[test]
+fn what_no_address_could_equal_is_refused() {
+    let ask = |kind: Kind, operand: &str| {
+        let mut table = Table::new(Vec::new());
+        table.schema.fields.iter_mut().filter(|field| field.name == "address").for_each(|field| field.kind = kind);
+        table.try_query(json!({"where": [format!("address != {operand}")]}))
+    };
+    for (operands, advice) in [
+        (&["localhost", "\"localhost\"", "localhost*", "localhost/8", "localhost:80"][..], "127.0.0.0/8 and ::1"),
+        (&["127.0.0.1,::1", "127.0.0.0/8,10.0.0.0/8", "::1 127.0.0.1", "127.*,10.*", "::1%lo,::2"], "one in each"),
+        (&["/run/a,/run/b", "/run/a,::1", "[\"::1\",\"::2\"]", "'::1','::2'"], "one in each"),
+        (&["db.example.org", "any", "10", "\"\"", "10.0.0.0/33", "127.0.0.53%lo:53", "::1%"], "with no port"),
+        (&["*:80", "127.*:80", "FE80*", "web-*", "\"127.*\""], "with no port"),
+    ] {
+        for (kind, operand) in operands.iter().flat_map(|each| [(Kind::Address, each), (Kind::SocketAddress, each)]) {
+            let error = ask(kind, operand).expect_err(operand).0;
+            assert!(error.contains("is not an address") && error.contains(advice), "{error}");
+        }
+    }
+    for operand in ["127.*", "fe80:*", "*::1", "*%lo", "0.0.0.0%br-*", "\"::1\"", "null"] {
+        assert!(ask(Kind::Address, operand).is_ok() && ask(Kind::SocketAddress, operand).is_ok(), "{operand}");
+    }
+    for path in ["/run/a b.sock", "@name:1", "private/smtp", "./sock", "/run/*", "*docker*"] {
+        assert!(ask(Kind::Address, path).is_err() && ask(Kind::SocketAddress, path).is_ok(), "{path}");
+    }
+    assert!(ask(Kind::Address, "10.*/24").is_ok() && ask(Kind::SocketAddress, "10.*/24").is_err());
 }
 
 #[test]

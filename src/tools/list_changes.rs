@@ -8,11 +8,15 @@ use serde_json::Value;
 use super::kit::{About, Column, TableTool, ToolError, column, schema};
 use crate::history::{self, Dated, Period, to_the_second};
 use crate::host::Host;
-use crate::query::{Order, Plan};
+use crate::query::{Kind, Order, Plan};
 use crate::redact;
 
 /// A survey takes a small part of this, unless one of its sources hangs.
 const RECORDERS_TIME: Duration = Duration::from_secs(3);
+
+/// Even a package's versions have no known order, since the store does not say which manager they are of.
+const STATE: Kind =
+    Kind::Unordered { instead: "use = or ~ here, and compare versions in list_packages, or settings in kernel_info" };
 
 pub struct ListChanges;
 
@@ -63,8 +67,12 @@ impl TableTool for ListChanges {
             .lean(),
             column("kind", "", |d: &Dated| d.change.kind.clone()).one_of(&history::KINDS).lean(),
             column("subject", "", |d: &Dated| clean(&d.change.subject)).lean(),
-            column("before", "Absent for what has come.", |d: &Dated| d.change.before.as_deref().map(clean)).lean(),
-            column("after", "Absent for what has gone.", |d: &Dated| d.change.after.as_deref().map(clean)).lean(),
+            column("before", "Absent for what has come.", |d: &Dated| d.change.before.as_deref().map(clean))
+                .compared_as(STATE)
+                .lean(),
+            column("after", "Absent for what has gone.", |d: &Dated| d.change.after.as_deref().map(clean))
+                .compared_as(STATE)
+                .lean(),
             column("clock_time", "What the host's clock showed then, if it was wrong.", |d: &Dated| {
                 d.clock_time.map(to_the_second)
             })
@@ -88,6 +96,7 @@ impl TableTool for ListChanges {
         let history::Changes { found, covered, begins_at } =
             history::changes(host, window, RECORDERS_TIME).unwrap_or_default();
         if let Some(first) = begins_at {
+            history::note_left_behind(host, window.since);
             host.note(
                 format!("changes before {}", to_the_second(first)),
                 "the history does not reach back further",

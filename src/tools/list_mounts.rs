@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::kit::{About, Column, TableTool, ToolError, column, costly};
 use crate::host::Host;
 use crate::host::mount::{self, Mount};
-use crate::query::{Order, Plan};
+use crate::query::{Order, Plan, Pooled};
 use crate::redact;
 
 pub struct ListMounts;
@@ -33,6 +33,10 @@ impl TableTool for ListMounts {
 
     fn columns() -> Vec<Column<Mount>> {
         let filesystem = |m: &Mount| m.backing_device.clone();
+        let free_bytes =
+            |m: &Mount, host: &Host| Some(Pooled { pool: m.zfs_pool.clone()?, amount: m.usage(host)?.available_bytes });
+        let free_inodes =
+            |m: &Mount, host: &Host| Some(Pooled { pool: m.zfs_pool.clone()?, amount: m.usage(host)?.free_inodes? });
         vec![
             column("mount_point", "", |m: &Mount| redact::text(&m.entry.path.to_string_lossy()).into_owned()).lean(),
             column("source", "", |m: &Mount| m.entry.source()).lean(),
@@ -40,23 +44,25 @@ impl TableTool for ListMounts {
             column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),
             costly(
                 "size_bytes",
-                "A sum of any size counts a filesystem once, however often it is mounted.",
+                "A sum of any size counts a filesystem once, however often it is mounted, and a ZFS pool's free space once.",
                 |m: &Mount, host| Some(m.usage(host)?.size_bytes),
             )
             .once_for_each(filesystem)
+            .partly_pooled(free_bytes)
             .lean(),
             costly("used_bytes", "", |m: &Mount, host| Some(m.usage(host)?.used_bytes))
                 .once_for_each(filesystem)
                 .lean(),
             costly("available_bytes", "To an ordinary user.", |m: &Mount, host| Some(m.usage(host)?.available_bytes))
                 .once_for_each(filesystem)
+                .partly_pooled(free_bytes)
                 .lean(),
             costly("used_percent", "As df has it: used over used plus available, rounded up.", |m: &Mount, host| {
                 m.usage(host)?.used_percent
             })
             .lean(),
             costly("inodes_used_percent", "", |m: &Mount, host| m.usage(host)?.inodes_used_percent).lean(),
-            costly("inodes", "", |m: &Mount, host| m.usage(host)?.inodes).once_for_each(filesystem),
+            costly("inodes", "", |m: &Mount, host| m.usage(host)?.inodes).once_for_each(filesystem).partly_pooled(free_inodes),
             column("options", "The mount's and the filesystem's.", |m: &Mount| m.entry.options()),
             costly("unresponsive", "Asking for its size hangs.", Mount::is_unresponsive),
             column("covered", "Hidden by another mount.", |m: &Mount| m.entry.is_covered),

@@ -35,11 +35,13 @@ impl TableTool for ListSockets {
                 "0.0.0.0%lo is any address of lo alone. For a Unix socket, its path, or @ and its abstract name.",
                 |r: &Row| r.socket.local_address(),
             )
-            .compared_as(Kind::Address)
+            .compared_as(Kind::SocketAddress)
+            .cut_from(|r, _| r.socket.with_interface(r.socket.local.as_ref()?))
             .lean(),
             column("local_port", "", |r: &Row| r.socket.local.as_ref()?.port()).lean(),
             column("remote_address", "", |r: &Row| r.socket.remote.as_ref().map(Endpoint::address))
-                .compared_as(Kind::Address)
+                .compared_as(Kind::SocketAddress)
+                .cut_from(|r, _| r.socket.with_interface(r.socket.remote.as_ref()?))
                 .lean(),
             column("remote_port", "", |r: &Row| r.socket.remote.as_ref()?.port()).lean(),
             column("recv_queue", "Bytes not yet read; for a listener, connections not yet accepted.", |r: &Row| {

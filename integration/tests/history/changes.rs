@@ -276,3 +276,82 @@ fn a_new_pattern_covers_what_was_stored_and_is_itself_no_change() {
     let changes = daemon.call("list_changes", json!({"where": "subject = cmdline", "fields": ["before", "after"]}));
     assert_eq!(changes["rows"], json!([{"before": "ro", "after": "ro owner=[redacted]"}]));
 }
+
+#[test]
+fn a_status_file_that_is_cut_short_removes_no_package() {
+    let tree = with_dpkg();
+    install(&tree, "zsh");
+    let whole = std::fs::read_to_string(tree.path("var/lib/dpkg/status")).unwrap();
+    let daemon = Daemon::spawn(on(&tree).arg("--history-interval-seconds=60"));
+    assert_eq!(daemon.call("list_changes", json!({}))["total"], 0);
+    for end in [".0\nDescription", "Package: zsh", "sh\nStatus"] {
+        replace(&tree, "var/lib/dpkg/status", &whole[..whole.rfind(end).unwrap()]);
+        let changes = daemon.call("list_changes", json!({}));
+        assert_eq!(changes["total"], 0, "{changes}");
+        assert_unavailable(&changes, "packages", "is cut short");
+    }
+}
+
+#[test]
+fn what_came_before_and_after_is_matched_but_never_ranked_as_text() {
+    let tree = with_dpkg();
+    let daemon = Daemon::spawn(on(&tree).arg("--history-interval-seconds=60"));
+    assert_eq!(daemon.call("list_changes", json!({}))["total"], 0);
+    install(&tree, "nginx");
+    assert_eq!(column(&daemon.call("list_changes", json!({"where": "after = 1.*"})), "subject"), json!(["nginx"]));
+    assert_eq!(
+        daemon.call("list_changes", json!({"group_by": "after"}))["rows"],
+        json!([{"after": "1.0", "count": 1}])
+    );
+    for query in [
+        json!({"where": "after < 3.0.13"}),
+        json!({"where": "before >= 3.0.13"}),
+        json!({"sort": "-after"}),
+        json!({"group_by": "after", "sort": "after"}),
+        json!({"fields": "max(before)"}),
+    ] {
+        assert_contains(daemon.call_error("list_changes", query.clone()), "compare versions in list_packages");
+        assert_contains(
+            daemon.call_error("fleet_query", json!({"tool": "list_changes", "merge": query})),
+            "no one order",
+        );
+    }
+}
+
+fn listen_on(interface: &str) -> Process {
+    let script = "import signal, socket, sys\nbound = socket.socket()\n\
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, sys.argv[1].encode())\n\
+        bound.bind(('127.0.0.53', 53))\nbound.listen()\nsignal.pause()";
+    let process = Process::spawn(Command::new("python3").args(["-c", script, interface]));
+    wait_until("the listener", || sh("ss -Hnlt").contains(&format!("127.0.0.53%{interface}:53")));
+    process
+}
+
+#[test]
+fn listeners_are_told_apart_by_interface_and_an_upgrade_changes_none() {
+    let state = identity::released_state();
+    sh("ip link add probe type bridge");
+    let (_on_lo, on_probe) = (listen_on("lo"), listen_on("probe"));
+    // The first release knew these two as one, and a third that has gone since.
+    let stored = json!({"tcp 127.0.0.53:53": "python3", "tcp 127.0.0.1:25": "exim"}).to_string();
+    let store = rusqlite::Connection::open(state.path("state/nodes/0/history.db")).unwrap();
+    store.execute("INSERT INTO inventories VALUES ('listeners', ?)", [stored]).unwrap();
+    // On a host that has just booted, listeners are not compared.
+    let state = state.file("uptime", "5000.00 9000.00\n");
+    sh(&format!("mount --bind {}/uptime /proc/uptime", state.root()));
+    let told = |node: &Daemon| {
+        let query = json!({"where": ["kind = listener", "subject !~ :8701$"], "fields": "subject, before, after", "sort": "time"});
+        node.call("list_changes", query)["rows"].take()
+    };
+    let node = identity::start(&state, "--node-name=first --port=8701");
+    wait_for_change(&node, "listener", "tcp 127.0.0.1:25", None);
+    drop(on_probe);
+    wait_for_change(&node, "listener", "tcp 127.0.0.53%probe:53", None);
+    let gone = [
+        json!({"subject": "tcp 127.0.0.1:25", "before": "exim"}),
+        json!({"subject": "tcp 127.0.0.53%probe:53", "before": "python3"}),
+    ];
+    assert_eq!(told(&node), json!(gone));
+    let _back = listen_on("probe");
+    wait_for_change(&node, "listener", "tcp 127.0.0.53%probe:53", Some("python3"));
+}

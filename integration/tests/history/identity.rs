@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn start(state: &Tree, flags: &str) -> Daemon {
+pub fn start(state: &Tree, flags: &str) -> Daemon {
     let mut command = fleetmind();
     command.env("FLEETMIND_TOKEN", TOKEN).env("FLEETMIND_STATE_DIR", state.path("state"));
     Daemon::spawn(command.arg(QUICKLY).args(flags.split(' ')))
@@ -13,7 +13,7 @@ fn own(node: &Daemon, field: &str) -> Value {
 }
 
 /// As the first release left it, for the node `first` on port 8701.
-fn released_state() -> Tree {
+pub fn released_state() -> Tree {
     enter_namespaces();
     let tree = Tree::new();
     sh(&format!("cp -r {}/integration/contract/state-1 {}/state", env!("CARGO_MANIFEST_DIR"), tree.root()));
@@ -117,4 +117,31 @@ fn peers_know_a_renamed_node_by_its_new_name_alone() {
     let _renamed = Daemon::spawn(node_command("renamed", Some(&a)).env("FLEETMIND_STATE_DIR", states.path("1")));
     assert_eq!(a.wait_for_status("renamed", "alive")["node_id"], id);
     assert_eq!(a.roster()["total"], 2);
+}
+
+#[test]
+fn a_node_with_a_new_name_and_a_new_port_says_where_its_past_is_and_how_to_get_it_back() {
+    let state = released_state();
+    let renamed = "--node-name=web --port=8702";
+    let node = start(&state, renamed);
+    wait_until("the warning", || node.log().contains("start it once with --node-name first"));
+    stop(node);
+    let node = start(&state, renamed);
+    for tool in ["read_history", "list_changes"] {
+        let result = node.call(tool, json!({"since": "2026-01-01T00:00:00Z"}));
+        assert_unavailable(&result, "state/nodes/0", "it is of `first` at http://127.0.0.1:8701");
+        assert_contains(result.to_string(), &format!("move {}/state/nodes/1 away", state.root()));
+        let since_then = node.call(tool, json!({"since": Timestamp::now(), "until": "in 1 hour"}));
+        assert!(!since_then.to_string().contains("nodes/0"), "{since_then}");
+    }
+    stop(node);
+
+    std::fs::rename(state.path("state/nodes/1"), state.path("aside")).unwrap();
+    stop(start(&state, "--node-name=first --port=8702"));
+    let node = start(&state, renamed);
+    assert_has_its_past(&node);
+
+    // A node that goes on recording is another one.
+    let second = start(&state, "--node-name=second --port=8703");
+    wait_until("a write", || !second.call("list_changes", json!({})).to_string().contains("nodes/0"));
 }

@@ -167,6 +167,10 @@ signal.pause()";
     assert_eq!(column(&all, "local_address"), json!(["0.0.0.0", "0.0.0.0%lo", "127.0.0.1"]));
     assert_eq!(column(&all, "interface"), json!([null, "lo", "lo"]));
     assert_eq!(column(&call("list_sockets", json!({"where": "local_address = 0.0.0.0"})), "local_port"), json!([80]));
+    let not_on_lo = call("list_sockets", json!({"where": ["protocol = tcp", "local_address != 127.0.0.1%lo"]}));
+    assert_eq!(column(&not_on_lo, "local_port"), json!([80, 81]));
+    let by_name = json!({"where": "local_address != localhost"}).to_string();
+    assert_contains(fails(fleetmind().args(["call", "list_sockets", &by_name])), "loopback is 127.0.0.0/8 and ::1");
 
     let mut under_root = fleetmind();
     under_root.args(["--host-root", "/"]);

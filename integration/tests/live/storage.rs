@@ -114,3 +114,33 @@ fn a_sum_counts_a_filesystem_once_however_often_it_is_mounted() {
     let each = call("list_mounts", json!({"where": ours, "fields": figures, "group_by": "mount_point"}));
     assert_eq!(column(&each, "sum(size_bytes)"), json!([4 << 20, 2 << 20, 4 << 20, 4 << 20, 4 << 20]));
 }
+
+#[test]
+fn a_sum_counts_the_free_space_of_a_zfs_pool_once() {
+    enter_namespaces();
+    // A tmpfs stands in for each dataset, with the figures that ZFS gives: its size is what it holds plus what is free.
+    // tank has 8 MiB free, of which a quota leaves its first dataset 1.
+    let datasets = [("tank/quota", 1, 1), ("tank", 2, 8), ("tank/db/wal", 3, 8), ("backup/db", 1, 4)];
+    let (mut tree, mut table) = (Tree::new(), String::new());
+    for (number, (name, used, free)) in datasets.into_iter().enumerate() {
+        tree = tree.dir(number.to_string());
+        let (place, size) = (format!("{}/{number}", tree.root()), used + free);
+        sh(&format!(
+            "mount -t tmpfs -o size={size}m,nr_inodes={} none {place}; head -c {used}M /dev/zero >{place}/data",
+            2 + 100 * free
+        ));
+        table += &format!("2{number} 1 0:5{number} / /{number} rw - zfs {name} rw\n");
+    }
+    let tree = tree.file("proc/self/mountinfo", table + "30 1 0:51 / /bound rw - zfs tank rw\n").dir("bound");
+    sh(&format!("cd {}; mount --bind 1 bound", tree.root()));
+    let query =
+        json!({"group_by": "fstype", "fields": "sum(size_bytes), sum(used_bytes), sum(available_bytes), sum(inodes)"});
+    let expected = json!({
+        "count": 5, "sum(size_bytes)": 19 << 20, "sum(used_bytes)": 7 << 20, "sum(available_bytes)": 12 << 20, "sum(inodes)": 1208,
+    });
+    assert_fields(&rows(&tree.call("list_mounts", query.clone()))[0], expected.clone());
+    assert_fields(&rows(&tree.call("fleet_query", json!({"tool": "list_mounts", "merge": query})))[0], expected);
+    let each = tree.call("list_mounts", json!({"group_by": "source", "sort": "source", "fields": "sum(size_bytes)"}));
+    assert_eq!(column(&each, "sum(size_bytes)"), json!([5 << 20, 10 << 20, 11 << 20, 2 << 20]));
+    sh(&format!("cd {}; umount bound 0 1 2 3", tree.root()));
+}

@@ -89,7 +89,7 @@ pub struct Socket {
     /// The one that it is bound to.
     pub interface: Option<String>,
     /// It is from /proc/net, which does not tell the interface.
-    is_from_table: bool,
+    pub is_from_table: bool,
     /// Of TCP and UDP sockets, from Linux 5.9 on.
     cgroup_id: Option<u64>,
 }
@@ -109,9 +109,13 @@ impl Socket {
 
     /// A bare wildcard would say that it is open on every interface, so one that is not is written as ss does.
     pub fn local_address(&self) -> Option<String> {
-        let address = self.local.as_ref()?.address();
-        let interface = self.interface.as_ref().filter(|_| self.takes_any_address());
-        Some(interface.map(|interface| format!("{address}%{interface}")).unwrap_or(address))
+        let local = self.local.as_ref()?;
+        Some(self.with_interface(local).filter(|_| self.takes_any_address()).unwrap_or_else(|| local.address()))
+    }
+
+    /// One of its ends, as in `127.0.0.53%lo`, if it is bound to an interface.
+    pub fn with_interface(&self, end: &Endpoint) -> Option<String> {
+        self.interface.as_ref().map(|interface| format!("{}%{interface}", end.address()))
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::TableTool;
 use crate::host::Host;
-use crate::query::{Field, Kind};
+use crate::query::{Field, Kind, Pooled};
 
 pub trait Cell {
     const KIND: Kind;
@@ -66,6 +66,7 @@ impl<T: Cell> Cell for Vec<T> {
 
 type Getter<R> = Box<dyn Fn(&R, &Host) -> Option<Value> + Send + Sync>;
 type TextGetter<R> = fn(&R, &Host) -> Option<String>;
+type PooledGetter<R> = fn(&R, &Host) -> Option<Pooled>;
 
 pub struct Column<R> {
     pub(super) field: Field,
@@ -74,6 +75,7 @@ pub struct Column<R> {
     pub(super) prepare: Option<fn(&Host, &[&R])>,
     pub(super) uncut: Option<TextGetter<R>>,
     pub(super) owner: Option<fn(&R) -> String>,
+    pub(super) pooled: Option<PooledGetter<R>>,
 }
 
 /// A column whose value the row already holds.
@@ -95,7 +97,7 @@ pub fn costly<R, T: Cell>(
 ) -> Column<R> {
     let field = Field { name: name.to_owned(), kind: T::KIND, is_list: T::IS_LIST, is_lean: false, is_costly: true };
     let get = Box::new(move |row: &R, host: &Host| get(row, host).into_value());
-    Column { field, description, get, prepare: None, uncut: None, owner: None }
+    Column { field, description, get, prepare: None, uncut: None, owner: None, pooled: None }
 }
 
 impl<R> Column<R> {
@@ -132,6 +134,12 @@ impl<R> Column<R> {
         self
     }
 
+    /// For a quantity of which a part is drawn from a pool that other rows draw on too: `sum` takes that part once.
+    pub fn partly_pooled(mut self, pooled: PooledGetter<R>) -> Self {
+        self.pooled = Some(pooled);
+        self
+    }
+
     /// `prepare` is first shown all the rows whose cells may be asked for.
     pub fn read_together(mut self, prepare: fn(&Host, &[&R])) -> Self {
         self.prepare = Some(prepare);
@@ -146,9 +154,9 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
             Kind::Bool => ("boolean", String::new()),
             Kind::Integer => ("integer", String::new()),
             Kind::Number => ("number", String::new()),
-            Kind::Text | Kind::Setting | Kind::Time => ("string", String::new()),
+            Kind::Text | Kind::Unordered { .. } | Kind::Setting | Kind::Time => ("string", String::new()),
             Kind::Version(_) | Kind::PackageVersion { .. } => ("string", " It compares as a version.".into()),
-            Kind::Address => ("string", " `=` also takes a network, such as 10.0.0.0/8.".into()),
+            Kind::Address | Kind::SocketAddress => ("string", " `=` also takes a network, such as 10.0.0.0/8.".into()),
             // Not an `enum`: a new kernel's new value must not make a client reject the whole result.
             Kind::Choice(choices) | Kind::Scale(choices) => ("string", format!(" One of {}.", choices.join(", "))),
         };

@@ -13,7 +13,7 @@ use super::column::{Column, row_schema};
 use super::record::to_record;
 use super::{About, Input, Needs, Tool, ToolError, arguments, schema};
 use crate::host::Host;
-use crate::query::{NoMatch, Order, Page, Plan, Query, Rows, Schema, budget};
+use crate::query::{NoMatch, Order, Page, Plan, Pooled, Query, Rows, Schema, budget};
 use crate::unavailable::Unavailable;
 
 const HEADING_BYTES: usize = 3000;
@@ -224,6 +224,10 @@ impl<R> Rows for Table<'_, R> {
 
     fn owner(&self, row: usize, field: usize) -> Option<String> {
         Some((self.column(field)?.owner?)(&self.rows[row]))
+    }
+
+    fn pooled(&self, row: usize, field: usize) -> Option<Pooled> {
+        (self.column(field)?.pooled?)(&self.rows[row], self.host)
     }
 
     fn prepare(&self, rows: &[usize], field: usize) {

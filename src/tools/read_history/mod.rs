@@ -178,6 +178,7 @@ impl RecordTool for ReadHistory {
                 Question::Over(question) => series::answer(host, reader, question),
             }
         });
+        history::note_left_behind(host, question.window().since);
         Ok(Output { window: Some(question.window().into()), ..answer.unwrap_or_default() })
     }
 }
