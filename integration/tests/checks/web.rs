@@ -11,7 +11,7 @@ fn nginx() -> Server {
     servers::certificates();
     let tls = |port: usize, name: &str, more: &str| {
         format!(
-            "server {{ listen {port} ssl; ssl_certificate {name}.pem; ssl_certificate_key {name}.pem; {more} return 200 secure; }}"
+            "server {{ listen {port} ssl; ssl_certificate {name}.pem; ssl_certificate_key {name}.pem; {more} location / {{ return 200 secure; }} location /down {{ return 302 http://$host:8080/well?$args; }} }}"
         )
     };
     let secured: String = CERTIFICATES.iter().enumerate().map(|(at, name)| tls(8440 + at, name, "")).collect();
@@ -122,6 +122,39 @@ fn urls_are_judged_by_status_body_and_time() {
     );
     drop(server);
     mutual("").assert_faults(&["ERROR m reachability"]);
+}
+
+#[test]
+fn credentials_cross_a_network_only_in_tls_unless_the_target_allows_it() {
+    let _server = nginx();
+    servers::add_remote();
+    let one = |url: &str, keys: &str| {
+        let url = url.replace("REMOTE", servers::REMOTE);
+        check(&format!("http: {{ca_cert: /mnt/work/ca.pem, targets: [{{name: web, url: '{url}', {keys}}}]}}"))
+    };
+    let in_clear = [
+        "http://me:${PW}@REMOTE:8080/private",
+        "http://${PW}@REMOTE:8080/well",
+        "http://REMOTE:8080/well?page=1&api_key=${PW}",
+        "https://REMOTE:8445/down?token=${PW}",
+    ];
+    for url in in_clear {
+        let remedy = "or give the target `allow_cleartext_password: true` to send them so";
+        one(url, "").assert_faults(&["ERROR web reachability"]).assert_says("web", "reachability", remedy);
+    }
+    assert_eq!(servers::run("awk '{ print $7 }' access.log"), format!("/down?token={PASSWORD}"));
+    for url in in_clear {
+        one(url, "allow_cleartext_password: true").assert_faults(&[]);
+    }
+    for url in [
+        "http://REMOTE:8080/well?page=1",
+        "https://me:${PW}@REMOTE:8445/?token=${PW}",
+        "https://me:${PW}@REMOTE:8445/down",
+    ] {
+        one(url, "").assert_faults(&[]);
+    }
+    // The third field is the user of basic authentication.
+    assert_eq!(servers::run("tail -n 2 access.log | awk '{ print $3, $7 }'"), "me /down\n- /well?");
 }
 
 #[test]

@@ -11,11 +11,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
-use super::network::Stream;
+use super::network::{Connection, Stream};
 use super::tls::{Tls, TlsFiles, Verify};
 use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, greeting};
 use crate::checks::Status;
 use crate::checks::module::{About, Settings};
+use crate::redact;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -43,6 +44,9 @@ pub struct Target {
     max_latency_ms: Option<u32>,
     /// Text that must be in the first MiB of the body.
     expect_body: Option<String>,
+    /// Send the URL's login, or a token in its query, to another machine even without TLS, as over a VPN.
+    #[serde(default)]
+    allow_cleartext_password: bool,
 }
 
 fn ok() -> u16 {
@@ -60,6 +64,19 @@ impl Link {
     fn of(url: Url) -> Option<Self> {
         let address = Address::new(url.host_str()?, url.port_or_known_default()).ok()?;
         matches!(url.scheme(), "http" | "https").then_some(Self { url, address })
+    }
+
+    /// The header for a request to `url`. A login goes only to its own origin.
+    fn authorization(&self, url: &Url) -> Option<String> {
+        let login = format!("{}:{}", self.url.username(), self.url.password().unwrap_or_default());
+        let is_sent = login != ":" && url.origin() == self.url.origin();
+        is_sent.then(|| format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&login)))))
+    }
+
+    /// Whether a request to `url` carries this link's credentials. A redirect may repeat the query.
+    fn has_credentials_in(&self, url: &Url) -> bool {
+        let holds_token = |url: &Url| redact::holds_secret(&url[Position::BeforeHost..Position::AfterQuery]);
+        self.authorization(url).is_some() || (holds_token(&self.url) && holds_token(url))
     }
 }
 
@@ -84,7 +101,7 @@ impl Settings for Http {
         symptoms: &[
             "BAD: another status, a body without the text, or a certificate that does not verify.",
             "WARN: the answer took longer than max_latency_ms.",
-            "ERROR: no connection, or no answer.",
+            "ERROR: no connection, no answer, or credentials that would cross a network in clear.",
         ],
         needs: "A route to each target; no proxy is used. Credentials or a client certificate only if the URL wants them.",
         grant: None,
@@ -111,14 +128,22 @@ impl Service for Http {
         let (started, expected, mut link) = (Instant::now(), target.expect_status, target.url.clone());
         let bad = |message: String| Ok(vec![attempt.about("response").is(Status::Bad, message)]);
         for _ in 0..=MAX_REDIRECTS {
-            let mut stream = greeting::connect(attempt.network, &link.address).await?.stream;
+            let Connection { mut stream, is_local, .. } = greeting::connect(attempt.network, &link.address).await?;
             if link.url.scheme() == "https" {
                 stream = match tls.handshake(stream, &link.address.host).await.or_outcome(attempt) {
                     Ok(stream) => stream,
                     Err(outcome) => return outcome,
                 };
+            } else if !is_local && !target.allow_cleartext_password && target.url.has_credentials_in(&link.url) {
+                let remedy =
+                    if target.url.url.scheme() == "https" { "fix its redirect to plain HTTP" } else { "use https" };
+                let why = format!(
+                    "the URL's credentials were not sent, since they would cross the network in clear; \
+                     {remedy}, or give the target `allow_cleartext_password: true` to send them so"
+                );
+                return Ok(vec![attempt.about("reachability").unmeasured(why)]);
             }
-            let response = get(stream, &link.url, &target.url.url).await?;
+            let response = get(stream, &link.url, target.url.authorization(&link.url)).await?;
             let (status, took) = (response.status(), started.elapsed());
             if status != expected {
                 let location =
@@ -149,17 +174,18 @@ impl Service for Http {
     }
 }
 
-/// The credentials in `configured` go only to its own origin.
-async fn get(stream: Box<dyn Stream>, url: &Url, configured: &Url) -> Result<Response<Incoming>, Unmeasured> {
+async fn get(
+    stream: Box<dyn Stream>,
+    url: &Url,
+    authorization: Option<String>,
+) -> Result<Response<Incoming>, Unmeasured> {
     let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
         .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
         .header(header::USER_AGENT, concat!("fleetmind/", env!("CARGO_PKG_VERSION")))
         .header(header::ACCEPT, "*/*")
         .header(header::CONNECTION, "close");
-    let credentials = format!("{}:{}", configured.username(), configured.password().unwrap_or_default());
-    if credentials != ":" && url.origin() == configured.origin() {
-        let encoded = STANDARD.encode(Vec::from_iter(percent_decode_str(&credentials)));
-        request = request.header(header::AUTHORIZATION, format!("Basic {encoded}"));
+    if let Some(authorization) = authorization {
+        request = request.header(header::AUTHORIZATION, authorization);
     }
     let request =
         request.body(Empty::<Bytes>::new()).map_err(|error| Unmeasured::because("cannot make the request", &error))?;
