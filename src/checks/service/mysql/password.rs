@@ -73,7 +73,37 @@ fn usable_key(pem: &[u8], text_bytes: usize) -> Option<String> {
     let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok()?;
     let key = SubjectPublicKeyInfoRef::from_der(&der).ok()?.subject_public_key.as_bytes()?;
     let [modulus, exponent] = Vec::<UintRef>::from_der(key).ok()?[..] else { return None };
-    let fits =
-        (text_bytes + PADDING_BYTES..=1024).contains(&modulus.as_bytes().len()) && exponent.as_bytes().len() <= 8;
+    // The library does not count a first byte of 1 towards the block.
+    let block_bytes = modulus.as_bytes().strip_prefix(&[1]).unwrap_or(modulus.as_bytes()).len();
+    let fits = (text_bytes + PADDING_BYTES..=1024).contains(&block_bytes) && exponent.as_bytes().len() <= 8;
     fits.then(|| format!("-----BEGIN RSA PUBLIC KEY-----\n{}\n-----END RSA PUBLIC KEY-----", STANDARD.encode(key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use x509_cert::der::Encode;
+    use x509_cert::der::asn1::BitStringRef;
+    use x509_cert::spki::{AlgorithmIdentifierRef, ObjectIdentifier};
+
+    use super::*;
+
+    fn key_packet(modulus: &[u8]) -> Vec<u8> {
+        let key = vec![UintRef::new(modulus).unwrap(), UintRef::new(&[3]).unwrap()].to_der().unwrap();
+        let algorithm =
+            AlgorithmIdentifierRef { oid: ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1"), parameters: None };
+        let info = SubjectPublicKeyInfoRef { algorithm, subject_public_key: BitStringRef::from_bytes(&key).unwrap() };
+        let body = STANDARD.encode(info.to_der().unwrap());
+        format!("\x01-----BEGIN PUBLIC KEY-----\n{body}\n-----END PUBLIC KEY-----\n").into()
+    }
+
+    #[test]
+    fn a_key_that_is_too_short_by_any_amount_is_refused() {
+        for (first, shortest) in [(0, 52), (1, 52), (2, 51), (0x7f, 51), (0x80, 51), (0xff, 51)] {
+            for length in 1..=53 {
+                let packet = key_packet(&[vec![first], vec![0xff; length - 1]].concat());
+                let outcome = encrypted(&packet, &[7; NONCE_BYTES], "marzipan");
+                assert_eq!(outcome.is_ok(), length >= shortest, "{length} bytes that start with {first}");
+            }
+        }
+    }
 }
