@@ -79,6 +79,7 @@ fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
     assert!(statements.lines().all(|line| line.starts_with("SHOW ")), "{statements}");
 
     one("fleetmind:${PW}@unix(/mnt/work/3306.sock)/").assert_faults(&[]);
+    one("mysql://fleetmind:${PW}@localhost:9/?socket=/mnt/work/3306.sock").assert_faults(&[]);
     one("fleetmind:${PW}@tcp(127.0.0.1)/?tls=skip-verify").assert_faults(&[]);
     one("fleetmind:${PW}@tcp(localhost)/?tls=true").assert_faults(&["ERROR db reachability"]).assert_says(
         "db",

@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::security::Security;
+use super::security::{Security, parameters};
 use crate::checks::service::Address;
 
 const MALFORMED: &str = "write USER:PASSWORD@tcp(HOST:PORT)/, USER@unix(PATH)/ or mysql://USER:PASSWORD@HOST:PORT/";
@@ -52,16 +52,47 @@ impl TryFrom<String> for Dsn {
         let tcp = |address: &str| {
             Address::parse(address).map(|address| Server::Tcp(address.or_port(3306))).map_err(|_| MALFORMED)
         };
-        let server = match (bracketed("tcp"), bracketed("unix"), place.split('/').next()) {
-            (Some(address), ..) => tcp(address)?,
-            (_, Some(path), _) => Server::Unix(path.into()),
+        let server = match (socket_in(query)?, bracketed("tcp"), bracketed("unix"), place.split('/').next()) {
+            // As in the drivers, the host is then a mere placeholder.
+            (Some(path), ..) => Server::Unix(path),
+            (_, Some(address), ..) => tcp(address)?,
+            (.., Some(path), _) => Server::Unix(path.into()),
             (.., Some(address)) if url.is_some() => tcp(address)?,
             (.., Some("" | "tcp")) if place.contains('/') => tcp("127.0.0.1")?,
             _ => return Err(MALFORMED.into()),
         };
+        if let Some((name, protocol)) = parameters(query).get("protocol") {
+            let fitting: &[&str] = if matches!(server, Server::Tcp(_)) { &["tcp"] } else { &["socket", "unix"] };
+            if !fitting.contains(&protocol.to_lowercase().as_str()) {
+                return Err(format!("{name} does not fit the address; for a socket, write socket=PATH"));
+            }
+        }
         let security = Security::parse(query, text.starts_with("mariadb://"))?;
         Ok(Self { user: decode(user), password: password.map(decode), server, security })
     }
+}
+
+/// The socket that a parameter names. Any other that says where or as whom to log in is refused, since to pass it over
+/// would check another server or account than the one meant.
+fn socket_in(query: &str) -> Result<Option<PathBuf>, String> {
+    let mut socket = None;
+    for (key, (name, value)) in parameters(query) {
+        match key.as_str() {
+            "socket" | "unixsocket" | "socketpath" | "localsocket" | "mysqlsocket" => {
+                // Some drivers put it in brackets, to save escaping its slashes.
+                let path = value.strip_prefix('(').and_then(|path| path.strip_suffix(')')).unwrap_or(&value);
+                if !path.starts_with('/') || socket.replace(PathBuf::from(path)).is_some() {
+                    return Err(format!("{name} is the absolute path of the one socket"));
+                }
+            }
+            "host" | "hostname" | "server" | "address" | "port" | "pipe" | "socketfactory" | "user" | "username"
+            | "uid" | "password" | "passwd" | "pwd" | "readdefaultfile" | "optionfiles" => {
+                return Err(format!("{name} is not supported as a parameter; {MALFORMED}"));
+            }
+            _ => {}
+        }
+    }
+    Ok(socket)
 }
 
 #[cfg(test)]
@@ -87,6 +118,31 @@ mod tests {
         assert_eq!(parse("me:p@ss"), Err(MALFORMED.into()));
         for lost in ["mysql://me@db/app&ssl=true", "me@tcp(db)/app;tls=true", "mysql://me:pw@db/?ssl-ca=/a@b"] {
             assert!(parse(lost).unwrap_err().starts_with("parameters come after"), "{lost}");
+        }
+    }
+
+    #[test]
+    fn a_parameter_that_names_the_server_or_the_login_is_followed_or_refused() {
+        for text in [
+            "mysql://me@localhost/app?socket=/run/my.sock",
+            "mysql://me@localhost:3307?socket=(/run/my.sock)&protocol=SOCKET",
+            "mysql://me@/app?unix_socket=%2Frun%2Fmy.sock",
+            "mariadb://me@db/?localSocket=/run/my.sock&socketTimeout=5",
+            "me@tcp(db)/?socketPath=/run/my.sock",
+        ] {
+            assert_eq!(parse(text).unwrap().server, Server::Unix("/run/my.sock".into()), "{text}");
+        }
+        assert_eq!(parse("mysql://me@db/?protocol=tcp&socketTimeout=5"), parse("me@tcp(db)/"));
+        for (query, cause) in [
+            ("socket=my.sock", "socket is the absolute path"),
+            ("socket=/a&unix_socket=/b", "unix_socket is the absolute path"),
+            ("socket=/a&protocol=tcp", "protocol does not fit"),
+            ("protocol=socket", "protocol does not fit"),
+            ("port=3307", "port is not supported"),
+            ("Host=other", "Host is not supported"),
+            ("password=marzipan", "password is not supported"),
+        ] {
+            assert!(parse(&format!("mysql://me@db/?{query}")).unwrap_err().starts_with(cause), "{query}");
         }
     }
 

@@ -64,12 +64,8 @@ enum Wish {
 impl Security {
     /// `is_mariadb` if the DSN is written for MariaDB's own driver, whose `useSSL` verifies.
     pub fn parse(query: &str, is_mariadb: bool) -> Result<Self, String> {
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().trim().to_owned();
-        let pairs = query.split(['&', ';', '?']).map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
-        // As in the drivers, the last of one name counts.
-        let pairs: BTreeMap<_, _> = pairs.map(|(name, value)| (plain(&decode(name)), (name, decode(value)))).collect();
         let (mut security, mut wishes) = (Self::default(), Vec::new());
-        for (key, (name, value)) in pairs {
+        for (key, (name, value)) in parameters(query) {
             let wish = security.take(&key, value, is_mariadb).map_err(|why| format!("{} {why}", shown(name)))?;
             wishes.push(wish);
         }
@@ -159,6 +155,13 @@ impl Security {
             _ => Ok(Wish::Nothing),
         }
     }
+}
+
+/// By plain name, each with its name as written and its value. As in the drivers, the last of one name counts.
+pub(super) fn parameters(query: &str) -> BTreeMap<String, (&str, String)> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().trim().to_owned();
+    let pairs = query.split(['&', ';', '?']).map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
+    pairs.map(|(name, value)| (plain(&decode(name)), (name, decode(value)))).collect()
 }
 
 /// Drivers differ in letter case, and in what they put between words.
