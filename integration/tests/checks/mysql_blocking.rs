@@ -1,6 +1,7 @@
 //! No check gets its own address blocked. The server's host cache says what it has counted.
 
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -138,4 +139,89 @@ fn a_handshake_is_finished_after_its_caller_has_gone_and_a_stalled_server_gets_f
     (0..25).for_each(|_| drop(config.check()));
     server.0.signal(Signal::CONT);
     assert!((1..20).contains(&counted(3306)));
+}
+
+/// Port 3311 leads to the server on 3310, and holds back what that says first.
+fn relay_slowly(delay: Duration) {
+    let listener = TcpListener::bind(format!("{REMOTE}:3311")).unwrap();
+    let pass_on = |mut from: TcpStream, mut to: TcpStream, delay| {
+        std::thread::spawn(move || {
+            std::thread::sleep(delay);
+            let _ = std::io::copy(&mut from, &mut to);
+            let _ = to.shutdown(Shutdown::Write);
+        })
+    };
+    std::thread::spawn(move || {
+        for client in listener.incoming().take(200).map(Result::unwrap) {
+            let server = TcpStream::connect(format!("{REMOTE}:3310")).unwrap();
+            pass_on(client.try_clone().unwrap(), server.try_clone().unwrap(), Duration::ZERO);
+            pass_on(server, client, delay);
+        }
+    });
+}
+
+#[test]
+fn a_server_that_is_slow_to_greet_on_another_port_is_heard_out() {
+    enter();
+    let _server = start(3310, LIMITS);
+    sql(3310, &format!("CREATE USER me IDENTIFIED BY '{PASSWORD}'"));
+    relay_slowly(Duration::from_millis(1500));
+    let tcp = format!("tcp: {{targets: ['{REMOTE}:3311']}}");
+
+    let config = Config::only("", &tcp);
+    let daemon = config.daemon();
+    for tool in ["host_overview", "check_run"] {
+        (0..4).for_each(|_| drop(daemon.call(tool, json!({}))));
+    }
+    assert_eq!(counted(3310), 0);
+
+    // A command exits before the greeting, until the count of that makes one wait.
+    often(&tcp).1.assert_faults(&[]);
+    assert!(counted(3310) <= 2);
+}
+
+#[test]
+fn a_server_that_has_blocked_the_address_is_bad() {
+    enter();
+    let _server = start(3310, LIMITS);
+    let tcp = || check(&format!("tcp: {{targets: [{{name: db, address: '{REMOTE}:3310'}}]}}"));
+    // It has no account for this address yet, and says so in its greeting's place.
+    tcp().assert_faults(&[]);
+    sql(3310, &format!("CREATE USER me IDENTIFIED BY '{PASSWORD}'"));
+    for dropped in 1..=10 {
+        let mut stream = TcpStream::connect(format!("{REMOTE}:3310")).unwrap();
+        assert!(std::io::Read::read(&mut stream, &mut [0; 512]).unwrap() > 0);
+        drop(stream);
+        assert_eq!(counted(3310), dropped);
+    }
+    tcp().assert_faults(&["BAD db reachability"]).assert_says("db", "reachability", "mysqladmin flush-hosts");
+    sql(3310, "FLUSH HOSTS");
+    tcp().assert_faults(&[]);
+}
+
+#[test]
+fn a_silent_port_holds_up_no_overview_and_is_heard_out_once() {
+    enter_namespaces();
+    let listener = TcpListener::bind("127.0.0.1:7000").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let connections = || listener.incoming().map_while(Result::ok).count();
+    let tcp = "tcp: {targets: [{name: quiet, address: '127.0.0.1:7000'}]}";
+    // That is less than a port is listened to.
+    let arguments = json!({"wait_seconds": 5});
+    let is_reported = |overview: Value| overview["findings"].to_string().contains("tcp");
+
+    let config = Config::only("", tcp);
+    let daemon = config.daemon();
+    assert!((0..3).all(|_| !is_reported(daemon.call("host_overview", arguments.clone()))));
+    wait_until("the connection to close", || sh("ss -Htn state established dport = :7000").is_empty());
+    connections();
+
+    let config = Config::only("", tcp);
+    let overview = || call_with(config.command(), "host_overview", arguments.clone());
+    assert!((0..25).all(|_| !is_reported(overview())));
+    assert_contains(overview()["findings"].to_string(), "call check_run once");
+    assert_eq!(connections(), 25);
+    Report::of(config.command(), "tcp").assert_faults(&[]);
+    assert_contains(std::fs::read_to_string(config.0.path("state/mysql-handshakes-0.json")).unwrap(), "heard_out");
+    assert!(!is_reported(overview()));
 }

@@ -35,7 +35,13 @@ impl Run {
         steps: watch::Sender<(usize, usize)>,
         so_far: Option<SoFar>,
     ) -> Self {
-        Self { network: Network::of_system(), deadline, slots: Semaphore::new(concurrency), steps, so_far }
+        Self {
+            network: Network::of_system(deadline, so_far.is_some()),
+            deadline,
+            slots: Semaphore::new(concurrency),
+            steps,
+            so_far,
+        }
     }
 
     /// For reading files.

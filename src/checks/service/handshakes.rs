@@ -30,6 +30,8 @@ const MOVED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// The time of a greeting is this coarse, so that a healthy server seldom causes a write.
 const GREETING_PRECISION: SignedDuration = SignedDuration::from_hours(1);
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
+/// What was learnt by listening to a port is dropped sooner, since discovery brings ever new addresses.
+const LISTENING_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// One for the process, as a server keeps one count for its address.
@@ -66,6 +68,20 @@ pub enum Step {
     Login,
     /// Counted apart, so that a target with broken TLS does not hold back the others on its server.
     Tls,
+    /// It last sent an error in its greeting's place.
+    Refused,
+    /// A connection to a port of unknown kind was not kept until that could be told.
+    Unheard,
+    /// A run held its answer back to hear such a port out.
+    Awaited,
+    /// It was heard out, and is no MySQL.
+    HeardOut,
+}
+
+impl Step {
+    fn kept_for(self) -> SignedDuration {
+        if matches!(self, Self::Unheard | Self::Awaited | Self::HeardOut) { LISTENING_KEPT_FOR } else { KEPT_FOR }
+    }
 }
 
 pub enum Ending {
@@ -106,6 +122,19 @@ impl Server {
     /// A name's addresses come in any order.
     pub fn at(peers: &[SocketAddr]) -> Self {
         Self(peers.iter().copied().min().unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into()))
+    }
+
+    /// The earliest first.
+    pub fn times(self, step: Step) -> Vec<Timestamp> {
+        ledger().times(self, step).collect()
+    }
+
+    pub fn note(self, step: Step) {
+        ledger().add(self, step);
+    }
+
+    pub fn forget(self, steps: &[Step]) {
+        ledger().remove(self, steps);
     }
 
     pub fn is_mysql(self) -> bool {
@@ -249,7 +278,7 @@ fn merge(file: &File) -> io::Result<()> {
         (ledger.stored.clone(), ledger.entries.clone())
     };
     let mut merged = changed(&found, &stored, &entries);
-    merged.retain(|entry| Timestamp::now().duration_since(entry.at) < KEPT_FOR);
+    merged.retain(|entry| Timestamp::now().duration_since(entry.at) < entry.step.kept_for());
     if merged != found {
         let bytes = serde_json::to_vec(&merged)?;
         file.write_all_at(&bytes, 0)?;

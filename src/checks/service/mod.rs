@@ -21,6 +21,7 @@ mod network;
 mod screen;
 mod thread;
 mod tls;
+mod vigil;
 
 use std::error::Error;
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -17,6 +18,7 @@ use hickory_resolver::{NameServerPool, PoolContext, TlsConfig, TokioResolver, sy
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Address, Unmeasured};
 
@@ -51,10 +53,15 @@ pub struct Network {
     pub name_servers: Vec<Address>,
     /// Each handshake that is being finished holds a receiver.
     finishing: watch::Sender<()>,
+    /// The caller cannot wait for a greeting.
+    pub is_hurried: bool,
+    /// Of the run.
+    pub deadline: Instant,
+    holds_answer: AtomicBool,
 }
 
 impl Network {
-    pub fn of_system() -> Self {
+    pub fn of_system(deadline: Instant, is_hurried: bool) -> Self {
         // With no name server in resolv.conf, the local one is meant.
         let local = |_| {
             (
@@ -69,7 +76,14 @@ impl Network {
             config.name_servers().iter().map(|server| Address { host: server.ip.to_string(), port: Some(53) });
         let name_servers = name_servers.collect();
         let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-        Self { name_servers, system: builder.with_options(options).build(), finishing: watch::Sender::new(()) }
+        Self {
+            name_servers,
+            system: builder.with_options(options).build(),
+            finishing: watch::Sender::new(()),
+            is_hurried,
+            deadline,
+            holds_answer: false.into(),
+        }
     }
 
     /// Never empty.
@@ -129,6 +143,15 @@ impl Network {
     /// Returns once nothing that was given to `finish` is running.
     pub async fn finished(&self) {
         self.finishing.closed().await;
+    }
+
+    /// Has the run wait for `finished` before it answers, since a command exits once it has the answer.
+    pub fn hold_answer(&self) {
+        self.holds_answer.store(true, Ordering::Relaxed);
+    }
+
+    pub fn holds_answer(&self) -> bool {
+        self.holds_answer.load(Ordering::Relaxed)
     }
 
     /// As the system resolves it. The inner error is an answer, or silence.

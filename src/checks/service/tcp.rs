@@ -57,7 +57,7 @@ impl Settings for Tcp {
         name: "tcp",
         summary: "Whether ports take a connection, with TLS or a greeting if asked, and how fast.",
         symptoms: &[
-            "BAD: the greeting lacks expect_banner, or, with verify_chain, the certificate does not verify.",
+            "BAD: the greeting lacks expect_banner, MySQL turns the connection away, or, with verify_chain, the certificate does not verify.",
             "WARN: connecting took longer than max_latency_ms, or the certificate does not verify against ca_cert or else this host's trust store.",
             "ERROR: the connection was refused or not answered. From here, a stopped service and a firewall look alike.",
         ],
@@ -94,6 +94,7 @@ impl Service for Tcp {
 
     async fn probe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Probed {
         let (started, mut findings) = (Instant::now(), Vec::new());
+        let expected = target.expect_banner.as_deref().unwrap_or_default();
         let (stream, took) = if target.tls {
             let stream = greeting::connect(attempt.network, &target.address).await?.stream;
             let Handshake { stream, seen } = tls.inspect(stream, &target.address.host).await;
@@ -101,9 +102,12 @@ impl Service for Tcp {
             findings.extend(fault.map(|(error, status)| attempt.about("certificate").is(status, tls.refusal(&error))));
             (stream?, started.elapsed())
         } else {
-            greeting::listen(attempt, &target.address).await?
+            let listened = greeting::listen(attempt, &target.address, !expected.is_empty()).await?;
+            if let Some(refusal) = listened.refusal {
+                return Ok(vec![attempt.about("reachability").is(Status::Bad, refusal)]);
+            }
+            (listened.stream, listened.took)
         };
-        let expected = target.expect_banner.as_deref().unwrap_or_default();
         let banner = banner(stream, expected).await?;
         findings.push(if banner.contains(expected) {
             attempt.timed("reachability", "it took a connection", took, target.max_latency_ms)

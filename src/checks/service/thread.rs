@@ -70,11 +70,20 @@ impl Services {
             handshakes::sync();
             let run = Run::new(concurrency, deadline.into(), steps, so_far);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
+            let whole = async {
+                let output = work(modules, &run).await;
+                if run.network.holds_answer() {
+                    tokio::task::spawn_blocking(handshakes::save);
+                    // The findings stand, whether or not the wait ends in time.
+                    let _ = tokio::time::timeout_at(run.deadline, run.network.finished()).await;
+                }
+                output
+            };
             let output = match &runtime {
                 Err(error) => Err(error.to_string()),
                 Ok(runtime) => runtime.block_on(async {
                     tokio::select! {
-                        output = work(modules, &run) => Ok(output),
+                        output = whole => Ok(output),
                         () = reply.closed() => Err(String::new()),
                     }
                 }),

@@ -68,12 +68,13 @@ impl Failure {
     }
 }
 
-/// Answers a greeting for a module that has no login.
-pub async fn turn_away(stream: Box<dyn Stream>) {
+/// Answers a greeting for a module that has no login. The error is what came in the greeting's place.
+pub async fn turn_away(stream: Box<dyn Stream>) -> Result<(), Error> {
     let mut wire = Wire::new(stream);
-    if let Some(greeting) = wire.receive().await.ok().and_then(|packet| Greeting::parse(&packet)) {
+    if let Some(greeting) = Greeting::parse(&wire.receive().await?) {
         as_nobody(wire, &greeting, 0).await;
     }
+    Ok(())
 }
 
 async fn as_nobody(mut wire: Wire, greeting: &Greeting, tls_flag: u32) {

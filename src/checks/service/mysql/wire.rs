@@ -48,6 +48,11 @@ pub fn starts_greeting(bytes: &[u8]) -> bool {
     matches!(bytes, [_, 0..4, 0, 0, PROTOCOL_VERSION, b'0'..=b'9', ..])
 }
 
+/// An error in the greeting's place. MariaDB may give it the number 1.
+pub fn starts_refusal(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, 0..4, 0, 0 | 1, ERROR, _, ..])
+}
+
 pub struct Greeting {
     pub capabilities: u32,
     pub nonce: Vec<u8>,
