@@ -6,6 +6,8 @@ use super::{Secrets, lists, tail};
 /// How numbers are printed on cards.
 const GROUPINGS: [&[usize]; 4] = [&[4, 4, 4, 4, 3], &[4, 4, 4, 4], &[4, 6, 5], &[4, 6, 4]];
 const UNITS: &str = "b bytes kb kib ns us ms blocks sectors cycles";
+/// ZFS knows a disk that is gone by a decimal number, which its status follows with one of these.
+const ZFS_STATES: &str = "unavail faulted offline removed degraded online";
 
 pub(super) fn find(text: &str, secrets: &mut Secrets) {
     let bytes = text.as_bytes();
@@ -71,5 +73,17 @@ fn is_meant_as_card(before: &str, number: &str, after: &str) -> bool {
     let is_grouped = !number.bytes().all(|byte| byte.is_ascii_digit());
     // Hexadecimal dumps and tables of counters are groups of four too.
     let is_in_row = is_grouped && label.len() == 4 && label.bytes().all(|byte| byte.is_ascii_hexdigit());
-    !is_part && !is_in_row && (is_grouped || ((14..=16).contains(&number.len()) && !is_amount && !is_id_name(label)))
+    let is_of_zfs = mentions_zfs(before)
+        || after
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| lists(ZFS_STATES, word) && !word.contains(char::is_lowercase));
+    let is_id = is_id_name(label) || is_of_zfs;
+    !is_part && !is_in_row && (is_grouped || ((14..=16).contains(&number.len()) && !is_amount && !is_id))
+}
+
+pub(super) fn mentions_zfs(text: &str) -> bool {
+    tail(text)
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .any(|word| matches!(word, "zpool" | "zdb" | "zinject" | "vdev"))
 }

@@ -6,7 +6,7 @@ use super::logins::Logins;
 use super::names::{ends_in_secret, is_id_name, is_name_byte, is_plainly_an_option, is_secret_option};
 use super::programs::{self, Rule};
 use super::word_list::WordList;
-use super::{Secrets, generated, head, lists, prose, values};
+use super::{Secrets, cards, generated, head, iscsi, lists, prose, values};
 
 /// A command may run others, as sudo and `docker exec` do, and an argument may merely look like a program.
 const MAX_RULES: usize = 12;
@@ -37,13 +37,18 @@ struct Scan<'t> {
     is_command: bool,
     is_in_sshpass: bool,
     logins: Logins,
+    /// The last word was the `-v` between a setting's name and its value.
+    is_before_value: bool,
+    iscsi: iscsi::Settings,
 }
 
 /// Where they are once the arguments are joined by spaces.
 pub(super) fn in_arguments(arguments: &[&str]) -> Secrets {
     let (mut scan, mut secrets, mut start) = (Scan { is_command: true, ..Scan::default() }, Vec::new(), 0);
+    let is_of_zfs = arguments.iter().any(|argument| cards::mentions_zfs(argument));
     for (index, text) in arguments.iter().enumerate() {
-        let mut found = super::by_form(text);
+        let is_guid = is_of_zfs && text.bytes().all(|byte| byte.is_ascii_digit());
+        let mut found = if is_guid { Vec::new() } else { super::by_form(text) };
         // In `db.password=SECRET,db.port=5432`, the argument does not end with the secret.
         let is_list = text.starts_with(|c: char| c.is_ascii_lowercase()) && text.contains(',') && !text.contains(' ');
         found.extend(super::value_of_setting(text).filter(|_| !is_list));
@@ -55,6 +60,7 @@ pub(super) fn in_arguments(arguments: &[&str]) -> Secrets {
         secrets.extend(found.into_iter().map(|secret| start + secret.start..start + secret.end));
         start += text.len() + 1;
     }
+    secrets.extend(scan.iscsi.secrets);
     secrets
 }
 
@@ -92,6 +98,7 @@ pub(super) fn find(text: &str, is_command: bool, secrets: &mut Secrets) {
         }
         secrets.push(secret);
     }
+    secrets.extend(scan.iscsi.secrets);
 }
 
 /// The next word as it is written, and without what surrounds it in `["mysql","-p"]`, `a1="-p"` or `COMMAND=mysql`.
@@ -159,6 +166,7 @@ impl<'t> Scan<'t> {
     fn secret_in(&mut self, word: Word<'t>, next: Option<&str>) -> Option<Range<usize>> {
         let previous = std::mem::replace(&mut self.previous, word.text);
         let text = word.text;
+        self.iscsi.follow(text, word.start, previous);
         if matches!(text, "|" | "&&") {
             (self.rules, self.awaited, self.logins) = Default::default();
             return None;
@@ -166,21 +174,23 @@ impl<'t> Scan<'t> {
         let is_by_rule = self.awaited.is_some() || !self.rules.is_empty();
         let found = if is_by_rule { self.by_rule(text, previous, next) } else { None };
         // `sql` and `exp` are also subcommands of programs that have nothing to do with Oracle.
-        let is_unknown = self.is_command && self.rules.iter().all(|(rule, _)| *rule == Rule::Login);
-        let by_habit = if is_unknown { self.logins.secret_in(text, previous) } else { None };
+        let is_unknown = self.rules.iter().all(|(rule, _)| *rule == Rule::Login);
+        let by_habit = if is_unknown { self.logins.secret_in(text, previous, self.is_command) } else { None };
         let found = found.or_else(|| self.by_name(word, previous)).or(by_habit).filter(|found| {
             let value = text[found.clone()].trim_start_matches(['"', '\'']);
             let is_sentence = word.is_loose && found.start == 0 && prose::goes_on(value);
             !(is_sentence || value.is_empty() || ends_command(value) && value.len() <= 2 || values::is_reference(value))
         });
+        self.is_before_value = false;
         if found.is_some() {
             // The option has had its value, and a secret is no option or name itself.
             self.previous = "";
             return found;
         }
         // In `-n node.session.auth.password -v SECRET`, the name still awaits its value.
-        if matches!(text, "-v" | "--value") && !previous.starts_with('-') && ends_in_secret(previous) {
-            self.previous = previous;
+        let brings_value = matches!(text, "-v" | "--value") && !self.iscsi.is_between_settings();
+        if brings_value && !previous.starts_with('-') && ends_in_secret(previous) {
+            (self.previous, self.is_before_value) = (previous, true);
         }
         self.follow_program(text, previous);
         self.by_looks(text, previous)
@@ -265,7 +275,7 @@ impl<'t> Scan<'t> {
                 && name.bytes().all(is_name_byte);
             // A known program's `change_password` is followed by a user.
             let is_setting = name == "password" || (is_compound && self.rules.is_empty() && ends_in_secret(name));
-            self.is_command && is_setting && !prose::goes_on(word.text)
+            (self.is_command || self.is_before_value) && is_setting && !prose::goes_on(word.text)
         };
         let is_named =
             if name.starts_with('-') { is_secret_option(name) } else { !word.text.starts_with('-') && is_setting() };

@@ -11,6 +11,7 @@ pub(super) fn is_key(word: &str) -> bool {
     if bytes.len() < 14
         || !bytes.iter().all(fits)
         || word.contains("---")
+        || is_exim_id(word)
         || PUBLIC_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
     {
         return false;
@@ -32,6 +33,14 @@ pub(super) fn is_key(word: &str) -> bool {
         && changes * 4 >= bytes.len()
         && letters_in_words(bytes) * 5 < bytes.len() * 3
         && !super::values::is_path(word)
+}
+
+/// A message's id, as Exim writes it before 4.97 and since, or the name of one of its spool files.
+fn is_exim_id(word: &str) -> bool {
+    let id = ["-H", "-D", "-J"].iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word);
+    id.starts_with(|c: char| c.is_ascii_digit())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        && [[6, 6, 2], [6, 11, 4]].into_iter().any(|lengths| id.split('-').map(str::len).eq(lengths))
 }
 
 /// One word, or several run together.

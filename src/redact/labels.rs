@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::names::{Secrecy, ends_in_secret, is_id_name, is_name_byte, secrecy, split_last_word};
-use super::{Secrets, head, lists, prose, tail, tokens, values};
+use super::{Secrets, head, lists, prose, redis, tail, tokens, values};
 
 /// A run of letters, digits and `_-.`, in its text.
 struct Label<'t> {
@@ -23,6 +23,7 @@ pub(super) fn find(text: &str, secrets: &mut Secrets) {
     while let Some(start) = (at..bytes.len()).find(|at| is_name_byte(bytes[*at])) {
         let end = (start..bytes.len()).find(|at| !is_name_byte(bytes[*at])).unwrap_or(bytes.len());
         let label = Label { text, before: &text[..start], name: &text[start..end], after: &text[end..] };
+        redis::find(text, start..end, secrets);
         let secret = tokens::at(text, start..end).or_else(|| label.secret());
         at = secret.as_ref().map_or(end, |secret| secret.end.max(end));
         secrets.extend(secret);
@@ -125,7 +126,12 @@ impl Label<'_> {
         let value = skip_blanks(rest);
         if is_quoted(self.after) || (is_quoted(value) && !self.before.ends_with('/')) {
             // After `open '/run/password':` comes the error.
-            let is_of_file = !is_quoted(value) && (self.before.ends_with('/') || prose::goes_on(value));
+            let is_error = || {
+                let mut words = head(value).split(' ');
+                let is_sentence = words.next().is_some_and(prose::is_word) && words.next().is_some_and(prose::is_word);
+                prose::goes_on(value) || (is_sentence && !ends_in_secret(self.name))
+            };
+            let is_of_file = !is_quoted(value) && (self.before.ends_with('/') || is_error());
             return if is_of_file { None } else { self.value(value) };
         }
         if prose::goes_on(value) || value.starts_with("(user ") || prose::is_cause(self.before, value) {

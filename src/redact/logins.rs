@@ -24,13 +24,16 @@ pub(super) struct Logins {
 }
 
 impl Logins {
-    /// Which part of the word is a password.
-    pub fn secret_in(&mut self, word: &str, previous: &str) -> Option<Range<usize>> {
+    /// Which part of the word is a password. In a line that may be no command, only an option shows one.
+    pub fn secret_in(&mut self, word: &str, previous: &str, is_command: bool) -> Option<Range<usize>> {
         let is_option = word.starts_with('-');
         if !is_option && !previous.starts_with('-') {
             // Another program may start here, as after sudo's options.
             self.is_client = false;
             self.is_of_other_program |= OTHER_PROGRAMS.has(word.rsplit('/').next().unwrap_or(word));
+        }
+        if !is_command && !previous.starts_with('-') {
+            return None;
         }
         let names_user = matches!(previous, "-u" | "-U" | "--user" | "--username" | "--login");
         self.is_client |= !is_option && (names_user || matches!(previous, "-h" | "-H" | "--host"));

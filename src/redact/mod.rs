@@ -6,12 +6,14 @@
 mod cards;
 mod commands;
 mod generated;
+mod iscsi;
 mod labels;
 mod logins;
 mod names;
 mod own;
 mod programs;
 mod prose;
+mod redis;
 mod site;
 mod tokens;
 mod urls;

@@ -78,12 +78,14 @@ const PROGRAMS: &[(&str, &[Rule])] = &[
     ("wbinfo", &[AfterUser("-a -K --authenticate", '%')]),
     ("ipmitool", &[Value("-P -k -y"), After("password", 2)]),
     ("ipmi-* ipmipower ipmiconsole ipmimonitoring bmc-*", &[Value("-p -k")]),
-    ("racadm ilorest redfishtool esxcli fence_* upscmd upsrw", &[Value("-p")]),
+    ("racadm ilorest redfishtool esxcli fence_* upscmd upsrw pcs", &[Value("-p")]),
     ("snmpget snmpgetnext snmpwalk snmpbulk* snmpset snmptrap snmpinform snmptable snmpstatus snmpdelta", SNMP),
     ("snmpdf snmpnetstat snmptest snmpusm snmpvacm net-snmp-create-v3-user", SNMP),
     ("radtest", &[Nth(2), Nth(5)]),
     ("radclient", &[Last("auth acct status coa disconnect")]),
     ("ss-server ss-local ss-redir ssserver sslocal", &[Value("-k")]),
+    ("nmcli", &[After("password wifi-sec.psk 802-11-wireless-security.psk 802-1x.password", 1)]),
+    ("ngrok", &[After("authtoken add-authtoken", 1)]),
     ("wpa_passphrase", &[Nth(2)]),
     // Monitoring plugins.
     ("check_snmp* check_ifstatus check_ifoperstatus check_hpjd", &[Value("-C -A -X")]),
@@ -115,6 +117,7 @@ const PROGRAMS: &[(&str, &[Rule])] = &[
     ("pk12util", &[Value("-W -K")]),
     ("ccrypt ccencrypt ccdecrypt", &[Value("-K")]),
     ("useradd usermod groupadd groupmod veracrypt", &[Value("-p")]),
+    ("grafana grafana-cli", &[After("reset-admin-password", 1)]),
     ("vault bao", &[After("unseal", 1)]),
     // The subcommand of docker, podman, helm, oc, az, cf and others.
     ("login", &[Value("-p")]),

@@ -10,7 +10,7 @@ static SENTENCE_WORDS: WordList = WordList::new(
     by for from in into of on to via with without too only already still all any one both either some you your we \
     please use using see try option options flag argument arguments parameter value field header requires needs given \
     provided specified supplied instead permission access operation connection resource device input read-only \
-    read write open stat lstat dial lookup get post put parse decode unmarshal exec exit context deadline timeout \
+    read write open stat lstat dial lookup get post put parse decode unmarshal exec executable exit context deadline timeout \
     timed request response status code error errors err failed failure fail fails fatal warning unable unexpected \
     unknown unsupported unrecognized unauthorized unauthenticated unavailable unreachable forbidden denied refused \
     rejected bad wrong incorrect illegal malformed mismatch insufficient internal temporary broken file directory name \

@@ -113,7 +113,9 @@ fn a_header_is_taken_out_to_its_end() {
 fn long_repetitive_text_is_done_in_one_pass() {
     const MORE: [&str; 9] = ["key=/a/", "pw: no ", "\"a\",", "echo |", "4111 ", "$6$", "glc_/", "<pw>", "pw%3D "];
     for piece in
-        ["/-u", " -u", " -u '", "a=", "by '", ";pw=", "://", "a:b@", " -x'", "pw\\", "-a "].into_iter().chain(MORE)
+        ["\"AUTH\" ", "\"setuser\" ", "/-u", " -u", " -u '", "a=", "by '", ";pw=", "://", "a:b@", " -x'", "pw\\", "-a "]
+            .into_iter()
+            .chain(MORE)
     {
         assert!(text(&format!("curl {}", piece.repeat(50_000))).starts_with("curl"));
     }
@@ -124,6 +126,23 @@ fn tokens_are_known_by_their_issuers_mark() {
     for prefix in ["ghp_", "glpat-", "sk-", "AKIA", "eyJ"] {
         assert_eq!(text(&format!("using {prefix}{} now", "A1".repeat(18))), "using [redacted] now");
     }
+}
+
+#[test]
+fn a_nats_credentials_file_loses_its_jwt_and_its_seed() {
+    let file = |jwt: &str, seed: &str| {
+        format!(
+            "-----BEGIN NATS USER JWT-----\n{jwt}\n------END NATS USER JWT------\n\n\
+             -----BEGIN USER NKEY SEED-----\n{seed}\n------END USER NKEY SEED------\n"
+        )
+    };
+    let jwt = format!("eyJ{}.eyJ{}.{}", "0eXAi".repeat(9), "qdGki".repeat(60), "x-9_Qk".repeat(14));
+    let (whole, clean) = (file(&jwt, &format!("SUA{}", "K7QZ2".repeat(11))), file(REDACTED, REDACTED));
+    for line_end in ["\n", "\r\n", "\\n", " "] {
+        assert_eq!(text(&whole.replace('\n', line_end)), clean.replace('\n', line_end));
+    }
+    // A log keeps each line as an entry of its own.
+    assert_eq!(Vec::from_iter(whole.lines().map(text)), Vec::from_iter(clean.lines()));
 }
 
 #[test]

@@ -38,7 +38,7 @@ const MARKS: &[&str] = &[
 const BASE64_MARKS: [&str; 10] =
     ["ops_eyJ", "sntrys_", "glc_", "fm1a_", "fm1r_", "fm2_", "IQoJb3JpZ2lu", "FwoGZXIvYXdz", "LS0tLS1CRUdJTi", "v1.0-"];
 /// Marks that names start with too, and the length of the random run that must follow.
-const SHORT_MARKS: [(&str, usize); 29] = [
+const SHORT_MARKS: [(&str, usize); 32] = [
     ("AKIA", 16),
     ("ASIA", 16),
     ("ABIA", 16),
@@ -52,6 +52,9 @@ const SHORT_MARKS: [(&str, usize); 29] = [
     ("SUA", 55),
     ("SAA", 55),
     ("SOA", 55),
+    ("SNA", 55),
+    ("SCA", 55),
+    ("SXA", 55),
     ("hf_", 30),
     ("api_org_", 30),
     ("npm_", 30),
@@ -143,7 +146,7 @@ fn is_marked(name: &str) -> bool {
         let is_random_run = |run: &str| run.len() >= (*least).min(32) && !generated::is_words(run);
         match *mark {
             // These have no small letters.
-            "AKIA" | "ASIA" | "ABIA" | "ACCA" | "A3T" | "API-" | "SUA" | "SAA" | "SOA" => {
+            "AKIA" | "ASIA" | "ABIA" | "ACCA" | "A3T" | "API-" | "SUA" | "SAA" | "SOA" | "SNA" | "SCA" | "SXA" => {
                 body.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
             }
             "4b1d" | "EAA" if is_hex(name) => false,

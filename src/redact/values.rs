@@ -62,12 +62,34 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
         Secrecy::None => false,
         _ if name == "PWD" && value.starts_with('/') => false,
         _ if value.is_empty() || prose::is_state(value) || is_reference(value) => false,
+        _ if is_choice(name, prose::bare(value)) => false,
         // As in `pass=2`, and Kubernetes' `secret=kube-system/registry`.
         Secrecy::Secret => !(is_count(2) || (is_of_store && value.contains('/') && is_identifier(value))),
         Secrecy::Doubtful if is_count(3) || lists(MECHANISMS, prose::bare(value)) => false,
         // An option is typed for the sake of its value, but a log's `key=` is mostly that of a map.
         Secrecy::Doubtful if name.starts_with('-') || !lists("key keys sig signature", name) => true,
         Secrecy::Doubtful => !is_identifier(prose::bare(value)),
+    }
+}
+
+/// A name that elsewhere labels a secret, with a value that is one of a known program's choices.
+fn is_choice(name: &str, value: &str) -> bool {
+    let is_method = |word: &str| lists("password md5 gss sspi scram-sha-256 oauth none", word.trim_start_matches('!'));
+    // As in `2`, `2.3` and `2nr`.
+    let is_position = |text: &str| {
+        let numbers = text.trim_end_matches(|letter| "bdfgiMhnRrV".contains(letter));
+        numbers.splitn(2, '.').all(|number| number.len() <= 2 && is_number(number))
+    };
+    match name {
+        // libpq's ways of logging in.
+        "require_auth" | "PGREQUIREAUTH" => value.split(',').all(is_method),
+        // etcd's kinds of token.
+        "--auth-token" | "auth-token" | "ETCD_AUTH_TOKEN" => {
+            value == "simple" || value.split(',').next() == Some("jwt")
+        }
+        // The fields that sort compares.
+        "--key" => value.splitn(2, ',').all(is_position),
+        _ => false,
     }
 }
 

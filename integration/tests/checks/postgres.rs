@@ -125,7 +125,9 @@ fn a_password_goes_in_clear_only_to_a_server_that_is_local_verified_or_allowed()
     }
     let remote = |words: &str| one(&format!("host={} password=${{PW}} {words}", servers::REMOTE));
     for words in ["", "sslmode=disable", "sslmode=require", "require_auth=!md5"] {
-        remote(&format!("user=clear {words}")).assert_says("db", "reachability", "asks for the password in clear");
+        remote(&format!("user=clear {words}"))
+            .assert_says("db", "reachability", "asks for the password in clear")
+            .assert_says("db", "reachability", "write sslmode=verify-full, or require_auth=password to send it");
     }
     remote("user=clear require_auth=scram-sha-256").assert_says("db", "reachability", "require_auth does not allow");
     remote("user=salted require_auth=!scram-sha-256").assert_says("db", "reachability", "require_auth does not allow");
