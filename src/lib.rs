@@ -1,34 +1,39 @@
 //! FleetMind: what is observed on a Linux host, and how it is served.
-
-pub mod cli;
-pub mod confine;
-
-mod checks;
-mod config;
-mod fleet;
-mod history;
-mod host;
-mod http;
-mod json;
-mod log;
-mod mcp;
-mod metrics;
-mod origin;
-mod printable;
-mod query;
-mod readable;
-mod redact;
-mod runtime;
-mod settings;
-mod snap;
-mod suggest;
-mod toolbox;
-mod tools;
-mod unavailable;
-mod workers;
+//!
+//! The modules are listed from the bottom up: each may import only from those before it.
 
 #[cfg(test)]
 mod testing;
 
+mod text;
+
+mod answer;
+
+mod config;
+
+mod platform;
+
+mod query;
+
+mod host;
+
+mod workers;
+
+mod logs;
+
+mod history;
+
+mod checks;
+
+mod fleet;
+
+mod tools;
+
+mod server;
+
+mod app;
+
+pub use app::cli;
 #[cfg(any(test, fuzzing))]
-pub mod fuzzing;
+pub use app::fuzzing;
+pub use platform::confine;

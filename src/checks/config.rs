@@ -15,9 +15,9 @@ use super::Finding;
 use super::explain::{self, Key};
 use super::module::Check;
 use crate::config::conform::{self, Review};
+use crate::config::settings::InFile;
 use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Node, Place, Problem, Scope, canonical};
-use crate::query::glob::Glob;
-use crate::settings::InFile;
+use crate::text::glob::Glob;
 
 pub(super) struct Config {
     pub general: General,

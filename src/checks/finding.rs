@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use crate::host::rounded;
-use crate::readable;
+use crate::text::readable;
 
 /// Worst first.
 pub const STATUSES: [&str; 4] = ["ERROR", "BAD", "WARN", "OK"];

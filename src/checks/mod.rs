@@ -23,7 +23,7 @@ pub use runner::{Checks, Runner};
 pub use service::{DiscoveryError, Listing, keep_handshakes_in};
 pub use validation::{Starter, Validation, validate};
 
-use crate::suggest;
+use crate::text::suggest;
 
 static REGISTRY: LazyLock<Vec<Module>> = LazyLock::new(|| {
     vec![

@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Runbook;
 use super::{Finding, Status};
-use crate::query::budget;
-use crate::redact;
-use crate::unavailable::Unavailable;
+use crate::answer::{Unavailable, budget};
+use crate::text::redact;
 
 const SCHEMA: u32 = 1;
 const MAX_TEXT_BYTES: usize = 600;

@@ -18,9 +18,9 @@ use super::host::{HostCheck, Scope};
 use super::module::Check;
 use super::service::{self, Listing, Services};
 use super::{Finding, Report, Status, Validation, validate};
+use crate::answer::Unavailable;
 use crate::config::{self, ConfigFile};
 use crate::host::Host;
-use crate::unavailable::Unavailable;
 use crate::workers::{Failure, Progress, Workers};
 
 /// Each has a thread, and up to `max_concurrency` sockets.

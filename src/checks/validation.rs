@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::config::{self, Config};
 use super::module::Check;
 use crate::config::conform::Review;
+use crate::config::settings::InFile;
 use crate::config::{ConfigFile, Loaded, Place, Problem, Scope};
-use crate::settings::InFile;
 
 const MAX_PROBLEMS: usize = 20;
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 use super::{Content, Node, Place, Problem, Scope, canonical};
-use crate::redact;
+use crate::text::redact;
 
 /// The `format` of a string that is a path. A relative one starts from the directory of the file that it stands in.
 pub const PATH: &str = "path";

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::include::Reading;
 use super::{Content, Node, Place, Problem, read_settled, variables};
-use crate::snap::advice_on_file;
+use crate::config::package::advice_on_file;
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_REMEMBERED_FILES: usize = 1024;

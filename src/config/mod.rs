@@ -1,10 +1,13 @@
-//! The config file as a tree that knows where each value stands. What the keys mean is up to `settings` and `checks`.
+//! The config file as a tree that knows where each value stands, and the daemon's settings. The keys of the checks
+//! get their meaning in `checks`.
 
 pub mod conform;
 mod file;
 mod include;
+pub mod package;
 mod problem;
 mod secrets;
+pub mod settings;
 mod settle;
 mod variables;
 pub mod yaml;

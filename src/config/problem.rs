@@ -7,7 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{redact, suggest};
+use crate::text::{redact, suggest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {

@@ -1,7 +1,7 @@
 //! The passwords that the config holds or names are hidden wherever they turn up on the host.
 
 use super::{Content, Node, canonical};
-use crate::redact;
+use crate::text::redact;
 
 impl Node {
     /// `key` is the one that this is the value of.

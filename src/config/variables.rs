@@ -4,7 +4,7 @@
 //! variable. Before parsing, their braces are hidden, so that they may stand unquoted in `[...]` and `{...}`.
 
 use super::{Content, Node, Place, Problem, read_limited};
-use crate::suggest::excerpt;
+use crate::text::suggest::excerpt;
 
 /// Noncharacters, which no text holds.
 const OPEN: &str = "$\u{fdd0}";

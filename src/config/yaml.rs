@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{Place, Problem, canonical};
-use crate::redact;
+use crate::text::redact;
 
 /// With aliases written out. Ten thousand targets take about half of it.
 const MAX_NODES: usize = 150_000;

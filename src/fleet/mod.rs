@@ -13,7 +13,7 @@ use std::time::Duration;
 use fleetmind_actors::fleet::{Doubt, Link, Registry};
 use tokio::sync::Semaphore;
 
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 /// The longest that a client waits for a node to gather a roster that it did not keep.
 pub const ROSTER_PATIENCE: Duration = Duration::from_secs(2);

@@ -14,8 +14,8 @@ use tokio::sync::Semaphore;
 use super::Fleet;
 use super::owner::{Claimant, Owner};
 use super::store::{Claim, Slot};
+use crate::config::settings::{FleetSettings, Settings};
 use crate::host::{self, Machine};
-use crate::settings::{FleetSettings, Settings};
 use crate::tools;
 
 const MAX_QUERIES: usize = 32;
@@ -78,8 +78,14 @@ pub enum Linking {
     Nats(Addr<TokenKeeper>, Box<Broker>),
 }
 
-/// Must be called within an actix system.
-pub fn start(identity: Identity, settings: &FleetSettings, machine: &Machine, linking: Linking) -> Result<Fleet> {
+/// `tools` are the names that this node advertises. It must be called within an actix system.
+pub fn start(
+    identity: Identity,
+    settings: &FleetSettings,
+    machine: &Machine,
+    linking: Linking,
+    tools: Vec<String>,
+) -> Result<Fleet> {
     if let Some(why) = &identity.trouble {
         tracing::warn!(why, "this node's identity and peers will not outlast a restart");
     }
@@ -93,7 +99,7 @@ pub fn start(identity: Identity, settings: &FleetSettings, machine: &Machine, li
         advertise_url: identity.advertise_url,
         labels: Some(settings.label.iter().cloned().collect()),
         version: Some(env!("CARGO_PKG_VERSION").to_owned()),
-        tools: Some(tools::registry().iter().map(|tool| tool.about().name.to_owned()).collect()),
+        tools: Some(tools),
         joined_at: Some(Timestamp::now()),
         last_heartbeat: None,
         instance: Some(random_hex::<8>()?),

@@ -9,9 +9,9 @@ use std::{fs, io};
 use fleetmind_actors::history::{Access, Guard, Reader, StoreError};
 
 use super::left_behind::{self, LeftBehind};
+use crate::answer::Unavailable;
+use crate::config::settings::Settings;
 use crate::host::Host;
-use crate::settings::Settings;
-use crate::unavailable::Unavailable;
 
 const WHAT: &str = "the history";
 /// A store that was written within this time has a daemon behind it.

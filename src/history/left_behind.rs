@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 #[derive(Deserialize)]
 struct Owner {

@@ -1,7 +1,7 @@
 //! Every metric that is recorded, and choosing among them.
 
-use crate::query::glob::Glob;
-use crate::suggest;
+use crate::text::glob::Glob;
+use crate::text::suggest;
 
 const MIB: f64 = 1_048_576.0;
 

@@ -16,8 +16,8 @@ use futures_util::future::LocalBoxFuture;
 use super::left_behind::{self, LeftBehind};
 use super::survey::Known;
 use super::{access, gauges, top, unknown};
+use crate::config::settings::Settings;
 use crate::host::Host;
-use crate::settings::Settings;
 use crate::workers::Workers;
 
 /// A host that is this slow is one whose history matters.

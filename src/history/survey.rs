@@ -11,7 +11,7 @@ use super::listener_names;
 use super::topics::{AtBoot, Hints, LISTENERS, Look, PACKAGES, RAREST, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system, systemd};
-use crate::redact;
+use crate::text::redact;
 
 pub const REBOOT: &str = "reboot";
 const OOM_KILL: &str = "oom_kill";

@@ -12,7 +12,7 @@ use super::metric;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
 use crate::host::process::{Activity, Stat, Tracked};
-use crate::redact;
+use crate::text::redact;
 
 const COMMAND_CHARACTERS: usize = 160;
 const MIB: f64 = 1_048_576.0;

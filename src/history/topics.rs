@@ -8,11 +8,11 @@ use jiff::Timestamp;
 
 use super::gauges::{is_of_container, is_passing};
 use super::listener_names;
+use crate::answer::Unavailable;
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::{Host, attached, kernel, modules, mount, package, socket, sysctl};
-use crate::readable;
-use crate::unavailable::Unavailable;
+use crate::text::readable;
 
 pub(super) struct Topic {
     /// Its inventory's, in the store.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fleetmind_actors::history::{Inventory, Reader, Span, StoreError};
 
 use super::to_the_second;
+use crate::answer::Unavailable;
 use crate::host::Host;
-use crate::unavailable::Unavailable;
 
 /// The inventory of what the newest sample could not read of processes and control groups.
 pub(super) const UNSAMPLED: &str = "unsampled";

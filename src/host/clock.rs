@@ -5,8 +5,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::denial::NEVER_IN_A_SNAP;
 use super::{Cause, Host, ReadError, rounded};
-use crate::snap::Snap;
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
+use crate::platform::snap::Snap;
 
 /// The kernel's bound on the error grows by half a millisecond each second, up to this, until a time service resets it.
 /// It tells more than the flag STA_UNSYNC, which chrony leaves set unless it also keeps the hardware clock.

@@ -8,7 +8,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 
 use super::Host;
 use super::program::{self, Argument, Ending, Program};
-use crate::snap::Snap;
+use crate::platform::snap::Snap;
 
 /// Asking snapd starts a program, and a scan of processes meets thousands of denials.
 const PLUGS_KEPT_FOR: Duration = Duration::from_secs(10);

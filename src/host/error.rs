@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Cause {
-    #[error("{}", crate::unavailable::Unavailable::NOT_PRESENT)]
+    #[error("{}", crate::answer::Unavailable::NOT_PRESENT)]
     Missing,
     #[error("permission denied")]
     Denied,

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::{Cause, Host, ReadError};
-use crate::redact;
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
+use crate::text::redact;
 
 const SUBJECTS_NAMED: usize = 5;
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Host;
-use crate::redact;
+use crate::text::redact;
 
 /// By bit of kernel.tainted.
 const TAINTS: [(&str, &str); 20] = [

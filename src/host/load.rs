@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::sysctl::Parameter;
 use super::{Cause, Host, ReadError, rounded};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 const PRESSURE_FIX: &str = "needs Linux 4.20 with CONFIG_PSI; some kernels must boot with psi=1";
 

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 pub use super::mount_table::MountEntry;
 use super::sandbox::Sandbox;
 use super::{Cause, Host, ReadError, Source, mount_table};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 /// Filesystems that hold no data of the user's.
 const PSEUDO: [&str; 26] = [

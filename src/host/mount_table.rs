@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Host, ReadError};
-use crate::redact;
+use crate::text::redact;
 
 #[derive(Debug)]
 pub struct MountEntry {

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Host, ReadError, Source};
-use crate::snap::Snap;
+use crate::platform::snap::Snap;
 
 const HOSTFS: &str = "var/lib/snapd/hostfs";
 const MOUNTS_OF_INIT: &str = "proc/1/mountinfo";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::device::Device;
 use super::{Host, rounded};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 pub struct Quantity {
     prefix: &'static str,

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::{Cause, Host, ReadError};
-use crate::redact;
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
+use crate::text::redact;
 
 const ROOT: &str = "proc/sys";
 

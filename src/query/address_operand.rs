@@ -3,7 +3,7 @@
 
 use super::address::Address;
 use super::{Field, Kind};
-use crate::suggest::excerpt;
+use crate::text::suggest::excerpt;
 
 pub(super) fn parse(text: &str, field: &Field) -> Result<Address, String> {
     let has_sound_interface = text.split_once('%').is_none_or(|(_, name)| is_interface(name) && !name.contains('*'));

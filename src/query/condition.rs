@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::operand::Operand;
 use super::{Kind, QueryError, Rows, Schema, address_operand, pattern};
-use crate::suggest;
+use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug)]
 enum Operator {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::{Key, ONE};
 use super::{Kind, Pooled, QueryError, Rows, Schema};
-use crate::suggest;
+use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Function {

@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::budget::{self, Filling};
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
 use super::nearest::Miss;
 use super::plan::{Plan, Shape};
 use super::run::{Filtered, Page};
 use super::{Kind, NODE, QueryError, Rows, Scheme, comparable};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
+use crate::answer::budget::{self, Filling};
 
 /// What a row is sorted by, or a group is known by.
 type Keys = Vec<Option<Key>>;

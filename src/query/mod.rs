@@ -5,11 +5,8 @@
 
 mod address;
 mod address_operand;
-pub mod budget;
 mod comparable;
 mod condition;
-pub mod folding;
-pub mod glob;
 mod group;
 mod key;
 mod merge;

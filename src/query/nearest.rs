@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Kind, Plan, Rows};
-use crate::suggest;
+use crate::text::suggest;
 
 const MOST_NAMED: usize = 3;
 /// A longer value is no name, and would take long to compare.

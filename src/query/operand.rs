@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::address::Address;
 use super::key::Key;
 use super::{Field, Kind, address_operand, quantity, when};
-use crate::suggest::{self, excerpt};
+use crate::text::suggest::{self, excerpt};
 
 #[derive(Debug)]
 pub(super) enum Operand {

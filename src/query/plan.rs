@@ -8,7 +8,7 @@ use super::comparable::VersionRanking;
 use super::condition::Condition;
 use super::group::{Aggregate, Grouping};
 use super::{NODE, Order, QueryError, Schema};
-use crate::suggest::excerpt;
+use crate::text::suggest::excerpt;
 
 const MAX_CONDITIONS: usize = 32;
 const MAX_PATTERNS: usize = 8;

@@ -4,7 +4,8 @@ use super::key::{ONE, millionths};
 
 /// The number in millionths of the field's own unit.
 pub(super) fn parse(text: &str, field: &str) -> Result<i128, String> {
-    let bad = || format!("`{field}` is a number, and `{}` is not{}", crate::suggest::excerpt(text), examples(field));
+    let bad =
+        || format!("`{field}` is a number, and `{}` is not{}", crate::text::suggest::excerpt(text), examples(field));
     let (number, unit) = match text.parse::<f64>() {
         Ok(_) => (text, ""),
         Err(_) => text.split_at(text.find(|c: char| c.is_alphabetic() || c == '%').unwrap_or(text.len())),

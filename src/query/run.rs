@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::budget::{self, Filling};
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
 use super::nearest::{Miss, NoMatch};
 use super::plan::{Plan, Shape, SortKey};
 use super::{QueryError, Scheme};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
+use crate::answer::budget::{self, Filling};
 
 /// `sum` takes only the largest amount of each pool.
 pub struct Pooled {

@@ -1,7 +1,7 @@
 //! What the engine knows of a table.
 
 use super::{QueryError, Rows, Scheme};
-use crate::suggest;
+use crate::text::suggest;
 
 pub const NODE: &str = "node";
 

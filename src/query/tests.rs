@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::budget::{self, json_bytes};
 use super::run::Page;
 use super::*;
+use crate::answer::Unavailable;
+use crate::answer::budget::{self, json_bytes};
 use crate::testing::seeded;
-use crate::unavailable::Unavailable;
 
 fn schema() -> Schema {
     let field = |name: &str, kind| Field {

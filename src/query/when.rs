@@ -4,11 +4,11 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, civil};
 
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 /// A bare duration lies in the past. A time with no offset, `today` and `yesterday` are in UTC, like every result.
 pub fn parse(text: &str, now: Timestamp) -> Result<Timestamp, String> {
-    let excerpt = crate::suggest::excerpt(text);
+    let excerpt = crate::text::suggest::excerpt(text);
     if counts_in_capital_m(text.trim()) {
         return Err(format!("in `{excerpt}`, M may be months or minutes; write mo or min"));
     }

@@ -2,9 +2,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::kit::{About, AwaitedTool, Context, Merging, ToolError};
+use crate::answer::Unavailable;
 use crate::checks::{self, DiscoveryError, Listing};
 use crate::query::Order;
-use crate::unavailable::Unavailable;
 use crate::workers::Failure;
 
 pub struct CheckTargets;

@@ -9,7 +9,7 @@ use super::kit::{About, Column, TableTool, ToolError, column, costly, schema};
 use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Mapped, Usage};
 use crate::host::{Host, process};
 use crate::query::{Order, Plan};
-use crate::redact;
+use crate::text::redact;
 
 const LISTED: usize = 8;
 

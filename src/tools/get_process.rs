@@ -5,10 +5,10 @@ use serde_json::{Map, Value};
 use super::kit::{About, Merging, Record, RecordTool, ToolError, Types};
 use super::list_processes::ListProcesses;
 use super::list_sockets::ListSockets;
+use crate::answer::Unavailable;
 use crate::host::process::{self, Descriptors, Details, Process};
 use crate::host::{Host, socket};
 use crate::query::Kind;
-use crate::unavailable::Unavailable;
 
 const CHILDREN_SHOWN: usize = 30;
 const SOCKETS_SHOWN: usize = 15;

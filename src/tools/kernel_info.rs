@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, ToolError, Types};
+use crate::answer::budget;
 use crate::host::Host;
 use crate::host::kernel::{self, Kernel};
 use crate::host::sysctl::{self, Parameter};
-use crate::query::{Kind, Order, Scheme, budget};
-use crate::suggest;
+use crate::query::{Kind, Order, Scheme};
+use crate::text::suggest;
 
 const MAX_VALUE_BYTES: usize = 1024;
 const ROW_BYTES: usize = r#""name":"value":,"#.len();

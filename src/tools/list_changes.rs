@@ -9,7 +9,7 @@ use super::kit::{About, Column, TableTool, ToolError, column, schema};
 use crate::history::{self, Dated, Period, to_the_second};
 use crate::host::Host;
 use crate::query::{Kind, Order, Plan};
-use crate::redact;
+use crate::text::redact;
 
 /// A survey takes a small part of this, unless one of its sources hangs.
 const RECORDERS_TIME: Duration = Duration::from_secs(3);

@@ -3,9 +3,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kit::{About, Column, Needs, TableTool, ToolError, column};
+use crate::answer::Unavailable;
 use crate::host::Host;
 use crate::query::{Kind, Order, Plan, Scheme};
-use crate::unavailable::Unavailable;
 
 pub struct ListFleet;
 

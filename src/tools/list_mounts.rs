@@ -5,7 +5,7 @@ use super::kit::{About, Column, TableTool, ToolError, column, costly};
 use crate::host::Host;
 use crate::host::mount::{self, Mount};
 use crate::query::{Order, Plan, Pooled};
-use crate::redact;
+use crate::text::redact;
 
 pub struct ListMounts;
 

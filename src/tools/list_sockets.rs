@@ -1,8 +1,8 @@
 use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
 use crate::host::socket::{self, Endpoint, OwnedSocket as Row};
 use crate::host::{Host, process};
+use crate::platform::snap::Snap;
 use crate::query::{Kind, Order, Plan};
-use crate::snap::Snap;
 
 pub struct ListSockets;
 

@@ -8,7 +8,7 @@ use crate::host::Host;
 use crate::host::systemd::TYPES;
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::query::{Order, Plan};
-use crate::suggest;
+use crate::text::suggest;
 
 /// In order of interest.
 const ACTIVE_STATES: [&str; 8] =

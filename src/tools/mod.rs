@@ -103,10 +103,14 @@ pub fn registry() -> Registry {
     &REGISTRY
 }
 
+pub fn names() -> Vec<String> {
+    registry().iter().map(|tool| tool.about().name.to_owned()).collect()
+}
+
 /// The tool of this name, or else a message with the nearest name.
 pub fn find(registry: Registry, name: &str) -> Result<&'static dyn Tool, String> {
     // Prompts that were written for checkfleet use its names.
     let own_name = name.strip_prefix("checkfleet_").map(|rest| format!("check_{rest}"));
     let found = registry.iter().find(|tool| tool.about().name == own_name.as_deref().unwrap_or(name)).map(Box::as_ref);
-    found.ok_or_else(|| crate::suggest::unknown("tool", name, registry.iter().map(|tool| tool.about().name)))
+    found.ok_or_else(|| crate::text::suggest::unknown("tool", name, registry.iter().map(|tool| tool.about().name)))
 }

@@ -3,10 +3,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, NoArguments, RecordTool, ToolError, Types};
+use crate::answer::Unavailable;
 use crate::host::network::{self, Conntrack, Counters, EphemeralPorts, Foremost, Neighbour, Resolvers, Route};
 use crate::host::{Host, interface, socket};
 use crate::query::Kind;
-use crate::unavailable::Unavailable;
 
 const ROUTES_SHOWN: usize = 30;
 const NEIGHBOURS_SHOWN: usize = 15;

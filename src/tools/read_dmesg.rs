@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, ToolError, Types};
 use super::logs::{self, Request};
+use crate::answer::Unavailable;
 use crate::host::logs::kernel::{self, Clock};
 use crate::host::{Host, system};
-use crate::unavailable::Unavailable;
 
 pub struct ReadDmesg;
 

@@ -4,12 +4,13 @@ use serde_json::{Map, Value, json};
 
 use super::kit::{About, NoArguments, RecordTool, ToolError};
 use super::*;
+use crate::answer::budget::json_bytes;
 use crate::checks::Checks;
+use crate::config::settings::Settings;
 use crate::fleet::start::{Identity, Linking, start};
 use crate::host::{Host, Machine};
-use crate::query::budget::json_bytes;
-use crate::settings::Settings;
-use crate::toolbox::{AuditLog, Caller, Toolbox};
+use crate::server::audit::{AuditLog, Caller};
+use crate::server::toolbox::Toolbox;
 use crate::workers::Workers;
 
 /// Calls `check` on a schema and on each schema within it.
@@ -76,11 +77,17 @@ fn a_tool_that_panics_gives_an_error_result_and_the_next_call_works() {
     actix::System::new().block_on(async {
         let registry = vec![record::<Faulty>(), record::<memory_info::MemoryInfo>()].leak();
         let (machine, settings) = (Machine::open(None).unwrap(), <Settings as clap::Parser>::parse_from([""; 0]));
-        let fleet =
-            start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, Linking::Alone).unwrap();
+        let fleet = start(
+            Identity::passing(String::new()).unwrap(),
+            &settings.fleet,
+            &machine,
+            Linking::Alone,
+            crate::tools::names(),
+        )
+        .unwrap();
         let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
         let toolbox = Toolbox::new(registry, workers, checks, AuditLog::default(), fleet);
-        let dispatcher = crate::mcp::Dispatcher::new(toolbox);
+        let dispatcher = crate::server::mcp::Dispatcher::new(toolbox);
         let call = async |name: &str| -> Value {
             let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}});
             let reply = dispatcher.dispatch(Ok(request), None, &Caller::local("test"), None).await.unwrap();

@@ -4,12 +4,13 @@ use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, Suggestion, ToolError, Types};
 use super::logs::{self, Page, Row};
+use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::Reading;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::systemd::UnitName;
 use crate::host::systemd::status::{self, Status, UnitProperties};
-use crate::query::{Kind, budget};
+use crate::query::Kind;
 
 const DEFAULT_LINES: usize = 10;
 const NEXT_BYTES: usize = 250;

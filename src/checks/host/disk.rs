@@ -11,7 +11,7 @@ use crate::checks::{Finding, Status};
 use crate::history::forecast;
 use crate::host::filesystem;
 use crate::host::mount::{self, Mount};
-use crate::query::glob::Glob;
+use crate::text::glob::Glob;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

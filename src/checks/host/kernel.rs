@@ -10,7 +10,7 @@ use crate::checks::Status;
 use crate::checks::finding::{Subject, show};
 use crate::checks::module::{About, Settings};
 use crate::host::logs::kernel::Coverage;
-use crate::query::glob::Glob;
+use crate::text::glob::Glob;
 
 /// An aspect, its status, and the messages that show it. The first that fits a message counts. A group is the device.
 const SIGNS: [(&str, Status, &str); 7] = [

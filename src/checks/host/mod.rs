@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 
 use super::Finding;
 use super::finding::Subject;
+use crate::answer::Unavailable;
 use crate::host::Host;
-use crate::host::logs::kernel::{self as kernel_log, Coverage};
-use crate::host::logs::{Entry, Window};
-use crate::unavailable::Unavailable;
+use crate::host::logs::kernel::Coverage;
+use crate::host::logs::{Entry, Window, kernel as kernel_log};
 
 /// The target of a finding about the whole machine.
 const HOST: &str = "host";

@@ -6,7 +6,7 @@ use crate::checks::Status;
 use crate::checks::finding::{Scale, Subject};
 use crate::checks::module::{About, Settings};
 use crate::host::block;
-use crate::query::glob::Glob;
+use crate::text::glob::Glob;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -7,7 +7,7 @@ use crate::checks::finding::{Scale, Subject, show};
 use crate::checks::module::{About, Settings};
 use crate::checks::{Finding, Status};
 use crate::host::sensor::{self, Sensor};
-use crate::query::glob::Glob;
+use crate::text::glob::Glob;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -10,7 +10,7 @@ use crate::checks::{Finding, Status};
 use crate::host::Host;
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::systemd::{self, timers};
-use crate::query::glob::Glob;
+use crate::text::glob::Glob;
 use crate::workers::SYSTEMD_LANE;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

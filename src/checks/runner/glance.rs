@@ -13,7 +13,7 @@ use super::{Runner, by_lane};
 use crate::checks::finding::Subject;
 use crate::checks::service::{self, Services, SoFar};
 use crate::checks::{Finding, Report, Status};
-use crate::readable;
+use crate::text::readable;
 use crate::workers::Failure;
 
 impl Runner<'_> {

@@ -12,7 +12,7 @@ use super::{Attempt, Network, Service, Unmeasured, discovery};
 use crate::checks::Finding;
 use crate::checks::config::Patience;
 use crate::checks::finding::Subject;
-use crate::readable;
+use crate::text::readable;
 
 /// What the modules of one run share.
 pub struct Run {

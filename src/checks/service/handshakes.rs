@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Unmeasured;
-use crate::confine::make_state_dir;
+use crate::platform::confine::make_state_dir;
 
 const WITHOUT_WAITING: usize = 5;
 const FIRST_WAIT_SECONDS: f64 = 15.0;

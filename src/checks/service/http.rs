@@ -16,7 +16,7 @@ use super::tls::{Tls, TlsFiles, Verify};
 use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, greeting};
 use crate::checks::Status;
 use crate::checks::module::{About, Settings};
-use crate::redact;
+use crate::text::redact;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_BYTES: usize = 1 << 20;

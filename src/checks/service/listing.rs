@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Identity, Run, Service, discovery};
-use crate::redact;
+use crate::text::redact;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Listing {

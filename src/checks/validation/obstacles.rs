@@ -12,10 +12,11 @@ use rustix::net::sockopt::set_socket_reuseaddr;
 use rustix::net::{AddressFamily, SocketType, bind, socket};
 
 use super::Starter;
+use crate::config::settings::{InFile, Settings};
 use crate::config::{ConfigFile, Node, Place, Problem, Scope, canonical};
-use crate::confine::Account;
 use crate::host::Machine;
-use crate::settings::{InFile, Settings, check_tokens, token};
+use crate::platform::confine::Account;
+use crate::platform::token::{self, check_tokens};
 
 /// A step of a daemon's start, which changes nothing.
 struct Step {

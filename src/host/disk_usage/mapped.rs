@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Holder;
 use crate::host::{Host, ReadError, Source};
-use crate::redact;
+use crate::text::redact;
 
 const DELETED: &str = " (deleted)";
 /// The kernel's usual limit of 65,530 mappings fits in it.

@@ -17,7 +17,7 @@ pub use mapped::Mapped;
 pub use start::{Refusal, normalised};
 
 use super::{Host, mount_table};
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 pub const KINDS: [&str; 4] = ["directory", "file", "symlink", "special"];
 

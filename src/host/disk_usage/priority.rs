@@ -6,7 +6,7 @@ use libc::{SYS_ioprio_get, SYS_ioprio_set, c_long};
 
 use crate::host::Host;
 use crate::host::denial::NEVER_IN_A_SNAP;
-use crate::snap::Snap;
+use crate::platform::snap::Snap;
 
 /// With an id of zero, the calling thread.
 const WHO_PROCESS: c_long = 1;

@@ -14,7 +14,7 @@ use super::kernel_time::{Dating, Moment, Present, SECOND};
 use super::{Entry, Reading, Window};
 use crate::host::escapes::decode;
 use crate::host::{Cause, Host, ReadError, Source, system};
-use crate::redact;
+use crate::text::redact;
 
 const KMSG: &str = "dev/kmsg";
 /// Of a larger buffer, the newest part is read.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Process, Stat};
 use crate::host::{Host, ReadError, labelled, optional};
-use crate::redact;
+use crate::text::redact;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Details {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Process;
 use crate::host::{Cause, Host, ReadError, Source};
-use crate::redact;
+use crate::text::redact;
 
 const DELETED: &[u8] = b" (deleted)";
 const FILES_SHOWN: usize = 8;

@@ -28,7 +28,7 @@ pub use stat::Stat;
 
 use super::sampler::{self, Sample};
 use super::{Cause, Host, ReadError, Source, amount, labelled, rounded, system};
-use crate::redact;
+use crate::text::redact;
 
 const MAX_COMMAND_BYTES: usize = 128 * 1024;
 

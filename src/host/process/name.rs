@@ -2,7 +2,7 @@
 
 use super::Stat;
 use crate::host::{Host, Source};
-use crate::redact;
+use crate::text::redact;
 
 const KEPT_BYTES: usize = 15;
 const COMMAND_BYTES: usize = 4096;

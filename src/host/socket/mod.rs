@@ -16,7 +16,7 @@ use owners::Owners;
 
 use super::sysctl::Parameter;
 use super::{Host, ReadError};
-use crate::redact;
+use crate::text::redact;
 
 /// The kernel's TCP states by number, which UDP and Unix sockets borrow. Its `close` is ss's `UNCONN`.
 pub const STATES: [&str; 11] = [

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::suggest::excerpt;
+use crate::text::suggest::excerpt;
 
 pub const TYPES: [&str; 11] =
     ["service", "socket", "timer", "mount", "automount", "swap", "path", "target", "scope", "slice", "device"];

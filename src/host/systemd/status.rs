@@ -9,7 +9,7 @@ use zbus::zvariant::OwnedObjectPath;
 use super::properties::Properties;
 use super::{UnitName, name, seconds, units, why};
 use crate::host::Host;
-use crate::{redact, suggest};
+use crate::text::{redact, suggest};
 
 /// The commands that a unit runs, in the order that it runs them.
 const STARTING: [&str; 6] =

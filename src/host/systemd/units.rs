@@ -9,7 +9,7 @@ use super::bus::{self, Call};
 use super::name;
 use super::properties::Properties;
 use crate::host::{Host, ReadError};
-use crate::redact;
+use crate::text::redact;
 
 pub struct Unit {
     pub name: String,

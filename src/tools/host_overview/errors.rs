@@ -13,7 +13,7 @@ use super::output::{clipped, name};
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::logs::{Entry, Reading, Window, kernel};
-use crate::query::folding::{Folding, Pattern};
+use crate::logs::folding::{Folding, Pattern};
 
 const ERR: u8 = 3;
 /// journalctl prints about this many in a twentieth of a second.

@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::kit::{About, AwaitedTool, Context, Merging, NextInFleet, Suggestion, Types};
+use crate::answer::Unavailable;
 use crate::checks::STATUSES;
 use crate::host::{Host, system};
 use crate::query::{Kind, Scheme};
-use crate::readable;
-use crate::unavailable::Unavailable;
+use crate::text::readable;
 use crate::workers::Failure;
 use leads::{Leads, Urgency};
 use output::{Identity, Overview};

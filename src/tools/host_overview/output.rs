@@ -8,11 +8,11 @@ use super::leads::{Lead, Leads, List, Sign, Urgency};
 use super::past::RecentChange;
 use super::processes::Consumer;
 use super::resources::Saturation;
+use crate::answer::Unavailable;
+use crate::answer::budget::{json_bytes, shorten_text};
 use crate::checks::{Finding, Report, Status, Summary};
 use crate::host::system::System;
-use crate::query::budget::{json_bytes, shorten_text};
 use crate::tools::kit::{Suggestion, to_record};
-use crate::unavailable::Unavailable;
 
 const MAX_BYTES: usize = 4000;
 const MESSAGE_BYTES: usize = 200;

@@ -13,7 +13,7 @@ use crate::history::departure::{self, Departure};
 use crate::history::metric::{self, Shape};
 use crate::history::{self, to_the_second};
 use crate::host::{Host, process, rounded};
-use crate::readable;
+use crate::text::readable;
 
 const HOUR_MS: i64 = 3_600_000;
 /// About half of what the overview usually waits.

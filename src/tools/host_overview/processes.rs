@@ -10,7 +10,7 @@ use super::leads::{Leads, Urgency};
 use super::output::name;
 use crate::host::Host;
 use crate::host::process::{self, IoRates, Process};
-use crate::readable;
+use crate::text::readable;
 
 const SHOWN: usize = 3;
 /// From these on, the busiest process is worth a look.

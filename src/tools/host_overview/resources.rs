@@ -10,7 +10,7 @@ use crate::checks::{percent, rows_where};
 use crate::host::cgroup::{self, Group};
 use crate::host::load::{self, Pressure, Pressures};
 use crate::host::{Host, block, memory, rounded};
-use crate::readable;
+use crate::text::readable;
 
 const FULL_PERCENT: f64 = 90.0;
 const THROTTLED_PERCENT: f64 = 50.0;

@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value};
 
 use super::{Share, ToolError};
+use crate::answer::Unavailable;
 use crate::query::{Field, Kind, Order, Part, Plan, Query, Rows, Schema};
-use crate::unavailable::Unavailable;
 
 /// What a tool's result is to a merge.
 pub enum Merging {

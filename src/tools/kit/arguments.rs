@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::ToolError;
-use crate::suggest::{self, excerpt};
+use crate::text::suggest::{self, excerpt};
 
 pub fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Value, ToolError> {
     let names = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);

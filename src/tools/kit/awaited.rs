@@ -15,10 +15,10 @@ use serde_json::{Map, Value, json};
 
 use super::record::to_record;
 use super::{About, Input, Merging, Needs, NextInFleet, Tool, ToolError, Types, across, arguments, schema};
+use crate::answer::Unavailable;
+use crate::answer::budget::{self, Filling};
 use crate::checks::{Checks, Runner};
-use crate::query::budget::{self, Filling};
 use crate::query::{Query, Schema};
-use crate::unavailable::Unavailable;
 use crate::workers::{Failure, Progress, Workers};
 
 #[derive(Clone, Copy)]

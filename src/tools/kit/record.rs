@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use super::across;
-use super::{About, Input, Merging, Tool, ToolError, Types, arguments, schema};
+use super::{About, Input, Merging, Tool, ToolError, Types, across, arguments, schema};
+use crate::answer::{Unavailable, budget};
 use crate::host::Host;
-use crate::query::{Query, Schema, budget};
-use crate::unavailable::Unavailable;
+use crate::query::{Query, Schema};
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;

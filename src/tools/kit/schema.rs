@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use crate::unavailable::Unavailable;
+use crate::answer::Unavailable;
 
 /// No references, no formats, and no `null`: an optional value is one that is left out.
 pub fn of<T: JsonSchema>() -> Value {

@@ -12,9 +12,9 @@ use serde_json::{Map, Value, json};
 use super::column::{Column, row_schema};
 use super::record::to_record;
 use super::{About, Input, Needs, Tool, ToolError, arguments, schema};
+use crate::answer::{Unavailable, budget};
 use crate::host::Host;
-use crate::query::{NoMatch, Order, Page, Plan, Pooled, Query, Rows, Schema, budget};
-use crate::unavailable::Unavailable;
+use crate::query::{NoMatch, Order, Page, Plan, Pooled, Query, Rows, Schema};
 
 const HEADING_BYTES: usize = 3000;
 

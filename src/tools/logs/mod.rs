@@ -16,9 +16,10 @@ pub use causes::cause_in;
 pub use request::{Arguments, Request};
 pub use rows::{Page, Row};
 
+use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES, Reading, Window};
-use crate::query::{Kind, Order, budget, when};
+use crate::query::{Kind, Order, when};
 use crate::tools::kit::{Merging, Types};
 
 const DEFAULT_ROWS: usize = 50;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::host::logs::{Entry, PRIORITIES, Window};
 use crate::query::{pattern, when};
+use crate::text::{redact, suggest};
 use crate::tools::kit::ToolError;
-use crate::{redact, suggest};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {

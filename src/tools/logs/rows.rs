@@ -5,10 +5,9 @@ use std::ops::ControlFlow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::answer::{Unavailable, budget};
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES};
-use crate::query::budget;
-use crate::unavailable::Unavailable;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Row {

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::rows::priority_name;
 use super::{Output, Reader, Request, note_out_of_time};
+use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::{Entry, Reading, Window};
-use crate::query::budget;
-use crate::query::folding::{self, Folding};
+use crate::logs::folding::{self, Folding};
 
 /// The log is read down to `err`, then to `warning`, then whole. It has an index by priority, so the first passes are
 /// quick, and if time runs out it is the least severe entries that go unread.

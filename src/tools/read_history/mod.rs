@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::kit::{About, Merging, RecordTool, Suggestion, ToolError, Types};
+use crate::answer::Unavailable;
 use crate::history::metric::Selector;
 use crate::history::{self, Period, to_the_second};
 use crate::host::{Host, rounded};
 use crate::query::{Kind, Order};
-use crate::unavailable::Unavailable;
 
 const USUAL_POINTS: usize = 36;
 

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Figure, Output, USUAL_POINTS, changes_in, gaps, moment};
+use crate::answer::budget;
 use crate::history::departure::{self, Departure, Ranking};
 use crate::history::metric::Selector;
 use crate::history::to_the_second;
 use crate::host::{Host, rounded};
-use crate::query::budget;
-use crate::suggest;
+use crate::text::suggest;
 use crate::tools::kit::Suggestion;
 
 const RANKED: usize = 10;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
 use super::{Missed, spend};
+use crate::config::package::advice_on_file;
 use crate::config::{Content, read_settled, yaml};
-use crate::snap::advice_on_file;
 
 /// Of an inventory's own, or of one group's or host's variables.
 const MAX_FILES: usize = 1024;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::variables::{Value, Variables};
-use crate::suggest;
+use crate::text::suggest;
 
 const ALL: usize = 0;
 const UNGROUPED: usize = 1;

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use super::Address;
 use super::discovery::Missed;
 use crate::config::{Content, Node};
-use crate::suggest;
+use crate::text::suggest;
 use files::{Troubles, VariableFiles};
 use groups::Groups;
 use variables::Variables;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::host::logs::Entry;
-use crate::redact;
+use crate::text::redact;
 
 pub(super) const FIELDS: &str = "--output-fields=MESSAGE,PRIORITY,UNIT,SYSLOG_IDENTIFIER,_COMM,_PID,_SYSTEMD_UNIT";
 

@@ -11,10 +11,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::VERIFY;
+use crate::answer::Unavailable;
 use crate::host::program::{self, Argument, Ending, Program, Run};
 use crate::host::{Cause, Host, ReadError, Source};
-use crate::redact;
-use crate::unavailable::Unavailable;
+use crate::text::redact;
 
 const PERSISTENT: &str = "var/log/journal";
 const VOLATILE: &str = "run/log/journal";

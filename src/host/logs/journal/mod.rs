@@ -13,7 +13,7 @@ use super::{Entry, Reading, Window};
 use crate::host::program::Ending;
 use crate::host::systemd::UnitName;
 use crate::host::{Host, system};
-use crate::redact;
+use crate::text::redact;
 
 pub use files::Journal;
 pub(super) use receipts::{Receipt, each_kernel_receipt};

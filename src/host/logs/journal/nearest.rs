@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use super::{Journal, Selection};
 use crate::host::program::{Argument, Ending};
 use crate::host::systemd::{UnitName, units};
-use crate::query::glob::Glob;
-use crate::{redact, suggest};
+use crate::text::glob::Glob;
+use crate::text::{redact, suggest};
 
 const MOST_NAMES_READ: usize = 20_000;
 const MOST_NAME_BYTES: usize = 256;

@@ -1,0 +1,245 @@
+//! The size budget: how much JSON a result may be, and how it is made to fit.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::answer::Unavailable;
+
+pub const BYTES_WITHOUT_LIMIT: usize = 10_000;
+pub const BYTES_WITH_LIMIT: usize = 512 * 1024;
+pub const ROWS_WITHOUT_LIMIT: usize = 500;
+
+/// Everything in a page but its rows and `unavailable`, with the longest counts.
+const ENVELOPE_BYTES: usize = 200;
+const UNAVAILABLE_BYTES: usize = 3000;
+/// Without `limit`, one long command line must not push the other rows off the page.
+const CELL_BYTES_WITHOUT_LIMIT: usize = 1024;
+
+pub fn json_bytes(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
+}
+
+pub fn allowance(has_limit: bool) -> usize {
+    if has_limit { BYTES_WITH_LIMIT } else { BYTES_WITHOUT_LIMIT }
+}
+
+/// Rows being added to a page until it is full. The first row is always taken, so paging always advances.
+pub struct Filling {
+    has_limit: bool,
+    rows: Vec<(Value, usize)>,
+    envelope: usize,
+    used: usize,
+    /// Each row that had values shortened, and their names.
+    shortened: Vec<(usize, BTreeSet<String>)>,
+}
+
+impl Filling {
+    pub fn new(has_limit: bool) -> Self {
+        Self::reserving(has_limit, 0)
+    }
+
+    /// `reserved` bytes of the budget go to something else.
+    pub fn reserving(has_limit: bool, reserved: usize) -> Self {
+        let envelope = ENVELOPE_BYTES + reserved;
+        Self { has_limit, rows: Vec::new(), envelope, used: envelope, shortened: Vec::new() }
+    }
+
+    /// False if the row does not fit.
+    pub fn push(&mut self, mut row: Map<String, Value>) -> bool {
+        let allowance = allowance(self.has_limit);
+        let cell_bytes = if self.has_limit { allowance } else { CELL_BYTES_WITHOUT_LIMIT };
+        let shortened = fit(&mut row, cell_bytes, allowance.saturating_sub(self.envelope + UNAVAILABLE_BYTES + 1));
+        let bytes = json_bytes(&row) + 1;
+        if self.used + bytes > allowance && !self.rows.is_empty() {
+            return false;
+        }
+        if !shortened.is_empty() {
+            self.shortened.push((self.rows.len(), shortened));
+        }
+        self.used += bytes;
+        self.rows.push((row.into(), bytes));
+        true
+    }
+
+    /// Stops drawing from `rows` once the page is full.
+    pub fn extend(&mut self, mut rows: impl Iterator<Item = Map<String, Value>>) {
+        rows.all(|row| self.push(row));
+    }
+
+    /// Gives up rows from the end to make room for `unavailable`.
+    pub fn finish(mut self, unavailable: Vec<Unavailable>) -> (Vec<Value>, Vec<Unavailable>) {
+        loop {
+            let kept = self.shortened.iter().filter(|(row, _)| *row < self.rows.len());
+            let names = kept.flat_map(|(_, names)| names.iter().cloned()).collect();
+            let fix = if self.has_limit { "ask for fewer fields" } else { "pass limit to get them whole" };
+            let notes = bound_notes(shortening_note(&names, fix).into_iter().chain(unavailable.iter().cloned()));
+            if self.used + json_bytes(&notes) <= allowance(self.has_limit) || self.rows.len() <= 1 {
+                return (self.rows.into_iter().map(|(row, _)| row).collect(), notes);
+            }
+            self.used -= self.rows.pop().map_or(0, |(_, bytes)| bytes);
+        }
+    }
+}
+
+/// Finishes a result that is not a table: adds `unavailable`, and shortens its longest values if it is too large.
+pub fn fit_record(
+    mut record: Map<String, Value>,
+    unavailable: Vec<Unavailable>,
+    has_limit: bool,
+) -> Map<String, Value> {
+    let allowance = allowance(has_limit) - r#","unavailable":"#.len();
+    let mut notes = bound_notes(unavailable.iter().cloned());
+    if json_bytes(&record) + json_bytes(&notes) > allowance {
+        let names = fit(&mut record, allowance, allowance - UNAVAILABLE_BYTES);
+        let note = shortening_note(&names, "use a table tool with limit, or read it on the host");
+        notes = bound_notes(note.into_iter().chain(unavailable));
+    }
+    if !notes.is_empty() {
+        record.insert("unavailable".into(), serde_json::json!(notes));
+    }
+    record
+}
+
+/// Makes a finished result fit in `bytes`. A table loses rows from its end, and says where to go on from.
+pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
+    let Value::Object(mut record) = result else { return result };
+    let room = bytes.saturating_sub(ENVELOPE_BYTES + 300);
+    let notes: Vec<Value> =
+        record.shift_remove("unavailable").and_then(|notes| serde_json::from_value(notes).ok()).unwrap_or_default();
+    let room = room.saturating_sub(json_bytes(&notes));
+    let key = ["findings", "targets"].into_iter().find(|key| record.contains_key(*key) && record.contains_key("count"));
+    let (mut excess, is_table) =
+        (json_bytes(&record).saturating_sub(room), key.is_some() || record.contains_key("total"));
+    let is_log = !is_table && record.contains_key("truncated");
+    // Neither would lead to the first thing that is now left out.
+    record.retain(|name, _| !matches!(name.as_str(), "cursor" | "next_offset"));
+    record.insert("truncated".into(), true.into());
+    if let Some(rows) = record.get_mut(key.unwrap_or("rows")).and_then(Value::as_array_mut) {
+        // A log keeps its newest rows, which are its last.
+        let turn = |rows: &mut Vec<Value>| {
+            if is_log {
+                rows.reverse()
+            }
+        };
+        turn(rows);
+        while let Some(row) = (excess > 0 && rows.len() > 1).then(|| rows.pop()).flatten() {
+            excess = excess.saturating_sub(json_bytes(&row) + 1);
+        }
+        turn(rows);
+        let next_offset = offset.saturating_add(rows.len() as u64);
+        record.extend(is_table.then(|| ("next_offset".into(), next_offset.into())));
+    }
+    let was_shortened = !fit(&mut record, bytes, room + 50).is_empty();
+    let note = (was_shortened || !is_table).then(|| {
+        Unavailable::new("the rest of this node's result", Unavailable::SIZE_BUDGET, "pass limit to fleet_query")
+    });
+    let notes: Vec<Value> = note.map(|note| serde_json::json!(note)).into_iter().chain(notes).collect();
+    record.extend(Some(notes).filter(|notes| !notes.is_empty()).map(|notes| ("unavailable".into(), notes.into())));
+    record.into()
+}
+
+/// How many bytes of a record are left for its own paged content, once `rest` and its notes are in.
+pub fn room_beside(rest: &impl Serialize, has_limit: bool) -> usize {
+    (allowance(has_limit) - ENVELOPE_BYTES - UNAVAILABLE_BYTES).saturating_sub(json_bytes(rest))
+}
+
+fn shortening_note(names: &BTreeSet<String>, fix: &str) -> Option<Unavailable> {
+    let list = names.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+    (!names.is_empty())
+        .then(|| Unavailable::new(format!("the ends of long values in {list}"), Unavailable::SIZE_BUDGET, fix))
+}
+
+/// As many notes as fit their share of the budget, then one that counts the rest.
+pub fn bound_notes(notes: impl Iterator<Item = Unavailable>) -> Vec<Unavailable> {
+    let (mut kept, mut used, mut dropped) = (Vec::new(), 0, 0);
+    for mut note in notes {
+        for text in [&mut note.what, &mut note.why, &mut note.fix] {
+            shorten_text(text, 400);
+        }
+        let bytes = json_bytes(&note) + 1;
+        if used + bytes <= UNAVAILABLE_BYTES - 200 {
+            used += bytes;
+            kept.push(note);
+        } else {
+            dropped += 1;
+        }
+    }
+    if dropped > 0 {
+        let what = format!("{dropped} more things that could not be read");
+        kept.push(Unavailable::new(
+            what,
+            Unavailable::SIZE_BUDGET,
+            "narrow the query, or run `fleetmind doctor` on the host",
+        ));
+    }
+    kept
+}
+
+/// Shortens values to `cell_bytes`, and further until the whole is within `bytes`. Returns the names of those cut.
+pub fn fit(record: &mut Map<String, Value>, mut cell_bytes: usize, bytes: usize) -> BTreeSet<String> {
+    let mut shortened = BTreeSet::new();
+    loop {
+        for (name, value) in record.iter_mut() {
+            if shorten(value, cell_bytes) {
+                shortened.insert(name.clone());
+            }
+        }
+        if cell_bytes == 0 || json_bytes(record) <= bytes {
+            return shortened;
+        }
+        cell_bytes = cell_bytes * 3 / 4;
+    }
+}
+
+fn shorten(value: &mut Value, bytes: usize) -> bool {
+    /// An object with more keys than any structure has is a map, and can lose entries and keep its schema.
+    const STRUCTURE_KEYS: usize = 64;
+    let mut used = 0;
+    let mut cut = false;
+    match value {
+        Value::String(text) => cut = shorten_text(text, bytes),
+        Value::Array(items) => items.retain_mut(|item| {
+            let keep = used <= bytes;
+            cut |= !keep || shorten(item, bytes);
+            used += json_bytes(item) + 1;
+            keep
+        }),
+        Value::Object(entries) => {
+            let is_map = entries.len() > STRUCTURE_KEYS;
+            entries.retain(|name, item| {
+                let keep = !is_map || used <= bytes;
+                cut |= !keep || shorten(item, bytes);
+                used += name.len() + json_bytes(item) + 4;
+                keep
+            });
+        }
+        _ => {}
+    }
+    cut
+}
+
+/// Cuts to at most `bytes`, ending in an ellipsis. Short texts (times, states, ids) are never cut.
+pub fn shorten_text(text: &mut String, bytes: usize) -> bool {
+    let bytes = bytes.max(40);
+    if text.len() <= bytes {
+        return false;
+    }
+    let end = (0..=bytes - '…'.len_utf8()).rev().find(|end| text.is_char_boundary(*end)).unwrap_or(0);
+    text.truncate(end);
+    text.push('…');
+    true
+}

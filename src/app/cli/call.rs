@@ -1,0 +1,78 @@
+//! `fleetmind call`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::beside::{self, Beside};
+use super::output::{self, Format};
+use super::remote::{self, Daemon, Encryption, Proof};
+use super::render;
+use crate::app::runtime::{self, Logging};
+use crate::config::settings::{Calls, Settings};
+use crate::fleet::EVERY_OTHER_NODE;
+use crate::server::audit::Caller;
+use crate::tools;
+
+const NODES_ARE_MISSING: u8 = 3;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// See `fleetmind tools`
+    tool: String,
+    /// The arguments, such as '{"sort": "-rss_bytes", "limit": 5}'
+    #[arg(default_value = "{}", hide_default_value = true)]
+    json: String,
+    /// Ask the daemon there, with FLEETMIND_TOKEN or the stored token, instead of reading this host directly
+    #[arg(long, value_parser = remote::parse_url)]
+    url: Option<Url>,
+    #[command(flatten)]
+    encryption: Encryption,
+    /// [default: table at a terminal, else json]
+    #[arg(long, short)]
+    output: Option<Format>,
+    #[command(flatten)]
+    calls: Calls,
+}
+
+impl Arguments {
+    pub fn validates(&self) -> bool {
+        tools::find(tools::registry(), &self.tool).is_ok_and(|tool| tool.about().name == "check_validate")
+    }
+}
+
+pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
+    let arguments: Map<String, Value> = serde_json::from_str(&call.json)
+        .context(r#"the arguments must be one JSON object in quotes, such as '{"limit": 5}'"#)?;
+    let (timeout, is_about_the_fleet) = (settings.calls.call_timeout, beside::is_about_the_fleet(&call.tool));
+    let result: Value = match &call.url {
+        Some(url) => {
+            let (proof, found) = (Proof::for_url(url, call.encryption.allow_plain_http), remote::find_token(settings)?);
+            runtime::block_on(async {
+                Daemon::new(url.clone(), proof, found).await?.call(&call.tool, arguments, timeout).await
+            })??
+        }
+        None => runtime::run(settings, Logging::Off, async |tools| {
+            let toolbox = tools.start_alone()?;
+            if is_about_the_fleet && let Some(daemon) = Beside::new(settings).daemon(toolbox.fleet()).await {
+                return daemon.call(&call.tool, arguments, timeout).await;
+            }
+            Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments, None).await?.get())?)
+        })?,
+    };
+    match call.output.unwrap_or_else(Format::for_stdout) {
+        Format::Json => output::print_json(&result)?,
+        Format::Table => output::print(&render::result(&result))?,
+    }
+    Ok(if is_about_the_fleet && lacks_nodes(&result) { NODES_ARE_MISSING.into() } else { ExitCode::SUCCESS })
+}
+
+/// Some did not answer, or could not even be asked.
+fn lacks_nodes(result: &Value) -> bool {
+    let mut notes = result["unavailable"].as_array().into_iter().flatten();
+    result["answered"].as_u64() < result["asked"].as_u64()
+        || notes.any(|note| note["what"].as_str().is_some_and(|what| what.starts_with(EVERY_OTHER_NODE)))
+}

@@ -1,0 +1,122 @@
+//! `fleetmind check`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::output::{self, TextOrJson};
+use crate::app::runtime::{self, Logging};
+use crate::checks::{Finding, Report, Status};
+use crate::config::settings::Settings;
+use crate::text::{printable, readable};
+
+/// No caller is waiting, so the config's timeouts are what ends a run.
+pub const LONGEST_RUN: Duration = Duration::from_secs(86_400);
+/// A shorter run shows no progress.
+const LONG_RUN: Duration = Duration::from_secs(1);
+const TRIPPED: u8 = 2;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// See `fleetmind explain` [default: all]
+    module: Option<String>,
+    /// Exit 2 if any finding is this bad or worse. Without it, a run that finds faults exits 0
+    #[arg(long, value_name = "STATUS", ignore_case = true)]
+    exit_on: Option<Gate>,
+    #[command(flatten)]
+    format: TextOrJson,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Gate {
+    Warn = Status::Warn as isize,
+    Bad = Status::Bad as isize,
+    Error = Status::Error as isize,
+}
+
+pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
+    super::stray_config::refuse(&settings.config_file)?;
+    let report = runtime::run(settings, Logging::Off, async |tools| {
+        let style = ProgressStyle::with_template("{spinner} {pos} of {len} targets checked, {elapsed}")?;
+        let bar = ProgressBar::hidden().with_style(style);
+        let advance = |done: usize, total: usize| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        };
+        let show_later = async {
+            tokio::time::sleep(LONG_RUN).await;
+            // It draws only on a terminal.
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+            bar.enable_steady_tick(Duration::from_millis(100));
+            std::future::pending().await
+        };
+        let toolbox = tools.start_alone()?;
+        let runner = toolbox.context(LONGEST_RUN, Some(&advance)).runner();
+        let report = tokio::select! {
+            report = runner.run(arguments.module.as_deref()) => report,
+            never = show_later => never,
+        };
+        bar.finish_and_clear();
+        Ok(report?)
+    })?;
+    let printed = arguments.format.print(&report, || text(&report));
+    // A reader that has gone, as `| head` does, must not turn a tripped gate into success.
+    if arguments.exit_on.is_some_and(|gate| report.worst as u8 >= gate as u8) {
+        return Ok(ExitCode::from(TRIPPED));
+    }
+    printed.map(|()| ExitCode::SUCCESS)
+}
+
+fn painted(status: Status, text: &str) -> String {
+    let colour = match status {
+        Status::Ok => AnsiColor::Green,
+        Status::Warn => AnsiColor::Yellow,
+        Status::Bad => AnsiColor::Red,
+        Status::Error => AnsiColor::Magenta,
+    };
+    output::styled(Style::new().fg_color(Some(colour.into())).bold(), text)
+}
+
+fn text(report: &Report) -> String {
+    let width = |field: fn(&Finding) -> &String| {
+        report
+            .findings
+            .iter()
+            .map(|finding| field(finding).chars().count())
+            .filter(|width| *width <= 32)
+            .max()
+            .unwrap_or(0)
+    };
+    let (check_width, target_width) = (width(|finding| &finding.check), width(|finding| &finding.target));
+    let mut lines = Vec::new();
+    for finding in &report.findings {
+        let Finding { check, target, message, status, .. } = finding;
+        let line = format!("{check:check_width$}  {target:target_width$}  {message}");
+        lines.push(format!("{}  {}", painted(*status, &format!("{:5}", status.name())), printable::text(&line)));
+        let next = finding.next.as_ref().filter(|_| !finding.is_ok()).and_then(|next| {
+            let arguments = serde_json::to_string(&next.arguments).ok()?;
+            Some(format!("fleetmind call {} '{}'", next.tool, printable::json(&arguments).replace('\'', r"\u0027")))
+        });
+        let advice = [finding.remediation.as_ref(), finding.runbook.as_ref(), next.as_ref()].into_iter().flatten();
+        lines.extend(
+            advice.map(|text| output::styled(Style::new().dimmed(), &format!("       > {}", printable::text(text)))),
+        );
+    }
+    for note in &report.unavailable {
+        lines.push(
+            printable::text(&format!("Unavailable: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned(),
+        );
+    }
+    if report.findings.is_empty() {
+        lines.push("No findings: there is nothing of the kind to check here.".to_owned());
+        return lines.join("\n");
+    }
+    let counts = report.summary.counts().map(|(status, count)| format!("{count} {}", status.name())).join(", ");
+    let took = readable::duration((report.duration_ns / 1_000_000) as f64 / 1e3);
+    lines.push(format!("\nWorst: {}. {counts}, in {took}.", painted(report.worst, report.worst.name())));
+    lines.join("\n")
+}

@@ -1,0 +1,19 @@
+//! `fleetmind dial-bus`, which a server starts for itself.
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::host::systemd::dialer;
+use crate::platform::confine;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(long)]
+    own_root: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    rustix::thread::set_name(c"fleetmind-dial")?;
+    confine::enter_powerless(dialer::NOBODY)?;
+    Ok(dialer::serve(arguments.own_root)?)
+}

@@ -1,0 +1,187 @@
+//! The command line. Each subcommand has a file.
+
+mod beside;
+mod bridge;
+mod call;
+mod certificate;
+mod check;
+mod check_reference;
+mod client_config;
+mod dial_bus;
+mod doctor;
+mod explain;
+mod manual;
+mod mcp;
+mod output;
+mod reference;
+mod remote;
+mod render;
+mod serve;
+mod skill;
+mod snap;
+mod stray_config;
+mod targets;
+mod token;
+mod tools;
+mod validate;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::config::package;
+use crate::config::settings::{self, Calls, FleetSettings, Listen, Places, Serving, Settings, TlsSettings};
+use crate::platform::snap::Snap;
+use crate::text::printable;
+
+#[derive(Parser)]
+#[command(name = "fleetmind", version, about, max_term_width = 110)]
+#[command(
+    after_help = "With no command, it serves. Each option is also an environment variable (FLEETMIND_PORT) and a \
+    key of the config file (port)."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: ServeFlags,
+    #[command(flatten)]
+    places: Places,
+    /// Config file [default: /etc/fleetmind/config.yml for root, else ~/.config/fleetmind/config.yml]
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Global options")]
+    config: Option<PathBuf>,
+}
+
+// Declared for parsing and help. Their values are read through `Settings`, which adds the environment and the file.
+#[derive(Args)]
+struct ServeFlags {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    fleet: FleetSettings,
+    #[command(flatten)]
+    tls: TlsSettings,
+    #[command(flatten)]
+    history: settings::HistorySettings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP over HTTP (the default)
+    Serve(Box<ServeFlags>),
+    /// Serve MCP over stdio, for this host or, with --url, for a daemon
+    Mcp(mcp::Arguments),
+    /// Call one tool and print its result; exits 3 if nodes are missing from it
+    Call(call::Arguments),
+    /// Run the health checks
+    Check(check::Arguments),
+    /// Find the mistakes in the config file; exits 1 if there are any, or if no daemon would start with it here
+    Validate(validate::Arguments),
+    /// Say what the check modules detect, and with which thresholds
+    Explain(explain::Arguments),
+    /// Print the least access that a check module needs, as statements to paste
+    Perms(explain::Arguments),
+    /// List the hosts that the service checks would ask
+    Targets(targets::Arguments),
+    /// Install or print the skill that teaches an agent to use FleetMind
+    #[command(subcommand)]
+    Skill(skill::Command),
+    /// List the tools, or describe one
+    Tools(tools::Arguments),
+    /// Say which data sources can be read, and how to fix the rest
+    Doctor(doctor::Arguments),
+    /// Print the bearer token, making it if there is none
+    Token(token::Arguments),
+    /// Print the configuration for an MCP client
+    ClientConfig(client_config::Arguments),
+    /// Print the certificate that a node made for itself, for a browser or a client to trust
+    Certificate(certificate::Arguments),
+    /// Print completions for a shell
+    Completions { shell: Shell },
+    #[command(hide = true, name = crate::host::systemd::dialer::COMMAND)]
+    DialBus(dial_bus::Arguments),
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
+    #[command(hide = true)]
+    Snap { role: snap::Role },
+}
+
+/// Every failure, a bad flag included, is one line and status 1.
+pub fn main() -> ExitCode {
+    if let Some(snap) = Snap::current() {
+        package::set_current(snap);
+    }
+    let message = match Cli::command().try_get_matches() {
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => settings::one_line(&error),
+        Ok(matches) => match run(&matches) {
+            Ok(status) => return status,
+            // The reader has seen enough, as with `| head`.
+            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+                return ExitCode::SUCCESS;
+            }
+            Err(error) => format!("{error:#}"),
+        },
+    };
+    complain(&message);
+    ExitCode::FAILURE
+}
+
+fn complain(message: &str) {
+    output::tell(&format!("fleetmind: {}", printable::text(message)));
+}
+
+fn run(matches: &ArgMatches) -> Result<ExitCode> {
+    let cli = Cli::from_arg_matches(matches)?;
+    let settings = || Settings::load(matches, cli.config.as_deref());
+    // What listens must not guess at its address or its TLS. What can report a broken file must get to do so.
+    let despite_file = || Settings::load_despite_file(matches, cli.config.as_deref());
+    let complete = || settings().and_then(|all| all.unresolved.clone().map_or(Ok(all), |problem| Err(problem.into())));
+    // What tells of the daemon may be wrong without one of its keys.
+    let warily = || {
+        settings().inspect(|all| {
+            all.unresolved.iter().for_each(|problem| complain(&format!("{problem}; going on without it")))
+        })
+    };
+    let done = match cli.command {
+        Some(Command::Check(arguments)) => return check::run(&settings()?, &arguments),
+        Some(Command::Validate(arguments)) => return validate::run(&despite_file()?.0, &arguments),
+        Some(Command::Explain(arguments)) => explain::explain(&arguments),
+        Some(Command::Perms(arguments)) => explain::perms(&arguments),
+        Some(Command::Targets(arguments)) => targets::run(&settings()?, &arguments),
+        Some(Command::Skill(command)) => skill::run(&command),
+        Some(Command::Mcp(arguments)) if arguments.is_stdio() => {
+            let (settings, problem) = despite_file()?;
+            problem
+                .or(settings.unresolved.clone())
+                .inspect(|problem| complain(&format!("{problem}; going on without it")));
+            mcp::run(&settings, &arguments)
+        }
+        Some(Command::Call(arguments)) if arguments.validates() => return call::run(&despite_file()?.0, &arguments),
+        None | Some(Command::Serve(_)) => serve::run(&complete()?),
+        Some(Command::Mcp(arguments)) => mcp::run(&complete()?, &arguments),
+        Some(Command::Call(arguments)) => return call::run(&settings()?, &arguments),
+        Some(Command::Tools(arguments)) => tools::run(&arguments),
+        Some(Command::Doctor(arguments)) => doctor::run(&warily()?, &arguments),
+        Some(Command::Token(arguments)) => token::run(&warily()?, &arguments),
+        Some(Command::ClientConfig(arguments)) => client_config::run(&warily()?, &arguments),
+        Some(Command::Certificate(arguments)) => certificate::run(&warily()?, &arguments),
+        Some(Command::DialBus(arguments)) => dial_bus::run(&arguments),
+        Some(Command::Manual { directory }) => manual::run(Cli::command(), &directory),
+        Some(Command::Snap { role }) => snap::run(&complete()?, role),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fleetmind", &mut script);
+            output::print(String::from_utf8_lossy(&script).trim_end())
+        }
+    };
+    done.map(|()| ExitCode::SUCCESS)
+}

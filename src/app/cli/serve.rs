@@ -1,0 +1,121 @@
+//! `fleetmind serve`.
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpListener};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow};
+use fleetmind_actors::history::Flush;
+use fleetmind_actors::token::TokenKeeper;
+
+use super::{output, remote};
+use crate::app::runtime::{self, Logging, Ready};
+use crate::config::settings::{Settings, Subject, is_exposed};
+use crate::fleet::start::{Identity, Linking};
+use crate::history::Recording;
+use crate::platform::confine::{self, Account};
+use crate::platform::token::{self, check_tokens};
+use crate::server::http::{self, Access, Leaf, Names, Node, PlainHttp, Tls};
+use crate::server::mcp::Dispatcher;
+use crate::server::toolbox::answer_over_link;
+use crate::text::origin;
+
+/// What `serve` has, and `mcp --listen` has not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Node,
+    Stateless,
+}
+
+pub fn run(settings: &Settings) -> Result<()> {
+    settings.check_fleet()?;
+    let listener = bind(SocketAddr::new(settings.listen.bind, settings.listen.port), "--port")?;
+    serve(settings, listener, &token::find_or_create(settings)?, Kind::Node)
+}
+
+/// `flag` is what chooses another port.
+pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| {
+        let why = match error.kind() {
+            ErrorKind::AddrInUse => {
+                format!("the port is already in use; stop what holds it, or choose another with {flag}")
+            }
+            ErrorKind::AddrNotAvailable => "this machine has no such address".to_owned(),
+            ErrorKind::PermissionDenied => format!("permission denied; choose a port above 1023 with {flag}"),
+            _ => error.to_string(),
+        };
+        anyhow!("cannot listen on {address}: {why}")
+    })
+}
+
+pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found, kind: Kind) -> Result<()> {
+    let address = listener.local_addr()?;
+    let previous = token::previous(settings)?;
+    let given_tls = settings.client_tls()?;
+    let broker = if kind == Kind::Node { settings.fleet.nats.broker()? } else { None };
+    check_tokens(previous.iter().chain([current]), address.ip(), broker.is_some())?;
+    let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
+    let advertised = url.split_once("://").and_then(|(_, host)| origin::parse_host(host).ok());
+    let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
+    let access = Access::new(&settings.serving.allow_origin, &own_hosts);
+    let (account, subject) = (Account::of_server(settings)?, Subject::of(settings));
+    let handed = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
+    let ready = Ready::confined(settings, &account)?;
+    // Only now, since root must not follow paths that the account can change.
+    let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
+    let needs_leaf = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
+    let keep_leaf =
+        || Leaf::kept_in(identity.directory().as_deref().ok(), &Names::new(address.ip(), own_hosts, access.names()));
+    let (leaf, news_of_leaf) = needs_leaf.then(keep_leaf).transpose().context("cannot make a certificate")?.unzip();
+    let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
+
+    ready.run(Logging::On, async |tools| {
+        if let Some(Err(error)) = handed.filter(|_| !identity.is_stored()) {
+            tracing::warn!("{error:#}");
+        }
+        news_of_leaf.flatten().inspect(|news| tracing::warn!("{news}"));
+        let signal = runtime::stop_signal()?;
+        let tokens = TokenKeeper::supervised(&current.token, previous.as_ref().map(|found| &found.token));
+        let linking = match broker {
+            Some(broker) => Linking::Nats(tokens.clone(), Box::new(broker)),
+            None if kind == Kind::Node && settings.fleet.is_on() => Linking::Mesh(tokens.clone()),
+            None => Linking::Alone,
+        };
+        let for_clients = given_tls.or(leaf.as_ref().map(|leaf| leaf.config.clone()));
+        let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
+        let toolbox = Rc::new(tools.start(identity, linking, recording.as_ref())?);
+        answer_over_link(&toolbox);
+        let recorder = recording.map(|recording| recording.start(toolbox.workers()));
+        // A daemon whose stdout is closed still serves.
+        let _ = output::print(&banner(settings, address, &current.place));
+        let registry = toolbox.fleet().registry.clone();
+        let stop = async {
+            signal.await;
+            registry.leave().await;
+            if let Some(recorder) = &recorder {
+                recorder.send(Flush).await.unwrap_or_default();
+            }
+        };
+        let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));
+        let node = Node { access, tokens, plain_http, own_certificate, subject, dispatcher: Dispatcher::new(toolbox) };
+        Ok(http::serve(listener, tls, node, stop, settings.calls.call_timeout).await?)
+    })
+}
+
+fn banner(settings: &Settings, address: SocketAddr, token_place: &str) -> String {
+    let url = settings.local_url(address);
+    let must_be_tls =
+        remote::parse_url(&url).ok().filter(|url| remote::is_in_clear(url) && !settings.tls.allow_plain_http);
+    let url = must_be_tls.map_or(url, |url| remote::in_tls(&url).into());
+    let everywhere = match (address.ip().is_unspecified(), settings.tls.allow_plain_http) {
+        (true, true) => " and on every other address of this machine",
+        (true, false) => " and, in TLS, on every other address of this machine",
+        (false, _) => "",
+    };
+    format!(
+        "FleetMind {} is serving MCP at {url}{everywhere}\nThe token is in {token_place}\n\
+         To connect a client: fleetmind client-config CLIENT\n\
+         For a link to the console: fleetmind token --url",
+        env!("CARGO_PKG_VERSION"),
+    )
+}

@@ -1,0 +1,195 @@
+//! What the fuzzer runs: each takes any bytes, and panics only on a bug. The tests run them on their seeds.
+#![allow(clippy::unwrap_used)]
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::time::SystemTime;
+
+use actix::SystemRunner;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::answer::{Unavailable, budget};
+use crate::checks::{self, Checks};
+use crate::config::settings::Settings;
+use crate::config::{ConfigFile, Scope};
+use crate::fleet::start::{Identity, Linking, start};
+use crate::host::Machine;
+use crate::query::{Merger, Plan, Query, Rows};
+use crate::server::audit::{AuditLog, Caller};
+use crate::server::mcp::{self, Dispatcher};
+use crate::server::toolbox::{Toolbox, answer_peer};
+use crate::text::redact;
+use crate::tools;
+use crate::workers::Workers;
+
+/// A lone node on a host that has no files.
+struct Node {
+    system: SystemRunner,
+    dispatcher: Dispatcher,
+    root: TempDir,
+}
+
+thread_local! {
+    static NODE: &'static Node = Box::leak(Box::new(Node::start()));
+}
+
+impl Node {
+    fn start() -> Self {
+        let (system, root) = (actix::System::new(), tempfile::tempdir().unwrap());
+        fs::create_dir(root.path().join("dev")).unwrap();
+        let dispatcher = system.block_on(async {
+            let settings = <Settings as clap::Parser>::parse_from(["--node-name=fuzzed"]);
+            let (machine, identity) =
+                (Machine::open(Some(root.path())).unwrap(), Identity::passing(String::new()).unwrap());
+            let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, tools::names()).unwrap();
+            let (workers, checks) =
+                (Workers::start(machine, settings.calls.call_timeout), Checks::new(settings.config_file));
+            Dispatcher::new(Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet))
+        });
+        Self { system, dispatcher, root }
+    }
+
+    fn validate(&self, config: &[u8]) {
+        let path = self.root.path().join("config.yml");
+        write_settled(&path, config);
+        for scope in [Scope::ThisHost, Scope::AnyHost] {
+            checks::validate(&ConfigFile::new(Some(path.clone()), None), scope, checks::Starter::Unknown);
+        }
+    }
+}
+
+/// With an old time, since a file that has just changed is waited for.
+fn write_settled(path: &Path, bytes: &[u8]) {
+    let mut file = File::create(path).unwrap();
+    file.write_all(bytes).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+}
+
+/// Every field of a row has the same value, of one type or another.
+struct Assorted;
+
+impl Rows for Assorted {
+    fn count(&self) -> usize {
+        7
+    }
+
+    fn cell(&self, row: usize, _: usize) -> Option<Value> {
+        json!([-1, u64::MAX, 0.5, "text", "2026-01-01T00:00:00Z", ["a", 1]]).get(row).cloned()
+    }
+
+    fn unavailable(&self) -> Vec<Unavailable> {
+        Vec::new()
+    }
+}
+
+fn with_plan(query: &Value, then: impl FnOnce(&Plan)) {
+    let tool = tools::find(tools::registry(), "list_processes").unwrap();
+    let Ok(query) = serde_json::from_value::<Query>(query.clone()) else { return };
+    let schema = tool.merge_schema(&Default::default(), &query).unwrap();
+    if let Ok(plan) = Plan::new(&schema, &query, Timestamp::UNIX_EPOCH) {
+        then(&plan);
+    }
+}
+
+pub fn conditions(bytes: &[u8]) {
+    let conditions = json!({"where": Vec::from_iter(String::from_utf8_lossy(bytes).lines())});
+    with_plan(&conditions, |plan| {
+        assert!(budget::json_bytes(&plan.run_beside(&Assorted, 0).unwrap()) <= budget::BYTES_WITHOUT_LIMIT)
+    });
+}
+
+pub fn json_rpc(bytes: &[u8]) {
+    let (node, caller) = (NODE.with(|node| *node), Caller::local("fuzzer"));
+    if let Some(reply) = node.system.block_on(node.dispatcher.dispatch(mcp::parse(bytes), None, &caller, None)) {
+        serde_json::from_slice::<Value>(&reply.body).unwrap();
+    }
+}
+
+pub fn kernel_log(bytes: &[u8]) {
+    let (node, caller) = (NODE.with(|node| *node), Caller::local("fuzzer"));
+    fs::write(node.root.path().join("dev/kmsg"), bytes).unwrap();
+    let arguments = serde_json::from_value(json!({"summarize": bytes.len().is_multiple_of(2)})).unwrap();
+    let result = node.system.block_on(node.dispatcher.toolbox().call(&caller, "read_dmesg", arguments, None));
+    assert!(result.unwrap().get().len() <= budget::BYTES_WITHOUT_LIMIT);
+}
+
+/// As a peer's question, and as its part of a merge.
+pub fn peer_calls(bytes: &[u8]) {
+    if let Ok(call) = serde_json::from_slice(bytes) {
+        let node = NODE.with(|node| *node);
+        node.system.block_on(answer_peer(node.dispatcher.toolbox(), &Caller::local("fuzzer"), call));
+    }
+    let grouped = json!({"group_by": ["name"], "fields": ["sum(rss_bytes)", "avg(cpu_percent)", "max(started_at)"]});
+    for query in [json!({"sort": ["-rss_bytes"]}), grouped] {
+        with_plan(&query, |plan| {
+            let mut merger = Merger::new(plan);
+            for node in ["a", "b"] {
+                serde_json::from_slice(bytes).into_iter().for_each(|part| _ = merger.add(node, part));
+            }
+            assert!(merger.finish(0).ok().is_none_or(|page| budget::json_bytes(&page) <= budget::BYTES_WITHOUT_LIMIT));
+        });
+    }
+}
+
+pub fn config(bytes: &[u8]) {
+    NODE.with(|node| node.validate(bytes));
+}
+
+pub fn inventory(bytes: &[u8]) {
+    NODE.with(|node| {
+        write_settled(&node.root.path().join("hosts"), bytes);
+        node.validate(b"checks: {ntp: {ansible_inventory: hosts, ansible_groups: [all]}}");
+    });
+}
+
+/// No text before a secret may hide it from redaction.
+pub fn redaction(bytes: &[u8]) {
+    const SECRET: &str = "Swordfish-7";
+    let text = String::from_utf8_lossy(bytes);
+    redact::setting(&text);
+    redact::text(&text);
+    let planted = format!("--password={SECRET}");
+    let command = redact::command(text.split('\0').chain([planted.as_str()]));
+    assert!(text.contains("Sword") || !command.contains(SECRET), "{command}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Or the fuzzer would start from inputs that are refused at once.
+    #[test]
+    fn the_seeds_of_structured_inputs_are_well_formed() {
+        let seeds = |target: &str| {
+            let files = fs::read_dir(format!("{}/integration/.fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR")));
+            files.unwrap().map(|seed| fs::read_to_string(seed.unwrap().path()).unwrap())
+        };
+        for seed in seeds("conditions") {
+            let mut is_planned = false;
+            with_plan(&json!({"where": Vec::from_iter(seed.lines())}), |_| is_planned = true);
+            assert!(is_planned, "{seed}");
+        }
+        for seed in seeds("peer_calls") {
+            let is_call = serde_json::from_str::<crate::server::toolbox::PeerCall>(&seed).is_ok();
+            assert!(
+                is_call || seed.contains("matched") && serde_json::from_str::<crate::query::Part>(&seed).is_ok(),
+                "{seed}"
+            );
+        }
+    }
+
+    #[test]
+    fn each_target_passes_on_its_seeds() {
+        macro_rules! run {
+            ($($target:ident),*) => {$(
+                let seeds = concat!(env!("CARGO_MANIFEST_DIR"), "/integration/.fuzz/seeds/", stringify!($target));
+                fs::read_dir(seeds).unwrap().for_each(|seed| $target(&fs::read(seed.unwrap().path()).unwrap()));
+            )*};
+        }
+        run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction);
+        NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
+    }
+}

@@ -1,0 +1,7 @@
+//! The program: its commands, and the start-up that wires the layers together.
+
+pub mod cli;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+mod redaction;
+mod runtime;

@@ -1,0 +1,207 @@
+//! The daemon's settings. Each is declared once, as a flag; its environment variable and config key follow from that.
+
+mod file;
+mod fleet;
+mod history;
+mod nats;
+mod places;
+pub mod redaction;
+mod snap;
+mod startup;
+mod subject;
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::error::ContextKind;
+use clap::{ArgMatches, Args, CommandFactory, Parser};
+use tracing::Level;
+
+pub use file::InFile;
+pub use fleet::{FleetSettings, TlsSettings};
+pub use history::HistorySettings;
+pub use startup::is_exposed;
+pub use subject::Subject;
+
+use crate::config::{ConfigFile, Problem, canonical};
+use crate::text::origin;
+
+#[derive(Args, Clone, Debug)]
+pub struct Listen {
+    /// Address to listen on
+    #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    pub bind: IpAddr,
+    /// Port to listen on; 0 takes a free one
+    #[arg(long, value_name = "N", default_value_t = 8765)]
+    pub port: u16,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct Serving {
+    /// Web origins that may call, beside this node's own
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = origin::parse_origin)]
+    pub allow_origin: Vec<String>,
+    /// Names that this node is reached by, beside its hostname
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = origin::parse_host)]
+    pub allow_host: Vec<String>,
+    /// error, warn, info or debug. The audit lines are always written
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: Level,
+    /// Whom to become when started as root; `root` opts out [default: fleetmind, else an id that no account has]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct Calls {
+    /// Deadline of each tool call
+    #[arg(long = "call-timeout-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_timeout)]
+    pub call_timeout: Duration,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Global options")]
+pub struct Places {
+    /// Where the token and the node's identity are kept [default: /var/lib/fleetmind for root, else ~/.local/state/fleetmind]
+    #[arg(long, value_name = "DIR", global = true)]
+    state_dir: Option<PathBuf>,
+    /// Observe the host whose /proc, /sys, /etc, /run and /var are under DIR
+    #[arg(long, value_name = "DIR", global = true)]
+    pub host_root: Option<PathBuf>,
+}
+
+#[derive(Parser, Clone, Debug)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub struct Settings {
+    #[command(flatten)]
+    pub listen: Listen,
+    #[command(flatten)]
+    pub serving: Serving,
+    #[command(flatten)]
+    pub calls: Calls,
+    #[command(flatten)]
+    pub places: Places,
+    #[command(flatten)]
+    pub fleet: FleetSettings,
+    #[command(flatten)]
+    pub tls: TlsSettings,
+    #[command(flatten)]
+    pub history: HistorySettings,
+    #[arg(skip)]
+    pub config_file: ConfigFile,
+    /// A key of the file that was left out, since this process cannot replace its variable.
+    #[arg(skip)]
+    pub unresolved: Option<Problem>,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "write a number from 0.1 to 3600".to_owned())
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    /// A flag wins over the environment, that over the snap's config, and that over the config file.
+    pub fn load(command_line: &ArgMatches, config: Option<&Path>) -> Result<Self> {
+        let (settings, problem) = Self::load_despite_file(command_line, config)?;
+        problem.map_or(Ok(settings), |problem| Err(problem.into()))
+    }
+
+    /// Leaves out what is wrong in the config file, for a command that is there to say what that is.
+    pub fn load_despite_file(command_line: &ArgMatches, config: Option<&Path>) -> Result<(Self, Option<Problem>)> {
+        let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
+        let mut config_file = ConfigFile::new(named, places::config_file());
+        let unread = |problem| InFile { problems: vec![problem], ..InFile::default() };
+        let InFile { flags: mut in_file, labels, problems, unresolved } =
+            config_file.read().map_or_else(unread, |root| InFile::read(&root));
+        let mut in_snap = snap::read()?;
+
+        let mut words = Vec::new();
+        for flag in Self::command().get_arguments() {
+            let Some(long) = flag.get_long() else { continue };
+            let name = format!("FLEETMIND_{}", canonical(long).to_uppercase());
+            let given = (typed(command_line, flag.get_id().as_str()).map(|values| (format!("--{long}"), values)))
+                .or_else(|| variable(&name).map(|value| (name, vec![value])))
+                .or_else(|| in_snap.remove(long).map(|values| (format!("the snap's {long}"), values)));
+            words.extend(match given {
+                Some((origin, values)) => {
+                    let flags = as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?;
+                    config_file.overrides.insert(canonical(long), flags.clone());
+                    flags
+                }
+                None => in_file.remove(&canonical(long)).unwrap_or_default(),
+            });
+        }
+        let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::of_flags(&words)? };
+        // Of two with one key, the later holds.
+        settings.fleet.label.splice(..0, labels);
+        Ok((settings, problems.into_iter().next()))
+    }
+
+    pub fn of_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
+        let mut settings = Self::try_parse_from(words)?;
+        settings.fleet.join_url.retain(|url| !url.is_empty());
+        // Now, since the default follows from the user, and a server becomes another.
+        settings.places.state_dir = settings.places.state_dir.or_else(places::state_dir);
+        Ok(settings)
+    }
+
+    /// The MCP endpoint of a daemon at this address, for a client on the same machine.
+    pub fn local_url(&self, mut address: SocketAddr) -> String {
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        format!("http{}://{address}/mcp", if self.tls.tls_cert.is_some() || self.tls.require_tls { "s" } else { "" })
+    }
+
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        self.places.state_dir.clone().context("there is no home directory; pass --state-dir")
+    }
+
+    /// Where the host's service keeps its state, if these are an ordinary user's defaults and so lead elsewhere.
+    pub fn state_dir_of_service(&self) -> Option<PathBuf> {
+        let is_users_own = !rustix::process::geteuid().is_root() && self.places.state_dir == places::state_dir();
+        is_users_own.then(|| places::ROOTS_STATE_DIR.into())
+    }
+}
+
+/// The words that give a flag these values, if it takes them.
+fn as_flags(long: &str, values: &[OsString]) -> Result<Vec<OsString>, String> {
+    let word = |value: &OsString| OsString::from_iter([format!("--{long}=").into(), value.clone()]);
+    let words: Vec<OsString> = values.iter().map(word).collect();
+    Settings::try_parse_from(&words).map_err(|error| one_line(&error))?;
+    Ok(words)
+}
+
+/// The values typed for a flag, after the subcommand or else before it.
+fn typed(matches: &ArgMatches, id: &str) -> Option<Vec<OsString>> {
+    matches.subcommand().and_then(|(_, inner)| typed(inner, id)).or_else(|| {
+        let values = matches.try_get_raw(id).ok()??;
+        let was_typed = matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
+        was_typed.then(|| values.map(OsString::from).collect())
+    })
+}
+
+/// clap's message and its tip, without the usage that follows. It quotes the value, which may hold a password.
+pub fn one_line(error: &clap::Error) -> String {
+    let mut text = error.to_string();
+    // Cut at its commas, a login is no longer known for one.
+    if let Some((flag, value)) = error.get(ContextKind::InvalidArg).zip(error.get(ContextKind::InvalidValue))
+        && flag.to_string().starts_with("--nats-url")
+    {
+        text = text.replacen(&format!(" '{value}'"), "", 1);
+    }
+    let text = crate::text::redact::text(&text);
+    let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
+    let parts = text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
+    parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,299 @@
+//! Folds log messages into patterns, in bounded memory, without losing the rare one that matters.
+//!
+//! A word with a digit or a slash in it is a variable at once. Other words become variables when many messages differ
+//! only there. Messages never fold across priorities or sources, or across the words that speak of trouble.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use crate::answer::budget::shorten_text;
+
+const VARIABLE: &str = "<*>";
+const MOST_WORDS: usize = 40;
+const MOST_BYTES: usize = 300;
+/// At this many patterns they are folded, and if most are still left, the less important half is dropped.
+const MOST_PATTERNS: usize = 2000;
+/// A place with more different words than this holds a variable.
+const MOST_VARIANTS: usize = 3;
+const TROUBLE: [&str; 20] = [
+    "abort",
+    "cannot",
+    "corrupt",
+    "crash",
+    "crit",
+    "denied",
+    "err",
+    "exception",
+    "fail",
+    "fatal",
+    "kill",
+    "oom",
+    "panic",
+    "refus",
+    "segfault",
+    "timed",
+    "timeout",
+    "traceback",
+    "unable",
+    "warn",
+];
+
+/// What messages must share to be folded together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Family {
+    pub priority: Option<u8>,
+    pub source: Option<String>,
+    /// A bit for each of the words of trouble that the message has.
+    trouble: u32,
+    length: usize,
+}
+
+#[derive(Debug)]
+pub struct Tally {
+    pub count: u64,
+    pub first: Option<Timestamp>,
+    pub last: Option<Timestamp>,
+    /// The first message that was added.
+    pub example: String,
+}
+
+impl Tally {
+    fn absorb(&mut self, count: u64, first: Option<Timestamp>, last: Option<Timestamp>) {
+        self.count += count;
+        self.first = self.first.into_iter().chain(first).min();
+        self.last = self.last.max(last);
+    }
+}
+
+pub struct Pattern {
+    pub family: Family,
+    pub text: String,
+    pub tally: Tally,
+}
+
+#[derive(Default)]
+pub struct Folding {
+    tallies: HashMap<(Family, String), Tally>,
+}
+
+impl Folding {
+    pub fn add(&mut self, priority: Option<u8>, source: Option<String>, time: Option<Timestamp>, mut message: String) {
+        let trouble = trouble_in(&message);
+        shorten_text(&mut message, MOST_BYTES);
+        let (mut text, mut length) = (String::with_capacity(message.len()), 0);
+        // Compact JSON has no spaces.
+        let separators: &[char] = if message.starts_with('{') { &['{', '}', '[', ']', '"', ','] } else { &[] };
+        let words = message.split(|c: char| c.is_whitespace() || separators.contains(&c));
+        for word in words.filter(|word| !matches!(*word, "" | ":")).take(MOST_WORDS) {
+            text.extend(if length == 0 { [""] } else { [" "] }.into_iter().chain(masked(word)));
+            length += 1;
+        }
+        let blank = || Tally { count: 0, first: None, last: None, example: message.as_str().to_owned() };
+        self.tallies
+            .entry((Family { priority, source, trouble, length }, text))
+            .or_insert_with(blank)
+            .absorb(1, time, time);
+        if self.tallies.len() >= MOST_PATTERNS {
+            let mut patterns = self.finish();
+            if patterns.len() > MOST_PATTERNS * 3 / 4 {
+                patterns.truncate(MOST_PATTERNS / 2);
+            }
+            self.tallies =
+                patterns.into_iter().map(|pattern| ((pattern.family, pattern.text), pattern.tally)).collect();
+        }
+    }
+
+    /// Most severe first. Within a priority, the rarest that speak of trouble take turns with the most frequent.
+    pub fn finish(&mut self) -> Vec<Pattern> {
+        let mut families: BTreeMap<Family, Vec<(String, Tally)>> = BTreeMap::new();
+        for ((family, text), tally) in self.tallies.drain() {
+            families.entry(family).or_default().push((text, tally));
+        }
+        let mut patterns = Vec::new();
+        for (family, members) in families {
+            let (texts, tallies): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+            let members = texts.iter().map(|text| text.split(' ').collect()).zip(tallies).collect();
+            fold_family(members, &mut |text, tally| patterns.push(Pattern { family: family.clone(), text, tally }));
+        }
+        in_order(patterns)
+    }
+}
+
+fn in_order(mut patterns: Vec<Pattern>) -> Vec<Pattern> {
+    let severity = |pattern: &Pattern| pattern.family.priority.unwrap_or(6);
+    patterns.sort_by_cached_key(|pattern| (severity(pattern), Reverse(pattern.tally.count), pattern.text.clone()));
+    let mut places = Vec::new();
+    for peers in patterns.chunk_by(|a, b| severity(a) == severity(b)) {
+        let mut rarer = peers.iter().filter(|pattern| pattern.family.trouble != 0).count();
+        for (by_frequency, pattern) in peers.iter().enumerate() {
+            let by_rarity = (pattern.family.trouble != 0).then(|| {
+                rarer -= 1;
+                2 * rarer
+            });
+            places.push((severity(pattern), by_rarity.unwrap_or(usize::MAX).min(2 * by_frequency + 1)));
+        }
+    }
+    let mut placed: Vec<_> = places.into_iter().zip(patterns).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, pattern)| pattern).collect()
+}
+
+/// Keeps the name in `user=7`.
+fn masked(word: &str) -> [&str; 2] {
+    let is_variable = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'/');
+    match word.find('=').map(|at| word.split_at(at + 1)) {
+        _ if !is_variable(word) => [word, ""],
+        Some((name, _)) if !is_variable(name) => [name, VARIABLE],
+        _ => [VARIABLE, ""],
+    }
+}
+
+/// A word of trouble may begin within a name, as in `OutOfMemoryError`. Errno names and HTTP's 5xx count too.
+fn trouble_in(message: &str) -> u32 {
+    let mut bits = 0;
+    let mut is_http = false;
+    for word in message
+        .as_bytes()
+        .split(|byte| !byte.is_ascii_alphanumeric())
+        .filter(|word| word.len() >= 3)
+        .take(2 * MOST_WORDS)
+    {
+        for start in (0..word.len())
+            .filter(|at| *at == 0 || (word[*at].is_ascii_uppercase() && word[at - 1].is_ascii_lowercase()))
+        {
+            let begins = |stem: &&str| {
+                word[start..].get(..stem.len()).is_some_and(|part| part.eq_ignore_ascii_case(stem.as_bytes()))
+            };
+            bits |= TROUBLE.iter().position(begins).map_or(0, |at| 1 << at);
+        }
+        let is_errno = word[0] == b'E' && word.iter().all(u8::is_ascii_uppercase);
+        let is_server_error = is_http && matches!(word, [b'5', b'0', b'0'..=b'9']);
+        bits |= u32::from(is_errno) << 30 | u32::from(is_server_error) << 31;
+        is_http = word == b"HTTP" || word.eq_ignore_ascii_case(b"status");
+    }
+    bits
+}
+
+/// Splits the members by the place with the fewest different words, until what is left differs only in variables.
+fn fold_family(mut members: Vec<(Vec<&str>, Tally)>, emit: &mut impl FnMut(String, Tally)) {
+    let Some(length) = members.first().map(|(words, _)| words.len()) else { return };
+    let variants = |place: usize| match members.iter().map(|(words, _)| words[place]).collect::<BTreeSet<_>>() {
+        // Once a place is known to vary, it does for every word.
+        words if words.len() > 1 && words.contains(VARIABLE) => usize::MAX,
+        words => words.len(),
+    };
+    let variants: Vec<usize> = (0..length).map(variants).collect();
+    let shared = variants.iter().filter(|count| **count == 1).count();
+    let narrowest = (0..length).filter(|place| variants[*place] > 1).min_by_key(|place| variants[*place]);
+    if let Some(place) = narrowest.filter(|place| variants[*place] <= MOST_VARIANTS || shared * 2 < length) {
+        let mut parts: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for member in members {
+            parts.entry(member.0[place]).or_default().push(member);
+        }
+        return parts.into_values().for_each(|part| fold_family(part, emit));
+    }
+    members.sort_by_key(|(_, tally)| tally.last);
+    let Some((words, mut all)) = members.pop() else { return };
+    for (_, tally) in members {
+        all.absorb(tally.count, tally.first, tally.last);
+    }
+    let words = words.into_iter().zip(variants).map(|(word, count)| if count == 1 { word } else { VARIABLE });
+    emit(words.collect::<Vec<_>>().join(" "), all);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn fold(messages: impl IntoIterator<Item = (u8, String)>) -> Vec<Pattern> {
+        let mut folding = Folding::default();
+        for (second, (priority, message)) in (0..).zip(messages) {
+            folding.add(Some(priority), None, Timestamp::from_second(second).ok(), message);
+            assert!(folding.tallies.len() < MOST_PATTERNS);
+        }
+        folding.finish()
+    }
+
+    fn counts(patterns: &[Pattern]) -> Vec<(&str, u64)> {
+        patterns.iter().map(|pattern| (pattern.text.as_str(), pattern.tally.count)).collect()
+    }
+
+    /// A different word for each number, with no digit in it.
+    fn word(number: u32) -> String {
+        format!("x{number}")
+            .bytes()
+            .map(|byte| if byte == b'x' { 'x' } else { char::from(byte - b'0' + b'm') })
+            .collect()
+    }
+
+    #[test]
+    fn noise_folds_and_the_one_line_that_differs_does_not() {
+        let line = |n: u32| match n {
+            7000 => (6, "login refused for xmm from xnn id=1 in /srv".to_owned()),
+            8000 => (3, "login accepted for xmm from xnn id=1 in /srv".to_owned()),
+            9000 => (6, "login paused for xmm from xnn id=1 in /srv".to_owned()),
+            _ => (6, format!("login accepted for {} from {} id={n} in /home/{n}", word(n), word(n * 7))),
+        };
+        let patterns = fold((0..20_000).map(line));
+        let expected = [
+            ("login accepted for xmm from xnn id=<*> in <*>", 1),
+            ("login refused for xmm from xnn id=<*> in <*>", 1),
+            ("login accepted for <*> from <*> id=<*> in <*>", 19_997),
+            ("login paused for xmm from xnn id=<*> in <*>", 1),
+        ];
+        assert_eq!(counts(&patterns), expected);
+        let noise = &patterns[2].tally;
+        assert_eq!((noise.first.unwrap().as_second(), noise.last.unwrap().as_second()), (0, 19_999));
+    }
+
+    #[test]
+    fn trouble_shows_in_json_in_names_and_in_status_codes() {
+        for (noise, rare) in [
+            (r#"{"ts":7,"level":"error","msg":"disk_full"}"#, r#"{"ts":7,"level":"error","msg":"db_down"}"#),
+            ("job 7 result: WORD", "job 7 result: OutOfMemoryError"),
+            ("job 7 result: WORD", "job 7 result: ENOSPC"),
+            (r#""GET /a HTTP/1.1" 200 512"#, r#""GET /a HTTP/1.1" 502 512"#),
+        ] {
+            let patterns = fold((0..50).map(|n| (6, noise.replace("WORD", &word(n)))).chain([(6, rare.to_owned())]));
+            assert_eq!((patterns[0].tally.example.as_str(), patterns[0].tally.count, patterns.len()), (rare, 1, 2));
+        }
+    }
+
+    #[test]
+    fn many_rare_errors_do_not_push_out_the_dominant_one() {
+        let rare = (0..40).map(|n| (3, format!("cannot {} {}", word(n), word(n + 1))));
+        assert_eq!(counts(&fold(rare.chain(vec![(3, "write failed".to_owned()); 500])))[1], ("write failed", 500));
+    }
+
+    #[test]
+    fn unrelated_messages_stay_apart_and_an_error_outlives_any_number_of_them() {
+        let line = |n: u32| {
+            (6, if n == 5 { "disk failure".to_owned() } else { format!("{} {} {}", word(n), word(n + 1), word(n + 2)) })
+        };
+        let patterns = fold((0..10_000).map(line));
+        assert_eq!(counts(&patterns)[0], ("disk failure", 1));
+        assert!(patterns.iter().all(|pattern| pattern.tally.count == 1));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_message_is_counted_once_under_a_pattern_that_fits_its_example(
+            messages in prop::collection::vec((3u8..5, "([a-e]|7|fail|é|<\\*>|k=1)?( ([a-e]|7|/)){0,3}"), 0..80),
+        ) {
+            let patterns = fold(messages.clone());
+            prop_assert_eq!(patterns.iter().map(|pattern| pattern.tally.count).sum::<u64>(), messages.len() as u64);
+            prop_assert!(patterns.is_sorted_by_key(|pattern| pattern.family.priority));
+            for Pattern { text, tally, .. } in &patterns {
+                let mut pairs = text.split_whitespace().zip(tally.example.split_whitespace());
+                prop_assert!(pairs.all(|(place, word)| place == word || place.ends_with(VARIABLE)));
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! What every kind of log shares.
+
+pub mod folding;

@@ -1,0 +1,72 @@
+//! What a server gives up before it serves: root, every capability but those that read, and most system calls.
+//!
+//! The kernel keeps all of these for each thread, so [`enter`] must run while there is only one.
+
+mod account;
+mod filter;
+mod state;
+mod status;
+
+use std::io;
+
+use anyhow::{Context, Result};
+use rustix::process::{geteuid, getuid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+pub use account::Account;
+pub(crate) use state::{CERTIFICATE_FILE, hand_over, make_state_dir};
+pub(crate) use status::Status;
+
+use crate::platform::snap::Snap;
+
+/// There is no way back, for this process or any that it starts.
+pub fn enter(account: &Account) -> Result<()> {
+    enter_with(account, for_reading())
+}
+
+pub(crate) fn enter_powerless(id: u32) -> Result<()> {
+    enter_with(&Account::numbered(id), CapabilitySet::empty())
+}
+
+fn enter_with(account: &Account, capabilities: CapabilitySet) -> Result<()> {
+    // rustix reads the auxiliary vector at its first use, and panics if by then it may not.
+    std::hint::black_box(rustix::param::page_size());
+    if !account.uid.is_root() {
+        if geteuid().is_root() || getuid().is_root() {
+            switch_to(account).with_context(|| {
+                format!("cannot give up root for {account} (name another with --user, or keep root with --user root)")
+            })?;
+        }
+        keep_only(capabilities).context("cannot give up capabilities")?;
+    }
+    thread::set_no_new_privs(true).context("cannot set no-new-privs")?;
+    filter::install().context("cannot install the system-call filter")
+}
+
+fn for_reading() -> CapabilitySet {
+    match Snap::current() {
+        // snapd's profile refuses the other two. Its path rules keep this one from writing.
+        Some(_) => CapabilitySet::SYSLOG | CapabilitySet::DAC_OVERRIDE,
+        None => CapabilitySet::SYSLOG | CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE,
+    }
+}
+
+#[allow(unsafe_code)] // snapd's filter lets `setgroups` pass only with a null pointer, and the crates pass a slice.
+fn switch_to(&Account { uid, gid, .. }: &Account) -> io::Result<()> {
+    thread::set_keep_capabilities(true)?;
+    // SAFETY: with a count of zero, the pointer is not read.
+    nix::Error::result(unsafe { libc::setgroups(0, std::ptr::null()) })?;
+    thread::set_thread_res_gid(gid, gid, gid)?;
+    thread::set_thread_res_uid(uid, uid, uid)?;
+    Ok(thread::set_keep_capabilities(false)?)
+}
+
+fn keep_only(wanted: CapabilitySet) -> rustix::io::Result<()> {
+    // A container or an ordinary user has fewer to begin with.
+    let kept = wanted & thread::capabilities(None)?.permitted;
+    thread::set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable: kept })?;
+    // Only ambient capabilities pass to journalctl, and reading files is all that it needs.
+    thread::clear_ambient_capability_set()?;
+    let inherited = kept - CapabilitySet::SYSLOG - CapabilitySet::SYS_PTRACE;
+    inherited.iter().try_for_each(|capability| thread::configure_capability_in_ambient_set(capability, true))
+}

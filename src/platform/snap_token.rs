@@ -1,0 +1,117 @@
+//! Keeps the token in the snap's config in step with the file, which is the one that counts.
+//!
+//! Any local user can read that config, so the token stays there only with `publish-token=true`, on a lone node.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fleetmind_actors::token::Token;
+use ring::digest::{SHA256, digest};
+use serde_json::value::RawValue;
+
+use super::token::{self, Found};
+use crate::config::settings::Settings;
+use crate::platform::snap::Snap;
+
+const TOKEN: &str = "token";
+const PREVIOUS: &str = "previous-token";
+const PUBLISH: &str = "publish-token";
+/// Tells a token that was copied from the file from one that a person set. A revert brings back an old config, and
+/// its copy must not replace a newer token.
+const CHECKSUM: &str = "token-checksum";
+
+/// A file with the checksum of the last token that was a fleet's. It outlasts a revert, as the config would not.
+const OF_A_FLEET: &str = "fleet-checksum";
+
+/// What the config says, checked.
+pub struct SnapTokens<'s> {
+    snap: &'s Snap,
+    in_config: Option<Token>,
+    is_copy: bool,
+    /// Empty to forget it.
+    previous: Option<String>,
+    may_publish: bool,
+}
+
+fn checksum(token: &Token) -> String {
+    BASE64_STANDARD.encode(digest(&SHA256, token.expose().as_bytes()))
+}
+
+fn set_by_hand(key: &str, text: &str) -> Result<Found> {
+    let token = Token::parse(text).with_context(|| format!("the snap's {key} is not a usable token"))?;
+    Ok(Found { token, place: format!("the snap's {key}") })
+}
+
+impl<'s> SnapTokens<'s> {
+    pub fn read(snap: &'s Snap) -> Result<Self> {
+        let values = snap.get::<Box<RawValue>>(&[TOKEN, PREVIOUS, PUBLISH, CHECKSUM])?;
+        // As written, since a token of digits alone is a number to snapd.
+        let text = |key| values.get(key).map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.to_string()));
+        let in_config = text(TOKEN).map(|text| set_by_hand(TOKEN, &text)).transpose()?.map(|found| found.token);
+        let may_publish = match text(PUBLISH).as_deref() {
+            Some("true") => true,
+            None | Some("" | "false") => false,
+            Some(other) => bail!("the snap's {PUBLISH} is true or false, not `{other}`"),
+        };
+        let is_copy = in_config.as_ref().map(checksum) == text(CHECKSUM);
+        Ok(Self { snap, in_config, is_copy, previous: text(PREVIOUS), may_publish })
+    }
+
+    /// The token and the previous one, as they will be once saved.
+    pub fn in_force(&self, settings: &Settings) -> Result<(Found, Option<Found>)> {
+        let in_config = self.in_config.as_ref().map(|token| set_by_hand(TOKEN, token.expose())).transpose()?;
+        let current = match in_config {
+            Some(found) if !self.is_copy || token::find(settings)?.is_none() => found,
+            _ => token::find_or_create(settings)?,
+        };
+        let previous = match self.previous.as_deref() {
+            None => token::previous(settings)?,
+            Some("") => None,
+            Some(text) => Some(set_by_hand(PREVIOUS, text)?),
+        };
+        Ok((current, previous))
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.in_config.is_some()
+    }
+
+    pub fn save(&self, settings: &Settings) -> Result<()> {
+        let (Found { token: current, .. }, previous) = self.in_force(settings)?;
+        mirror(&token::path(settings)?, Some(&current))?;
+        if self.previous.is_some() {
+            mirror(&token::previous_path(settings)?, previous.as_ref().map(|found| &found.token))?;
+            self.snap.control(&["unset", PREVIOUS])?;
+        }
+        let is_current = self.is_copy && self.in_config.as_ref().is_some_and(|copy| copy.expose() == current.expose());
+        // A node that has left a fleet still holds the token of all the others.
+        let (mark, of_current) = (settings.state_dir()?.join(OF_A_FLEET), Token::parse(&checksum(&current))?);
+        if settings.fleet.is_on() {
+            mirror(&mark, Some(&of_current))?;
+        }
+        let is_public = self.may_publish && !holds(&mark, &of_current);
+        if is_public && !is_current {
+            let pair = |key, text: &str| format!("{key}={}", serde_json::Value::from(text));
+            self.snap.control(&["set", &pair(TOKEN, current.expose()), &pair(CHECKSUM, &checksum(&current))])?;
+        } else if !is_public && (self.in_config.is_some() || !self.is_copy) {
+            self.snap.control(&["unset", TOKEN, CHECKSUM])?;
+        }
+        Ok(())
+    }
+}
+
+fn holds(path: &Path, token: &Token) -> bool {
+    fs::read_to_string(path).is_ok_and(|text| text.trim() == token.expose())
+}
+
+fn mirror(path: &Path, token: Option<&Token>) -> Result<()> {
+    let outcome = match token {
+        Some(token) if holds(path, token) => Ok(()),
+        Some(token) => token::replace(path, token),
+        None if path.exists() => fs::remove_file(path),
+        None => Ok(()),
+    };
+    outcome.with_context(|| format!("cannot write {}", path.display()))
+}

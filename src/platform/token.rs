@@ -1,0 +1,126 @@
+//! Where the bearer token comes from: the environment, or the state directory. Never a flag or the config file.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use fleetmind_actors::token::{Derived, Token};
+
+use crate::config::settings::{Settings, is_exposed, variable};
+use crate::platform::confine::make_state_dir;
+use crate::platform::snap::Snap;
+
+pub const VARIABLE: &str = "FLEETMIND_TOKEN";
+const SHORTEST_EXPOSED_TOKEN: usize = 16;
+
+#[derive(Clone)]
+pub struct Found {
+    pub token: Token,
+    /// For people: where it is.
+    pub place: String,
+}
+
+pub fn from_variable(name: &str) -> Result<Option<Found>> {
+    let Some(text) = variable(name) else { return Ok(None) };
+    let token = Token::parse(&text.to_string_lossy()).with_context(|| format!("{name} is not a usable token"))?;
+    Ok(Some(Found { token, place: format!("the {name} environment variable") }))
+}
+
+pub fn path(settings: &Settings) -> Result<PathBuf> {
+    Ok(settings.state_dir()?.join("token"))
+}
+
+pub(super) fn previous_path(settings: &Settings) -> Result<PathBuf> {
+    Ok(settings.state_dir()?.join("previous-token"))
+}
+
+/// The one that is still accepted while the token is being changed. A snap's daemon cannot be given a variable.
+pub fn previous(settings: &Settings) -> Result<Option<Found>> {
+    match from_variable("FLEETMIND_PREVIOUS_TOKEN")? {
+        None if Snap::current().is_some() && rustix::process::geteuid().is_root() => read(&previous_path(settings)?),
+        found => Ok(found),
+    }
+}
+
+pub fn find(settings: &Settings) -> Result<Option<Found>> {
+    match from_variable(VARIABLE)? {
+        Some(found) => Ok(Some(found)),
+        None => read(&path(settings)?),
+    }
+}
+
+pub fn find_or_create(settings: &Settings) -> Result<Found> {
+    if let Some(found) = find(settings)? {
+        return Ok(found);
+    }
+    let path = path(settings)?;
+    let advice = || format!("cannot store a token in {} (pass --state-dir, or set {VARIABLE})", path.display());
+    store(&path, &Token::generate()?).with_context(advice)?;
+    read(&path)?.with_context(advice)
+}
+
+/// For a command that prints it. A user's own token is easily taken for that of the host's service.
+pub fn to_show(settings: &Settings) -> Result<Token> {
+    let found = find_or_create(settings)?;
+    if variable(VARIABLE).is_none() && settings.state_dir_of_service().is_some_and(|directory| directory.exists()) {
+        let _ = writeln!(io::stderr(), "This goes by your own token, in {}. For the service's, use sudo.", found.place);
+    }
+    Ok(found.token)
+}
+
+/// The one for clients: it may call tools and watch the roster, but not join.
+pub fn for_clients(settings: &Settings) -> Result<Token> {
+    let token = to_show(settings)?;
+    Ok(if token.is_client_token() { token } else { Derived::from(&token).client_token() })
+}
+
+fn read(path: &Path) -> Result<Option<Found>> {
+    let place = path.display().to_string();
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {
+            bail!("only root may read the token in {place}; use sudo, or set {VARIABLE}")
+        }
+        text => text.with_context(|| format!("cannot read the token in {place}"))?,
+    };
+    let token =
+        Token::parse(&text).with_context(|| format!("{place} is not a usable token (delete it to get a new one)"))?;
+    Ok(Some(Found { token, place }))
+}
+
+/// With mode 0600, beside `path`, so that it can appear there whole.
+fn draft(path: &Path, token: &Token) -> io::Result<tempfile::NamedTempFile> {
+    let directory = path.parent().unwrap_or(path);
+    make_state_dir(directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    writeln!(file, "{}", token.expose())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+pub(super) fn replace(path: &Path, token: &Token) -> io::Result<()> {
+    draft(path, token)?.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// If another process was first, its token stays.
+fn store(path: &Path, token: &Token) -> io::Result<()> {
+    match draft(path, token)?.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}
+
+/// A stranger could try guesses at an exposed port, or on what a broker passes on.
+pub fn check_tokens<'t>(tokens: impl Iterator<Item = &'t Found>, bind: IpAddr, is_on_nats: bool) -> Result<()> {
+    let can_be_guessed_at = is_exposed(bind) || is_on_nats;
+    for Found { token, place } in tokens {
+        ensure!(!token.is_client_token(), "the token in {place} is a client token, which cannot run a node");
+        ensure!(
+            !can_be_guessed_at || token.expose().len() >= SHORTEST_EXPOSED_TOKEN,
+            "off loopback or on NATS a token needs {SHORTEST_EXPOSED_TOKEN} characters or more, and the one in {place} has fewer"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! One JSON line for each tool call.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::answer::budget;
+use crate::server::log::Log;
+use crate::server::metrics::Metrics;
+use crate::text::{redact, suggest};
+use crate::tools::Tool;
+
+const MAX_ARGUMENT_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Caller {
+    /// An address and port, the instance of a node on a broker, `stdio` or `cli`.
+    pub caller: String,
+    /// Which token it presented.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<&'static str>,
+}
+
+impl Caller {
+    pub fn local(name: &str) -> Self {
+        Self { caller: name.to_owned(), credential: None }
+    }
+}
+
+/// Without a log, calls are only counted.
+#[derive(Default)]
+pub struct AuditLog {
+    pub log: Option<Arc<Log>>,
+    pub metrics: Metrics,
+}
+
+/// Written when dropped, so that a call whose client hung up is recorded too.
+pub(super) struct Entry<'a> {
+    log: &'a AuditLog,
+    caller: &'a Caller,
+    tool: String,
+    /// A caller's text must not become a label.
+    known_as: &'static str,
+    arguments: Value,
+    started: Instant,
+    pub outcome: &'static str,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    timestamp: Timestamp,
+    event: &'static str,
+    #[serde(flatten)]
+    caller: &'a Caller,
+    tool: &'a str,
+    arguments: &'a Value,
+    duration_seconds: f64,
+    outcome: &'static str,
+    /// Since start-up, because whatever reads the log fell behind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines_dropped: Option<usize>,
+}
+
+impl AuditLog {
+    pub(super) fn begin<'a>(
+        &'a self,
+        caller: &'a Caller,
+        tool: &'a str,
+        found: Option<&dyn Tool>,
+        arguments: &Map<String, Value>,
+    ) -> Entry<'a> {
+        let (tool, arguments) = (suggest::excerpt(&redact::text(tool)).to_owned(), recordable(arguments));
+        let known_as = found.map_or("unknown", |tool| tool.about().name);
+        Entry { log: self, caller, tool, known_as, arguments, started: Instant::now(), outcome: "cancelled" }
+    }
+}
+
+/// Redacted before it is cut, since a part of a secret is no longer known for one.
+fn recordable(arguments: &Map<String, Value>) -> Value {
+    let clean = redact::json(&arguments.clone().into());
+    if budget::json_bytes(&clean) <= MAX_ARGUMENT_BYTES {
+        return clean;
+    }
+    let mut text = clean.to_string();
+    budget::shorten_text(&mut text, MAX_ARGUMENT_BYTES);
+    text.into()
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        self.log.metrics.record(self.known_as, self.outcome, self.started.elapsed());
+        let Some(log) = &self.log.log else { return };
+        let line = Line {
+            timestamp: Timestamp::now(),
+            event: "tool_call",
+            caller: self.caller,
+            tool: &self.tool,
+            arguments: &self.arguments,
+            duration_seconds: self.started.elapsed().as_micros() as f64 / 1e6,
+            outcome: self.outcome,
+            lines_dropped: Some(log.dropped_lines()).filter(|count| *count > 0),
+        };
+        if let Ok(json) = serde_json::to_string(&line) {
+            log.write_json(&json);
+        }
+    }
+}

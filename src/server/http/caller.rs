@@ -1,0 +1,89 @@
+//! Who is asking, and whether they may.
+
+use std::borrow::Cow;
+
+use actix_web::http::header::{self, AsHeaderName};
+use actix_web::{HttpRequest, HttpResponse};
+use fleetmind_actors::token::{Authenticate, Credential, Token};
+
+use super::connection::{Channel, Security};
+use super::{Node, refusal};
+use crate::server::audit::Caller;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Right {
+    /// To call tools and watch the roster.
+    Observe,
+    /// To act as a node.
+    Join,
+}
+
+pub(super) fn text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
+    Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes().trim_ascii()))
+}
+
+fn security(request: &HttpRequest) -> Security {
+    request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
+}
+
+/// The refusal, if any, from the checks that come before the token's. Those of names are only against browsers.
+pub(super) fn screen(request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
+    let why = objection(text(request, header::ORIGIN).as_deref(), request, node)?;
+    Some(refusal(HttpResponse::Forbidden(), &why))
+}
+
+pub(super) fn objection(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<String> {
+    let reached =
+        request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
+    let check_names = || node.access.check(text(request, header::HOST).as_deref(), origin, reached);
+    let verdict = match security(request) {
+        Security::Peer | Security::ByToken => Ok(()),
+        Security::Tls => check_names(),
+        Security::Plain => {
+            let caller = request.peer_addr().map(|caller| caller.ip());
+            let carries_token = request.headers().contains_key(header::AUTHORIZATION);
+            node.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
+        }
+    };
+    verdict.err()
+}
+
+pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
+    match screen(request, node) {
+        Some(refusal) => Err(refusal),
+        None => authenticate(request, node, right).await,
+    }
+}
+
+pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
+    let credential = match security(request) {
+        Security::Peer => "peer",
+        _ => match credential(request, node).await {
+            None => {
+                let mut response = HttpResponse::Unauthorized();
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+                return Err(refusal(
+                    response,
+                    "send `Authorization: Bearer TOKEN`; `fleetmind token` prints it on the node",
+                ));
+            }
+            Some(Credential { is_client: true, .. }) if right == Right::Join => {
+                return Err(refusal(HttpResponse::Forbidden(), "a client token may not act as a node"));
+            }
+            Some(Credential { is_client: false, is_previous: false }) => "token",
+            Some(Credential { is_client: false, is_previous: true }) => "previous_token",
+            Some(Credential { is_client: true, is_previous: false }) => "client_token",
+            Some(Credential { is_client: true, is_previous: true }) => "previous_client_token",
+        },
+    };
+    Ok(Caller {
+        caller: request.peer_addr().map(|address| address.to_string()).unwrap_or_default(),
+        credential: Some(credential),
+    })
+}
+
+async fn credential(request: &HttpRequest, node: &Node) -> Option<Credential> {
+    let authorization = text(request, header::AUTHORIZATION)?;
+    let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
+    node.tokens.send(Authenticate(Token::parse(token).ok()?)).await.ok()?
+}

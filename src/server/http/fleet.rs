@@ -1,0 +1,130 @@
+//! `/fleet/*` and `/metrics`.
+
+use std::time::Duration;
+
+use actix_web::{HttpRequest, HttpResponse, Responder, web};
+use actix_web_lab::sse::{Data, Event, Sse};
+use fleetmind_actors::fleet::{Change, Link, Member, Registry, Status};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::body::{keep_connection, read_body};
+use super::caller::{Right, admit};
+use super::{Node, busy, refusal};
+use crate::fleet::ROSTER_PATIENCE;
+use crate::server::audit::Caller;
+use crate::server::toolbox::answer_peer;
+
+/// Without writes, a subscriber that has gone would go unnoticed. The console takes a longer silence for a dead link.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
+
+type Answer = Result<HttpResponse, HttpResponse>;
+
+pub(super) fn routes(config: &mut web::ServiceConfig) {
+    config
+        .service(web::resource("/fleet/join").post(|request, body, node| either(join(request, body, node))))
+        .service(web::resource("/fleet/call").post(|request, body, node| either(call(request, body, node))))
+        .service(web::resource("/fleet/peers").get(|request, node| either(peers(request, node))))
+        .service(web::resource("/fleet/self").get(|request, node| either(own(request, node))))
+        .service(web::resource("/fleet/events").get(|request, node| either(events(request, node))))
+        .service(web::resource("/metrics").get(|request, node| either(metrics(request, node))));
+}
+
+async fn either(answer: impl Future<Output = Answer>) -> HttpResponse {
+    answer.await.unwrap_or_else(|refusal| refusal)
+}
+
+async fn admit_to_fleet<'n>(
+    request: &HttpRequest,
+    node: &'n Node,
+    right: Right,
+) -> Result<(Caller, &'n dyn Link), HttpResponse> {
+    let caller = admit(request, node, right).await?;
+    match &node.toolbox().fleet().link {
+        Some(link) => Ok((caller, link.as_ref())),
+        None => Err(refusal(HttpResponse::NotFound(), "this node is not in a fleet; start it with --fleet")),
+    }
+}
+
+async fn parsed<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, HttpResponse> {
+    crate::text::json::parse(&read_body(request, body).await?).map_err(|why| refusal(HttpResponse::BadRequest(), &why))
+}
+
+fn overloaded(why: &str) -> HttpResponse {
+    refusal(busy(), why)
+}
+
+async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
+    let (_, link) = admit_to_fleet(&request, &node, Right::Join).await?;
+    let welcome = link.greet(parsed(&request, body).await?).await;
+    Ok(HttpResponse::Ok().json(welcome.map_err(|why| refusal(HttpResponse::BadRequest(), &why))?))
+}
+
+async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
+    let (caller, _) = admit_to_fleet(&request, &node, Right::Join).await?;
+    Ok(HttpResponse::Ok().json(answer_peer(node.toolbox(), &caller, parsed(&request, body).await?).await))
+}
+
+async fn wanted_registry(node: &Node) -> &Registry {
+    let registry = &node.toolbox().fleet().registry;
+    registry.want(ROSTER_PATIENCE).await;
+    registry
+}
+
+async fn peers(request: HttpRequest, node: web::Data<Node>) -> Answer {
+    admit_to_fleet(&request, &node, Right::Observe).await?;
+    let alive =
+        wanted_registry(&node).await.members().await.into_iter().filter(|member| member.status == Status::Alive);
+    Ok(HttpResponse::Ok().json(json!({"peers": alive.map(|member| member.peer).collect::<Vec<_>>()})))
+}
+
+/// For a command on the same host, which may ask through this node. A lone node serves this too.
+async fn own(request: HttpRequest, node: web::Data<Node>) -> Answer {
+    admit(&request, &node, Right::Observe).await?;
+    Ok(HttpResponse::Ok().json(json!({"in_fleet": node.toolbox().fleet().link.is_some(), "subject": node.subject})))
+}
+
+/// A lone node serves this too, as a fleet of one.
+async fn events(request: HttpRequest, node: web::Data<Node>) -> Answer {
+    admit(&request, &node, Right::Observe).await?;
+    let subscription = wanted_registry(&node).await.subscribe().await;
+    let subscription = subscription.ok_or_else(|| overloaded("this node has too many subscribers"))?;
+    keep_connection(&request);
+    let held = request.clone();
+    let subscription = subscription.inspect(move |_| _ = &held);
+    let events =
+        Sse::from_stream(subscription.map(|news| event(news.change, &news.member))).with_keep_alive(KEEP_ALIVE);
+    Ok(events.customize().insert_header(("x-accel-buffering", "no")).respond_to(&request).map_into_boxed_body())
+}
+
+fn event(change: Change, member: &Member) -> serde_json::Result<Event> {
+    let name = match change {
+        Change::PeerAdded => "peer_added",
+        Change::PeerRemoved => "peer_removed",
+        Change::Heartbeat => "heartbeat",
+    };
+    Ok(Data::new_json(member)?.event(name).into())
+}
+
+async fn metrics(request: HttpRequest, node: web::Data<Node>) -> Answer {
+    admit(&request, &node, Right::Observe).await?;
+    // A scrape does not ask for the roster: every node is scraped, and each would then follow all the others.
+    let fleet = node.toolbox().fleet();
+    let (roster, is_known) =
+        (fleet.registry.members().await, fleet.registry.keeps_roster().await && !fleet.has_outage());
+    let count = |statuses: &[Status]| {
+        roster.iter().filter(|member| !member.is_self && statuses.contains(&member.status)).count()
+    };
+    let nodes = [
+        ("alive", count(&[Status::Alive])),
+        ("left", count(&[Status::Left])),
+        ("lost", count(&[Status::Lost, Status::Unconfirmed])),
+    ];
+    let text = node
+        .toolbox()
+        .metrics()
+        .text(node.toolbox().queue_depth(), is_known.then_some(nodes))
+        .map_err(|error| overloaded(&error.to_string()))?;
+    Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text))
+}

@@ -1,0 +1,121 @@
+//! Choosing nodes by name and label.
+
+use std::collections::BTreeSet;
+
+use fleetmind_actors::fleet::{Member, Peer};
+
+use crate::query::NODE;
+use crate::text::glob::Glob;
+use crate::text::suggest::{self, excerpt};
+
+const MAX_SELECTORS: usize = 1024;
+const MAX_GLOBS: usize = 32;
+
+struct Selector<'s> {
+    text: &'s str,
+    /// A label's key. Without one, it goes by the node's name.
+    key: Option<&'s str>,
+    value: &'s str,
+    glob: Glob,
+    excludes: bool,
+}
+
+impl<'s> Selector<'s> {
+    fn parse(text: &'s str) -> Result<Self, String> {
+        let (rest, is_negated) = text.strip_prefix('!').map_or((text, false), |rest| (rest, true));
+        let (key, value, differs) = match rest.split_once('=') {
+            None => (None, rest, false),
+            Some((key, value)) => {
+                let (key, differs) = key.strip_suffix('!').map_or((key, false), |key| (key, true));
+                (Some(key.trim()), value.trim_start_matches('='), differs)
+            }
+        };
+        Ok(Self { text, key, value: value.trim(), glob: Glob::new(value)?, excludes: is_negated != differs })
+    }
+
+    /// Whether the node has the name or the label, be that wanted or not.
+    fn describes(&self, peer: &Peer, other_name: &str) -> bool {
+        match (self.key, self.key.and_then(|key| peer.labels.as_ref()?.get(key))) {
+            (_, Some(label)) => self.glob.fits(label),
+            (None | Some(NODE), None) => {
+                self.glob.fits(peer.name()) || self.glob.fits(other_name) || self.glob.spells(&peer.node_id)
+            }
+            (Some(_), None) => false,
+        }
+    }
+
+    fn is_alternative(&self) -> bool {
+        self.key.is_none() && !self.excludes
+    }
+
+    /// For one that describes no node.
+    fn complaint(&self, roster: &[Member]) -> String {
+        let labels = || roster.iter().flat_map(|member| member.peer.labels.iter().flatten());
+        let values = labels().filter(|(key, _)| Some(key.as_str()) == self.key).map(|(_, value)| value.as_str());
+        let (values, value): (BTreeSet<&str>, _) = (values.collect(), excerpt(self.value));
+        let (what, nearest) = match self.key {
+            None | Some(NODE) => {
+                let names = roster.iter().map(|member| member.peer.name());
+                (format!("is called `{value}`"), suggest::nearest(value, names, 3))
+            }
+            Some(key) if values.is_empty() => {
+                let keys: BTreeSet<&str> = labels().map(|(key, _)| key.as_str()).chain([NODE]).collect();
+                (format!("has the label `{}`", excerpt(key)), suggest::nearest(key, keys, 3))
+            }
+            Some(key) => (format!("has the label `{}={value}`", excerpt(key)), suggest::nearest(value, values, 3)),
+        };
+        let effect =
+            if self.excludes { format!(", so `{}` excludes nothing", excerpt(self.text)) } else { String::new() };
+        match nearest.as_slice() {
+            [] => format!("no node {what}{effect}; list_fleet has the names and labels"),
+            nearest => format!("no node {what}{effect}; did you mean {}?", nearest.join(", ")),
+        }
+    }
+}
+
+/// Names are alternatives. Label conditions and exclusions must all hold.
+pub(super) struct Selection<'s>(Vec<Selector<'s>>);
+
+impl<'s> Selection<'s> {
+    pub fn parse(selectors: &'s [String]) -> Result<Self, String> {
+        if selectors.len() > MAX_SELECTORS {
+            return Err(format!("nodes takes at most {MAX_SELECTORS} selectors"));
+        }
+        if selectors.iter().filter(|selector| selector.contains('*')).count() > MAX_GLOBS {
+            return Err(format!("at most {MAX_GLOBS} of nodes may have a `*`"));
+        }
+        let written = selectors.iter().map(|selector| selector.trim()).filter(|selector| !selector.is_empty());
+        written.map(Selector::parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `other_name` is whichever of its own name and its distinct one `peer` does not bear.
+    pub fn fits(&self, peer: &Peer, other_name: &str) -> bool {
+        let holds = |selector: &Selector| selector.describes(peer, other_name) != selector.excludes;
+        let mut names = self.0.iter().filter(|selector| selector.is_alternative()).peekable();
+        self.0.iter().filter(|selector| !selector.is_alternative()).all(holds)
+            && (names.peek().is_none() || names.any(holds))
+    }
+
+    /// A selector that describes no node is an error, or a misspelt host would drop out, or stay in, unseen.
+    pub fn among(&self, mut roster: Vec<Member>) -> Result<Vec<Member>, String> {
+        let is_idle = |selector: &&Selector| !roster.iter().any(|node| selector.describes(&node.peer, &node.own_name));
+        if let Some(selector) = self.0.iter().find(is_idle) {
+            return Err(selector.complaint(&roster));
+        }
+        roster.retain(|member| self.fits(&member.peer, &member.own_name));
+        if roster.is_empty() {
+            Err("no node fits all of `nodes`; list_fleet has the names and labels".into())
+        } else {
+            Ok(roster)
+        }
+    }
+
+    /// For a call that every node hears. One of another revision may read `!` and `node=` otherwise, but not an id.
+    pub fn for_broadcast(&self, chosen: &[&Member]) -> Vec<String> {
+        if self.0.iter().any(|selector| selector.text.starts_with('!') || selector.key == Some(NODE)) {
+            chosen.iter().map(|member| member.peer.node_id.clone()).collect()
+        } else {
+            self.0.iter().map(|selector| selector.text.to_owned()).collect()
+        }
+    }
+}

@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use fleetmind_actors::fleet::{Greeting, Link, LinkError, Question, Welcome};
+use fleetmind_actors::token::{Token, TokenKeeper};
+use futures_util::future::LocalBoxFuture;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::checks::Checks;
+use crate::config::settings::Settings;
+use crate::fleet::start::{Identity, Linking, start};
+use crate::host::Machine;
+use crate::workers::Workers;
+
+/// Peers that misbehave, each as its name says, and in no order.
+struct Faulty;
+
+impl Link for Faulty {
+    fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, ()> {
+        let mut order: Vec<usize> = (0..question.nodes.len()).collect();
+        order.sort_by_key(|index| index * 7919 % 101);
+        for index in order {
+            let reply = match question.nodes[index].peer.name() {
+                "garbled" => Ok(b"<html>".to_vec()),
+                "shapeless" => Ok(br#"{"result": 7}"#.to_vec()),
+                "wordy" => Ok(json!({"error": "x".repeat(100_000)}).to_string().into()),
+                name if name.ends_with("up") => {
+                    Ok(json!({"result": {"text": "x".repeat(index * 13 % 900)}}).to_string().into())
+                }
+                _ => Err(LinkError::Unreachable("unreachable: connection refused".into())),
+            };
+            (question.on_reply)(index, reply);
+        }
+        Box::pin(async {})
+    }
+
+    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, String>> {
+        unreachable!()
+    }
+}
+
+fn ask(peers: Vec<String>, query: Value) -> Value {
+    actix::System::new().block_on(async {
+        let settings = <Settings as clap::Parser>::parse_from(["--node-name=asker"]);
+        let machine = Machine::open(None).unwrap();
+        let linking = Linking::Mesh(TokenKeeper::supervised(&Token::generate().unwrap(), None));
+        let mut fleet = start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, linking).unwrap();
+        let mesh = fleet.link.replace(Rc::new(Faulty)).unwrap();
+        for name in peers {
+            let greeting = json!({"peer": {"node_id": name, "advertise_url": "127.0.0.1:0"}});
+            mesh.greet(serde_json::from_value(greeting).unwrap()).await.unwrap();
+        }
+        let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
+        let toolbox = Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet);
+        let arguments = serde_json::from_value(query.clone()).unwrap();
+        let answer = toolbox.call(&Caller::local("test"), "fleet_query", arguments, None).await.unwrap();
+        assert!(answer.get().len() <= crate::answer::budget::allowance(query.get("limit").is_some()));
+        serde_json::from_str(answer.get()).unwrap()
+    })
+}
+
+#[test]
+fn a_bad_reply_is_that_nodes_error_and_in_a_merge_it_is_missing() {
+    let peers = || ["garbled", "shapeless", "wordy"].map(String::from).into();
+    let each = ask(peers(), json!({"tool": "system_info"}));
+    let has_error: Vec<bool> =
+        each["results"].as_array().unwrap().iter().map(|node| node["error"].is_string()).collect();
+    assert_eq!((has_error, &each["answered"]), (vec![false, true, true, true], &json!(4)));
+    let merged = ask(peers(), json!({"tool": "system_info", "merge": {}}));
+    assert_eq!(
+        (&merged["answered"], &merged["missing_count"], &merged["rows"][0]["node"]),
+        (&json!(1), &json!(3), &json!("asker"))
+    );
+}
+
+#[test]
+fn missing_nodes_are_counted_in_full_when_their_list_is_cut() {
+    let peers = || (0..300).map(|number| format!("down{number}")).collect();
+    for merge in [json!(null), json!({"fields": "*"})] {
+        let cut = ask(peers(), json!({"tool": "list_processes", "merge": merge}));
+        let named = cut["missing"].as_array().unwrap().len();
+        assert_eq!((&cut["asked"], &cut["missing_count"]), (&json!(301), &json!(300)));
+        assert_eq!(cut["unavailable"][0]["what"], format!("the names of {} more missing nodes", 300 - named));
+    }
+    assert_eq!(ask(peers(), json!({"tool": "list_dmi", "limit": 1}))["missing"].as_array().unwrap().len(), 300);
+}
+
+#[test]
+fn pages_of_results_hold_each_node_that_answered_once_and_in_order() {
+    let names: Vec<String> =
+        (0..150).map(|number| format!("n{number:03}{}", ["up", "up", "down"][number % 3])).collect();
+    let (mut paged, mut offset) = (Vec::new(), json!(0));
+    while !offset.is_null() {
+        let page = ask(names.clone(), json!({"tool": "list_dmi", "nodes": "n*", "offset": offset}));
+        assert_eq!((&page["answered"], &page["missing"][0]["node"]), (&json!(100), &json!("n002down")));
+        paged
+            .extend(page["results"].as_array().unwrap().iter().map(|entry| entry["node"].as_str().unwrap().to_owned()));
+        offset = page["next_offset"].clone();
+    }
+    assert_eq!(paged, names.into_iter().filter(|name| name.ends_with("up")).collect::<Vec<_>>());
+}
