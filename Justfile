@@ -75,15 +75,19 @@ packages:
 snap:
     snapcraft pack
 
+# Format the Rust source; `cargo fmt` does not find the modules that the registries declare
+format:
+    git ls-files --cached --others --exclude-standard '*.rs' | xargs rustfmt --edition 2024
+
 # Formatters, linters and type checkers, changing nothing
 lint:
-    cargo fmt --all --check
+    git ls-files '*.rs' | xargs rustfmt --edition 2024 --check
     cargo clippy --locked --workspace --all-targets -- --deny warnings
     git grep -lE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' | xargs shellcheck --external-sources
     ruff format --check integration
     ruff check integration
     mypy --strict integration/bench
-    MYPYPATH=integration/bench mypy --strict integration/stress integration/link-order
+    MYPYPATH=integration/bench mypy --strict integration/stress
     mypy --strict integration/vm
     scripts/actionlint
     integration/clients/lint
@@ -92,6 +96,7 @@ lint:
 # Write the references in docs/ again from the registries
 docs:
     cargo run --locked --quiet -- tools --output markdown >docs/tools.md
+    cargo run --locked --quiet -- skill print sources >docs/sources.md
     cargo run --locked --quiet -- skill print modules >docs/check-modules.md
     cargo run --locked --quiet -- skill print config-schema >docs/config.md
 
@@ -104,12 +109,6 @@ bench *sections:
     cargo build --locked --release
     cargo build --locked --release --package fleetmind-actors --example responders
     integration/bench/run {{ target }}/release/fleetmind {{ sections }}
-
-# Note which functions a daemon runs, so that the release build puts them side by side
-link-order:
-    cargo rustc --locked --release --bin fleetmind -- -C link-arg=-Wl,-Map={{ absolute_path(target) }}/link.map
-    integration/link-order/run {{ target }}/release/fleetmind {{ absolute_path(target) }}/link.map >{{ target }}/link-order.ld
-    mv {{ target }}/link-order.ld packaging
 
 # Stress the release build; the runs are bad-clients, sick-host, scale and soak
 stress *runs:

@@ -6,36 +6,14 @@ use std::time::Duration;
 
 use fleetmind_actors::executor::{CallError, Executor, Limits, Refusal, Source, Watch, Work};
 
+use crate::answer::Failure;
 use crate::host::{self, Cause, Host, Machine, Watchdog};
-use crate::query::QueryError;
 
 /// Whatever asks systemd shares a lane, so that a frozen bus cannot hold every worker.
 pub const SYSTEMD_LANE: &str = "systemd";
 
 /// Told how many of how many steps are done.
 pub type Progress<'a> = &'a dyn Fn(usize, usize);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{0}")]
-    UnknownTool(String),
-    #[error("this node has too many calls waiting; try again in a second")]
-    Busy,
-    #[error("it did not finish within {0:.1?}; narrow the query, or see load_info for a strained host")]
-    TimedOut(Duration),
-    #[error("{0} is unavailable: {stuck}; other tools still work", stuck = CallError::Stuck)]
-    Stuck(&'static str),
-    #[error("{0} met a bug in FleetMind ({1}); other tools still work")]
-    Bug(&'static str, String),
-    #[error("{0}")]
-    Tool(String),
-}
-
-impl From<QueryError> for Failure {
-    fn from(error: QueryError) -> Self {
-        Self::Tool(error.0)
-    }
-}
 
 pub struct Workers {
     machine: Arc<Machine>,
@@ -103,8 +81,8 @@ impl Watchdog for Watch {
         Watch::is_cancelled(self)
     }
 
-    fn watch(&self, source: host::Source, read: &mut dyn FnMut()) -> Result<(), Cause> {
-        let host::Source { kind, id, most_stuck } = source;
+    fn watch(&self, source: host::WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
+        let host::WatchKey { kind, id, most_stuck } = source;
         self.read(Source { kind, id, most_stuck }, read).map_err(|refusal| match refusal {
             Refusal::Stuck => Cause::Stuck,
             Refusal::TooManyStuck => Cause::TooManyStuck,

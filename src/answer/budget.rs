@@ -6,7 +6,9 @@ use std::io;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::answer::Unavailable;
+use super::{Fix, Outcome, Record};
+use crate::answer::Gap;
+use crate::text::shorten_text;
 
 pub const BYTES_WITHOUT_LIMIT: usize = 10_000;
 pub const BYTES_WITH_LIMIT: usize = 512 * 1024;
@@ -15,6 +17,7 @@ pub const ROWS_WITHOUT_LIMIT: usize = 500;
 /// Everything in a page but its rows and `unavailable`, with the longest counts.
 const ENVELOPE_BYTES: usize = 200;
 const UNAVAILABLE_BYTES: usize = 3000;
+const GAP_TEXT_BYTES: usize = 400;
 /// Without `limit`, one long command line must not push the other rows off the page.
 const CELL_BYTES_WITHOUT_LIMIT: usize = 1024;
 
@@ -81,46 +84,47 @@ impl Filling {
     }
 
     /// Gives up rows from the end to make room for `unavailable`.
-    pub fn finish(mut self, unavailable: Vec<Unavailable>) -> (Vec<Value>, Vec<Unavailable>) {
+    pub fn finish(mut self, unavailable: Vec<Gap>) -> (Vec<Value>, Vec<Gap>) {
         loop {
             let kept = self.shortened.iter().filter(|(row, _)| *row < self.rows.len());
             let names = kept.flat_map(|(_, names)| names.iter().cloned()).collect();
             let fix = if self.has_limit { "ask for fewer fields" } else { "pass limit to get them whole" };
-            let notes = bound_notes(shortening_note(&names, fix).into_iter().chain(unavailable.iter().cloned()));
-            if self.used + json_bytes(&notes) <= allowance(self.has_limit) || self.rows.len() <= 1 {
-                return (self.rows.into_iter().map(|(row, _)| row).collect(), notes);
+            let gaps = bound_gaps(shortening_gap(&names, fix).into_iter().chain(unavailable.iter().cloned()));
+            if self.used + json_bytes(&gaps) <= allowance(self.has_limit) || self.rows.len() <= 1 {
+                return (self.rows.into_iter().map(|(row, _)| row).collect(), gaps);
             }
             self.used -= self.rows.pop().map_or(0, |(_, bytes)| bytes);
         }
     }
 }
 
-/// Finishes a result that is not a table: adds `unavailable`, and shortens its longest values if it is too large.
-pub fn fit_record(
-    mut record: Map<String, Value>,
-    unavailable: Vec<Unavailable>,
-    has_limit: bool,
-) -> Map<String, Value> {
+/// Finishes a result that is not a table, and shortens its longest values if it is too large.
+pub fn fit_record(mut head: Record, gaps: Vec<Gap>, has_limit: bool) -> Outcome {
     let allowance = allowance(has_limit) - r#","unavailable":"#.len();
-    let mut notes = bound_notes(unavailable.iter().cloned());
-    if json_bytes(&record) + json_bytes(&notes) > allowance {
-        let names = fit(&mut record, allowance, allowance - UNAVAILABLE_BYTES);
-        let note = shortening_note(&names, "use a table tool with limit, or read it on the host");
-        notes = bound_notes(note.into_iter().chain(unavailable));
+    let mut kept = bound_gaps(gaps.iter().cloned());
+    if json_bytes(&head) + json_bytes(&kept) > allowance {
+        let names = fit(&mut head, allowance, allowance - UNAVAILABLE_BYTES);
+        let shortened = shortening_gap(&names, "use a table tool with limit, or read it on the host");
+        kept = bound_gaps(shortened.into_iter().chain(gaps));
     }
-    if !notes.is_empty() {
-        record.insert("unavailable".into(), serde_json::json!(notes));
-    }
-    record
+    Outcome { head, table: None, gaps: kept }
 }
 
-/// Makes a finished result fit in `bytes`. A table loses rows from its end, and says where to go on from.
+/// Shortens the fields beside a table, so that they leave room for its rows. The gap says so, if it came to that.
+pub fn fit_head(head: &mut Record, has_limit: bool) -> Option<Gap> {
+    let room = allowance(has_limit) * 3 / 10;
+    let was_shortened = !fit(head, room, room).is_empty();
+    was_shortened.then(|| Gap::for_size("the end of the longest field beside the rows", "pass limit"))
+}
+
+/// Makes a result fit in `bytes`. It takes JSON, since the result may be from a peer of another release. A table loses
+/// rows from its end, and says where to go on from.
 pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
     let Value::Object(mut record) = result else { return result };
     let room = bytes.saturating_sub(ENVELOPE_BYTES + 300);
-    let notes: Vec<Value> =
-        record.shift_remove("unavailable").and_then(|notes| serde_json::from_value(notes).ok()).unwrap_or_default();
-    let room = room.saturating_sub(json_bytes(&notes));
+    let gaps: Vec<Value> =
+        record.shift_remove("unavailable").and_then(|gaps| serde_json::from_value(gaps).ok()).unwrap_or_default();
+    let room = room.saturating_sub(json_bytes(&gaps));
     let key = ["findings", "targets"].into_iter().find(|key| record.contains_key(*key) && record.contains_key("count"));
     let (mut excess, is_table) =
         (json_bytes(&record).saturating_sub(room), key.is_some() || record.contains_key("total"));
@@ -144,47 +148,44 @@ pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
         record.extend(is_table.then(|| ("next_offset".into(), next_offset.into())));
     }
     let was_shortened = !fit(&mut record, bytes, room + 50).is_empty();
-    let note = (was_shortened || !is_table).then(|| {
-        Unavailable::new("the rest of this node's result", Unavailable::SIZE_BUDGET, "pass limit to fleet_query")
-    });
-    let notes: Vec<Value> = note.map(|note| serde_json::json!(note)).into_iter().chain(notes).collect();
-    record.extend(Some(notes).filter(|notes| !notes.is_empty()).map(|notes| ("unavailable".into(), notes.into())));
+    let gap = (was_shortened || !is_table)
+        .then(|| Gap::for_size("the rest of this node's result", "pass limit to fleet_query"));
+    let gaps: Vec<Value> = gap.map(|gap| serde_json::json!(gap)).into_iter().chain(gaps).collect();
+    record.extend(Some(gaps).filter(|gaps| !gaps.is_empty()).map(|gaps| ("unavailable".into(), gaps.into())));
     record.into()
 }
 
-/// How many bytes of a record are left for its own paged content, once `rest` and its notes are in.
+/// How many bytes of a record are left for its own paged content, once `rest` and its gaps are in.
 pub fn room_beside(rest: &impl Serialize, has_limit: bool) -> usize {
     (allowance(has_limit) - ENVELOPE_BYTES - UNAVAILABLE_BYTES).saturating_sub(json_bytes(rest))
 }
 
-fn shortening_note(names: &BTreeSet<String>, fix: &str) -> Option<Unavailable> {
+fn shortening_gap(names: &BTreeSet<String>, fix: &str) -> Option<Gap> {
     let list = names.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-    (!names.is_empty())
-        .then(|| Unavailable::new(format!("the ends of long values in {list}"), Unavailable::SIZE_BUDGET, fix))
+    (!names.is_empty()).then(|| Gap::for_size(format!("the ends of long values in {list}"), fix))
 }
 
-/// As many notes as fit their share of the budget, then one that counts the rest.
-pub fn bound_notes(notes: impl Iterator<Item = Unavailable>) -> Vec<Unavailable> {
+/// As many gaps as fit their share of the budget, then one that counts the rest.
+pub fn bound_gaps(gaps: impl Iterator<Item = Gap>) -> Vec<Gap> {
     let (mut kept, mut used, mut dropped) = (Vec::new(), 0, 0);
-    for mut note in notes {
-        for text in [&mut note.what, &mut note.why, &mut note.fix] {
-            shorten_text(text, 400);
+    for mut gap in gaps {
+        shorten_text(&mut gap.what, GAP_TEXT_BYTES);
+        shorten_text(&mut gap.why, GAP_TEXT_BYTES);
+        if let Fix::Step(step) = &mut gap.fix {
+            shorten_text(step, GAP_TEXT_BYTES);
         }
-        let bytes = json_bytes(&note) + 1;
+        let bytes = json_bytes(&gap) + 1;
         if used + bytes <= UNAVAILABLE_BYTES - 200 {
             used += bytes;
-            kept.push(note);
+            kept.push(gap);
         } else {
             dropped += 1;
         }
     }
     if dropped > 0 {
         let what = format!("{dropped} more things that could not be read");
-        kept.push(Unavailable::new(
-            what,
-            Unavailable::SIZE_BUDGET,
-            "narrow the query, or run `fleetmind doctor` on the host",
-        ));
+        let gap = Gap::for_size(what, "narrow the query, or run `fleetmind doctor` on the host");
+        kept.push(gap.in_general("more things that could not be read"));
     }
     kept
 }
@@ -230,16 +231,4 @@ fn shorten(value: &mut Value, bytes: usize) -> bool {
         _ => {}
     }
     cut
-}
-
-/// Cuts to at most `bytes`, ending in an ellipsis. Short texts (times, states, ids) are never cut.
-pub fn shorten_text(text: &mut String, bytes: usize) -> bool {
-    let bytes = bytes.max(40);
-    if text.len() <= bytes {
-        return false;
-    }
-    let end = (0..=bytes - '…'.len_utf8()).rev().find(|end| text.is_char_boundary(*end)).unwrap_or(0);
-    text.truncate(end);
-    text.push('…');
-    true
 }

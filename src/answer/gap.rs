@@ -1,38 +1,172 @@
 //! How a result says what it leaves out.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::fmt;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapKind {
+    /// The host does not have it, so nothing is hidden.
+    Absent,
+    /// This process lacks the access that it takes.
+    Denied,
+    /// A policy or the caller's grant rules it out.
+    Forbidden,
+    /// A read of it does not return.
+    Stuck,
+    Timeout,
+    /// The result has a part of it, and not the rest.
+    Truncated,
+    Malformed,
+    #[default]
+    #[serde(other)]
+    Failed,
+}
+
+/// What an operator can do about a gap.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fix {
+    Step(String),
+    /// There is nothing to do, for this reason if one is given.
+    None(&'static str),
+}
+
+impl Fix {
+    pub const NONE: Self = Self::None("");
+
+    pub fn step(self) -> Option<String> {
+        if let Self::Step(step) = self { Some(step) } else { None }
+    }
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Step(step) => formatter.write_str(step),
+            Self::None("") => formatter.write_str("none"),
+            Self::None(reason) => write!(formatter, "none: {reason}"),
+        }
+    }
+}
+
+impl From<String> for Fix {
+    fn from(step: String) -> Self {
+        Self::Step(step)
+    }
+}
+
+impl From<&str> for Fix {
+    fn from(step: &str) -> Self {
+        Self::Step(step.to_owned())
+    }
+}
+
+impl Serialize for Fix {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A peer's fix is only passed on, so its text is kept as it came.
+impl<'de> Deserialize<'de> for Fix {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::Step)
+    }
+}
+
+/// Something that a result lacks. Code goes by its `kind`; the words are for the reader, and may change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Unavailable {
+pub struct Gap {
+    // The schema does not require it, since a result that is passed on from a node of the first release has none.
+    /// absent, denied, forbidden, stuck, timeout, truncated, malformed or failed.
+    #[serde(default)]
+    #[schemars(with = "String")]
+    pub kind: GapKind,
     pub what: String,
     pub why: String,
-    pub fix: String,
-    /// In a merged result: the first of the nodes that it is true of, and how many there are.
+    #[schemars(with = "String")]
+    pub fix: Fix,
+    /// In a merged result, the first of the nodes that it is true of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub nodes: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub node_count: Option<usize>,
+    #[serde(skip)]
+    pub general: Option<Box<General>>,
+    /// It was read, and was left out only to keep the result small.
+    #[serde(skip)]
+    pub is_for_size: bool,
 }
 
-impl Unavailable {
-    /// The `why` of what was read, but left out to keep the result small.
-    pub const SIZE_BUDGET: &str = "size budget";
+/// A gap's words without one node's pids, counts and times. A merge folds the gaps that are alike in these.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct General {
+    pub what: String,
+    pub why: String,
+}
 
-    pub fn is_for_size(&self) -> bool {
-        self.why == Self::SIZE_BUDGET
+macro_rules! constructors {
+    ($($name:ident: $kind:ident),+) => {$(
+        pub fn $name(what: impl Into<String>, why: impl Into<String>, fix: impl Into<Fix>) -> Self {
+            Self::new(GapKind::$kind, what, why, fix)
+        }
+    )+};
+}
+
+impl Gap {
+    constructors! {
+        absent: Absent, denied: Denied, timeout: Timeout, truncated: Truncated, malformed: Malformed, failed: Failed
     }
 
-    /// The `why` of what this host does not have begins so.
-    pub const NOT_PRESENT: &str = "not present";
+    pub fn new(kind: GapKind, what: impl Into<String>, why: impl Into<String>, fix: impl Into<Fix>) -> Self {
+        let (what, why, fix) = (what.into(), why.into(), fix.into());
+        Self { kind, what, why, fix, nodes: None, node_count: None, general: None, is_for_size: false }
+    }
+
+    pub fn for_size(what: impl Into<String>, fix: impl Into<Fix>) -> Self {
+        Self { is_for_size: true, ..Self::truncated(what, "size budget", fix) }
+    }
+
+    /// For a gap whose `what` has a pid, a count or a time. This is what a merge calls it when the nodes differ in that.
+    pub fn in_general(self, what: impl Into<String>) -> Self {
+        Self { general: Some(Box::new(General { what: what.into(), why: self.why.clone() })), ..self }
+    }
+
+    pub fn general(&self) -> General {
+        self.general.as_deref().cloned().unwrap_or_else(|| General { what: self.what.clone(), why: self.why.clone() })
+    }
 
     pub fn is_absence(&self) -> bool {
-        self.why.starts_with(Self::NOT_PRESENT)
+        self.kind == GapKind::Absent
     }
 
-    pub fn new(what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { what: what.into(), why: why.into(), fix: fix.into(), nodes: None, node_count: None }
+    /// Whether a read went wrong, as opposed to finding nothing or being cut to a limit.
+    pub fn is_failure(&self) -> bool {
+        !matches!(self.kind, GapKind::Absent | GapKind::Truncated)
+    }
+}
+
+/// A gap as it is stored, or sent to the node that merges. Unlike a result, these keep its general form.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FoldableGap {
+    #[serde(flatten)]
+    gap: Gap,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    general: Option<Box<General>>,
+}
+
+impl From<Gap> for FoldableGap {
+    fn from(mut gap: Gap) -> Self {
+        Self { general: gap.general.take(), gap }
+    }
+}
+
+impl From<FoldableGap> for Gap {
+    fn from(FoldableGap { gap, general }: FoldableGap) -> Self {
+        Self { general, ..gap }
     }
 }

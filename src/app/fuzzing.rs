@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::answer::{Unavailable, budget};
+use crate::answer::{Gap, Outcome, Table, budget};
 use crate::checks::{self, Checks};
 use crate::config::settings::Settings;
 use crate::config::{ConfigFile, Scope};
@@ -47,7 +47,10 @@ impl Node {
             let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, tools::names()).unwrap();
             let (workers, checks) =
                 (Workers::start(machine, settings.calls.call_timeout), Checks::new(settings.config_file));
-            Dispatcher::new(Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet))
+            Dispatcher::new(
+                Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet),
+                settings.serving.tools,
+            )
         });
         Self { system, dispatcher, root }
     }
@@ -80,7 +83,7 @@ impl Rows for Assorted {
         json!([-1, u64::MAX, 0.5, "text", "2026-01-01T00:00:00Z", ["a", 1]]).get(row).cloned()
     }
 
-    fn unavailable(&self) -> Vec<Unavailable> {
+    fn gaps(&self) -> Vec<Gap> {
         Vec::new()
     }
 }
@@ -88,17 +91,19 @@ impl Rows for Assorted {
 fn with_plan(query: &Value, then: impl FnOnce(&Plan)) {
     let tool = tools::find(tools::registry(), "list_processes").unwrap();
     let Ok(query) = serde_json::from_value::<Query>(query.clone()) else { return };
-    let schema = tool.merge_schema(&Default::default(), &query).unwrap();
-    if let Ok(plan) = Plan::new(&schema, &query, Timestamp::UNIX_EPOCH) {
+    let call = tool.parse(&tool.conform(Default::default()).unwrap(), Timestamp::UNIX_EPOCH).unwrap();
+    if let Ok(plan) = Plan::across_nodes(call.merge_schema(&query).unwrap(), &query, Timestamp::UNIX_EPOCH) {
         then(&plan);
     }
 }
 
+fn fits_the_budget((table, gaps): (Table, Vec<Gap>)) -> bool {
+    budget::json_bytes(&Outcome { table: Some(table), gaps, ..Outcome::default() }) <= budget::BYTES_WITHOUT_LIMIT
+}
+
 pub fn conditions(bytes: &[u8]) {
     let conditions = json!({"where": Vec::from_iter(String::from_utf8_lossy(bytes).lines())});
-    with_plan(&conditions, |plan| {
-        assert!(budget::json_bytes(&plan.run_beside(&Assorted, 0).unwrap()) <= budget::BYTES_WITHOUT_LIMIT)
-    });
+    with_plan(&conditions, |plan| assert!(fits_the_budget(plan.run_beside(&Assorted, 0).unwrap())));
 }
 
 pub fn json_rpc(bytes: &[u8]) {
@@ -129,7 +134,7 @@ pub fn peer_calls(bytes: &[u8]) {
             for node in ["a", "b"] {
                 serde_json::from_slice(bytes).into_iter().for_each(|part| _ = merger.add(node, part));
             }
-            assert!(merger.finish(0).ok().is_none_or(|page| budget::json_bytes(&page) <= budget::BYTES_WITHOUT_LIMIT));
+            assert!(merger.finish(0).ok().is_none_or(fits_the_budget));
         });
     }
 }
@@ -173,7 +178,7 @@ mod tests {
             assert!(is_planned, "{seed}");
         }
         for seed in seeds("peer_calls") {
-            let is_call = serde_json::from_str::<crate::server::toolbox::PeerCall>(&seed).is_ok();
+            let is_call = serde_json::from_str::<crate::fleet::peer_call::PeerCall>(&seed).is_ok();
             assert!(
                 is_call || seed.contains("matched") && serde_json::from_str::<crate::query::Part>(&seed).is_ok(),
                 "{seed}"

@@ -3,30 +3,12 @@
 use std::fmt::Display;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Number, Value};
+use serde::Serialize;
+use serde_json::{Number, Value};
 
+use crate::answer::{Call, Status};
 use crate::host::rounded;
 use crate::text::readable;
-
-/// Worst first.
-pub const STATUSES: [&str; 4] = ["ERROR", "BAD", "WARN", "OK"];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Status {
-    #[default]
-    Ok,
-    Warn,
-    Bad,
-    Error,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        STATUSES[Self::Error as usize - self as usize]
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
@@ -57,24 +39,8 @@ pub struct Finding {
     pub remediation: Option<String>,
     /// The call, on the same node, that looks deeper.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub next: Option<Next>,
+    pub next: Option<Call>,
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Next {
-    pub tool: &'static str,
-    #[schemars(with = "Arguments")]
-    pub arguments: Map<String, Value>,
-}
-
-impl Next {
-    pub fn new(tool: &'static str, arguments: Value) -> Self {
-        Self { tool, arguments: serde_json::from_value(arguments).unwrap_or_default() }
-    }
-}
-
-#[derive(JsonSchema)]
-struct Arguments {}
 
 /// What a finding is about: a target, and an aspect of it. The runner adds the module's name.
 #[derive(Clone, Copy)]
@@ -170,7 +136,7 @@ impl Finding {
     }
 
     pub fn then(self, tool: &'static str, arguments: Value) -> Self {
-        Self { next: Some(Next::new(tool, arguments)), ..self }
+        Self { next: Some(Call::new(tool, arguments)), ..self }
     }
 
     pub fn is_ok(&self) -> bool {

@@ -14,11 +14,10 @@ use std::sync::LazyLock;
 
 pub use config::reference as config_reference;
 pub use explain::{Explanation, Key, explain};
-pub use finding::percent;
-pub use finding::{Finding, Next, STATUSES, Status};
+pub use finding::{Finding, percent};
 pub use host::rows_where;
 pub use module::Module;
-pub use report::{Report, Summary};
+pub use report::Report;
 pub use runner::{Checks, Runner};
 pub use service::{DiscoveryError, Listing, keep_handshakes_in};
 pub use validation::{Starter, Validation, validate};

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::Finding;
 use super::config::Runbook;
-use super::{Finding, Status};
-use crate::answer::{Unavailable, budget};
-use crate::text::redact;
+use crate::answer::{Gap, Status, Summary};
+use crate::text::{redact, shorten_text};
 
 const SCHEMA: u32 = 1;
 const MAX_TEXT_BYTES: usize = 600;
@@ -33,37 +33,7 @@ pub struct Report {
     pub labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
-    pub unavailable: Vec<Unavailable>,
-}
-
-/// How many findings have each status.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub struct Summary {
-    pub ok: usize,
-    pub warn: usize,
-    pub bad: usize,
-    pub error: usize,
-}
-
-impl Summary {
-    pub fn counts(self) -> [(Status, usize); 4] {
-        [(Status::Error, self.error), (Status::Bad, self.bad), (Status::Warn, self.warn), (Status::Ok, self.ok)]
-    }
-
-    pub fn add(&mut self, status: Status, count: usize) {
-        let total = match status {
-            Status::Ok => &mut self.ok,
-            Status::Warn => &mut self.warn,
-            Status::Bad => &mut self.bad,
-            Status::Error => &mut self.error,
-        };
-        *total = total.saturating_add(count);
-    }
-
-    pub fn worst(self) -> Status {
-        self.counts().into_iter().find(|(_, count)| *count > 0).map_or(Status::Ok, |(status, _)| status)
-    }
+    pub unavailable: Vec<Gap>,
 }
 
 impl Report {
@@ -72,7 +42,7 @@ impl Report {
         for finding in &mut findings {
             for text in [&mut finding.target, &mut finding.message] {
                 *text = redact::text(text).into_owned();
-                budget::shorten_text(text, MAX_TEXT_BYTES);
+                shorten_text(text, MAX_TEXT_BYTES);
             }
             summary.add(finding.status, 1);
             if !finding.is_ok() {

@@ -17,11 +17,11 @@ use super::finding::Subject;
 use super::host::{HostCheck, Scope};
 use super::module::Check;
 use super::service::{self, Listing, Services};
-use super::{Finding, Report, Status, Validation, validate};
-use crate::answer::Unavailable;
+use super::{Finding, Report, Validation, validate};
+use crate::answer::{Failure, Gap, Status};
 use crate::config::{self, ConfigFile};
 use crate::host::Host;
-use crate::workers::{Failure, Progress, Workers};
+use crate::workers::{Progress, Workers};
 
 /// Each has a thread, and up to `max_concurrency` sockets.
 const SERVICE_RUNS_AT_ONCE: usize = 16;
@@ -141,7 +141,7 @@ impl Runner<'_> {
         &self,
         lane: &'static str,
         checks: Named<dyn HostCheck>,
-    ) -> Result<(Vec<Finding>, Vec<Unavailable>), Failure> {
+    ) -> Result<(Vec<Finding>, Vec<Gap>), Failure> {
         let names: Vec<String> = checks.iter().map(|(name, _)| name.clone()).collect();
         let run = move |host: &Host| {
             let mut scope = Scope::new(host);

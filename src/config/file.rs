@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::include::Reading;
 use super::{Content, Node, Place, Problem, read_settled, variables};
 use crate::config::package::advice_on_file;
+use crate::text;
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_REMEMBERED_FILES: usize = 1024;
@@ -113,5 +114,5 @@ pub fn read_limited(path: &Path) -> Result<String, String> {
     {
         return Err(format!("{} may be at most 1 MiB", path.display()));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(text::decode(&bytes).into_owned())
 }

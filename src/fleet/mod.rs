@@ -1,7 +1,10 @@
 //! This node's place in a fleet.
 
 mod owner;
+pub mod peer_call;
+pub mod peer_reply;
 pub mod renaming;
+pub mod select;
 pub mod start;
 mod store;
 pub mod stored_nodes;
@@ -13,12 +16,12 @@ use std::time::Duration;
 use fleetmind_actors::fleet::{Doubt, Link, Registry};
 use tokio::sync::Semaphore;
 
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 /// The longest that a client waits for a node to gather a roster that it did not keep.
 pub const ROSTER_PATIENCE: Duration = Duration::from_secs(2);
 
-/// What is unavailable when a fleet is known to be there, but cannot be asked.
+/// What a gap names when a fleet is known to be there, but cannot be asked.
 pub const EVERY_OTHER_NODE: &str = "every other node";
 
 pub struct Fleet {
@@ -28,37 +31,42 @@ pub struct Fleet {
     /// The settings name a fleet that this process is not in.
     is_aside: bool,
     /// Why it could not ask through the daemon that runs beside it.
-    not_asked: RefCell<Option<Unavailable>>,
+    not_asked: RefCell<Option<Gap>>,
     /// One for each fleet query that may run at once.
     pub queries: Semaphore,
 }
 
 impl Fleet {
     /// Why the roster may not be the whole fleet.
-    pub async fn roster_doubts(&self) -> Vec<Unavailable> {
+    pub async fn roster_doubts(&self) -> Vec<Gap> {
         let by_settings = self.is_aside.then(|| {
             let why = "only `fleetmind serve` joins the fleet, and this process is on its own";
-            Unavailable::new(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
+            Gap::failed(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
         let aside = self.not_asked.borrow().clone().or(by_settings);
         self.registry.doubts().await.into_iter().map(note).chain(aside).collect()
     }
 
-    pub fn note_not_asked(&self, note: Option<Unavailable>) {
+    pub fn note_not_asked(&self, note: Option<Gap>) {
         self.not_asked.replace(note);
     }
 
     /// What is wrong with the link itself, or was a moment ago.
-    pub fn link_doubt(&self) -> Option<Unavailable> {
+    pub fn link_doubt(&self) -> Option<Gap> {
         self.link.as_ref().and_then(|link| link.outage().or_else(|| link.upset())).map(note)
     }
 
-    /// Whether this node is cut off from all the others.
+    /// Whether a fleet is known to be there, and this process can ask none of its other nodes.
+    pub fn is_cut_off(&self) -> bool {
+        self.has_outage() || self.is_aside || self.not_asked.borrow().is_some()
+    }
+
+    /// Whether the link to the other nodes is down.
     pub fn has_outage(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.outage().is_some())
     }
 }
 
-fn note(Doubt { what, why, fix }: Doubt) -> Unavailable {
-    Unavailable::new(what, why, fix)
+fn note(Doubt { what, why, fix }: Doubt) -> Gap {
+    Gap::failed(what, why, fix)
 }

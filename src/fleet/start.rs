@@ -16,7 +16,6 @@ use super::owner::{Claimant, Owner};
 use super::store::{Claim, Slot};
 use crate::config::settings::{FleetSettings, Settings};
 use crate::host::{self, Machine};
-use crate::tools;
 
 const MAX_QUERIES: usize = 32;
 
@@ -99,7 +98,7 @@ pub fn start(
         advertise_url: identity.advertise_url,
         labels: Some(settings.label.iter().cloned().collect()),
         version: Some(env!("CARGO_PKG_VERSION").to_owned()),
-        tools: Some(tools),
+        tools: Some(tools.into()),
         joined_at: Some(Timestamp::now()),
         last_heartbeat: None,
         instance: Some(random_hex::<8>()?),

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::owner::{Claimant, Owner};
+use crate::text;
 
 const FORMAT: u32 = 1;
 const MAX_SLOTS: u32 = 4096;
@@ -168,10 +169,10 @@ fn read(file: &Path) -> Result<Contents> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Contents::Absent),
         bytes => bytes.with_context(|| format!("cannot read {}", file.display()))?,
     };
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let is_newer = serde_json::from_slice(json).is_ok_and(|head: Head| head.format > FORMAT);
+    let json = text::decode(&bytes).into_owned();
+    let is_newer = serde_json::from_str(&json).is_ok_and(|head: Head| head.format > FORMAT);
     ensure!(!is_newer, "{} is from a newer version", file.display());
-    Ok(serde_json::from_slice(json).map_or(Contents::Damaged(bytes), Contents::Sound))
+    Ok(serde_json::from_str(&json).map_or(Contents::Damaged(bytes), Contents::Sound))
 }
 
 fn read_identity(directory: &Path) -> Option<Identity> {

@@ -9,7 +9,7 @@ use std::{fs, io};
 use fleetmind_actors::history::{Access, Guard, Reader, StoreError};
 
 use super::left_behind::{self, LeftBehind};
-use crate::answer::Unavailable;
+use crate::answer::{Fix, Gap, GapKind};
 use crate::config::settings::Settings;
 use crate::host::Host;
 
@@ -70,27 +70,30 @@ pub fn note_left_behind(host: &Host, since: i64) {
     let mut found = None;
     host.watch_own_state(&mut || found = own_store.as_deref().and_then(left_behind::find));
     if let Some(LeftBehind { note, .. }) = found.filter(|found| found.written_at.as_millisecond() >= since) {
-        host.note(note.what, note.why, note.fix);
+        host.note(note);
     }
 }
 
-fn fix(error: &StoreError) -> &'static str {
-    match error {
-        StoreError::Corrupt(_) => "none: the daemon sets it aside and starts a new one",
-        StoreError::Newer(_) => "run the newer FleetMind, or move the file away",
-        StoreError::Foreign => "move the file away",
-        StoreError::Locked => "call again, or end the process that has the file open",
-        StoreError::DiskFull => "free some space in the state directory's filesystem",
-        StoreError::Interrupted => "start the daemon",
-        StoreError::Stuck | StoreError::Other(_) => "check the state directory, its permissions and its disk",
-    }
+fn gap_for(what: &str, error: &StoreError) -> Gap {
+    let check_directory = "check the state directory, its permissions and its disk";
+    let (kind, fix) = match error {
+        StoreError::Corrupt(_) => (GapKind::Malformed, Fix::None("the daemon sets it aside and starts a new one")),
+        StoreError::Newer(_) => (GapKind::Malformed, "run the newer FleetMind, or move the file away".into()),
+        StoreError::Foreign => (GapKind::Malformed, "move the file away".into()),
+        StoreError::Locked => (GapKind::Failed, "call again, or end the process that has the file open".into()),
+        StoreError::DiskFull => (GapKind::Failed, "free some space in the state directory's filesystem".into()),
+        StoreError::Interrupted => (GapKind::Failed, "start the daemon".into()),
+        StoreError::Stuck => (GapKind::Stuck, check_directory.into()),
+        StoreError::Other(_) => (GapKind::Failed, check_directory.into()),
+    };
+    Gap::new(kind, what, error.to_string(), fix)
 }
 
 /// What `query` finds. If the history cannot be read, or only its newest part, that is noted on the host.
 pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) -> Option<T> {
     let guard: Guard = &|step| host.watch_own_state(step);
     let attempt = |path: Option<&Path>, backlog| query(&Reader::open(path, backlog, guard)?);
-    let absent = |why: &str, fix| host.note(WHAT, format!("{}: {why}", Unavailable::NOT_PRESENT), fix);
+    let absent = |why: &str, fix: &str| host.note(Gap::absent(WHAT, format!("not present: {why}"), fix));
     match host.history() {
         Access::Off => {
             absent("it is turned off", "start `fleetmind serve` without --no-history");
@@ -100,12 +103,14 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
             let stored = attempt(path.as_deref().ok(), Some(backlog));
             let what = "all but the last 180 samples that are not yet stored";
             match (&stored, backlog.trouble()) {
-                (Err(error), _) => host.note("the stored history", error.to_string(), fix(error)),
-                (Ok(_), Some(error)) => host.note(what, format!("writing has stopped: {error}"), fix(&error)),
+                (Err(error), _) => host.note(gap_for("the stored history", error)),
+                (Ok(_), Some(error)) => {
+                    host.note(Gap { why: format!("writing has stopped: {error}"), ..gap_for(what, &error) })
+                }
                 (Ok(_), None) => {}
             }
             if let Err(why) = path {
-                host.note("all but the last 180 samples", why, "put that right, and restart the daemon");
+                host.note(Gap::failed("all but the last 180 samples", why, "put that right, and restart the daemon"));
             }
             if matches!(stored, Err(StoreError::Corrupt(_))) {
                 backlog.suspect_store();
@@ -117,15 +122,20 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
                 "ask a running daemon, as `fleetmind call --url` does, or run this as its user or with sudo";
             match watched_search(host, nodes, file) {
                 Ok(path) => {
-                    return attempt(Some(&path), None)
-                        .map_err(|error| host.note(WHAT, error.to_string(), fix(&error)))
-                        .ok();
+                    return attempt(Some(&path), None).map_err(|error| host.note(gap_for(WHAT, &error))).ok();
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => absent(
                     &format!("no daemon has recorded any in {}", nodes.display()),
                     "start `fleetmind serve`; in its first minute, or if another user runs it, ask it with `fleetmind call --url`",
                 ),
-                Err(error) => host.note(WHAT, format!("{error} ({})", nodes.display()), ask_daemon),
+                Err(error) => {
+                    let kind = match error.kind() {
+                        io::ErrorKind::PermissionDenied => GapKind::Denied,
+                        io::ErrorKind::TimedOut => GapKind::Stuck,
+                        _ => GapKind::Failed,
+                    };
+                    host.note(Gap::new(kind, WHAT, format!("{error} ({})", nodes.display()), ask_daemon));
+                }
             }
             None
         }

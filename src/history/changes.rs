@@ -9,6 +9,7 @@ use fleetmind_actors::history::{Access, CLOCK_STEP, Reader, Recalled, Span, Stor
 use super::redate::{Dated, redated};
 use super::topics::PACKAGES;
 use super::{survey, to_the_second, unknown};
+use crate::answer::Gap;
 use crate::host::Host;
 
 /// A window that ends no longer ago than this is meant to reach the present.
@@ -27,13 +28,17 @@ pub struct Changes {
 pub fn changes(host: &Host, window: Span, patience: Duration) -> Option<Changes> {
     let reaches_present = window.until >= super::now() - PRESENT_MS && window.since <= super::now();
     if window.since > super::now() {
-        host.note("every change", "since is in the future", "pass a time that has passed");
+        host.note(Gap::absent("every change", "since is in the future", "pass a time that has passed"));
     }
     let is_caught_up = match host.history() {
         Access::Own { backlog, .. } if reaches_present => {
             let is_caught_up = backlog.catch_up(patience.min(host.time_left() / 2));
             if !is_caught_up {
-                host.note("the newest changes", "the recorder is still looking for them", "call list_changes again");
+                host.note(Gap::timeout(
+                    "the newest changes",
+                    "the recorder is still looking for them",
+                    "call list_changes again",
+                ));
             }
             is_caught_up
         }
@@ -49,11 +54,11 @@ pub fn changes(host: &Host, window: Span, patience: Duration) -> Option<Changes>
         let found = host.noting_failures(|| survey::unrecorded_packages(host, recalled, interval));
         all.extend(found.into_iter().map(Dated::as_noted));
         let why = "only the daemon knows them, until it writes its store";
-        host.note(
+        host.note(Gap::truncated(
             "the newest changes, but for those of packages",
             why,
             "ask the daemon, as `fleetmind call --url` does",
-        );
+        ));
     }
     // What the look has just found is dated a moment after the window was set.
     let now = super::now();
@@ -93,7 +98,7 @@ fn note_later(host: &Host, later: &[Dated], until: i64, now: i64) {
     let note = |times: Vec<i64>, why: &str| {
         if let Some(last) = times.iter().max() {
             let fix = format!("pass until = {}", to_the_second(last.saturating_add(1000)));
-            host.note(format!("{} more changes", times.len()), why, fix);
+            host.note(Gap::truncated(format!("{} more changes", times.len()), why, fix).in_general("more changes"));
         }
     };
     let in_future = changes().filter(|change| change.time > now);

@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 #[derive(Deserialize)]
 struct Owner {
@@ -19,7 +19,7 @@ struct Owner {
 
 pub(super) struct LeftBehind {
     pub written_at: Timestamp,
-    pub note: Unavailable,
+    pub note: Gap,
 }
 
 /// The newest store in another slot that has not been written since the slot of `own_store` was made.
@@ -35,7 +35,7 @@ pub(super) fn find(own_store: &Path) -> Option<LeftBehind> {
         Some((written_at, slot, owner))
     });
     let (written_at, slot, Owner { node_name, advertise_url }) = stopped.max_by_key(|(written_at, ..)| *written_at)?;
-    let note = Unavailable::new(
+    let note = Gap::truncated(
         format!("the history in {}", slot.display()),
         format!("it is of `{node_name}` at {advertise_url}, and with another name and port this is another node"),
         format!(

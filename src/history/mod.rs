@@ -29,10 +29,11 @@ pub use survey::{KINDS, REBOOT};
 pub use top::Identity;
 pub use unknown::note_unsampled;
 
+use crate::answer::TimeWindow;
 use crate::query::when;
 
 /// A stretch of time, as a result gives it.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Period {
     #[schemars(with = "String")]
     since: Timestamp,
@@ -43,6 +44,12 @@ pub struct Period {
 impl From<Span> for Period {
     fn from(span: Span) -> Self {
         Self { since: to_the_second(span.since), until: to_the_second(span.until) }
+    }
+}
+
+impl From<Period> for TimeWindow {
+    fn from(Period { since, until }: Period) -> Self {
+        Self { since: Some(since), until: Some(until) }
     }
 }
 
@@ -59,14 +66,14 @@ pub fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
-pub fn parse_time(argument: &str, text: &str) -> Result<i64, String> {
-    when::parse(text, Timestamp::now()).map(Timestamp::as_millisecond).map_err(|why| format!("{argument}: {why}"))
+pub fn parse_time(argument: &str, text: &str, now: Timestamp) -> Result<i64, String> {
+    when::parse(text, now).map(Timestamp::as_millisecond).map_err(|why| format!("{argument}: {why}"))
 }
 
 /// Without `since`, it is `usual_hours` long.
-pub fn window(since: Option<&str>, until: Option<&str>, usual_hours: i64) -> Result<Span, String> {
-    let until = until.map_or(Ok(now()), |text| parse_time("until", text))?;
-    let since = since.map_or(Ok(until - usual_hours * 3_600_000), |text| parse_time("since", text))?;
+pub fn window(since: Option<&str>, until: Option<&str>, usual_hours: i64, now: Timestamp) -> Result<Span, String> {
+    let until = until.map_or(Ok(now.as_millisecond()), |text| parse_time("until", text, now))?;
+    let since = since.map_or(Ok(until - usual_hours * 3_600_000), |text| parse_time("since", text, now))?;
     if since >= until {
         return Err(format!("since ({}) is not before until ({})", to_the_second(since), to_the_second(until)));
     }

@@ -52,7 +52,7 @@ impl Recording {
 
     pub fn start(self, workers: Rc<Workers>) -> Addr<Recorder> {
         if let Some(LeftBehind { note, .. }) = self.left_behind {
-            tracing::warn!(why = note.why, fix = note.fix, "this node begins a new history, without {}", note.what);
+            tracing::warn!(why = note.why, fix = %note.fix, "this node begins a new history, without {}", note.what);
         }
         let (counters, known, unsampled) = Default::default();
         let observer = Observer { workers, interval: self.interval, counters, known, unsampled };
@@ -97,9 +97,9 @@ impl Source for Observer {
                 let now = Moment::now();
                 let (steady, of_host) = gauges::read(host, of_host.as_ref());
                 // A series that is missing shows by itself. A process that is missing from the top ones does not.
-                host.take_unavailable();
+                host.take_gaps();
                 let (top, of_top) = top::read(host, of_top);
-                ((now, Values { steady, top }, unknown::unsampled(host.unavailable())), (Some(of_host), of_top))
+                ((now, Values { steady, top }, unknown::unsampled(host.gaps())), (Some(of_host), of_top))
             });
             let (now, values, unsampled) = read.await?;
             if self.unsampled.borrow().as_deref() != Some(&unsampled) {

@@ -10,7 +10,7 @@ use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, Recalled,
 use super::listener_names;
 use super::topics::{AtBoot, Hints, LISTENERS, Look, PACKAGES, RAREST, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
-use crate::host::{Host, memory, system, systemd};
+use crate::host::{Host, memory, system};
 use crate::text::redact;
 
 pub const REBOOT: &str = "reboot";
@@ -76,7 +76,7 @@ impl Known {
                 unwatched.insert(topic.name.to_owned(), "the host is still starting".to_owned());
                 continue;
             }
-            host.take_unavailable();
+            host.take_gaps();
             let old = this.known.inventories.get(topic.name).cloned();
             let new = (topic.look)(&look, &old.clone().unwrap_or_default());
             note_if_unwatched(host, &mut unwatched, topic.name, new.is_some());
@@ -93,8 +93,8 @@ impl Known {
 
 /// Takes the notes of the look that has just been made. What a host does not have needs no watching.
 fn note_if_unwatched(host: &Host, unwatched: &mut Inventory, name: &str, is_read: bool) {
-    let mut notes = host.take_unavailable().into_iter();
-    match notes.find(|note| !is_read && !note.is_absence() && note.why != systemd::NOT_BOOTED) {
+    let mut notes = host.take_gaps().into_iter();
+    match notes.find(|note| !is_read && !note.is_absence()) {
         Some(note) => unwatched.insert(name.to_owned(), note.why),
         None => unwatched.remove(name),
     };

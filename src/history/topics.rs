@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::gauges::{is_of_container, is_passing};
 use super::listener_names;
-use crate::answer::Unavailable;
+use crate::answer::{Gap, GapKind};
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::{Host, attached, kernel, modules, mount, package, socket, sysctl};
@@ -95,7 +95,7 @@ pub(super) struct Look<'a> {
 }
 
 /// What several topics read, or why none of them can.
-type Shared<T> = OnceCell<Result<T, Vec<Unavailable>>>;
+type Shared<T> = OnceCell<Result<T, Vec<Gap>>>;
 
 impl<'a> Look<'a> {
     pub fn new(host: &'a Host<'a>, hints: Hints) -> Self {
@@ -104,7 +104,7 @@ impl<'a> Look<'a> {
 
     /// What could not be read must not pass for what has gone.
     fn if_all_read<T>(&self, found: T) -> Option<T> {
-        self.host.unavailable().is_empty().then_some(found)
+        self.host.gaps().is_empty().then_some(found)
     }
 
     fn whole(&self, items: impl IntoIterator<Item = (String, String)>) -> Option<Inventory> {
@@ -116,8 +116,8 @@ impl<'a> Look<'a> {
     }
 
     fn shared<'s, T>(&self, cell: &'s Shared<T>, read: impl FnOnce() -> Option<T>) -> Option<&'s T> {
-        let found = cell.get_or_init(|| read().ok_or_else(|| self.host.take_unavailable())).as_ref();
-        found.err().into_iter().flatten().for_each(|note| self.host.note(&note.what, &note.why, &note.fix));
+        let found = cell.get_or_init(|| read().ok_or_else(|| self.host.take_gaps())).as_ref();
+        found.err().into_iter().flatten().for_each(|note| self.host.note(note.clone()));
         found.ok()
     }
 
@@ -157,8 +157,8 @@ fn packages(look: &Look, known: &Inventory) -> Option<Inventory> {
         return Some(known.clone());
     }
     let packages = package::list(look.host);
-    let is_of_read_manager = |what: &str| package::MANAGERS.iter().any(|manager| what.starts_with(manager));
-    if packages.is_empty() || look.host.unavailable().iter().any(|note| is_of_read_manager(&note.what)) {
+    // That the packages of some other manager are left out does not make this list any less whole.
+    if packages.is_empty() || look.host.gaps().iter().any(|gap| gap.kind != GapKind::Truncated) {
         return None;
     }
     look.hints.borrow_mut().packages_written_at = written_at;

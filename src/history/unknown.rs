@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleetmind_actors::history::{Inventory, Reader, Span, StoreError};
 
 use super::to_the_second;
-use crate::answer::Unavailable;
+use crate::answer::{FoldableGap, Gap, General};
 use crate::host::Host;
 
 /// The inventory of what the newest sample could not read of processes and control groups.
@@ -17,17 +17,17 @@ pub(super) fn usual_lag(last: Span) -> i64 {
     12 * last.length() + 5000
 }
 
-pub(super) fn unsampled(notes: Vec<Unavailable>) -> Inventory {
-    let entry = |note: Unavailable| Some((note.what, serde_json::to_string(&[note.why, note.fix]).ok()?));
-    notes.into_iter().filter(|note| !note.is_absence()).take(MOST_UNSAMPLED).filter_map(entry).collect()
+pub(super) fn unsampled(gaps: Vec<Gap>) -> Inventory {
+    let entry = |gap: Gap| Some((gap.what.clone(), serde_json::to_string(&FoldableGap::from(gap)).ok()?));
+    gaps.into_iter().filter(|gap| !gap.is_absence()).take(MOST_UNSAMPLED).filter_map(entry).collect()
 }
 
-/// Notes whom the top processes and groups may be lacking.
+/// Notes which processes and groups the newest sample could not see, and the top lists may therefore lack.
 pub fn note_unsampled(host: &Host, reader: &Reader) -> Result<(), StoreError> {
-    for (what, text) in reader.inventory(UNSAMPLED)? {
-        if let Ok([why, fix]) = serde_json::from_str::<[String; 2]>(&text) {
-            host.note(format!("the history of {what}"), why, fix);
-        }
+    let stored = reader.inventory(UNSAMPLED)?.into_values();
+    for gap in stored.filter_map(|text| serde_json::from_str::<FoldableGap>(&text).ok()).map(Gap::from) {
+        let general = General { what: format!("the history of {}", gap.general().what), ..gap.general() };
+        host.note(Gap { what: format!("the history of {}", gap.what), general: Some(general.into()), ..gap });
     }
     Ok(())
 }
@@ -46,7 +46,10 @@ pub(super) fn note_unwatched(
         && window.until.min(super::now()) - last.until > usual_lag(newest)
     {
         let fix = "if the daemon is stopped, start it; it tells what changed meanwhile, at the time of its start";
-        host.note(format!("changes after {}", to_the_second(last.until)), "nothing was recording then", fix);
+        host.note(
+            Gap::truncated(format!("changes after {}", to_the_second(last.until)), "nothing was recording then", fix)
+                .in_general("the newest changes"),
+        );
     }
     let mut unwatched: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (topic, why) in reader.inventory(super::survey::UNWATCHED)? {
@@ -54,11 +57,11 @@ pub(super) fn note_unwatched(
     }
     for (why, topics) in unwatched {
         let why = format!("the recorder cannot list them: {why}");
-        host.note(format!("changes to {}", topics.join(", ")), why, "see `fleetmind doctor`");
+        host.note(Gap::failed(format!("changes to {}", topics.join(", ")), why, "see `fleetmind doctor`"));
     }
     for (kind, until) in reader.dropped_changes()?.into_iter().filter(|(_, until)| *until >= window.since) {
         let what = format!("some changes of kind {kind} up to {}", to_the_second(until));
-        host.note(what, "there were too many to keep", "raise --history-max-mib");
+        host.note(Gap::truncated(what, "there were too many to keep", "raise --history-max-mib"));
     }
     let reach = |(first, last): (&Span, &Span)| Span {
         since: first.since,

@@ -7,6 +7,7 @@ pub use super::block_io::{BlockRates, DiskCounters};
 use super::device::Device;
 use super::device_names::Udev;
 use super::{Host, mount_table, optional};
+use crate::answer::Gap;
 
 const PLURAL: &str = "block devices";
 
@@ -76,11 +77,11 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<BlockDevice> {
     }
     add_mounts(host, &mut devices);
     if !devices.is_empty() && !host.exists("run/udev/data") {
-        host.note(
+        host.note(Gap::absent(
             "label and uuid, and fstype where not mounted",
             "udev's database is not present",
             "run systemd-udevd",
-        );
+        ));
     }
     devices
 }

@@ -5,7 +5,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::denial::NEVER_IN_A_SNAP;
 use super::{Cause, Host, ReadError, rounded};
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 use crate::platform::snap::Snap;
 
 /// The kernel's bound on the error grows by half a millisecond each second, up to this, until a time service resets it.
@@ -21,11 +21,8 @@ pub(super) fn microseconds(id: ClockId) -> u64 {
 pub fn max_error_ms(host: &Host) -> Option<f64> {
     if Snap::current().is_some() {
         // An absence, not a failure: else no snap could ever be healthy.
-        let why = format!(
-            "{} in a snap: only the plug that may set the clock may ask for its state",
-            Unavailable::NOT_PRESENT
-        );
-        host.note("the clock's state", why, NEVER_IN_A_SNAP);
+        let why = "not present in a snap: only the plug that may set the clock may ask for its state";
+        host.note(Gap::absent("the clock's state", why, NEVER_IN_A_SNAP));
         return None;
     }
     // Containers share their kernel's clock.

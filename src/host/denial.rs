@@ -8,64 +8,19 @@ use rustix::thread::{CapabilitySet, capabilities};
 
 use super::Host;
 use super::program::{self, Argument, Ending, Program};
+use crate::answer::Fix;
 use crate::platform::snap::Snap;
+use crate::platform::source::{PLUG_FOR_ROOTS_FILES, Privilege};
+use crate::platform::sources;
 
 /// Asking snapd starts a program, and a scan of processes meets thousands of denials.
 const PLUGS_KEPT_FOR: Duration = Duration::from_secs(10);
 
-pub(super) const NEVER_IN_A_SNAP: &str = "none: a snap's confinement does not allow it, though the deb's does";
-
-/// It is the one that grants CAP_DAC_OVERRIDE.
-const FOR_ROOTS_FILES: &str = "log-observe";
-
-/// The start of a source's name, and the plug that opens it, if any does. The first that fits counts.
-const PLUG_OF: &[(&str, Option<&str>)] = &[
-    // It is the one that grants CAP_SYSLOG.
-    ("/dev/kmsg", Some("kernel-module-observe")),
-    ("/etc/fstab", Some("mount-observe")),
-    ("/proc/PID/cwd", None),
-    ("/proc/PID/exe", None),
-    ("/proc/PID/fd", Some(FOR_ROOTS_FILES)),
-    ("/proc/PID/io", None),
-    ("/proc/PID/limits", None),
-    ("/proc/PID/mount", Some("mount-observe")),
-    ("/proc/PID/net", Some("network-observe")),
-    ("/proc/PID/oom_score_adj", None),
-    ("/proc/modules", Some("kernel-module-observe")),
-    ("/proc/net", Some("network-observe")),
-    ("/proc/swaps", Some("mount-observe")),
-    ("/proc/sys/kernel/panic", Some("system-observe")),
-    ("/proc/sys/net", Some("network-observe")),
-    ("/proc/sys/vm/max_map_count", Some("system-observe")),
-    ("/proc/sys/vm/panic_on_oom", Some("system-observe")),
-    ("/proc/sys/vm/swappiness", Some("system-observe")),
-    ("/proc/sys/", None),
-    ("/proc/sys", Some("network-observe")),
-    ("/proc/", Some("system-observe")),
-    ("/run/dbus", Some("system-observe")),
-    ("/run/log", Some("log-observe")),
-    ("/run/udev", Some("hardware-observe")),
-    ("/sys/fs", None),
-    ("/sys/kernel", None),
-    ("/sys/module", Some("kernel-module-observe")),
-    ("/sys/", Some("hardware-observe")),
-    ("/var/lib/snapd/hostfs/etc/os-release", Some("system-observe")),
-    ("/var/lib/snapd/hostfs/usr/lib/os-release", Some("system-observe")),
-    ("/var/log", Some("log-observe")),
-    ("netlink", Some("network-observe")),
-];
+pub(super) const NEVER_IN_A_SNAP: Fix = Fix::None("a snap's confinement does not allow it, though the deb's does");
 
 /// What snapd last said, and when.
 #[derive(Default)]
 pub(super) struct ConnectedPlugs(Mutex<Option<(Instant, Option<Vec<String>>)>>);
-
-fn plug_of(source: &str) -> Option<&'static str> {
-    let is_process = |name: &str| name == "self" || name.parse::<u32>().is_ok();
-    let of_process =
-        source.strip_prefix("/proc/").and_then(|rest| rest.split_once('/')).filter(|(id, _)| is_process(id));
-    let source = of_process.map_or_else(|| source.to_owned(), |(_, file)| format!("/proc/PID/{file}"));
-    PLUG_OF.iter().find(|(start, _)| source.starts_with(start))?.1
-}
 
 fn may_read_any_file() -> bool {
     let either = CapabilitySet::DAC_OVERRIDE | CapabilitySet::DAC_READ_SEARCH;
@@ -73,28 +28,30 @@ fn may_read_any_file() -> bool {
 }
 
 impl Host<'_> {
-    /// The fix for a denial of `source`. `for_a_user` is the one for an ordinary user outside the snap.
-    pub(super) fn fix_denial(&self, source: &str, for_a_user: &str) -> String {
-        if let Some(connect) = self.connect_command(source) {
-            return connect;
+    /// The fix for a read of `path` that was denied.
+    pub(super) fn fix_denial(&self, path: &str) -> Fix {
+        if let Some(connect) = self.connect_command(path) {
+            return connect.into();
         }
+        let source = sources::of_path(path);
         match (Snap::current(), may_read_any_file()) {
-            (Some(_), false) if plug_of(source).is_some() => {
-                return self.command_for(FOR_ROOTS_FILES).unwrap_or_else(|| "use sudo".to_owned());
+            (Some(_), false) if source.is_some_and(|source| source.plug().is_some()) => {
+                self.command_for(PLUG_FOR_ROOTS_FILES).map_or("use sudo".into(), Fix::from)
             }
             (Some(_), _) => NEVER_IN_A_SNAP,
             (None, _) if rustix::process::geteuid().is_root() => {
-                "a container's limits or a security module forbid it even to root; allow it there"
+                "a container's limits or a security module forbid it even to root; allow it there".into()
             }
-            (None, true) => "a server does not keep root, which this needs; use `sudo fleetmind call` on the host",
-            (None, false) => for_a_user,
+            (None, true) => {
+                "a server does not keep root, which this needs; use `sudo fleetmind call` on the host".into()
+            }
+            (None, false) => source.map_or(Privilege::ReadAnyFile, |source| source.needs).fix().into(),
         }
-        .to_owned()
     }
 
-    /// In the snap, if the plug that opens `source` is not connected.
-    pub(super) fn connect_command(&self, source: &str) -> Option<String> {
-        self.command_for(plug_of(source)?)
+    /// The command that connects the plug which opens `path`, if this is the snap and that plug is not connected.
+    pub(super) fn connect_command(&self, path: &str) -> Option<String> {
+        self.command_for(sources::of_path(path)?.plug()?)
     }
 
     fn command_for(&self, plug: &str) -> Option<String> {
@@ -125,26 +82,5 @@ impl Host<'_> {
         let arguments = ["is-connected", "--list"].map(Argument::Fixed);
         let run = program::run(Program::Snapctl, &arguments, || Instant::now() < give_up, keep).ok()?;
         (run.ending == Ending::Exited(Some(0))).then_some(plugs)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plug_is_named_only_if_it_would_help() {
-        for (source, plug) in [
-            ("/proc/17/cmdline", Some("system-observe")),
-            ("/proc/17/io", None),
-            ("/proc/self/mountinfo", Some("mount-observe")),
-            ("/proc/sys/net/ipv4/ip_forward", Some("network-observe")),
-            ("/proc/sys/kernel/tainted", None),
-            ("/sys/fs/cgroup/init.scope/cpu.stat", None),
-            ("/sys/class/hwmon/hwmon0/name", Some("hardware-observe")),
-            ("/etc/shadow", None),
-        ] {
-            assert_eq!(plug_of(source), plug, "{source}");
-        }
     }
 }

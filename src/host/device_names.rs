@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::escapes::decode;
 use super::{Cause, Host, ReadError};
+use crate::answer::Gap;
 
 /// A device's properties in udev's database. Empty if udev does not know it.
 #[derive(Default)]
@@ -55,7 +56,11 @@ impl Ids {
                 }
             }
         }
-        host.note("device names", format!("neither udev nor a {file} has them"), format!("install {file} (hwdata)"));
+        host.note(Gap::absent(
+            "device names",
+            format!("neither udev nor a {file} has them"),
+            format!("install {file} (hwdata)"),
+        ));
         Self(names)
     }
 

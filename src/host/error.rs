@@ -5,9 +5,11 @@ use std::{fmt, io};
 
 use rustix::io::Errno;
 
+use crate::answer::GapKind;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Cause {
-    #[error("{}", crate::answer::Unavailable::NOT_PRESENT)]
+    #[error("not present")]
     Missing,
     #[error("permission denied")]
     Denied,
@@ -25,6 +27,19 @@ pub enum Cause {
     Unnamed,
     #[error("{}", io::Error::from(*.0))]
     Failed(Errno),
+}
+
+impl Cause {
+    pub fn kind(&self) -> GapKind {
+        match self {
+            Self::Missing => GapKind::Absent,
+            Self::Denied => GapKind::Denied,
+            Self::Stuck | Self::TooManyStuck => GapKind::Stuck,
+            Self::Cancelled => GapKind::Timeout,
+            Self::Malformed => GapKind::Malformed,
+            Self::TooLarge | Self::Unnamed | Self::Failed(_) => GapKind::Failed,
+        }
+    }
 }
 
 impl From<Errno> for Cause {

@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 
-use super::{Cause, Host, ReadError, Source};
+use super::{Cause, Host, ReadError, WatchKey};
+use crate::text;
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -36,7 +37,7 @@ pub(super) struct Entry {
 struct File<'h> {
     host: &'h Host<'h>,
     fd: OwnedFd,
-    source: Source,
+    source: WatchKey,
 }
 
 impl Read for File<'_> {
@@ -51,7 +52,7 @@ fn cause_of(error: io::Error) -> Cause {
 
 impl Host<'_> {
     /// Runs system calls that might never return.
-    pub(super) fn watched<T>(&self, source: Source, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
+    pub(super) fn watched<T>(&self, source: WatchKey, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
         let mut result = Err(Errno::CANCELED);
         self.watchdog.watch(source, &mut || result = rustix::io::retry_on_intr(&mut call))?;
         Ok(result?)
@@ -63,10 +64,10 @@ impl Host<'_> {
     }
 
     fn open(&self, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
-        self.open_as(Source::of(path), path, flags)
+        self.open_as(WatchKey::of(path), path, flags)
     }
 
-    fn open_as(&self, source: Source, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
+    fn open_as(&self, source: WatchKey, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
         Ok(File { host: self, fd: self.watched(source, || self.open_fd(path, flags))?, source })
     }
 
@@ -87,11 +88,11 @@ impl Host<'_> {
     pub(super) fn read_into<'b>(&self, path: &str, buffer: &'b mut [u8]) -> Result<&'b [u8], Cause> {
         let path = Path::new(path);
         let read = || rustix::io::read(self.open_fd(path, OFlags::NOCTTY)?, &mut *buffer);
-        self.watched(Source::of(path), read).map(|length| &buffer[..length])
+        self.watched(WatchKey::of(path), read).map(|length| &buffer[..length])
     }
 
     /// At most the first `most` bytes.
-    pub(super) fn head(&self, source: Source, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
+    pub(super) fn head(&self, source: WatchKey, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
         // Many sysctl files give their value only to the first read, so that one must be large.
         let mut bytes = Vec::with_capacity(most.min(4096));
         let file = self.open_as(source, path.as_ref(), OFlags::NOCTTY);
@@ -100,14 +101,14 @@ impl Host<'_> {
     }
 
     pub(super) fn bytes(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
-        let bytes = self.head(Source::of(path.as_ref()), &path, MAX_FILE_BYTES + 1)?;
+        let bytes = self.head(WatchKey::of(path.as_ref()), &path, MAX_FILE_BYTES + 1)?;
         if bytes.len() > MAX_FILE_BYTES { Err(ReadError::at(path, Cause::TooLarge)) } else { Ok(bytes) }
     }
 
-    /// The file as text, without the white space, NULs or byte order mark around it.
+    /// The file as text, without the white space or NULs around it.
     pub(super) fn text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
-        let padding = |c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}';
-        Ok(String::from_utf8_lossy(&self.bytes(path)?).trim_matches(padding).to_owned())
+        let padding = |c: char| c.is_whitespace() || c == '\0';
+        Ok(text::decode(&self.bytes(path)?).trim_matches(padding).to_owned())
     }
 
     pub(super) fn parsed<T>(
@@ -132,7 +133,7 @@ impl Host<'_> {
             if (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(cause_of).map_err(failed)? == 0 {
                 return Ok(None);
             }
-            if let ControlFlow::Break(found) = each(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n'])) {
+            if let ControlFlow::Break(found) = each(text::decode(&line).trim_end_matches(['\r', '\n'])) {
                 return Ok(Some(found));
             }
         }
@@ -150,7 +151,7 @@ impl Host<'_> {
     pub(super) fn link(&self, path: impl AsRef<Path>) -> Result<PathBuf, ReadError> {
         let path = path.as_ref();
         let read = || rustix::fs::readlinkat(self.open_fd(path, OFlags::PATH | OFlags::NOFOLLOW)?, "", Vec::new());
-        let target = self.watched(Source::of(path), read).map_err(|cause| ReadError::at(path, cause))?;
+        let target = self.watched(WatchKey::of(path), read).map_err(|cause| ReadError::at(path, cause))?;
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
@@ -158,7 +159,7 @@ impl Host<'_> {
     pub(super) fn modified(&self, path: impl AsRef<Path>) -> Result<Timestamp, ReadError> {
         let path = path.as_ref();
         let stat = || rustix::fs::fstat(self.open_fd(path, OFlags::PATH | OFlags::NOFOLLOW)?);
-        let stat = self.watched(Source::of(path), stat).map_err(|cause| ReadError::at(path, cause))?;
+        let stat = self.watched(WatchKey::of(path), stat).map_err(|cause| ReadError::at(path, cause))?;
         Timestamp::new(stat.st_mtime as _, stat.st_mtime_nsec as _).map_err(|_| ReadError::malformed(path))
     }
 
@@ -206,7 +207,7 @@ impl Host<'_> {
     pub(super) fn each_entry(
         &self,
         path: impl AsRef<Path>,
-        mut each: impl FnMut(&OwnedFd, Source, &[u8]) -> Result<(), Cause>,
+        mut each: impl FnMut(&OwnedFd, WatchKey, &[u8]) -> Result<(), Cause>,
     ) -> Result<(), ReadError> {
         self.walk(path.as_ref(), |dir, name, _| each(&dir.fd, dir.source, name))
     }

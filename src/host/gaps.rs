@@ -1,45 +1,70 @@
-//! The list of what a call could not read. Like failures are folded into one entry.
+//! The list of what a call could not read. Failures that are alike are folded into one entry.
 
 use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::{Cause, Host, ReadError};
-use crate::answer::Unavailable;
+use crate::answer::{Fix, Gap, General};
+use crate::platform::source::Privilege;
 use crate::text::redact;
 
 const SUBJECTS_NAMED: usize = 5;
 
-pub(super) struct Gap {
-    note: Unavailable,
-    /// What the subjects are, in the plural.
+/// A gap, with the processes, mounts or files that it has been found to hold for.
+pub(super) struct Noted {
+    gap: Gap,
+    subjects: Option<Subjects>,
+}
+
+struct Subjects {
+    /// What they are, such as "processes".
     plural: &'static str,
     /// The first failure in full, which is shown if it stays the only one.
     first_why: String,
-    subjects: Vec<String>,
-    /// A cell is read again for each step of a query, and must count once.
+    first_few: Vec<String>,
+    /// A cell is read again for each step of a query, and its failure must count only once.
     all: HashSet<String>,
 }
 
+impl Noted {
+    fn describe(&self) -> Gap {
+        let Gap { what, why, general, .. } = &self.gap;
+        let (own_what, own_why, general) = match &self.subjects {
+            None => (what.clone(), why, general.as_deref().cloned()),
+            Some(Subjects { plural, first_why, first_few, all }) => {
+                let general = Some(General { what: format!("{what} of some {plural}"), why: why.clone() });
+                let more = if all.len() > first_few.len() { ", ..." } else { "" };
+                match first_few.as_slice() {
+                    [only] => (format!("{what} of {only}"), first_why, general),
+                    _ => (format!("{what} of {} {plural} ({}{more})", all.len(), first_few.join(", ")), why, general),
+                }
+            }
+        };
+        let clean = |text: &str| redact::text(text).into_owned();
+        let general = general.map(|general| Box::new(General { what: clean(&general.what), why: clean(&general.why) }));
+        Gap { what: clean(&own_what), why: clean(own_why), general, ..self.gap.clone() }
+    }
+}
+
 impl Host<'_> {
-    pub fn note(&self, what: impl Into<String>, why: impl Into<String>, fix: impl Into<String>) {
-        let note = Unavailable::new(what, why, fix);
-        let mut gaps = self.gaps.borrow_mut();
-        if gaps.iter().all(|gap| gap.note != note) {
-            gaps.push(Gap { first_why: note.why.clone(), note, plural: "", subjects: Vec::new(), all: HashSet::new() });
+    pub fn note(&self, gap: Gap) {
+        let mut all = self.gaps.borrow_mut();
+        if all.iter().all(|noted| noted.gap != gap) {
+            all.push(Noted { gap, subjects: None });
         }
     }
 
-    /// Notes that `note.what` is unavailable for one of many subjects.
-    pub(super) fn note_of(&self, plural: &'static str, subject: impl Display, note: Unavailable) {
-        self.fold(plural, subject, note.why.clone(), note);
+    /// Notes that the gap holds for one of many subjects.
+    pub(super) fn note_of(&self, plural: &'static str, subject: impl Display, gap: Gap) {
+        self.fold(plural, subject.to_string(), gap.why.clone(), gap);
     }
 
-    /// The value, or else a note that `what` is unavailable.
+    /// The value, or else `None` and a gap that says why `what` is unavailable.
     pub fn known<T>(&self, what: &str, result: Result<T, ReadError>) -> Option<T> {
-        result.map_err(|error| self.note(what, error.to_string(), self.fix_for(&error))).ok()
+        result.map_err(|error| self.note(self.gap_for(what, &error))).ok()
     }
 
-    /// As [`Self::known`], for one of many subjects: "io counters of 14 processes".
+    /// As [`Self::known`], for one of many subjects. They make one gap, such as "io counters of 14 processes".
     pub(super) fn known_of<T>(
         &self,
         what: &str,
@@ -47,75 +72,70 @@ impl Host<'_> {
         subject: impl Display,
         result: Result<T, ReadError>,
     ) -> Option<T> {
-        let note = |error: &ReadError| Unavailable::new(what, error.cause.to_string(), self.fix_for(error));
-        result.map_err(|error| self.fold(plural, subject, error.to_string(), note(&error))).ok()
+        let gap = |error: &ReadError| Gap::new(error.cause.kind(), what, error.cause.to_string(), self.fix_for(error));
+        result.map_err(|error| self.fold(plural, subject.to_string(), error.to_string(), gap(&error))).ok()
     }
 
-    fn fold(&self, plural: &'static str, subject: impl Display, first_why: String, note: Unavailable) {
-        let (mut gaps, subject) = (self.gaps.borrow_mut(), subject.to_string());
-        match gaps.iter_mut().find(|gap| gap.note == note && gap.plural == plural) {
-            None => gaps.push(Gap { note, plural, first_why, subjects: vec![subject.clone()], all: [subject].into() }),
-            Some(gap) => {
-                if gap.all.insert(subject.clone()) && gap.subjects.len() < SUBJECTS_NAMED {
-                    gap.subjects.push(subject);
+    fn fold(&self, plural: &'static str, subject: String, first_why: String, gap: Gap) {
+        let mut all = self.gaps.borrow_mut();
+        let mut alike = all.iter_mut().filter(|noted| noted.gap == gap).filter_map(|noted| noted.subjects.as_mut());
+        match alike.find(|subjects| subjects.plural == plural) {
+            Some(subjects) => {
+                if subjects.all.insert(subject.clone()) && subjects.first_few.len() < SUBJECTS_NAMED {
+                    subjects.first_few.push(subject);
                 }
+            }
+            None => {
+                let subjects = Subjects { plural, first_why, first_few: vec![subject.clone()], all: [subject].into() };
+                all.push(Noted { gap, subjects: Some(subjects) });
             }
         }
     }
 
-    /// For a value that has a sound default: a failure to read it leaves no note.
+    /// For a value that has a sound default, so that a failure to read it is no gap.
     pub(super) fn unnoted<T>(&self, read: impl FnOnce() -> T) -> T {
         let (before, value) = (self.gaps.take(), read());
         self.gaps.replace(before);
         value
     }
 
-    /// For a read that starts from an empty list, and of whose notes only the failures are kept: not what the host lacks.
+    /// Runs a read on an empty list of gaps. Of those that it notes, the absences are then dropped.
     pub fn noting_failures<T>(&self, read: impl FnOnce() -> T) -> T {
         let (before, value) = (self.gaps.take(), read());
         let own = self.gaps.replace(before);
-        self.gaps.borrow_mut().extend(own.into_iter().filter(|gap| !gap.note.is_absence()));
+        self.gaps.borrow_mut().extend(own.into_iter().filter(|noted| !noted.gap.is_absence()));
         value
     }
 
-    pub fn unavailable(&self) -> Vec<Unavailable> {
-        let describe = |Gap { note, plural, first_why, subjects, all }: &Gap| {
-            let count = all.len();
-            let more = if count > subjects.len() { ", ..." } else { "" };
-            let (what, why) = match subjects.as_slice() {
-                [] => (note.what.clone(), first_why),
-                [only] => (format!("{} of {only}", note.what), first_why),
-                _ => (format!("{} of {count} {plural} ({}{more})", note.what, subjects.join(", ")), &note.why),
-            };
-            Unavailable::new(redact::text(&what), redact::text(why), &note.fix)
-        };
-        self.gaps.borrow().iter().map(describe).collect()
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.gaps.borrow().iter().map(Noted::describe).collect()
     }
 
-    /// As [`Self::unavailable`], and the list starts anew.
-    pub fn take_unavailable(&self) -> Vec<Unavailable> {
-        let notes = self.unavailable();
-        self.gaps.take();
-        notes
+    /// As [`Self::gaps`], and the list starts anew.
+    pub fn take_gaps(&self) -> Vec<Gap> {
+        self.gaps.take().iter().map(Noted::describe).collect()
     }
 
-    pub(super) fn fix_for(&self, error: &ReadError) -> String {
-        let fix = self.fix(&error.cause);
-        if error.cause == Cause::Denied { self.fix_denial(&error.source, fix) } else { fix.to_owned() }
+    pub(super) fn gap_for(&self, what: &str, error: &ReadError) -> Gap {
+        Gap::new(error.cause.kind(), what, error.to_string(), self.fix_for(error))
     }
 
-    pub(super) fn fix(&self, cause: &Cause) -> &'static str {
+    fn fix_for(&self, error: &ReadError) -> Fix {
+        if error.cause == Cause::Denied { self.fix_denial(&error.source) } else { self.fix(&error.cause) }
+    }
+
+    pub(super) fn fix(&self, cause: &Cause) -> Fix {
         match cause {
-            Cause::Missing if self.machine.is_live => "none: this kernel or machine does not provide it",
-            Cause::Missing => "make it visible under --host-root, if the host has it",
-            Cause::Denied => "start FleetMind as root, or give it CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE",
+            Cause::Missing if self.machine.is_live => Fix::None("this kernel or machine does not provide it"),
+            Cause::Missing => "make it visible under --host-root, if the host has it".into(),
+            Cause::Denied => Privilege::ReadAnyFile.fix().into(),
             Cause::Stuck | Cause::TooManyStuck => {
-                "check the server, device or process behind it; it is read again once the stuck read returns"
+                "check the server, device or process behind it; it is read again once the stuck read returns".into()
             }
-            Cause::Unnamed => "bind-mount the host's root, and pass that as --host-root",
-            Cause::Cancelled => "call again",
-            Cause::Malformed | Cause::TooLarge => "look at it on the host",
-            Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log",
+            Cause::Unnamed => "bind-mount the host's root, and pass that as --host-root".into(),
+            Cause::Cancelled => "call again".into(),
+            Cause::Malformed | Cause::TooLarge => "look at it on the host".into(),
+            Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log".into(),
         }
     }
 }

@@ -10,6 +10,7 @@ use netlink_packet_route::link::LinkHeader;
 use super::device::Device;
 use super::netlink::Dump;
 use super::{Host, ReadError, optional};
+use crate::answer::Gap;
 
 const CLASS: &str = "sys/class/net";
 const PLURAL: &str = "network interfaces";
@@ -132,7 +133,7 @@ fn from_files(host: &Host) -> Vec<Interface> {
     // The bonding driver keeps a plain file, `bonding_masters`, among the interfaces.
     devices.retain(|device| host.presence(device.path.join("")) != Ok(false));
     if !devices.is_empty() && !host.shares_namespace("net") {
-        host.note("IPv4 addresses", "no file holds them", "run FleetMind in the host's network namespace");
+        host.note(Gap::denied("IPv4 addresses", "no file holds them", "run FleetMind in the host's network namespace"));
     }
     // A kernel booted without IPv6 has no such file.
     let inet6 = optional(host.text(format!("{}/if_inet6", host.host_view("net"))));

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::sysctl::Parameter;
 use super::{Cause, Host, ReadError, rounded};
-use crate::answer::Unavailable;
+use crate::answer::{Fix, Gap};
 
 const PRESSURE_FIX: &str = "needs Linux 4.20 with CONFIG_PSI; some kernels must boot with psi=1";
 
@@ -103,8 +103,8 @@ fn cores_and_use(host: &Host) -> Option<(Option<usize>, Option<CpuUse>)> {
     let pair = host.known("cpu", host.machine.cpu_times.pair(|_| true, |_| cpu_times(host)))?;
     let cpu = cpu_use(pair.before.value.ticks, pair.after.value.ticks);
     if cpu.is_none() {
-        let why = format!("{}: the counters in /proc/stat did not advance", Unavailable::NOT_PRESENT);
-        host.note("cpu", why, "none: it is not a running kernel's");
+        let why = "not present: the counters in /proc/stat did not advance";
+        host.note(Gap::absent("cpu", why, Fix::None("it is not a running kernel's")));
     }
     Some((Some(pair.after.value.cores).filter(|cores| *cores > 0), cpu))
 }
@@ -169,13 +169,12 @@ fn cpu_use(before: [u64; 5], after: [u64; 5]) -> Option<CpuUse> {
 
 /// Of `cpu`, `memory` or `io`.
 pub fn pressure(host: &Host, resource: &str) -> Option<Pressure> {
-    read_pressure(host, resource)
-        .map_err(|error| host.note(format!("{resource} pressure"), error.to_string(), pressure_fix(host, &error)))
-        .ok()
+    read_pressure(host, resource).map_err(|error| note_pressure(host, &format!("{resource} pressure"), &error)).ok()
 }
 
-fn pressure_fix(host: &Host, error: &ReadError) -> String {
-    if error.cause == Cause::Denied { host.fix_for(error) } else { PRESSURE_FIX.to_owned() }
+fn note_pressure(host: &Host, what: &str, error: &ReadError) {
+    let gap = host.gap_for(what, error);
+    host.note(if error.cause == Cause::Denied { gap } else { Gap { fix: PRESSURE_FIX.into(), ..gap } });
 }
 
 fn read_pressure(host: &Host, resource: &str) -> Result<Pressure, ReadError> {
@@ -189,7 +188,7 @@ fn read_pressure(host: &Host, resource: &str) -> Result<Pressure, ReadError> {
 fn pressures(host: &Host) -> Option<Pressures> {
     let read = ["cpu", "memory", "io"].map(|name| (name, read_pressure(host, name)));
     if let [(_, Err(error)), (_, Err(_)), (_, Err(_))] = &read {
-        host.note("pressure", error.to_string(), pressure_fix(host, error));
+        note_pressure(host, "pressure", error);
         return None;
     }
     let [cpu, memory, io] = read.map(|(name, result)| host.known_of("pressure", "resources", name, result));

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Host, amount, mount_table, rounded};
+use crate::answer::{Fix, Gap};
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Memory {
@@ -29,7 +30,7 @@ pub fn read(host: &Host) -> Memory {
     let Some(meminfo) = host.known("memory", host.parsed("proc/meminfo", parse)) else { return Memory::default() };
     let required = |name: &str| {
         if !meminfo.contains_key(name) {
-            host.note(name, "/proc/meminfo has no such line", "none");
+            host.note(Gap::malformed(name, "/proc/meminfo has no such line", Fix::NONE));
         }
         meminfo.get(name).copied()
     };

@@ -29,6 +29,7 @@ pub mod system;
 pub mod systemd;
 pub mod time_zone;
 pub mod usb;
+pub mod users;
 
 mod block_io;
 mod denial;
@@ -43,9 +44,8 @@ mod netlink;
 mod program;
 mod sampler;
 mod sandbox;
-mod source;
-mod users;
 mod virtualization;
+mod watch_key;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -62,12 +62,12 @@ use error::optional;
 pub use error::{Cause, ReadError};
 use sampler::Sampler;
 use sandbox::Sandbox;
-pub use source::Source;
+pub use watch_key::WatchKey;
 
 /// Whoever keeps a read that never returns from holding up the call.
 pub trait Watchdog {
     /// Runs `read`, unless its source is known to be stuck.
-    fn watch(&self, source: Source, read: &mut dyn FnMut()) -> Result<(), Cause>;
+    fn watch(&self, source: WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause>;
 
     /// True once no one will read the result.
     fn is_cancelled(&self) -> bool;
@@ -143,7 +143,7 @@ pub struct Host<'a> {
     watchdog: &'a dyn Watchdog,
     /// A little before the call's deadline, to leave time to answer with what has been read.
     stop_at: Instant,
-    gaps: RefCell<Vec<gaps::Gap>>,
+    gaps: RefCell<Vec<gaps::Noted>>,
     users: OnceCell<HashMap<u32, String>>,
 }
 
@@ -163,7 +163,7 @@ impl<'a> Host<'a> {
 
     /// Runs a read of the state directory, unless that is known to be stuck.
     pub fn watch_own_state(&self, read: &mut dyn FnMut()) -> bool {
-        self.watchdog.watch(Source::new("state directory", ()), read).is_ok()
+        self.watchdog.watch(WatchKey::new("state directory", ()), read).is_ok()
     }
 
     /// For a reader that can stop early and give what it has.

@@ -9,8 +9,8 @@ use rustix::io::Errno;
 
 pub use super::mount_table::MountEntry;
 use super::sandbox::Sandbox;
-use super::{Cause, Host, ReadError, Source, mount_table};
-use crate::answer::Unavailable;
+use super::{Cause, Host, ReadError, WatchKey, mount_table};
+use crate::answer::{Fix, Gap, GapKind};
 
 /// Filesystems that hold no data of the user's.
 const PSEUDO: [&str; 26] = [
@@ -136,30 +136,45 @@ impl Mount {
     fn measured(&self, host: &Host) -> &Result<Usage, Unmeasured> {
         self.usage.get_or_init(|| {
             let name = self.entry.path.display();
-            let skip = |why, fix| {
-                host.note_of("mounts", &name, Unavailable::new("sizes", why, fix));
+            let skip = |kind, why, fix: Fix| {
+                host.note_of("mounts", &name, Gap::new(kind, "sizes", why, fix));
                 Err(Unmeasured::Other)
             };
             if self.entry.is_covered {
-                return skip("covered by another mount", "none: its path now leads to the mount on top");
+                return skip(
+                    GapKind::Failed,
+                    "covered by another mount",
+                    Fix::None("its path now leads to the mount on top"),
+                );
             }
             if self.entry.fstype == "autofs" {
-                return skip("an autofs trigger: asking would mount it", "none: they appear once it is mounted");
+                return skip(
+                    GapKind::Forbidden,
+                    "an autofs trigger: asking would mount it",
+                    Fix::None("they appear once it is mounted"),
+                );
             }
             let result = statfs(host, &self.entry);
             let cause = result.as_ref().err().map(|error| error.cause.clone());
             match host.known_of("sizes", "mounts", &name, result) {
                 // FUSE answers with zeros, and no error, to anyone but the user who mounted it.
                 Some(Some(figures)) if figures.f_blocks == 0 && self.entry.fstype.starts_with("fuse.") => skip(
+                    GapKind::Denied,
                     "its server gives no size, or gives it only to the user who mounted it",
-                    "mount it with allow_other",
+                    "mount it with allow_other".into(),
                 ),
                 Some(Some(figures)) if figures.f_blocks == 0 => Err(Unmeasured::Other),
                 Some(Some(figures)) => Ok(Usage::of(&figures)),
-                Some(None) if host.machine.is_own_root() => {
-                    skip("the mount is not passed on to FleetMind's sandbox", "none, unless it is made a shared mount")
-                }
-                Some(None) => skip("the mount is not visible under --host-root", "mount the host with rslave"),
+                Some(None) if host.machine.is_own_root() => skip(
+                    GapKind::Denied,
+                    "the mount is not passed on to FleetMind's sandbox",
+                    Fix::None("unless it is made a shared mount"),
+                ),
+                Some(None) => skip(
+                    GapKind::Denied,
+                    "the mount is not visible under --host-root",
+                    "mount the host with rslave".into(),
+                ),
                 None => Err(cause.map_or(Unmeasured::Other, Unmeasured::Failed)),
             }
         })
@@ -170,8 +185,8 @@ impl Mount {
 fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError> {
     // Bind mounts of one filesystem get stuck together. A local mount gets stuck by its path, below a remote one.
     let source = match is_remote(entry) {
-        true => Source::new("remote filesystem", &entry.device),
-        false => Source::new("local filesystem", &entry.path),
+        true => WatchKey::new("remote filesystem", &entry.device),
+        false => WatchKey::new("local filesystem", &entry.path),
     };
     // A container or a sandbox sees only the mounts that were passed to it.
     let is_enclosed = !host.machine.is_own_root() || !matches!(host.machine.sandbox, Sandbox::None);

@@ -4,7 +4,7 @@ use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use super::{Cause, Host, ReadError, Source};
+use super::{Cause, Host, ReadError, WatchKey};
 
 /// The most that the kernel puts in one datagram of a dump.
 const DATAGRAM_BYTES: usize = 32 * 1024;
@@ -21,7 +21,7 @@ impl<R: Emitable> Dump<'_, R> {
     /// `each` is given each message's payload, and says whether it understood it.
     pub fn run(&self, host: &Host, mut each: impl FnMut(&[u8]) -> Option<()>) -> Result<(), ReadError> {
         let failed = |cause| ReadError { source: format!("netlink {}", self.name), cause };
-        let source = Source::new("netlink", self.name);
+        let source = WatchKey::new("netlink", self.name);
         let packet = self.packet();
         let send = || {
             let socket =

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Host, ReadError, Source};
+use super::{Host, ReadError, WatchKey};
 use crate::platform::snap::Snap;
 
 const HOSTFS: &str = "var/lib/snapd/hostfs";
@@ -101,7 +101,7 @@ impl Host<'_> {
             let (mut file, mut bytes) = (file.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes).map_err(|_| Errno::ACCESS)
         };
-        self.watched(Source::of(Path::new(MOUNTS_OF_INIT)), read).ok()
+        self.watched(WatchKey::of(Path::new(MOUNTS_OF_INIT)), read).ok()
     }
 }
 

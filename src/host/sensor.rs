@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::device::Device;
 use super::{Host, rounded};
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 pub struct Quantity {
     prefix: &'static str,
@@ -67,7 +67,7 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
         let flag = |item: &str| chip.flag(host, &file(item)?);
         let subject = format!("{} {name}", chip_name.as_ref().unwrap_or(&chip.name));
         let value = if flag("fault") == Some(true) {
-            host.note_of("sensors", subject, Unavailable::new("value", "the chip reports a fault", "check the sensor"));
+            host.note_of("sensors", subject, Gap::failed("value", "the chip reports a fault", "check the sensor"));
             None
         } else {
             let raw = host.parsed(chip.path.join(file("input").or_else(|| file("average"))?), |text| text.parse().ok());

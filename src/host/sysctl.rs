@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::{Cause, Host, ReadError};
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 use crate::text::redact;
 
 const ROOT: &str = "proc/sys";
@@ -148,7 +148,11 @@ impl Parameter {
         let words: Vec<T> = self.value(host)?.split_whitespace().take(N).map_while(|word| word.parse().ok()).collect();
         let numbers = words.try_into().ok();
         if numbers.is_none() {
-            host.note(&self.name, format!("{} is not a number", self.name), host.fix(&Cause::Malformed));
+            host.note(Gap::malformed(
+                &self.name,
+                format!("{} is not a number", self.name),
+                host.fix(&Cause::Malformed),
+            ));
         }
         numbers
     }
@@ -164,11 +168,7 @@ impl Parameter {
             namespace.filter(|(kind, _)| host.machine.has_kernel_proc && !host.shares_namespace(kind))
         {
             let fix = format!("run FleetMind in the host's {kind} namespace");
-            host.note_of(
-                "sysctls",
-                &self.name,
-                Unavailable::new("the value", "only this container's can be read", fix),
-            );
+            host.note_of("sysctls", &self.name, Gap::denied("the value", "only this container's can be read", fix));
             return None;
         }
         match host.text(&self.path) {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Cause, Host, Machine, ReadError, Source, Watchdog, virtualization};
+use super::{Cause, Host, Machine, ReadError, WatchKey, Watchdog, virtualization};
 
 #[derive(Serialize, JsonSchema)]
 pub struct System {
@@ -48,7 +48,7 @@ pub fn read(host: &Host) -> System {
 pub fn own_name(machine: &Machine) -> Option<String> {
     struct Unwatched;
     impl Watchdog for Unwatched {
-        fn watch(&self, _: Source, read: &mut dyn FnMut()) -> Result<(), Cause> {
+        fn watch(&self, _: WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
             read();
             Ok(())
         }

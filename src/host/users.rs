@@ -10,7 +10,7 @@ impl Host<'_> {
         let users = self.users.get_or_init(|| {
             let mut users = HashMap::new();
             let read = self.each_line("etc/passwd", |line| {
-                let mut fields = line.trim_start_matches('\u{feff}').split(':');
+                let mut fields = line.split(':');
                 if let (Some(name), Some(Ok(uid))) = (fields.next(), fields.nth(1).map(str::parse::<u32>))
                     && !name.starts_with('#')
                 {

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Host, optional};
+use crate::answer::{Fix, Gap};
 
 /// The start of a DMI string, and the hypervisor that it gives away.
 const DMI_MARKS: [(&str, &str); 14] = [
@@ -38,7 +39,7 @@ pub(super) fn detect(host: &Host) -> Option<String> {
         // It cannot change while this kernel runs, and takes a dozen reads.
         Some(name) if host.machine.is_live => drop(host.machine.virtualization.set(name.clone())),
         Some(_) => {}
-        None => host.note("virtualization", "neither the firmware nor the CPU says", "none"),
+        None => host.note(Gap::absent("virtualization", "neither the firmware nor the CPU says", Fix::NONE)),
     }
     found
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use crate::answer::budget::shorten_text;
+use crate::text::shorten_text;
 
 const VARIABLE: &str = "<*>";
 const MOST_WORDS: usize = 40;

@@ -1,6 +1,9 @@
-//! What depends on how FleetMind was installed and started: the snap, confinement, and where the token is kept.
+//! What depends on how FleetMind was installed and started: the snap, confinement, where the token is kept, and
+//! the access that each data source takes.
 
 pub mod confine;
 pub mod snap;
 pub mod snap_token;
+pub mod source;
+pub mod sources;
 pub mod token;

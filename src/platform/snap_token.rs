@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::token::{self, Found};
 use crate::config::settings::Settings;
 use crate::platform::snap::Snap;
+use crate::text::decode;
 
 const TOKEN: &str = "token";
 const PREVIOUS: &str = "previous-token";
@@ -40,7 +41,8 @@ fn checksum(token: &Token) -> String {
 }
 
 fn set_by_hand(key: &str, text: &str) -> Result<Found> {
-    let token = Token::parse(text).with_context(|| format!("the snap's {key} is not a usable token"))?;
+    let token =
+        Token::parse(&decode(text.as_bytes())).with_context(|| format!("the snap's {key} is not a usable token"))?;
     Ok(Found { token, place: format!("the snap's {key}") })
 }
 

@@ -11,6 +11,7 @@ use fleetmind_actors::token::{Derived, Token};
 use crate::config::settings::{Settings, is_exposed, variable};
 use crate::platform::confine::make_state_dir;
 use crate::platform::snap::Snap;
+use crate::text::decode;
 
 pub const VARIABLE: &str = "FLEETMIND_TOKEN";
 const SHORTEST_EXPOSED_TOKEN: usize = 16;
@@ -24,7 +25,8 @@ pub struct Found {
 
 pub fn from_variable(name: &str) -> Result<Option<Found>> {
     let Some(text) = variable(name) else { return Ok(None) };
-    let token = Token::parse(&text.to_string_lossy()).with_context(|| format!("{name} is not a usable token"))?;
+    let token =
+        Token::parse(&decode(text.as_encoded_bytes())).with_context(|| format!("{name} is not a usable token"))?;
     Ok(Some(Found { token, place: format!("the {name} environment variable") }))
 }
 
@@ -78,15 +80,15 @@ pub fn for_clients(settings: &Settings) -> Result<Token> {
 
 fn read(path: &Path) -> Result<Option<Found>> {
     let place = path.display().to_string();
-    let text = match fs::read_to_string(path) {
+    let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {
             bail!("only root may read the token in {place}; use sudo, or set {VARIABLE}")
         }
-        text => text.with_context(|| format!("cannot read the token in {place}"))?,
+        bytes => bytes.with_context(|| format!("cannot read the token in {place}"))?,
     };
-    let token =
-        Token::parse(&text).with_context(|| format!("{place} is not a usable token (delete it to get a new one)"))?;
+    let token = Token::parse(&decode(&bytes))
+        .with_context(|| format!("{place} is not a usable token (delete it to get a new one)"))?;
     Ok(Some(Found { token, place }))
 }
 

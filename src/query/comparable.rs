@@ -1,7 +1,8 @@
 //! dpkg and rpm order versions differently, and their epochs are unrelated, so no query may rank one against the other.
 
 use super::group::Aggregate;
-use super::{Kind, NODE, QueryError, Rows, Schema, Scheme};
+use super::{Kind, NODE, Rows, Schema, Scheme};
+use crate::answer::ToolError;
 
 /// A query's sort, `min` or `max` of package versions that may be of several managers.
 #[derive(Debug)]
@@ -27,7 +28,7 @@ impl VersionRanking {
     }
 
     /// The one scheme of these rows, if other nodes' rows must have it too.
-    pub fn check(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> Result<Option<Scheme>, QueryError> {
+    pub fn check(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> Result<Option<Scheme>, ToolError> {
         let mut kinds = matched.iter().map(|row| schema.kind_in(rows, *row, self.field));
         match kinds.next() {
             Some(first) if kinds.any(|kind| kind != first) => Err(no_common_order()),
@@ -37,8 +38,8 @@ impl VersionRanking {
     }
 }
 
-pub(super) fn no_common_order() -> QueryError {
-    QueryError(
+pub(super) fn no_common_order() -> ToolError {
+    ToolError(
         "rpm's versions and other managers' have no common order; add `manager = rpm` or `manager != rpm` to where, or \
          put manager in group_by and first in sort"
             .into(),

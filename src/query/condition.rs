@@ -7,7 +7,8 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::operand::Operand;
-use super::{Kind, QueryError, Rows, Schema, address_operand, pattern};
+use super::{Kind, Rows, Schema, address_operand, pattern};
+use crate::answer::ToolError;
 use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +58,8 @@ impl Condition {
         matches!(split(text), Some((_, Operator::Match(_), _)))
     }
 
-    pub fn parse(text: &str, schema: &Schema, now: Timestamp) -> Result<Self, QueryError> {
-        let fail = |why: String| QueryError(format!("where `{}`: {why}", suggest::excerpt(text)));
+    pub fn parse(text: &str, schema: &Schema, now: Timestamp) -> Result<Self, ToolError> {
+        let fail = |why: String| ToolError(format!("where `{}`: {why}", suggest::excerpt(text)));
         let (name, operator, operand) = split(text).ok_or_else(|| {
             fail("write FIELD OPERATOR VALUE, with one of = != < <= > >= ~ !~ (the last two take a regex)".into())
         })?;

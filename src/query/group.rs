@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::key::{Key, ONE};
-use super::{Kind, Pooled, QueryError, Rows, Schema};
+use super::{Kind, Pooled, Rows, Schema};
+use crate::answer::ToolError;
 use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,20 +35,20 @@ pub(super) struct Aggregate {
 
 impl Aggregate {
     /// `None` if the text does not have the form `function(field)`.
-    pub fn parse(text: &str, schema: &Schema) -> Result<Option<Self>, QueryError> {
+    pub fn parse(text: &str, schema: &Schema) -> Result<Option<Self>, ToolError> {
         let Some((word, argument)) = text.strip_suffix(')').and_then(|call| call.split_once('(')) else {
             return Ok(None);
         };
         let Some((word, function)) = FUNCTIONS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()))
         else {
-            return Err(QueryError(suggest::unknown("aggregate", word, FUNCTIONS.map(|(name, _)| name))));
+            return Err(ToolError(suggest::unknown("aggregate", word, FUNCTIONS.map(|(name, _)| name))));
         };
         let index = schema.find(argument.trim())?;
         let field = &schema.fields[index];
         if field.is_list || (function.adds() && !matches!(field.kind, Kind::Integer | Kind::Number)) {
-            return Err(QueryError(format!("{word}() does not apply to `{}`, which is not a number", field.name)));
+            return Err(ToolError(format!("{word}() does not apply to `{}`, which is not a number", field.name)));
         }
-        field.require_order().map_err(QueryError)?;
+        field.require_order().map_err(ToolError)?;
         Ok(Some(Self { name: format!("{word}({})", field.name), field: index, function }))
     }
 }

@@ -5,130 +5,51 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
 use super::nearest::Miss;
+use super::part::{Keys, MAX_GROUPS, Part};
 use super::plan::{Plan, Shape};
-use super::run::{Filtered, Page};
-use super::{Kind, NODE, QueryError, Rows, Scheme, comparable};
-use crate::answer::Unavailable;
+use super::{Kind, NODE, Scheme, comparable};
 use crate::answer::budget::{self, Filling};
+use crate::answer::{Gap, GapKind, General, Table, TimeWindow, ToolError};
 
-/// What a row is sorted by, or a group is known by.
-type Keys = Vec<Option<Key>>;
-
-/// For one node, and for all together. Past it the call fails, since any cut could make the counts wrong.
-pub const MAX_GROUPS: usize = 10_000;
 const NODES_NAMED: usize = 5;
+/// More names than this would not fit in any result.
+const NODES_WITHOUT_ROWS_KEPT: usize = 5000;
 /// Sorting after every part would take time with the square of the fleet.
 const UNSETTLED_ROWS: usize = 16;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Part {
-    /// Its first rows, in order, each with what the order compares.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    rows: Vec<(Keys, Map<String, Value>)>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    groups: Vec<(Keys, Group)>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    has_too_many_groups: bool,
-    /// The query saw only some of the node's rows.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_cut: bool,
-    /// Of a log that is cut: the query saw every entry that is later than this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seen_back_to: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    window: Option<Window>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    miss: Option<Miss>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scheme: Option<Scheme>,
-    matched: usize,
-    total: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unavailable: Vec<Unavailable>,
-}
-
-/// The time that a result is about. A bound that is absent is none.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Window {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    until: Option<Timestamp>,
-}
-
-impl Window {
-    /// Each node reads "an hour ago" by its own clock.
-    fn spanning(self, other: Self) -> Self {
-        Self { since: self.since.min(other.since), until: self.until.zip(other.until).map(|(a, b)| a.max(b)) }
-    }
-}
-
-impl Part {
-    /// `window` is that field of the node's own result, if it has one.
-    pub fn over(self, window: &Value) -> Self {
-        Self { window: Window::deserialize(window).ok(), ..self }
-    }
-}
-
-impl Plan<'_> {
-    /// For a schema made by `across_nodes`.
-    pub fn part(&self, rows: &dyn Rows) -> Result<Part, QueryError> {
-        let Filtered { matched, miss, scheme } = self.filter(rows)?;
-        let mut part = Part { matched: matched.len(), total: rows.count(), miss, scheme, ..Part::default() };
-        match &self.shape {
-            Shape::Groups(grouping) => {
-                let groups = grouping.gather(self.schema, rows, &matched);
-                part.has_too_many_groups = groups.len() > MAX_GROUPS;
-                part.groups = if part.has_too_many_groups { Vec::new() } else { groups.into_iter().collect() };
-            }
-            Shape::Rows(fields) => {
-                let values = self.sort_values(rows, &matched);
-                let first = self.first(matched.len(), |position, step| &values[step][position]);
-                let rendered = self.render(fields, rows, first.iter().map(|position| matched[*position]).collect());
-                // Once the rows after `offset` overflow a page, none that follow can be on the merged one.
-                let mut filling = Filling::new(self.limit.is_some());
-                for (position, row) in first.iter().zip(rendered) {
-                    let fits = part.rows.len() < self.offset || filling.push(row.clone());
-                    part.rows.push((
-                        values[..self.steps_before_node()].iter().map(|step| step[*position].clone()).collect(),
-                        row,
-                    ));
-                    if !fits {
-                        break;
-                    }
-                }
-            }
-        }
-        part.unavailable = budget::bound_notes(rows.unavailable().into_iter());
-        Ok(part)
-    }
-
-    /// The steps after the node's name only order one node's rows, and those come in order.
-    fn steps_before_node(&self) -> usize {
-        let is_node = |key: &super::plan::SortKey| self.schema.fields[key.column].name == NODE;
-        self.order.iter().position(is_node).map_or(self.order.len(), |at| at + 1)
-    }
-}
-
 /// The first few of some nodes, and how many there are.
 #[derive(Default)]
-struct Nodes {
-    first: Vec<String>,
-    count: usize,
+pub struct NodeNames {
+    pub first: Vec<String>,
+    pub count: usize,
 }
 
-impl Nodes {
-    fn add(&mut self, node: &str) {
+impl NodeNames {
+    fn add(&mut self, node: &str, most_named: usize) {
         self.count += 1;
         self.first.insert(self.first.partition_point(|earlier| earlier.as_str() < node), node.to_owned());
-        self.first.truncate(NODES_NAMED);
+        self.first.truncate(most_named);
+    }
+}
+
+/// The gaps of several nodes that are alike in their general form.
+struct FoldedGap {
+    first: Gap,
+    /// Some node's own words differ from the first's.
+    varies: bool,
+    nodes: NodeNames,
+}
+
+impl FoldedGap {
+    fn finish(self) -> Gap {
+        let General { what, why } = self.first.general();
+        let gap = if self.varies { Gap { what, why, ..self.first } } else { self.first };
+        Gap { nodes: Some(self.nodes.first), node_count: Some(self.nodes.count), ..gap }
     }
 }
 
@@ -139,28 +60,28 @@ pub struct Merger<'p> {
     rows: Vec<(Keys, usize, Map<String, Value>)>,
     /// How many rows there were when they were last sorted.
     settled: usize,
-    groups: BTreeMap<Keys, (Group, Nodes)>,
+    groups: BTreeMap<Keys, (Group, NodeNames)>,
     has_too_many_groups: bool,
     cut_nodes: BTreeSet<String>,
     seen_back_to: Option<Timestamp>,
     /// Some node was cut, and could not say where.
     has_undated_cut: bool,
-    window: Option<Window>,
+    window: Option<TimeWindow>,
     miss: Option<Miss>,
     schemes: BTreeSet<Scheme>,
     matched: usize,
     total: usize,
-    notes: BTreeMap<[String; 3], Nodes>,
+    gaps: BTreeMap<(General, GapKind, String), FoldedGap>,
+    without_rows: NodeNames,
 }
 
 impl<'p> Merger<'p> {
     pub fn new(plan: &'p Plan<'p>) -> Self {
-        let (groups, notes) = Default::default();
         Self {
             plan,
             rows: Vec::new(),
             settled: 0,
-            groups,
+            groups: BTreeMap::new(),
             has_too_many_groups: false,
             cut_nodes: BTreeSet::new(),
             seen_back_to: None,
@@ -170,7 +91,8 @@ impl<'p> Merger<'p> {
             schemes: BTreeSet::new(),
             matched: 0,
             total: 0,
-            notes,
+            gaps: BTreeMap::new(),
+            without_rows: NodeNames::default(),
         }
     }
 
@@ -190,16 +112,19 @@ impl<'p> Merger<'p> {
         self.cut_nodes.extend(part.is_cut.then(|| node.to_owned()));
         self.seen_back_to = self.seen_back_to.max(part.seen_back_to);
         self.has_undated_cut |= part.is_cut && part.seen_back_to.is_none();
-        self.window = self.window.into_iter().chain(part.window).reduce(Window::spanning);
+        self.window = self.window.into_iter().chain(part.window).reduce(TimeWindow::spanning);
         self.schemes.extend(part.scheme);
         if let Some(miss) = part.miss {
             self.miss = self.plan.later_miss(self.miss.take(), miss);
         }
         self.matched = self.matched.saturating_add(part.matched);
         self.total = self.total.saturating_add(part.total);
-        for Unavailable { what, why, fix, .. } in part.unavailable {
-            self.notes.entry([what, why, fix]).or_default().add(node);
+        let gaps: Vec<Gap> = part.unavailable.into_iter().map(Gap::from).collect();
+        let could_not_tell = part.is_cut || (part.total == 0 && gaps.iter().any(Gap::is_failure));
+        if part.matched == 0 && !could_not_tell {
+            self.without_rows.add(node, NODES_WITHOUT_ROWS_KEPT);
         }
+        self.add_gaps(node, gaps);
         match &self.plan.shape {
             Shape::Groups(grouping) => self.add_groups(grouping, node, part.groups, part.has_too_many_groups),
             Shape::Rows(_) => {
@@ -212,8 +137,26 @@ impl<'p> Merger<'p> {
         true
     }
 
+    fn add_gaps(&mut self, node: &str, gaps: Vec<Gap>) {
+        let mut counted = BTreeSet::new();
+        for gap in gaps {
+            let key = (gap.general(), gap.kind, gap.fix.to_string());
+            let start = || FoldedGap { first: gap.clone(), varies: false, nodes: NodeNames::default() };
+            let folded = self.gaps.entry(key.clone()).or_insert_with(start);
+            folded.varies |= folded.first.what != gap.what || folded.first.why != gap.why;
+            if counted.insert(key) {
+                folded.nodes.add(node, NODES_NAMED);
+            }
+        }
+    }
+
+    /// The nodes on which no row met the conditions. One that could not tell is not among them, but has a gap.
+    pub fn nodes_without_rows(&self) -> &NodeNames {
+        &self.without_rows
+    }
+
     /// The time that the parts added so far are about.
-    pub fn window(&self) -> Option<Window> {
+    pub fn window(&self) -> Option<TimeWindow> {
         self.window
     }
 
@@ -244,9 +187,9 @@ impl<'p> Merger<'p> {
             if self.has_too_many_groups {
                 return;
             }
-            let (all, nodes) = self.groups.entry(by).or_insert_with(|| (grouping.empty(), Nodes::default()));
+            let (all, nodes) = self.groups.entry(by).or_insert_with(|| (grouping.empty(), NodeNames::default()));
             if group.count > 0 {
-                nodes.add(node);
+                nodes.add(node, NODES_NAMED);
             }
             grouping.combine(all, group);
         }
@@ -262,10 +205,10 @@ impl<'p> Merger<'p> {
     }
 
     /// `reserved` is how much of the size budget the caller's own fields take.
-    pub fn finish(mut self, reserved: usize) -> Result<Page, QueryError> {
+    pub fn finish(mut self, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
         self.settle();
         if self.has_too_many_groups {
-            return Err(QueryError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
+            return Err(ToolError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
         }
         if self.schemes.len() > 1 {
             return Err(comparable::no_common_order());
@@ -301,21 +244,16 @@ impl<'p> Merger<'p> {
                 Some(count)
             }
         };
-        let note = |([what, why, fix], nodes): ([String; 3], Nodes)| Unavailable {
-            nodes: Some(nodes.first),
-            node_count: Some(nodes.count),
-            ..Unavailable::new(what, why, fix)
-        };
-        let mut notes: Vec<_> = self.notes.into_iter().map(note).collect();
-        notes.sort_by_key(|note| std::cmp::Reverse(note.node_count));
-        let page = self.plan.page(filling, notes, end.unwrap_or(self.matched), self.total, groups);
+        let mut gaps: Vec<Gap> = self.gaps.into_values().map(FoldedGap::finish).collect();
+        gaps.sort_by_key(|gap| std::cmp::Reverse(gap.node_count));
+        let (page, gaps) = self.plan.page(filling, gaps, self.matched, self.total, groups);
         let no_match = self.miss.filter(|_| self.matched == 0).and_then(|miss| self.plan.no_match(miss));
         if self.cut_nodes.is_empty() {
-            return Ok(Page { no_match, ..page });
+            return Ok((Table { no_match, ..page }, gaps));
         }
         // Going on from an earlier page would skip the later ones.
         let next_until = boundary.filter(|_| page.next_offset.is_none());
-        Ok(Page { matched: None, total: None, groups: None, truncated: true, next_until, ..page })
+        Ok((Table { matched: None, total: None, groups: None, truncated: true, next_until, ..page }, gaps))
     }
 }
 

@@ -12,6 +12,7 @@ mod key;
 mod merge;
 mod nearest;
 mod operand;
+mod part;
 pub mod pattern;
 mod plan;
 mod quantity;
@@ -23,14 +24,9 @@ pub mod when;
 #[cfg(test)]
 mod tests;
 
-pub use merge::{Merger, Part};
-pub use nearest::NoMatch;
+pub use merge::{Merger, NodeNames};
+pub use part::{Part, Share};
 pub use plan::{Plan, Query};
-pub use run::{Page, Pooled, Rows};
-pub use schema::{Field, Kind, NODE, Order, Schema};
+pub use run::{Pooled, Rows};
+pub use schema::{Field, Kind, NODE, Order, Schema, label_key};
 pub use version::Scheme;
-
-/// A query that cannot be run. The message says how to correct it.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct QueryError(pub String);

@@ -2,25 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Kind, Plan, Rows};
+use crate::answer::NoMatch;
 use crate::text::suggest;
 
 const MOST_NAMED: usize = 3;
 /// A longer value is no name, and would take long to compare.
 const LONGEST_BYTES: usize = 120;
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct NoMatch {
-    /// The condition that left no row.
-    #[serde(rename = "where")]
-    condition: String,
-    /// Conditions that would leave some in its place, nearest first.
-    nearest: Vec<String>,
-}
 
 /// Where a query ran out of rows.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! The query arguments, checked against a table's schema before anything is read.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::comparable::VersionRanking;
 use super::condition::Condition;
 use super::group::{Aggregate, Grouping};
-use super::{NODE, Order, QueryError, Schema};
+use super::schema::label_key;
+use super::{NODE, Order, Schema};
+use crate::answer::ToolError;
 use crate::text::suggest::excerpt;
 
 const MAX_CONDITIONS: usize = 32;
@@ -34,6 +38,16 @@ pub struct Query {
 
 impl Query {
     pub const NAMES: [&str; 6] = ["where", "sort", "fields", "group_by", "limit", "offset"];
+
+    pub fn has_regex(&self) -> bool {
+        self.conditions.iter().any(|text| Condition::is_pattern(text))
+    }
+
+    /// Whether `fields` has this name, and nothing filters, sorts or groups by it.
+    pub fn only_returns(&self, name: &str) -> bool {
+        let returned = self.fields.iter().flat_map(|list| list.split(',')).filter(|each| each.trim() == name).count();
+        returned > 0 && returned == self.field_names().filter(|each| *each == name).count()
+    }
 
     /// What it gives as the names of fields, for a table whose fields cannot all be known beforehand.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
@@ -69,7 +83,7 @@ pub(super) enum Shape {
 
 #[derive(Debug)]
 pub struct Plan<'a> {
-    pub(super) schema: &'a Schema,
+    pub(super) schema: Cow<'a, Schema>,
     /// Cheap ones first.
     pub(super) conditions: Vec<Condition>,
     pub(super) shape: Shape,
@@ -80,12 +94,22 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(schema: &'a Schema, query: &Query, now: Timestamp) -> Result<Self, QueryError> {
+    pub fn new(schema: &'a Schema, query: &Query, now: Timestamp) -> Result<Self, ToolError> {
+        Self::over(Cow::Borrowed(schema), query, now)
+    }
+
+    /// For a merge of tables that each have `schema`. It can also name the node, and that node's labels.
+    pub fn across_nodes(schema: Schema, query: &Query, now: Timestamp) -> Result<Self, ToolError> {
+        Self::over(Cow::Owned(schema.across_nodes(query)), query, now)
+    }
+
+    fn over(table: Cow<'a, Schema>, query: &Query, now: Timestamp) -> Result<Self, ToolError> {
+        let schema = &*table;
         if query.conditions.len() > MAX_CONDITIONS {
-            return Err(QueryError(format!("where takes at most {MAX_CONDITIONS} conditions")));
+            return Err(ToolError(format!("where takes at most {MAX_CONDITIONS} conditions")));
         }
         if query.conditions.iter().filter(|text| Condition::is_pattern(text)).count() > MAX_PATTERNS {
-            return Err(QueryError(format!(
+            return Err(ToolError(format!(
                 "where takes at most {MAX_PATTERNS} regular expressions; join them with `|`"
             )));
         }
@@ -103,11 +127,16 @@ impl<'a> Plan<'a> {
         };
         let sorted: Vec<&str> = sort.iter().map(|(name, _)| *name).collect();
         for field in sorted.iter().filter_map(|name| schema.position(name)) {
-            schema.fields[field].require_order().map_err(QueryError)?;
+            schema.fields[field].require_order().map_err(ToolError)?;
         }
         let aggregates = if let Shape::Groups(grouping) = &shape { &grouping.aggregates[..] } else { &[] };
         let version_ranking = VersionRanking::find(schema, &sorted, &group_by, aggregates);
-        Ok(Self { schema, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })
+        Ok(Self { schema: table, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })
+    }
+
+    /// The keys of the nodes' labels that it uses as fields.
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        self.schema.fields.iter().filter_map(|field| label_key(&field.name)).filter(|_| self.schema.spans_nodes)
     }
 
     pub fn limit(&self) -> Option<usize> {
@@ -126,11 +155,11 @@ impl<'a> Plan<'a> {
 }
 
 /// Takes `"pid, name"` for `["pid", "name"]`.
-fn names(items: &[String]) -> Result<Vec<&str>, QueryError> {
+fn names(items: &[String]) -> Result<Vec<&str>, ToolError> {
     let all = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|name| !name.is_empty());
     let names: Vec<&str> = all.take(MAX_NAMES + 1).collect();
     if names.len() > MAX_NAMES {
-        return Err(QueryError(format!("sort, fields and group_by each take at most {MAX_NAMES} names")));
+        return Err(ToolError(format!("sort, fields and group_by each take at most {MAX_NAMES} names")));
     }
     Ok(names)
 }
@@ -156,7 +185,7 @@ fn push_new<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, QueryError> {
+fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, ToolError> {
     let every = 0..schema.fields.len();
     if names.is_empty() {
         return Ok(every.filter(|field| schema.fields[*field].is_lean).collect());
@@ -171,7 +200,7 @@ fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, QueryError> {
     Ok(fields)
 }
 
-fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, QueryError> {
+fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, ToolError> {
     let mut keys = Vec::new();
     let tie_breakers = schema.spans_nodes.then_some(NODE).into_iter().chain(schema.identity.iter().copied());
     for step in schema.default_order.iter().filter(|_| sort.is_empty()) {
@@ -195,7 +224,7 @@ fn group(
     group_by: &[&str],
     fields: &[&str],
     sort: &[(&str, bool)],
-) -> Result<(Shape, Vec<SortKey>), QueryError> {
+) -> Result<(Shape, Vec<SortKey>), ToolError> {
     let sorted = sort.iter().filter_map(|(name, _)| schema.position(name)).collect();
     let mut grouping = Grouping { by: Vec::new(), aggregates: Vec::new(), sorted };
     for name in group_by {
@@ -213,7 +242,7 @@ fn group(
 }
 
 /// The named column's place in the grouped result. An aggregate is added if it is new.
-fn group_column(grouping: &mut Grouping, schema: &Schema, name: &str) -> Result<usize, QueryError> {
+fn group_column(grouping: &mut Grouping, schema: &Schema, name: &str) -> Result<usize, ToolError> {
     let count = grouping.by.len();
     if is_count(name) {
         return Ok(count);
@@ -224,7 +253,7 @@ fn group_column(grouping: &mut Grouping, schema: &Schema, name: &str) -> Result<
     let field = schema.find(name)?;
     grouping.by.iter().position(|by| *by == field).ok_or_else(|| {
         let name = excerpt(name);
-        QueryError(format!(
+        ToolError(format!(
             "`{name}` has no single value in a group; add it to group_by, or use sum({name}), min({name}), \
              max({name}) or avg({name})"
         ))

@@ -2,17 +2,15 @@
 
 use std::cmp::Ordering;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Scheme;
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
-use super::nearest::{Miss, NoMatch};
+use super::nearest::Miss;
 use super::plan::{Plan, Shape, SortKey};
-use super::{QueryError, Scheme};
-use crate::answer::Unavailable;
 use crate::answer::budget::{self, Filling};
+use crate::answer::{Gap, Table, ToolError};
 
 /// `sum` takes only the largest amount of each pool.
 pub struct Pooled {
@@ -44,40 +42,7 @@ pub trait Rows {
     fn prepare(&self, _rows: &[usize], _field: usize) {}
 
     /// What could not be read. Asked last, since reading cells adds to it.
-    fn unavailable(&self) -> Vec<Unavailable>;
-}
-
-/// The envelope of every table tool.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Page {
-    pub rows: Vec<Value>,
-    /// Rows that met every condition, before grouping and paging. A merge that saw only some rows has no counts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub matched: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub total: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub groups: Option<usize>,
-    pub truncated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub next_offset: Option<usize>,
-    /// On the last page of a merge of logs that were cut: the `until` that gives the entries that follow.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub next_until: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub no_match: Option<NoMatch>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unavailable: Vec<Unavailable>,
-}
-
-impl Page {
-    /// Moves the rows, where serialising would copy them.
-    pub fn into_value(mut self) -> serde_json::Result<Value> {
-        let rows = std::mem::take(&mut self.rows);
-        let mut page = serde_json::to_value(self)?;
-        page["rows"] = rows.into();
-        Ok(page)
-    }
+    fn gaps(&self) -> Vec<Gap>;
 }
 
 /// The rows that met every condition.
@@ -90,7 +55,7 @@ pub(super) struct Filtered {
 
 impl Plan<'_> {
     /// `reserved` bytes of the budget go to something else.
-    pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Result<Page, QueryError> {
+    pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
         let Filtered { matched, miss, .. } = self.filter(rows)?;
         let mut filling = Filling::reserving(self.limit.is_some(), reserved);
         let groups = match &self.shape {
@@ -102,27 +67,28 @@ impl Plan<'_> {
                 None
             }
             Shape::Groups(grouping) => {
-                let groups = Vec::from_iter(grouping.gather(self.schema, rows, &matched));
+                let groups = Vec::from_iter(grouping.gather(&self.schema, rows, &matched));
                 let count = groups.len();
                 filling.extend(self.render_groups(grouping, groups).map(|(_, row)| row));
                 Some(count)
             }
         };
-        let page = self.page(filling, rows.unavailable(), matched.len(), rows.count(), groups);
-        Ok(Page { no_match: miss.and_then(|miss| self.no_match(miss)), ..page })
+        let (page, gaps) = self.page(filling, rows.gaps(), matched.len(), rows.count(), groups);
+        Ok((Table { no_match: miss.and_then(|miss| self.no_match(miss)), ..page }, gaps))
     }
 
-    pub(super) fn filter(&self, rows: &dyn Rows) -> Result<Filtered, QueryError> {
+    pub(super) fn filter(&self, rows: &dyn Rows) -> Result<Filtered, ToolError> {
         let (mut matched, mut miss): (Vec<usize>, _) = ((0..rows.count()).collect(), None);
         for (index, condition) in self.conditions.iter().enumerate() {
             rows.prepare(&matched, condition.field);
-            let kept: Vec<_> = matched.iter().copied().filter(|row| condition.holds(self.schema, rows, *row)).collect();
+            let kept: Vec<_> =
+                matched.iter().copied().filter(|row| condition.holds(&self.schema, rows, *row)).collect();
             if kept.is_empty() && !matched.is_empty() {
                 miss = Some(self.miss(index, rows, &matched));
             }
             matched = kept;
         }
-        let scheme = self.version_ranking.as_ref().map(|ranking| ranking.check(self.schema, rows, &matched));
+        let scheme = self.version_ranking.as_ref().map(|ranking| ranking.check(&self.schema, rows, &matched));
         Ok(Filtered { scheme: scheme.transpose()?.flatten(), matched, miss })
     }
 
@@ -166,7 +132,7 @@ impl Plan<'_> {
         let groups: Vec<_> = groups.into_iter().map(|(by, group)| grouping.finish(by, group)).collect();
         let first = self.first(groups.len(), |group, step| &groups[group][self.order[step].column]);
         first.into_iter().skip(self.offset).map(move |group| {
-            let columns = grouping.columns(self.schema).zip(&groups[group]);
+            let columns = grouping.columns(&self.schema).zip(&groups[group]);
             (
                 group,
                 columns
@@ -201,14 +167,13 @@ impl Plan<'_> {
     pub(super) fn page(
         &self,
         filling: Filling,
-        notes: Vec<Unavailable>,
+        gaps: Vec<Gap>,
         matched: usize,
         total: usize,
         groups: Option<usize>,
-    ) -> Page {
-        let (rows, unavailable) = filling.finish(notes);
-        let next_offset = Some(self.offset.saturating_add(rows.len())).filter(|end| *end < groups.unwrap_or(matched));
-        let (matched, total, truncated) = (Some(matched), Some(total), next_offset.is_some());
-        Page { rows, matched, total, groups, truncated, next_offset, unavailable, ..Page::default() }
+    ) -> (Table, Vec<Gap>) {
+        let (rows, gaps) = filling.finish(gaps);
+        let page = Table::page("rows", rows, self.offset, groups.unwrap_or(matched));
+        (Table { matched: Some(matched), total: Some(total), groups, ..page }, gaps)
     }
 }

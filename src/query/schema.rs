@@ -1,9 +1,15 @@
 //! What the engine knows of a table.
 
-use super::{QueryError, Rows, Scheme};
+use super::{Query, Rows, Scheme};
+use crate::answer::ToolError;
 use crate::text::suggest;
 
 pub const NODE: &str = "node";
+
+/// In a merge the field `label.role` is the node's label `role`.
+pub fn label_key(field: &str) -> Option<&str> {
+    field.split_once('.').filter(|(start, _)| start.eq_ignore_ascii_case("label")).map(|(_, key)| key)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -80,11 +86,23 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// With the node's name as its first field. A field of its own by that name becomes `member`.
-    pub fn across_nodes(mut self) -> Self {
+    /// With the node's name as its first field, and the labels that the query names as its last. A field of the table's
+    /// own that is called `node` becomes `member`.
+    pub fn across_nodes(mut self, query: &Query) -> Self {
         self.fields.iter_mut().filter(|field| field.name == NODE).for_each(|field| field.name = "member".into());
-        let node = Field { name: NODE.into(), kind: Kind::Text, is_list: false, is_lean: true, is_costly: false };
-        self.fields.insert(0, node);
+        let text = |name: &str, is_lean| Field {
+            name: name.into(),
+            kind: Kind::Text,
+            is_list: false,
+            is_lean,
+            is_costly: false,
+        };
+        self.fields.insert(0, text(NODE, true));
+        for name in query.field_names().filter(|name| label_key(name).is_some()) {
+            if self.position(name).is_none() {
+                self.fields.push(text(name, false));
+            }
+        }
         Self { spans_nodes: true, ..self }
     }
 
@@ -99,8 +117,8 @@ impl Schema {
         Kind::Version(Scheme::of_manager(manager.as_str()))
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<usize, QueryError> {
+    pub(super) fn find(&self, name: &str) -> Result<usize, ToolError> {
         let names = self.fields.iter().map(|field| field.name.as_str());
-        self.position(name).ok_or_else(|| QueryError(suggest::unknown("field", name, names)))
+        self.position(name).ok_or_else(|| ToolError(suggest::unknown("field", name, names)))
     }
 }

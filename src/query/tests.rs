@@ -4,10 +4,9 @@ use std::cmp::Ordering;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::run::Page;
 use super::*;
-use crate::answer::Unavailable;
 use crate::answer::budget::{self, json_bytes};
+use crate::answer::{Gap, Outcome, Table as Page, ToolError};
 use crate::testing::seeded;
 
 fn schema() -> Schema {
@@ -42,7 +41,7 @@ fn schema() -> Schema {
 struct Table {
     schema: Schema,
     rows: Vec<Value>,
-    notes: Vec<Unavailable>,
+    notes: Vec<Gap>,
     costly_reads: RefCell<Vec<usize>>,
 }
 
@@ -51,9 +50,9 @@ impl Table {
         Self { schema: schema(), rows, notes: Vec::new(), costly_reads: RefCell::default() }
     }
 
-    fn try_query(&self, query: Value) -> Result<Page, QueryError> {
+    fn try_query(&self, query: Value) -> Result<Page, ToolError> {
         let now = "2026-03-10T12:00:00Z".parse().unwrap();
-        Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?.run_beside(self, 0)
+        Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?.run_beside(self, 0).map(|(page, _)| page)
     }
 
     fn query(&self, query: Value) -> Page {
@@ -77,7 +76,7 @@ impl Rows for Table {
         self.rows[row].get(&self.schema.fields[field].name).cloned()
     }
 
-    fn unavailable(&self) -> Vec<Unavailable> {
+    fn gaps(&self) -> Vec<Gap> {
         self.notes.clone()
     }
 }
@@ -244,7 +243,7 @@ proptest! {
             (row["node"], row["note"]) = (json!(format!("n{}", index / part_size)), json!("x".repeat(padding * (index % 3))));
             row
         };
-        let table = |rows: &[Value]| Table { schema: schema().across_nodes(), ..Table::new(rows.to_vec()) };
+        let table = |rows: &[Value]| Table { schema: schema().across_nodes(&Query::default()), ..Table::new(rows.to_vec()) };
         let rows: Vec<Value> = rows.into_iter().enumerate().map(place).collect();
         let union = table(&rows);
         let plan = Plan::new(&union.schema, &serde_json::from_value(query).unwrap(), jiff::Timestamp::UNIX_EPOCH).unwrap();
@@ -259,9 +258,9 @@ proptest! {
             let on_the_wire = serde_json::to_string(&plan.part(&table(part)).unwrap()).unwrap();
             prop_assert!(merger.add("a node", serde_json::from_str(&on_the_wire).unwrap()));
         }
-        let mut merged = merger.finish(0).unwrap();
+        let mut merged = merger.finish(0).unwrap().0;
         merged.rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|name, _| !matches!(name.as_str(), "nodes" | "node_count")));
-        prop_assert_eq!(merged, plan.run_beside(&union, 0).unwrap());
+        prop_assert_eq!(merged, plan.run_beside(&union, 0).unwrap().0);
     }
 
     #[test]
@@ -306,7 +305,7 @@ proptest! {
             {"group_by": ["node"], "sort": "node", "where": ["id > 2", "value = 61"]},
             {"where": ["id > 2", "node = n9"]},
         ]);
-        let table = |rows: &[Value]| Table { schema: schema().across_nodes(), ..Table::new(rows.to_vec()) };
+        let table = |rows: &[Value]| Table { schema: schema().across_nodes(&Query::default()), ..Table::new(rows.to_vec()) };
         let union = table(&rows);
         let plan = Plan::new(&union.schema, &serde_json::from_value(query[shape].clone()).unwrap(), jiff::Timestamp::UNIX_EPOCH).unwrap();
         let mut merger = Merger::new(&plan);
@@ -326,14 +325,17 @@ proptest! {
             json!({"id": id, "name": letter.repeat(*length), "note": letter.repeat(*length), "tags": vec![letter; length / 10]})
         };
         let mut table = Table::new(lengths.iter().enumerate().map(row).collect());
-        table.notes = vec![Unavailable::new(letter.repeat(90), "why", "fix"); notes];
+        table.notes = vec![Gap::failed(letter.repeat(90), "why", "fix"); notes];
         let (mut seen, mut next) = (Vec::new(), Some(0));
         while let Some(offset) = next {
-            let page = table.query(json!({"fields": ["*"], "offset": offset}));
-            prop_assert!(json_bytes(&page) <= budget::BYTES_WITHOUT_LIMIT);
+            let query = Query { fields: vec!["*".into()], offset, ..Query::default() };
+            let (page, gaps) = Plan::new(&table.schema, &query, Default::default()).unwrap().run_beside(&table, 0).unwrap();
+            let outcome = Outcome { table: Some(page), gaps, ..Outcome::default() };
+            prop_assert!(json_bytes(&outcome) <= budget::BYTES_WITHOUT_LIMIT);
+            let page = outcome.table.unwrap();
             prop_assert!(!page.rows.is_empty() || lengths.is_empty());
             let whole = page.rows.iter().all(|row| table.rows.contains(row));
-            prop_assert_eq!(whole, !page.unavailable.iter().any(|note| note.what.starts_with("the ends of")));
+            prop_assert_eq!(whole, !outcome.gaps.iter().any(|gap| gap.what.starts_with("the ends of")));
             seen.extend(page.rows.iter().map(|row| row["id"].as_u64().unwrap() as usize));
             next = page.next_offset;
         }
@@ -366,7 +368,7 @@ fn the_default_order_puts_ranked_values_first_and_returns_the_lean_fields() {
 
 #[test]
 fn a_merge_with_too_many_groups_fails_and_does_not_guess() {
-    let schema = schema().across_nodes();
+    let schema = schema().across_nodes(&Query::default());
     let plan =
         Plan::new(&schema, &Query { group_by: vec!["id".into()], ..Query::default() }, jiff::Timestamp::UNIX_EPOCH)
             .unwrap();
@@ -482,7 +484,7 @@ fn a_costly_field_is_read_only_where_it_is_needed() {
 fn a_limit_raises_the_budget_but_does_not_remove_it() {
     let table = Table::new((0..400).map(|id| json!({"id": id, "name": "x".repeat(2000)})).collect());
     let page = table.query(json!({"limit": usize::MAX}));
-    assert!((budget::BYTES_WITH_LIMIT - 3000..=budget::BYTES_WITH_LIMIT).contains(&json_bytes(&page)));
+    assert!((budget::BYTES_WITH_LIMIT - 3000..=budget::BYTES_WITH_LIMIT).contains(&json_bytes(&page.rows)));
     assert_eq!((page.truncated, page.next_offset), (true, Some(page.rows.len())));
     assert_eq!(page.rows[0], table.rows[0]);
 }
@@ -492,7 +494,7 @@ fn a_large_record_is_shortened_and_says_so() {
     let record = json!({"pid": 1, "command": "x".repeat(50_000), "children": vec![123_456; 9000]});
     let fitted = budget::fit_record(record.as_object().unwrap().clone(), Vec::new(), false);
     assert!(json_bytes(&fitted) <= budget::BYTES_WITHOUT_LIMIT);
-    assert_eq!(fitted["unavailable"][0]["what"], "the ends of long values in children, command");
+    assert_eq!(fitted.gaps[0].what, "the ends of long values in children, command");
 }
 
 #[test]

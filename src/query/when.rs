@@ -4,7 +4,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, civil};
 
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 /// A bare duration lies in the past. A time with no offset, `today` and `yesterday` are in UTC, like every result.
 pub fn parse(text: &str, now: Timestamp) -> Result<Timestamp, String> {
@@ -21,9 +21,9 @@ pub fn parse(text: &str, now: Timestamp) -> Result<Timestamp, String> {
 }
 
 /// For a window that begins at `since`. That is no error, since a clock that was ahead may have left entries there.
-pub fn note_if_future(since: Timestamp, now: Timestamp) -> Option<Unavailable> {
+pub fn note_if_future(since: Timestamp, now: Timestamp) -> Option<Gap> {
     (since > now).then(|| {
-        Unavailable::new(
+        Gap::absent(
             "the window",
             format!("it begins in the future: by this host's clock it is {}", now.strftime("%F %R UTC")),
             "a time of day is today's, and in UTC unless it has an offset; system_info has the host's zone",

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::answer::budget;
 use crate::server::log::Log;
 use crate::server::metrics::Metrics;
-use crate::text::{redact, suggest};
+use crate::text::{redact, shorten_text, suggest};
 use crate::tools::Tool;
 
 const MAX_ARGUMENT_BYTES: usize = 2048;
@@ -85,7 +85,7 @@ fn recordable(arguments: &Map<String, Value>) -> Value {
         return clean;
     }
     let mut text = clean.to_string();
-    budget::shorten_text(&mut text, MAX_ARGUMENT_BYTES);
+    shorten_text(&mut text, MAX_ARGUMENT_BYTES);
     text.into()
 }
 

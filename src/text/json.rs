@@ -7,7 +7,6 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     if memchr::memchr3_iter(b',', b'[', b'{', bytes).nth(16_384).is_some() {
         return Err("a message may have at most 16,384 commas and opening brackets".into());
     }
-    // PowerShell puts a byte order mark before what it sends.
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+    serde_json::from_str(&super::decode(bytes))
         .map_err(|error| if error.is_data() { error.to_string() } else { format!("not JSON: {error}") })
 }

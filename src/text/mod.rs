@@ -6,4 +6,14 @@ pub mod origin;
 pub mod printable;
 pub mod readable;
 pub mod redact;
+mod shorten;
 pub mod suggest;
+
+use std::borrow::Cow;
+
+pub use shorten::shorten_text;
+
+/// The text of a file or a variable, as an editor on any system may have saved it.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}

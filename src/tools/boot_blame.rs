@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, SYSTEMD_LANE, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::systemd::{self, Startup};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct BootBlame;
@@ -11,13 +13,12 @@ impl TableTool for BootBlame {
         title: "Slow units",
         description: "Units by how long their last start took. Use it to find slow starters; they start in parallel, \
             so only boot_critical_chain shows which delayed the boot.",
-        reads: "systemd over D-Bus",
+        source: &sources::SYSTEMD,
         example: r#"{"where": ["after_boot = false"], "limit": 5}"#,
     };
-    const LANE: &'static str = SYSTEMD_LANE;
     const ORDER: &'static [Order] = &[Order::Descending("init_seconds")];
     const IDENTITY: &'static [&'static str] = &["unit"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Startup;
 
     fn columns() -> Vec<Column<Startup>> {
@@ -31,7 +32,9 @@ impl TableTool for BootBlame {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Startup>, ToolError> {
-        Ok(systemd::startups(host).into_iter().flatten().filter(|startup| startup.init_seconds().is_some()).collect())
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Startup>, ToolError> {
+        let mut startups = systemd::startups(host).unwrap_or_default();
+        startups.retain(|startup| startup.init_seconds().is_some());
+        Ok(startups.into())
     }
 }

@@ -1,11 +1,12 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, SYSTEMD_LANE, ToolError};
-use crate::host::Host;
+use super::kit::{self, About, Context, Merging, RecordTool};
+use crate::answer::{Failure, ToolError};
 use crate::host::systemd::UnitName;
 use crate::host::systemd::chain::{self, Link};
+use crate::platform::sources;
 
 pub struct BootCriticalChain;
 
@@ -13,6 +14,18 @@ pub struct BootCriticalChain;
 pub struct Arguments {
     /// default.target unless given
     unit: Option<String>,
+}
+
+pub struct Request {
+    unit: UnitName,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self { unit: UnitName::parse(arguments.unit.as_deref().unwrap_or("default.target")).map_err(ToolError)? })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -44,21 +57,19 @@ impl RecordTool for BootCriticalChain {
         title: "The boot's critical chain",
         description: "The chain of units that the boot, or one unit, had to wait for, with times. Use it to see what \
             really delayed the boot.",
-        reads: "systemd over D-Bus",
+        source: &sources::SYSTEMD,
         example: "{}",
     };
-    const LANE: &'static str = SYSTEMD_LANE;
-    type Arguments = Arguments;
+    type Request = Request;
     type Output = Output;
 
-    fn merging(_: &Map<String, Value>) -> Merging {
+    fn merging(_: &Self::Request) -> Merging {
         Merging::Each("rows", &[])
     }
 
-    fn run(host: &Host, Arguments { unit }: Arguments) -> Result<Output, ToolError> {
-        let unit = UnitName::parse(unit.as_deref().filter(|unit| !unit.is_empty()).unwrap_or("default.target"))
-            .map_err(ToolError)?;
-        let links = chain::read(host, &unit).transpose().map_err(|unknown| ToolError(unknown.0))?;
+    async fn run(context: &Context<'_>, Request { unit }: Request) -> Result<Output, Failure> {
+        let links = context.read(move |host| chain::read(host, &unit)).await?;
+        let links = links.transpose().map_err(|unknown| ToolError(unknown.0))?;
         let row = |Link { depth, startup }| Row {
             depth,
             started_at_seconds: startup.started_at_seconds(),

@@ -1,6 +1,7 @@
-use super::kit::{About, NoArguments, RecordTool, SYSTEMD_LANE, ToolError, Types};
-use crate::host::Host;
+use super::kit::{About, Context, NoArguments, RecordTool, Types};
+use crate::answer::Failure;
 use crate::host::systemd::boot::{self, Boot};
+use crate::platform::sources;
 use crate::query::Kind;
 
 pub struct BootTime;
@@ -11,15 +12,14 @@ impl RecordTool for BootTime {
         title: "Boot time",
         description: "How long the boot took, by phase, or what it is still waiting for. Use it first for a slow boot, \
             then boot_critical_chain.",
-        reads: "systemd over D-Bus",
+        source: &sources::SYSTEMD,
         example: "{}",
     };
-    const LANE: &'static str = SYSTEMD_LANE;
     const TYPES: Types = &[("userspace_started_at", Kind::Time)];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = Boot;
 
-    fn run(host: &Host, _: NoArguments) -> Result<Boot, ToolError> {
-        Ok(boot::read(host))
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Boot, Failure> {
+        context.read(boot::read).await
     }
 }

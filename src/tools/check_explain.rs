@@ -1,9 +1,11 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{About, RecordTool, ToolError};
+use super::kit::{self, About, Context, RecordTool};
+use crate::answer::{Failure, ToolError};
 use crate::checks::{self, Explanation};
-use crate::host::Host;
+use crate::platform::sources;
 
 pub struct CheckExplain;
 
@@ -11,6 +13,18 @@ pub struct CheckExplain;
 pub struct Arguments {
     /// Omit to list all
     module: Option<String>,
+}
+
+pub struct Request {
+    modules: Vec<Explanation>,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self { modules: checks::explain(arguments.module.as_deref()).map_err(ToolError)? })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -23,13 +37,13 @@ impl RecordTool for CheckExplain {
         name: "check_explain",
         title: "Explain a check",
         description: "What a check module detects, its config keys and thresholds, and the least grant it needs.",
-        reads: "nothing",
+        source: &sources::CATALOGUE,
         example: r#"{"module": "postgres"}"#,
     };
-    type Arguments = Arguments;
+    type Request = Request;
     type Output = Output;
 
-    fn run(_: &Host, arguments: Arguments) -> Result<Output, ToolError> {
-        Ok(Output { modules: checks::explain(arguments.module.as_deref()).map_err(ToolError)? })
+    async fn run(_: &Context<'_>, Request { modules }: Request) -> Result<Output, Failure> {
+        Ok(Output { modules })
     }
 }

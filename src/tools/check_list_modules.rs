@@ -1,9 +1,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::kit::{About, AwaitedTool, Context, NoArguments};
+use super::kit::{About, Context, NoArguments, RecordTool};
+use crate::answer::Failure;
 use crate::checks;
-use crate::workers::Failure;
+use crate::platform::sources;
 
 pub struct CheckListModules;
 
@@ -16,19 +17,19 @@ pub struct Output {
     load_error: Option<String>,
 }
 
-impl AwaitedTool for CheckListModules {
+impl RecordTool for CheckListModules {
     const ABOUT: &'static About = &About {
         name: "check_list_modules",
         title: "Check modules",
         description: "Every check module, and those that are on here.",
-        reads: "the config file",
+        source: &sources::CONFIG,
         example: "{}",
     };
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = Output;
 
-    async fn run(context: Context<'_>, _: NoArguments) -> Result<Output, Failure> {
-        let configured = context.runner().configured().await?;
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Output, Failure> {
+        let configured = context.checks().configured().await?;
         Ok(Output {
             modules: checks::names().collect(),
             load_error: configured.clone().err(),

@@ -1,11 +1,12 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, AwaitedTool, Context, Merging, ToolError};
-use crate::answer::Unavailable;
+use super::kit::{self, About, BesideRows, Context, Merging, RecordTool};
+use crate::answer::{Failure, Gap, ToolError};
 use crate::checks::{self, DiscoveryError, Listing};
+use crate::platform::sources;
 use crate::query::Order;
-use crate::workers::Failure;
 
 pub struct CheckTargets;
 
@@ -16,30 +17,39 @@ pub struct Arguments {
     discover: Option<bool>,
 }
 
-impl AwaitedTool for CheckTargets {
+impl kit::Request for Arguments {
+    type Arguments = Self;
+
+    fn parse(arguments: Self, _: Timestamp) -> Result<Self, ToolError> {
+        checks::check_name(arguments.module.as_deref()).map_err(ToolError)?;
+        Ok(arguments)
+    }
+}
+
+impl RecordTool for CheckTargets {
     const ABOUT: &'static About = &About {
         name: "check_targets",
         title: "Check targets",
         description: "The hosts that the service checks would ask. It asks none of them.",
-        reads: "the config file, inventories, SRV records",
+        source: &sources::CONFIG,
         example: r#"{"discover": false}"#,
     };
-    const MERGING: Merging = Merging::Each("targets", &[Order::Ascending("module"), Order::Ascending("host")]);
-    type Arguments = Arguments;
+    const PAGED_LIST: Option<&str> = Some("targets");
+    type Request = Arguments;
     type Output = Listing;
 
-    fn notes_for_merge(listing: &Listing) -> Vec<Unavailable> {
-        let note = |DiscoveryError { module, source, error }: &DiscoveryError| {
-            Unavailable::new(format!("the targets of {module} from {source}"), error, "correct it on that node")
+    fn beside_rows(listing: &Listing) -> BesideRows {
+        let gap = |DiscoveryError { module, source, error }: &DiscoveryError| {
+            Gap::failed(format!("the targets of {module} from {source}"), error, "correct it on that node")
         };
-        listing.discovery_errors.iter().map(note).collect()
+        BesideRows { gaps: listing.discovery_errors.iter().map(gap).collect(), ..BesideRows::default() }
     }
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        checks::check_name(arguments.module.as_deref()).map_err(ToolError)
+    fn merging(_: &Arguments) -> Merging {
+        Merging::Each("targets", &[Order::Ascending("module"), Order::Ascending("host")])
     }
 
-    async fn run(context: Context<'_>, arguments: Arguments) -> Result<Listing, Failure> {
-        context.runner().targets(arguments.module.as_deref(), arguments.discover.unwrap_or(true)).await
+    async fn run(context: &Context<'_>, arguments: Arguments) -> Result<Listing, Failure> {
+        context.checks().targets(arguments.module.as_deref(), arguments.discover.unwrap_or(true)).await
     }
 }

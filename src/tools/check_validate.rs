@@ -1,21 +1,22 @@
-use super::kit::{About, AwaitedTool, Context, NoArguments};
+use super::kit::{About, Context, NoArguments, RecordTool};
+use crate::answer::Failure;
 use crate::checks::Validation;
-use crate::workers::Failure;
+use crate::platform::sources;
 
 pub struct CheckValidate;
 
-impl AwaitedTool for CheckValidate {
+impl RecordTool for CheckValidate {
     const ABOUT: &'static About = &About {
         name: "check_validate",
         title: "Validate the config",
         description: "Whether the config file is valid: its problems by line, and advisory notes.",
-        reads: "the config file",
+        source: &sources::CONFIG,
         example: "{}",
     };
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = Validation;
 
-    async fn run(context: Context<'_>, _: NoArguments) -> Result<Validation, Failure> {
-        context.runner().validate().await
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Validation, Failure> {
+        context.checks().validate().await
     }
 }

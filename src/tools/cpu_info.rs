@@ -1,7 +1,7 @@
-use serde_json::{Map, Value};
-
-use super::kit::{About, Merging, NoArguments, RecordTool, ToolError};
-use crate::host::{Host, cpu};
+use super::kit::{About, Context, Merging, NoArguments, RecordTool};
+use crate::answer::Failure;
+use crate::host::cpu;
+use crate::platform::sources;
 
 pub struct CpuInfo;
 
@@ -11,17 +11,17 @@ impl RecordTool for CpuInfo {
         title: "CPU hardware",
         description: "CPU model, vendor, core and socket counts, frequency range, flags and vulnerabilities. Use it \
             for what the hardware is; for how busy it is, use load_info.",
-        reads: "/proc/cpuinfo, /sys/devices/system/cpu",
+        source: &sources::CPU,
         example: "{}",
     };
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = cpu::Cpu;
 
-    fn merging(_: &Map<String, Value>) -> Merging {
+    fn merging(_: &Self::Request) -> Merging {
         Merging::Whole { bulky: &["flags", "vulnerabilities"] }
     }
 
-    fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
-        Ok(cpu::read(host))
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Self::Output, Failure> {
+        context.read(cpu::read).await
     }
 }

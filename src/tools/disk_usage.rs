@@ -1,13 +1,16 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kit::{About, Column, TableTool, ToolError, column, costly, schema};
+use super::kit::{self, About, Column, Listing, OtherSources, TableTool, column, costly, schema};
+use crate::answer::{Gap, ToolError};
 use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Mapped, Usage};
 use crate::host::{Host, process};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 use crate::text::redact;
 
@@ -23,12 +26,27 @@ pub struct Arguments {
     depth: Option<usize>,
 }
 
+pub struct Request {
+    path: PathBuf,
+    depth: usize,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        let path = disk_usage::normalised(arguments.path.as_deref().unwrap_or("/"));
+        let path = path.map_err(|refusal| ToolError(refusal.to_string()))?;
+        Ok(Self { path, depth: arguments.depth.unwrap_or(usize::MAX) })
+    }
+}
+
 pub struct Row {
     usage: Rc<Usage>,
     index: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 struct Heading<'a> {
     /// False if time ran out or a directory could not be read. Sizes are then lower bounds.
     complete: bool,
@@ -40,6 +58,22 @@ struct Heading<'a> {
     deleted_mapped_count: Option<usize>,
     /// The first 8 mount points and subvolumes below the path, which were not entered.
     skipped: Option<Vec<String>>,
+}
+
+impl<'a> Heading<'a> {
+    fn of(usage: &'a Usage) -> Self {
+        let deleted = usage.holders.as_ref().map(|holders| &holders.deleted);
+        let mapped = usage.holders.as_ref().map(|holders| &holders.mapped).filter(|files| !files.is_empty());
+        let skipped = Some(&usage.skipped).filter(|paths| !paths.is_empty());
+        Self {
+            complete: usage.is_complete,
+            deleted_open: deleted.map(|files| &files[..files.len().min(LISTED)]),
+            deleted_open_count: deleted.map(Vec::len),
+            deleted_mapped: mapped.map(|files| &files[..files.len().min(LISTED)]),
+            deleted_mapped_count: mapped.map(Vec::len),
+            skipped: skipped.map(|paths| paths.iter().take(LISTED).map(|path| shown(path)).collect()),
+        }
+    }
 }
 
 impl Row {
@@ -63,12 +97,16 @@ impl TableTool for DiskUsage {
         description: "The largest directories and files under a path, on its filesystem alone, as du -x counts; and \
             deleted_open, the deleted files that processes still hold. Use it when a disk is full; when it is out of \
             inodes, sort by -inodes. Names and sizes only. Check complete.",
-        reads: "directories under the path, /proc/PID/{fd,maps}",
+        source: &sources::DIRECTORIES,
         example: r#"{"path": "/var/log", "limit": 10}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("size_bytes")];
     const IDENTITY: &'static [&'static str] = &["path"];
-    type Arguments = Arguments;
+    const OTHER_SOURCES: OtherSources = &[(
+        &sources::PROCESS_DETAILS,
+        &["deleted_open", "deleted_open_count", "deleted_mapped", "deleted_mapped_count"],
+    )];
+    type Request = Request;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -81,14 +119,17 @@ impl TableTool for DiskUsage {
             .lean(),
             column("files", "At or below it, directories aside.", |r: &Row| r.entry().totals.files).lean(),
             column("writer_pid", "A process that has this file open for writing.", |r: &Row| Some(r.writer()?.pid))
+                .source(&sources::PROCESS_DETAILS)
                 .lean(),
             column("writer", "That process's name.", |r: &Row| r.writer()?.process.clone())
+                .source(&sources::PROCESS_DETAILS)
                 .cut_from(|r, host| process::uncut_name(host, r.writer()?.pid, r.writer()?.process.as_deref()?))
                 .lean(),
             column("deleted_open_bytes", "In the row of the path itself: all that deleted_open holds.", |r: &Row| {
                 let holders = r.usage.holders.as_ref().filter(|_| r.entry().depth == 0)?;
                 Some(holders.deleted.iter().map(|file| file.size_bytes).fold(0, u64::saturating_add))
             })
+            .source(&sources::PROCESS_DETAILS)
             .lean(),
             column("inodes", "Files and directories.", |r: &Row| r.entry().totals.inodes),
             column("apparent_bytes", "By length, holes included.", |r: &Row| r.entry().totals.apparent_bytes),
@@ -98,32 +139,26 @@ impl TableTool for DiskUsage {
         ]
     }
 
-    fn rows(host: &Host, Arguments { path, depth }: Arguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        let measured = disk_usage::normalised(path.as_deref().unwrap_or("/"))
-            .and_then(|path| disk_usage::measure(host, &path, depth.unwrap_or(usize::MAX)));
-        let Some(usage) = measured.map_err(|refusal| ToolError(refusal.to_string()))? else { return Ok(Vec::new()) };
-        let usage = Rc::new(usage);
-        Ok((0..usage.entries.len()).map(|index| Row { usage: usage.clone(), index }).collect())
+    fn list(host: &Host, Request { path, depth }: &Request, _: &Plan) -> Result<Listing<Row>, ToolError> {
+        let measured = disk_usage::measure(host, path, *depth).map_err(|refusal| ToolError(refusal.to_string()))?;
+        let Some(usage) = measured.map(Rc::new) else { return Listing::with_head(Vec::new(), Heading::default()) };
+        let rows = (0..usage.entries.len()).map(|index| Row { usage: usage.clone(), index }).collect();
+        let heading = Heading::of(&usage);
+        let mut listing = Listing::with_head(rows, &heading)?;
+        if !heading.complete {
+            let why = "the walk is not complete, so sizes are lower bounds";
+            listing.gaps_in_merge.push(Gap::truncated("complete sizes", why, "see that node's own result"));
+        }
+        if let Some(skipped) = heading.skipped {
+            let what = format!("what is below the skipped {}", skipped.join(", "));
+            let gap = Gap::truncated(what, "they are other filesystems or subvolumes", "pass one of them as path");
+            listing.gaps_in_merge.push(gap.in_general("what is below some skipped mount points"));
+        }
+        Ok(listing)
     }
 
-    fn heading_schema() -> Value {
+    fn head_schema() -> Value {
         schema::of::<Heading>()
-    }
-
-    fn heading(rows: &[Row]) -> Value {
-        let usage = rows.first().map(|row| &*row.usage);
-        let holders = usage.and_then(|usage| usage.holders.as_ref());
-        let deleted = holders.map(|holders| &holders.deleted);
-        let mapped = holders.map(|holders| &holders.mapped).filter(|files| !files.is_empty());
-        let skipped = usage.map(|usage| &usage.skipped).filter(|paths| !paths.is_empty());
-        json!(Heading {
-            complete: usage.is_some_and(|usage| usage.is_complete),
-            deleted_open: deleted.map(|files| &files[..files.len().min(LISTED)]),
-            deleted_open_count: deleted.map(Vec::len),
-            deleted_mapped: mapped.map(|files| &files[..files.len().min(LISTED)]),
-            deleted_mapped_count: mapped.map(Vec::len),
-            skipped: skipped.map(|paths| paths.iter().take(LISTED).map(|path| shown(path)).collect()),
-        })
     }
 
     /// `doctor` should not walk a whole disk.

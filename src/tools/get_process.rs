@@ -1,13 +1,14 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, Record, RecordTool, ToolError, Types};
+use super::kit::{self, About, Context, Merging, OtherSources, RecordTool, RowOf, Types};
 use super::list_processes::ListProcesses;
 use super::list_sockets::ListSockets;
-use crate::answer::Unavailable;
+use crate::answer::{Failure, Gap, ToolError};
 use crate::host::process::{self, Descriptors, Details, Process};
 use crate::host::{Host, socket};
+use crate::platform::sources;
 use crate::query::Kind;
 
 const CHILDREN_SHOWN: usize = 30;
@@ -21,10 +22,18 @@ pub struct Arguments {
     pid: u32,
 }
 
+impl kit::Request for Arguments {
+    type Arguments = Self;
+
+    fn parse(arguments: Self, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(arguments)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Output {
     #[serde(flatten)]
-    process: Record<ListProcesses>,
+    process: RowOf<ListProcesses>,
     cgroup: Option<String>,
     #[serde(flatten)]
     details: Details,
@@ -36,7 +45,7 @@ pub struct Output {
     /// TCP, UDP and Unix sockets.
     socket_count: Option<usize>,
     /// The first 15, listeners first.
-    sockets: Option<Vec<Record<ListSockets>>>,
+    sockets: Option<Vec<RowOf<ListSockets>>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -52,57 +61,68 @@ impl RecordTool for GetProcess {
         title: "One process",
         description: "Everything about one process: all list_processes fields, plus executable, limits, cgroup, \
             open files, children, sockets and OOM score. Use it once you have a pid. Never returns the environment.",
-        reads: "/proc/PID of one process",
+        source: &sources::PROCESSES,
         example: r#"{"pid": 1}"#,
     };
     const TYPES: Types = &[("started_at", Kind::Time)];
-    type Arguments = Arguments;
+    const OTHER_SOURCES: OtherSources = &[
+        (&sources::PROCESS_IO, &["read_bytes_per_second", "write_bytes_per_second"]),
+        (&sources::DESCRIPTOR_COUNTS, &["open_files"]),
+        (
+            &sources::PROCESS_DETAILS,
+            &["executable", "cwd", "limits", "oom_score_adj", "descriptors", "files", "socket_count", "sockets"],
+        ),
+    ];
+    type Request = Arguments;
     type Output = Output;
 
-    fn merging(_: &Map<String, Value>) -> Merging {
+    fn merging(_: &Self::Request) -> Merging {
         Merging::Whole { bulky: &["limits", "descriptors", "files", "children", "sockets"] }
     }
 
-    fn run(host: &Host, Arguments { pid }: Arguments) -> Result<Output, ToolError> {
-        let all = process::list_around(host, pid);
-        let Some(process) = all.iter().find(|process| process.stat().pid == pid) else {
-            return Err(ToolError(not_found(host, pid)));
-        };
-        let children: Vec<_> = all.iter().map(Process::stat).filter(|stat| stat.ppid == pid).collect();
-        let mut sockets = process.known(host, "sockets", socket::of_process(host, pid));
-        for (what, count, shown, fix) in [
-            ("children", children.len(), CHILDREN_SHOWN, format!("list_processes where ppid = {pid}")),
-            (
-                "sockets",
-                sockets.as_ref().map_or(0, Vec::len),
-                SOCKETS_SHOWN,
-                format!("list_sockets where holder_pids = {pid}"),
-            ),
-        ] {
-            if count > shown {
-                host.note(format!("{} more {what}", count - shown), Unavailable::SIZE_BUDGET, fix);
-            }
-        }
-        if let Some(sockets) = &mut sockets {
-            socket::note_unknown_interfaces(host, sockets);
-            sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
-        }
-        let is_about_socket =
-            |field: &str| !matches!(field, "pid" | "holder_pids" | "process" | "user" | "uid" | "family" | "inode");
-        let describe = |socket| Record::of(socket, host, is_about_socket);
-        let child =
-            |stat: &&process::Stat| Child { pid: stat.pid, name: stat.name.to_string(), state: stat.state.into() };
-        Ok(Output {
-            process: Record::of(process, host, |_| true),
-            cgroup: process.cgroup(host).and_then(|cgroup| cgroup.path.clone()),
-            details: process.details(host),
-            descriptors: process.descriptors(host),
-            child_count: children.len(),
-            children: children.iter().take(CHILDREN_SHOWN).map(child).collect(),
-            socket_count: sockets.as_ref().map(Vec::len),
-            sockets: sockets.as_ref().map(|sockets| sockets.iter().take(SOCKETS_SHOWN).map(describe).collect()),
-        })
+    async fn run(context: &Context<'_>, Arguments { pid }: Arguments) -> Result<Output, Failure> {
+        Ok(context.read(move |host| read(host, pid)).await??)
     }
+}
+
+fn read(host: &Host, pid: u32) -> Result<Output, ToolError> {
+    let all = process::list_around(host, pid);
+    let Some(process) = all.iter().find(|process| process.stat().pid == pid) else {
+        return Err(ToolError(not_found(host, pid)));
+    };
+    let children: Vec<_> = all.iter().map(Process::stat).filter(|stat| stat.ppid == pid).collect();
+    let mut sockets = process.known(host, "sockets", socket::of_process(host, pid));
+    for (what, count, shown, fix) in [
+        ("children", children.len(), CHILDREN_SHOWN, format!("list_processes where ppid = {pid}")),
+        (
+            "sockets",
+            sockets.as_ref().map_or(0, Vec::len),
+            SOCKETS_SHOWN,
+            format!("list_sockets where holder_pids = {pid}"),
+        ),
+    ] {
+        if count > shown {
+            host.note(Gap::for_size(format!("{} more {what}", count - shown), fix).in_general(format!("more {what}")));
+        }
+    }
+    if let Some(sockets) = &mut sockets {
+        socket::note_unknown_interfaces(host, sockets);
+        sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
+    }
+    let is_about_socket =
+        |field: &str| !matches!(field, "pid" | "holder_pids" | "process" | "user" | "uid" | "family" | "inode");
+    let describe = |socket| RowOf::of(socket, host, is_about_socket);
+    let child = |stat: &&process::Stat| Child { pid: stat.pid, name: stat.name.to_string(), state: stat.state.into() };
+    Ok(Output {
+        process: RowOf::of(process, host, |_| true),
+        cgroup: process.cgroup(host).and_then(|cgroup| cgroup.path.clone()),
+        details: process.details(host),
+        descriptors: process.descriptors(host),
+        child_count: children.len(),
+        children: children.iter().take(CHILDREN_SHOWN).map(child).collect(),
+        socket_count: sockets.as_ref().map(Vec::len),
+        sockets: sockets.as_ref().map(|sockets| sockets.iter().take(SOCKETS_SHOWN).map(describe).collect()),
+    })
 }
 
 fn not_found(host: &Host, pid: u32) -> String {
@@ -110,8 +130,8 @@ fn not_found(host: &Host, pid: u32) -> String {
         Ok(owner) if owner != pid => format!("{pid} is a thread of process {owner}; ask for pid {owner}"),
         Err(error) if !error.is_missing() => format!("process {pid} cannot be read: {error}"),
         _ => {
-            let doubt = |note: Unavailable| format!(" Unavailable: {} ({}).", note.what, note.why);
-            let doubts: String = host.unavailable().into_iter().map(doubt).collect();
+            let doubt = |note: Gap| format!(" Gap: {} ({}).", note.what, note.why);
+            let doubts: String = host.gaps().into_iter().map(doubt).collect();
             format!("no such process: pid {pid}. It may have exited; find it by name with list_processes.{doubts}")
         }
     }

@@ -1,17 +1,19 @@
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError, Types};
-use crate::answer::budget;
+use super::kit::{self, About, BesideRows, Context, Merging, OtherSources, RecordTool, Types};
+use crate::answer::{Failure, Gap, ToolError, budget};
 use crate::host::Host;
 use crate::host::kernel::{self, Kernel};
 use crate::host::sysctl::{self, Parameter};
+use crate::platform::sources;
 use crate::query::{Kind, Order, Scheme};
-use crate::text::suggest;
+use crate::text::{shorten_text, suggest};
 
+const MOST_SYSCTLS: usize = 1_000_000;
 const MAX_VALUE_BYTES: usize = 1024;
 const ROW_BYTES: usize = r#""name":"value":,"#.len();
 
@@ -24,10 +26,37 @@ pub struct Arguments {
     /// In place of a prefix: every sysctl that is a setting, as rows to compare across a fleet
     #[serde(default)]
     tunables: bool,
-    #[schemars(range(max = 1_000_000))]
+    #[schemars(range(max = MOST_SYSCTLS))]
     limit: Option<usize>,
     #[serde(default)]
     offset: usize,
+}
+
+pub struct Request {
+    wanted: Wanted,
+    limit: Option<usize>,
+    offset: usize,
+}
+
+#[derive(PartialEq)]
+enum Wanted {
+    Common,
+    Prefix(String),
+    Tunables,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(Arguments { sysctl, tunables, limit, offset }: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        let wanted = match (sysctl, tunables) {
+            (Some(_), true) => return Err(ToolError("pass either sysctl or tunables, not both".into())),
+            (Some(prefix), false) => Wanted::Prefix(prefix),
+            (None, true) => Wanted::Tunables,
+            (None, false) => Wanted::Common,
+        };
+        Ok(Self { wanted, limit, offset })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -56,73 +85,72 @@ impl RecordTool for KernelInfo {
         title: "Kernel and sysctls",
         description: "Kernel release, build, command line, taints and sysctl values. Use it to check boot options or \
             a tunable; limit and offset page through sysctls.",
-        reads: "/proc/cmdline, /proc/sys",
+        source: &sources::SYSTEM,
         example: r#"{"sysctl": "vm.dirty"}"#,
     };
     const TYPES: Types =
         &[("release", Kind::Version(Scheme::Plain)), ("sysctl.*", Kind::Setting), ("value", Kind::Setting)];
-    type Arguments = Arguments;
+    const OTHER_SOURCES: OtherSources = &[(&sources::SYSCTLS, &["taints", "sysctl", "tunables"])];
+    type Request = Request;
     type Output = Output;
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        if arguments.tunables && arguments.sysctl.is_some() { Err(both_given()) } else { Ok(()) }
-    }
-
-    fn merging(arguments: &Map<String, Value>) -> Merging {
-        match arguments.get("tunables").and_then(Value::as_bool) {
-            Some(true) => Merging::Each("tunables", &[Order::Ascending("name")]),
+    fn merging(request: &Request) -> Merging {
+        match request.wanted {
+            Wanted::Tunables => Merging::Each("tunables", &[Order::Ascending("name")]),
             _ => Merging::Whole { bulky: &["tunables"] },
         }
     }
 
-    fn run(host: &Host, Arguments { sysctl: prefix, tunables, limit, offset }: Arguments) -> Result<Output, ToolError> {
-        let kernel = kernel::read(host);
-        let parameters = match &prefix {
-            Some(_) if tunables => return Err(both_given()),
-            Some(prefix) => sysctl::starting_with(host, prefix),
-            None if tunables => sysctl::settings(host).map(without_identity),
-            None => Some(sysctl::common()),
-        };
-        let Some(parameters) = parameters else {
-            return Ok(Output {
-                kernel,
-                sysctl: None,
-                tunables: None,
-                matched: None,
-                truncated: None,
-                next_offset: None,
-            });
-        };
-        if let (Some(prefix), []) = (&prefix, parameters.as_slice()) {
-            note_no_match(host, prefix);
+    fn widen_for_merge(request: &mut Request) {
+        if request.wanted == Wanted::Tunables {
+            request.limit.get_or_insert(MOST_SYSCTLS);
         }
-        let mut room = budget::room_beside(&kernel, limit.is_some());
-        let (mut values, mut end) = (BTreeMap::new(), offset);
-        for parameter in parameters.iter().skip(offset).take(limit.unwrap_or(usize::MAX)) {
-            if let Some(mut value) = parameter.value(host) {
-                budget::shorten_text(&mut value, MAX_VALUE_BYTES);
-                let bytes = budget::json_bytes(&(&parameter.name, &value)) + if tunables { ROW_BYTES } else { 0 };
-                if bytes > room && !values.is_empty() {
-                    break;
-                }
-                room = room.saturating_sub(bytes);
-                values.insert(parameter.name.clone(), value);
-            }
-            end += 1;
-        }
-        let next_offset = Some(end).filter(|end| *end < parameters.len());
-        let (matched, truncated) =
-            ((tunables || prefix.is_some()).then_some(parameters.len()), next_offset.map(|_| true));
-        let (sysctl, tunables) = match tunables {
-            true => (None, Some(values.into_iter().map(|(name, value)| Tunable { name, value }).collect())),
-            false => (Some(values), None),
-        };
-        Ok(Output { kernel, sysctl, tunables, matched, truncated, next_offset })
+    }
+
+    fn beside_rows(output: &Output) -> BesideRows {
+        BesideRows { is_cut: output.truncated == Some(true), ..BesideRows::default() }
+    }
+
+    async fn run(context: &Context<'_>, request: Request) -> Result<Output, Failure> {
+        context.read(move |host| read(host, &request)).await
     }
 }
 
-fn both_given() -> ToolError {
-    ToolError("pass either sysctl or tunables, not both".into())
+fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output {
+    let kernel = kernel::read(host);
+    let tunables = *wanted == Wanted::Tunables;
+    let parameters = match wanted {
+        Wanted::Prefix(prefix) => sysctl::starting_with(host, prefix),
+        Wanted::Tunables => sysctl::settings(host).map(without_identity),
+        Wanted::Common => Some(sysctl::common()),
+    };
+    let Some(parameters) = parameters else {
+        return Output { kernel, sysctl: None, tunables: None, matched: None, truncated: None, next_offset: None };
+    };
+    if let (Wanted::Prefix(prefix), []) = (wanted, parameters.as_slice()) {
+        note_no_match(host, prefix);
+    }
+    let mut room = budget::room_beside(&kernel, limit.is_some());
+    let (mut values, mut end) = (BTreeMap::new(), offset);
+    for parameter in parameters.iter().skip(offset).take(limit.unwrap_or(usize::MAX)) {
+        if let Some(mut value) = parameter.value(host) {
+            shorten_text(&mut value, MAX_VALUE_BYTES);
+            let bytes = budget::json_bytes(&(&parameter.name, &value)) + if tunables { ROW_BYTES } else { 0 };
+            if bytes > room && !values.is_empty() {
+                break;
+            }
+            room = room.saturating_sub(bytes);
+            values.insert(parameter.name.clone(), value);
+        }
+        end += 1;
+    }
+    let next_offset = Some(end).filter(|end| *end < parameters.len());
+    let (matched, truncated) = ((*wanted != Wanted::Common).then_some(parameters.len()), next_offset.map(|_| true));
+    let (sysctl, tunables) = match tunables {
+        true => (None, Some(values.into_iter().map(|(name, value)| Tunable { name, value }).collect())),
+        false => (Some(values), None),
+    };
+    Output { kernel, sysctl, tunables, matched, truncated, next_offset }
 }
 
 /// In order of name. Each node has a name of its own, which would only hide the differences that matter.
@@ -138,5 +166,5 @@ fn note_no_match(host: &Host, prefix: &str) {
         [] => "give the start of a name, such as vm. or net.ipv4.tcp_".to_owned(),
         names => format!("did you mean {}?", names.join(", ")),
     };
-    host.note(format!("sysctl {}", suggest::excerpt(prefix)), "no name starts with that", fix);
+    host.note(Gap::absent(format!("sysctl {}", suggest::excerpt(prefix)), "no name starts with that", fix));
 }

@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::block::{self, BlockDevice as Row};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListBlockDevices;
@@ -11,12 +13,12 @@ impl TableTool for ListBlockDevices {
         title: "Block devices",
         description: "Disks, partitions, RAID and LVM devices. Use it for the storage layout, a degraded array, or \
             (with the rate fields) a busy or slow disk.",
-        reads: "/sys/block, /run/udev/data, /proc/diskstats",
+        source: &sources::BLOCK_DEVICES,
         example: r#"{"sort": "-utilization_percent", "fields": ["name", "utilization_percent", "write_latency_seconds"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("missing_members"), Order::Ranked("type", &["*", "loop"])];
     const IDENTITY: &'static [&'static str] = &["name"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -50,8 +52,8 @@ impl TableTool for ListBlockDevices {
         columns
     }
 
-    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(block::list(host, rate_columns().iter().any(|column| plan.uses(column.name()))))
+    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Row>, ToolError> {
+        Ok(block::list(host, rate_columns().iter().any(|column| plan.uses(column.name()))).into())
     }
 }
 

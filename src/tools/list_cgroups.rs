@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListCgroups;
@@ -14,13 +16,13 @@ impl TableTool for ListCgroups {
         title: "Control groups",
         description: "Control groups, those at a limit and the busiest first. Use it to find which service or container \
             uses what, is CPU-throttled, or was OOM-killed. A group's use includes those below it: filter on leaf.",
-        reads: "/sys/fs/cgroup, version 2 or 1",
+        source: &sources::CGROUPS,
         example: r#"{"where": ["leaf = true"], "sort": "-memory_bytes", "limit": 5}"#,
     };
     const ORDER: &'static [Order] =
         &[Order::Descending("at_limit"), Order::Descending("cpu_percent"), Order::Descending("memory_bytes")];
     const IDENTITY: &'static [&'static str] = &["path"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Group;
 
     fn columns() -> Vec<Column<Group>> {
@@ -63,7 +65,8 @@ impl TableTool for ListCgroups {
             )
             .one_of(&["cpu", "memory", "pids"]),
             column("leaf", "No group is below it.", Group::is_leaf),
-            costly("process_names", "Up to five names of the processes directly in it.", Group::process_names),
+            costly("process_names", "Up to five names of the processes directly in it.", Group::process_names)
+                .source(&sources::PROCESSES),
             column(
                 "read_bytes_per_second",
                 "Summed over block devices, stacked ones too.",
@@ -80,7 +83,7 @@ impl TableTool for ListCgroups {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Group>, ToolError> {
-        Ok(cgroup::list(host, FROM_RATES.iter().any(|field| plan.uses(field))))
+    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Group>, ToolError> {
+        Ok(cgroup::list(host, FROM_RATES.iter().any(|field| plan.uses(field))).into())
     }
 }

@@ -1,13 +1,16 @@
 use std::time::Duration;
 
 use fleetmind_actors::history::Span;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::kit::{About, Column, TableTool, ToolError, column, schema};
+use super::kit::{self, About, Column, Listing, TableTool, column, schema};
+use crate::answer::{Gap, ToolError};
 use crate::history::{self, Dated, Period, to_the_second};
 use crate::host::Host;
+use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 use crate::text::redact;
 
@@ -35,9 +38,15 @@ pub struct Arguments {
     until: Option<String>,
 }
 
-impl Arguments {
-    fn window(&self) -> Result<Span, ToolError> {
-        history::window(self.since.as_deref(), self.until.as_deref(), 24).map_err(ToolError)
+pub struct Request {
+    window: Span,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(Arguments { since, until }: Arguments, now: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self { window: history::window(since.as_deref(), until.as_deref(), 24, now).map_err(ToolError)? })
     }
 }
 
@@ -47,12 +56,12 @@ impl TableTool for ListChanges {
         title: "What changed",
         description: "What changed, newest first. Kinds: reboot, kernel, package, unit (failed), restart, listener, \
             mount, address, device, module, sysctl, oom_kill, clock_step.",
-        reads: "the daemon's history",
+        source: &sources::HISTORY,
         example: r#"{"since": "7d", "where": ["kind = package"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("time")];
     const IDENTITY: &'static [&'static str] = &["kind", "subject", "time"];
-    type Arguments = Arguments;
+    type Request = Request;
     type Row = Dated;
 
     fn columns() -> Vec<Column<Dated>> {
@@ -83,30 +92,27 @@ impl TableTool for ListChanges {
         ]
     }
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        arguments.window().map(drop)
-    }
-
-    fn rows(host: &Host, arguments: Arguments, plan: &Plan) -> Result<Vec<Dated>, ToolError> {
-        Ok(Self::rows_and_heading(host, arguments, plan)?.0)
-    }
-
-    fn rows_and_heading(host: &Host, arguments: Arguments, _: &Plan) -> Result<(Vec<Dated>, Value), ToolError> {
-        let window = arguments.window()?;
+    fn list(host: &Host, &Request { window }: &Request, _: &Plan) -> Result<Listing<Dated>, ToolError> {
         let history::Changes { found, covered, begins_at } =
             history::changes(host, window, RECORDERS_TIME).unwrap_or_default();
         if let Some(first) = begins_at {
             history::note_left_behind(host, window.since);
             host.note(
-                format!("changes before {}", to_the_second(first)),
-                "the history does not reach back further",
-                "see read_journal, and installed_at in list_packages",
+                Gap::truncated(
+                    format!("changes before {}", to_the_second(first)),
+                    "the history does not reach back further",
+                    "see read_journal, and installed_at in list_packages",
+                )
+                .in_general("changes before the history begins"),
             );
         }
-        Ok((found, serde_json::to_value(Heading { window: Some(window.into()), covered: covered.map(Period::from) })?))
+        let mut listing =
+            Listing::with_head(found, Heading { window: Some(window.into()), covered: covered.map(Period::from) })?;
+        listing.window = Some(Period::from(window).into());
+        Ok(listing)
     }
 
-    fn heading_schema() -> Value {
+    fn head_schema() -> Value {
         schema::of::<Heading>()
     }
 }

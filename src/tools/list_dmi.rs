@@ -3,8 +3,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::kit::{About, NoArguments, RecordTool, ToolError, Types};
+use super::kit::{About, Context, NoArguments, RecordTool, Types};
+use crate::answer::Failure;
 use crate::host::{Host, dmi};
+use crate::platform::sources;
 use crate::query::{Kind, Scheme};
 
 pub struct ListDmi;
@@ -23,7 +25,7 @@ impl RecordTool for ListDmi {
         title: "Firmware identity",
         description: "The firmware's DMI strings: sys_vendor, product_name, product_serial, board_name, bios_version \
             and so on. Use it to identify the machine's make, model or BIOS.",
-        reads: "/sys/class/dmi/id",
+        source: &sources::FIRMWARE,
         example: "{}",
     };
     const TYPES: Types = &[
@@ -33,13 +35,17 @@ impl RecordTool for ListDmi {
         ("bios_release", Kind::Version(Scheme::Plain)),
         ("ec_firmware_release", Kind::Version(Scheme::Plain)),
     ];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = Output;
 
-    fn run(host: &Host, _: NoArguments) -> Result<Output, ToolError> {
-        let strings = dmi::read(host);
-        let placeholders = strings.iter().filter(|(name, value)| dmi::is_placeholder(name, value));
-        let placeholders: Vec<String> = placeholders.map(|(name, _)| name.clone()).collect();
-        Ok(Output { placeholders: Some(placeholders).filter(|names| !names.is_empty()), strings })
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Output, Failure> {
+        context.read(read).await
     }
+}
+
+fn read(host: &Host) -> Output {
+    let strings = dmi::read(host);
+    let placeholders = strings.iter().filter(|(name, value)| dmi::is_placeholder(name, value));
+    let placeholders: Vec<String> = placeholders.map(|(name, _)| name.clone()).collect();
+    Output { placeholders: Some(placeholders).filter(|names| !names.is_empty()), strings }
 }

@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::modules::{self, Module};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListKernelModules;
@@ -11,12 +13,12 @@ impl TableTool for ListKernelModules {
         title: "Kernel modules",
         description: "Loaded kernel modules, tainting ones first. Use it to see whether a driver is loaded, or what \
             taints the kernel.",
-        reads: "/proc/modules",
+        source: &sources::KERNEL_MODULES,
         example: r#"{"where": ["name ~ ^nf_"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Ranked("state", &["*", "live"]), Order::Descending("taints")];
     const IDENTITY: &'static [&'static str] = &["name"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Module;
 
     fn columns() -> Vec<Column<Module>> {
@@ -31,7 +33,7 @@ impl TableTool for ListKernelModules {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Module>, ToolError> {
-        Ok(modules::list(host))
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Module>, ToolError> {
+        Ok(modules::list(host).into())
     }
 }

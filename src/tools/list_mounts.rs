@@ -1,9 +1,12 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, Column, TableTool, ToolError, column, costly};
+use super::kit::{self, About, Column, Listing, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::mount::{self, Mount};
+use crate::platform::sources;
 use crate::query::{Order, Plan, Pooled};
 use crate::text::redact;
 
@@ -16,19 +19,27 @@ pub struct Arguments {
     all: bool,
 }
 
+impl kit::Request for Arguments {
+    type Arguments = Self;
+
+    fn parse(arguments: Self, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(arguments)
+    }
+}
+
 impl TableTool for ListMounts {
     const ABOUT: &'static About = &About {
         name: "list_mounts",
         title: "Mounted filesystems",
         description: "Mounted filesystems, unresponsive and fullest first. Use it when a disk may be full, out of \
             inodes, read-only or hung.",
-        reads: "/proc/self/mountinfo, statfs",
+        source: &sources::MOUNTS,
         example: r#"{"where": ["used_percent >= 80", "image = false"]}"#,
     };
     const ORDER: &'static [Order] =
         &[Order::Descending("unresponsive"), Order::Ascending("image"), Order::Descending("used_percent")];
     const IDENTITY: &'static [&'static str] = &["mount_point", "mount_id"];
-    type Arguments = Arguments;
+    type Request = Arguments;
     type Row = Mount;
 
     fn columns() -> Vec<Column<Mount>> {
@@ -73,7 +84,7 @@ impl TableTool for ListMounts {
         ]
     }
 
-    fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Mount>, ToolError> {
-        Ok(mount::list(host, arguments.all))
+    fn list(host: &Host, arguments: &Arguments, _: &Plan) -> Result<Listing<Mount>, ToolError> {
+        Ok(mount::list(host, arguments.all).into())
     }
 }

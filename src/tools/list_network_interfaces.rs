@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::interface::{self, Interface as Row};
+use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 
 pub struct ListNetworkInterfaces;
@@ -11,12 +13,12 @@ impl TableTool for ListNetworkInterfaces {
         title: "Network interfaces",
         description: "Network interfaces with addresses and counters since boot, physical ones first. Use it for a \
             link that is down, a missing address, or errors and drops.",
-        reads: "rtnetlink, /sys/class/net",
+        source: &sources::NETWORK,
         example: r#"{"where": ["state = up"], "fields": ["name", "addresses", "speed_mbps"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Ranked("kind", &["physical", "*", "veth"])];
     const IDENTITY: &'static [&'static str] = &["name"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -44,7 +46,7 @@ impl TableTool for ListNetworkInterfaces {
         columns
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(interface::list(host))
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Row>, ToolError> {
+        Ok(interface::list(host).into())
     }
 }

@@ -2,11 +2,13 @@ use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly, schema};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly, schema};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::package::{self, INSTALLED, MANAGERS, Package, Reboot};
+use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 
 pub struct ListPackages;
@@ -30,12 +32,12 @@ impl TableTool for ListPackages {
         title: "Installed packages",
         description: "Installed dpkg, rpm and snap packages, half-installed and newest first, and whether a reboot is \
             pending. Use it to see what was updated lately, or which version a host has. Versions compare as their manager does; an epoch or revision left out is ignored.",
-        reads: "/var/lib/dpkg, rpm's database, /snap, /run/reboot-required",
+        source: &sources::PACKAGES,
         example: r#"{"where": ["name ~ ^(openssl|libssl)"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Ranked("status", &["*", INSTALLED]), Order::Descending("installed_at")];
     const IDENTITY: &'static [&'static str] = &["name", "manager", "architecture", "version"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -62,22 +64,20 @@ impl TableTool for ListPackages {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Row>, ToolError> {
         let packages = package::list(host);
         let reboot = Rc::new(Reboot::find(host, &packages));
-        Ok(packages.into_iter().map(|package| Row { package, reboot: reboot.clone() }).collect())
+        let heading = Heading {
+            reboot_required: reboot.is_required.filter(|_| !packages.is_empty()),
+            reboot_required_by: Some(Vec::from_iter(reboot.packages.iter().take(20))).filter(|names| !names.is_empty()),
+        };
+        Listing::with_head(
+            packages.into_iter().map(|package| Row { package, reboot: reboot.clone() }).collect(),
+            heading,
+        )
     }
 
-    fn heading(rows: &[Row]) -> Value {
-        let reboot = rows.first().map(|row| &row.reboot);
-        let packages = reboot.map(|reboot| &reboot.packages).filter(|packages| !packages.is_empty());
-        json!(Heading {
-            reboot_required: reboot.and_then(|reboot| reboot.is_required),
-            reboot_required_by: packages.map(|packages| packages.iter().take(20).collect()),
-        })
-    }
-
-    fn heading_schema() -> Value {
+    fn head_schema() -> Value {
         schema::of::<Heading>()
     }
 }

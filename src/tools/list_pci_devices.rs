@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::pci::{self, PciDevice as Row};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListPciDevices;
@@ -11,13 +13,13 @@ impl TableTool for ListPciDevices {
         title: "PCI devices",
         description: "PCI devices, cards before chipset parts. Use it to identify a NIC, GPU or controller, or to find \
             one with no driver, a slow link or bus errors.",
-        reads: "/sys/bus/pci, /run/udev/data, pci.ids",
+        source: &sources::DEVICES,
         example: r#"{"where": ["aer_errors > 0"], "fields": ["address", "device", "aer_errors"]}"#,
     };
     // A server has hundreds of bridges, performance counters and other parts of its CPUs.
     const ORDER: &'static [Order] = &[Order::Ranked("class_id", &["*", "0604", "0600", "0880", "1101"])];
     const IDENTITY: &'static [&'static str] = &["address"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -46,7 +48,7 @@ impl TableTool for ListPciDevices {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(pci::list(host))
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Row>, ToolError> {
+        Ok(pci::list(host).into())
     }
 }

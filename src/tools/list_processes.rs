@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::process::{self, Process};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListProcesses;
@@ -11,12 +13,12 @@ impl TableTool for ListProcesses {
         title: "Processes",
         description: "Processes, busiest first. Use it to find what uses CPU, memory or disk, or is stuck (state D) or \
             a zombie (Z). cpu_percent is now, and 100 is one core.",
-        reads: "/proc/PID, /etc/passwd",
+        source: &sources::PROCESSES,
         example: r#"{"sort": "-rss_bytes", "fields": ["pid", "user", "rss_bytes", "command"], "limit": 5}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("cpu_percent"), Order::Descending("rss_bytes")];
     const IDENTITY: &'static [&'static str] = &["pid"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Process;
 
     fn columns() -> Vec<Column<Process>> {
@@ -51,12 +53,15 @@ impl TableTool for ListProcesses {
             costly("read_bytes_per_second", "From storage, not from the page cache.", |p: &Process, host| {
                 Some(p.io_rates(host)?.read_bytes_per_second)
             })
+            .source(&sources::PROCESS_IO)
             .read_together(process::measure_io),
             costly("write_bytes_per_second", "Bound for storage.", |p: &Process, host| {
                 Some(p.io_rates(host)?.write_bytes_per_second)
             })
+            .source(&sources::PROCESS_IO)
             .read_together(process::measure_io),
-            costly("open_files", "Open descriptors of any kind.", Process::open_files),
+            costly("open_files", "Open descriptors of any kind.", Process::open_files)
+                .source(&sources::DESCRIPTOR_COUNTS),
             costly("uid", "", |p: &Process, host| p.status(host)?.uid),
             costly("swap_bytes", "", |p: &Process, host| p.status(host)?.swap_bytes),
             column("virtual_bytes", "", |p: &Process| p.stat().virtual_bytes),
@@ -66,7 +71,7 @@ impl TableTool for ListProcesses {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Process>, ToolError> {
-        Ok(process::list(host, plan.uses("cpu_percent")))
+    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Process>, ToolError> {
+        Ok(process::list(host, plan.uses("cpu_percent")).into())
     }
 }

@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::sensor::{self, Sensor};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListSensors;
@@ -11,13 +13,13 @@ impl TableTool for ListSensors {
         title: "Hardware sensors",
         description: "Temperatures, fans, voltages and power with the chip's own limits, alarms first. Use it when \
             hardware may be overheating. Virtual machines usually have none.",
-        reads: "/sys/class/hwmon",
+        source: &sources::SENSORS,
         example: r#"{"where": ["kind = temperature"], "sort": "-value", "limit": 3}"#,
     };
     const ORDER: &'static [Order] =
         &[Order::Ranked("alarm", &["true"]), Order::Ranked("kind", &["temperature", "fan"])];
     const IDENTITY: &'static [&'static str] = &["chip", "device", "sensor"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Sensor;
 
     fn columns() -> Vec<Column<Sensor>> {
@@ -40,7 +42,7 @@ impl TableTool for ListSensors {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Sensor>, ToolError> {
-        Ok(sensor::list(host))
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Sensor>, ToolError> {
+        Ok(sensor::list(host).into())
     }
 }

@@ -1,7 +1,9 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::socket::{self, Endpoint, OwnedSocket as Row};
 use crate::host::{Host, process};
 use crate::platform::snap::Snap;
+use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 
 pub struct ListSockets;
@@ -12,7 +14,7 @@ impl TableTool for ListSockets {
         title: "Sockets",
         description: "TCP, UDP and Unix sockets with their processes, listeners first. Use it to see who holds a port \
             or to count connections. A UDP server's state is unconnected, not listen.",
-        reads: "sock_diag netlink or /proc/net, /proc/PID/fd",
+        source: &sources::SOCKETS,
         example: r#"{"where": ["protocol = tcp"], "group_by": ["state"]}"#,
     };
     const ORDER: &'static [Order] = &[
@@ -21,7 +23,7 @@ impl TableTool for ListSockets {
         Order::Descending("recv_queue"),
     ];
     const IDENTITY: &'static [&'static str] = &["local_port", "remote_port", "inode", "remote_address"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -55,8 +57,10 @@ impl TableTool for ListSockets {
             costly("pid", "The oldest process that holds it, init last.", |r: &Row, host| {
                 Some(r.owners(host).first()?.pid)
             })
+            .source(&sources::PROCESS_DETAILS)
             .lean(),
             costly("process", "That process's name.", |r: &Row, host| r.owners(host).first()?.name.clone())
+                .source(&sources::PROCESS_DETAILS)
                 .cut_from(|r, host| {
                     let owner = r.owners(host).first()?;
                     process::uncut_name(host, owner.pid, owner.name.as_deref()?)
@@ -64,7 +68,8 @@ impl TableTool for ListSockets {
                 .lean(),
             costly("holder_pids", "Every process that holds it.", |r: &Row, host| {
                 Some(r.owners(host).iter().map(|owner| owner.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty())
-            }),
+            })
+            .source(&sources::PROCESS_DETAILS),
             lean_in_snap(costly("user", "Who created it.", |r: &Row, host| Some(host.user_name(r.socket.uid?)))),
             lean_in_snap(costly("unit", "Its process's, or else the one that created it.", Row::unit)),
             column("interface", "The only one that it uses, if it is bound to one.", |r: &Row| {
@@ -76,11 +81,11 @@ impl TableTool for ListSockets {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, plan: &Plan) -> Result<Vec<Row>, ToolError> {
+    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Row>, ToolError> {
         let sockets = socket::list(host).found;
         if plan.uses("local_address") || plan.uses("interface") {
             socket::note_unknown_interfaces(host, &sockets);
         }
-        Ok(sockets)
+        Ok(sockets.into())
     }
 }

@@ -1,12 +1,15 @@
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::kit::{About, Column, SYSTEMD_LANE, TableTool, ToolError, column, costly};
+use super::kit::{self, About, Column, Listing, TableTool, column, costly};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::systemd::TYPES;
 use crate::host::systemd::units::{self, Detail, Unit};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 use crate::text::suggest;
 
@@ -42,19 +45,32 @@ pub struct Arguments {
     kind: Option<String>,
 }
 
+pub struct Request {
+    types: BTreeSet<String>,
+    /// Which states there are depends on the host's systemd, so this is checked against its units.
+    state: Option<String>,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self { types: chosen("type", arguments.kind, &TYPES.into())?, state: arguments.state })
+    }
+}
+
 impl TableTool for ListSystemdUnits {
     const ABOUT: &'static About = &About {
         name: "list_systemd_units",
         title: "systemd units",
         description: "Loaded systemd units, failed and restarting ones first. Use it to find what is down, then \
             unit_status for why.",
-        reads: "systemd over D-Bus",
+        source: &sources::SYSTEMD,
         example: r#"{"type": "service", "where": ["restarts > 0"], "fields": ["unit", "restarts", "result"]}"#,
     };
-    const LANE: &'static str = SYSTEMD_LANE;
     const ORDER: &'static [Order] = &[Order::Ranked("active_state", &ACTIVE_STATES), Order::Ranked("type", &TYPES)];
     const IDENTITY: &'static [&'static str] = &["unit"];
-    type Arguments = Arguments;
+    type Request = Request;
     type Row = Unit;
 
     fn columns() -> Vec<Column<Unit>> {
@@ -79,18 +95,13 @@ impl TableTool for ListSystemdUnits {
         ]
     }
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        chosen("type", arguments.kind, &TYPES.into()).map(drop)
-    }
-
-    fn rows(host: &Host, arguments: Arguments, _: &Plan) -> Result<Vec<Unit>, ToolError> {
-        let kinds = chosen("type", arguments.kind, &TYPES.into())?;
-        let Some(mut units) = units::list(host) else { return Ok(Vec::new()) };
+    fn list(host: &Host, Request { types, state }: &Request, _: &Plan) -> Result<Listing<Unit>, ToolError> {
+        let Some(mut units) = units::list(host) else { return Ok(Vec::new().into()) };
         let known = units.iter().flat_map(states).chain(ACTIVE_STATES).chain(OTHER_STATES).collect();
-        let wanted = chosen("state", arguments.state, &known)?;
-        units.retain(|unit| kinds.is_empty() || kinds.contains(unit.kind()));
+        let wanted = chosen("state", state.clone(), &known)?;
+        units.retain(|unit| types.is_empty() || types.contains(unit.kind()));
         units.retain(|unit| wanted.is_empty() || states(unit).iter().any(|state| wanted.contains(*state)));
-        Ok(units)
+        Ok(units.into())
     }
 }
 

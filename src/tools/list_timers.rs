@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, SYSTEMD_LANE, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::systemd::timers::{self, Timer};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListTimers;
@@ -11,13 +13,12 @@ impl TableTool for ListTimers {
         title: "Timers",
         description: "systemd timers, failing ones first. Use it for a scheduled job that failed or did not run, or to \
             see what ran at some time.",
-        reads: "systemd over D-Bus",
+        source: &sources::SYSTEMD,
         example: r#"{"where": ["last_at > 1h"]}"#,
     };
-    const LANE: &'static str = SYSTEMD_LANE;
     const ORDER: &'static [Order] = &[Order::Descending("failing"), Order::Ascending("next_at")];
     const IDENTITY: &'static [&'static str] = &["unit"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Timer;
 
     fn columns() -> Vec<Column<Timer>> {
@@ -41,7 +42,7 @@ impl TableTool for ListTimers {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Timer>, ToolError> {
-        Ok(timers::list(host).unwrap_or_default())
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Timer>, ToolError> {
+        Ok(timers::list(host).unwrap_or_default().into())
     }
 }

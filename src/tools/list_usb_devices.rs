@@ -1,6 +1,8 @@
-use super::kit::{About, Column, NoArguments, TableTool, ToolError, column};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
+use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::usb::{self, UsbDevice as Row};
+use crate::platform::sources;
 use crate::query::{Order, Plan};
 
 pub struct ListUsbDevices;
@@ -10,12 +12,12 @@ impl TableTool for ListUsbDevices {
         name: "list_usb_devices",
         title: "USB devices",
         description: "USB devices and hubs. Use it to see whether a device is attached, at what speed, with a driver.",
-        reads: "/sys/bus/usb, /run/udev/data, usb.ids",
+        source: &sources::DEVICES,
         example: r#"{"where": ["drivers = usb-storage"]}"#,
     };
     const ORDER: &'static [Order] = &[];
     const IDENTITY: &'static [&'static str] = &["path"];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -31,7 +33,7 @@ impl TableTool for ListUsbDevices {
         ]
     }
 
-    fn rows(host: &Host, _: NoArguments, _: &Plan) -> Result<Vec<Row>, ToolError> {
-        Ok(usb::list(host))
+    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Row>, ToolError> {
+        Ok(usb::list(host).into())
     }
 }

@@ -1,5 +1,7 @@
-use super::kit::{About, NoArguments, RecordTool, ToolError};
-use crate::host::{Host, load};
+use super::kit::{About, Context, NoArguments, RecordTool};
+use crate::answer::Failure;
+use crate::host::load;
+use crate::platform::sources;
 
 pub struct LoadInfo;
 
@@ -9,13 +11,13 @@ impl RecordTool for LoadInfo {
         title: "Load and pressure",
         description: "Load averages, CPU use now (user, system, iowait, steal, idle) and pressure stalls for CPU, \
             memory and I/O. Use it when the host is slow, to see which resource is short.",
-        reads: "/proc/loadavg, /proc/stat, /proc/pressure",
+        source: &sources::LOAD,
         example: "{}",
     };
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = load::Load;
 
-    fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
-        Ok(load::read(host))
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Self::Output, Failure> {
+        context.read(load::read).await
     }
 }

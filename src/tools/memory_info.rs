@@ -1,7 +1,7 @@
-use serde_json::{Map, Value};
-
-use super::kit::{About, Merging, NoArguments, RecordTool, ToolError};
-use crate::host::{Host, memory};
+use super::kit::{About, Context, Merging, NoArguments, RecordTool};
+use crate::answer::Failure;
+use crate::host::memory;
+use crate::platform::sources;
 
 pub struct MemoryInfo;
 
@@ -11,17 +11,17 @@ impl RecordTool for MemoryInfo {
         title: "Memory and swap",
         description: "RAM and swap use, and all of /proc/meminfo. Use it when memory may be short: judge by \
             available_bytes, not free_bytes. To see who uses it, sort list_processes by -rss_bytes.",
-        reads: "/proc/meminfo",
+        source: &sources::MEMORY,
         example: "{}",
     };
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = memory::Memory;
 
-    fn merging(_: &Map<String, Value>) -> Merging {
+    fn merging(_: &Self::Request) -> Merging {
         Merging::Whole { bulky: &["meminfo"] }
     }
 
-    fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
-        Ok(memory::read(host))
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Self::Output, Failure> {
+        context.read(memory::read).await
     }
 }

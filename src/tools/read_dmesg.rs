@@ -1,12 +1,13 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError, Types};
-use super::logs::{self, Request};
-use crate::answer::Unavailable;
+use super::kit::{self, About, BesideRows, Context, Merging, RecordTool, Types, log_merge};
+use crate::answer::{Failure, Gap, ToolError};
 use crate::host::logs::kernel::{self, Clock};
 use crate::host::{Host, system};
+use crate::logs::{self, Request};
+use crate::platform::sources;
 
 pub struct ReadDmesg;
 
@@ -18,43 +19,53 @@ pub struct Output {
     times_approximate: Option<bool>,
 }
 
+impl kit::Request for Request {
+    type Arguments = logs::Arguments;
+
+    fn parse(arguments: logs::Arguments, now: Timestamp) -> Result<Self, ToolError> {
+        Self::new(arguments, now)
+    }
+}
+
 impl RecordTool for ReadDmesg {
     const ABOUT: &'static About = &About {
         name: "read_dmesg",
         title: "The kernel log",
         description: "The newest kernel messages of this boot, in time order. Use it for OOM kills, disk and driver \
             errors, and hung tasks.",
-        reads: "/dev/kmsg or syslog(2)",
+        source: &sources::KERNEL_LOG,
         example: r#"{"priority": "warning", "summarize": true}"#,
     };
-    const TYPES: Types = logs::TYPES;
-    type Arguments = logs::Arguments;
+    const TYPES: Types = log_merge::TYPES;
+    type Request = Request;
     type Output = Output;
 
-    fn check(arguments: logs::Arguments) -> Result<(), ToolError> {
-        Request::new(arguments).map(drop)
+    fn merging(request: &Request) -> Merging {
+        log_merge::merging(request)
     }
 
-    fn merging(arguments: &Map<String, Value>) -> Merging {
-        logs::merging(arguments)
+    fn widen_for_merge(request: &mut Request) {
+        request.widen();
     }
 
-    fn notes_for_merge(output: &Output) -> Vec<Unavailable> {
+    fn beside_rows(output: &Output) -> BesideRows {
         let why = "its journal could not date the kernel's messages, so their times may be off by over a minute";
-        Vec::from_iter(
-            output.times_approximate.map(|_| Unavailable::new("exact times", why, "since_boot_seconds is exact")),
-        )
+        let gap = output.times_approximate.map(|_| Gap::truncated("exact times", why, "since_boot_seconds is exact"));
+        BesideRows { gaps: Vec::from_iter(gap), ..log_merge::beside_rows(&output.log) }
     }
 
-    fn run(host: &Host, arguments: logs::Arguments) -> Result<Output, ToolError> {
-        let (clock, request) = (Clock::of(host), Request::new(arguments)?);
-        let log =
-            logs::collect::<ToolError>(host, &request, &|window, each| Ok(kernel::read(host, window, &clock, each)))?;
-        let bound = request.window.earliest_bound().filter(|_| log.has_reached_start());
-        if bound.is_some_and(|bound| system::boot_time(host).is_ok_and(|boot| bound < boot)) {
-            let fix = "call read_journal with identifier kernel";
-            host.note("entries from before this boot", "the kernel's log begins anew at each boot", fix);
-        }
-        Ok(Output { times_approximate: (clock.is_approximate() && !log.is_empty()).then_some(true), log })
+    async fn run(context: &Context<'_>, request: Request) -> Result<Output, Failure> {
+        Ok(context.read(move |host| read(host, &request)).await??)
     }
+}
+
+fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
+    let clock = Clock::of(host);
+    let log = logs::collect::<ToolError>(host, request, &|window, each| Ok(kernel::read(host, window, &clock, each)))?;
+    let bound = request.window.earliest_bound().filter(|_| log.has_reached_start());
+    if bound.is_some_and(|bound| system::boot_time(host).is_ok_and(|boot| bound < boot)) {
+        let fix = "call read_journal with identifier kernel";
+        host.note(Gap::absent("entries from before this boot", "the kernel's log begins anew at each boot", fix));
+    }
+    Ok(Output { times_approximate: (clock.is_approximate() && !log.is_empty()).then_some(true), log })
 }

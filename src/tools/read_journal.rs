@@ -1,13 +1,15 @@
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, ToolError, Types};
-use super::logs::{self, Output, Request};
+use super::kit::{self, About, BesideRows, Context, Merging, RecordTool, Types, log_merge};
+use crate::answer::{Failure, ToolError};
 use crate::host::Host;
 use crate::host::logs::Reading;
 use crate::host::logs::journal::{Journal, Selection};
 use crate::host::systemd::UnitName;
+use crate::logs::{self, Output};
+use crate::platform::sources;
 
 pub struct ReadJournal;
 
@@ -25,18 +27,22 @@ pub struct Arguments {
     common: logs::Arguments,
 }
 
-impl Arguments {
-    fn parse(self) -> Result<(Request, Selection), ToolError> {
-        let Self { unit, identifier, pid, boot, common } = self;
-        let [unit, identifier] = [unit, identifier].map(|name| name.filter(|name| !name.is_empty()));
+pub struct Request {
+    log: logs::Request,
+    selection: Selection,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(Arguments { unit, identifier, pid, boot, common }: Arguments, now: Timestamp) -> Result<Self, ToolError> {
         let unit = unit.as_deref().map(UnitName::parse_pattern).transpose().map_err(ToolError)?;
         if identifier.as_ref().is_some_and(|name| name.len() > 256 || name.contains(char::is_control)) {
             return Err(ToolError("argument `identifier`: write at most 256 bytes, with no control character".into()));
         }
-        let request = Request::new(common)?;
-        let selection =
-            Selection { window: request.window.clone(), unit, identifier, pid, boot, needles: request.needles() };
-        Ok((request, selection))
+        let log = logs::Request::new(common, now)?;
+        let selection = Selection { window: log.window.clone(), unit, identifier, pid, boot, needles: log.needles() };
+        Ok(Self { log, selection })
     }
 }
 
@@ -46,35 +52,42 @@ impl RecordTool for ReadJournal {
         title: "The journal",
         description: "The newest journal entries, in time order. Use it for what happened and when: summarize with \
             since first, then narrow. boot -1 shows how the last boot ended.",
-        reads: "/var/log/journal and /run/log/journal, through journalctl",
+        source: &sources::JOURNAL,
         example: r#"{"since": "1h", "summarize": true}"#,
     };
-    const TYPES: Types = logs::TYPES;
-    type Arguments = Arguments;
+    const TYPES: Types = log_merge::TYPES;
+    type Request = Request;
     type Output = Output;
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        arguments.parse().map(drop)
+    fn merging(request: &Request) -> Merging {
+        log_merge::merging(&request.log)
     }
 
-    fn merging(arguments: &Map<String, Value>) -> Merging {
-        logs::merging(arguments)
+    fn widen_for_merge(request: &mut Request) {
+        request.log.widen();
     }
 
-    fn run(host: &Host, arguments: Arguments) -> Result<Output, ToolError> {
-        let (request, selection) = arguments.parse()?;
-        let journal = Journal::open(host);
-        let output = logs::collect(host, &request, &|window, each| match &journal {
-            Some(journal) => journal.read(&Selection { window: window.clone(), ..selection.clone() }, each),
-            None => Ok(Reading::Impossible),
-        });
-        let output = output.map_err(|missing| ToolError(missing.0))?;
-        if let Some(journal) = journal.filter(|_| output.has_reached_start()) {
-            if output.is_empty() {
-                journal.note_unknown_names(&selection);
-            }
-            journal.note_if_younger_than(&request.window);
+    fn beside_rows(output: &Output) -> BesideRows {
+        log_merge::beside_rows(output)
+    }
+
+    async fn run(context: &Context<'_>, Request { log, selection }: Request) -> Result<Output, Failure> {
+        Ok(context.read(move |host| read(host, &log, &selection)).await??)
+    }
+}
+
+fn read(host: &Host, request: &logs::Request, selection: &Selection) -> Result<Output, ToolError> {
+    let journal = Journal::open(host);
+    let output = logs::collect(host, request, &|window, each| match &journal {
+        Some(journal) => journal.read(&Selection { window: window.clone(), ..selection.clone() }, each),
+        None => Ok(Reading::Impossible),
+    });
+    let output = output.map_err(|missing| ToolError(missing.0))?;
+    if let Some(journal) = journal.filter(|_| output.has_reached_start()) {
+        if output.is_empty() {
+            journal.note_unknown_names(selection);
         }
-        Ok(output)
+        journal.note_if_younger_than(&request.window);
     }
+    Ok(output)
 }

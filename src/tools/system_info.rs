@@ -1,8 +1,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::kit::{About, NoArguments, RecordTool, ToolError, Types};
-use crate::host::{Host, system, time_zone};
+use super::kit::{About, Context, NoArguments, RecordTool, Types};
+use crate::answer::Failure;
+use crate::host::{system, time_zone};
+use crate::platform::sources;
 use crate::query::{Kind, Scheme};
 
 pub struct SystemInfo;
@@ -21,15 +23,15 @@ impl RecordTool for SystemInfo {
         title: "System identity",
         description: "Hostname, OS, kernel release, architecture, uptime, boot id, time zone and virtualization. \
             Use it first, to learn which host this is and whether it rebooted lately.",
-        reads: "/proc/sys/kernel, /proc/uptime, /etc/os-release, /etc/localtime",
+        source: &sources::SYSTEM,
         example: "{}",
     };
     const TYPES: Types =
         &[("kernel_release", Kind::Version(Scheme::Plain)), ("os.version_id", Kind::Version(Scheme::Plain))];
-    type Arguments = NoArguments;
+    type Request = NoArguments;
     type Output = Output;
 
-    fn run(host: &Host, _: NoArguments) -> Result<Self::Output, ToolError> {
-        Ok(Output { system: system::read(host), zone: time_zone::read(host) })
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Output, Failure> {
+        context.read(|host| Output { system: system::read(host), zone: time_zone::read(host) }).await
     }
 }

@@ -20,8 +20,11 @@ fn no_default_order_default_field_or_kind_changes() {
     let plain = registry().iter().map(|tool| (tool.about().name, json!({})));
     let mut facts = facts::Facts::new();
     for (tool, arguments) in plain.chain(variants).filter(|(tool, _)| *tool != "fleet_query") {
-        let schema = find(registry(), tool).unwrap().merge_schema(arguments.as_object().unwrap(), &Query::default());
-        let (schema, name) = (schema.unwrap(), format!("{tool} {arguments}").replace(" {}", ""));
+        let (name, tool) = (format!("{tool} {arguments}").replace(" {}", ""), find(registry(), tool).unwrap());
+        let arguments = tool.conform(arguments.as_object().unwrap().clone());
+        let arguments = arguments.or_else(|_| tool.conform(serde_json::from_str(tool.about().example).unwrap()));
+        let call = tool.parse(&arguments.unwrap(), jiff::Timestamp::now()).unwrap();
+        let schema = call.merge_schema(&Query::default()).unwrap().across_nodes(&Query::default());
         facts.insert(format!("{name}: order {:?}", schema.default_order));
         for field in schema.fields {
             let name = format!("{name} {}", field.name);

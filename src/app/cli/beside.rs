@@ -9,15 +9,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::join_all;
 use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 
 use super::remote::{self, Daemon, Proof};
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 use crate::config::settings::{Settings, Subject};
 use crate::fleet::stored_nodes::StoredNode;
 use crate::fleet::{EVERY_OTHER_NODE, Fleet};
 use crate::platform::token::Found;
-use crate::tools::{self, Needs};
+use crate::tools::{self, Reach};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A daemon that is known to run may first have to derive its keys.
@@ -25,8 +26,10 @@ const PATIENCE_WITH_HANDSHAKE: Duration = Duration::from_secs(30);
 const MAX_DIALLED: usize = 8;
 const MAX_NAMED: usize = 20;
 
-pub fn is_about_the_fleet(tool: &str) -> bool {
-    tools::find(tools::registry(), tool).is_ok_and(|tool| matches!(tool.needs(), Needs::Fleet | Needs::Roster))
+/// `node` is the call's argument of that name.
+pub fn needs_the_fleet(tool: &str, node: &Value) -> bool {
+    let names_a_node = !node.is_null() && node != "";
+    tools::find(tools::registry(), tool).is_ok_and(|tool| names_a_node || tool.reach() != Reach::ThisHost)
 }
 
 pub struct Beside {
@@ -49,7 +52,7 @@ impl Beside {
             _ => self.search().await.map(|daemon| daemon.map(Rc::new)),
         };
         let fix = "ask a node with `fleetmind call --url` or `fleetmind mcp --url`; for this host's service, use sudo";
-        own.note_not_asked(found.as_ref().err().map(|why| Unavailable::new(EVERY_OTHER_NODE, format!("{why:#}"), fix)));
+        own.note_not_asked(found.as_ref().err().map(|why| Gap::failed(EVERY_OTHER_NODE, format!("{why:#}"), fix)));
         let daemon = found.ok().flatten();
         self.last_used.replace(daemon.clone());
         daemon

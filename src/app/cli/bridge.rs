@@ -20,7 +20,7 @@ pub async fn forward(daemon: &Daemon, message: &Value, notifier: &Notifier, call
 }
 
 async fn exchange(daemon: &Daemon, message: &Value, notifier: &Notifier) -> Result<Option<Value>> {
-    let Headers { version, method, name } = Headers::for_message(message);
+    let Headers { version, method, name, .. } = Headers::for_message(message);
     let mut request =
         daemon.request(Method::POST, "mcp")?.insert_header((header::ACCEPT, "application/json, text/event-stream"));
     for (header, value) in [("mcp-protocol-version", version), ("mcp-method", method), ("mcp-name", name)] {

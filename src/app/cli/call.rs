@@ -13,7 +13,6 @@ use super::remote::{self, Daemon, Encryption, Proof};
 use super::render;
 use crate::app::runtime::{self, Logging};
 use crate::config::settings::{Calls, Settings};
-use crate::fleet::EVERY_OTHER_NODE;
 use crate::server::audit::Caller;
 use crate::tools;
 
@@ -47,7 +46,8 @@ impl Arguments {
 pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
     let arguments: Map<String, Value> = serde_json::from_str(&call.json)
         .context(r#"the arguments must be one JSON object in quotes, such as '{"limit": 5}'"#)?;
-    let (timeout, is_about_the_fleet) = (settings.calls.call_timeout, beside::is_about_the_fleet(&call.tool));
+    let timeout = settings.calls.call_timeout;
+    let needs_the_fleet = beside::needs_the_fleet(&call.tool, arguments.get("node").unwrap_or(&Value::Null));
     let result: Value = match &call.url {
         Some(url) => {
             let (proof, found) = (Proof::for_url(url, call.encryption.allow_plain_http), remote::find_token(settings)?);
@@ -57,7 +57,7 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
         }
         None => runtime::run(settings, Logging::Off, async |tools| {
             let toolbox = tools.start_alone()?;
-            if is_about_the_fleet && let Some(daemon) = Beside::new(settings).daemon(toolbox.fleet()).await {
+            if needs_the_fleet && let Some(daemon) = Beside::new(settings).daemon(toolbox.fleet()).await {
                 return daemon.call(&call.tool, arguments, timeout).await;
             }
             Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments, None).await?.get())?)
@@ -67,12 +67,10 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
         Format::Json => output::print_json(&result)?,
         Format::Table => output::print(&render::result(&result))?,
     }
-    Ok(if is_about_the_fleet && lacks_nodes(&result) { NODES_ARE_MISSING.into() } else { ExitCode::SUCCESS })
+    Ok(if needs_the_fleet && lacks_nodes(&result) { NODES_ARE_MISSING.into() } else { ExitCode::SUCCESS })
 }
 
 /// Some did not answer, or could not even be asked.
 fn lacks_nodes(result: &Value) -> bool {
-    let mut notes = result["unavailable"].as_array().into_iter().flatten();
-    result["answered"].as_u64() < result["asked"].as_u64()
-        || notes.any(|note| note["what"].as_str().is_some_and(|what| what.starts_with(EVERY_OTHER_NODE)))
+    result["answered"].as_u64() < result["asked"].as_u64() || result["cut_off"] == true
 }

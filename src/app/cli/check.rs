@@ -9,8 +9,9 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::output::{self, TextOrJson};
+use crate::answer::Status;
 use crate::app::runtime::{self, Logging};
-use crate::checks::{Finding, Report, Status};
+use crate::checks::{Finding, Report};
 use crate::config::settings::Settings;
 use crate::text::{printable, readable};
 
@@ -55,7 +56,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
             std::future::pending().await
         };
         let toolbox = tools.start_alone()?;
-        let runner = toolbox.context(LONGEST_RUN, Some(&advance)).runner();
+        let runner = toolbox.context(LONGEST_RUN, Some(&advance)).checks();
         let report = tokio::select! {
             report = runner.run(arguments.module.as_deref()) => report,
             never = show_later => never,
@@ -107,9 +108,7 @@ fn text(report: &Report) -> String {
         );
     }
     for note in &report.unavailable {
-        lines.push(
-            printable::text(&format!("Unavailable: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned(),
-        );
+        lines.push(printable::text(&format!("Gap: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned());
     }
     if report.findings.is_empty() {
         lines.push("No findings: there is nothing of the kind to check here.".to_owned());

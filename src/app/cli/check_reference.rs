@@ -7,7 +7,7 @@ use crate::checks::{self, Explanation, Key, Module};
 use crate::config::canonical;
 use crate::config::settings::Settings;
 
-const MADE: &str = "<!-- Made by `just docs` from src/checks and src/settings. Edit those, not this file. -->";
+const MADE: &str = "<!-- Made by `just docs` from src/checks and src/config/settings. Edit those, not this file. -->";
 
 const CONFIG_INTRODUCTION: &str = "One YAML file holds the daemon's keys and the checks'. A key that is left out has the \
 default shown. Any value may hold `${VAR}`, `${VAR:-default}` or `${file:PATH}`. A module is turned off by \

@@ -6,17 +6,16 @@ use anyhow::Result;
 use clap::Args;
 use futures_util::future::join_all;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::output::{self, Format};
-use crate::answer::Unavailable;
+use crate::answer::{Gap, Outcome};
 use crate::app::runtime::{Logging, Ready};
 use crate::config::settings::Settings;
 use crate::platform::confine::{Account, Status};
 use crate::platform::snap::Snap;
 use crate::platform::snap_token::SnapTokens;
 use crate::platform::token;
-use crate::server::audit::Caller;
 use crate::server::toolbox::Toolbox;
 use crate::text::printable;
 use crate::tools::Tool;
@@ -28,12 +27,15 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Source {
+struct Examined {
+    /// What the tool's main source is read from.
     source: &'static str,
+    /// The names of all its sources, as in docs/sources.md.
+    sources: Vec<&'static str>,
     tool: &'static str,
     /// `readable`, `partly readable` or `not readable`.
     status: &'static str,
-    unavailable: Vec<Unavailable>,
+    unavailable: Vec<Gap>,
 }
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
@@ -62,40 +64,34 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     ];
     lines.extend(running.iter().map(|other| format!("Running:      pid {}: {other}", other.pid())));
     lines.push(String::new());
-    for Source { source, tool, status, unavailable } in &sources {
+    for Examined { source, tool, status, unavailable, .. } in &sources {
         lines.push(format!("{status:<15}  {tool:<23}  {source}"));
-        for Unavailable { what, why, fix, .. } in unavailable {
+        for Gap { what, why, fix, .. } in unavailable {
             lines.extend([format!("{:17}- {what}: {why}", ""), format!("{:19}fix: {fix}", "")]);
         }
     }
     output::print(&lines.iter().map(|line| printable::text(line)).collect::<Vec<_>>().join("\n"))
 }
 
-async fn examine(toolbox: &Toolbox, tool: &dyn Tool) -> Source {
-    let about = tool.about();
-    let (result, mut unavailable) =
-        match toolbox.call(&Caller::local("cli"), about.name, tool.thorough_arguments(), None).await {
-            Ok(result) => {
-                let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-                let notes: Vec<Unavailable> = serde_json::from_value(result["unavailable"].clone()).unwrap_or_default();
-                (result, notes)
-            }
-            Err(failure) => {
-                (Value::Null, vec![Unavailable::new("everything", failure.to_string(), "see the other sources")])
-            }
-        };
-    unavailable.retain(|note| !note.is_for_size());
-    let has_content = |(name, value): (&String, &Value)| name != "unavailable" && *value != json!({});
-    let has_data = match result["rows"].as_array().or(result["patterns"].as_array()) {
+async fn examine(toolbox: &Toolbox, tool: &'static dyn Tool) -> Examined {
+    let Outcome { head, table, gaps } =
+        toolbox.run(tool, tool.thorough_arguments(), None).await.unwrap_or_else(|failure| {
+            let gap = Gap::new(failure.gap_kind(), "everything", failure.to_string(), "see the other sources");
+            Outcome { gaps: vec![gap], ..Outcome::default() }
+        });
+    let unavailable: Vec<Gap> = gaps.into_iter().filter(|gap| !gap.is_for_size).collect();
+    let rows_in_head = ["rows", "patterns"].into_iter().find_map(|list| head.get(list)?.as_array());
+    let has_data = match table.as_ref().filter(|_| tool.is_table()).map(|table| &table.rows).or(rows_in_head) {
         Some(rows) => !rows.is_empty(),
-        None => result.as_object().is_some_and(|fields| fields.iter().any(has_content)),
+        None => head.values().any(|value| *value != json!({})),
     };
     let status = match (unavailable.is_empty(), has_data) {
         (true, _) => "readable",
         (false, true) => "partly readable",
         (false, false) => "not readable",
     };
-    Source { source: about.reads, tool: about.name, status, unavailable }
+    let sources = tool.sources().into_iter().map(|source| source.name).collect();
+    Examined { source: tool.about().source.reads, sources, tool: tool.about().name, status, unavailable }
 }
 
 fn token_status(settings: &Settings) -> Result<String> {

@@ -10,7 +10,7 @@ use super::beside::{self, Beside};
 use super::remote::{self, Daemon, Proof};
 use super::{bridge, serve};
 use crate::app::runtime::{self, Logging, Ready};
-use crate::config::settings::{Calls, Serving, Settings, TlsSettings};
+use crate::config::settings::{Calls, Serving, Settings, TlsSettings, ToolSet};
 use crate::platform::confine::{self, Account};
 use crate::platform::token;
 use crate::server::audit::Caller;
@@ -60,10 +60,13 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 }
 
 fn serve_for_daemon(settings: &Settings, url: &Url, proof: Proof) -> Result<()> {
-    let found = remote::find_token(settings)?;
+    let (mut url, found) = (url.clone(), remote::find_token(settings)?);
+    if settings.serving.tools == ToolSet::Core {
+        url.query_pairs_mut().append_pair("tools", "core");
+    }
     confine::enter(&Account::of_server(settings)?)?;
     runtime::block_on(async {
-        let (stop, daemon) = (runtime::stop_signal()?, Daemon::new(url.clone(), proof, found).await?);
+        let (stop, daemon) = (runtime::stop_signal()?, Daemon::new(url, proof, found).await?);
         let timeout = settings.calls.call_timeout;
         Ok(stdio::serve(async |message, notifier| bridge::forward(&daemon, &message, notifier, timeout).await, stop)
             .await?)
@@ -74,10 +77,11 @@ fn serve_for_this_host(settings: &Settings) -> Result<()> {
     // Before root is given up, since the default directories follow from the user.
     let beside = Beside::new(settings);
     Ready::confined(settings, &Account::of_server(settings)?)?.run(Logging::On, async |tools| {
-        let (dispatcher, caller) = (Dispatcher::new(tools.start_alone()?), Caller::local("stdio"));
+        let (dispatcher, caller) =
+            (Dispatcher::new(tools.start_alone()?, settings.serving.tools), Caller::local("stdio"));
         let answer = async |message: serde_json::Value, notifier: &_| {
             let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
-            if tool.is_some_and(beside::is_about_the_fleet)
+            if tool.is_some_and(|tool| beside::needs_the_fleet(tool, &message["params"]["arguments"]["node"]))
                 && let Some(daemon) = beside.daemon(dispatcher.toolbox().fleet()).await
             {
                 return bridge::forward(&daemon, &message, notifier, settings.calls.call_timeout).await;

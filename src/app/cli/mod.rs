@@ -19,6 +19,7 @@ mod render;
 mod serve;
 mod skill;
 mod snap;
+mod source_reference;
 mod stray_config;
 mod targets;
 mod token;

@@ -3,14 +3,15 @@
 use serde_json::Value;
 
 use crate::query::Query;
-use crate::tools::{Registry, Tool};
+use crate::tools::{self, Registry, Tool};
 
 const INTRODUCTION: &str = "# Tools
 
 <!-- Made by `just docs` from the registry in src/tools. Edit the tool, not this file. -->
 
 A field that is not known is absent, and any result may have an `unavailable` list. Table tools take the
-[query arguments](querying.md) and return their fields in `rows`.";
+[query arguments](querying.md) and return their fields in `rows`. Every tool but `fleet_query` takes `node`, to be run on
+another node. [Sources](sources.md) says what access each source takes. `--tools core` lists only the core tools.";
 
 /// It stands alone, with the rules that the server gives its clients in place of links into the manual.
 pub fn for_skill(registry: Registry) -> String {
@@ -23,16 +24,22 @@ pub fn document(registry: Registry) -> String {
 
 fn under(introduction: &str, registry: Registry) -> String {
     let link = |name: &str| format!("[{name}](#{name})");
-    let index = registry.iter().map(|tool| vec![link(tool.about().name), tool.about().title.to_owned()]);
+    let core_mark = |tool: &dyn Tool| {
+        let is_core = tools::core().iter().any(|core| core.about().name == tool.about().name);
+        if is_core { "yes" } else { "" }.to_owned()
+    };
+    let index = registry
+        .iter()
+        .map(|tool| vec![link(tool.about().name), tool.about().title.to_owned(), core_mark(tool.as_ref())]);
     let sections = registry.iter().map(|tool| section(tool.as_ref()));
-    [introduction.to_owned(), table("Tool | Subject", index.collect())]
+    [introduction.to_owned(), table("Tool | Subject | Core", index.collect())]
         .into_iter()
         .chain(sections)
         .collect::<Vec<_>>()
         .join("\n\n")
 }
 
-pub fn section(tool: &dyn Tool) -> String {
+pub fn section(tool: &'static dyn Tool) -> String {
     let as_code = |mut row: Vec<String>| {
         row[0] = format!("`{}`", row[0]);
         row
@@ -40,7 +47,7 @@ pub fn section(tool: &dyn Tool) -> String {
     let parts = [
         format!("## {}", tool.about().name),
         tool.description(),
-        format!("Reads {}.", tool.about().reads),
+        sources_of(tool),
         format!("```sh\n{}\n```", example(tool)),
         table("Argument | Type | Meaning", arguments(tool).into_iter().map(as_code).collect()),
         table("Field | Type | Meaning", fields(tool).into_iter().map(as_code).collect()),
@@ -48,7 +55,17 @@ pub fn section(tool: &dyn Tool) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-pub fn example(tool: &dyn Tool) -> String {
+fn sources_of(tool: &'static dyn Tool) -> String {
+    let (main, others) = (tool.about().source, tool.other_sources());
+    let mut text = format!("Reads {} (the source `{}`).", main.reads, main.name);
+    for source in tool.sources().into_iter().skip(1) {
+        let fields = others.iter().filter(|(_, of)| *of == source).map(|(field, _)| format!("`{field}`"));
+        text += &format!(" From `{}`: {}.", source.name, fields.collect::<Vec<_>>().join(", "));
+    }
+    text
+}
+
+pub fn example(tool: &'static dyn Tool) -> String {
     match tool.about().example {
         "{}" => format!("fleetmind call {}", tool.about().name),
         json => format!("fleetmind call {} '{json}'", tool.about().name),
@@ -56,13 +73,13 @@ pub fn example(tool: &dyn Tool) -> String {
 }
 
 /// Name, type and meaning of the tool's own arguments.
-pub fn arguments(tool: &dyn Tool) -> Vec<Vec<String>> {
+pub fn arguments(tool: &'static dyn Tool) -> Vec<Vec<String>> {
     let mut rows = properties("", tool.input_schema());
-    rows.retain(|row| !tool.is_table() || !Query::NAMES.contains(&row[0].as_str()));
+    rows.retain(|row| row[0] != "node" && !(tool.is_table() && Query::NAMES.contains(&row[0].as_str())));
     rows
 }
 
-pub fn fields(tool: &dyn Tool) -> Vec<Vec<String>> {
+pub fn fields(tool: &'static dyn Tool) -> Vec<Vec<String>> {
     let schema = tool.output_schema();
     properties("", if tool.is_table() { &schema["properties"]["rows"]["items"] } else { &schema })
 }

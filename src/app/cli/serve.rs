@@ -97,7 +97,14 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
             }
         };
         let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));
-        let node = Node { access, tokens, plain_http, own_certificate, subject, dispatcher: Dispatcher::new(toolbox) };
+        let node = Node {
+            access,
+            tokens,
+            plain_http,
+            own_certificate,
+            subject,
+            dispatcher: Dispatcher::new(toolbox, settings.serving.tools),
+        };
         Ok(http::serve(listener, tls, node, stop, settings.calls.call_timeout).await?)
     })
 }

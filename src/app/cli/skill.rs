@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
-use super::{check_reference, output, reference};
+use super::{check_reference, output, reference, source_reference};
 use crate::platform::snap::Snap;
 use crate::text::printable;
 use crate::tools;
@@ -30,11 +30,12 @@ pub enum Command {
     },
 }
 
-const REFERENCES: [&str; 3] = ["tools", "modules", "config-schema"];
+const REFERENCES: [&str; 4] = ["tools", "sources", "modules", "config-schema"];
 
 fn text_of(reference: &str) -> String {
     match reference {
         "tools" => reference::for_skill(tools::registry()),
+        "sources" => source_reference::document(),
         "modules" => check_reference::modules(),
         _ => check_reference::config_schema(),
     }

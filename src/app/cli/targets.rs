@@ -27,7 +27,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
         let toolbox = tools.start_alone()?;
         Ok(toolbox
             .context(check::LONGEST_RUN, None)
-            .runner()
+            .checks()
             .targets(arguments.module.as_deref(), !arguments.no_discover)
             .await?)
     })?;

@@ -40,7 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn describe(tool: &dyn Tool) -> String {
+fn describe(tool: &'static dyn Tool) -> String {
     let parts = [
         tool.description(),
         render::grid(&["argument", "type", "meaning"], reference::arguments(tool), &[]),

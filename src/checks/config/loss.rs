@@ -5,8 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::json;
 
 use super::blocks;
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::Subject;
-use crate::checks::{Finding, Status};
 use crate::config::conform::Review;
 use crate::config::{Loaded, Node};
 

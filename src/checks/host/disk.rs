@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{HOST, HostCheck, Scope, rows_where};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, Subject, show};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 use crate::history::forecast;
 use crate::host::filesystem;
 use crate::host::mount::{self, Mount};
@@ -144,7 +145,7 @@ impl Disk {
 
         let usage = mount.usage(host);
         if mount.is_unresponsive(host) {
-            host.take_unavailable();
+            host.take_gaps();
             return scope
                 .add(in_mounts(about("stuck").is(Status::Bad, "it does not answer: asking for its size hangs")));
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{HOST, HostCheck, Scope, doubt_of_time};
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::checks::finding::{Subject, show};
 use crate::checks::module::{About, Settings};
 use crate::host::logs::kernel::Coverage;

@@ -78,7 +78,7 @@ impl Limits {
     ) {
         let subject = Subject(HOST, aspect);
         let Some((used, most)) = table else { return scope.failed_unless_absent(subject) };
-        let unread: Vec<String> = scope.host.unavailable().into_iter().map(|note| note.what).collect();
+        let unread: Vec<String> = scope.host.gaps().into_iter().map(|note| note.what).collect();
         scope.keep_notes();
         // A limit of zero is none.
         let Some(share) = percent(used as f64, most as f64) else { return };

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::Finding;
 use super::finding::Subject;
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::logs::kernel::Coverage;
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
@@ -39,7 +39,7 @@ pub trait HostCheck: Send + Sync {
 pub struct Scope<'a> {
     host: &'a Host<'a>,
     findings: Vec<Finding>,
-    unavailable: Vec<Unavailable>,
+    unavailable: Vec<Gap>,
 }
 
 impl<'a> Scope<'a> {
@@ -54,7 +54,7 @@ impl<'a> Scope<'a> {
         self.keep_notes();
     }
 
-    pub fn finish(self) -> (Vec<Finding>, Vec<Unavailable>) {
+    pub fn finish(self) -> (Vec<Finding>, Vec<Gap>) {
         (self.findings, self.unavailable)
     }
 
@@ -64,7 +64,7 @@ impl<'a> Scope<'a> {
 
     /// What has been noted so far limits the findings, but is none itself.
     fn keep_notes(&mut self) {
-        for note in self.host.take_unavailable() {
+        for note in self.host.take_gaps() {
             if !self.unavailable.contains(&note) {
                 self.unavailable.push(note);
             }
@@ -73,10 +73,16 @@ impl<'a> Scope<'a> {
 
     /// The read that has just failed was of something that every host has.
     fn failed(&mut self, subject: Subject) {
-        let note = self.host.take_unavailable().pop();
-        let why = note.as_ref().map_or("it gave no figure", |note| &note.why);
-        let finding = subject.unmeasured(why);
-        self.add(Finding { remediation: note.map(|note| note.fix).filter(|fix| !fix.starts_with("none")), ..finding });
+        let gaps = self.host.take_gaps();
+        let why = match gaps.as_slice() {
+            [] => "it gave no figure".to_owned(),
+            [only] => only.why.clone(),
+            all => all.iter().map(|gap| format!("{}: {}", gap.what, gap.why)).collect::<Vec<_>>().join("; "),
+        };
+        let mut steps: Vec<String> = gaps.into_iter().filter_map(|gap| gap.fix.step()).collect();
+        steps.dedup();
+        let remediation = Some(steps.join("; ")).filter(|steps| !steps.is_empty());
+        self.add(Finding { remediation, ..subject.unmeasured(why) });
     }
 
     /// The read that has just failed was of something that a host may lack. If it does, there is no finding.
@@ -85,12 +91,12 @@ impl<'a> Scope<'a> {
     }
 
     fn has_only_absences(&self) -> bool {
-        self.host.unavailable().iter().all(Unavailable::is_absence)
+        self.host.gaps().iter().all(Gap::is_absence)
     }
 
     /// For a module that has nothing to look at on this host, unless looking failed.
     fn does_not_apply(&mut self, subject: Subject) {
-        if self.has_only_absences() { drop(self.host.take_unavailable()) } else { self.failed(subject) }
+        if self.has_only_absences() { drop(self.host.take_gaps()) } else { self.failed(subject) }
     }
 
     /// The kernel's messages of the last seconds, newest first.

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ANY_USER, HOST, HostCheck, Scope, rows_where};
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::checks::finding::{Scale, Subject};
 use crate::checks::module::{About, Settings};
 use crate::host::block;

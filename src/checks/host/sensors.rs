@@ -3,9 +3,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ANY_USER, HOST, HostCheck, Scope, rows_where};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, Subject, show};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 use crate::host::sensor::{self, Sensor};
 use crate::text::glob::Glob;
 

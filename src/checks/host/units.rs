@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{HOST, HostCheck, Scope};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, Subject};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 use crate::host::Host;
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::systemd::{self, timers};
@@ -57,13 +58,13 @@ impl HostCheck for Units {
     fn run(&self, scope: &mut Scope) {
         let (host, whole) = (scope.host, Subject(HOST, "units"));
         let Some(mut all) = units::list(host) else {
-            return if systemd::is_booted(host) { scope.failed(whole) } else { drop(host.take_unavailable()) };
+            return if systemd::is_booted(host) { scope.failed(whole) } else { drop(host.take_gaps()) };
         };
         all.retain(|unit| !self.is_ignored(&unit.name));
         let mut findings = failed(host, &all);
         findings.extend(self.looping(host, &all));
         findings.extend(self.failing_timers(host));
-        let has_gaps = !host.unavailable().is_empty();
+        let has_gaps = !host.gaps().is_empty();
         if has_gaps {
             scope.failed(whole);
         } else if findings.is_empty() {

@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Runner, by_lane};
+use crate::answer::{Failure, Status};
 use crate::checks::finding::Subject;
 use crate::checks::service::{self, Services, SoFar};
-use crate::checks::{Finding, Report, Status};
+use crate::checks::{Finding, Report};
 use crate::text::readable;
-use crate::workers::Failure;
 
 impl Runner<'_> {
     pub async fn glance(&self, wait: Duration) -> Report {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::chain::{Certificate, SoonestEnd};
 use super::tls::{self, Tls, TlsFiles, Verify};
 use super::{Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, greeting};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, Subject};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 
 const DAY_SECONDS: f64 = 86_400.0;
 /// The thresholds' defaults suit a certificate of 90 days. A shorter one would spend much of its life under them.

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout_at;
 
 use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, quoted};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, unless_zero};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 
 /// Before the attempt's end, so that a silent resolver does not take the others' answers with it.
 const MARGIN: Duration = Duration::from_millis(20);

@@ -14,7 +14,7 @@ use url::{Position, Url};
 use super::network::{Connection, Stream};
 use super::tls::{Tls, TlsFiles, Verify};
 use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, greeting};
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::checks::module::{About, Settings};
 use crate::text::redact;
 

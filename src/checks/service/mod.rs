@@ -39,9 +39,8 @@ use super::Finding;
 use super::config::Patience;
 use super::finding::{Scale, Subject, percent, unless_zero};
 use super::module::Settings;
-use crate::answer::budget;
 use crate::host::rounded;
-use crate::text::redact;
+use crate::text::{redact, shorten_text};
 use address::Address;
 use attempts::Run;
 use discovery::{Discovery, Found};
@@ -151,7 +150,7 @@ impl Unmeasured {
 /// Text that a server sent, made fit for a message.
 fn quoted(text: &str) -> String {
     let mut text = redact::text(text.trim()).into_owned();
-    budget::shorten_text(&mut text, 300);
+    shorten_text(&mut text, 300);
     text
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured};
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::checks::finding::Scale;
 use crate::checks::module::{About, Settings};
 use crate::host::rounded;

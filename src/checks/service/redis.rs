@@ -10,9 +10,10 @@ use super::tls::{Tls, TlsFiles, Verify};
 use super::{
     Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured, greeting, password_from, quoted,
 };
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, percent, show};
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 use crate::config::conform::VARIABLE;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

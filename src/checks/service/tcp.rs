@@ -9,7 +9,7 @@ use super::tls::{self, Handshake, Tls, TlsFiles, Verify};
 use super::{
     Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, greeting, quoted,
 };
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::checks::module::{About, Settings};
 
 const MAX_BANNER_BYTES: u64 = 4096;

@@ -9,10 +9,11 @@ use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::attempts::{Run, SoFar};
 use super::{AnyService, Listing, handshakes};
+use crate::answer::Failure;
 use crate::checks::Finding;
 use crate::checks::config::Patience;
 use crate::checks::finding::Subject;
-use crate::workers::{Failure, Progress};
+use crate::workers::Progress;
 
 /// For a run that has reached its deadline to hand over what it has.
 const HANDOVER: Duration = Duration::from_millis(200);

@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 use super::chain::Authorities;
 use super::network::Stream;
 use super::{Attempt, Probed, Unmeasured, quoted};
-use crate::checks::Status;
+use crate::answer::Status;
 use crate::config::conform::PATH;
 use crate::config::read_limited;
 

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::error::ContextKind;
-use clap::{ArgMatches, Args, CommandFactory, Parser};
+use clap::{ArgMatches, Args, CommandFactory, Parser, ValueEnum};
 use tracing::Level;
 
 pub use file::InFile;
@@ -50,9 +50,19 @@ pub struct Serving {
     /// error, warn, info or debug. The audit lines are always written
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: Level,
+    /// Which tools to list; the others can still be called. A client's `?tools=` wins over it
+    #[arg(long, value_name = "SET", default_value = "all", ignore_case = true)]
+    pub tools: ToolSet,
     /// Whom to become when started as root; `root` opts out [default: fleetmind, else an id that no account has]
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum ToolSet {
+    All,
+    // At most 20, for a client with a cap on their number, or for a small model.
+    Core,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -73,7 +73,7 @@ impl NatsSettings {
         let text = read_limited(file).map_err(anyhow::Error::msg)?;
         // Its JWT and its seed, but not the public key that may follow that.
         let is_secret = |word: &&str| word.starts_with("eyJ") || word.starts_with("SU");
-        text.trim_start_matches('\u{feff}').split_whitespace().filter(is_secret).for_each(redact::add_secret);
+        text.split_whitespace().filter(is_secret).for_each(redact::add_secret);
         broker.with_credentials(&text).map(Some).with_context(|| format!("cannot use {}", file.display()))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::counters::{Counters, Layer};
 use super::{Reading, Unreadable, read};
+use crate::answer::Gap;
 use crate::host::{Cause, Host, ReadError};
 
 const ROOT: &str = "sys/fs/cgroup";
@@ -162,7 +163,11 @@ fn walk(
     let mut waiting = vec![PathBuf::from("/")];
     while let Some(group) = waiting.pop() {
         if found.len() + waiting.len() >= MOST_GROUPS {
-            host.note("some control groups", format!("there are more than {MOST_GROUPS}"), "remove the stale ones");
+            host.note(Gap::truncated(
+                "some control groups",
+                format!("there are more than {MOST_GROUPS}"),
+                "remove the stale ones",
+            ));
             for parent in waiting.iter().chain([&group]).map(|group| group.parent().unwrap_or(group)) {
                 *unlisted.entry(parent.to_owned()).or_default() |= bit;
             }

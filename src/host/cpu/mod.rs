@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::Host;
 use super::device::Device;
+use crate::answer::{Fix, Gap};
 
 const CPUS: &str = "sys/devices/system/cpu";
 
@@ -37,7 +38,7 @@ pub fn read(host: &Host) -> Cpu {
     let mut cpu = host.known("model and flags", host.text("proc/cpuinfo")).map_or_else(Cpu::default, |text| {
         let cpu = cpuinfo::parse(&text);
         if cpu.model.is_none() {
-            host.note("model", "/proc/cpuinfo does not name it", "none");
+            host.note(Gap::absent("model", "/proc/cpuinfo does not name it", Fix::NONE));
         }
         cpu
     });
@@ -57,7 +58,7 @@ pub fn read(host: &Host) -> Cpu {
     cpu.physical_cores = cores.or(cpu.physical_cores);
     cpu.sockets = sockets.or(cpu.sockets);
     if cpu.physical_cores.is_none() || cpu.sockets.is_none() {
-        host.note("physical_cores and sockets", "the kernel gives no topology", "none");
+        host.note(Gap::absent("physical_cores and sockets", "the kernel gives no topology", Fix::NONE));
     }
 
     let mhz =
@@ -65,7 +66,11 @@ pub fn read(host: &Host) -> Cpu {
     cpu.min_mhz = mhz("cpufreq/cpuinfo_min_freq").reduce(f64::min);
     cpu.max_mhz = mhz("cpufreq/cpuinfo_max_freq").reduce(f64::max);
     if cpu.max_mhz.is_none() {
-        host.note("min_mhz and max_mhz", "no frequency driver, as is usual in a virtual machine", "none");
+        host.note(Gap::absent(
+            "min_mhz and max_mhz",
+            "no frequency driver, as is usual in a virtual machine",
+            Fix::NONE,
+        ));
     }
     cpu.vulnerabilities = vulnerabilities(host);
     cpu

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::mapped::{self, Mapped};
+use crate::answer::Gap;
 use crate::host::process::{self, Stat};
 use crate::host::{Host, ReadError};
 
@@ -46,11 +47,11 @@ impl Holders {
     /// A mapping names the device of the whole filesystem, which in a btrfs subvolume is not that of its files.
     pub(super) fn find(host: &Host, device: (u32, u32), whole_device: (u32, u32)) -> Option<Self> {
         if !host.machine.has_kernel_proc {
-            host.note(
+            host.note(Gap::absent(
                 WHAT,
                 "not present: /proc is not the running kernel's",
                 "mount the host's /proc under --host-root",
-            );
+            ));
             return None;
         }
         let pids = host.known(WHAT, process::pids(host))?;
@@ -61,9 +62,12 @@ impl Holders {
         for pid in pids {
             if host.time_left() < left_for_the_walk || deleted.len() + mapped.len() + writers.len() >= MOST_FILES {
                 host.note(
-                    format!("{WHAT} from pid {pid} on"),
-                    "too many files are open",
-                    "ask get_process of a suspect",
+                    Gap::truncated(
+                        format!("{WHAT} from pid {pid} on"),
+                        "too many files are open",
+                        "ask get_process of a suspect",
+                    )
+                    .in_general(WHAT),
                 );
                 break;
             }
@@ -98,6 +102,6 @@ impl Holders {
         let mut deleted: Vec<Deleted> = deleted.into_values().collect();
         deleted.sort_by(|a, b| (b.size_bytes, &a.path).cmp(&(a.size_bytes, &b.path)));
         // Having been shown only itself, it cannot say that there are none.
-        (has_seen_another || host.unavailable().is_empty()).then_some(Self { deleted, mapped, writers })
+        (has_seen_another || host.gaps().is_empty()).then_some(Self { deleted, mapped, writers })
     }
 }

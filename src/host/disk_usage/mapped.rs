@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Holder;
-use crate::host::{Host, ReadError, Source};
+use crate::host::{Host, ReadError, WatchKey};
 use crate::text::redact;
 
 const DELETED: &str = " (deleted)";
@@ -53,7 +53,7 @@ pub(super) fn find(
     mut holder: impl FnMut() -> Holder,
     by_inode: &mut HashMap<u64, Mapped>,
 ) -> Result<(), ReadError> {
-    let maps = host.head(Source::process_memory(pid, false), format!("proc/{pid}/maps"), MOST_BYTES)?;
+    let maps = host.head(WatchKey::process_memory(pid, false), format!("proc/{pid}/maps"), MOST_BYTES)?;
     for mapping in String::from_utf8_lossy(&maps).lines().filter_map(parse).filter(|found| found.device == device) {
         // A file's own name may end as the kernel's mark does.
         if !by_inode.contains_key(&mapping.inode) && host.exists(format!("proc/{pid}/root{}{DELETED}", mapping.path)) {

@@ -17,7 +17,7 @@ pub use mapped::Mapped;
 pub use start::{Refusal, normalised};
 
 use super::{Host, mount_table};
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 pub const KINDS: [&str; 4] = ["directory", "file", "symlink", "special"];
 
@@ -79,7 +79,7 @@ pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, 
     let (entries, cut_under) = walked.largest.finish();
     if let Some(bytes) = cut_under {
         let what = format!("entries of up to {bytes} bytes, which are counted but not listed, or matched by where");
-        host.note(what, Unavailable::SIZE_BUDGET, "ask for a deeper path, or pass depth");
+        host.note(Gap::for_size(what, "ask for a deeper path, or pass depth"));
     }
     Ok(Some(Usage { entries, is_complete: walked.is_complete, skipped: walked.skipped, holders }))
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use libc::{SYS_ioprio_get, SYS_ioprio_set, c_long};
 
+use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::denial::NEVER_IN_A_SNAP;
 use crate::platform::snap::Snap;
@@ -20,8 +21,9 @@ pub(super) struct Idle {
 impl Idle {
     pub fn enter(host: &Host) -> Option<Self> {
         let entered = call(SYS_ioprio_get, 0).and_then(|before| call(SYS_ioprio_set, IDLE).map(|_| Self { before }));
-        let fix = if Snap::current().is_some() { NEVER_IN_A_SNAP } else { "allow ioprio_set" };
-        let note = |error| host.note("idle I/O priority", format!("{error}, so the walk had the usual one"), fix);
+        let fix = if Snap::current().is_some() { NEVER_IN_A_SNAP } else { "allow ioprio_set".into() };
+        let note =
+            |error| host.note(Gap::denied("idle I/O priority", format!("{error}, so the walk had the usual one"), fix));
         entered.map_err(note).ok()
     }
 }

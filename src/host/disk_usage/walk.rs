@@ -15,8 +15,9 @@ use rustix::io::Errno;
 use super::largest::Largest;
 use super::start::Start;
 use super::{Entry, KINDS, Totals};
+use crate::answer::{Gap, GapKind};
 use crate::host::mount::MountEntry;
-use crate::host::{Cause, Host, ReadError, Source};
+use crate::host::{Cause, Host, ReadError, WatchKey};
 
 /// Each level holds a descriptor.
 const MOST_LEVELS: usize = 200;
@@ -54,8 +55,8 @@ struct Batch {
     entries: Vec<(u64, usize)>,
 }
 
-pub(super) fn source_of(directory: &Path) -> Source {
-    Source { most_stuck: 8, ..Source::new("directory", directory.as_os_str()) }
+pub(super) fn source_of(directory: &Path) -> WatchKey {
+    WatchKey { most_stuck: 8, ..WatchKey::new("directory", directory.as_os_str()) }
 }
 
 pub(super) fn stat(directory: &OwnedFd, name: &CStr, flags: AtFlags) -> Result<Statx, Errno> {
@@ -142,7 +143,11 @@ impl Walk<'_> {
         totals: &mut Totals,
     ) -> Result<(), Cause> {
         if depth >= MOST_LEVELS {
-            self.fall_short("the deepest directories", format!("they are over {MOST_LEVELS} levels down"));
+            self.fall_short(
+                GapKind::Truncated,
+                "the deepest directories",
+                format!("they are over {MOST_LEVELS} levels down"),
+            );
             return Ok(());
         }
         let (host, source) = (self.host, source_of(path));
@@ -178,7 +183,7 @@ impl Walk<'_> {
         {
             self.is_out_of_time = true;
             let why = format!("time ran out after {} entries, so sizes are lower bounds", self.seen);
-            self.fall_short("the rest of the tree", why);
+            self.fall_short(GapKind::Timeout, "the rest of the tree", why);
         }
         !self.is_out_of_time
     }
@@ -188,7 +193,11 @@ impl Walk<'_> {
             return self.hard_links.insert(inode);
         }
         if self.found.is_complete {
-            self.fall_short("exact sizes", format!("past {MOST_HARD_LINKS} hard-linked files, each link is counted"));
+            self.fall_short(
+                GapKind::Truncated,
+                "exact sizes",
+                format!("past {MOST_HARD_LINKS} hard-linked files, each link is counted"),
+            );
         }
         !self.hard_links.contains(&inode)
     }
@@ -205,9 +214,9 @@ impl Walk<'_> {
         self.host.known_of::<()>("the contents", "directories", directory.display(), Err(error));
     }
 
-    fn fall_short(&mut self, what: &str, why: String) {
+    fn fall_short(&mut self, kind: GapKind, what: &str, why: String) {
         self.found.is_complete = false;
-        self.host.note(what, why, "ask for a deeper path");
+        self.host.note(Gap::new(kind, what, why, "ask for a deeper path"));
     }
 }
 

@@ -12,8 +12,9 @@ use rustix::io::Errno;
 use super::journal::each_kernel_receipt;
 use super::kernel_time::{Dating, Moment, Present, SECOND};
 use super::{Entry, Reading, Window};
+use crate::answer::{Fix, Gap};
 use crate::host::escapes::decode;
-use crate::host::{Cause, Host, ReadError, Source, system};
+use crate::host::{Cause, Host, ReadError, WatchKey, system};
 use crate::text::redact;
 
 const KMSG: &str = "dev/kmsg";
@@ -130,7 +131,7 @@ pub fn cover(host: &Host, window: &Window, clock: &Clock, each: Each) -> Coverag
         return Coverage::Whole;
     }
     let fix = "read_journal may have them, as identifier kernel; to keep more, boot with a larger log_buf_len";
-    host.note("older entries", "the kernel has overwritten its older messages", fix);
+    host.note(Gap::truncated("older entries", "the kernel has overwritten its older messages", fix));
     Coverage::Part
 }
 
@@ -191,7 +192,11 @@ impl Walk<'_> {
             return ControlFlow::Continue(());
         }
         if moment.is_none() && self.window.earliest_bound().is_some() {
-            self.host.note("since and until", "some entries have no time of day, and are included", "none");
+            self.host.note(Gap::malformed(
+                "since and until",
+                "some entries have no time of day, and are included",
+                Fix::NONE,
+            ));
         }
         if moment.is_some_and(|moment| !moment.is_exact()) {
             self.clock.has_guessed.set(true);
@@ -209,21 +214,21 @@ impl Walk<'_> {
 }
 
 fn buffer(host: &Host) -> Option<Vec<u8>> {
-    let source = Source::new("kernel log", KMSG);
+    let source = WatchKey::new("kernel log", KMSG);
     let read = from_kmsg(host, source).or_else(|cause| match cause {
         // There is one log for all of a kernel's containers.
         Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => host.watched(source, from_syslog),
         cause => Err(cause),
     });
     if read == Err(Cause::Denied) {
-        let fix = host.fix_denial("/dev/kmsg", "start FleetMind as root, or give it CAP_SYSLOG");
-        host.note("the kernel log", "permission denied", fix);
+        let fix = host.fix_denial("/dev/kmsg");
+        host.note(Gap::denied("the kernel log", "permission denied", fix));
         return None;
     }
     host.known("the kernel log", read.map_err(|cause| ReadError::at(KMSG, cause)))
 }
 
-fn from_kmsg(host: &Host, source: Source) -> Result<Vec<u8>, Cause> {
+fn from_kmsg(host: &Host, source: WatchKey) -> Result<Vec<u8>, Cause> {
     let device = host.watched(source, || host.open_fd(Path::new(KMSG), OFlags::NONBLOCK | OFlags::NOCTTY))?;
     // Each read gives one record, and fails if that does not fit.
     let (mut kept, mut record) = (VecDeque::new(), [0; 8192]);

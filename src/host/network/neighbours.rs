@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::routes::attribute;
 use super::{Foremost, Route, address, each_row, name_of};
+use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::interface::{Interface, mac};
 use crate::host::netlink::Dump;
@@ -45,7 +46,11 @@ pub fn neighbours(host: &Host, interfaces: &[Interface], routes: &[Route]) -> Op
             NeighbourHeader::parse(payload).ok().map(|header| add(parse_message(&header, payload, interfaces)))
         })
     } else {
-        host.note("IPv6 neighbours", "no file holds them", "run FleetMind in the host's network namespace");
+        host.note(Gap::denied(
+            "IPv6 neighbours",
+            "no file holds them",
+            "run FleetMind in the host's network namespace",
+        ));
         each_row(host, "arp", 5, |line| add(parse_line(line)))
     };
     host.known("neighbours", read).map(|()| found)

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Foremost, address, each_row, name_of, number};
+use crate::answer::Gap;
 use crate::host::interface::Interface;
 use crate::host::netlink::Dump;
 use crate::host::{Host, ReadError};
@@ -126,11 +127,11 @@ pub(super) fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
 
 fn from_files(host: &Host, mut add: impl FnMut(Route)) -> Result<(), ReadError> {
     each_row(host, "route", 8, |line| parse_ipv4(line).into_iter().for_each(&mut add))?;
-    host.note(
+    host.note(Gap::denied(
         "IPv4 routes outside the main table",
         "no file holds them",
         "run FleetMind in the host's network namespace",
-    );
+    ));
     match each_row(host, "ipv6_route", 9, |line| parse_ipv6(line).into_iter().for_each(&mut add)) {
         // A kernel booted without IPv6.
         Err(error) if error.is_missing() => Ok(()),

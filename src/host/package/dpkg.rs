@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{Installed, Package};
+use crate::answer::Gap;
 use crate::host::{Host, ReadError};
 
 pub(super) const STATUS: &str = "var/lib/dpkg/status";
 const INFO: &str = "var/lib/dpkg/info";
 const FIELDS: [&str; 8] =
-    ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "Source", "Description"];
+    ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "WatchKey", "Description"];
 
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     let mut stanzas = Stanzas::default();
@@ -22,16 +23,20 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     let fix = "compare it with /var/lib/dpkg/status-old and /var/backups/dpkg.status.0, and restore a whole one";
     if stanzas.is_damaged || (stanzas.packages.is_empty() && (ends_within_entry || last_listed.is_some())) {
         let what = if stanzas.packages.is_empty() { "dpkg packages" } else { "dpkg packages in damaged entries" };
-        host.note(what, format!("/{STATUS} is empty or damaged"), fix);
+        host.note(Gap::malformed(what, format!("/{STATUS} is empty or damaged"), fix));
     } else if ends_within_entry {
-        host.note("dpkg packages at the end of the list", format!("/{STATUS} is cut short, within an entry"), fix);
+        host.note(Gap::malformed(
+            "dpkg packages at the end of the list",
+            format!("/{STATUS} is cut short, within an entry"),
+            fix,
+        ));
     } else if let Some(name) = last_listed.filter(|_| lacks_last_names) {
         let why = format!("/{STATUS} is cut short: it ends before {name}, whose files /{INFO} lists");
-        host.note("dpkg packages at the end of the list", why, fix);
+        host.note(Gap::malformed("dpkg packages at the end of the list", why, fix));
     }
     if is_at_work {
         let fix = "call again; if it was interrupted, run dpkg --configure -a";
-        host.note("dpkg's latest changes", "dpkg is running, or was interrupted", fix);
+        host.note(Gap::failed("dpkg's latest changes", "dpkg is running, or was interrupted", fix));
     }
     Ok(stanzas.packages)
 }
@@ -105,7 +110,7 @@ fn package(mut fields: BTreeMap<&str, String>) -> Option<Package> {
         is_held: Some(wanted == "hold"),
         size_bytes: take("Installed-Size").and_then(|kibibytes| kibibytes.parse::<u64>().ok()?.checked_mul(1024)),
         // A version follows it where that differs from the package's.
-        source: take("Source").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
+        source: take("WatchKey").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
         summary: take("Description"),
         installed: Installed::With(format!("{INFO}/{name}{qualifier}.list").into()),
         ..Package::of("dpkg", name)

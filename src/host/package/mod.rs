@@ -12,6 +12,7 @@ use jiff::Timestamp;
 pub use reboot::Reboot;
 
 use super::Host;
+use crate::answer::Gap;
 
 pub const MANAGERS: [&str; 3] = ["dpkg", "rpm", "snap"];
 pub const INSTALLED: &str = "installed";
@@ -48,7 +49,7 @@ enum Installed {
 /// What could not be read is noted, and left out.
 pub fn list(host: &Host) -> Vec<Package> {
     let mut packages = Vec::new();
-    let (mut has_manager, notes_before) = (false, host.unavailable().len());
+    let (mut has_manager, notes_before) = (false, host.gaps().len());
     for (manager, found) in MANAGERS.into_iter().zip([dpkg::list(host), rpm::list(host), snap::list(host)]) {
         if !found.as_ref().is_err_and(|error| error.is_missing()) {
             has_manager = true;
@@ -57,15 +58,23 @@ pub fn list(host: &Host) -> Vec<Package> {
     }
     for (manager, _) in UNSUPPORTED.iter().filter(|(_, path)| host.exists(path)) {
         has_manager = true;
-        host.note(format!("{manager} packages"), "only dpkg, rpm and snaps are read", "list them on the host");
+        host.note(Gap::truncated(
+            format!("{manager} packages"),
+            "only dpkg, rpm and snaps are read",
+            "list them on the host",
+        ));
     }
     if !has_manager {
-        host.note("packages", "not present: no database of dpkg, rpm or snapd", host.fix(&super::Cause::Missing));
+        host.note(Gap::absent(
+            "packages",
+            "not present: no database of dpkg, rpm or snapd",
+            host.fix(&super::Cause::Missing),
+        ));
     }
     // No host runs on no packages.
-    if packages.is_empty() && host.unavailable().len() == notes_before {
+    if packages.is_empty() && host.gaps().len() == notes_before {
         let fix = "look at /var/lib/dpkg/status or rpm's database on the host";
-        host.note("packages", "the package databases that were found are empty", fix);
+        host.note(Gap::malformed("packages", "the package databases that were found are empty", fix));
     }
     packages
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Process;
-use crate::host::{Cause, Host, ReadError, Source};
+use crate::host::{Cause, Host, ReadError, WatchKey};
 use crate::text::redact;
 
 const DELETED: &[u8] = b" (deleted)";
@@ -40,7 +40,7 @@ pub(in crate::host) fn each_descriptor(
     mut each: impl FnMut(&str, Option<OpenFile>),
 ) -> Result<(), ReadError> {
     let mut target = [0; 4096];
-    let file_source = Source { most_stuck: 4, ..Source::new("open file", pid) };
+    let file_source = WatchKey { most_stuck: 4, ..WatchKey::new("open file", pid) };
     host.each_entry(format!("proc/{pid}/fd"), |directory, source, name| {
         let mut describe = || {
             let length = host.watched(source, || rustix::fs::readlinkat_raw(directory, name, &mut target[..]))?;

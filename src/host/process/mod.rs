@@ -27,7 +27,7 @@ pub(super) use scan::{Scan, note_if_hidden, pids};
 pub use stat::Stat;
 
 use super::sampler::{self, Sample};
-use super::{Cause, Host, ReadError, Source, amount, labelled, rounded, system};
+use super::{Cause, Host, ReadError, WatchKey, amount, labelled, rounded, system};
 use crate::text::redact;
 
 const MAX_COMMAND_BYTES: usize = 128 * 1024;
@@ -148,7 +148,7 @@ impl Process {
     /// Redacted. Kernel threads and zombies have none.
     pub fn command(&self, host: &Host) -> Option<&str> {
         let read = || {
-            let source = Source::process_memory(self.stat().pid, self.stat().state == 'D');
+            let source = WatchKey::process_memory(self.stat().pid, self.stat().state == 'D');
             let bytes = self.known(host, "command", host.head(source, self.path("cmdline"), MAX_COMMAND_BYTES))?;
             let text = String::from_utf8_lossy(&bytes);
             let cut = if bytes.len() == MAX_COMMAND_BYTES { "…" } else { "" };

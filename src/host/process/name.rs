@@ -1,7 +1,7 @@
 //! The whole name of a program, of which the kernel keeps 15 bytes.
 
 use super::Stat;
-use crate::host::{Host, Source};
+use crate::host::{Host, WatchKey};
 use crate::text::redact;
 
 const KEPT_BYTES: usize = 15;
@@ -25,7 +25,8 @@ pub fn uncut_name(host: &Host, pid: u32, name: &str) -> Option<String> {
     let by_command = || {
         // The command line of a process that waits uninterruptibly can hang its reader.
         Stat::read(host, pid).ok().filter(|stat| stat.state != 'D')?;
-        let bytes = host.head(Source::process_memory(pid, false), format!("proc/{pid}/cmdline"), COMMAND_BYTES).ok()?;
+        let bytes =
+            host.head(WatchKey::process_memory(pid, false), format!("proc/{pid}/cmdline"), COMMAND_BYTES).ok()?;
         let command = redact::command(String::from_utf8_lossy(&bytes).split('\0'));
         command.split_whitespace().take(WORDS_TRIED).find_map(|word| completes(word.trim_end_matches(':')))
     };

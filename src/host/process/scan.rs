@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::stat::{Stat, with_small_file};
+use crate::answer::Gap;
 use crate::host::{Cause, Host, ReadError, amount, labelled, mount_table, optional};
 
 pub(super) struct Scanned {
@@ -86,6 +87,10 @@ pub(in crate::host) fn note_if_hidden(host: &Host, pids: &[u32]) {
     let mut options = mounts.iter().filter(|mount| mount.fstype == "proc").flat_map(|mount| mount.options());
     if let Some(option) = options.find(|option| option.starts_with("hidepid=")) {
         let fix = "start FleetMind as root, or in the group that /proc's gid= option names";
-        host.note("other users' processes", format!("they may be hidden: /proc is mounted with {option}"), fix);
+        host.note(Gap::denied(
+            "other users' processes",
+            format!("they may be hidden: /proc is mounted with {option}"),
+            fix,
+        ));
     }
 }

@@ -16,6 +16,7 @@ use owners::Owners;
 
 use super::sysctl::Parameter;
 use super::{Host, ReadError};
+use crate::answer::Gap;
 use crate::text::redact;
 
 /// The kernel's TCP states by number, which UDP and Unix sockets borrow. Its `close` is ss's `UNCONN`.
@@ -167,11 +168,11 @@ pub fn list(host: &Host) -> Sockets {
 /// For a result that shows local addresses.
 pub fn note_unknown_interfaces(host: &Host, sockets: &[OwnedSocket]) {
     if sockets.iter().any(|each| each.socket.is_from_table && each.socket.takes_any_address()) {
-        host.note(
+        host.note(Gap::denied(
             "whether a socket on 0.0.0.0 or :: is bound to one interface",
             "it was read from /proc/net, which does not tell",
             "run ss -lntu in its network namespace",
-        );
+        ));
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::fs::OFlags;
 
 use crate::host::process::{self, Cgroup};
-use crate::host::{Host, Source};
+use crate::host::{Host, WatchKey};
 
 /// Where cgroup v2 is: alone, or beside v1.
 const HIERARCHIES: [&str; 2] = ["sys/fs/cgroup/unified", "sys/fs/cgroup"];
@@ -26,7 +26,7 @@ pub(super) fn by_cgroup_id(host: &Host) -> HashMap<u64, String> {
     let units: HashMap<String, String> = groups.filter_map(|group| group.path.zip(group.unit)).collect();
     let id = |path: &str| {
         let path = Path::new(top).join(path.trim_start_matches('/'));
-        host.watched(Source::of(&path), || rustix::fs::fstat(host.open_fd(&path, OFlags::PATH)?)).ok()
+        host.watched(WatchKey::of(&path), || rustix::fs::fstat(host.open_fd(&path, OFlags::PATH)?)).ok()
     };
     units.into_iter().filter_map(|(path, unit)| Some((id(&path)?.st_ino, unit))).collect()
 }

@@ -15,9 +15,9 @@ use zbus::message::{Flags, Type};
 use zbus::{Connection, Message, MessageStream};
 
 use super::dialer::NOBODY;
-use crate::host::{Cause, Host, Source};
+use crate::answer::Gap;
+use crate::host::{Cause, Host, WatchKey};
 
-pub const NOT_BOOTED: &str = "not available here: this host does not run systemd";
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 pub(super) const SOCKETS: [&str; 2] = ["run/dbus/system_bus_socket", "var/run/dbus/system_bus_socket"];
 /// Calls awaiting a reply. The bus allows a connection 128, and zbus queues 64 replies.
@@ -97,8 +97,7 @@ fn runtime() -> io::Result<&'static Runtime> {
 pub(super) fn ask(host: &Host, calls: &[Call]) -> Option<Vec<Option<Message>>> {
     let started = Instant::now();
     let mut is_retry = false;
-    let connect;
-    let (why, fix) = loop {
+    let gap = loop {
         let attempt = || {
             runtime()?.block_on(async {
                 timeout(host.time_left(), exchange(host, calls)).await.unwrap_or(Err(Failure::Silent))
@@ -108,32 +107,31 @@ pub(super) fn ask(host: &Host, calls: &[Call]) -> Option<Vec<Option<Message>>> {
             Ok(replies) => return Some(replies),
             Err(Failure::Away(_)) if !std::mem::replace(&mut is_retry, true) => continue,
             Err(Failure::NoSocket | Failure::Away(_)) if !super::is_booted(host) => {
-                (NOT_BOOTED.to_owned(), host.fix(&Cause::Missing))
+                Gap::absent("systemd", "not available here: this host does not run systemd", host.fix(&Cause::Missing))
             }
             Err(Failure::Away(_)) if started.elapsed() < RESTART_TIME && !host.is_cancelled() => {
                 std::thread::sleep(Duration::from_millis(50));
                 continue;
             }
             Err(Failure::NoSocket) => {
-                ("not available here: there is no system D-Bus".to_owned(), "install and start dbus")
+                Gap::failed("systemd", "not available here: there is no system D-Bus", "install and start dbus")
             }
             Err(Failure::Away(why)) => {
-                (format!("it cannot be reached on the system D-Bus: {why}"), "check dbus.service")
+                Gap::failed("systemd", format!("it cannot be reached on the system D-Bus: {why}"), "check dbus.service")
             }
             Err(Failure::Denied(why)) => {
-                connect = host.connect_command("/run/dbus");
-                (
-                    format!("permission denied: {why}"),
-                    connect.as_deref().unwrap_or("allow it in the D-Bus or security policy"),
-                )
+                let fix =
+                    host.connect_command("/run/dbus").unwrap_or("allow it in the D-Bus or security policy".into());
+                Gap::denied("systemd", format!("permission denied: {why}"), fix)
             }
-            Err(Failure::Silent) => (
-                "unresponsive: systemd or the system D-Bus does not answer".to_owned(),
+            Err(Failure::Silent) => Gap::timeout(
+                "systemd",
+                "unresponsive: systemd or the system D-Bus does not answer",
                 "look at pid 1 and dbus with list_processes",
             ),
         };
     };
-    host.note("systemd", why, fix);
+    host.note(gap);
     None
 }
 
@@ -179,7 +177,7 @@ fn answer(reply: Message) -> Result<Option<Message>, Failure> {
 }
 
 async fn connect(host: &Host<'_>) -> Result<Connection, Failure> {
-    let open = |path| host.watched(Source::of(Path::new(path)), || host.open_fd(Path::new(path), OFlags::PATH));
+    let open = |path| host.watched(WatchKey::of(Path::new(path)), || host.open_fd(Path::new(path), OFlags::PATH));
     let socket = match open(SOCKETS[0]).or_else(|_| open(SOCKETS[1])) {
         Ok(socket) => socket,
         Err(Cause::Missing) => return Err(Failure::NoSocket),

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::properties::Properties;
-use super::{Startup, name, startups, status};
-use super::{UnitName, status::NoSuchUnit};
+use super::status::{self, NoSuchUnit};
+use super::{Startup, UnitName, name, startups};
+use crate::answer::Gap;
 use crate::host::Host;
 
 const MOST_LINKS: usize = 200;
@@ -22,7 +23,11 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Vec<Link>, NoSuchUnit
     let all = startups(host)?;
     let by_name: HashMap<&str, &Startup> = all.iter().map(|startup| (startup.unit.as_str(), startup)).collect();
     let Some(first) = by_name.get(id.as_str()) else {
-        host.note(format!("the chain of {id}"), "it has not been started in this boot", "ask for a unit that has");
+        host.note(Gap::absent(
+            format!("the chain of {id}"),
+            "it has not been started in this boot",
+            "ask for a unit that has",
+        ));
         return Some(Ok(Vec::new()));
     };
 
@@ -38,7 +43,11 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Vec<Link>, NoSuchUnit
         }
     }
     if links.len() == MOST_LINKS {
-        host.note("the rest of the chain", format!("it has over {MOST_LINKS} links"), "ask for a unit further down");
+        host.note(Gap::truncated(
+            "the rest of the chain",
+            format!("it has over {MOST_LINKS} links"),
+            "ask for a unit further down",
+        ));
     }
     Some(Ok(links))
 }

@@ -17,7 +17,6 @@ mod why;
 use super::Host;
 
 pub(super) use bus::Bus;
-pub use bus::NOT_BOOTED;
 pub use name::{TYPES, UnitName};
 pub use startup::{Startup, startups};
 

@@ -8,12 +8,14 @@ use actix_web::http::Method;
 use actix_web::http::header::{self, ContentType, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, Responder, web};
 use actix_web_lab::sse::{Data, Event, Sse};
+use clap::ValueEnum;
 use futures_util::{FutureExt, StreamExt, future, stream};
 use tokio::sync::mpsc;
 
 use super::body::read_body;
 use super::caller::{Right, authenticate, screen, text};
 use super::{Node, busy, refusal};
+use crate::config::settings::ToolSet;
 use crate::server::mcp::{self, Headers, Reply, Status};
 
 const NOTIFICATIONS_WAITING: usize = 64;
@@ -57,8 +59,12 @@ async fn exchange(
     }
     let body = read_body(request, body).await?;
     let header = |name: &str| text(request, name).map(Cow::into_owned);
-    let headers =
-        Headers { version: header("mcp-protocol-version"), method: header("mcp-method"), name: header("mcp-name") };
+    let headers = Headers {
+        version: header("mcp-protocol-version"),
+        method: header("mcp-method"),
+        name: header("mcp-name"),
+        tools: tool_set(request).map_err(|why| refusal(HttpResponse::BadRequest(), why))?,
+    };
     let message = mcp::parse(&body);
     let takes_events = text(request, header::ACCEPT).is_some_and(|types| types.contains("text/event-stream"));
     if !takes_events || !message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some())
@@ -102,6 +108,11 @@ async fn exchange(
         .insert_header(("x-accel-buffering", "no"))
         .respond_to(request)
         .map_into_boxed_body())
+}
+
+fn tool_set(request: &HttpRequest) -> Result<Option<ToolSet>, &'static str> {
+    let asked = url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(key, _)| key == "tools");
+    asked.map(|(_, set)| ToolSet::from_str(&set, true)).transpose().map_err(|_| "`tools` in the URL is either core or all")
 }
 
 fn accepted() -> HttpResponse {

@@ -11,10 +11,13 @@ use serde_json::{Map, Value, json};
 use super::catalogue::{self, INSTRUCTIONS};
 use super::era::{self, Era, Headers};
 use super::message::{self, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Reply, Request, RpcError, Status};
+use crate::answer::Failure;
+use crate::config::settings::ToolSet;
 use crate::server::audit::Caller;
 use crate::server::toolbox::Toolbox;
 use crate::text::suggest::excerpt;
-use crate::workers::{Failure, Progress};
+use crate::tools;
+use crate::workers::Progress;
 
 const MAX_BATCH: usize = 32;
 /// The catalogue changes only with an upgrade.
@@ -25,6 +28,8 @@ pub type Notifier = tokio::sync::mpsc::Sender<String>;
 
 pub struct Dispatcher {
     toolbox: Rc<Toolbox>,
+    /// For a client that does not choose.
+    listed: ToolSet,
     /// Made on the first `tools/list`, so that start-up does not pay for it.
     definitions: OnceCell<Vec<Box<RawValue>>>,
 }
@@ -54,8 +59,8 @@ struct ToolList<'a> {
 }
 
 impl Dispatcher {
-    pub fn new(toolbox: impl Into<Rc<Toolbox>>) -> Self {
-        Self { toolbox: toolbox.into(), definitions: OnceCell::new() }
+    pub fn new(toolbox: impl Into<Rc<Toolbox>>, listed: ToolSet) -> Self {
+        Self { toolbox: toolbox.into(), listed, definitions: OnceCell::new() }
     }
 
     pub fn toolbox(&self) -> &Toolbox {
@@ -121,14 +126,25 @@ impl Dispatcher {
         let Request { id, method, params } = request;
         let capabilities = || json!({"tools": {}});
         match (method.as_str(), era) {
-            ("tools/call", _) => self.call_tool(&id, params, era, caller, notify).await,
+            ("tools/call", _) => {
+                let mut reply = self.call_tool(&id, params, era, caller, notify).await?;
+                // An SDK takes a 503 for the end of its session, and cancels its other calls.
+                if reply.status == Status::Busy && era::has_negotiated(headers) {
+                    reply.status = Status::Ok;
+                }
+                Ok(reply)
+            }
             ("tools/list", _) if params.get("cursor").is_some_and(|cursor| !cursor.is_null()) => {
                 Err(invalid_params("unknown cursor: the whole list comes in one page"))
             }
             ("tools/list", _) => {
                 let define =
                     || self.toolbox.registry().iter().flat_map(|tool| to_raw_value(&catalogue::definition(&**tool)));
-                let tools = self.definitions.get_or_init(|| define().collect());
+                let all = self.definitions.get_or_init(|| define().collect());
+                let tools = match headers.and_then(|headers| headers.tools).unwrap_or(self.listed) {
+                    ToolSet::All => all,
+                    ToolSet::Core => &all[..tools::core().len()],
+                };
                 Ok(Reply::result(&id, Stamped { result: ToolList { tools }, stamp: cacheable_stamp(era) }))
             }
             ("server/discover", Era::Modern) => {

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::message::{HEADER_MISMATCH, INVALID_PARAMS, Request, RpcError, UNSUPPORTED_VERSION};
+use crate::config::settings::ToolSet;
 use crate::text::suggest::excerpt;
 
 const MODERN: &str = "2026-07-28";
@@ -21,6 +22,8 @@ pub struct Headers {
     pub version: Option<String>,
     pub method: Option<String>,
     pub name: Option<String>,
+    /// From `?tools=` in the URL.
+    pub tools: Option<ToolSet>,
 }
 
 impl Headers {
@@ -38,6 +41,7 @@ impl Headers {
             version: plain(&message["params"]["_meta"][VERSION_KEY]),
             method: plain(&message["method"]),
             name: plain(name).or_else(encoded),
+            tools: None,
         }
     }
 }
@@ -54,6 +58,11 @@ pub(super) fn supported_versions() -> Vec<&'static str> {
 
 fn header_version(headers: Option<&Headers>) -> Option<&str> {
     headers?.version.as_deref()
+}
+
+/// A client sends the version header once it has negotiated a revision.
+pub(super) fn has_negotiated(headers: Option<&Headers>) -> bool {
+    header_version(headers).is_some()
 }
 
 pub(super) fn allows_batches(headers: Option<&Headers>) -> bool {

@@ -1,32 +1,29 @@
 //! The one way to run a tool. HTTP, stdio, the command line and peers all end here.
 
-mod answer;
-mod fleet_query;
-mod peer_call;
-mod peer_reply;
-mod select;
+mod peers;
 
 #[cfg(test)]
 mod tests;
 
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-#[cfg(test)]
-pub use peer_call::PeerCall;
-pub use peer_call::{answer_over_link, answer_peer};
+pub use peers::{answer_over_link, answer_peer};
 
+use super::audit::{AuditLog, Caller};
+use super::metrics::Metrics;
+use crate::answer::{Failure, Outcome, ToolError};
 use crate::checks::Checks;
-use crate::fleet::{self, Fleet};
-use crate::server::audit::{AuditLog, Caller};
-use crate::server::metrics::Metrics;
-use crate::tools::{self, Context, FleetArguments, Input, Needs, Registry, RosterNode, Share, Tool, ToolError};
-use crate::workers::{Failure, Progress, Workers};
-
-type Outcome = Result<Box<RawValue>, Failure>;
+use crate::fleet::Fleet;
+use crate::tools::{self, Context, Registry, Tool};
+use crate::workers::{Progress, Workers};
 
 pub struct Toolbox {
     registry: Registry,
@@ -66,7 +63,9 @@ impl Toolbox {
     }
 
     pub fn context<'a>(&'a self, timeout: Duration, progress: Option<Progress<'a>>) -> Context<'a> {
-        Context { workers: &self.workers, checks: &self.checks, timeout, progress }
+        let mut context = Context::new(&self.workers, &self.checks, &self.fleet, timeout);
+        context.progress = progress;
+        context
     }
 
     /// The result, as compact JSON. Dropping the future stops the work.
@@ -76,32 +75,42 @@ impl Toolbox {
         name: &str,
         arguments: Map<String, Value>,
         progress: Option<Progress<'_>>,
-    ) -> Outcome {
-        self.audited(caller, name, arguments, async |tool, arguments| {
-            // Here and not in `run`: one call to a whole fleet must not have every node gather a roster.
-            if tool.needs() == Needs::Roster {
-                self.fleet.registry.want(fleet::ROSTER_PATIENCE).await;
-            }
-            if tool.needs() != Needs::Fleet {
-                return self.run(tool, arguments, None, self.context(self.timeout(), progress)).await;
-            }
-            let answer = Box::pin(fleet_query::run(self, FleetArguments::parse(tool, arguments)?, progress)).await?;
-            Ok(to_raw_value(&answer).map_err(ToolError::from)?)
-        })
-        .await
+    ) -> Result<Box<RawValue>, Failure> {
+        let run = async |tool, arguments| to_json(&self.run(tool, arguments, progress).await?);
+        self.audited(caller, name, arguments, run).await
+    }
+
+    /// Runs a client's call, here or on the node that it names. It writes no audit line.
+    pub async fn run(
+        &self,
+        tool: &'static dyn Tool,
+        arguments: Map<String, Value>,
+        progress: Option<Progress<'_>>,
+    ) -> Result<Outcome, Failure> {
+        let (context, mut arguments) = (self.context(self.timeout(), progress), tool.conform(arguments)?);
+        match arguments.take_node() {
+            Some(node) => Box::pin(tools::run_on_node(context, tool, arguments, node)).await,
+            None => context.parse(tool, arguments).await?.run(context).await,
+        }
     }
 
     /// Finds the tool, and records the call however it ends.
-    pub async fn audited(
+    async fn audited(
         &self,
         caller: &Caller,
         name: &str,
         arguments: Map<String, Value>,
-        call: impl AsyncFnOnce(&'static dyn Tool, Map<String, Value>) -> Outcome,
-    ) -> Outcome {
+        call: impl AsyncFnOnce(&'static dyn Tool, Map<String, Value>) -> Result<Box<RawValue>, Failure>,
+    ) -> Result<Box<RawValue>, Failure> {
         let tool = tools::find(self.registry, name).map_err(Failure::UnknownTool);
         let mut entry = self.audit.begin(caller, name, tool.as_ref().ok().copied(), &arguments);
-        let outcome = async { call(tool?, arguments).await }.await;
+        let outcome = async {
+            let tool = tool?;
+            // A panic in a read is caught by its worker. This catches one in the tool's own code.
+            let outcome = AssertUnwindSafe(call(tool, arguments)).catch_unwind().await;
+            outcome.unwrap_or_else(|panic| Err(Failure::Bug(tool.about().name, panic_message(&*panic))))
+        }
+        .await;
         entry.outcome = match &outcome {
             Ok(_) => "ok",
             Err(Failure::UnknownTool(_)) => "unknown_tool",
@@ -113,26 +122,14 @@ impl Toolbox {
         };
         outcome
     }
+}
 
-    /// On this node alone, so a fleet query can never spread. It writes no audit line.
-    pub async fn run(
-        &self,
-        tool: &'static dyn Tool,
-        arguments: Map<String, Value>,
-        share: Option<Share>,
-        context: Context<'_>,
-    ) -> Outcome {
-        let mut input = Input { arguments, supplied: Map::new(), share };
-        match tool.needs() {
-            Needs::Jobs => return tool.call_awaited(context, input).await,
-            Needs::Roster => {
-                let roster: Vec<_> = self.fleet.registry.members().await.into_iter().map(RosterNode::from).collect();
-                let doubts =
-                    Vec::from_iter(self.fleet.link_doubt().into_iter().chain(self.fleet.roster_doubts().await));
-                input.supplied.extend([("roster".into(), json!(roster)), ("doubts".into(), json!(doubts))]);
-            }
-            Needs::Host | Needs::Fleet => {}
-        }
-        Ok(self.workers.run(tool.lane(), context.timeout, move |host| tool.call(host, input.clone())).await??)
-    }
+fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("a panic").to_owned()
+}
+
+/// This is the one place where a result becomes JSON text.
+fn to_json(result: &impl Serialize) -> Result<Box<RawValue>, Failure> {
+    Ok(to_raw_value(result).map_err(ToolError::from)?)
 }

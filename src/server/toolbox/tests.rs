@@ -10,6 +10,8 @@ use crate::checks::Checks;
 use crate::config::settings::Settings;
 use crate::fleet::start::{Identity, Linking, start};
 use crate::host::Machine;
+use crate::platform::sources;
+use crate::tools::kit::{About, NoArguments, RecordTool, record};
 use crate::workers::Workers;
 
 /// Peers that misbehave, each as its name says, and in no order.
@@ -44,7 +46,8 @@ fn ask(peers: Vec<String>, query: Value) -> Value {
         let settings = <Settings as clap::Parser>::parse_from(["--node-name=asker"]);
         let machine = Machine::open(None).unwrap();
         let linking = Linking::Mesh(TokenKeeper::supervised(&Token::generate().unwrap(), None));
-        let mut fleet = start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, linking).unwrap();
+        let mut fleet =
+            start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, linking, Vec::new()).unwrap();
         let mesh = fleet.link.replace(Rc::new(Faulty)).unwrap();
         for name in peers {
             let greeting = json!({"peer": {"node_id": name, "advertise_url": "127.0.0.1:0"}});
@@ -98,4 +101,52 @@ fn pages_of_results_hold_each_node_that_answered_once_and_in_order() {
         offset = page["next_offset"].clone();
     }
     assert_eq!(paged, names.into_iter().filter(|name| name.ends_with("up")).collect::<Vec<_>>());
+}
+
+struct Panicking;
+
+impl RecordTool for Panicking {
+    const ABOUT: &'static About =
+        &About { name: "panicking", title: "", description: "", source: &sources::MEMORY, example: "{}" };
+    type Request = NoArguments;
+    type Output = Map<String, Value>;
+
+    async fn run(context: &Context<'_>, _: NoArguments) -> Result<Self::Output, Failure> {
+        context.read(|_| panic!("off by one")).await
+    }
+}
+
+/// Its own code, and not a read, has the bug.
+struct PanickingOnTheServingThread;
+
+impl RecordTool for PanickingOnTheServingThread {
+    const ABOUT: &'static About = &About { name: "panicking_here", ..*Panicking::ABOUT };
+    type Request = NoArguments;
+    type Output = Map<String, Value>;
+
+    async fn run(_: &Context<'_>, _: NoArguments) -> Result<Self::Output, Failure> {
+        panic!("off by one")
+    }
+}
+
+#[test]
+fn a_tool_that_panics_gives_an_error_result_and_the_next_call_works() {
+    actix::System::new().block_on(async {
+        let registry = vec![record::<Panicking>(), record::<PanickingOnTheServingThread>()].leak();
+        let (machine, settings) = (Machine::open(None).unwrap(), <Settings as clap::Parser>::parse_from([""; 0]));
+        let identity = Identity::passing(String::new()).unwrap();
+        let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, Vec::new()).unwrap();
+        let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
+        let toolbox = Rc::new(Toolbox::new(registry, workers, checks, AuditLog::default(), fleet));
+        let dispatcher = crate::server::mcp::Dispatcher::new(toolbox.clone(), settings.serving.tools);
+        for name in ["panicking", "panicking_here"].repeat(20) {
+            let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}});
+            let reply = dispatcher.dispatch(Ok(request), None, &Caller::local("test"), None).await.unwrap();
+            let result = serde_json::from_slice::<Value>(&reply.body).unwrap()["result"].take();
+            assert_eq!(result["isError"], true);
+            assert!(result["content"][0]["text"].as_str().unwrap().contains("off by one"));
+        }
+        let memory = toolbox.run(tools::find(tools::registry(), "memory_info").unwrap(), Map::new(), None).await;
+        assert!(memory.unwrap().head["total_bytes"].is_u64());
+    });
 }

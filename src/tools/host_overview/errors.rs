@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::leads::{Leads, Urgency};
 use super::output::{clipped, name};
+use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::logs::{Entry, Reading, Window, kernel};
@@ -54,9 +55,12 @@ pub fn recent(host: &Host, leads: &mut Leads) -> Option<Vec<ErrorPattern>> {
     }
     if reading == Reading::OutOfTime || count >= MOST_ENTRIES {
         host.note(
-            format!("errors before the newest {count}"),
-            "there are too many to read at once",
-            format!("call {tool}"),
+            Gap::truncated(
+                format!("errors before the newest {count}"),
+                "there are too many to read at once",
+                format!("call {tool}"),
+            )
+            .in_general("older errors"),
         );
     }
     let mut patterns = folding.finish();

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::checks::{Finding, Next, Status};
-use crate::tools::kit::Suggestion;
+use crate::answer::{Call, Status, Suggestion};
+use crate::checks::Finding;
 
 /// The order in which to look. What names a culprit comes before what only shows a symptom, and now before the past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ pub enum List {
 
 pub struct Lead {
     pub urgency: Urgency,
-    pub call: Suggestion,
+    pub suggestion: Suggestion,
     pub sign: Option<(List, Sign)>,
 }
 
@@ -48,7 +48,7 @@ pub struct Leads(Vec<Lead>);
 
 impl Leads {
     pub fn suggest(&mut self, urgency: Urgency, why: impl Into<String>, tool: &'static str, arguments: Value) {
-        self.0.push(Lead { urgency, call: Suggestion::new(tool, arguments, why), sign: None });
+        self.0.push(Lead { urgency, suggestion: Suggestion::new(tool, arguments, why), sign: None });
     }
 
     pub fn saturated(&mut self, urgency: Urgency, kind: &'static str, message: String, call: (&'static str, Value)) {
@@ -60,7 +60,11 @@ impl Leads {
     }
 
     fn sign(&mut self, list: List, urgency: Urgency, sign: Sign, (tool, arguments): (&'static str, Value)) {
-        self.0.push(Lead { urgency, call: Suggestion::new(tool, arguments, &sign.message), sign: Some((list, sign)) });
+        self.0.push(Lead {
+            urgency,
+            suggestion: Suggestion::new(tool, arguments, &sign.message),
+            sign: Some((list, sign)),
+        });
     }
 
     pub fn of_findings(&mut self, findings: &[Finding]) {
@@ -70,9 +74,9 @@ impl Leads {
                 Status::Warn => Urgency::Warning,
                 _ => Urgency::Unmeasured,
             };
-            let next = next.clone().unwrap_or_else(|| Next::new("check_run", json!({"module": check})));
-            let call = Suggestion { next, why: format!("{check} {target}: {message}") };
-            self.0.push(Lead { urgency, call, sign: None });
+            let next = next.clone().unwrap_or_else(|| Call::new("check_run", json!({"module": check})));
+            let suggestion = Suggestion { call: next, why: format!("{check} {target}: {message}") };
+            self.0.push(Lead { urgency, suggestion, sign: None });
         }
     }
 
@@ -87,7 +91,10 @@ impl Leads {
         leads.sort_by_cached_key(|lead| {
             (
                 lead.urgency,
-                *turns.entry((lead.urgency as u8, lead.call.next.tool)).and_modify(|turn| *turn += 1).or_insert(0),
+                *turns
+                    .entry((lead.urgency as u8, lead.suggestion.call.tool))
+                    .and_modify(|turn| *turn += 1)
+                    .or_insert(0),
             )
         });
         leads

@@ -11,18 +11,18 @@ mod software;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::kit::{About, AwaitedTool, Context, Merging, NextInFleet, Suggestion, Types};
-use crate::answer::Unavailable;
-use crate::checks::STATUSES;
+use super::kit::{self, About, BesideRows, Context, Merging, NextInFleet, OtherSources, RecordTool, Types};
+use crate::answer::{Failure, Gap, STATUSES, Suggestion, ToolError};
 use crate::host::{Host, system};
+use crate::platform::sources;
 use crate::query::{Kind, Scheme};
 use crate::text::readable;
-use crate::workers::Failure;
 use leads::{Leads, Urgency};
 use output::{Identity, Overview};
 
@@ -39,29 +39,57 @@ pub struct Arguments {
     wait_seconds: Option<f64>,
 }
 
-impl AwaitedTool for HostOverview {
+pub struct Request {
+    wait: Duration,
+}
+
+impl kit::Request for Request {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self { wait: Duration::from_secs_f64(arguments.wait_seconds.unwrap_or(USUAL_WAIT_SECONDS)) })
+    }
+}
+
+impl RecordTool for HostOverview {
     const ABOUT: &'static About = &About {
         name: "host_overview",
         title: "First look",
         description: "Start here. In 4 KB and half a second: the health checks that are not OK, what is saturated or \
             unusual, the top consumers, recent errors and changes, and in next the exact calls worth making, best \
             first. Merged by fleet_query, it gives each node's headline, worst first.",
-        reads: "what the other tools and the checks read",
+        source: &sources::FINDINGS,
         example: "{}",
     };
-    const MERGING: Merging = Merging::Whole { bulky: output::BULKY };
     const REPORTS_HEALTH: bool = true;
     const NEXT_IN_FLEET: Option<NextInFleet> = Some(next_in_fleet);
     const TYPES: Types =
         &[("worst", Kind::Scale(&STATUSES)), ("identity.kernel_release", Kind::Version(Scheme::Plain))];
-    type Arguments = Arguments;
+    const OTHER_SOURCES: OtherSources = &[
+        (&sources::SYSTEM, &["identity"]),
+        (&sources::PACKAGES, &["reboot_required"]),
+        (&sources::LOAD, &["saturation"]),
+        (&sources::PROCESSES, &["headline", "saturated", "unusual", "top_cpu", "top_memory", "next"]),
+        (&sources::PROCESS_IO, &["top_io"]),
+        (&sources::JOURNAL, &["recent_errors"]),
+        (&sources::HISTORY, &["recent_changes"]),
+    ];
+    type Request = Request;
     type Output = Overview;
 
-    async fn run(context: Context<'_>, arguments: Arguments) -> Result<Overview, Failure> {
-        let wait = Duration::from_secs_f64(arguments.wait_seconds.unwrap_or(USUAL_WAIT_SECONDS));
-        let wait = wait.min(context.timeout.mul_f64(0.85));
+    fn merging(_: &Request) -> Merging {
+        Merging::Whole { bulky: output::BULKY }
+    }
+
+    fn beside_rows(overview: &Overview) -> BesideRows {
+        BesideRows { summary: Some(overview.summary), ..BesideRows::default() }
+    }
+
+    async fn run(context: &Context<'_>, request: Request) -> Result<Overview, Failure> {
+        let longest_wait = context.timeout.mul_f64(0.85).min(Duration::from_secs(300));
+        let wait = request.wait.min(longest_wait);
         let parts = Parts { context, wait, until: Instant::now() + wait };
-        let runner = context.runner();
+        let runner = context.checks();
         // Those that wait for a second sample go first, so that their waits overlap.
         let (top, top_io, saturation, report, identity, recent_errors, descriptors, network, reboot_required, changes) = tokio::join!(
             biased;
@@ -93,18 +121,20 @@ impl AwaitedTool for HostOverview {
         found.take(descriptors);
         found.take(network);
         found.notes.extend(report.unavailable);
-        let (leads, notes) = found.finish(wait);
-        Ok(overview.finish(leads, notes))
+        let (leads, notes) = found.finish(wait, longest_wait);
+        let mut overview = overview.finish(leads, notes);
+        context.note(std::mem::take(&mut overview.unavailable));
+        Ok(overview)
     }
 }
 
 struct Parts<'a> {
-    context: Context<'a>,
+    context: &'a Context<'a>,
     wait: Duration,
     until: Instant,
 }
 
-type Reading<T> = (T, Leads, Vec<Unavailable>);
+type Reading<T> = (T, Leads, Vec<Gap>);
 
 struct Part<T> {
     name: &'static str,
@@ -117,7 +147,7 @@ impl Parts<'_> {
     async fn read<T: Send + 'static>(&self, name: &'static str, read: fn(&Host, &mut Leads) -> T) -> Part<T> {
         let job = self.context.workers.run(name, self.context.timeout.max(self.wait), move |host| {
             let mut leads = Leads::default();
-            (read(host, &mut leads), leads, host.unavailable())
+            (read(host, &mut leads), leads, host.gaps())
         });
         Part { name, outcome: timeout_at(self.until, job).await.ok() }
     }
@@ -126,7 +156,7 @@ impl Parts<'_> {
 #[derive(Default)]
 struct Found {
     leads: Leads,
-    notes: Vec<Unavailable>,
+    notes: Vec<Gap>,
     late: Vec<&'static str>,
 }
 
@@ -134,7 +164,9 @@ impl Found {
     fn take<T>(&mut self, Part { name, outcome }: Part<T>) -> Option<T> {
         match outcome {
             None => self.late.push(name),
-            Some(Err(failure)) => self.notes.push(Unavailable::new(name, failure.to_string(), "call again")),
+            Some(Err(failure)) => {
+                self.notes.push(Gap::new(failure.gap_kind(), name, failure.to_string(), "call again"))
+            }
             Some(Ok((value, leads, notes))) => {
                 self.leads.extend(leads);
                 self.notes.extend(notes);
@@ -144,13 +176,20 @@ impl Found {
         None
     }
 
-    fn finish(mut self, waited: Duration) -> (Leads, Vec<Unavailable>) {
+    fn finish(mut self, waited: Duration, longest_wait: Duration) -> (Leads, Vec<Gap>) {
         if !self.late.is_empty() {
             let (late, why) =
                 (self.late.join(", "), format!("not read within {}", readable::duration(waited.as_secs_f64())));
-            let longer = json!({"wait_seconds": (2 * waited.as_secs()).clamp(5, 300)});
-            self.leads.suggest(Urgency::Unmeasured, format!("{why}: {late}"), "host_overview", longer);
-            self.notes.insert(0, Unavailable::new(late, why, "pass wait_seconds"));
+            let (headline, longer) = (format!("{why}: {late}"), (2 * waited.as_secs()).clamp(5, 300));
+            let fix = if waited < longest_wait {
+                self.leads.suggest(Urgency::Unmeasured, headline, "host_overview", json!({"wait_seconds": longer}));
+                "pass wait_seconds"
+            } else {
+                // The same call could wait no longer, so it would suggest itself for ever.
+                self.leads.suggest(Urgency::Unmeasured, headline, "load_info", json!({}));
+                "call the tool for each; a longer wait takes a longer deadline for the call"
+            };
+            self.notes.insert(0, Gap::timeout(late, why, fix));
         }
         (self.leads, self.notes)
     }

@@ -8,11 +8,11 @@ use super::leads::{Lead, Leads, List, Sign, Urgency};
 use super::past::RecentChange;
 use super::processes::Consumer;
 use super::resources::Saturation;
-use crate::answer::Unavailable;
-use crate::answer::budget::{json_bytes, shorten_text};
-use crate::checks::{Finding, Report, Status, Summary};
+use crate::answer::budget::json_bytes;
+use crate::answer::{Fix, Gap, Status, Suggestion, Summary, to_record};
+use crate::checks::{Finding, Report};
 use crate::host::system::System;
-use crate::tools::kit::{Suggestion, to_record};
+use crate::text::shorten_text;
 
 const MAX_BYTES: usize = 4000;
 const MESSAGE_BYTES: usize = 200;
@@ -69,8 +69,10 @@ pub struct Overview {
     pub recent_changes: Option<Vec<RecentChange>>,
     /// The calls worth making next on this node, best first.
     pub next: Vec<Suggestion>,
+    /// They count towards the size, and are then handed to the context.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
-    pub unavailable: Vec<Unavailable>,
+    pub unavailable: Vec<Gap>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -140,26 +142,29 @@ impl Overview {
         Self { worst: report.worst, severity: report.worst as u8, summary: report.summary, findings, ..Self::default() }
     }
 
-    pub fn finish(mut self, leads: Leads, notes: Vec<Unavailable>) -> Self {
+    pub fn finish(mut self, leads: Leads, notes: Vec<Gap>) -> Self {
         let leads = leads.in_order();
         let first = leads.first().filter(|lead| lead.urgency < Urgency::Routine);
-        let has_read_all = notes.iter().all(|note| note.is_absence() || note.is_for_size());
+        let has_read_all = notes.iter().all(|note| note.is_absence() || note.is_for_size);
         let calm = if has_read_all { "nothing stands out" } else { "nothing stands out in what could be read" };
-        self.headline = first.map_or(calm.to_owned(), |lead| clipped(&lead.call.why, MESSAGE_BYTES));
-        for Lead { call, sign, .. } in leads {
+        self.headline = first.map_or(calm.to_owned(), |lead| clipped(&lead.suggestion.why, MESSAGE_BYTES));
+        for Lead { suggestion, sign, .. } in leads {
             if let Some((list, sign)) = sign {
                 let list = if list == List::Saturated { &mut self.saturated } else { &mut self.unusual };
                 list.push(Sign { message: clipped(sign.message, MESSAGE_BYTES), ..sign });
             }
-            let is_new = self.next.iter().all(|other| other.next != call.next);
-            if is_new && self.next.len() < MOST_CALLS && json_bytes(&call.next) <= CALL_BYTES {
-                self.next.push(Suggestion { why: clipped(call.why, WHY_BYTES), ..call });
+            let is_new = self.next.iter().all(|other| other.call != suggestion.call);
+            if is_new && self.next.len() < MOST_CALLS && json_bytes(&suggestion.call) <= CALL_BYTES {
+                self.next.push(Suggestion { why: clipped(suggestion.why, WHY_BYTES), ..suggestion });
             }
         }
         for note in notes {
-            let [what, why, fix] = [note.what, note.why, note.fix].map(|text| clipped(text, MESSAGE_BYTES));
-            let note = Unavailable::new(what, why, fix);
-            self.unavailable.extend((!self.unavailable.contains(&note)).then_some(note));
+            let fix = if let Fix::Step(step) = note.fix { clipped(step, MESSAGE_BYTES).into() } else { note.fix };
+            let gap =
+                Gap { what: clipped(note.what, MESSAGE_BYTES), why: clipped(note.why, MESSAGE_BYTES), fix, ..note };
+            if !self.unavailable.contains(&gap) {
+                self.unavailable.push(gap);
+            }
         }
         self.fit();
         self
@@ -191,14 +196,14 @@ impl Overview {
 }
 
 impl Omitted {
-    fn notes(&self) -> impl Iterator<Item = Unavailable> {
+    fn notes(&self) -> impl Iterator<Item = Gap> {
         let lists = (self.findings + self.signs > 0).then(|| {
             let what = format!("{} more findings, and {} more of saturated and unusual", self.findings, self.signs);
-            Unavailable::new(what, Unavailable::SIZE_BUDGET, "call check_run, and the calls in next")
+            Gap::for_size(what, "call check_run, and the calls in next").in_general("more findings and signs")
         });
         let notes = (!self.notes.is_empty()).then(|| {
             let what = clipped(format!("{} more sources: {}", self.notes.len(), self.notes.join("; ")), MESSAGE_BYTES);
-            Unavailable::new(what, "they could not be read", "the tool for each says why")
+            Gap::failed(what, "they could not be read", "the tool for each says why").in_general("more sources")
         });
         lists.into_iter().chain(notes)
     }

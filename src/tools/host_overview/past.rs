@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::leads::{Leads, Urgency};
 use super::output::name;
+use crate::answer::Gap;
 use crate::history::departure::{self, Departure};
 use crate::history::metric::{self, Shape};
 use crate::history::{self, to_the_second};
@@ -39,7 +40,11 @@ pub fn read(host: &Host, leads: &mut Leads) -> Option<Vec<RecentChange>> {
     let of_day = history::changes(host, Span { since: until - 24 * HOUR_MS, until }, RECORDERS_TIME)?;
     // With no time in it, this is one note for a whole fleet.
     if of_day.begins_at.is_some() {
-        host.note("earlier changes", "the history is shorter than a day", "see installed_at in list_packages");
+        host.note(Gap::truncated(
+            "earlier changes",
+            "the history is shorter than a day",
+            "see installed_at in list_packages",
+        ));
     }
     let mut changes: Vec<Change> = of_day.found.into_iter().map(|dated| dated.change).collect();
     let departures = history::read(host, |reader| {

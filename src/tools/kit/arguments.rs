@@ -1,14 +1,59 @@
 //! A call's arguments, held against the tool's input schema. Harmless slips are mended, and the rest explained.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::ToolError;
+use crate::answer::ToolError;
 use crate::text::suggest::{self, excerpt};
 
-pub fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Value, ToolError> {
+/// The argument that every tool takes, to be run on another node.
+pub const NODE: &str = "node";
+
+/// Arguments that fit a tool's input schema.
+#[derive(Clone)]
+pub struct Conformed(Map<String, Value>);
+
+impl Conformed {
+    pub(super) fn new(arguments: Map<String, Value>, schema: &Value) -> Result<Self, ToolError> {
+        conform(arguments, schema).map(Self)
+    }
+
+    pub fn take_node(&mut self) -> Option<String> {
+        self.0.shift_remove(NODE)?.as_str().map(str::to_owned)
+    }
+
+    pub fn as_map(&self) -> &Map<String, Value> {
+        &self.0
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
+        Ok(T::deserialize(&self.0)?)
+    }
+
+    /// A caller who says how many rows or lines it wants gets the larger size budget.
+    pub(super) fn has_limit(&self) -> bool {
+        self.0.contains_key("limit") || self.0.contains_key("lines")
+    }
+
+    pub(super) fn has_regex(&self) -> bool {
+        has_regex(&self.0)
+    }
+}
+
+/// A log's `match` is one, and so is the operand of `~` in a condition.
+fn has_regex(arguments: &Map<String, Value>) -> bool {
+    arguments.iter().any(|(name, value)| match value {
+        Value::Object(inner) => has_regex(inner),
+        Value::Array(items) => items.iter().filter_map(Value::as_str).any(|text| text.contains('~')),
+        _ => name == "match" || value.as_str().is_some_and(|text| text.contains('~')),
+    })
+}
+
+fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, ToolError> {
     let names = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     let mut conformed = Map::new();
-    for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null()) {
+    // A model that must fill in every argument sends null or an empty string for those that it does not want.
+    for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
         let Some(expected) = schema["properties"].get(&name) else {
             return Err(ToolError(suggest::unknown("argument", &name, names())));
         };
@@ -23,7 +68,7 @@ pub fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Value, T
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     match required.find(|name| !conformed.contains_key(*name)) {
         Some(name) => Err(ToolError(format!("argument `{name}` is required"))),
-        None => Ok(conformed.into()),
+        None => Ok(conformed),
     }
 }
 
@@ -42,7 +87,7 @@ fn convert(value: Value, schema: &Value) -> Result<Value, String> {
             let object = value.as_str().map_or(Ok(value.clone()), serde_json::from_str).unwrap_or_default();
             match object {
                 Value::Object(fields) if schema["additionalProperties"] == false => {
-                    return conform(fields, schema).map_err(|error| error.0);
+                    return conform(fields, schema).map(Value::from).map_err(|error| error.0);
                 }
                 object => Some(object).filter(Value::is_object),
             }
@@ -93,7 +138,7 @@ mod tests {
             "level": {"type": "string", "enum": ["err", "info"]},
             "where": {"type": "array", "items": {"type": "string"}},
         }});
-        conform(arguments.as_object().unwrap().clone(), &schema).map_err(|error| error.0)
+        conform(arguments.as_object().unwrap().clone(), &schema).map(Value::from).map_err(|error| error.0)
     }
 
     #[test]
@@ -103,6 +148,8 @@ mod tests {
         assert_eq!(conformed(sloppy), Ok(clean));
         let sloppy = json!({"pid": 7.0, "all": null, "where": "[\"A\", \"b\"]"});
         assert_eq!(conformed(sloppy), Ok(json!({"pid": 7, "where": ["A", "b"]})));
+        let blank = json!({"pid": 7, "all": "", "sort": "", "level": "", "where": ""});
+        assert_eq!(conformed(blank), Ok(json!({"pid": 7})));
     }
 
     #[test]

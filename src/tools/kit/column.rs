@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::TableTool;
 use crate::host::Host;
+use crate::platform::source::Source;
 use crate::query::{Field, Kind, Pooled};
 
 pub trait Cell {
@@ -75,6 +76,8 @@ pub struct Column<R> {
     pub(super) prepare: Option<fn(&Host, &[&R])>,
     pub(super) uncut: Option<TextGetter<R>>,
     pub(super) owner: Option<fn(&R) -> String>,
+    /// `None` for the tool's main source.
+    pub(super) source: Option<&'static Source>,
     pub(super) pooled: Option<PooledGetter<R>>,
 }
 
@@ -97,7 +100,7 @@ pub fn costly<R, T: Cell>(
 ) -> Column<R> {
     let field = Field { name: name.to_owned(), kind: T::KIND, is_list: T::IS_LIST, is_lean: false, is_costly: true };
     let get = Box::new(move |row: &R, host: &Host| get(row, host).into_value());
-    Column { field, description, get, prepare: None, uncut: None, owner: None, pooled: None }
+    Column { field, description, get, prepare: None, uncut: None, owner: None, pooled: None, source: None }
 }
 
 impl<R> Column<R> {
@@ -108,6 +111,12 @@ impl<R> Column<R> {
     /// Returned by default.
     pub fn lean(mut self) -> Self {
         self.field.is_lean = true;
+        self
+    }
+
+    /// For a value that does not come from the tool's main source.
+    pub fn source(mut self, source: &'static Source) -> Self {
+        self.source = Some(source);
         self
     }
 
@@ -174,16 +183,16 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
 /// One row of a table tool, for use in another tool's result.
 #[derive(Serialize)]
 #[serde(transparent, bound = "")]
-pub struct Record<T>(Map<String, Value>, PhantomData<T>);
+pub struct RowOf<T>(Map<String, Value>, PhantomData<T>);
 
-impl<T: TableTool> Record<T> {
+impl<T: TableTool> RowOf<T> {
     pub fn of(row: &T::Row, host: &Host, include: impl Fn(&str) -> bool) -> Self {
         let columns = T::columns().into_iter().filter(|column| include(&column.field.name));
         Self(columns.filter_map(|column| Some((column.field.name, (column.get)(row, host)?))).collect(), PhantomData)
     }
 }
 
-impl<T: TableTool> JsonSchema for Record<T> {
+impl<T: TableTool> JsonSchema for RowOf<T> {
     fn schema_name() -> Cow<'static, str> {
         T::ABOUT.name.into()
     }

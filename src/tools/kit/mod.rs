@@ -1,63 +1,97 @@
-//! What a tool is made from. A tool implements [`RecordTool`], [`TableTool`] or [`AwaitedTool`]; the rest of the
-//! program sees [`Tool`].
+//! What a tool is made from. A tool implements [`RecordTool`] or [`TableTool`]; the rest of the program sees [`Tool`].
 
-mod across;
 pub mod arguments;
-mod awaited;
 mod column;
+mod context;
+pub mod log_merge;
 mod record;
+mod record_rows;
 pub mod schema;
-mod suggestion;
 mod table;
 
 use futures_util::future::LocalBoxFuture;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub use across::{Merging, Types};
-pub use awaited::{AwaitedTool, Context, awaited};
-pub use column::{Column, Record, column, costly};
-pub use record::{RecordTool, record, to_record};
-pub use suggestion::Suggestion;
-pub use table::{TableTool, table};
+pub use arguments::Conformed;
+pub use column::{Column, RowOf, column, costly};
+pub use context::Context;
+pub use record::{RecordTool, record};
+pub use record_rows::{BesideRows, Merging, Types};
+pub use table::{Listing, TableTool, table};
 
-use crate::host::Host;
-use crate::query::{Query, QueryError, Schema};
-use crate::workers::Failure;
-pub use crate::workers::SYSTEMD_LANE;
+use crate::answer::{Failure, Outcome, Suggestion, ToolError};
+use crate::platform::source::Source;
+use crate::query::{Part, Query, Schema, Share};
 
 pub struct About {
     pub name: &'static str,
     pub title: &'static str,
     /// For a model: what it returns, and when to use it.
     pub description: &'static str,
-    /// The data sources, for `doctor` and the reference.
-    pub reads: &'static str,
+    /// The source of every field that names no other.
+    pub source: &'static Source,
     /// Arguments that work on any host, as JSON.
     pub example: &'static str,
+}
+
+/// A tool's own arguments, once they are known to be valid.
+pub trait Request: Sized + Send + Sync + 'static {
+    /// What a caller sends. The input schema is made from it.
+    type Arguments: DeserializeOwned + JsonSchema;
+
+    /// Refuses all that can be told to be wrong without reading the host. It runs before any node is asked.
+    fn parse(arguments: Self::Arguments, now: Timestamp) -> Result<Self, ToolError>;
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NoArguments {}
+
+impl Request for NoArguments {
+    type Arguments = Self;
+
+    fn parse(arguments: Self, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(arguments)
+    }
+}
+
+/// The fields of a result that come from another source than the tool's main one.
+pub type OtherSources = &'static [(&'static Source, &'static [&'static str])];
+
+fn by_field<'a>(sources: OtherSources) -> impl Iterator<Item = (&'a str, &'static Source)> {
+    sources.iter().flat_map(|(source, fields)| fields.iter().map(|field| (*field, *source)))
 }
 
 /// From the rows of a merge, the calls worth making after it.
 pub type NextInFleet = fn(&[Value]) -> Vec<Suggestion>;
 
+/// What a tool's result is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    ThisHost,
+    /// This node's view of the fleet.
+    Roster,
+    /// It asks other nodes, so no peer may ask for it.
+    OtherNodes,
+}
+
 pub trait Tool: Send + Sync {
     fn about(&self) -> &'static About;
 
-    /// Calls in one lane share a part of the executor.
-    fn lane(&self) -> &'static str {
-        self.about().name
+    fn reach(&self) -> Reach {
+        Reach::ThisHost
     }
 
-    fn needs(&self) -> Needs {
-        Needs::Host
-    }
-
-    /// It takes the query arguments.
     fn is_table(&self) -> bool {
         false
+    }
+
+    /// It takes some of the query arguments, which in a merge belong to the merge.
+    fn takes_query(&self) -> bool {
+        self.is_table()
     }
 
     /// Its part of a merge has a `summary` of findings.
@@ -77,83 +111,44 @@ pub trait Tool: Send + Sync {
 
     fn output_schema(&self) -> Value;
 
+    /// Each field that does not come from the main source, with the one that it does come from.
+    fn other_sources(&self) -> Vec<(&str, &'static Source)> {
+        Vec::new()
+    }
+
     /// Arguments that make it read all of its sources.
     fn thorough_arguments(&self) -> Map<String, Value> {
         serde_json::from_str(self.about().example).unwrap_or_default()
     }
 
-    /// The arguments in their proper form, if all that can be told without reading the host is right with them.
-    fn check(&self, arguments: Map<String, Value>, _now: Timestamp) -> Result<Map<String, Value>, ToolError> {
-        Ok(serde_json::from_value(arguments::conform(arguments, self.input_schema())?)?)
-    }
-
-    /// The table that its results make when they are merged.
-    fn merge_schema(&self, _arguments: &Map<String, Value>, _query: &Query) -> Result<Schema, ToolError> {
-        Err(ToolError(format!("{} cannot be merged", self.about().name)))
-    }
-
-    /// The result as JSON; with `input.share`, this node's part of a merge instead.
-    fn call(&self, _host: &Host, _input: Input) -> Result<Box<RawValue>, ToolError> {
-        Err(ToolError(format!("{} cannot be run for another node", self.about().name)))
-    }
-
-    /// In place of [`Self::call`], for a tool that needs [`Needs::Jobs`].
-    fn call_awaited<'a>(&'a self, _: Context<'a>, _: Input) -> LocalBoxFuture<'a, Result<Box<RawValue>, Failure>> {
-        Box::pin(std::future::ready(Err(Failure::Bug(self.about().name, "it waits for nothing".into()))))
-    }
+    fn parse(&'static self, arguments: &Conformed, now: Timestamp) -> Result<Box<dyn ValidCall>, ToolError>;
 }
 
-/// What a tool is answered from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Needs {
-    Host,
-    /// Several jobs in the executor, or other servers.
-    Jobs,
-    Roster,
-    Fleet,
-}
+impl dyn Tool {
+    pub fn conform(&self, arguments: Map<String, Value>) -> Result<Conformed, ToolError> {
+        Conformed::new(arguments, self.input_schema())
+    }
 
-#[derive(Clone)]
-pub struct Input {
-    pub arguments: Map<String, Value>,
-    /// Arguments that come from this node and not from the caller.
-    pub supplied: Map<String, Value>,
-    pub share: Option<Share>,
-}
-
-/// A merge, as one node is asked for its part of it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Share {
-    /// What the asker calls this node. A call to many nodes leaves it out.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub node: String,
-    pub query: Query,
-    /// So that "an hour ago" is one moment on every node.
-    pub now: Timestamp,
-}
-
-/// Why a tool could not do its job, and what to do instead.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ToolError(pub String);
-
-impl From<ToolError> for Failure {
-    fn from(error: ToolError) -> Self {
-        Self::Tool(error.0)
+    /// The main one first.
+    pub fn sources(&self) -> Vec<&'static Source> {
+        let mut sources = vec![self.about().source];
+        for (_, source) in self.other_sources() {
+            if !sources.contains(&source) {
+                sources.push(source);
+            }
+        }
+        sources
     }
 }
 
-impl From<QueryError> for ToolError {
-    fn from(error: QueryError) -> Self {
-        Self(error.0)
-    }
-}
+pub type Running<'a, T> = LocalBoxFuture<'a, Result<T, Failure>>;
 
-impl From<serde_json::Error> for ToolError {
-    fn from(error: serde_json::Error) -> Self {
-        Self(error.to_string())
-    }
-}
+/// A tool with a valid request. It can be run for its whole result, or for this node's part of a merge.
+pub trait ValidCall: Send {
+    fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome>;
 
-#[derive(Deserialize, JsonSchema)]
-pub struct NoArguments {}
+    /// The fields of the rows that it adds to a merge.
+    fn merge_schema(&self, query: &Query) -> Result<Schema, ToolError>;
+
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part>;
+}

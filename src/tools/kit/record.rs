@@ -3,50 +3,55 @@
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::{About, Input, Merging, Tool, ToolError, Types, across, arguments, schema};
-use crate::answer::{Unavailable, budget};
-use crate::host::Host;
-use crate::query::{Query, Schema};
+use super::record_rows::{self, BesideRows, Merging, Shape, Types};
+use super::{About, Conformed, Context, NextInFleet, OtherSources, Request, Running, Tool, ValidCall, schema};
+use crate::answer::budget::{self, Filling};
+use crate::answer::{Failure, Gap, Outcome, Record, Table, ToolError, to_record};
+use crate::platform::source::Source;
+use crate::query::{Part, Query, Schema, Share};
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
-    const LANE: &'static str = Self::ABOUT.name;
+    const OTHER_SOURCES: OtherSources = &[];
     const TYPES: Types = &[];
-    type Arguments: DeserializeOwned + JsonSchema;
-    /// `None` fields are left out, and `unavailable` is added.
-    type Output: Serialize + JsonSchema;
+    /// If it is set, the tool also takes `limit` and `offset`, which page through the list in this field.
+    const PAGED_LIST: Option<&'static str> = None;
+    /// `beside_rows` gives a summary of findings, and a merge has `worst` for the whole fleet.
+    const REPORTS_HEALTH: bool = false;
+    const NEXT_IN_FLEET: Option<NextInFleet> = None;
+    type Request: Request;
+    /// `None` fields are left out, and the context's gaps are added.
+    type Output: Serialize + JsonSchema + Send + Sync;
 
-    fn run(host: &Host, arguments: Self::Arguments) -> Result<Self::Output, ToolError>;
+    /// It runs on the serving thread, so it must not block. It reaches the host through [`Context::read`].
+    async fn run(context: &Context<'_>, request: Self::Request) -> Result<Self::Output, Failure>;
 
-    /// Finds what is wrong with the arguments before a fleet query sends them to every node.
-    fn check(_: Self::Arguments) -> Result<(), ToolError> {
-        Ok(())
-    }
-
-    fn merging(_arguments: &Map<String, Value>) -> Merging {
+    fn merging(_: &Self::Request) -> Merging {
         Merging::Whole { bulky: &[] }
     }
 
-    /// A merge keeps only the rows, so these say what else in the result shows that they are incomplete.
-    fn notes_for_merge(_: &Self::Output) -> Vec<Unavailable> {
-        Vec::new()
+    /// A merge queries and counts a whole list, so a tool that would return only its first page asks for more here.
+    fn widen_for_merge(_: &mut Self::Request) {}
+
+    fn beside_rows(_: &Self::Output) -> BesideRows {
+        BesideRows::default()
     }
 }
 
 pub fn record<T: RecordTool>() -> Box<dyn Tool> {
-    Box::new(Registered::<T> { input_schema: OnceLock::new(), output_schema: OnceLock::new(), tool: PhantomData })
+    Box::new(Registered::<T> { input_schema: OnceLock::new(), own_schema: OnceLock::new(), tool: PhantomData })
 }
 
 struct Registered<T> {
     input_schema: OnceLock<Value>,
-    output_schema: OnceLock<Value>,
+    /// The schema of `T::Output`. Only a merge keeps it, since it is large.
+    own_schema: OnceLock<Value>,
     tool: PhantomData<fn() -> T>,
 }
 
@@ -55,71 +60,98 @@ impl<T: RecordTool> Tool for Registered<T> {
         T::ABOUT
     }
 
-    fn lane(&self) -> &'static str {
-        T::LANE
+    fn takes_query(&self) -> bool {
+        T::PAGED_LIST.is_some()
+    }
+
+    fn reports_health(&self) -> bool {
+        T::REPORTS_HEALTH
+    }
+
+    fn next_in_fleet(&self) -> Option<NextInFleet> {
+        T::NEXT_IN_FLEET
     }
 
     fn input_schema(&self) -> &Value {
-        self.input_schema.get_or_init(|| schema::input::<T::Arguments>(Map::new()))
+        self.input_schema.get_or_init(|| {
+            let mut paging = T::PAGED_LIST.map_or_else(Map::new, |_| schema::properties(&schema::of::<Query>()));
+            paging.retain(|name, _| name == "limit" || name == "offset");
+            schema::input_with_node::<<T::Request as Request>::Arguments>(paging)
+        })
     }
 
     fn output_schema(&self) -> Value {
-        schema::with_unavailable(schema::of::<T::Output>())
-    }
-
-    fn check(&self, arguments: Map<String, Value>, _: Timestamp) -> Result<Map<String, Value>, ToolError> {
-        let arguments = arguments::conform(arguments, self.input_schema())?;
-        T::check(T::Arguments::deserialize(&arguments)?)?;
-        Ok(serde_json::from_value(arguments)?)
-    }
-
-    fn merge_schema(&self, arguments: &Map<String, Value>, query: &Query) -> Result<Schema, ToolError> {
-        Ok(across::schema(self.kept_output_schema(), &T::merging(arguments), T::TYPES, query, std::iter::empty()))
-    }
-
-    fn call(&self, host: &Host, Input { arguments, share, .. }: Input) -> Result<Box<RawValue>, ToolError> {
-        let mut arguments = arguments::conform(arguments, self.input_schema())?;
-        let Some(share) = share else { return Ok(to_raw_value(&Self::result(host, arguments)?.0)?) };
-        let merging = T::merging(arguments.as_object().unwrap_or(&Map::new()));
-        // The query and its counts are of the whole list, and not of its first page or a log's last few lines.
-        for name in ["lines", "limit"] {
-            let most = &self.input_schema()["properties"][name]["maximum"];
-            if matches!(merging, Merging::Each(..)) && most.is_u64() && arguments[name].is_null() {
-                arguments[name] = most.clone();
-            }
+        let mut output = schema::with_unavailable(schema::of::<T::Output>());
+        if T::PAGED_LIST.is_some() {
+            output["properties"]["truncated"] = json!({"type": "boolean"});
+            output["properties"]["next_offset"] = json!({"type": "integer"});
         }
-        let (result, notes) = Self::result(host, arguments)?;
-        Ok(to_raw_value(&across::part(result, notes, self.kept_output_schema(), &merging, T::TYPES, &share)?)?)
+        output
+    }
+
+    fn other_sources(&self) -> Vec<(&str, &'static Source)> {
+        super::by_field(T::OTHER_SOURCES).collect()
+    }
+
+    fn parse(&'static self, arguments: &Conformed, now: Timestamp) -> Result<Box<dyn ValidCall>, ToolError> {
+        let Query { limit, offset, .. } = if T::PAGED_LIST.is_some() { arguments.read()? } else { Query::default() };
+        let request = T::Request::parse(arguments.read()?, now)?;
+        Ok(Box::new(RecordCall::<T> { tool: self, request, has_limit: arguments.has_limit(), limit, offset }))
     }
 }
 
-impl<T: RecordTool> Registered<T> {
-    fn kept_output_schema(&self) -> &Value {
-        self.output_schema.get_or_init(schema::of::<T::Output>)
-    }
+struct RecordCall<T: RecordTool> {
+    tool: &'static Registered<T>,
+    request: T::Request,
+    has_limit: bool,
+    limit: Option<usize>,
+    offset: usize,
+}
 
-    /// With its notes for a merge.
-    fn result(host: &Host, arguments: Value) -> Result<(Value, Vec<Unavailable>), ToolError> {
-        let has_limit = arguments.get("limit").or(arguments.get("lines")).is_some();
-        let output = T::run(host, serde_json::from_value(arguments)?)?;
-        let notes = T::notes_for_merge(&output);
-        Ok((budget::fit_record(to_record(output)?, host.unavailable(), has_limit).into(), notes))
+impl<T: RecordTool> RecordCall<T> {
+    fn shape(&self) -> Shape {
+        let output_schema = self.tool.own_schema.get_or_init(schema::of::<T::Output>);
+        Shape { output_schema, merging: T::merging(&self.request), types: T::TYPES }
     }
 }
 
-pub fn to_record(output: impl Serialize) -> Result<Map<String, Value>, ToolError> {
-    let mut output = serde_json::to_value(output)?;
-    drop_nulls(&mut output);
-    if let Value::Object(record) = output { Ok(record) } else { Err(ToolError("the result is not an object".into())) }
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(entries) => {
-            entries.retain(|_, value| !value.is_null());
-            entries.values_mut().for_each(drop_nulls);
+impl<T: RecordTool> ValidCall for RecordCall<T> {
+    fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome> {
+        let (Self { request, has_limit, limit, offset, .. }, context) = (*self, context.for_tool(T::ABOUT));
+        async move {
+            let record = to_record(T::run(&context, request).await?)?;
+            Ok(match T::PAGED_LIST {
+                Some(list) => page(record, list, limit, offset, context.take_gaps()),
+                None => budget::fit_record(record, context.take_gaps(), has_limit),
+            })
         }
-        _ => {}
+        .boxed_local()
     }
+
+    fn merge_schema(&self, query: &Query) -> Result<Schema, ToolError> {
+        Ok(self.shape().schema(query, std::iter::empty()))
+    }
+
+    fn run_for_merge(mut self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part> {
+        let (shape, context) = (self.shape(), context.for_tool(T::ABOUT));
+        T::widen_for_merge(&mut self.request);
+        async move {
+            let (output, gaps) = (T::run(&context, self.request).await?, context.take_gaps());
+            // One row and no regular expression is too little work to wait for a worker, which may be scarce.
+            let is_quick = matches!(shape.merging, Merging::Whole { .. }) && !share.query.has_regex();
+            let part = move || record_rows::part(to_record(&output)?, T::beside_rows(&output), &gaps, &shape, &share);
+            Ok(if is_quick { part() } else { context.on_worker(move |_| part()).await? }?)
+        }
+        .boxed_local()
+    }
+}
+
+/// Takes the list out of the record, and cuts it to a page.
+fn page(mut head: Record, list: &'static str, limit: Option<usize>, offset: usize, mut gaps: Vec<Gap>) -> Outcome {
+    let all = record_rows::take_rows(&mut head, list);
+    gaps.extend(budget::fit_head(&mut head, limit.is_some()));
+    let (count, mut filling) = (all.len(), Filling::reserving(limit.is_some(), budget::json_bytes(&head)));
+    filling.extend(all.into_iter().skip(offset).take(limit.unwrap_or(usize::MAX)));
+    let (rows, gaps) = filling.finish(gaps);
+    Outcome { head, table: Some(Table::page(list, rows, offset, count)), gaps }
 }

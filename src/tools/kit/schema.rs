@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use crate::answer::Unavailable;
+use crate::answer::Gap;
 
 /// No references, no formats, and no `null`: an optional value is one that is left out.
 pub fn of<T: JsonSchema>() -> Value {
@@ -55,7 +55,13 @@ pub fn input<T: JsonSchema>(more: Map<String, Value>) -> Value {
     schema
 }
 
+/// The input schema of a tool that can be run on another node. The server's instructions explain `node`, once.
+pub(super) fn input_with_node<T: JsonSchema>(mut more: Map<String, Value>) -> Value {
+    more.insert(super::arguments::NODE.into(), json!({"type": "string"}));
+    input::<T>(more)
+}
+
 pub fn with_unavailable(mut schema: Value) -> Value {
-    schema["properties"]["unavailable"] = of::<Vec<Unavailable>>();
+    schema["properties"]["unavailable"] = of::<Vec<Gap>>();
     schema
 }

@@ -2,66 +2,72 @@
 
 use std::sync::OnceLock;
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::column::{Column, row_schema};
-use super::record::to_record;
-use super::{About, Input, Needs, Tool, ToolError, arguments, schema};
-use crate::answer::{Unavailable, budget};
+use super::{About, Conformed, Context, OtherSources, Reach, Request, Running, Tool, ValidCall, schema};
+use crate::answer::{Failure, Gap, NoMatch, Outcome, Record, TimeWindow, ToolError, budget, to_record};
 use crate::host::Host;
-use crate::query::{NoMatch, Order, Page, Plan, Pooled, Query, Rows, Schema};
-
-const HEADING_BYTES: usize = 3000;
+use crate::platform::source::Source;
+use crate::query::{Order, Part, Plan, Pooled, Query, Rows, Schema, Share};
 
 pub trait TableTool: 'static {
     const ABOUT: &'static About;
-    const LANE: &'static str = Self::ABOUT.name;
-    const NEEDS: Needs = Needs::Host;
+    const REACH: Reach = Reach::ThisHost;
     /// Puts the most telling rows first.
     const ORDER: &'static [Order];
     /// Fields that tell rows apart.
     const IDENTITY: &'static [&'static str];
-    /// Its own, beside the query arguments.
-    type Arguments: DeserializeOwned + JsonSchema;
+    /// For the fields beside the rows. A column names its own source.
+    const OTHER_SOURCES: OtherSources = &[];
+    /// Its own arguments, beside the query arguments.
+    type Request: Request;
     type Row;
 
     fn columns() -> Vec<Column<Self::Row>>;
 
-    fn rows(host: &Host, arguments: Self::Arguments, plan: &Plan) -> Result<Vec<Self::Row>, ToolError>;
-
-    /// Finds what is wrong with the arguments before a fleet query sends them to every node.
-    fn check(_: Self::Arguments) -> Result<(), ToolError> {
-        Ok(())
+    /// Adds to the request what must be awaited, such as the roster. It runs before `list`, and must not block.
+    async fn fetch(_: &Context<'_>, request: Self::Request) -> Result<Self::Request, Failure> {
+        Ok(request)
     }
 
-    /// Fields of the result beside its rows. A merge has none, so what matters in one needs a column or a note too.
-    fn heading(_rows: &[Self::Row]) -> Value {
-        json!({})
-    }
+    /// It runs on a worker, as a closure of [`Context::read`] does. `plan` tells which fields the query uses.
+    fn list(host: &Host, request: &Self::Request, plan: &Plan) -> Result<Listing<Self::Row>, ToolError>;
 
-    /// For a tool whose heading says more than can be told from its rows.
-    fn rows_and_heading(
-        host: &Host,
-        arguments: Self::Arguments,
-        plan: &Plan,
-    ) -> Result<(Vec<Self::Row>, Value), ToolError> {
-        let rows = Self::rows(host, arguments, plan)?;
-        let heading = Self::heading(&rows);
-        Ok((rows, heading))
-    }
-
-    fn heading_schema() -> Value {
+    /// The schema of what `list` passes to [`Listing::with_head`].
+    fn head_schema() -> Value {
         json!({})
     }
 
     /// Arguments that make it read all of its sources.
     fn thorough_arguments() -> Value {
         json!({"fields": ["*"], "limit": 1_000_000})
+    }
+}
+
+/// All of a table's rows, before the query sees them.
+pub struct Listing<R> {
+    rows: Vec<R>,
+    head: Record,
+    /// The time that the rows are from.
+    pub window: Option<TimeWindow>,
+    /// A merge has no fields beside its rows, so these stand for those that show the rows to be incomplete.
+    pub gaps_in_merge: Vec<Gap>,
+}
+
+impl<R> From<Vec<R>> for Listing<R> {
+    fn from(rows: Vec<R>) -> Self {
+        Self { rows, head: Record::new(), window: None, gaps_in_merge: Vec::new() }
+    }
+}
+
+impl<R> Listing<R> {
+    /// `head` has the fields of the result beside its rows.
+    pub fn with_head(rows: Vec<R>, head: impl Serialize) -> Result<Self, ToolError> {
+        Ok(Self { head: to_record(head)?, ..rows.into() })
     }
 }
 
@@ -84,10 +90,11 @@ impl<T: TableTool> Registered<T> {
         self.layout.get_or_init(|| {
             let columns = T::columns();
             let fields = columns.iter().map(|column| column.field.clone()).collect();
+            let query_arguments = schema::properties(&schema::of::<Query>());
             Layout {
                 columns,
                 schema: Schema { fields, default_order: T::ORDER, identity: T::IDENTITY, spans_nodes: false },
-                input_schema: schema::input::<T::Arguments>(schema::properties(&schema::of::<Query>())),
+                input_schema: schema::input_with_node::<<T::Request as Request>::Arguments>(query_arguments),
             }
         })
     }
@@ -98,8 +105,8 @@ impl<T: TableTool> Tool for Registered<T> {
         T::ABOUT
     }
 
-    fn lane(&self) -> &'static str {
-        T::LANE
+    fn reach(&self) -> Reach {
+        T::REACH
     }
 
     fn is_table(&self) -> bool {
@@ -134,9 +141,7 @@ impl<T: TableTool> Tool for Registered<T> {
             },
             "required": ["rows", "matched", "total", "truncated"],
         });
-        schema::properties(&T::heading_schema())
-            .into_iter()
-            .for_each(|(name, field)| output["properties"][name] = field);
+        schema::properties(&T::head_schema()).into_iter().for_each(|(name, field)| output["properties"][name] = field);
         schema::with_unavailable(output)
     }
 
@@ -144,99 +149,102 @@ impl<T: TableTool> Tool for Registered<T> {
         serde_json::from_value(T::thorough_arguments()).unwrap_or_default()
     }
 
-    fn needs(&self) -> Needs {
-        T::NEEDS
+    fn other_sources(&self) -> Vec<(&str, &'static Source)> {
+        let of_columns = self.layout().columns.iter().filter_map(|column| Some((column.name(), column.source?)));
+        of_columns.chain(super::by_field(T::OTHER_SOURCES)).collect()
     }
 
-    fn check(&self, arguments: Map<String, Value>, now: Timestamp) -> Result<Map<String, Value>, ToolError> {
-        let arguments = arguments::conform(arguments, self.input_schema())?;
-        Plan::new(&self.layout().schema, &Query::deserialize(&arguments)?, now)?;
-        // Any other lacks the arguments that its node will supply.
-        if T::NEEDS == Needs::Host {
-            T::check(T::Arguments::deserialize(&arguments)?)?;
-        }
-        Ok(serde_json::from_value(arguments)?)
-    }
-
-    fn merge_schema(&self, _: &Map<String, Value>, _: &Query) -> Result<Schema, ToolError> {
-        Ok(self.layout().schema.clone().across_nodes())
-    }
-
-    fn call(&self, host: &Host, Input { arguments, supplied, share }: Input) -> Result<Box<RawValue>, ToolError> {
-        let Layout { columns, schema, input_schema } = self.layout();
-        let mut arguments = arguments::conform(arguments, input_schema)?;
-        supplied.into_iter().for_each(|(name, value)| arguments[name] = value);
-        let across_nodes = share.as_ref().map(|_| schema.clone().across_nodes());
-        let plan = match share.as_ref().zip(across_nodes.as_ref()) {
-            Some((share, schema)) => Plan::new(schema, &share.query, share.now)?,
-            None => Plan::new(schema, &Query::deserialize(&arguments)?, Timestamp::now())?,
-        };
-        let (rows, heading) = T::rows_and_heading(host, serde_json::from_value(arguments)?, &plan)?;
-        let table = Table { host, columns, rows: &rows, node: share.as_ref().map(|share| share.node.as_str()) };
-        if share.is_some() {
-            return Ok(to_raw_value(&plan.part(&table)?.over(&heading["window"]))?);
-        }
-        let mut heading = to_record(heading)?;
-        if !budget::fit(&mut heading, HEADING_BYTES, HEADING_BYTES).is_empty() {
-            host.note("the end of the longest field beside the rows", Unavailable::SIZE_BUDGET, "none");
-        }
-        let page = plan.run_beside(&table, budget::json_bytes(&heading))?;
-        Ok(to_raw_value(&Headed { heading, page })?)
+    fn parse(&'static self, arguments: &Conformed, now: Timestamp) -> Result<Box<dyn ValidCall>, ToolError> {
+        let layout = self.layout();
+        let plan = Plan::new(&layout.schema, &arguments.read()?, now)?;
+        Ok(Box::new(TableCall::<T> { layout, plan, request: T::Request::parse(arguments.read()?, now)? }))
     }
 }
 
-#[derive(Serialize)]
-struct Headed {
-    #[serde(flatten)]
-    heading: Map<String, Value>,
-    #[serde(flatten)]
-    page: Page,
+struct TableCall<T: TableTool> {
+    layout: &'static Layout<T::Row>,
+    plan: Plan<'static>,
+    request: T::Request,
 }
 
-struct Table<'a, R> {
+impl<T: TableTool> ValidCall for TableCall<T> {
+    fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome> {
+        let (Self { layout, plan, request }, context) = (*self, context.for_tool(T::ABOUT));
+        async move {
+            let (request, earlier_gaps) = (T::fetch(&context, request).await?, context.take_gaps());
+            let run = move |host: &Host| -> Result<Outcome, ToolError> {
+                earlier_gaps.iter().cloned().for_each(|gap| host.note(gap));
+                let Listing { rows, mut head, .. } = T::list(host, &request, &plan)?;
+                if let Some(gap) = budget::fit_head(&mut head, plan.limit().is_some()) {
+                    host.note(gap);
+                }
+                let cells = Cells { host, columns: &layout.columns, rows: &rows };
+                let (table, gaps) = plan.run_beside(&cells, budget::json_bytes(&head))?;
+                Ok(Outcome { head, table: Some(table), gaps })
+            };
+            Ok(context.on_worker(run).await??)
+        }
+        .boxed_local()
+    }
+
+    fn merge_schema(&self, _: &Query) -> Result<Schema, ToolError> {
+        Ok(self.layout.schema.clone())
+    }
+
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part> {
+        let (Self { layout, request, .. }, context) = (*self, context.for_tool(T::ABOUT));
+        async move {
+            let (request, earlier_gaps) = (T::fetch(&context, request).await?, context.take_gaps());
+            let run = move |host: &Host| -> Result<Part, ToolError> {
+                let plan = Plan::across_nodes(layout.schema.clone(), &share.query, share.now)?;
+                let Listing { rows, window, gaps_in_merge, .. } = T::list(host, &request, &plan)?;
+                earlier_gaps.iter().cloned().chain(gaps_in_merge).for_each(|gap| host.note(gap));
+                let mut part = plan.part_of_node(&Cells { host, columns: &layout.columns, rows: &rows }, &share)?;
+                part.window = window;
+                Ok(part)
+            };
+            Ok(context.on_worker(run).await??)
+        }
+        .boxed_local()
+    }
+}
+
+/// Reads each cell only when the query asks for it.
+struct Cells<'a, R> {
     host: &'a Host<'a>,
     columns: &'a [Column<R>],
     rows: &'a [R],
-    /// In a merge, this is the first field, and the columns follow it.
-    node: Option<&'a str>,
 }
 
-impl<R> Table<'_, R> {
-    fn column(&self, field: usize) -> Option<&Column<R>> {
-        self.columns.get(field.checked_sub(usize::from(self.node.is_some()))?)
-    }
-}
-
-impl<R> Rows for Table<'_, R> {
+impl<R> Rows for Cells<'_, R> {
     fn count(&self) -> usize {
         self.rows.len()
     }
 
     fn cell(&self, row: usize, field: usize) -> Option<Value> {
-        let Some(column) = self.column(field) else { return self.node.map(Value::from) };
-        // With no cells, whatever is left of a query that no one awaits is soon over.
-        (!self.host.is_cancelled()).then(|| (column.get)(&self.rows[row], self.host))?
+        // Once no one awaits the result, reading no more cells ends the query quickly.
+        (!self.host.is_cancelled()).then(|| (self.columns[field].get)(&self.rows[row], self.host))?
     }
 
     fn uncut(&self, row: usize, field: usize) -> Option<Value> {
-        (self.column(field)?.uncut?)(&self.rows[row], self.host).map(Value::from)
+        (self.columns[field].uncut?)(&self.rows[row], self.host).map(Value::from)
     }
 
     fn owner(&self, row: usize, field: usize) -> Option<String> {
-        Some((self.column(field)?.owner?)(&self.rows[row]))
+        Some((self.columns[field].owner?)(&self.rows[row]))
     }
 
     fn pooled(&self, row: usize, field: usize) -> Option<Pooled> {
-        (self.column(field)?.pooled?)(&self.rows[row], self.host)
+        (self.columns[field].pooled?)(&self.rows[row], self.host)
     }
 
     fn prepare(&self, rows: &[usize], field: usize) {
-        if let Some(prepare) = self.column(field).and_then(|column| column.prepare) {
+        if let Some(prepare) = self.columns[field].prepare {
             prepare(self.host, &rows.iter().map(|row| &self.rows[*row]).collect::<Vec<_>>());
         }
     }
 
-    fn unavailable(&self) -> Vec<Unavailable> {
-        self.host.unavailable()
+    fn gaps(&self) -> Vec<Gap> {
+        self.host.gaps()
     }
 }

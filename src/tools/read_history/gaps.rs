@@ -5,13 +5,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::answer::Gap;
 use crate::history::{self, REBOOT, to_the_second};
 use crate::host::Host;
 
 const MOST_GAPS: usize = 12;
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Gap {
+pub struct Unrecorded {
     #[schemars(with = "String")]
     since: Timestamp,
     /// Before `since` if the clock stepped back. The points in between then mix both passes.
@@ -24,7 +25,12 @@ pub struct Gap {
 const NOT_RECORDED: &str = "not_recorded";
 
 /// `covered` is what was recorded of the window.
-pub fn list(host: &Host, reader: &Reader, window: Span, covered: &[Span]) -> Result<Option<Vec<Gap>>, StoreError> {
+pub fn list(
+    host: &Host,
+    reader: &Reader,
+    window: Span,
+    covered: &[Span],
+) -> Result<Option<Vec<Unrecorded>>, StoreError> {
     // The sample that is due next is no gap, nor is the future.
     let due = reader.last_span()?.map_or(0, |last| 2 * last.length() + 1000);
     let until = window.until.min(history::now());
@@ -35,7 +41,7 @@ pub fn list(host: &Host, reader: &Reader, window: Span, covered: &[Span]) -> Res
         note_future(host, reader)?;
     }
     if gaps.len() > MOST_GAPS {
-        host.note(format!("{} more gaps", gaps.len() - MOST_GAPS), "size budget", "narrow since and until");
+        host.note(Gap::for_size(format!("{} more gaps", gaps.len() - MOST_GAPS), "narrow since and until"));
         gaps.sort_by_key(|gap| (gap.kind == NOT_RECORDED, gap.since.duration_since(gap.until)));
         gaps.truncate(MOST_GAPS);
     }
@@ -49,13 +55,13 @@ fn note_future(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     if let Some((first, last)) = ahead.first().zip(ahead.last()) {
         let fix =
             format!("pass since = {} and until = {}", to_the_second(first.since), to_the_second(last.until + 1000));
-        host.note("what was recorded while the clock was ahead", "it is dated in the future", fix);
+        host.note(Gap::truncated("what was recorded while the clock was ahead", "it is dated in the future", fix));
     }
     Ok(())
 }
 
 /// The stretches that nothing covers, each with the event that explains it, and the events that left no such stretch.
-fn between(window: Span, covered: &[Span], events: &[Change]) -> Vec<Gap> {
+fn between(window: Span, covered: &[Span], events: &[Change]) -> Vec<Unrecorded> {
     let starts = [window.since].into_iter().chain(covered.iter().map(|span| span.until));
     let ends = covered.iter().map(|span| span.since).chain([window.until]);
     let holes = starts.zip(ends).map(|(since, until)| Span { since, until }).filter(|hole| hole.length() > 0);
@@ -71,8 +77,11 @@ fn between(window: Span, covered: &[Span], events: &[Change]) -> Vec<Gap> {
             None => gaps.push((own, kind)),
         }
     }
-    let gap =
-        |(span, kind): (Span, _)| Gap { since: to_the_second(span.since), until: to_the_second(span.until), kind };
+    let gap = |(span, kind): (Span, _)| Unrecorded {
+        since: to_the_second(span.since),
+        until: to_the_second(span.until),
+        kind,
+    };
     gaps.into_iter().map(gap).collect()
 }
 

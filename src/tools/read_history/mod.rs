@@ -6,16 +6,17 @@ use fleetmind_actors::history::Span;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::kit::{About, Merging, RecordTool, Suggestion, ToolError, Types};
-use crate::answer::Unavailable;
+use super::kit::{self, About, BesideRows, Context, Merging, OtherSources, RecordTool, Types};
+use crate::answer::{Failure, Gap, Suggestion, TimeWindow, ToolError};
 use crate::history::metric::Selector;
 use crate::history::{self, Period, to_the_second};
 use crate::host::{Host, rounded};
+use crate::platform::sources;
 use crate::query::{Kind, Order};
 
 const USUAL_POINTS: usize = 36;
+const MOST_SERIES: usize = 500;
 
 pub struct ReadHistory;
 
@@ -30,8 +31,7 @@ pub struct Arguments {
     at: Option<String>,
     #[schemars(range(min = 1, max = 360))]
     points: Option<usize>,
-    // A merge asks each node for the most.
-    #[schemars(range(min = 1, max = 500))]
+    #[schemars(range(min = 1, max = MOST_SERIES))]
     limit: Option<usize>,
 }
 
@@ -61,7 +61,7 @@ pub struct Output {
     processes: Option<Vec<moment::Consumer>>,
     cgroups: Option<Vec<moment::Consumer>>,
     /// Where there is nothing to show.
-    gaps: Option<Vec<gaps::Gap>>,
+    gaps: Option<Vec<gaps::Unrecorded>>,
     /// The calls, on the same node, that look deeper.
     next: Option<Vec<Suggestion>>,
 }
@@ -83,25 +83,25 @@ fn moment(until: i64, length: i64) -> Timestamp {
     if length >= 2000 { to_the_second(until) } else { history::time(until) }
 }
 
-enum Question {
+pub enum Question {
     At(i64),
     Over(series::Question),
 }
 
 impl Question {
-    fn new(Arguments { metrics, since, until, at, points, limit }: Arguments) -> Result<Self, String> {
+    fn new(Arguments { metrics, since, until, at, points, limit }: Arguments, now: Timestamp) -> Result<Self, String> {
         if let Some(at) = at {
             if !metrics.is_empty() || since.is_some() || until.is_some() {
                 return Err("at stands alone; pass either it, or metrics, since and until".to_owned());
             }
-            return history::parse_time("at", &at).map(Self::At);
+            return history::parse_time("at", &at, now).map(Self::At);
         }
         if metrics.len() > 32 {
             return Err("metrics may name at most 32; use a family or a glob".to_owned());
         }
         Ok(Self::Over(series::Question {
             selectors: metrics.iter().map(|text| Selector::parse(text)).collect::<Result<_, _>>()?,
-            window: history::window(since.as_deref(), until.as_deref(), 1)?,
+            window: history::window(since.as_deref(), until.as_deref(), 1, now)?,
             points,
             limit,
         }))
@@ -122,6 +122,14 @@ impl Question {
     }
 }
 
+impl kit::Request for Question {
+    type Arguments = Arguments;
+
+    fn parse(arguments: Arguments, now: Timestamp) -> Result<Self, ToolError> {
+        Self::new(arguments, now).map_err(ToolError)
+    }
+}
+
 fn changes_in(window: Span) -> Suggestion {
     Suggestion::new(
         "list_changes",
@@ -137,26 +145,29 @@ impl RecordTool for ReadHistory {
         description: "The last 30 days of CPU, memory, pressure, disk, network, filesystems and top processes. With no \
             metrics, it ranks what departed most from the time before: start there. With metrics, points are [seconds \
             after since, mean, max]. at gives the top processes and cgroups at a past moment, even if they have exited.",
-        reads: "the daemon's history",
+        source: &sources::HISTORY,
         example: r#"{"metrics": ["cpu_busy_percent", "memory_used_bytes"], "since": "6h"}"#,
     };
     const TYPES: Types = &[("peak_at", Kind::Time), ("since", Kind::Time), ("until", Kind::Time)];
-    type Arguments = Arguments;
+    const OTHER_SOURCES: OtherSources = &[(&sources::PROCESS_HISTORY, &["processes"])];
+    type Request = Question;
     type Output = Output;
 
-    fn check(arguments: Arguments) -> Result<(), ToolError> {
-        Question::new(arguments).map(drop).map_err(ToolError)
-    }
-
-    fn merging(arguments: &Map<String, Value>) -> Merging {
-        match (arguments.contains_key("at"), arguments.contains_key("metrics")) {
-            (true, _) => Merging::Each("processes", &[Order::Descending("cpu_percent")]),
-            (false, true) => Merging::Each("series", &[Order::Ascending("metric"), Order::Descending("max")]),
-            (false, false) => Merging::Each("series", &[Order::Descending("score")]),
+    fn merging(question: &Question) -> Merging {
+        match question {
+            Question::At(_) => Merging::Each("processes", &[Order::Descending("cpu_percent")]),
+            Question::Over(over) if over.selectors.is_empty() => Merging::Each("series", &[Order::Descending("score")]),
+            Question::Over(_) => Merging::Each("series", &[Order::Ascending("metric"), Order::Descending("max")]),
         }
     }
 
-    fn notes_for_merge(output: &Output) -> Vec<Unavailable> {
+    fn widen_for_merge(question: &mut Question) {
+        if let Question::Over(over) = question {
+            over.limit.get_or_insert(MOST_SERIES);
+        }
+    }
+
+    fn beside_rows(output: &Output) -> BesideRows {
         // The share is rough, so that nodes that are alike get one note.
         let why = match output.covered_percent.map(|Figure(percent)| percent) {
             Some(..1.0) => "its history covers under 1% of the window".to_owned(),
@@ -164,21 +175,29 @@ impl RecordTool for ReadHistory {
             _ => "its history has gaps".to_owned(),
         };
         let fix = "see since, until and covered_percent in the rows, or gaps in that node's own result";
-        Vec::from_iter(output.gaps.as_ref().map(|_| Unavailable::new("part of the time", why, fix)))
+        BesideRows {
+            is_cut: output.truncated == Some(true),
+            window: output.window.map(TimeWindow::from),
+            summary: None,
+            gaps: Vec::from_iter(output.gaps.as_ref().map(|_| Gap::truncated("part of the time", why, fix))),
+        }
     }
 
-    fn run(host: &Host, arguments: Arguments) -> Result<Output, ToolError> {
-        let question = Question::new(arguments).map_err(ToolError)?;
-        let answer = history::read(host, |reader| {
-            if question.needs_top() {
-                history::note_unsampled(host, reader)?;
-            }
-            match &question {
-                Question::At(time) => moment::answer(host, reader, *time),
-                Question::Over(question) => series::answer(host, reader, question),
-            }
-        });
-        history::note_left_behind(host, question.window().since);
-        Ok(Output { window: Some(question.window().into()), ..answer.unwrap_or_default() })
+    async fn run(context: &Context<'_>, question: Question) -> Result<Output, Failure> {
+        context.read(move |host| read(host, &question)).await
     }
+}
+
+fn read(host: &Host, question: &Question) -> Output {
+    let answer = history::read(host, |reader| {
+        if question.needs_top() {
+            history::note_unsampled(host, reader)?;
+        }
+        match question {
+            Question::At(time) => moment::answer(host, reader, *time),
+            Question::Over(question) => series::answer(host, reader, question),
+        }
+    });
+    history::note_left_behind(host, question.window().since);
+    Output { window: Some(question.window().into()), ..answer.unwrap_or_default() }
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Figure, Output, changes_in, gaps, moment};
+use crate::answer::{Gap, Suggestion};
 use crate::history::{self, Identity, metric, to_the_second};
 use crate::host::Host;
-use crate::tools::kit::Suggestion;
 
 const MINUTE_MS: i64 = 60_000;
 /// Of a summary's, which may name more than a sample's.
@@ -80,7 +80,7 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     });
     for (what, _) in [("processes", &processes), ("cgroups", &cgroups)].iter().filter(|(_, found)| found.is_none()) {
         let why = "none was recorded then: they could not be read, or none used anything";
-        host.note(*what, why, "see `fleetmind doctor`");
+        host.note(Gap::failed(*what, why, "see `fleetmind doctor`"));
     }
     let around = |minutes: i64| Span { since: span.since - minutes * MINUTE_MS, until: span.until + MINUTE_MS };
     let log =
@@ -102,11 +102,11 @@ fn nothing_at(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     let before = covered.iter().map(|span| span.until).rfind(|until| *until < time);
     let after = covered.iter().map(|span| span.since).find(|since| *since >= time);
     let why = if time > history::now() { "that is in the future" } else { "nothing was recorded then" };
-    host.note(
+    host.note(Gap::absent(
         format!("the top processes at {}", to_the_second(time)),
         why,
         "ask for a recorded moment, as `next` does",
-    );
+    ));
     let nearest = before.into_iter().chain(after.map(|since| since + 1));
     Ok(Output {
         gaps: match before {

@@ -9,13 +9,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Figure, Output, USUAL_POINTS, changes_in, gaps, moment};
-use crate::answer::budget;
+use crate::answer::{Gap, Suggestion, budget};
 use crate::history::departure::{self, Departure, Ranking};
 use crate::history::metric::Selector;
 use crate::history::to_the_second;
 use crate::host::{Host, rounded};
 use crate::text::suggest;
-use crate::tools::kit::Suggestion;
 
 const RANKED: usize = 10;
 /// So that a dozen compilers cannot hide a leak.
@@ -105,7 +104,7 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
             Some(last) => format!("nothing was recorded then; the newest sample is of {}", to_the_second(last.until)),
             None => "nothing has been recorded yet".to_owned(),
         };
-        host.note("every series", why, "widen since and until, or wait for the next sample");
+        host.note(Gap::absent("every series", why, "widen since and until, or wait for the next sample"));
         return Ok(Output { covered_percent: Some(Figure(0.0)), gaps, ..Output::default() });
     };
     // A young history gets all the points, and not just the last few.
@@ -142,7 +141,7 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
         let what =
             if all.is_empty() { "those metrics".to_owned() } else { format!("the metrics {}", unmet.join(", ")) };
         let why = "this host lacks them, the recorder may not read them, or that subject was not recorded then";
-        host.note(what, why, "leave out the subject, or name a whole family");
+        host.note(Gap::absent(what, why, "leave out the subject, or name a whole family"));
     }
     // In the order asked for, and the highest of each metric first. Those that are cut are each metric's lowest.
     all.sort_by(|a, b| a.metric.cmp(&b.metric).then(b.whole.max.total_cmp(&a.whole.max)));
@@ -173,11 +172,10 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
     rows.sort_by_cached_key(|row| (place(&row.metric, row.subject.as_deref().unwrap_or("")), row.metric.clone()));
     let is_cut = rows.len() < all.len();
     if is_cut && limit.is_none() {
-        host.note(
+        host.note(Gap::for_size(
             format!("{} more series", all.len() - rows.len()),
-            "size budget",
             "name fewer metrics or a subject, or pass limit",
-        );
+        ));
     }
     let sample = all.iter().flat_map(|series| series.points.first()).map(|point| point.shortest_ms).min().unwrap_or(0);
     let step_ms = (window.length() / points as i64 * merged.max(1) as i64).max(sample);
@@ -233,7 +231,9 @@ fn ranked(reader: &Reader, question: &Question, window: Span) -> Result<Output, 
             Some(path) => Suggestion::new("disk_usage", json!({"path": path}), "what fills it"),
             None => row.at_peak(),
         };
-        next.extend((next.len() < 3 && next.iter().all(|earlier| earlier.next != call.next)).then_some(call));
+        if next.len() < 3 && next.iter().all(|earlier| earlier.call != call.call) {
+            next.push(call);
+        }
     }
     if !rows.is_empty() {
         let metrics: Vec<String> = rows.iter().take(3).map(Row::selector).collect();

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::Mysql;
 use super::wire::{Error, Row, Wire};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, show, unless_zero};
 use crate::checks::service::{Attempt, Probed, Unmeasured, quoted};
-use crate::checks::{Finding, Status};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'read_only', 'max_connections', 'innodb_buffer_pool_size')";
 const STATUS: &str =

@@ -3,9 +3,10 @@
 use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
 use super::Postgres;
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::finding::{Scale, percent, show, unless_zero};
 use crate::checks::service::{Attempt, Probed, Unmeasured, quoted};
-use crate::checks::{Finding, Status};
 
 /// The end of the WAL that this server has.
 macro_rules! wal_end {

@@ -13,8 +13,9 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use super::network::Connection;
 use super::tls::{Tls, TlsFiles, Verify};
 use super::{Attempt, Identity, Probed, Service, Unmeasured, greeting, password_from};
+use crate::answer::Status;
+use crate::checks::Finding;
 use crate::checks::module::{About, Settings};
-use crate::checks::{Finding, Status};
 use crate::config::conform::VARIABLE;
 use dsn::{Dsn, Server};
 

@@ -11,9 +11,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::VERIFY;
-use crate::answer::Unavailable;
+use crate::answer::{Fix, Gap, GapKind};
 use crate::host::program::{self, Argument, Ending, Program, Run};
-use crate::host::{Cause, Host, ReadError, Source};
+use crate::host::{Cause, Host, ReadError, WatchKey};
 use crate::text::redact;
 
 const PERSISTENT: &str = "var/log/journal";
@@ -40,8 +40,8 @@ struct Survey {
     is_persistent: bool,
 }
 
-pub(super) fn fix_denial(host: &Host) -> String {
-    host.fix_denial("/var/log/journal", "start FleetMind as root, or in the group systemd-journal")
+pub(super) fn fix_denial(host: &Host) -> Fix {
+    host.fix_denial("/var/log/journal")
 }
 
 fn is_machine_id(text: &str) -> bool {
@@ -73,11 +73,11 @@ impl Survey {
             }
         }
         if takes_any && machines.len() > 1 {
-            host.note(
+            host.note(Gap::failed(
                 "which entries are this host's",
                 "the journals of several machines are here, and /etc/machine-id is not",
                 host.fix(&Cause::Missing),
-            );
+            ));
         }
         survey
     }
@@ -88,7 +88,7 @@ impl Survey {
         let names: Vec<String> = entries.into_iter().filter_map(|entry| entry.name.into_string().ok()).collect();
         for path in names.iter().filter(|name| is_journal_file(name)).map(|name| directory.join(name)) {
             self.is_persistent |= is_persistent;
-            match host.head(Source::of(directory), &path, 0) {
+            match host.head(WatchKey::of(directory), &path, 0) {
                 Ok(_) => self.readable.push(path),
                 Err(error) => self.add_failure(host, error),
             }
@@ -101,7 +101,7 @@ impl Survey {
             Cause::Missing => {}
             Cause::Denied => self.is_denied = true,
             _ if std::mem::replace(&mut self.has_failed, true) => {}
-            _ => host.note("some or all of the journal", error.to_string(), host.fix_for(&error)),
+            _ => host.note(host.gap_for("some or all of the journal", &error)),
         }
     }
 }
@@ -118,24 +118,29 @@ impl<'h> Journal<'h> {
         let survey = Survey::of(host);
         let may_have_one = survey.has_directory || survey.is_denied;
         if let Some(connect) = may_have_one.then(|| host.connect_command("/var/log/journal")).flatten() {
-            host.note("the journal", "permission denied", connect);
+            host.note(Gap::denied("the journal", "permission denied", connect));
             return None;
         }
         if survey.readable.is_empty() {
-            let (why, fix) = match survey {
-                Survey { is_denied: true, .. } => ("permission denied", fix_denial(host)),
+            let (kind, why, fix) = match survey {
+                Survey { is_denied: true, .. } => (GapKind::Denied, "permission denied", fix_denial(host)),
                 Survey { has_failed: true, .. } => return None,
                 Survey { has_directory: true, .. } => (
+                    GapKind::Absent,
                     "not available here: this host has no journal files of its own",
-                    "check that systemd-journald runs, and Storage= in journald.conf".to_owned(),
+                    "check that systemd-journald runs, and Storage= in journald.conf".into(),
                 ),
-                _ => ("not available here: this host has no journal", host.fix(&Cause::Missing).to_owned()),
+                _ => (GapKind::Absent, "not available here: this host has no journal", host.fix(&Cause::Missing)),
             };
-            host.note("the journal", why, fix);
+            host.note(Gap::new(kind, "the journal", why, fix));
             return None;
         }
         if survey.is_denied {
-            host.note("the system's or other users' journal entries", "permission denied", fix_denial(host));
+            host.note(Gap::denied(
+                "the system's or other users' journal entries",
+                "permission denied",
+                fix_denial(host),
+            ));
         }
         let is_whole = !survey.is_denied && !survey.has_failed;
         let mut journal = Self { host, place: Vec::new(), is_persistent: survey.is_persistent, is_whole };
@@ -167,7 +172,7 @@ impl<'h> Journal<'h> {
                 None => accepted.append(&mut self.place),
                 Some(why) => {
                     self.is_whole = false;
-                    let note = Unavailable::new("the journal's entries", why, VERIFY);
+                    let note = Gap::malformed("the journal's entries", why, VERIFY);
                     self.host.note_of("files", Path::new("/").join(file).display(), note);
                 }
             }

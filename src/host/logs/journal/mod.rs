@@ -10,6 +10,7 @@ use std::io;
 use std::ops::ControlFlow;
 
 use super::{Entry, Reading, Window};
+use crate::answer::{Fix, Gap, GapKind};
 use crate::host::program::Ending;
 use crate::host::systemd::UnitName;
 use crate::host::{Host, system};
@@ -47,26 +48,37 @@ pub fn read(host: &Host, selection: &Selection, each: Each) -> Result<Reading, N
 impl Journal<'_> {
     pub fn read(&self, selection: &Selection, each: Each) -> Result<Reading, NotInJournal> {
         let host = self.host;
-        let impossible = |why: &str, fix: &str| {
-            host.note("the journal", why, fix);
+        let impossible = |kind, why: &str, fix: Fix| {
+            host.note(Gap::new(kind, "the journal", why, fix));
             Ok(Reading::Impossible)
         };
         let run = match self.scan(selection, each) {
             Ok(run) => run,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return impossible("not available here: journalctl is not installed", "install it beside FleetMind");
+                return impossible(
+                    GapKind::Failed,
+                    "not available here: journalctl is not installed",
+                    "install it beside FleetMind".into(),
+                );
             }
             Err(error) => {
-                return impossible(&format!("journalctl cannot be run: {error}"), "see the host's limits and policy");
+                return impossible(
+                    GapKind::Failed,
+                    &format!("journalctl cannot be run: {error}"),
+                    "see the host's limits and policy".into(),
+                );
             }
         };
         if run.overlong_lines > 0 {
             let what = format!("{} entries", run.overlong_lines);
-            host.note(what, "each is over 4 MiB", "read them with journalctl on the host");
+            host.note(
+                Gap::truncated(what, "each is over 4 MiB", "read them with journalctl on the host")
+                    .in_general("some entries"),
+            );
         }
         let says = |text| run.stderr.contains(text);
         if says("insufficient permissions") || (says("Permission denied") && run.ending == Ending::Exited(Some(1))) {
-            return impossible("permission denied", &files::fix_denial(host));
+            return impossible(GapKind::Denied, "permission denied", files::fix_denial(host));
         } else if says("without pattern matching") && !selection.needles.is_empty() {
             return self.read(&Selection { needles: Vec::new(), ..selection.clone() }, each);
         }
@@ -87,7 +99,7 @@ impl Journal<'_> {
             return Err(NotInJournal("that is not a cursor from read_journal".into()));
         }
         if self.has_lost_earlier_boots(&selection.window) {
-            host.note("entries from before this boot", "the journal is not persistent", MAKE_PERSISTENT);
+            host.note(Gap::absent("entries from before this boot", "the journal is not persistent", MAKE_PERSISTENT));
         }
         // It skips a file that it cannot read with only a remark, so whatever it says that is not known to be idle is passed on.
         let is_idle = |line: &&str| {
@@ -95,14 +107,20 @@ impl Journal<'_> {
                 || (line.contains("No data available") && selection.unit.is_some())
         };
         for line in run.stderr.lines().filter(|line| !is_idle(line)).take(3) {
-            host.note("some or all of the journal", format!("journalctl says: {}", redact::text(line)), VERIFY);
+            host.note(Gap::failed(
+                "some or all of the journal",
+                format!("journalctl says: {}", redact::text(line)),
+                VERIFY,
+            ));
         }
         match run.ending {
             Ending::OutOfTime => return Ok(Reading::OutOfTime),
             Ending::Stopped | Ending::Exited(Some(0)) => {}
             // It exits 1 in silence when a search finds nothing.
             Ending::Exited(Some(1)) if !selection.needles.is_empty() || !run.stderr.is_empty() => {}
-            Ending::Exited(_) => host.note("some or all of the journal", "journalctl failed or was killed", VERIFY),
+            Ending::Exited(_) => {
+                host.note(Gap::failed("some or all of the journal", "journalctl failed or was killed", VERIFY))
+            }
         }
         Ok(Reading::Done)
     }
@@ -118,9 +136,12 @@ impl Journal<'_> {
         let oldest = self.first_entry(&Selection::default()).ok().and_then(|(entry, _)| entry?.time);
         if let Some(oldest) = oldest.filter(|oldest| *oldest > bound) {
             self.host.note(
-                format!("entries before {oldest:.0}"),
-                "the journal does not reach back further",
-                "to keep more, raise SystemMaxUse= or MaxRetentionSec= in journald.conf",
+                Gap::truncated(
+                    format!("entries before {oldest:.0}"),
+                    "the journal does not reach back further",
+                    "to keep more, raise SystemMaxUse= or MaxRetentionSec= in journald.conf",
+                )
+                .in_general("older entries"),
             );
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::{Journal, Selection};
+use crate::answer::Gap;
 use crate::host::program::{Argument, Ending};
 use crate::host::systemd::{UnitName, units};
 use crate::text::glob::Glob;
@@ -36,7 +37,7 @@ impl Journal<'_> {
         }
         if let Some(pid) = pid.filter(|_| self.lacks(&Selection { pid: *pid, ..any() })) {
             let fix = "choose by unit or identifier: its children log under their own pids";
-            self.host.note("the pid", format!("no entry of the journal is from the process {pid}"), fix);
+            self.host.note(Gap::absent("the pid", format!("no entry of the journal is from the process {pid}"), fix));
         }
     }
 
@@ -49,19 +50,19 @@ impl Journal<'_> {
         let is_identifier = !self.lacks(&Selection { identifier: Some(given.to_owned()), ..Selection::default() });
         if let Some(name) = is_identifier.then_some(given).or(alike.map(String::as_str)) {
             let (why, fix) = (format!("{why}, but {name} is an identifier"), "pass that as identifier, and no unit");
-            return self.host.note("the unit", why, fix);
+            return self.host.note(Gap::absent("the unit", why, fix));
         }
         let mut names = self.values_of("_SYSTEMD_UNIT");
         names.extend(self.values_of("UNIT").into_iter().chain(units::installed_names(self.host)));
         if names.contains(unit.as_str()) {
             let fix = "see with unit_status whether it has run; it may log to a file";
-            return self.host.note("the unit", format!("{why}, though it is installed"), fix);
+            return self.host.note(Gap::absent("the unit", format!("{why}, though it is installed"), fix));
         }
         let stems: BTreeSet<&str> = names.iter().map(|name| stem(name)).collect();
         let near_stems = suggest::nearest(&stem(unit.as_str()).replace(['*', '?'], ""), stems, NEAREST_SHOWN);
         let nearest = near_stems.into_iter().flat_map(|near| names.iter().filter(move |name| stem(name) == near));
         let nearest: Vec<&str> = nearest.map(String::as_str).take(NEAREST_SHOWN).collect();
-        self.host.note("the unit", with_nearest(why, &nearest), "check its name with list_systemd_units");
+        self.host.note(Gap::absent("the unit", with_nearest(why, &nearest), "check its name with list_systemd_units"));
     }
 
     fn note_unknown_identifier(&self, given: &str) {
@@ -69,11 +70,15 @@ impl Journal<'_> {
         let is_logged = |unit: &UnitName| !self.lacks(&Selection { unit: Some(unit.clone()), ..Selection::default() });
         if let Some(unit) = UnitName::parse(given).ok().filter(is_logged) {
             let (why, fix) = (format!("{why}, but {unit} is a unit"), "pass that as unit, and no identifier");
-            return self.host.note("the identifier", why, fix);
+            return self.host.note(Gap::absent("the identifier", why, fix));
         }
         let names = self.values_of("SYSLOG_IDENTIFIER");
         let nearest = suggest::nearest(given, names.iter().map(String::as_str), NEAREST_SHOWN);
-        self.host.note("the identifier", with_nearest(why, &nearest), "write it in full, and in its own letter case");
+        self.host.note(Gap::absent(
+            "the identifier",
+            with_nearest(why, &nearest),
+            "write it in full, and in its own letter case",
+        ));
     }
 
     fn lacks(&self, selection: &Selection) -> bool {

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::entry::{FIELDS, parse};
 use super::{Each, Journal, Selection};
+use crate::answer::{Fix, Gap};
 use crate::host::logs::{Entry, Window};
 use crate::host::program::{Argument, Ending, Run};
 use crate::host::systemd::alias;
@@ -74,7 +75,11 @@ impl Journal<'_> {
         let run = self.journalctl(arguments, &mut |line| {
             let Some(entry) = parse(line) else {
                 if line.starts_with(b"{") {
-                    host.note("some entries", "journalctl's JSON for them is malformed", "read them on the host");
+                    host.note(Gap::malformed(
+                        "some entries",
+                        "journalctl's JSON for them is malformed",
+                        "read them on the host",
+                    ));
                 }
                 return ControlFlow::Continue(());
             };
@@ -91,15 +96,22 @@ impl Journal<'_> {
             if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         if window.cursor.is_some() && !has_met_cursor && run.ending == Ending::Exited(Some(0)) {
-            host.note("entries at the cursor", "they have been rotated out, or the other arguments changed", "none");
+            host.note(Gap::absent(
+                "entries at the cursor",
+                "they have been rotated out, or the other arguments changed",
+                Fix::NONE,
+            ));
         }
         // A floor that is dated in the future was written by a clock that was ahead, long before the window.
         let missed = floor.filter(|floor| window.holds(floor) && floor.time <= Some(Timestamp::now()));
         if let Some(floor) = missed.filter(|_| too_old > MOST_TOO_OLD && window.cursor.is_none()) {
             host.note(
-                format!("entries from {:.0} on", floor.time.unwrap_or_default()),
-                "the clock was set back after them, and thousands of entries have an earlier time",
-                "leave since out, and choose by boot, unit or match",
+                Gap::truncated(
+                    format!("entries from {:.0} on", floor.time.unwrap_or_default()),
+                    "the clock was set back after them, and thousands of entries have an earlier time",
+                    "leave since out, and choose by boot, unit or match",
+                )
+                .in_general("some entries"),
             );
         }
         Ok((run, last))

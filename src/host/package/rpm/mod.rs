@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 
 use super::Package;
-use crate::host::{Cause, Host, ReadError, Source};
+use crate::host::{Cause, Host, ReadError, WatchKey};
 
 const DIRECTORIES: [&str; 3] = ["usr/lib/sysimage/rpm", "var/lib/rpm", "usr/share/rpm"];
 /// Newest first, since a conversion may leave the old file behind.
@@ -38,7 +38,7 @@ fn databases() -> impl Iterator<Item = (PathBuf, EachHeader)> {
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     for (path, each_header) in databases() {
         let failed = |cause| ReadError::at(&path, cause);
-        let file = match host.watched(Source::of(&path), || host.open_fd(&path, OFlags::NOCTTY)) {
+        let file = match host.watched(WatchKey::of(&path), || host.open_fd(&path, OFlags::NOCTTY)) {
             Err(Cause::Missing) => continue,
             opened => opened.map_err(failed)?,
         };
@@ -62,7 +62,7 @@ impl Database<'_> {
         }
         let mut bytes = vec![0; length];
         let read =
-            self.host.watched(Source::of(self.path), || rustix::io::pread(&self.file, &mut bytes[..], offset))?;
+            self.host.watched(WatchKey::of(self.path), || rustix::io::pread(&self.file, &mut bytes[..], offset))?;
         if read == length { Ok(bytes) } else { Err(Cause::Malformed) }
     }
 }

@@ -5,10 +5,12 @@ use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::answer::ToolError;
 use crate::host::logs::{Entry, PRIORITIES, Window};
 use crate::query::{pattern, when};
 use crate::text::{redact, suggest};
-use crate::tools::kit::ToolError;
+
+const MOST_LINES: usize = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -20,7 +22,7 @@ pub struct Arguments {
     /// A regex; all lower case ignores case
     #[serde(rename = "match")]
     pattern: Option<String>,
-    #[schemars(range(min = 1, max = 10_000))]
+    #[schemars(range(min = 1, max = MOST_LINES))]
     lines: Option<usize>,
     /// From an earlier result, for older entries
     cursor: Option<String>,
@@ -38,17 +40,16 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(arguments: Arguments) -> Result<Self, ToolError> {
+    pub fn new(arguments: Arguments, now: Timestamp) -> Result<Self, ToolError> {
         fn parsed<T>(
             name: &str,
             text: Option<String>,
             parse: impl Fn(&str) -> Result<T, String>,
         ) -> Result<Option<T>, ToolError> {
-            let text = text.filter(|text| !text.is_empty());
             text.map(|text| parse(&text).map_err(|why| ToolError(format!("argument `{name}`: {why}")))).transpose()
         }
         // The journal counts in microseconds.
-        let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
+        let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or_default();
         let window = Window {
             priority: parsed("priority", arguments.priority, parse_priority)?,
             since: parsed("since", arguments.since, |text| when::parse(text, now))?,
@@ -64,6 +65,11 @@ impl Request {
             return Err(ToolError("a summary takes since and until, not a cursor".into()));
         }
         Ok(Self { window, regex, needles, lines: arguments.lines, summarize: arguments.summarize })
+    }
+
+    /// Asks for as many entries as one call may have, unless the caller has said how many.
+    pub fn widen(&mut self) {
+        self.lines.get_or_insert(MOST_LINES);
     }
 
     pub fn matches(&self, entry: &Entry) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::tools::kit::Suggestion;
+use crate::answer::Suggestion;
 
 pub fn cause_in(message: &str) -> Option<Suggestion> {
     let message = message.to_lowercase();
@@ -56,7 +56,7 @@ mod tests {
             ("error: Bind to port 22 on 0.0.0.0 failed: Address already in use.", "local_port = 22"),
             ("12:30:45 app.py:17 OSError: [Errno 98] Address already in use", "protocol != unix"),
         ] {
-            assert_eq!(cause_in(message).unwrap().next.arguments["where"][0], condition, "{message}");
+            assert_eq!(cause_in(message).unwrap().call.arguments["where"][0], condition, "{message}");
         }
         assert!(cause_in("listening on 0.0.0.0:80").is_none());
     }

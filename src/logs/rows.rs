@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::answer::{Unavailable, budget};
+use crate::answer::{Gap, budget};
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES};
+use crate::text::shorten_text;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Row {
@@ -51,12 +52,12 @@ impl Page {
     }
 
     pub fn push(&mut self, host: &Host, mut entry: Entry) -> ControlFlow<()> {
-        let was_cut = entry.message.as_mut().is_some_and(|message| budget::shorten_text(message, self.message_bytes));
+        let was_cut = entry.message.as_mut().is_some_and(|message| shorten_text(message, self.message_bytes));
         let is_unit = |name: &String| {
             entry.unit.as_ref().and_then(|unit| unit.rsplit_once('.')).is_some_and(|(stem, _)| stem == name)
         };
         let mut identifier = entry.identifier.filter(|name| !is_unit(name));
-        identifier.iter_mut().for_each(|name| _ = budget::shorten_text(name, 64));
+        identifier.iter_mut().for_each(|name| _ = shorten_text(name, 64));
         let row = Row {
             time: entry.time.map(|time| time.to_string()),
             since_boot_seconds: entry.since_boot_seconds,
@@ -73,7 +74,7 @@ impl Page {
             return ControlFlow::Break(());
         }
         if was_cut {
-            host.note("the ends of long messages", Unavailable::SIZE_BUDGET, "pass lines, to get up to 60 KB of each");
+            host.note(Gap::for_size("the ends of long messages", "pass lines, to get up to 60 KB of each"));
         }
         self.room = self.room.saturating_sub(bytes);
         self.rows.push(row);

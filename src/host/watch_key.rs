@@ -6,13 +6,13 @@ use std::path::Path;
 
 /// Stuck reads are capped by kind, so kinds are what can fail apart from each other.
 #[derive(Clone, Copy)]
-pub struct Source {
+pub struct WatchKey {
     pub kind: &'static str,
     pub id: u64,
     pub most_stuck: usize,
 }
 
-impl Source {
+impl WatchKey {
     pub(super) fn new(kind: &'static str, name: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);

@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Request;
+use super::collect::{Output, Reader, note_out_of_time};
 use super::rows::priority_name;
-use super::{Output, Reader, Request, note_out_of_time};
 use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::{Entry, Reading, Window};
 use crate::logs::folding::{self, Folding};
+use crate::text::shorten_text;
 
 /// The log is read down to `err`, then to `warning`, then whole. It has an index by priority, so the first passes are
 /// quick, and if time runs out it is the least severe entries that go unread.
@@ -87,7 +89,7 @@ pub(super) fn collect<E>(
 impl From<folding::Pattern> for Pattern {
     fn from(folding::Pattern { family, text, tally }: folding::Pattern) -> Self {
         let mut source = family.source;
-        source.iter_mut().for_each(|name| _ = budget::shorten_text(name, 256));
+        source.iter_mut().for_each(|name| _ = shorten_text(name, 256));
         let [first, last] = [tally.first, tally.last].map(|time| time.as_ref().map(Timestamp::to_string));
         Self {
             priority: priority_name(family.priority),

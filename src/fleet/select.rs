@@ -11,17 +11,17 @@ use crate::text::suggest::{self, excerpt};
 const MAX_SELECTORS: usize = 1024;
 const MAX_GLOBS: usize = 32;
 
-struct Selector<'s> {
-    text: &'s str,
+struct Selector {
+    text: String,
     /// A label's key. Without one, it goes by the node's name.
-    key: Option<&'s str>,
-    value: &'s str,
+    key: Option<String>,
+    value: String,
     glob: Glob,
     excludes: bool,
 }
 
-impl<'s> Selector<'s> {
-    fn parse(text: &'s str) -> Result<Self, String> {
+impl Selector {
+    fn parse(text: &str) -> Result<Self, String> {
         let (rest, is_negated) = text.strip_prefix('!').map_or((text, false), |rest| (rest, true));
         let (key, value, differs) = match rest.split_once('=') {
             None => (None, rest, false),
@@ -30,12 +30,22 @@ impl<'s> Selector<'s> {
                 (Some(key.trim()), value.trim_start_matches('='), differs)
             }
         };
-        Ok(Self { text, key, value: value.trim(), glob: Glob::new(value)?, excludes: is_negated != differs })
+        Ok(Self {
+            text: text.to_owned(),
+            key: key.map(str::to_owned),
+            value: value.trim().to_owned(),
+            glob: Glob::new(value)?,
+            excludes: is_negated != differs,
+        })
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     /// Whether the node has the name or the label, be that wanted or not.
     fn describes(&self, peer: &Peer, other_name: &str) -> bool {
-        match (self.key, self.key.and_then(|key| peer.labels.as_ref()?.get(key))) {
+        match (self.key(), self.key().and_then(|key| peer.labels.as_ref()?.get(key))) {
             (_, Some(label)) => self.glob.fits(label),
             (None | Some(NODE), None) => {
                 self.glob.fits(peer.name()) || self.glob.fits(other_name) || self.glob.spells(&peer.node_id)
@@ -51,9 +61,9 @@ impl<'s> Selector<'s> {
     /// For one that describes no node.
     fn complaint(&self, roster: &[Member]) -> String {
         let labels = || roster.iter().flat_map(|member| member.peer.labels.iter().flatten());
-        let values = labels().filter(|(key, _)| Some(key.as_str()) == self.key).map(|(_, value)| value.as_str());
-        let (values, value): (BTreeSet<&str>, _) = (values.collect(), excerpt(self.value));
-        let (what, nearest) = match self.key {
+        let values = labels().filter(|(key, _)| Some(key.as_str()) == self.key()).map(|(_, value)| value.as_str());
+        let (values, value): (BTreeSet<&str>, _) = (values.collect(), excerpt(&self.value));
+        let (what, nearest) = match self.key() {
             None | Some(NODE) => {
                 let names = roster.iter().map(|member| member.peer.name());
                 (format!("is called `{value}`"), suggest::nearest(value, names, 3))
@@ -65,7 +75,7 @@ impl<'s> Selector<'s> {
             Some(key) => (format!("has the label `{}={value}`", excerpt(key)), suggest::nearest(value, values, 3)),
         };
         let effect =
-            if self.excludes { format!(", so `{}` excludes nothing", excerpt(self.text)) } else { String::new() };
+            if self.excludes { format!(", so `{}` excludes nothing", excerpt(&self.text)) } else { String::new() };
         match nearest.as_slice() {
             [] => format!("no node {what}{effect}; list_fleet has the names and labels"),
             nearest => format!("no node {what}{effect}; did you mean {}?", nearest.join(", ")),
@@ -74,10 +84,10 @@ impl<'s> Selector<'s> {
 }
 
 /// Names are alternatives. Label conditions and exclusions must all hold.
-pub(super) struct Selection<'s>(Vec<Selector<'s>>);
+pub struct Selection(Vec<Selector>);
 
-impl<'s> Selection<'s> {
-    pub fn parse(selectors: &'s [String]) -> Result<Self, String> {
+impl Selection {
+    pub fn parse(selectors: &[String]) -> Result<Self, String> {
         if selectors.len() > MAX_SELECTORS {
             return Err(format!("nodes takes at most {MAX_SELECTORS} selectors"));
         }
@@ -112,10 +122,23 @@ impl<'s> Selection<'s> {
 
     /// For a call that every node hears. One of another revision may read `!` and `node=` otherwise, but not an id.
     pub fn for_broadcast(&self, chosen: &[&Member]) -> Vec<String> {
-        if self.0.iter().any(|selector| selector.text.starts_with('!') || selector.key == Some(NODE)) {
+        if self.0.iter().any(|selector| selector.text.starts_with('!') || selector.key() == Some(NODE)) {
             chosen.iter().map(|member| member.peer.node_id.clone()).collect()
         } else {
             self.0.iter().map(|selector| selector.text.to_owned()).collect()
         }
     }
+}
+
+/// A merge may use a label as a field only if some node has it. Otherwise a misspelt one would be absent everywhere.
+pub fn require_label(key: &str, roster: &[Member]) -> Result<(), String> {
+    let labels = roster.iter().flat_map(|member| member.peer.labels.iter().flatten());
+    let keys: BTreeSet<&str> = labels.map(|(key, _)| key.as_str()).collect();
+    if keys.iter().any(|known| known.eq_ignore_ascii_case(key)) {
+        return Ok(());
+    }
+    Err(match suggest::nearest(key, keys, 3).as_slice() {
+        [] => format!("no node has the label `{}`; list_fleet has the labels", excerpt(key)),
+        nearest => format!("no node has the label `{}`; did you mean {}?", excerpt(key), nearest.join(", ")),
+    })
 }

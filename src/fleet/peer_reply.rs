@@ -1,9 +1,10 @@
 //! What a node says to its share of a fleet query, or why it said nothing.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::workers::Failure;
+use crate::answer::Failure;
 
 /// Of the peer protocol. It is raised whenever a merge with a node of the one before could be wrong.
 pub const REVISION: u32 = 2;
@@ -24,8 +25,9 @@ pub enum MissingKind {
     Failed,
 }
 
-pub enum PeerReply {
-    Result(Box<RawValue>),
+/// `T` is a whole result, or a part of a merge.
+pub enum PeerReply<T> {
+    Result(T),
     /// The tool failed. The kind is what that counts as in a merge.
     Error(MissingKind, String),
     /// The tool was not run, or did not finish.
@@ -47,7 +49,7 @@ pub struct Message {
     revision: Option<u32>,
 }
 
-impl PeerReply {
+impl<T> PeerReply<T> {
     pub fn failed(why: impl Into<String>) -> Self {
         Self::Error(MissingKind::Failed, why.into())
     }
@@ -65,7 +67,9 @@ impl PeerReply {
         );
         Self::Missing(MissingKind::Unsupported, why)
     }
+}
 
+impl PeerReply<Box<RawValue>> {
     /// An asker that names no revision can read a reply of one field only.
     pub fn message_for(self, asking: Option<u32>) -> Message {
         let (kind, message) = match self {
@@ -75,7 +79,9 @@ impl PeerReply {
         };
         Message { kind: asking.and(kind), revision: asking.and(Some(REVISION)), ..message }
     }
+}
 
+impl<T: DeserializeOwned> PeerReply<T> {
     pub fn read(json: &[u8], is_merged: bool) -> Self {
         let Ok(message) = serde_json::from_slice::<Message>(json) else { return Self::failed(MALFORMED) };
         let kind = message.kind.unwrap_or(MissingKind::Failed);
@@ -84,25 +90,32 @@ impl PeerReply {
             Message { revision, .. } if is_merged && revision != Some(REVISION) => {
                 Self::of_other_revision(revision, Some(REVISION))
             }
-            Message { result: Some(result), .. } => Self::Result(result),
+            Message { result: Some(result), .. } => {
+                serde_json::from_str(result.get()).map_or_else(|_| Self::failed(MALFORMED), Self::Result)
+            }
             Message { missing: Some(why), .. } => Self::Missing(kind, why),
             Message { error, .. } => Self::Error(kind, error.unwrap_or_default()),
         }
     }
 }
 
-impl From<Result<Box<RawValue>, Failure>> for PeerReply {
-    fn from(outcome: Result<Box<RawValue>, Failure>) -> Self {
-        match outcome {
-            Ok(result) => Self::Result(result),
-            Err(Failure::Busy) => Self::busy(),
-            Err(Failure::TimedOut(_)) => {
+impl<T> From<Failure> for PeerReply<T> {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Busy => Self::busy(),
+            Failure::TimedOut(_) => {
                 Self::Missing(MissingKind::Timeout, "timed out: it is up, but the tool did not finish".into())
             }
-            Err(Failure::UnknownTool(_)) => {
+            Failure::UnknownTool(_) => {
                 Self::Error(MissingKind::Unsupported, "it does not have this tool; it may be an older version".into())
             }
-            Err(failure) => Self::failed(failure.to_string()),
+            failure => Self::failed(failure.to_string()),
         }
+    }
+}
+
+impl<T> From<Result<T, Failure>> for PeerReply<T> {
+    fn from(outcome: Result<T, Failure>) -> Self {
+        outcome.map_or_else(Self::from, Self::Result)
     }
 }

@@ -1,0 +1,84 @@
+//! What is declared of a data source. The sources themselves are in `sources`.
+
+/// This plug is the one that grants CAP_DAC_OVERRIDE.
+pub const PLUG_FOR_ROOTS_FILES: &str = "log-observe";
+
+#[derive(Debug, PartialEq)]
+pub struct Source {
+    pub name: &'static str,
+    /// What is read, for a person.
+    pub reads: &'static str,
+    /// The starts of the paths by which a denied read is traced to this source. PID stands for any process.
+    pub paths: &'static [&'static str],
+    /// What it takes to read all of it.
+    pub needs: Privilege,
+    pub in_snap: InSnap,
+    pub group: Group,
+}
+
+/// A server that is started as root keeps all of these.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Privilege {
+    None,
+    ReadAnyFile,
+    InspectAnyProcess,
+    ReadJournal,
+    ReadKernelLog,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InSnap {
+    Open,
+    Plug(&'static str),
+    /// No plug opens it. The text says what can stand in for it, if anything can.
+    Hidden {
+        what_is_left: &'static str,
+    },
+}
+
+/// The unit in which access to data is granted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Group {
+    Status,
+    Processes,
+    Logs,
+}
+
+impl Source {
+    pub fn plug(&self) -> Option<&'static str> {
+        if let InSnap::Plug(plug) = self.in_snap { Some(plug) } else { None }
+    }
+}
+
+impl Privilege {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::None => "nothing",
+            Self::ReadAnyFile => "CAP_DAC_READ_SEARCH",
+            Self::InspectAnyProcess => "CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE",
+            Self::ReadJournal => "the group systemd-journal, or CAP_DAC_READ_SEARCH",
+            Self::ReadKernelLog => "CAP_SYSLOG",
+        }
+    }
+
+    /// What an ordinary user does to gain it. A host may also close what is usually open to all.
+    pub fn fix(self) -> &'static str {
+        match self {
+            Self::ReadJournal => "start FleetMind as root, or in the group systemd-journal",
+            Self::ReadKernelLog => "start FleetMind as root, or give it CAP_SYSLOG",
+            Self::None | Self::ReadAnyFile | Self::InspectAnyProcess => {
+                "start FleetMind as root, or give it CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE"
+            }
+        }
+    }
+}
+
+impl Group {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Status => "status",
+            Self::Processes => "processes",
+            Self::Logs => "logs",
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! Every data source, with the access that it takes and the group of a grant that covers it.
+//!
+//! Each tool's fields and each check module name their source here. The advice on a denied read, `doctor` and
+//! docs/sources.md are made from this list.
+
+use super::source::{Group, InSnap, PLUG_FOR_ROOTS_FILES, Privilege, Source};
+
+macro_rules! sources {
+    ($($constant:ident = $source:expr;)+) => {
+        $(pub static $constant: Source = $source;)+
+        pub static ALL: &[&Source] = &[$(&$constant),+];
+    };
+}
+
+sources! {
+    SYSTEM = Source {
+        name: "system",
+        reads: "/proc/sys/kernel, /proc/uptime, /proc/cmdline, /etc/os-release, /etc/localtime",
+        paths: &["/var/lib/snapd/hostfs/etc/os-release", "/var/lib/snapd/hostfs/usr/lib/os-release", "/proc/sys/kernel/panic", "/proc/sys/vm/max_map_count", "/proc/sys/vm/panic_on_oom", "/proc/sys/vm/swappiness"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("system-observe"),
+        group: Group::Status,
+    };
+    CPU = Source {
+        name: "cpu",
+        reads: "/proc/cpuinfo, /sys/devices/system/cpu",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    MEMORY = Source {
+        name: "memory",
+        reads: "/proc/meminfo",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Status,
+    };
+    LOAD = Source {
+        name: "load",
+        reads: "/proc/loadavg, /proc/stat, /proc/pressure",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("system-observe"),
+        group: Group::Status,
+    };
+    PROCESSES = Source {
+        name: "processes",
+        reads: "/proc/PID, /etc/passwd",
+        paths: &["/proc/"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("system-observe"),
+        group: Group::Processes,
+    };
+    DESCRIPTOR_COUNTS = Source {
+        name: "descriptor_counts",
+        reads: "the listing of /proc/PID/fd",
+        paths: &["/proc/PID/fd"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Plug(PLUG_FOR_ROOTS_FILES),
+        group: Group::Processes,
+    };
+    PROCESS_IO = Source {
+        name: "process_io",
+        reads: "/proc/PID/io",
+        paths: &["/proc/PID/io"],
+        needs: Privilege::InspectAnyProcess,
+        in_snap: InSnap::Hidden { what_is_left: "" },
+        group: Group::Processes,
+    };
+    PROCESS_DETAILS = Source {
+        name: "process_details",
+        reads: "exe, cwd, limits, maps and the links of fd in /proc/PID",
+        paths: &["/proc/PID/cwd", "/proc/PID/exe", "/proc/PID/limits", "/proc/PID/oom_score_adj"],
+        needs: Privilege::InspectAnyProcess,
+        in_snap: InSnap::Hidden { what_is_left: "The number of a process's open files; a socket's `user`, and for TCP and UDP its `unit`, which are then shown unasked" },
+        group: Group::Processes,
+    };
+    CGROUPS = Source {
+        name: "cgroups",
+        reads: "/sys/fs/cgroup, version 2 or 1",
+        paths: &["/sys/fs"],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "`unit_status` has a service's memory and CPU time, and the kernel log has the OOM kills" },
+        group: Group::Status,
+    };
+    BLOCK_DEVICES = Source {
+        name: "block_devices",
+        reads: "/sys/block, /run/udev/data, /proc/diskstats",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    MOUNTS = Source {
+        name: "mounts",
+        reads: "/proc/self/mountinfo, statfs",
+        paths: &["/etc/fstab", "/proc/PID/mount", "/proc/swaps"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Plug("mount-observe"),
+        group: Group::Status,
+    };
+    DIRECTORIES = Source {
+        name: "directories",
+        reads: "the names and sizes under a path",
+        paths: &[],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "`disk_usage` still walks /var/log, and `list_mounts` has each filesystem's fill" },
+        group: Group::Status,
+    };
+    LOG_DIRECTORY = Source {
+        name: "log_directory",
+        reads: "the names and sizes under /var/log",
+        paths: &["/var/log"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Plug("log-observe"),
+        group: Group::Status,
+    };
+    NETWORK = Source {
+        name: "network",
+        reads: "rtnetlink or /proc/net, /sys/class/net, /proc/sys/net, /etc/resolv.conf",
+        paths: &["/proc/PID/net", "/proc/net", "/proc/sys/net", "/proc/sys", "netlink"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("network-observe"),
+        group: Group::Status,
+    };
+    SOCKETS = Source {
+        name: "sockets",
+        reads: "sock_diag netlink or /proc/net",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("network-observe"),
+        group: Group::Status,
+    };
+    DEVICES = Source {
+        name: "devices",
+        reads: "/sys/bus, /run/udev/data, pci.ids, usb.ids",
+        paths: &["/sys/", "/run/udev"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    FIRMWARE = Source {
+        name: "firmware",
+        reads: "/sys/class/dmi/id",
+        paths: &[],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    SENSORS = Source {
+        name: "sensors",
+        reads: "/sys/class/hwmon",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    SYSCTLS = Source {
+        name: "sysctls",
+        reads: "/proc/sys, /sys/kernel",
+        paths: &["/proc/sys/", "/sys/kernel"],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "The sysctls under `net.`, and a few others; the `limits` module does without `kernel.threads-max`" },
+        group: Group::Status,
+    };
+    KERNEL_MODULES = Source {
+        name: "kernel_modules",
+        reads: "/proc/modules",
+        paths: &["/proc/modules", "/sys/module"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("kernel-module-observe"),
+        group: Group::Status,
+    };
+    CLOCK = Source {
+        name: "clock",
+        reads: "the kernel's clock discipline, through adjtimex(2)",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "The `ntp` module measures the clock" },
+        group: Group::Status,
+    };
+    PACKAGES = Source {
+        name: "packages",
+        reads: "/var/lib/dpkg, rpm's database, /snap, /run/reboot-required",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "" },
+        group: Group::Status,
+    };
+    SYSTEMD = Source {
+        name: "systemd",
+        reads: "systemd over D-Bus",
+        paths: &["/run/dbus"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("system-observe"),
+        group: Group::Status,
+    };
+    JOURNAL = Source {
+        name: "journal",
+        reads: "/var/log/journal and /run/log/journal, through journalctl",
+        paths: &["/var/log/journal", "/run/log"],
+        needs: Privilege::ReadJournal,
+        in_snap: InSnap::Plug("log-observe"),
+        group: Group::Logs,
+    };
+    KERNEL_LOG = Source {
+        name: "kernel_log",
+        reads: "/dev/kmsg or syslog(2)",
+        paths: &["/dev/kmsg"],
+        needs: Privilege::ReadKernelLog,
+        in_snap: InSnap::Plug("kernel-module-observe"),
+        group: Group::Logs,
+    };
+    HISTORY = Source {
+        name: "history",
+        reads: "the daemon's history",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Status,
+    };
+    PROCESS_HISTORY = Source {
+        name: "process_history",
+        reads: "the top processes in the daemon's history",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Processes,
+    };
+    CONFIG = Source {
+        name: "config",
+        reads: "the config file, and the inventories and SRV records that it names",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Status,
+    };
+    FINDINGS = Source {
+        name: "findings",
+        reads: "what each check module reads",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Status,
+    };
+    TARGETS = Source {
+        name: "targets",
+        reads: "the servers that the config names",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("network"),
+        group: Group::Status,
+    };
+    CATALOGUE = Source {
+        name: "catalogue",
+        reads: "FleetMind's own list of check modules",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Status,
+    };
+    FLEET = Source {
+        name: "fleet",
+        reads: "this node's roster, and the other nodes",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("network"),
+        group: Group::Status,
+    };
+}
+
+/// The source that a path on the host belongs to. The longest of the paths that it starts with decides.
+pub fn of_path(path: &str) -> Option<&'static Source> {
+    let is_process = |name: &str| name == "self" || name.parse::<u32>().is_ok();
+    let of_process = path.strip_prefix("/proc/").and_then(|rest| rest.split_once('/')).filter(|(id, _)| is_process(id));
+    let path = of_process.map_or_else(|| path.to_owned(), |(_, file)| format!("/proc/PID/{file}"));
+    let starts = ALL.iter().flat_map(|source| source.paths.iter().map(move |start| (*start, *source)));
+    starts.filter(|(start, _)| path.starts_with(start)).max_by_key(|(start, _)| start.len()).map(|(_, source)| source)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plug_is_named_only_if_it_would_help() {
+        for (path, plug) in [
+            ("/proc/17/cmdline", Some("system-observe")),
+            ("/proc/17/io", None),
+            ("/proc/self/mountinfo", Some("mount-observe")),
+            ("/proc/sys/net/ipv4/ip_forward", Some("network-observe")),
+            ("/proc/sys/kernel/tainted", None),
+            ("/sys/fs/cgroup/init.scope/cpu.stat", None),
+            ("/sys/class/hwmon/hwmon0/name", Some("hardware-observe")),
+            ("/etc/shadow", None),
+        ] {
+            assert_eq!(of_path(path).and_then(Source::plug), plug, "{path}");
+        }
+    }
+
+    #[test]
+    fn the_snap_asks_for_each_plug_that_a_source_needs_and_for_no_other() {
+        let manifest = include_str!("../../snap/snapcraft.yaml");
+        let listed =
+            manifest.split_once("&plugs\n").unwrap().1.lines().map_while(|line| line.trim().strip_prefix("- "));
+        let mut needed: Vec<&str> = ALL.iter().filter_map(|source| source.plug()).chain(["network-bind"]).collect();
+        needed.sort_unstable();
+        needed.dedup();
+        assert_eq!(listed.collect::<Vec<_>>(), needed);
+    }
+}

@@ -1,0 +1,58 @@
+//! Answering another node's call.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+
+use super::{Toolbox, to_json};
+use crate::fleet::peer_call::PeerCall;
+use crate::fleet::peer_reply::{Message, MissingKind, PeerReply, REVISION};
+use crate::server::audit::Caller;
+use crate::text::json;
+use crate::tools;
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// `None` if this node is not among those asked.
+async fn answer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Option<PeerReply<Box<RawValue>>> {
+    let call = call.meant_for(&toolbox.fleet().registry.own().await)?;
+    if call.merge.is_some() && call.revision != Some(REVISION) {
+        return Some(PeerReply::of_other_revision(Some(REVISION), call.revision));
+    }
+    let timeout = Duration::try_from_secs_f64(call.timeout_seconds).unwrap_or_default().min(MAX_TIMEOUT);
+    let run = async |tool, arguments| {
+        let context = toolbox.context(timeout, None).for_a_node(timeout);
+        let valid = context.parse(tool, tools::conform_for_a_node(tool, arguments)?).await?;
+        match call.merge {
+            Some(share) => to_json(&valid.run_for_merge(context, share).await?),
+            None => to_json(&valid.run(context).await?),
+        }
+    };
+    Some(toolbox.audited(caller, &call.tool, call.arguments, run).await.into())
+}
+
+/// For a call that came over HTTP.
+pub async fn answer_peer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Message {
+    let (asking, reply) = (call.revision, answer(toolbox, caller, call).await);
+    let not_meant = || PeerReply::Missing(MissingKind::Unreachable, "another node answers at its address".into());
+    reply.unwrap_or_else(not_meant).message_for(asking)
+}
+
+/// From now on, answers the calls that the link itself brings.
+pub fn answer_over_link(toolbox: &Rc<Toolbox>) {
+    let (Some(link), toolbox) = (&toolbox.fleet().link, toolbox.clone()) else { return };
+    link.answer_with(Box::new(move |asker, question| {
+        let (toolbox, caller) = (toolbox.clone(), Caller { caller: asker, credential: Some("peer") });
+        Box::pin(async move {
+            let reply = match json::parse::<PeerCall>(&question) {
+                Ok(call) => {
+                    let asking = call.revision;
+                    answer(&toolbox, &caller, call).await?.message_for(asking)
+                }
+                Err(error) => PeerReply::failed(format!("it cannot read the question: {error}")).message_for(None),
+            };
+            serde_json::to_vec(&reply).ok()
+        })
+    }));
+}

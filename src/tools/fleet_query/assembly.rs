@@ -1,0 +1,260 @@
+//! Putting the nodes' replies together as they come, within one size budget.
+
+use std::collections::BTreeMap;
+
+use fleetmind_actors::fleet::Member;
+use serde_json::{Value, json};
+
+use super::asking::Coverage;
+use crate::answer::budget::{self, json_bytes};
+use crate::answer::{Gap, Outcome, Record, Status, Summary, Table, ToolError, to_record};
+use crate::fleet::peer_reply::{MALFORMED, MissingKind, PeerReply};
+use crate::query::{Merger, NodeNames, Part, Plan};
+use crate::text::shorten_text;
+use crate::tools::kit::{NextInFleet, Tool};
+
+const MAX_REASON_BYTES: usize = 500;
+/// Room for the health, the window and the paging fields.
+const ENVELOPE_BYTES: usize = 500;
+const NEXT_BYTES: usize = 1100;
+
+/// What the nodes that answered add up to: one table, or a list of their results.
+pub(super) trait Body {
+    /// What a node answers with.
+    type Reply;
+
+    /// Takes a node's result or its tool's error. It gives the error back if the node is to count as missing for it.
+    fn add(&mut self, place: usize, node: &Member, reply: Answered<Self::Reply>) -> Answered<()>;
+
+    fn finish(self, so_far: SoFar) -> Result<Outcome, ToolError>;
+}
+
+type Answered<T> = Result<T, (MissingKind, String)>;
+
+/// What is known of the result before its body is added.
+pub(super) struct SoFar {
+    head: Record,
+    gaps: Vec<Gap>,
+    allowance: usize,
+    answered: usize,
+    /// Nodes whose health is not known.
+    unknown: usize,
+}
+
+impl SoFar {
+    fn reserved_bytes(&self) -> usize {
+        ENVELOPE_BYTES + json_bytes(&self.head) + json_bytes(&self.gaps)
+    }
+}
+
+pub(super) struct Assembly<B> {
+    body: B,
+    allowance: usize,
+    answered: usize,
+    missing: Entries,
+    missing_count: usize,
+}
+
+impl<B: Body> Assembly<B> {
+    pub fn new(body: B, limit: Option<usize>) -> Self {
+        let allowance = budget::allowance(limit.is_some());
+        Self { body, allowance, answered: 0, missing: Entries::default(), missing_count: 0 }
+    }
+
+    fn room_for_missing(&self) -> usize {
+        self.allowance * 2 / 5
+    }
+
+    /// `place` is the node's among those asked. Returns how many have been added.
+    pub fn add(&mut self, place: usize, node: &Member, reply: PeerReply<B::Reply>) -> usize {
+        let added = match reply {
+            PeerReply::Result(result) => self.body.add(place, node, Ok(result)),
+            PeerReply::Error(kind, why) => self.body.add(place, node, Err((kind, why))),
+            PeerReply::Missing(kind, why) => Err((kind, why)),
+        };
+        match added {
+            Ok(()) => self.answered += 1,
+            Err((kind, why)) => {
+                let entry =
+                    json!({"node": node.peer.name(), "node_id": node.peer.node_id, "kind": kind, "why": reason(why)});
+                self.missing.insert(place, entry, 0, self.room_for_missing());
+                self.missing_count += 1;
+            }
+        }
+        self.answered + self.missing_count
+    }
+
+    pub fn finish(self, tool: &str, coverage: Coverage) -> Result<Outcome, ToolError> {
+        let room = self.room_for_missing();
+        let Self { body, allowance, answered, missing, missing_count } = self;
+        let (missing, mut gaps) = (as_many_as_fit(missing.by_place.into_values(), room), coverage.gaps);
+        if missing.len() < missing_count {
+            let what = format!("the names of {} more missing nodes", missing_count - missing.len());
+            gaps.push(Gap::for_size(what, "pass limit"));
+        }
+        let head = to_record(json!({
+            "tool": tool, "asked": answered + missing_count, "answered": answered, "missing_count": missing_count,
+            "missing": missing, "cut_off": coverage.is_cut_off.then_some(true),
+        }))?;
+        body.finish(SoFar {
+            head,
+            gaps,
+            allowance,
+            answered,
+            unknown: missing_count.max(coverage.may_lack_nodes.into()),
+        })
+    }
+}
+
+fn reason(mut text: String) -> String {
+    shorten_text(&mut text, MAX_REASON_BYTES);
+    text
+}
+
+/// The first items, each given with its size, that fit in `room` bytes.
+fn as_many_as_fit<T>(items: impl Iterator<Item = (T, usize)>, mut room: usize) -> Vec<T> {
+    let if_it_fits = |(item, bytes): (T, usize)| {
+        room = room.checked_sub(bytes)?;
+        Some(item)
+    };
+    items.map_while(if_it_fits).collect()
+}
+
+pub(super) struct MergedRows<'p> {
+    merger: Merger<'p>,
+    /// For a tool that reports findings, their counts on all nodes.
+    health: Option<Summary>,
+    next: Option<NextInFleet>,
+}
+
+impl<'p> MergedRows<'p> {
+    pub fn new(tool: &dyn Tool, plan: &'p Plan<'p>) -> Self {
+        Self {
+            merger: Merger::new(plan),
+            health: tool.reports_health().then(Summary::default),
+            next: tool.next_in_fleet(),
+        }
+    }
+}
+
+impl Body for MergedRows<'_> {
+    type Reply = Part;
+
+    fn add(&mut self, _: usize, node: &Member, reply: Answered<Part>) -> Answered<()> {
+        let part = reply?;
+        let summary = part.summary;
+        if (self.health.is_some() && summary.is_none()) || !self.merger.add(node.peer.name(), part) {
+            return Err((MissingKind::Failed, MALFORMED.to_owned()));
+        }
+        if let Some((all, own)) = self.health.as_mut().zip(summary) {
+            own.counts().into_iter().for_each(|(status, count)| all.add(status, count));
+        }
+        Ok(())
+    }
+
+    fn finish(self, mut so_far: SoFar) -> Result<Outcome, ToolError> {
+        let health = self.health.map(|mut summary| {
+            summary.add(Status::Error, so_far.unknown);
+            summary
+        });
+        let NodeNames { first, count } = self.merger.nodes_without_rows();
+        let named = as_many_as_fit(first.iter().map(|name| (name, json_bytes(name) + 1)), so_far.allowance / 8);
+        if named.len() < *count {
+            let what = format!("the names of {} more nodes without rows", count - named.len());
+            so_far.gaps.push(Gap::for_size(what, "pass limit"));
+        }
+        so_far.head.extend(to_record(json!({
+            "worst": health.map(Summary::worst), "summary": health, "window": self.merger.window(),
+            "nodes_without_rows": named, "nodes_without_rows_count": count,
+        }))?);
+        let (table, of_nodes) = self.merger.finish(so_far.reserved_bytes() + self.next.map_or(0, |_| NEXT_BYTES))?;
+        let SoFar { mut head, mut gaps, .. } = so_far;
+        if let Some(next) = self.next {
+            head.insert("next".into(), json!(next(&table.rows)));
+        }
+        gaps.extend(of_nodes);
+        Ok(Outcome { head, table: Some(table), gaps })
+    }
+}
+
+/// The nodes' own results, in order of name.
+pub(super) struct EachResult {
+    results: Entries,
+    /// Nodes that answered, and are sure to come before the page.
+    skipped: usize,
+    limit: Option<usize>,
+    offset: usize,
+    /// Where each node's own rows start.
+    inner_offset: u64,
+}
+
+impl EachResult {
+    pub fn new(limit: Option<usize>, offset: usize, inner_offset: u64) -> Self {
+        Self { results: Entries::default(), skipped: 0, limit, offset, inner_offset }
+    }
+}
+
+impl Body for EachResult {
+    type Reply = Record;
+
+    fn add(&mut self, place: usize, node: &Member, reply: Answered<Record>) -> Answered<()> {
+        if place < self.offset {
+            self.skipped += 1;
+            return Ok(());
+        }
+        let mut entry = json!({"node": node.peer.name(), "node_id": node.peer.node_id, "self": node.is_self});
+        match reply {
+            Ok(result) => entry["result"] = result.into(),
+            Err((_, why)) => entry["error"] = reason(why).into(),
+        }
+        self.results.insert(place, entry, self.offset - self.skipped, budget::allowance(self.limit.is_some()));
+        Ok(())
+    }
+
+    fn finish(self, so_far: SoFar) -> Result<Outcome, ToolError> {
+        let wanted = self.results.by_place.into_values().skip(self.offset - self.skipped);
+        let room = so_far.allowance.saturating_sub(so_far.reserved_bytes());
+        let results = page(wanted.take(self.limit.unwrap_or(usize::MAX)), room, self.inner_offset);
+        let table = Table::page("results", results, self.offset, so_far.answered);
+        Ok(Outcome { head: so_far.head, table: Some(table), gaps: so_far.gaps })
+    }
+}
+
+/// Entries of JSON with their sizes, by their nodes' places in the order of names.
+#[derive(Default)]
+struct Entries {
+    by_place: BTreeMap<usize, (Value, usize)>,
+    bytes: usize,
+}
+
+impl Entries {
+    /// Keeps only those that can still be within `room`, once the first `offset` are passed over.
+    fn insert(&mut self, place: usize, entry: Value, offset: usize, room: usize) {
+        let bytes = json_bytes(&entry) + 1;
+        self.by_place.insert(place, (entry, bytes));
+        self.bytes += bytes;
+        let passed: usize = self.by_place.values().take(offset).map(|(_, bytes)| bytes).sum();
+        while let Some(last) = self.by_place.last_entry().filter(|last| self.bytes - last.get().1 > passed + room) {
+            self.bytes -= last.remove().1;
+        }
+    }
+}
+
+/// A page ends between two nodes. The first node is always on it, if need be with less of its result, so that paging
+/// advances.
+fn page(results: impl Iterator<Item = (Value, usize)>, mut room: usize, inner_offset: u64) -> Vec<Value> {
+    let mut page = Vec::new();
+    for (mut entry, bytes) in results {
+        if bytes > room {
+            if page.is_empty() {
+                let result = entry["result"].take();
+                entry["result"] = budget::cut_result(result, room.saturating_sub(json_bytes(&entry)), inner_offset);
+                page.push(entry);
+            }
+            break;
+        }
+        room -= bytes;
+        page.push(entry);
+    }
+    page
+}

@@ -1,0 +1,21 @@
+//! How the results of a log tool are merged.
+
+use super::{BesideRows, Merging, Types};
+use crate::host::logs::PRIORITIES;
+use crate::logs::{Output, Request};
+use crate::query::{Kind, Order};
+
+pub const TYPES: Types =
+    &[("priority", Kind::Scale(&PRIORITIES)), ("time", Kind::Time), ("first", Kind::Time), ("last", Kind::Time)];
+
+/// Newest first, so that a page that is cut keeps the newest; or the most severe patterns first.
+pub fn merging(request: &Request) -> Merging {
+    match request.summarize {
+        true => Merging::Each("patterns", &[Order::Ranked("priority", &PRIORITIES), Order::Descending("count")]),
+        false => Merging::Each("rows", &[Order::Descending("time")]),
+    }
+}
+
+pub fn beside_rows(output: &Output) -> BesideRows {
+    BesideRows { is_cut: output.truncated == Some(true), window: output.window, ..BesideRows::default() }
+}
