@@ -100,7 +100,7 @@ docs:
     cargo run --locked --quiet -- skill print modules >docs/check-modules.md
     cargo run --locked --quiet -- skill print config-schema >docs/config.md
 
-# Add new tools, fields, flags and keys to the snapshots that hold them for good
+# Write the lists of the tools, fields, flags and keys that are not yet released
 contract:
     RECORD_CONTRACT=1 cargo test --locked --lib --test integration -- contract::interfaces test_contract
 

@@ -181,3 +181,20 @@ fn origins_and_hosts_are_checked_before_the_token() {
     assert_eq!(daemon.post(&listed, &request("ping")).headers["access-control-allow-origin"], "https://b.example");
     assert_eq!(daemon.request("OPTIONS", "/mcp", &[listed[0], ("authorization", "")], "").status, 204);
 }
+
+#[test]
+fn the_core_tools_are_listed_on_request_and_the_others_still_answer() {
+    let (usual, small) = (Daemon::start(&[]), Daemon::start(&["--tools", "core"]));
+    let core = core_tools(&usual);
+    assert!(core.len() <= 20 && ["host_overview", "fleet_query"].iter().all(|name| core.contains(&name.to_string())));
+    assert_eq!(listed_tools(&small, "/mcp"), core);
+    assert_eq!(listed_tools(&small, "/mcp?tools=all").len(), TOOLS.len());
+    assert!(!core.contains(&"cpu_info".into()) && small.call("cpu_info", json!({})).is_object());
+    assert_eq!(usual.request("POST", "/mcp?tools=cor", &[], "{}").status, 400);
+
+    for flags in [&["mcp"][..], &["mcp", "--url", &usual.url()]] {
+        let mut session = Session::of(fleetmind().env("FLEETMIND_TOKEN", TOKEN).args(flags).args(["--tools", "core"]));
+        session.send(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).to_string());
+        assert_eq!(session.reply()["result"]["tools"].as_array().unwrap().len(), core.len());
+    }
+}

@@ -70,7 +70,7 @@ impl RecordTool for GetProcess {
         (&sources::DESCRIPTOR_COUNTS, &["open_files"]),
         (
             &sources::PROCESS_DETAILS,
-            &["executable", "cwd", "limits", "oom_score_adj", "descriptors", "files", "socket_count", "sockets"],
+            &["executable", "working_directory", "limits", "oom_score_adj", "descriptors", "files", "socket_count", "sockets"],
         ),
     ];
     type Request = Arguments;

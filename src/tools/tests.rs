@@ -82,3 +82,13 @@ fn a_strict_client_may_fill_the_arguments_of_fleet_query() {
     let schema = find(registry(), "fleet_query").unwrap().input_schema();
     assert_eq!(schema["properties"]["arguments"]["additionalProperties"], true);
 }
+
+#[test]
+fn a_merged_history_with_no_metrics_is_ranked_by_score_however_that_is_written() {
+    let tool = find(registry(), "read_history").unwrap();
+    for arguments in [json!({}), json!({"metrics": []}), json!({"metrics": "", "at": ""})] {
+        let arguments = tool.conform(serde_json::from_value(arguments).unwrap()).unwrap();
+        let schema = tool.parse(&arguments, jiff::Timestamp::now()).unwrap().merge_schema(&Default::default()).unwrap();
+        assert!(matches!(schema.default_order, [crate::query::Order::Descending("score")]));
+    }
+}

@@ -110,6 +110,9 @@ fn waiting_runs_hold_up_no_other_call_and_end_when_their_caller_goes() {
     let (callers, _held): (Vec<_>, Vec<_>) = (0..16).map(wait).unzip();
     assert_eq!(daemon.call("check_run", json!({"module": "memory"}))["findings"][0]["check"], "memory");
     assert_eq!(daemon.post(&[], &call_request("check_run", json!({}))).status, 503);
+    // A 503 would end an SDK's session, and with it the other sixteen calls.
+    let busy = daemon.post(&[("mcp-protocol-version", "2025-11-25")], &call_request("check_run", json!({})));
+    assert_eq!((busy.status, &busy.json()["result"]["isError"]), (200, &json!(true)));
     drop(callers);
     wait_until("the connections to close", || sh("ss -Htn state established dport = :1").is_empty());
 }

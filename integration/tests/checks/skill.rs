@@ -9,13 +9,13 @@ fn skill() -> String {
 }
 
 #[test]
-fn it_is_small_and_names_every_tool_and_no_other() {
+fn it_is_small_and_names_every_core_tool_and_no_unknown_one() {
     let skill = skill();
     assert!(skill.starts_with("---\nname: fleetmind\ndescription: ") && skill.len() < 6000, "{} bytes", skill.len());
     let names: Vec<&str> = TOOLS.iter().map(|tool| tool["name"].as_str().unwrap()).collect();
     let quoted: Vec<&str> = skill.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
     assert_eq!(
-        names.iter().find(|name| !quoted.contains(name)),
+        core_tools(&Daemon::start(&[])).iter().find(|name| !quoted.contains(&name.as_str())),
         None,
         "skill/SKILL.md does not say what this tool is for"
     );

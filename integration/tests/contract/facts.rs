@@ -5,15 +5,20 @@ use std::fs;
 
 pub type Facts = BTreeSet<String>;
 
+/// The released facts must all still hold. The others may change freely, but only together with their own file, so
+/// that a review sees each new name.
 #[track_caller]
 pub fn hold(file: &str, current: Facts) {
-    let path = format!("{}/integration/contract/{file}", env!("CARGO_MANIFEST_DIR"));
-    let promised: Facts = fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
-    let broken = Vec::from_iter(promised.difference(&current));
+    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/integration/contract");
+    let read = |path: &str| -> Facts { fs::read_to_string(path).unwrap().lines().map(str::to_owned).collect() };
+    let released = read(&format!("{directory}/{file}"));
+    let broken = Vec::from_iter(released.difference(&current));
     assert!(broken.is_empty(), "programs rely on these, and they no longer hold: {broken:#?}");
+
+    let (path, new) = (format!("{directory}/unreleased/{file}"), &current - &released);
     if std::env::var_os("RECORD_CONTRACT").is_some() {
-        return fs::write(path, current.iter().map(|fact| format!("{fact}\n")).collect::<String>()).unwrap();
+        return fs::write(path, new.iter().map(|fact| format!("{fact}\n")).collect::<String>()).unwrap();
     }
-    let new = Vec::from_iter(current.difference(&promised));
-    assert!(new.is_empty(), "once these are right for good, add them with `just contract`: {new:#?}");
+    let changed = &new ^ &read(&path);
+    assert!(changed.is_empty(), "these have come or gone; if that is meant, run `just contract`: {changed:#?}");
 }

@@ -4,6 +4,7 @@ mod beside;
 mod broker_access;
 mod broker_faults;
 mod broker_traffic;
+mod every_tool;
 mod links;
 mod membership;
 mod partitions;

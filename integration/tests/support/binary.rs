@@ -66,9 +66,15 @@ pub fn checked(tool: &str, arguments: &Value, json: &str) -> Value {
     if let Err(error) = VALIDATORS[tool].validate(&result) {
         panic!("{tool} broke its schema at {}: {error}", error.instance_path());
     }
+    let kinds = ["absent", "denied", "forbidden", "stuck", "timeout", "truncated", "malformed", "failed"];
+    for gap in result["unavailable"].as_array().into_iter().flatten() {
+        assert!(kinds.iter().any(|kind| gap["kind"] == *kind), "{tool} has a gap of no known kind: {gap}");
+    }
     let has_limit = arguments.get("limit").or(arguments.get("lines")).is_some();
     assert!(result.to_string().len() <= if has_limit { 512 * 1024 } else { 10_000 }, "{tool} is over budget");
-    assert!(tool != "host_overview" || result.to_string().len() <= 4000, "the overview is over 4 KB: {result}");
+    // From another node, each of its calls also has that node's name.
+    let most = if arguments.get("node").is_some() { 4096 } else { 4000 };
+    assert!(tool != "host_overview" || result.to_string().len() <= most, "the overview is over 4 KB: {result}");
     result
 }
 

@@ -142,3 +142,14 @@ impl Connection {
         reply
     }
 }
+
+/// The names that `/mcp?tools=core` lists.
+pub fn core_tools(daemon: &Daemon) -> Vec<String> {
+    listed_tools(daemon, "/mcp?tools=core")
+}
+
+pub fn listed_tools(daemon: &Daemon, path: &str) -> Vec<String> {
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).to_string();
+    let listing = daemon.request("POST", path, &[], &request).json();
+    listing["result"]["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
+}

@@ -112,7 +112,10 @@ async fn exchange(
 
 fn tool_set(request: &HttpRequest) -> Result<Option<ToolSet>, &'static str> {
     let asked = url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(key, _)| key == "tools");
-    asked.map(|(_, set)| ToolSet::from_str(&set, true)).transpose().map_err(|_| "`tools` in the URL is either core or all")
+    asked
+        .map(|(_, set)| ToolSet::from_str(&set, true))
+        .transpose()
+        .map_err(|_| "`tools` in the URL is either core or all")
 }
 
 fn accepted() -> HttpResponse {

@@ -157,8 +157,7 @@ impl Request {
                 assembly.into_inner().finish(&given.tool, asking.coverage())
             }
             None => {
-                let inner_offset = arguments.as_map().get("offset").and_then(Value::as_u64).unwrap_or(0);
-                let results = EachResult::new(given.limit, given.offset, inner_offset);
+                let results = EachResult::new(given.limit, given.offset, arguments.offset());
                 let assembly = RefCell::new(Assembly::new(results, given.limit));
                 let add = |index, reply| report_progress(assembly.borrow_mut().add(index, &asking.nodes[index], reply));
                 asking.for_results(own_call, &add).await;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde_json::Value;
 
 use super::asking::Asking;
-use crate::answer::{Failure, Outcome, Record};
+use crate::answer::{Failure, Outcome, Record, budget, to_record};
 use crate::fleet::peer_reply::PeerReply;
 use crate::fleet::select::Selection;
 use crate::text::shorten_text;
@@ -16,7 +16,7 @@ use crate::tools::kit::{Conformed, Context, Tool};
 const MAX_REASON_BYTES: usize = 2000;
 const NODES_NAMED: usize = 5;
 
-/// The peer has already fitted its result to the budget, so all of it is passed on, as the outcome's head.
+/// The peer's result is passed on as the outcome's head. It is cut only if naming the node in its calls makes it too large.
 pub async fn run_on_node(
     context: Context<'_>,
     tool: &'static dyn Tool,
@@ -38,6 +38,10 @@ pub async fn run_on_node(
     let mut why = match reply.into_inner() {
         Some(PeerReply::Result(mut head)) => {
             aim_next_calls(&mut head, name);
+            let allowance = budget::allowance(arguments.has_limit());
+            if budget::json_bytes(&head) > allowance {
+                head = to_record(budget::cut_result(head.into(), allowance, arguments.offset()))?;
+            }
             return Ok(Outcome { head, ..Outcome::default() });
         }
         Some(PeerReply::Error(_, why)) => format!("on {name}: {why}"),

@@ -220,3 +220,18 @@ fn next_in_fleet(rows: &[Value]) -> Vec<Suggestion> {
         ])
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_longer_wait_is_suggested_only_while_the_deadline_allows_one() {
+        let suggested = |waited: f64| {
+            let late = Found { late: vec!["packages"], ..Found::default() };
+            let (leads, _) = late.finish(Duration::from_secs_f64(waited), Duration::from_secs_f64(8.5));
+            leads.in_order().remove(0).suggestion.call.tool
+        };
+        assert_eq!([0.44, 5.0, 8.5].map(suggested), ["host_overview", "host_overview", "load_info"]);
+    }
+}

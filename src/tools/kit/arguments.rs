@@ -31,8 +31,12 @@ impl Conformed {
     }
 
     /// A caller who says how many rows or lines it wants gets the larger size budget.
-    pub(super) fn has_limit(&self) -> bool {
+    pub fn has_limit(&self) -> bool {
         self.0.contains_key("limit") || self.0.contains_key("lines")
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.0.get("offset").and_then(Value::as_u64).unwrap_or(0)
     }
 
     pub(super) fn has_regex(&self) -> bool {
