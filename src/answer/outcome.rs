@@ -31,7 +31,7 @@ pub struct Table {
     pub groups: Option<usize>,
     pub truncated: bool,
     pub next_offset: Option<usize>,
-    /// In a merge of logs, the time back to which every node's entries were seen.
+    /// On the last page of a merge of logs that were cut, the `until` that gives the entries that follow.
     pub next_until: Option<Timestamp>,
     pub no_match: Option<NoMatch>,
 }

@@ -108,7 +108,7 @@ impl Host<'_> {
     /// The file as text, without the white space or NULs around it.
     pub(super) fn text(&self, path: impl AsRef<Path>) -> Result<String, ReadError> {
         let padding = |c: char| c.is_whitespace() || c == '\0';
-        Ok(text::decode(&self.bytes(path)?).trim_matches(padding).to_owned())
+        Ok(text::decode_utf8(&self.bytes(path)?).trim_matches(padding).to_owned())
     }
 
     pub(super) fn parsed<T>(
@@ -133,7 +133,7 @@ impl Host<'_> {
             if (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(cause_of).map_err(failed)? == 0 {
                 return Ok(None);
             }
-            if let ControlFlow::Break(found) = each(text::decode(&line).trim_end_matches(['\r', '\n'])) {
+            if let ControlFlow::Break(found) = each(text::decode_utf8(&line).trim_end_matches(['\r', '\n'])) {
                 return Ok(Some(found));
             }
         }

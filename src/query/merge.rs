@@ -246,7 +246,7 @@ impl<'p> Merger<'p> {
         };
         let mut gaps: Vec<Gap> = self.gaps.into_values().map(FoldedGap::finish).collect();
         gaps.sort_by_key(|gap| std::cmp::Reverse(gap.node_count));
-        let (page, gaps) = self.plan.page(filling, gaps, self.matched, self.total, groups);
+        let (page, gaps) = self.plan.page(filling, gaps, end.unwrap_or(self.matched), self.total, groups);
         let no_match = self.miss.filter(|_| self.matched == 0).and_then(|miss| self.plan.no_match(miss));
         if self.cut_nodes.is_empty() {
             return Ok((Table { no_match, ..page }, gaps));

@@ -70,7 +70,16 @@ impl RecordTool for GetProcess {
         (&sources::DESCRIPTOR_COUNTS, &["open_files"]),
         (
             &sources::PROCESS_DETAILS,
-            &["executable", "working_directory", "limits", "oom_score_adj", "descriptors", "files", "socket_count", "sockets"],
+            &[
+                "executable",
+                "working_directory",
+                "limits",
+                "oom_score_adj",
+                "descriptors",
+                "files",
+                "socket_count",
+                "sockets",
+            ],
         ),
     ];
     type Request = Arguments;
@@ -130,7 +139,7 @@ fn not_found(host: &Host, pid: u32) -> String {
         Ok(owner) if owner != pid => format!("{pid} is a thread of process {owner}; ask for pid {owner}"),
         Err(error) if !error.is_missing() => format!("process {pid} cannot be read: {error}"),
         _ => {
-            let doubt = |note: Gap| format!(" Gap: {} ({}).", note.what, note.why);
+            let doubt = |note: Gap| format!(" Unavailable: {} ({}).", note.what, note.why);
             let doubts: String = host.gaps().into_iter().map(doubt).collect();
             format!("no such process: pid {pid}. It may have exited; find it by name with list_processes.{doubts}")
         }

@@ -21,7 +21,7 @@ pub struct KernelInfo;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
-    /// A name prefix, such as net.ipv4.tcp_
+    /// A name prefix, such as net.ipv4.tcp_; * is all
     sysctl: Option<String>,
     /// In place of a prefix: every sysctl that is a setting, as rows to compare across a fleet
     #[serde(default)]

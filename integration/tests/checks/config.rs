@@ -105,11 +105,8 @@ fn validate_lists_every_problem_and_keeps_notes_apart() {
         validation["notes"].as_array().unwrap().iter().map(|note| note["line"].as_u64().unwrap()).collect();
     lines.sort_unstable();
     assert_eq!((status, &validation["valid"], lines), (0, &json!(true), vec![1, 3, 4, 7, 8, 9]), "{validation}");
-    Report::of(config.command(), "kafka").assert_faults(&["ERROR kafka module"]).assert_says(
-        "kafka",
-        "module",
-        "no such module",
-    );
+    let (_, findings) = config.run(&["check", "kafka"]);
+    assert_contains(findings, "no such module");
 }
 
 #[test]

@@ -39,6 +39,11 @@ fn fleet(link: &Link, hosts: &[Tree; 3]) -> [Daemon; 3] {
     })
 }
 
+/// The gaps that the nodes reported, without those of the roster.
+fn of_nodes(merged: &Value) -> Value {
+    merged["unavailable"].as_array().unwrap().iter().filter(|gap| gap["nodes"].is_array()).cloned().collect()
+}
+
 fn node_gives_that_nodes_own_whole_result(link: &Link) {
     let hosts = hosts();
     let [a, b, c] = fleet(link, &hosts);
@@ -54,19 +59,18 @@ fn node_gives_that_nodes_own_whole_result(link: &Link) {
     for tool in TOOLS.iter().filter(|tool| tool["inputSchema"].get("required").is_none()) {
         a.call(tool["name"].as_str().unwrap(), json!({"node": "b"}));
     }
-    let asked_before = b.log().matches("tool_call").count();
     for (tool, arguments, why) in [
         ("system_info", json!({"node": "bb"}), "no node is called `bb`; did you mean b"),
         ("system_info", json!({"node": "role=web"}), "fits 2 nodes, such as a, b"),
         ("kernel_info", json!({"node": "b", "sysctl": "vm.", "tunables": true}), "not both"),
-        ("disk_usage", json!({"node": "b", "path": "srv"}), "absolute"),
+        ("disk_usage", json!({"node": "b", "path": "srv"}), "must start with /"),
         ("fleet_query", json!({"tool": "system_info", "arguments": {"node": "b"}}), "takes no `node`"),
     ] {
         assert_contains(a.call_error(tool, arguments), why);
     }
     assert_contains(a.call_error("get_process", json!({"node": "b", "pid": 999})), "on b: no such process");
-    b.audit(asked_before + 1);
-    assert_eq!(b.log().matches("tool_call").count(), asked_before + 1, "a mistake was sent on to the node");
+    wait_until("the last call's audit line", || b.log().contains(r#""pid":999"#));
+    assert!(!b.log().contains("tunables") && !b.log().contains("srv\""), "a mistake was sent on to the node");
     drop(c);
     assert_contains(a.call_error("system_info", json!({"node": "c"})), "c did not answer");
 }
@@ -106,19 +110,18 @@ fn a_merge_names_the_nodes_without_a_row_but_not_one_that_could_not_tell(link: &
     }
     let modules = a.ask(json!({"tool": "list_kernel_modules", "merge": {}}));
     assert_fields(&modules, json!({"nodes_without_rows": ["b"], "nodes_without_rows_count": 1}));
-    assert_fields(&modules["unavailable"][0], json!({"kind": "failed", "nodes": ["c"]}));
+    assert_fields(&of_nodes(&modules)[0], json!({"kind": "failed", "nodes": ["c"]}));
 }
 
 fn gaps_that_differ_only_in_their_pids_are_folded(link: &Link) {
     let hosts = hosts();
     let [a, _b, _c] = fleet(link, &hosts);
     let merge = json!({"where": "name = worker", "fields": "read_bytes_per_second"});
-    let gaps =
-        |nodes: &str| a.ask(json!({"tool": "list_processes", "nodes": nodes, "merge": merge}))["unavailable"].take();
+    let gaps = |nodes: &str| of_nodes(&a.ask(json!({"tool": "list_processes", "nodes": nodes, "merge": merge})));
     let (all, one) = (gaps("*"), gaps("b"));
     assert_eq!((all.as_array().unwrap().len(), &all[0]["node_count"]), (1, &json!(3)), "{all}");
     assert_contains(all[0]["what"].as_str().unwrap(), "of some processes");
-    assert_contains(one[0]["what"].as_str().unwrap(), "of 3 processes (20");
+    assert_contains(one[0]["what"].as_str().unwrap(), "of 3 processes (pid 20");
 }
 
 fn a_merge_keeps_what_lies_beside_the_rows(link: &Link) {

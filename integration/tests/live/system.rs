@@ -62,7 +62,7 @@ fn sysctls_agree_with_sysctl() {
         .map(|(name, value)| format!("{name} = {}", value.as_str().unwrap()));
     assert_eq!(ours.collect::<Vec<_>>().join("\n"), sh("sysctl -a -r '^net.ipv4.conf' 2>/dev/null | sort"));
     assert_eq!(result["version"], sh("uname -v"));
-    let everything = call("kernel_info", json!({"sysctl": "", "limit": 100_000}));
+    let everything = call("kernel_info", json!({"sysctl": "*", "limit": 100_000}));
     assert_eq!(everything["sysctl"]["net.ipv4.tcp_fastopen_key"], "[redacted]");
 }
 

@@ -108,7 +108,9 @@ fn text(report: &Report) -> String {
         );
     }
     for note in &report.unavailable {
-        lines.push(printable::text(&format!("Gap: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned());
+        lines.push(
+            printable::text(&format!("Unavailable: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned(),
+        );
     }
     if report.findings.is_empty() {
         lines.push("No findings: there is nothing of the kind to check here.".to_owned());

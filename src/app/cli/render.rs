@@ -113,7 +113,7 @@ fn footer(result: &Value) -> String {
     for note in result["unavailable"].as_array().into_iter().flatten() {
         let [what, why, fix] = ["what", "why", "fix"].map(|part| note[part].as_str().unwrap_or_default());
         let place = note.get("nodes").map(|nodes| format!(" on {} nodes ({})", note["node_count"], cell("", nodes)));
-        lines.push(format!("Gap{}: {what}: {why}. Fix: {fix}", place.unwrap_or_default()));
+        lines.push(format!("Unavailable{}: {what}: {why}. Fix: {fix}", place.unwrap_or_default()));
     }
     lines.iter().map(|line| printable::text(line)).collect::<Vec<_>>().join("\n")
 }

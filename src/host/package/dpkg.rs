@@ -9,7 +9,7 @@ use crate::host::{Host, ReadError};
 pub(super) const STATUS: &str = "var/lib/dpkg/status";
 const INFO: &str = "var/lib/dpkg/info";
 const FIELDS: [&str; 8] =
-    ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "WatchKey", "Description"];
+    ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "Source", "Description"];
 
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     let mut stanzas = Stanzas::default();
@@ -110,7 +110,7 @@ fn package(mut fields: BTreeMap<&str, String>) -> Option<Package> {
         is_held: Some(wanted == "hold"),
         size_bytes: take("Installed-Size").and_then(|kibibytes| kibibytes.parse::<u64>().ok()?.checked_mul(1024)),
         // A version follows it where that differs from the package's.
-        source: take("WatchKey").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
+        source: take("Source").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
         summary: take("Description"),
         installed: Installed::With(format!("{INFO}/{name}{qualifier}.list").into()),
         ..Package::of("dpkg", name)

@@ -31,7 +31,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(120);
 const LINGER: Duration = Duration::from_secs(1);
 const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 const TOO_MANY_CONNECTIONS: &[u8] =
-    b"HTTP/1.1 503 Service Gap\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 /// Serves on the calling thread until `stop`, then waits up to `drain` for the requests that have begun.
 pub async fn serve(
