@@ -14,13 +14,15 @@ pub const BYTES_WITHOUT_LIMIT: usize = 10_000;
 pub const BYTES_WITH_LIMIT: usize = 512 * 1024;
 pub const ROWS_WITHOUT_LIMIT: usize = 500;
 
-/// Everything in a page but its rows and `unavailable`, with the longest counts.
+/// The bytes that a page needs apart from its rows and `unavailable`, when its counts are at their longest.
 const ENVELOPE_BYTES: usize = 200;
+/// The part of the budget that gaps may take.
 const UNAVAILABLE_BYTES: usize = 3000;
 const GAP_TEXT_BYTES: usize = 400;
 /// Without `limit`, one long command line must not push the other rows off the page.
 const CELL_BYTES_WITHOUT_LIMIT: usize = 1024;
 
+/// The length of the value as JSON. It is counted without building the text.
 pub fn json_bytes(value: &impl Serialize) -> usize {
     struct Counter(usize);
     impl io::Write for Counter {
@@ -36,17 +38,19 @@ pub fn json_bytes(value: &impl Serialize) -> usize {
     serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }
 
+/// The most bytes that a result may have. A caller that passes `limit` has asked for a large one.
 pub fn allowance(has_limit: bool) -> usize {
     if has_limit { BYTES_WITH_LIMIT } else { BYTES_WITHOUT_LIMIT }
 }
 
-/// Rows being added to a page until it is full. The first row is always taken, so paging always advances.
+/// Adds rows to a page until the page is full. The first row is always taken, so paging always advances.
 pub struct Filling {
     has_limit: bool,
+    /// Each row with its size in bytes.
     rows: Vec<(Value, usize)>,
     envelope: usize,
     used: usize,
-    /// Each row that had values shortened, and their names.
+    /// The index of each row that had values shortened, with the names of those fields.
     shortened: Vec<(usize, BTreeSet<String>)>,
 }
 
@@ -55,13 +59,13 @@ impl Filling {
         Self::reserving(has_limit, 0)
     }
 
-    /// `reserved` bytes of the budget go to something else.
+    /// Keeps `reserved` bytes of the budget free for the result's other fields.
     pub fn reserving(has_limit: bool, reserved: usize) -> Self {
         let envelope = ENVELOPE_BYTES + reserved;
         Self { has_limit, rows: Vec::new(), envelope, used: envelope, shortened: Vec::new() }
     }
 
-    /// False if the row does not fit.
+    /// Returns false, and adds nothing, if the row does not fit.
     pub fn push(&mut self, mut row: Map<String, Value>) -> bool {
         let allowance = allowance(self.has_limit);
         let cell_bytes = if self.has_limit { allowance } else { CELL_BYTES_WITHOUT_LIMIT };
@@ -78,12 +82,16 @@ impl Filling {
         true
     }
 
-    /// Stops drawing from `rows` once the page is full.
-    pub fn extend(&mut self, mut rows: impl Iterator<Item = Map<String, Value>>) {
-        rows.all(|row| self.push(row));
+    /// Takes rows until the page is full. Later rows are never produced, so their cells are not read.
+    pub fn extend(&mut self, rows: impl Iterator<Item = Map<String, Value>>) {
+        for row in rows {
+            if !self.push(row) {
+                break;
+            }
+        }
     }
 
-    /// Gives up rows from the end to make room for `unavailable`.
+    /// Returns the rows and the gaps. Rows are dropped from the end until the gaps fit too.
     pub fn finish(mut self, unavailable: Vec<Gap>) -> (Vec<Value>, Vec<Gap>) {
         loop {
             let kept = self.shortened.iter().filter(|(row, _)| *row < self.rows.len());
@@ -110,7 +118,7 @@ pub fn fit_record(mut head: Record, gaps: Vec<Gap>, has_limit: bool) -> Outcome 
     Outcome { head, table: None, gaps: kept }
 }
 
-/// Shortens the fields beside a table, so that they leave room for its rows. The gap says so, if it came to that.
+/// Shortens the fields beside a table, so that they leave room for its rows. Returns a gap if any was cut.
 pub fn fit_head(head: &mut Record, has_limit: bool) -> Option<Gap> {
     let room = allowance(has_limit) * 3 / 10;
     let was_shortened = !fit(head, room, room).is_empty();
@@ -122,36 +130,45 @@ pub fn fit_head(head: &mut Record, has_limit: bool) -> Option<Gap> {
 pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
     let Value::Object(mut record) = result else { return result };
     let room = bytes.saturating_sub(ENVELOPE_BYTES + 300);
-    let gaps: Vec<Value> =
+    let mut gaps: Vec<Value> =
         record.shift_remove("unavailable").and_then(|gaps| serde_json::from_value(gaps).ok()).unwrap_or_default();
     let room = room.saturating_sub(json_bytes(&gaps));
-    let key = ["findings", "targets"].into_iter().find(|key| record.contains_key(*key) && record.contains_key("count"));
-    let (mut excess, is_table) =
-        (json_bytes(&record).saturating_sub(room), key.is_some() || record.contains_key("total"));
+    let rows_field = ["findings", "targets"]
+        .into_iter()
+        .find(|rows_field| record.contains_key(*rows_field) && record.contains_key("count"));
+    let mut excess = json_bytes(&record).saturating_sub(room);
+    let is_table = rows_field.is_some() || record.contains_key("total");
     let is_log = !is_table && record.contains_key("truncated");
-    // Neither would lead to the first thing that is now left out.
+    // Both point past rows that are about to be dropped, so a caller who followed them would skip those rows.
     record.retain(|name, _| !matches!(name.as_str(), "cursor" | "next_offset"));
     record.insert("truncated".into(), true.into());
-    if let Some(rows) = record.get_mut(key.unwrap_or("rows")).and_then(Value::as_array_mut) {
+    if let Some(rows) = record.get_mut(rows_field.unwrap_or("rows")).and_then(Value::as_array_mut) {
         // A log keeps its newest rows, which are its last.
-        let turn = |rows: &mut Vec<Value>| {
-            if is_log {
-                rows.reverse()
-            }
-        };
-        turn(rows);
-        while let Some(row) = (excess > 0 && rows.len() > 1).then(|| rows.pop()).flatten() {
+        if is_log {
+            rows.reverse();
+        }
+        while excess > 0
+            && rows.len() > 1
+            && let Some(row) = rows.pop()
+        {
             excess = excess.saturating_sub(json_bytes(&row) + 1);
         }
-        turn(rows);
+        if is_log {
+            rows.reverse();
+        }
         let next_offset = offset.saturating_add(rows.len() as u64);
-        record.extend(is_table.then(|| ("next_offset".into(), next_offset.into())));
+        if is_table {
+            record.insert("next_offset".into(), next_offset.into());
+        }
     }
     let was_shortened = !fit(&mut record, bytes, room + 50).is_empty();
-    let gap = (was_shortened || !is_table)
-        .then(|| Gap::for_size("the rest of this node's result", "pass limit to fleet_query"));
-    let gaps: Vec<Value> = gap.map(|gap| serde_json::json!(gap)).into_iter().chain(gaps).collect();
-    record.extend(Some(gaps).filter(|gaps| !gaps.is_empty()).map(|gaps| ("unavailable".into(), gaps.into())));
+    if was_shortened || !is_table {
+        let gap = Gap::for_size("the rest of this node's result", "pass limit to fleet_query");
+        gaps.insert(0, serde_json::json!(gap));
+    }
+    if !gaps.is_empty() {
+        record.insert("unavailable".into(), gaps.into());
+    }
     record.into()
 }
 
@@ -165,9 +182,11 @@ fn shortening_gap(names: &BTreeSet<String>, fix: &str) -> Option<Gap> {
     (!names.is_empty()).then(|| Gap::for_size(format!("the ends of long values in {list}"), fix))
 }
 
-/// As many gaps as fit their share of the budget, then one that counts the rest.
+/// Keeps as many gaps as fit their share of the budget, and adds one that counts the rest.
 pub fn bound_gaps(gaps: impl Iterator<Item = Gap>) -> Vec<Gap> {
-    let (mut kept, mut used, mut dropped) = (Vec::new(), 0, 0);
+    let mut kept = Vec::new();
+    let mut used = 0;
+    let mut dropped = 0;
     for mut gap in gaps {
         shorten_text(&mut gap.what, GAP_TEXT_BYTES);
         shorten_text(&mut gap.why, GAP_TEXT_BYTES);
@@ -206,6 +225,7 @@ pub fn fit(record: &mut Map<String, Value>, mut cell_bytes: usize, bytes: usize)
     }
 }
 
+/// Shortens each text, list and large map in the value to about `bytes`. Returns whether anything was cut.
 fn shorten(value: &mut Value, bytes: usize) -> bool {
     /// An object with more keys than any structure has is a map, and can lose entries and keep its schema.
     const STRUCTURE_KEYS: usize = 64;

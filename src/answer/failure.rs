@@ -40,7 +40,7 @@ impl From<ToolError> for Failure {
 }
 
 impl Failure {
-    /// What it counts as where only one part of a result failed so.
+    /// The kind of gap to report when this failure hits only one part of a result.
     pub fn gap_kind(&self) -> GapKind {
         match self {
             Self::TimedOut(_) => GapKind::Timeout,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub enum GapKind {
     /// The host does not have it, so nothing is hidden.
     Absent,
-    /// This process lacks the access that it takes.
+    /// This process lacks the access that is needed to read it.
     Denied,
     /// A policy or the caller's grant rules it out.
     Forbidden,
@@ -95,9 +95,10 @@ pub struct Gap {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub node_count: Option<usize>,
+    /// The wording that a merge uses when several nodes have this gap. See [`Self::in_general`].
     #[serde(skip)]
     pub general: Option<Box<General>>,
-    /// It was read, and was left out only to keep the result small.
+    /// The data was read, and was left out only to keep the result small.
     #[serde(skip)]
     pub is_for_size: bool,
 }
@@ -123,15 +124,24 @@ impl Gap {
     }
 
     pub fn new(kind: GapKind, what: impl Into<String>, why: impl Into<String>, fix: impl Into<Fix>) -> Self {
-        let (what, why, fix) = (what.into(), why.into(), fix.into());
-        Self { kind, what, why, fix, nodes: None, node_count: None, general: None, is_for_size: false }
+        Self {
+            kind,
+            what: what.into(),
+            why: why.into(),
+            fix: fix.into(),
+            nodes: None,
+            node_count: None,
+            general: None,
+            is_for_size: false,
+        }
     }
 
     pub fn for_size(what: impl Into<String>, fix: impl Into<Fix>) -> Self {
         Self { is_for_size: true, ..Self::truncated(what, "size budget", fix) }
     }
 
-    /// For a gap whose `what` has a pid, a count or a time. This is what a merge calls it when the nodes differ in that.
+    /// Gives a gap whose `what` holds a pid, a count or a time a second wording without it. A merge uses that wording
+    /// when the nodes' own differ.
     pub fn in_general(self, what: impl Into<String>) -> Self {
         Self { general: Some(Box::new(General { what: what.into(), why: self.why.clone() })), ..self }
     }
@@ -150,7 +160,7 @@ impl Gap {
     }
 }
 
-/// A gap as it is stored, or sent to the node that merges. Unlike a result, these keep its general form.
+/// A gap as it is stored, or sent to the node that merges. Unlike a gap in a result, it keeps its general wording.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FoldableGap {
     #[serde(flatten)]

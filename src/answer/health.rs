@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Worst first.
+/// The names of the statuses, worst first.
 pub const STATUSES: [&str; 4] = ["ERROR", "BAD", "WARN", "OK"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,8 @@ pub use gap::{Fix, FoldableGap, Gap, GapKind, General};
 pub use health::{STATUSES, Status, Summary};
 pub use outcome::{NoMatch, Outcome, Record, Table, TimeWindow, to_record};
 
-// In a schema it stands for an object of any fields. A strict client sends only `{}` unless that is spelt out.
+// In a schema this type stands for an object with any fields. Without `additionalProperties`, a strict client would
+// send only `{}`.
 #[derive(schemars::JsonSchema)]
 #[schemars(extend("additionalProperties" = true))]
 pub struct AnyObject {}

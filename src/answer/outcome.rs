@@ -13,7 +13,7 @@ pub type Record = Map<String, Value>;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Outcome {
-    /// All of a result that has no table, or else the fields beside the table.
+    /// The result's top-level fields, apart from those of its table.
     pub head: Record,
     pub table: Option<Table>,
     pub gaps: Vec<Gap>,
@@ -57,7 +57,7 @@ pub struct TimeWindow {
 }
 
 impl TimeWindow {
-    /// The least window that holds both.
+    /// The shortest window that contains both.
     pub fn spanning(self, other: Self) -> Self {
         Self { since: self.since.min(other.since), until: self.until.zip(other.until).map(|(a, b)| a.max(b)) }
     }
@@ -82,17 +82,21 @@ impl Table {
     }
 
     fn write_fields<M: SerializeMap>(&self, result: &mut M) -> Result<(), M::Error> {
-        fn if_any<M: SerializeMap>(result: &mut M, name: &str, value: Option<impl Serialize>) -> Result<(), M::Error> {
+        fn write_if_some<M: SerializeMap>(
+            result: &mut M,
+            name: &str,
+            value: Option<impl Serialize>,
+        ) -> Result<(), M::Error> {
             value.map_or(Ok(()), |value| result.serialize_entry(name, &value))
         }
         result.serialize_entry(self.name, &self.rows)?;
-        if_any(result, "matched", self.matched)?;
-        if_any(result, "total", self.total)?;
-        if_any(result, "groups", self.groups)?;
+        write_if_some(result, "matched", self.matched)?;
+        write_if_some(result, "total", self.total)?;
+        write_if_some(result, "groups", self.groups)?;
         result.serialize_entry("truncated", &self.truncated)?;
-        if_any(result, "next_offset", self.next_offset)?;
-        if_any(result, "next_until", self.next_until)?;
-        if_any(result, "no_match", self.no_match.as_ref())
+        write_if_some(result, "next_offset", self.next_offset)?;
+        write_if_some(result, "next_until", self.next_until)?;
+        write_if_some(result, "no_match", self.no_match.as_ref())
     }
 }
 

@@ -1,4 +1,5 @@
-//! A part of the config file, held against the type that it is read into. Every slip is found, each with its line.
+//! Reads a part of the config file into a type, checking it against that type's schema. Every mistake is reported, each
+//! with its line.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,6 +17,7 @@ pub const PATH: &str = "path";
 /// The `format` of a string that names an environment variable.
 pub const VARIABLE: &str = "variable";
 
+/// Collects the problems and notes that come up while parts of a config are read.
 #[derive(Default)]
 pub struct Review {
     pub scope: Scope,
@@ -24,24 +26,25 @@ pub struct Review {
     pub notes: Vec<Problem>,
 }
 
-/// With each key's default, taken from the type's own.
+/// The type's JSON schema, with subschemas written out and with each key's default.
 pub fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// Of an optional key, the type that it has when it is there.
+/// The JSON type that a schema names. For an optional key, this is the type that it has when it is present.
 pub fn type_of(schema: &Value) -> &str {
     schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or_default()
 }
 
-/// Whether an item of a list is among those that its type is given.
-fn is_read(item: &Node) -> bool {
+/// Whether a list item is passed on to be deserialised. Empty items and those with an unknown value are skipped.
+fn is_passed_on(item: &Node) -> bool {
     item.content != Content::Empty && !item.holds_unknown()
 }
 
 impl Review {
-    /// By place, and each once: settings that several files' targets share are read for each.
+    /// Sorts problems and notes by file and line, and drops repeats. Repeats arise because settings that several
+    /// targets share are read once for each target.
     pub fn sort(&mut self) {
         for list in [&mut self.problems, &mut self.notes] {
             let mut seen = HashSet::new();
@@ -50,18 +53,18 @@ impl Review {
         }
     }
 
-    /// `None` if it has a problem. `name` is what messages call it.
+    /// Returns `None`, and records why, if the node has a problem. `name` is what messages call the node.
     pub fn read<T: DeserializeOwned + JsonSchema>(&mut self, node: &Node, name: &str) -> Option<T> {
         node.hide_secrets(name);
-        let known = self.problems.len();
+        let earlier_problems = self.problems.len();
         let value = self.convert(node, &schema::<T>(), name).unwrap_or(Map::new().into());
-        if self.problems.len() > known {
+        if self.problems.len() > earlier_problems {
             return None;
         }
         let locate = |error: serde_path_to_error::Error<serde_json::Error>| {
             let (node, name) = error.path().iter().fold((node, name), |(node, name), step| match step {
                 Segment::Seq { index } => {
-                    (node.items().iter().filter(|item| is_read(item)).nth(*index).unwrap_or(node), name)
+                    (node.items().iter().filter(|item| is_passed_on(item)).nth(*index).unwrap_or(node), name)
                 }
                 Segment::Map { key } => (node.get(key).unwrap_or(node), key),
                 _ => (node, name),
@@ -71,12 +74,12 @@ impl Review {
         serde_path_to_error::deserialize(value).map_err(|error| self.problems.push(locate(error))).ok()
     }
 
-    /// `None` if it is empty, or has a problem.
+    /// Turns the node into the JSON that the schema asks for. Returns `None` if the node is empty or has a problem.
     fn convert(&mut self, node: &Node, schema: &Value, name: &str) -> Option<Value> {
         let converted = match (type_of(schema), &node.content) {
             (_, Content::Empty | Content::Unknown) => return None,
             ("array", _) => {
-                let convert = |item| self.convert(item, &schema["items"], name).filter(|_| is_read(item));
+                let convert = |item| self.convert(item, &schema["items"], name).filter(|_| is_passed_on(item));
                 Ok(node.items().iter().filter_map(convert).collect())
             }
             ("object", Content::Map(entries)) => Ok(self.object(entries, &node.place, schema)),
@@ -92,7 +95,9 @@ impl Review {
     }
 
     fn object(&mut self, entries: &[(String, Node)], place: &Place, schema: &Value) -> Value {
-        let (known, mut places, mut object) = (self.problems.len(), HashMap::new(), Map::new());
+        let earlier_problems = self.problems.len();
+        let mut places = HashMap::new();
+        let mut object = Map::new();
         for (written, node) in entries {
             let (key, expected) = match schema["properties"].as_object() {
                 Some(keys) => (canonical(written), keys.get(&canonical(written)).ok_or(keys)),
@@ -103,14 +108,19 @@ impl Review {
                     self.problems.push(node.place.unknown("key", written, keys.keys().map(String::as_str)))
                 }
                 (_, Some(first)) => self.problems.push(node.place.problem(format!("`{key}` is also set at {first}"))),
-                (Ok(expected), None) => object.extend(self.convert(node, expected, &key).map(|value| (key, value))),
+                (Ok(expected), None) => {
+                    if let Some(value) = self.convert(node, expected, &key) {
+                        object.insert(key, value);
+                    }
+                }
             }
         }
         let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let is_unknown =
             |key: &str| entries.iter().any(|(written, node)| canonical(written) == key && node.holds_unknown());
-        if let Some(key) =
-            required.find(|key| !object.contains_key(*key) && !is_unknown(key)).filter(|_| self.problems.len() == known)
+        // A key that is misspelt or has a bad value is already reported, and must not also be called missing.
+        if self.problems.len() == earlier_problems
+            && let Some(key) = required.find(|key| !object.contains_key(*key) && !is_unknown(key))
         {
             self.problems.push(place.problem(format!("`{key}` is missing")));
         }
@@ -131,8 +141,12 @@ impl Review {
             {
                 let message =
                     format!("`{crit}` ({at_crit}) is reached before `{warn}` ({at_warn}), so nothing is ever WARN");
-                let is_contradiction = given(warn).and(given(&crit)).is_some();
-                if is_contradiction { &mut self.problems } else { &mut self.notes }.push(place.problem(message));
+                // Crossing only a default is allowed, since the user wrote nothing that contradicts itself.
+                if given(warn).is_some() && given(&crit).is_some() {
+                    self.problems.push(place.problem(message));
+                } else {
+                    self.notes.push(place.problem(message));
+                }
             }
         }
     }
@@ -179,6 +193,7 @@ impl Review {
     }
 }
 
+/// Reads a boolean in any of the spellings that people use.
 pub fn switch(text: &str) -> Option<bool> {
     match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),

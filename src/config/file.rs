@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::include::Reading;
+use super::include::IncludeReader;
 use super::{Content, Node, Place, Problem, read_settled, variables};
 use crate::config::package::advice_on_file;
 use crate::text;
@@ -16,17 +16,18 @@ use crate::text;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_REMEMBERED_FILES: usize = 1024;
 
-/// It is read anew each time, so that an edit needs no restart.
+/// The config file. It is read anew at each use, so that an edit needs no restart.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigFile {
     path: Option<PathBuf>,
-    /// One that was asked for must exist.
+    /// The user named this path, so the file must exist. A file at the default path need not.
     is_named: bool,
-    /// A pipe can be read only once.
+    /// The text of a config that is a pipe. It is kept because a pipe can be read only once.
     piped: Arc<OnceLock<Result<String, String>>>,
     /// By path, a hash of the last text that was seen to be whole.
     settled: Arc<Mutex<HashMap<PathBuf, u64>>>,
-    /// By key, the daemon's settings that this process has from elsewhere, as flags. They win over the file's.
+    /// By key, the daemon's settings that come from a flag, a variable or the snap, each written as a flag. They win
+    /// over the file's.
     pub overrides: HashMap<String, Vec<OsString>>,
 }
 
@@ -35,14 +36,14 @@ pub struct ConfigFile {
 pub enum Scope {
     #[default]
     ThisHost,
-    /// That host may have the variables and files that this one lacks.
+    /// Another host, which may have the variables and files that this one lacks.
     AnyHost,
 }
 
 pub struct Loaded {
     /// A map, which may be empty. Under `checks`, a module has an entry for each file that names it, earliest first.
     pub root: Node,
-    /// The file has not even a comment, as a write that failed leaves it.
+    /// The file holds nothing, not even a comment. A failed write leaves a file like that.
     pub is_blank: bool,
     pub notes: Vec<Problem>,
 }
@@ -56,9 +57,10 @@ impl ConfigFile {
         self.is_named
     }
 
-    /// `None` if there is no config.
+    /// The file's path, or `None` if there is no config.
     pub fn path(&self) -> Option<&Path> {
-        // A closed directory of FleetMind's may well hold one. A closed home says nothing.
+        // If FleetMind's own directory exists and cannot be entered, it may well hold a config. A home directory that
+        // cannot be entered is no sign of one.
         let may_exist = |path: &Path| path.try_exists().unwrap_or_else(|_| path.parent().is_some_and(Path::is_dir));
         self.path.as_deref().filter(|path| self.is_named || may_exist(path))
     }
@@ -76,16 +78,16 @@ impl ConfigFile {
         let text = if is_pipe { self.piped.get_or_init(|| read_limited(path)).clone() } else { self.text_of(path) };
         let text = text
             .map_err(|why| Place::whole(path).problem(why.replace(&path.display().to_string(), "the config file")))?;
-        let mut reading = Reading::new(self, scope);
-        let mut root = reading.tree(&text, path, 0)?;
+        let mut reader = IncludeReader::new(self, scope);
+        let mut root = reader.tree(&text, path, 0)?;
         variables::require_small(&root)?;
         if scope == Scope::AnyHost {
-            root.forget_missing_variables(&mut reading.notes);
+            root.forget_missing_variables(&mut reader.notes);
         }
-        Ok(Loaded { root, is_blank: !is_pipe && text.trim().is_empty(), notes: reading.notes })
+        Ok(Loaded { root, is_blank: !is_pipe && text.trim().is_empty(), notes: reader.notes })
     }
 
-    /// Of this file, or of one that it includes.
+    /// The text of this file or of one that it includes, once that file has stopped changing.
     pub(super) fn text_of(&self, path: &Path) -> Result<String, String> {
         let hash = |text: &str| {
             let mut hasher = DefaultHasher::new();
@@ -108,10 +110,10 @@ impl ConfigFile {
 /// The text of a file that the config is made of or names. The error names the file.
 pub fn read_limited(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {}: {error}{}", path.display(), advice_on_file(path, &error)))?
-        > MAX_BYTES
-    {
+    let length = File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}{}", path.display(), advice_on_file(path, &error)))?;
+    if length > MAX_BYTES {
         return Err(format!("{} may be at most 1 MiB", path.display()));
     }
     Ok(text::decode(&bytes).into_owned())

@@ -11,8 +11,9 @@ const MAX_FILES: usize = 256;
 /// Lists of rules, outside `checks`, that every file adds to. A later file's come first, since the first rule wins.
 const RULE_LISTS: [&str; 2] = ["runbooks", "redact.patterns"];
 
-/// What has been read so far, so that includes cannot multiply the limits.
-pub(super) struct Reading<'a> {
+/// Reads a file with all that it includes. It counts bytes and files across them, so that includes cannot multiply the
+/// limits.
+pub(super) struct IncludeReader<'a> {
     file: &'a ConfigFile,
     scope: Scope,
     bytes: usize,
@@ -20,11 +21,12 @@ pub(super) struct Reading<'a> {
     pub notes: Vec<Problem>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> IncludeReader<'a> {
     pub fn new(file: &'a ConfigFile, scope: Scope) -> Self {
         Self { file, scope, bytes: 0, files: 0, notes: Vec::new() }
     }
 
+    /// Parses one file's text, and lays it over the files that it includes.
     pub fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<Node, Problem> {
         let mut own = yaml::parse(&variables::hide_braces(text), path)?;
         if !matches!(own.content, Content::Empty | Content::Map(_)) {
@@ -51,7 +53,8 @@ impl<'a> Reading<'a> {
             }
             for path in files_at(&named).map_err(|why| item.place.problem(why))? {
                 let text = self.file.text_of(&path).map_err(|why| item.place.problem(why))?;
-                (self.bytes, self.files) = (self.bytes + text.len(), self.files + 1);
+                self.bytes += text.len();
+                self.files += 1;
                 if self.bytes > MAX_BYTES || self.files > MAX_FILES {
                     return Err(item.place.problem(format!("includes may be at most 1 MiB, in {MAX_FILES} files")));
                 }
@@ -64,7 +67,8 @@ impl<'a> Reading<'a> {
         Ok(Node { place, ..all })
     }
 
-    /// Lays a later file's value of `key` over an earlier one's. A key within a key has a dot.
+    /// Lays a later file's value of `key` over an earlier one's. A nested key is written with dots, as
+    /// `redact.patterns` is.
     fn overlay(&mut self, key: &str, base: &mut Node, over: Node) {
         if RULE_LISTS.contains(&key) {
             base.content = Content::List([over.items(), base.items()].concat());

@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub trait Package: Sync {
-    /// Where it keeps the config file and the state.
+    /// The directory in which the package keeps the config file and the state.
     fn directory(&self) -> &Path;
 
-    /// Those of these keys that are set in the package's own config.
+    /// The values that the package's own config has for these keys. Keys that are not set are left out.
     fn settings(&self, keys: &[&str]) -> Result<HashMap<String, Value>>;
 
     /// What to add to an error about a file that a person named.
@@ -30,7 +30,7 @@ pub fn current() -> Option<&'static dyn Package> {
     CURRENT.get().copied()
 }
 
-/// For the end of an error about a file that a person named. It is empty if there is no advice.
+/// Advice to append to an error about a file that a person named. It is empty if there is none.
 pub fn advice_on_file(path: &Path, error: &io::Error) -> String {
     let advice = current().and_then(|package| package.advice_on_file(path, error));
     advice.map(|advice| format!("; {advice}")).unwrap_or_default()

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::text::{redact, suggest};
 
+/// A file and, where it is known, a line in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub file: Arc<Path>,
@@ -20,9 +21,9 @@ impl Place {
         Self { file: file.into(), line: None }
     }
 
-    /// A path that is written here. A relative one starts from this file's directory.
+    /// Resolves a path that is written at this place. A relative one starts from this file's directory.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        // A pipe is in no directory of the user's.
+        // A config that comes from a pipe has no directory of its own, so its paths start from the working directory.
         let is_real = |directory: &&Path| !["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(directory);
         self.file.parent().filter(is_real).unwrap_or(Path::new("")).join(path)
     }

@@ -4,17 +4,20 @@ use super::{Content, Node, canonical};
 use crate::text::redact;
 
 impl Node {
-    /// `key` is the one that this is the value of.
+    /// Registers every secret in this value for redaction. `key` is the key that the value stands under.
     pub fn hide_secrets(&self, key: &str) {
         match &self.content {
             Content::Map(entries) => entries.iter().for_each(|(key, node)| node.hide_secrets(&canonical(key))),
             Content::List(items) => items.iter().for_each(|item| item.hide_secrets(key)),
-            _ => match (self.text().ok().flatten(), key.strip_suffix("_env")) {
-                (Some(variable), Some(name)) if redact::is_secret_name(name) => {
-                    std::env::var(variable).iter().for_each(|secret| redact::add_secret(secret));
+            _ => {
+                let Ok(Some(text)) = self.text() else { return };
+                // A key such as `password_env` holds the name of the variable that has the secret.
+                if !key.strip_suffix("_env").is_some_and(redact::is_secret_name) {
+                    redact::add_secrets_in(key, &text);
+                } else if let Ok(secret) = std::env::var(text) {
+                    redact::add_secret(&secret);
                 }
-                (text, _) => text.iter().for_each(|text| redact::add_secrets_in(key, text)),
-            },
+            }
         }
     }
 }

@@ -10,9 +10,10 @@ const QUIET: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// The text of a file once it has stopped changing. A text that `was_whole` before is taken at once. It blocks.
+/// The text of a file once it has stopped changing. A text that `was_whole` accepts is returned at once. This blocks.
 pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<String, String> {
-    let (started, mut was_empty) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut was_empty = false;
     loop {
         let began = SystemTime::now();
         let text = read_limited(path)?;
@@ -21,7 +22,8 @@ pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<Str
         let Some(modified) = modified else { return Ok(text) };
         // A time that is well ahead comes from another clock, and would never grow old.
         let is_quiet = modified + QUIET <= began || modified > SystemTime::now() + QUIET;
-        // A filesystem may empty a file a moment before it moves its time.
+        // A filesystem may empty a file a moment before it updates the modification time, so an empty text is believed
+        // only when it is read twice.
         if was_whole(&text) || (is_quiet && (was_empty || !text.is_empty())) {
             return Ok(text);
         }

@@ -6,11 +6,11 @@
 use super::{Content, Node, Place, Problem, read_limited};
 use crate::text::suggest::excerpt;
 
-/// Noncharacters, which no text holds.
+/// These stand in for `${` and `}` while the YAML is parsed. They are Unicode noncharacters, which no text holds.
 const OPEN: &str = "$\u{fdd0}";
 const CLOSE: char = '\u{fdd1}';
 const MAX_BYTES: usize = 4 << 20;
-/// What a variable counts for, however short, since each may open a file.
+/// Each variable counts as at least this many bytes, since each may open a file.
 const LEAST_BYTES: usize = 64;
 
 pub(super) fn hide_braces(text: &str) -> String {
@@ -26,17 +26,19 @@ pub(super) fn hide_braces(text: &str) -> String {
 }
 
 impl Node {
-    /// Its text, with variables replaced. `None` unless it is a single value.
+    /// The value's text, with variables replaced. It is `None` for a list, a map or an empty value.
     pub fn text(&self) -> Result<Option<String>, Problem> {
         self.fill_in(|expression| value_of(expression, &self.place))
     }
 
     fn fill_in(&self, value_of: impl Fn(&str) -> Result<String, Problem>) -> Result<Option<String>, Problem> {
         let Content::Text(written) = &self.content else { return Ok(None) };
-        let (mut text, mut rest) = (String::new(), written.as_str());
-        while let Some((before, (name, after))) =
-            rest.split_once(OPEN).and_then(|(before, after)| Some((before, after.split_once(CLOSE)?)))
+        let mut text = String::new();
+        let mut rest = written.as_str();
+        while let Some((before, opened)) = rest.split_once(OPEN)
+            && let Some((name, after)) = opened.split_once(CLOSE)
         {
+            // `$${NAME}` stands for the text `${NAME}`.
             match before.strip_suffix('$') {
                 Some(before) => text.extend([before, "${", name, "}"]),
                 None => text.extend([before, &value_of(name)?]),
@@ -50,15 +52,16 @@ impl Node {
         matches!(&self.content, Content::Text(text) if text.contains(OPEN))
     }
 
-    /// Makes each value that this host cannot fill in unknown, with a note. One that no host could stays as it is.
+    /// Marks as unknown, with a note, each value that needs a variable or a file which this host lacks. A value with a
+    /// malformed variable is left alone, so that it is still reported.
     pub(super) fn forget_missing_variables(&mut self, notes: &mut Vec<Problem>) {
         match &mut self.content {
             Content::List(items) => items.iter_mut().for_each(|item| item.forget_missing_variables(notes)),
             Content::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.forget_missing_variables(notes)),
             _ => {
-                if self.fill_in(|expression| source_of(expression, &self.place).map(|_| String::new())).is_ok()
-                    && self.text().is_err()
-                {
+                let is_well_formed =
+                    self.fill_in(|expression| source_of(expression, &self.place).map(|_| String::new())).is_ok();
+                if is_well_formed && self.text().is_err() {
                     notes.push(
                         self.place.problem("not checked: this host lacks a variable or a file that the value needs"),
                     );
@@ -68,7 +71,7 @@ impl Node {
         }
     }
 
-    /// The first variable in it that cannot be replaced.
+    /// Fails at the first variable in this value that cannot be replaced.
     pub fn require_variables(&self) -> Result<(), Problem> {
         match &self.content {
             Content::List(items) => items.iter().try_for_each(Self::require_variables),
@@ -78,7 +81,7 @@ impl Node {
     }
 }
 
-/// Measures what the variables stand for, and reads none of it.
+/// Fails if the variables stand for too much text in all. It takes the sizes of files, and does not read them.
 pub(super) fn require_small(node: &Node) -> Result<(), Problem> {
     fn spend(node: &Node, room: usize) -> Result<usize, Problem> {
         let size = |expression: &str| match expression.strip_prefix("file:") {
@@ -101,7 +104,7 @@ pub(super) fn require_small(node: &Node) -> Result<(), Problem> {
 
 enum Source<'a> {
     File(&'a str),
-    /// With its default.
+    /// A variable's name, and its default if it has one.
     Variable(&'a str, Option<&'a str>),
 }
 

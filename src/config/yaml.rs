@@ -10,13 +10,13 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessag
 use super::{Place, Problem, canonical};
 use crate::text::redact;
 
-/// With aliases written out. Ten thousand targets take about half of it.
+/// This counts nodes after aliases are expanded. Ten thousand targets take about half of it.
 const MAX_NODES: usize = 150_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// Of its key, if it has one.
+    /// Where the value's key stands, or the value itself if it has no key.
     pub place: Place,
     pub content: Content,
 }
@@ -24,7 +24,7 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Empty,
-    /// As it was written: `1.10` and `0123` are not numbers until a key asks for one.
+    /// The text as it was written: `1.10` and `0123` are not numbers until a key asks for one.
     Text(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
@@ -33,7 +33,7 @@ pub enum Content {
 }
 
 impl Node {
-    /// None, unless it is a map.
+    /// The keys and values of a map. Any other value has no entries.
     pub fn entries(&self) -> &[(String, Node)] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }
@@ -50,7 +50,7 @@ impl Node {
         }
     }
 
-    /// A lone value is a list of one.
+    /// The items of a list. A single value counts as a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.content {
             Content::Empty => &[],
@@ -64,14 +64,15 @@ pub fn parse(text: &str, file: &Path) -> Result<Node, Problem> {
     parse_with(text, file, DuplicateKeyPolicy::Error)
 }
 
-/// For another program's file. Of a key that is written twice, the later value holds, or else both are given in order.
+/// Parses another program's file, in which a key may be written twice. Then the later value holds, or both are returned
+/// in order.
 pub fn parse_leniently(text: &str, file: &Path) -> Result<Node, Problem> {
     parse_with(text, file, DuplicateKeyPolicy::LastWins)
 }
 
 fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Result<Node, Problem> {
     let file: Arc<Path> = file.into();
-    // The parser would take one for the end of the text.
+    // The parser would take a NUL for the end of the text.
     if let Some((line, _)) = (1..).zip(text.lines()).find(|(_, line)| line.contains('\0')) {
         let place = Place { file, line: Some(line) };
         return Err(place.problem("it has NUL bytes: it was damaged, or saved as UTF-16 with no byte order mark"));
@@ -93,7 +94,7 @@ fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Re
         Err(error) => {
             let line = error.location().map(|location| location.line()).filter(|line| *line > 0);
             let message = error.render_with_formatter(&UserMessageFormatter);
-            // Text that is pasted from a web page has them, and they look like any other space.
+            // Text that is pasted from a web page often has no-break spaces, which look like any other space.
             let odd = (1..).zip(text.lines()).find(|(_, line)| line.contains('\u{a0}'));
             let hint =
                 odd.map(|(at, _)| format!("; line {at} has a no-break space, which YAML does not take for a space"));

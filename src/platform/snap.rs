@@ -30,14 +30,14 @@ impl Snap {
         CURRENT.as_ref()
     }
 
-    /// Asks snapd. It blocks, so it is for start-up and hooks.
+    /// Runs snapctl. It blocks, so it is for start-up and hooks.
     pub fn control(&self, arguments: &[&str]) -> Result<String> {
         let output = Command::new("snapctl").args(arguments).output().context("cannot run snapctl")?;
         ensure!(output.status.success(), "snapctl failed: {}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(String::from_utf8(output.stdout)?)
     }
 
-    /// Those of these keys that are set.
+    /// The values of these keys in the snap's config. Keys that are not set are left out.
     pub fn get<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<HashMap<String, T>> {
         Ok(serde_json::from_str(&self.control(&[&["get", "-d"], keys].concat())?)?)
     }

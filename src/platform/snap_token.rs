@@ -24,14 +24,15 @@ const PUBLISH: &str = "publish-token";
 const CHECKSUM: &str = "token-checksum";
 
 /// A file with the checksum of the last token that was a fleet's. It outlasts a revert, as the config would not.
-const OF_A_FLEET: &str = "fleet-checksum";
+const FLEET_CHECKSUM_FILE: &str = "fleet-checksum";
 
-/// What the config says, checked.
+/// The token settings in the snap's config, once they are validated.
 pub struct SnapTokens<'s> {
     snap: &'s Snap,
     in_config: Option<Token>,
+    /// The config's token is one that was copied from the file, or the config has neither token nor checksum.
     is_copy: bool,
-    /// Empty to forget it.
+    /// The previous token as it was set. Empty text asks to forget it.
     previous: Option<String>,
     may_publish: bool,
 }
@@ -40,7 +41,7 @@ fn checksum(token: &Token) -> String {
     BASE64_STANDARD.encode(digest(&SHA256, token.expose().as_bytes()))
 }
 
-fn set_by_hand(key: &str, text: &str) -> Result<Found> {
+fn parse_configured(key: &str, text: &str) -> Result<Found> {
     let token =
         Token::parse(&decode(text.as_bytes())).with_context(|| format!("the snap's {key} is not a usable token"))?;
     Ok(Found { token, place: format!("the snap's {key}") })
@@ -49,9 +50,9 @@ fn set_by_hand(key: &str, text: &str) -> Result<Found> {
 impl<'s> SnapTokens<'s> {
     pub fn read(snap: &'s Snap) -> Result<Self> {
         let values = snap.get::<Box<RawValue>>(&[TOKEN, PREVIOUS, PUBLISH, CHECKSUM])?;
-        // As written, since a token of digits alone is a number to snapd.
+        // Values are read as raw JSON, since snapd takes a token of digits alone for a number.
         let text = |key| values.get(key).map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.to_string()));
-        let in_config = text(TOKEN).map(|text| set_by_hand(TOKEN, &text)).transpose()?.map(|found| found.token);
+        let in_config = text(TOKEN).map(|text| parse_configured(TOKEN, &text)).transpose()?.map(|found| found.token);
         let may_publish = match text(PUBLISH).as_deref() {
             Some("true") => true,
             None | Some("" | "false") => false,
@@ -63,7 +64,7 @@ impl<'s> SnapTokens<'s> {
 
     /// The token and the previous one, as they will be once saved.
     pub fn in_force(&self, settings: &Settings) -> Result<(Found, Option<Found>)> {
-        let in_config = self.in_config.as_ref().map(|token| set_by_hand(TOKEN, token.expose())).transpose()?;
+        let in_config = self.in_config.as_ref().map(|token| parse_configured(TOKEN, token.expose())).transpose()?;
         let current = match in_config {
             Some(found) if !self.is_copy || token::find(settings)?.is_none() => found,
             _ => token::find_or_create(settings)?,
@@ -71,7 +72,7 @@ impl<'s> SnapTokens<'s> {
         let previous = match self.previous.as_deref() {
             None => token::previous(settings)?,
             Some("") => None,
-            Some(text) => Some(set_by_hand(PREVIOUS, text)?),
+            Some(text) => Some(parse_configured(PREVIOUS, text)?),
         };
         Ok((current, previous))
     }
@@ -82,18 +83,20 @@ impl<'s> SnapTokens<'s> {
 
     pub fn save(&self, settings: &Settings) -> Result<()> {
         let (Found { token: current, .. }, previous) = self.in_force(settings)?;
-        mirror(&token::path(settings)?, Some(&current))?;
+        write_or_remove(&token::path(settings)?, Some(&current))?;
         if self.previous.is_some() {
-            mirror(&token::previous_path(settings)?, previous.as_ref().map(|found| &found.token))?;
+            write_or_remove(&token::previous_path(settings)?, previous.as_ref().map(|found| &found.token))?;
             self.snap.control(&["unset", PREVIOUS])?;
         }
         let is_current = self.is_copy && self.in_config.as_ref().is_some_and(|copy| copy.expose() == current.expose());
-        // A node that has left a fleet still holds the token of all the others.
-        let (mark, of_current) = (settings.state_dir()?.join(OF_A_FLEET), Token::parse(&checksum(&current))?);
+        // A token that was ever a fleet's is never published: a node that has left still holds the token of all the
+        // others.
+        let checksum_file = settings.state_dir()?.join(FLEET_CHECKSUM_FILE);
+        let current_checksum = Token::parse(&checksum(&current))?;
         if settings.fleet.is_on() {
-            mirror(&mark, Some(&of_current))?;
+            write_or_remove(&checksum_file, Some(&current_checksum))?;
         }
-        let is_public = self.may_publish && !holds(&mark, &of_current);
+        let is_public = self.may_publish && !file_holds(&checksum_file, &current_checksum);
         if is_public && !is_current {
             let pair = |key, text: &str| format!("{key}={}", serde_json::Value::from(text));
             self.snap.control(&["set", &pair(TOKEN, current.expose()), &pair(CHECKSUM, &checksum(&current))])?;
@@ -104,13 +107,13 @@ impl<'s> SnapTokens<'s> {
     }
 }
 
-fn holds(path: &Path, token: &Token) -> bool {
+fn file_holds(path: &Path, token: &Token) -> bool {
     fs::read_to_string(path).is_ok_and(|text| text.trim() == token.expose())
 }
 
-fn mirror(path: &Path, token: Option<&Token>) -> Result<()> {
+fn write_or_remove(path: &Path, token: Option<&Token>) -> Result<()> {
     let outcome = match token {
-        Some(token) if holds(path, token) => Ok(()),
+        Some(token) if file_holds(path, token) => Ok(()),
         Some(token) => token::replace(path, token),
         None if path.exists() => fs::remove_file(path),
         None => Ok(()),

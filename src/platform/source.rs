@@ -10,13 +10,13 @@ pub struct Source {
     pub reads: &'static str,
     /// The starts of the paths by which a denied read is traced to this source. PID stands for any process.
     pub paths: &'static [&'static str],
-    /// What it takes to read all of it.
+    /// The privilege that is needed to read all of the source.
     pub needs: Privilege,
     pub in_snap: InSnap,
     pub group: Group,
 }
 
-/// A server that is started as root keeps all of these.
+/// What a process needs in order to read a source. A server that is started as root keeps all of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Privilege {
     None,

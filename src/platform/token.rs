@@ -19,7 +19,7 @@ const SHORTEST_EXPOSED_TOKEN: usize = 16;
 #[derive(Clone)]
 pub struct Found {
     pub token: Token,
-    /// For people: where it is.
+    /// Where the token was found, in words for a message.
     pub place: String,
 }
 
@@ -38,7 +38,8 @@ pub(super) fn previous_path(settings: &Settings) -> Result<PathBuf> {
     Ok(settings.state_dir()?.join("previous-token"))
 }
 
-/// The one that is still accepted while the token is being changed. A snap's daemon cannot be given a variable.
+/// The old token, which is still accepted while the token is being changed. In the snap it comes from a file, since a
+/// snap's daemon cannot be given a variable.
 pub fn previous(settings: &Settings) -> Result<Option<Found>> {
     match from_variable("FLEETMIND_PREVIOUS_TOKEN")? {
         None if Snap::current().is_some() && rustix::process::geteuid().is_root() => read(&previous_path(settings)?),
@@ -63,7 +64,8 @@ pub fn find_or_create(settings: &Settings) -> Result<Found> {
     read(&path)?.with_context(advice)
 }
 
-/// For a command that prints it. A user's own token is easily taken for that of the host's service.
+/// The token, for a command that prints it. It warns an ordinary user, whose own token is easily taken for that of the
+/// host's service.
 pub fn to_show(settings: &Settings) -> Result<Token> {
     let found = find_or_create(settings)?;
     if variable(VARIABLE).is_none() && settings.state_dir_of_service().is_some_and(|directory| directory.exists()) {
@@ -72,7 +74,7 @@ pub fn to_show(settings: &Settings) -> Result<Token> {
     Ok(found.token)
 }
 
-/// The one for clients: it may call tools and watch the roster, but not join.
+/// The client token, which may call tools and watch the roster, but not join the fleet.
 pub fn for_clients(settings: &Settings) -> Result<Token> {
     let token = to_show(settings)?;
     Ok(if token.is_client_token() { token } else { Derived::from(&token).client_token() })
@@ -92,8 +94,8 @@ fn read(path: &Path) -> Result<Option<Found>> {
     Ok(Some(Found { token, place }))
 }
 
-/// With mode 0600, beside `path`, so that it can appear there whole.
-fn draft(path: &Path, token: &Token) -> io::Result<tempfile::NamedTempFile> {
+/// Writes the token to a temporary file of mode 0600 next to `path`, so that a rename can put it there whole.
+fn write_temporary(path: &Path, token: &Token) -> io::Result<tempfile::NamedTempFile> {
     let directory = path.parent().unwrap_or(path);
     make_state_dir(directory)?;
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
@@ -103,12 +105,12 @@ fn draft(path: &Path, token: &Token) -> io::Result<tempfile::NamedTempFile> {
 }
 
 pub(super) fn replace(path: &Path, token: &Token) -> io::Result<()> {
-    draft(path, token)?.persist(path).map(drop).map_err(|failure| failure.error)
+    write_temporary(path, token)?.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// If another process was first, its token stays.
+/// Stores the token unless the file exists. If another process was first, its token stays.
 fn store(path: &Path, token: &Token) -> io::Result<()> {
-    match draft(path, token)?.persist_noclobber(path) {
+    match write_temporary(path, token)?.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),
     }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-/// `192.0.2.1`, with a prefix length as an interface has it, or with `%` and the interface that it is confined to.
+/// An address such as `192.0.2.1`. It may have a prefix length, or `%` and the interface that it is confined to.
 #[derive(Debug)]
 pub(super) struct Address {
     pub ip: IpAddr,

@@ -10,21 +10,21 @@ pub(super) fn parse(text: &str, field: &Field) -> Result<Address, String> {
     Address::parse(text).filter(|_| has_sound_interface).ok_or_else(|| refusal(text, field))
 }
 
-/// For text in which `*` stands for any text.
+/// Refuses a pattern with `*` that no address could match.
 pub(super) fn check_wildcard(pattern: &str, field: &Field) -> Result<(), String> {
-    let is_of_socket = field.kind == Kind::SocketAddress;
+    let is_socket_field = field.kind == Kind::SocketAddress;
     let fits_a_name = pattern.starts_with('*') && !pattern.contains([',', ';', ':', ' ']);
-    let fits_a_path = is_of_socket && (fits_a_name || is_socket_path(pattern));
-    if fits_a_path || fits_an_ip(pattern, !is_of_socket) { Ok(()) } else { Err(refusal(pattern, field)) }
+    let fits_a_path = is_socket_field && (fits_a_name || is_socket_path(pattern));
+    if fits_a_path || fits_an_ip(pattern, !is_socket_field) { Ok(()) } else { Err(refusal(pattern, field)) }
 }
 
 fn fits_an_ip(pattern: &str, may_have_prefix: bool) -> bool {
     let (ip, interface) = pattern.split_once('%').map_or((pattern, None), |(ip, name)| (ip, Some(name)));
-    let is_of =
+    let has_only =
         |signs: &str| ip.chars().all(|c| c.is_ascii_digit() || signs.contains(c) || (may_have_prefix && c == '/'));
     // `*:80` is how ss writes a port, and is not meant as the end of an IPv6 address.
     let is_port = ip.strip_prefix("*:").is_some_and(|rest| rest.parse::<u16>().is_ok());
-    (is_of(".*") || is_of("abcdef:*")) && !is_port && interface.is_none_or(is_interface)
+    (has_only(".*") || has_only("abcdef:*")) && !is_port && interface.is_none_or(is_interface)
 }
 
 fn is_interface(name: &str) -> bool {

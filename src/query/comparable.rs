@@ -8,7 +8,7 @@ use crate::answer::ToolError;
 #[derive(Debug)]
 pub(super) struct VersionRanking {
     field: usize,
-    /// It ranks one node's versions against another's.
+    /// Whether one node's versions are ranked against another's.
     spans_nodes: bool,
 }
 
@@ -27,7 +27,7 @@ impl VersionRanking {
         rankings.max_by_key(|ranking| ranking.spans_nodes)
     }
 
-    /// The one scheme of these rows, if other nodes' rows must have it too.
+    /// Fails if these rows mix schemes. Returns their one scheme if other nodes' rows must have it too.
     pub fn check(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> Result<Option<Scheme>, ToolError> {
         let mut kinds = matched.iter().map(|row| schema.kind_in(rows, *row, self.field));
         match kinds.next() {

@@ -11,6 +11,7 @@ use super::{Kind, Rows, Schema, address_operand, pattern};
 use crate::answer::ToolError;
 use crate::text::suggest;
 
+/// The `bool` of `Equal` and `Match` is false for their negations, `!=` and `!~`.
 #[derive(Clone, Copy, Debug)]
 enum Operator {
     Compare(fn(Ordering) -> bool),
@@ -18,7 +19,7 @@ enum Operator {
     Match(bool),
 }
 
-/// Each comes before those that it begins with.
+/// The first that matches is taken, so `<=` must come before `<`.
 const OPERATORS: [(&str, Operator); 10] = [
     ("<=", Operator::Compare(Ordering::is_le)),
     (">=", Operator::Compare(Ordering::is_ge)),
@@ -45,7 +46,7 @@ enum Test {
 #[derive(Debug)]
 pub(super) struct Condition {
     pub field: usize,
-    /// As the caller wrote it.
+    /// The condition as the caller wrote it.
     pub text: String,
     /// The name or other text that `=` asks for.
     pub wanted: Option<String>,
@@ -119,15 +120,16 @@ impl Condition {
             (_, Value::Array(items)) => items.iter().any(|item| self.passes(item, kind)),
             (Test::Match(regex), Value::String(text)) => regex.is_match(text.as_bytes()),
             (Test::Match(regex), other) => regex.is_match(other.to_string().as_bytes()),
-            (Test::Wildcard(pattern), value) => value.as_str().is_some_and(|text| fits_wildcards(pattern, text)),
-            (Test::Equal(operand), value) => operand.place_of(value, kind).is_some_and(Ordering::is_eq),
-            (Test::Compare(accepts, bound), value) => bound.place_of(value, kind).is_some_and(accepts),
+            (Test::Wildcard(pattern), value) => value.as_str().is_some_and(|text| matches_wildcards(pattern, text)),
+            (Test::Equal(operand), value) => operand.compare_value(value, kind).is_some_and(Ordering::is_eq),
+            (Test::Compare(accepts, bound), value) => bound.compare_value(value, kind).is_some_and(accepts),
         }
     }
 }
 
-/// Unlike a node's glob it minds case, as `=` does, and takes one pass however long the text is.
-fn fits_wildcards(pattern: &str, text: &str) -> bool {
+/// Matches text against a pattern with `*`. Unlike `Glob` it is case-sensitive, as `=` is, and it takes one pass
+/// however long the text is.
+fn matches_wildcards(pattern: &str, text: &str) -> bool {
     let mut pieces = pattern.split('*');
     let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back().unwrap_or_default());
     let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
@@ -144,7 +146,8 @@ fn split(text: &str) -> Option<(&str, Operator, &str)> {
     (!operand.starts_with(['<', '>', '='])).then_some((name, operator, operand.trim()))
 }
 
-/// `name = a and pid > 1` would otherwise compare `name` with all of that text, and quietly match nothing.
+/// Whether the operand holds a second condition. `name = a and pid > 1` would otherwise compare `name` with all of that
+/// text, and quietly match nothing.
 fn joins_conditions(operand: &str, schema: &Schema) -> bool {
     let operand = operand.to_ascii_lowercase();
     let begins_condition = |text: &str| split(text).is_some_and(|(name, ..)| schema.position(name).is_some());

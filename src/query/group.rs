@@ -57,6 +57,7 @@ impl Aggregate {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Total {
     value: Option<Key>,
+    /// How many rows had a value.
     known: u64,
 }
 
@@ -90,7 +91,8 @@ pub(super) struct Group {
 pub(super) struct Grouping {
     pub by: Vec<usize>,
     pub aggregates: Vec<Aggregate>,
-    /// The fields of `by` that the caller sorts by. In any other, one version is one group whatever its manager.
+    /// The fields of `by` that the caller sorts by. In these, versions are grouped by their package manager's scheme.
+    /// In the others, equal version texts form one group whatever their manager.
     pub sorted: Vec<usize>,
 }
 
@@ -110,6 +112,7 @@ impl Grouping {
         Group { count: 0, totals: vec![Total::default(); self.aggregates.len()] }
     }
 
+    /// Whether a peer's group has as many keys and totals as this grouping.
     pub fn fits(&self, by: &[Option<Key>], group: &Group) -> bool {
         (by.len(), group.totals.len()) == (self.by.len(), self.aggregates.len())
     }
@@ -125,24 +128,33 @@ impl Grouping {
     pub fn gather(&self, schema: &Schema, rows: &dyn Rows, matched: &[usize]) -> BTreeMap<Vec<Option<Key>>, Group> {
         self.fields().for_each(|field| rows.prepare(matched, field));
         let key = |row: usize, field: usize| Key::of(rows.cell(row, field)?, schema.kind_in(rows, row, field));
-        let group_key = |row: usize, field: usize| match self.sorted.contains(&field) {
-            true => key(row, field),
-            false => Key::of(rows.cell(row, field)?, schema.fields[field].kind),
+        let group_key = |row: usize, field: usize| {
+            if self.sorted.contains(&field) {
+                key(row, field)
+            } else {
+                Key::of(rows.cell(row, field)?, schema.fields[field].kind)
+            }
         };
-        let mut groups = BTreeMap::from_iter(self.by.is_empty().then(|| (Vec::new(), self.empty())));
-        let (mut added, mut taken_of_pools) = (BTreeSet::new(), BTreeMap::new());
+        let mut groups = BTreeMap::new();
+        // Totals without `group_by` give one row, even if no row matched.
+        if self.by.is_empty() {
+            groups.insert(Vec::new(), self.empty());
+        }
+        // These keep a sum from counting twice what several rows show. See `Rows::owner` and `Rows::pooled`.
+        let mut counted_owners = BTreeSet::new();
+        let mut counted_of_pools = BTreeMap::new();
         for &row in matched {
             let by: Vec<_> = self.by.iter().map(|field| group_key(row, *field)).collect();
             let total = |(place, each): (usize, &Aggregate)| {
                 let is_new = |_: &Key| match rows.owner(row, each.field) {
-                    Some(owner) if each.function.adds() => added.insert((by.clone(), place, owner)),
+                    Some(owner) if each.function.adds() => counted_owners.insert((by.clone(), place, owner)),
                     _ => true,
                 };
                 let mut value = key(row, each.field).filter(is_new);
                 if let (Function::Sum, Some(Key::Number(number))) = (each.function, &mut value)
                     && let Some(Pooled { pool, amount }) = rows.pooled(row, each.field)
                 {
-                    let taken: &mut u64 = taken_of_pools.entry((by.clone(), place, pool)).or_default();
+                    let taken: &mut u64 = counted_of_pools.entry((by.clone(), place, pool)).or_default();
                     *number -= i128::from(amount.min(*taken)) * ONE;
                     *taken = amount.max(*taken);
                 }

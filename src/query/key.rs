@@ -20,10 +20,10 @@ pub(super) enum Key {
     Bool(bool),
     /// A number or a step of a scale in millionths, or a time in microseconds.
     Number(i128),
-    /// A setting's, in millionths.
+    /// The numbers of a setting such as `4096 87380`, in millionths.
     Numbers(Vec<i128>),
     Version(Version),
-    /// With the text that it was read from.
+    /// An address, with the text that it was read from.
     Address(IpAddr, String),
     Text(String),
     List(Vec<Key>),
@@ -58,7 +58,8 @@ impl Key {
         }
     }
 
-    /// Only what would be written the same way again is a number: `00000003` is a mask.
+    /// Reads a setting as numbers only if they would be written the same way again. `00000003` is a mask, and stays
+    /// text.
     pub fn setting(text: String) -> Self {
         let number =
             |word: &str| word.parse::<i128>().ok().filter(|number| number.to_string() == word)?.checked_mul(ONE);

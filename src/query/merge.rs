@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
-use super::nearest::Miss;
+use super::nearest::NearMiss;
 use super::part::{Keys, MAX_GROUPS, Part};
 use super::plan::{Plan, Shape};
 use super::{Kind, NODE, Scheme, comparable};
@@ -19,8 +19,9 @@ use crate::answer::{Gap, GapKind, General, Table, TimeWindow, ToolError};
 const NODES_NAMED: usize = 5;
 /// More names than this would not fit in any result.
 const NODES_WITHOUT_ROWS_KEPT: usize = 5000;
-/// Sorting after every part would take time with the square of the fleet.
-const UNSETTLED_ROWS: usize = 16;
+/// Rows are sorted only once they have doubled and grown by this many. Sorting after every part would take time with
+/// the square of the fleet's size.
+const UNSORTED_ROWS: usize = 16;
 
 /// The first few of some nodes, and how many there are.
 #[derive(Default)]
@@ -53,21 +54,23 @@ impl FoldedGap {
     }
 }
 
-/// Holds no more than about twice what the page can need, however many parts are added.
+/// Combines the nodes' parts. It holds no more than about twice what the page can need, however many parts are added.
 pub struct Merger<'p> {
     plan: &'p Plan<'p>,
-    /// Each with its place among its node's rows.
+    /// Each row with its sort keys and its position among its node's rows.
     rows: Vec<(Keys, usize, Map<String, Value>)>,
     /// How many rows there were when they were last sorted.
-    settled: usize,
+    sorted_count: usize,
     groups: BTreeMap<Keys, (Group, NodeNames)>,
     has_too_many_groups: bool,
+    /// The nodes whose query saw only some of their rows.
     cut_nodes: BTreeSet<String>,
+    /// Every node's log was seen in full after this time.
     seen_back_to: Option<Timestamp>,
-    /// Some node was cut, and could not say where.
+    /// Some node saw only a part of its rows, and could not say back to which time.
     has_undated_cut: bool,
     window: Option<TimeWindow>,
-    miss: Option<Miss>,
+    miss: Option<NearMiss>,
     schemes: BTreeSet<Scheme>,
     matched: usize,
     total: usize,
@@ -80,7 +83,7 @@ impl<'p> Merger<'p> {
         Self {
             plan,
             rows: Vec::new(),
-            settled: 0,
+            sorted_count: 0,
             groups: BTreeMap::new(),
             has_too_many_groups: false,
             cut_nodes: BTreeSet::new(),
@@ -96,7 +99,7 @@ impl<'p> Merger<'p> {
         }
     }
 
-    /// False, with nothing added, if the part is not one of this query.
+    /// Returns false, and adds nothing, if the part does not have the shape of this query.
     pub fn add(&mut self, node: &str, part: Part) -> bool {
         let fits = match &self.plan.shape {
             Shape::Rows(_) => {
@@ -109,13 +112,19 @@ impl<'p> Merger<'p> {
         if !fits {
             return false;
         }
-        self.cut_nodes.extend(part.is_cut.then(|| node.to_owned()));
+        if part.is_cut {
+            self.cut_nodes.insert(node.to_owned());
+        }
         self.seen_back_to = self.seen_back_to.max(part.seen_back_to);
         self.has_undated_cut |= part.is_cut && part.seen_back_to.is_none();
-        self.window = self.window.into_iter().chain(part.window).reduce(TimeWindow::spanning);
-        self.schemes.extend(part.scheme);
+        if let Some(window) = part.window {
+            self.window = Some(self.window.map_or(window, |so_far| so_far.spanning(window)));
+        }
+        if let Some(scheme) = part.scheme {
+            self.schemes.insert(scheme);
+        }
         if let Some(miss) = part.miss {
-            self.miss = self.plan.later_miss(self.miss.take(), miss);
+            self.miss = self.plan.merge_near_misses(self.miss.take(), miss);
         }
         self.matched = self.matched.saturating_add(part.matched);
         self.total = self.total.saturating_add(part.total);
@@ -129,8 +138,8 @@ impl<'p> Merger<'p> {
             Shape::Groups(grouping) => self.add_groups(grouping, node, part.groups, part.has_too_many_groups),
             Shape::Rows(_) => {
                 self.rows.extend(part.rows.into_iter().enumerate().map(|(place, (keys, row))| (keys, place, row)));
-                if self.rows.len() > 2 * self.settled + UNSETTLED_ROWS {
-                    self.settle();
+                if self.rows.len() > 2 * self.sorted_count + UNSORTED_ROWS {
+                    self.sort_and_trim();
                 }
             }
         }
@@ -161,7 +170,7 @@ impl<'p> Merger<'p> {
     }
 
     /// Sorts the rows, and drops those that can no longer be on the page.
-    fn settle(&mut self) {
+    fn sort_and_trim(&mut self) {
         let order = &self.plan.order;
         self.rows.sort_by(|(a, a_place, _), (b, b_place, _)| {
             let mut steps = a.iter().zip(b).zip(order).map(|((a, b), step)| key::compare(a, b, step.descending));
@@ -170,14 +179,17 @@ impl<'p> Merger<'p> {
         self.rows.truncate(self.plan.end());
         if self.plan.limit.is_some() {
             // A row that would fill a page alone is shortened, so no row is sure to take more than this.
-            let (most, mut used) = (budget::BYTES_WITH_LIMIT / 8, 0);
+            let most = budget::BYTES_WITH_LIMIT / 8;
+            let mut used = 0;
             let overflow = self.rows.iter().skip(self.plan.offset).position(|(.., row)| {
                 used += budget::json_bytes(row).min(most);
                 used > budget::BYTES_WITH_LIMIT
             });
-            overflow.into_iter().for_each(|at| self.rows.truncate(self.plan.offset + at + 1));
+            if let Some(at) = overflow {
+                self.rows.truncate(self.plan.offset + at + 1);
+            }
         }
-        self.settled = self.rows.len();
+        self.sorted_count = self.rows.len();
     }
 
     fn add_groups(&mut self, grouping: &Grouping, node: &str, groups: Vec<(Keys, Group)>, too_many: bool) {
@@ -195,9 +207,9 @@ impl<'p> Merger<'p> {
         }
     }
 
-    /// The time at which a merge of logs that were cut goes on. Only rows that come newest first can be parted at a
-    /// time: groups, and rows in another order, would overlap with the next call's.
-    fn boundary(&self) -> Option<Timestamp> {
+    /// When some node's log was cut, this is the time at which the next call takes over. Only rows that come newest
+    /// first can be split at a time: groups, and rows in another order, would overlap with the next call's.
+    fn next_call_boundary(&self) -> Option<Timestamp> {
         let first = self.plan.order.first().filter(|_| matches!(self.plan.shape, Shape::Rows(_)))?;
         let is_newest_first = first.descending && self.plan.schema.fields[first.column].kind == Kind::Time;
         let leads_on = |time: &Timestamp| self.window.and_then(|window| window.until).is_none_or(|until| *time < until);
@@ -206,7 +218,7 @@ impl<'p> Merger<'p> {
 
     /// `reserved` is how much of the size budget the caller's own fields take.
     pub fn finish(mut self, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
-        self.settle();
+        self.sort_and_trim();
         if self.has_too_many_groups {
             return Err(ToolError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
         }
@@ -214,21 +226,23 @@ impl<'p> Merger<'p> {
             return Err(comparable::no_common_order());
         }
         // The rows from the boundary on are the next call's, whose `until` includes that very time.
-        let boundary = self.boundary();
+        let boundary = self.next_call_boundary();
         let is_later = |keys: &Keys, time| keys.first().is_some_and(|own| *own > Some(Key::time(time)));
         let end = boundary.and_then(|time| self.rows.iter().position(|(keys, ..)| !is_later(keys, time)));
-        self.rows.truncate(end.unwrap_or(usize::MAX));
-        let mut filling = Filling::reserving(self.plan.limit.is_some(), reserved);
+        if let Some(end) = end {
+            self.rows.truncate(end);
+        }
+        let mut builder = Filling::reserving(self.plan.limit.is_some(), reserved);
         let groups = match &self.plan.shape {
             Shape::Rows(_) => {
-                filling.extend(self.rows.into_iter().skip(self.plan.offset).map(|(.., row)| row));
+                builder.extend(self.rows.into_iter().skip(self.plan.offset).map(|(.., row)| row));
                 None
             }
             Shape::Groups(grouping) => {
                 let (groups, nodes): (Vec<_>, Vec<_>) =
                     self.groups.into_iter().map(|(by, (group, nodes))| ((by, group), nodes)).unzip();
                 let count = groups.len();
-                filling.extend(self.plan.render_groups(grouping, groups).map(|(index, mut row)| {
+                builder.extend(self.plan.render_groups(grouping, groups).map(|(index, mut row)| {
                     if !row.contains_key(NODE) {
                         row.extend([
                             ("nodes".into(), json!(nodes[index].first)),
@@ -237,7 +251,7 @@ impl<'p> Merger<'p> {
                     }
                     let node = row.get(NODE).and_then(Value::as_str);
                     if node.map_or(!self.cut_nodes.is_empty(), |node| self.cut_nodes.contains(node)) {
-                        set_figures_apart(&mut row, grouping);
+                        mark_as_partial(&mut row, grouping);
                     }
                     row
                 }));
@@ -246,19 +260,21 @@ impl<'p> Merger<'p> {
         };
         let mut gaps: Vec<Gap> = self.gaps.into_values().map(FoldedGap::finish).collect();
         gaps.sort_by_key(|gap| std::cmp::Reverse(gap.node_count));
-        let (page, gaps) = self.plan.page(filling, gaps, end.unwrap_or(self.matched), self.total, groups);
+        let (page, gaps) = self.plan.page(builder, gaps, end.unwrap_or(self.matched), self.total, groups);
         let no_match = self.miss.filter(|_| self.matched == 0).and_then(|miss| self.plan.no_match(miss));
         if self.cut_nodes.is_empty() {
             return Ok((Table { no_match, ..page }, gaps));
         }
-        // Going on from an earlier page would skip the later ones.
+        // Only the last page gives `next_until`. A caller who followed it from an earlier page would skip the pages
+        // between.
         let next_until = boundary.filter(|_| page.next_offset.is_none());
         Ok((Table { matched: None, total: None, groups: None, truncated: true, next_until, ..page }, gaps))
     }
 }
 
-/// For a group that may have more rows than were seen, so that no figure of it passes for the true one.
-fn set_figures_apart(row: &mut Map<String, Value>, grouping: &Grouping) {
+/// Moves a group's figures under `partial`. The group may have more rows than were seen, so they must not pass for the
+/// true figures.
+fn mark_as_partial(row: &mut Map<String, Value>, grouping: &Grouping) {
     let names = ["count"].into_iter().chain(grouping.aggregates.iter().map(|each| each.name.as_str()));
     let figures: Map<_, _> = names.chain(["node_count"]).filter_map(|name| row.shift_remove_entry(name)).collect();
     row.insert("partial".into(), figures.into());

@@ -13,23 +13,23 @@ const MOST_NAMED: usize = 3;
 /// A longer value is no name, and would take long to compare.
 const LONGEST_BYTES: usize = 120;
 
-/// Where a query ran out of rows.
+/// The condition that left no row, and the values that came closest to meeting it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Miss {
-    /// Its place among the plan's conditions.
+pub(super) struct NearMiss {
+    /// The condition's index in the plan.
     condition: usize,
     /// The nearest values among the rows that reached it.
     values: Vec<String>,
-    /// Other fields, in which those rows have the very value.
+    /// Other fields in which those rows have exactly the wanted value.
     fields: BTreeSet<String>,
 }
 
 impl Plan<'_> {
-    /// `reached` are the rows that met the earlier conditions.
-    pub(super) fn miss(&self, index: usize, rows: &dyn Rows, reached: &[usize]) -> Miss {
+    /// Describes the condition at `index`, which left no row. `reached` are the rows that met the earlier conditions.
+    pub(super) fn miss(&self, index: usize, rows: &dyn Rows, reached: &[usize]) -> NearMiss {
         let condition = &self.conditions[index];
-        let Some(wanted) = &condition.wanted else { return Miss { condition: index, ..Miss::default() } };
+        let Some(wanted) = &condition.wanted else { return NearMiss { condition: index, ..NearMiss::default() } };
         let texts = |field: usize| {
             let items = reached.iter().filter_map(move |row| rows.cell(*row, field)).flat_map(|cell| match cell {
                 Value::Array(items) => items,
@@ -45,16 +45,16 @@ impl Plan<'_> {
             .filter(|(_, field)| matches!(field.kind, Kind::Text | Kind::Unordered { .. }) && !field.is_costly);
         let holders = others.filter(|(field, _)| texts(*field).any(|text| text == *wanted));
         let fields = holders.map(|(_, field)| field.name.clone()).take(MOST_NAMED).collect();
-        Miss { condition: index, values: nearest(wanted, texts(condition.field)), fields }
+        NearMiss { condition: index, values: nearest(wanted, texts(condition.field)), fields }
     }
 
-    /// All the nodes' rows together run out at the last condition that any node's reached.
-    pub(super) fn later_miss(&self, so_far: Option<Miss>, next: Miss) -> Option<Miss> {
+    /// Combines two nodes' near misses. The later condition counts, since some node's rows got that far.
+    pub(super) fn merge_near_misses(&self, so_far: Option<NearMiss>, next: NearMiss) -> Option<NearMiss> {
         let Some(condition) = self.conditions.get(next.condition) else { return so_far };
         let mut miss = match so_far {
             Some(miss) if miss.condition > next.condition => return Some(miss),
             Some(miss) if miss.condition == next.condition => miss,
-            _ => Miss { condition: next.condition, ..Miss::default() },
+            _ => NearMiss { condition: next.condition, ..NearMiss::default() },
         };
         let wanted = condition.wanted.as_deref().unwrap_or_default();
         miss.values = nearest(wanted, miss.values.into_iter().chain(next.values));
@@ -62,14 +62,16 @@ impl Plan<'_> {
         Some(miss)
     }
 
-    pub(super) fn no_match(&self, miss: Miss) -> Option<NoMatch> {
+    pub(super) fn no_match(&self, miss: NearMiss) -> Option<NoMatch> {
         let condition = self.conditions.get(miss.condition)?;
         let (name, wanted) = (&self.schema.fields[condition.field].name, condition.wanted.as_deref()?);
         let is_near = |value: &&String| suggest::likeness(&wanted.to_lowercase(), &value.to_lowercase()) >= 0.5;
-        // Strangers are named only where nothing is near, to show what such values look like.
+        // Dissimilar values are named only if none is similar, to show what this field's values look like.
         let has_near = !miss.fields.is_empty() || miss.values.iter().any(|value| is_near(&value));
-        let values = miss.values.iter().filter(|value| !has_near || is_near(value)).map(|value| written(name, value));
-        let nearest = miss.fields.iter().map(|field| written(field, wanted)).chain(values).take(MOST_NAMED).collect();
+        let values =
+            miss.values.iter().filter(|value| !has_near || is_near(value)).map(|value| as_condition(name, value));
+        let nearest =
+            miss.fields.iter().map(|field| as_condition(field, wanted)).chain(values).take(MOST_NAMED).collect();
         Some(NoMatch { condition: suggest::excerpt(&condition.text).to_owned(), nearest })
     }
 }
@@ -83,7 +85,7 @@ fn nearest(wanted: &str, values: impl Iterator<Item = String>) -> Vec<String> {
     scored.into_iter().take(MOST_NAMED).map(|(_, value)| value).collect()
 }
 
-fn written(field: &str, value: &str) -> String {
+fn as_condition(field: &str, value: &str) -> String {
     let is_plain = !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "/-_.@:+%".contains(c));
     let quote = if is_plain && !value.eq_ignore_ascii_case("null") { "" } else { "\"" };
     format!("{field} = {quote}{value}{quote}")

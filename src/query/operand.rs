@@ -19,7 +19,7 @@ pub(super) enum Operand {
 }
 
 impl Operand {
-    /// For `=` and `!=`.
+    /// Parses the operand of `=` or `!=`.
     pub fn parse(text: &str, field: &Field, now: Timestamp) -> Result<Self, String> {
         let as_text = || Key::Text(text.to_owned());
         let key = match field.kind {
@@ -43,7 +43,7 @@ impl Operand {
         Ok(Self::Key(key))
     }
 
-    /// For `<` and the like, which take only what has a place in the field's order.
+    /// Parses the operand of `<` and the like, which must have a place in the field's order.
     pub fn parse_bound(text: &str, field: &Field, now: Timestamp) -> Result<Self, String> {
         field.require_order()?;
         let is_version = text.contains(|c: char| c.is_ascii_digit()) && !text.contains(['*', ' ', ',']);
@@ -66,8 +66,9 @@ impl Operand {
         }
     }
 
-    /// How the value stands to this. `None` if they are of different sorts, as a word and a number are.
-    pub fn place_of(&self, value: &Value, kind: Kind) -> Option<Ordering> {
+    /// Whether the value is less than, equal to or greater than this operand. It is `None` if they are of different
+    /// sorts, as a word and a number are.
+    pub fn compare_value(&self, value: &Value, kind: Kind) -> Option<Ordering> {
         match (self, kind) {
             (Self::Key(wanted), _) => Key::of(value.clone(), kind)
                 .filter(|key| discriminant(key) == discriminant(wanted))

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::group::Group;
 use super::key::Key;
-use super::nearest::Miss;
+use super::nearest::NearMiss;
 use super::plan::{Plan, Shape};
 use super::run::Filtered;
 use super::{NODE, Pooled, Query, Rows, Schema, Scheme, label_key};
@@ -18,7 +18,8 @@ use crate::answer::{FoldableGap, Gap, Summary, TimeWindow, ToolError};
 /// What a row is sorted by, or a group is known by.
 pub(super) type Keys = Vec<Option<Key>>;
 
-/// For one node, and for all together. Past it the call fails, since any cut could make the counts wrong.
+/// The limit holds for one node, and for all together. Past it the call fails, since any cut could make the counts
+/// wrong.
 pub(super) const MAX_GROUPS: usize = 10_000;
 
 /// What a node is told when it is asked for its part of a merge.
@@ -28,9 +29,9 @@ pub struct Share {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub node: String,
     pub query: Query,
-    /// It is sent so that "an hour ago" is one moment on every node.
+    /// The asker's time is sent so that "an hour ago" is one moment on every node.
     pub now: Timestamp,
-    /// The answering node fills in its own.
+    /// These are not sent: the answering node fills in its own labels.
     #[serde(skip)]
     pub labels: BTreeMap<String, String>,
 }
@@ -38,7 +39,7 @@ pub struct Share {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Part {
-    /// Its first rows, in order, each with what the order compares.
+    /// The node's first rows, in order, each with its sort keys.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) rows: Vec<(Keys, Map<String, Value>)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -48,7 +49,7 @@ pub struct Part {
     /// The query saw only some of the node's rows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
-    /// Of a log that is cut: the query saw every entry that is later than this.
+    /// If a log was cut, the query saw every entry that is later than this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_back_to: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,7 +58,7 @@ pub struct Part {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) miss: Option<Miss>,
+    pub(super) miss: Option<NearMiss>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) scheme: Option<Scheme>,
     pub(super) matched: usize,
@@ -86,13 +87,11 @@ impl Plan<'_> {
                 let first = self.first(matched.len(), |position, step| &values[step][position]);
                 let rendered = self.render(fields, rows, first.iter().map(|position| matched[*position]).collect());
                 // Once the rows after `offset` overflow a page, none that follow can be on the merged one.
-                let mut filling = Filling::new(self.limit.is_some());
+                let mut builder = Filling::new(self.limit.is_some());
                 for (position, row) in first.iter().zip(rendered) {
-                    let fits = part.rows.len() < self.offset || filling.push(row.clone());
-                    part.rows.push((
-                        values[..self.steps_before_node()].iter().map(|step| step[*position].clone()).collect(),
-                        row,
-                    ));
+                    let fits = part.rows.len() < self.offset || builder.push(row.clone());
+                    let keys = values[..self.steps_before_node()].iter().map(|step| step[*position].clone()).collect();
+                    part.rows.push((keys, row));
                     if !fits {
                         break;
                     }
@@ -103,7 +102,8 @@ impl Plan<'_> {
         Ok(part)
     }
 
-    /// The steps after the node's name only order one node's rows, and those come in order.
+    /// How many sort keys a merge compares. Those after the node's name only order one node's rows, which arrive in
+    /// order.
     pub(super) fn steps_before_node(&self) -> usize {
         let is_node = |key: &super::plan::SortKey| self.schema.fields[key.column].name == NODE;
         self.order.iter().position(is_node).map_or(self.order.len(), |at| at + 1)

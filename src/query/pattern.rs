@@ -10,15 +10,16 @@ use regex_syntax::hir::{Hir, HirKind};
 
 const MAX_PATTERN_BYTES: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
-/// Matching can take this many steps for each byte of text.
-const MAX_POSITIONS: usize = 1024;
-/// Enough for an alphabet.
+/// The limit on a pattern's length with its repetitions written out. Matching can take this many steps for each byte of
+/// text.
+const MAX_EXPANDED_LENGTH: usize = 1024;
+/// The widest range in a class that is still read as Unicode. It is enough for an alphabet.
 const MAX_RANGE: u32 = 256;
 
 /// Finds the parts that are cheap to read as Unicode.
-struct Characters(Vec<Span>);
+struct UnicodeSpans(Vec<Span>);
 
-impl ast::Visitor for Characters {
+impl ast::Visitor for UnicodeSpans {
     type Output = Vec<Span>;
     type Err = &'static str;
 
@@ -37,7 +38,9 @@ impl ast::Visitor for Characters {
             Ast::ClassBracketed(class) => matches!(&class.kind, ClassSet::Item(item) if is_narrow(item)),
             _ => false,
         };
-        self.0.extend(is_cheap.then_some(*part.span()));
+        if is_cheap {
+            self.0.push(*part.span());
+        }
         Ok(())
     }
 
@@ -55,11 +58,12 @@ fn is_narrow(item: &ClassSetItem) -> bool {
     }
 }
 
-/// For a parser that is not in Unicode mode. What is malformed is left for that parser to explain.
+/// Wraps the cheap parts in `(?u:...)`, so that they match whole characters though the rest is ASCII. A malformed
+/// pattern is returned unchanged, for the compiler to explain.
 fn with_whole_characters(pattern: &str) -> Result<String, &'static str> {
     let mut text = pattern.to_owned();
     if let Ok(parsed) = ast::parse::Parser::new().parse(pattern) {
-        for span in ast::visit(&parsed, Characters(Vec::new()))?.iter().rev() {
+        for span in ast::visit(&parsed, UnicodeSpans(Vec::new()))?.iter().rev() {
             text.insert(span.end.offset, ')');
             text.insert_str(span.start.offset, "(?u:");
         }
@@ -71,15 +75,15 @@ fn parse(rewritten: &str) -> Option<Hir> {
     ParserBuilder::new().unicode(false).utf8(false).build().parse(rewritten).ok()
 }
 
-/// Within limits that keep compiling and matching cheap.
+/// Compiles the pattern, within limits that keep compiling and matching cheap.
 pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes long"));
     }
     let pattern = with_whole_characters(pattern)?;
-    if parse(&pattern).is_some_and(|parsed| positions(&parsed) > MAX_POSITIONS) {
+    if parse(&pattern).is_some_and(|parsed| expanded_length(&parsed) > MAX_EXPANDED_LENGTH) {
         return Err(format!(
-            "with its repetitions written out, a regular expression may be at most {MAX_POSITIONS} long"
+            "with its repetitions written out, a regular expression may be at most {MAX_EXPANDED_LENGTH} long"
         ));
     }
     let mut builder = RegexBuilder::new(&pattern);
@@ -96,8 +100,8 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
     })
 }
 
-fn positions(pattern: &Hir) -> usize {
-    let within = pattern.kind().subs().iter().map(positions).fold(0, usize::saturating_add);
+fn expanded_length(pattern: &Hir) -> usize {
+    let within = pattern.kind().subs().iter().map(expanded_length).fold(0, usize::saturating_add);
     match pattern.kind() {
         HirKind::Literal(literal) => literal.0.len(),
         HirKind::Repetition(repeat) => within.saturating_mul(repeat.max.unwrap_or(repeat.min).max(1) as usize),
@@ -105,20 +109,23 @@ fn positions(pattern: &Hir) -> usize {
     }
 }
 
-/// Texts of which every match holds at least one, in some case. Empty if there are no such texts worth searching for.
+/// Texts to search for before running the regex: every match holds at least one of them, in some letter case. The list
+/// is empty if there are none worth searching for.
 pub fn needles(regex: &Regex) -> Vec<Vec<u8>> {
     let parsed = parse(regex.as_str().trim_start_matches("(?i)"));
     let is_useful = |needle: &Vec<u8>| needle.len() >= 2 && needle.is_ascii();
-    parsed.and_then(|parsed| required(&parsed)).filter(|all| all.iter().all(is_useful)).unwrap_or_default()
+    parsed.and_then(|parsed| required_texts(&parsed)).filter(|all| all.iter().all(is_useful)).unwrap_or_default()
 }
 
-fn required(pattern: &Hir) -> Option<Vec<Vec<u8>>> {
+fn required_texts(pattern: &Hir) -> Option<Vec<Vec<u8>>> {
     match pattern.kind() {
         HirKind::Literal(literal) => Some(vec![literal.0.to_vec()]),
-        HirKind::Capture(capture) => required(&capture.sub),
-        HirKind::Repetition(repeat) if repeat.min > 0 => required(&repeat.sub),
-        HirKind::Concat(parts) => parts.iter().filter_map(required).max_by_key(|all| all.iter().map(Vec::len).min()),
-        HirKind::Alternation(choices) => Some(choices.iter().map(required).collect::<Option<Vec<_>>>()?.concat()),
+        HirKind::Capture(capture) => required_texts(&capture.sub),
+        HirKind::Repetition(repeat) if repeat.min > 0 => required_texts(&repeat.sub),
+        HirKind::Concat(parts) => {
+            parts.iter().filter_map(required_texts).max_by_key(|all| all.iter().map(Vec::len).min())
+        }
+        HirKind::Alternation(choices) => Some(choices.iter().map(required_texts).collect::<Option<Vec<_>>>()?.concat()),
         _ => None,
     }
 }

@@ -18,7 +18,8 @@ const MAX_CONDITIONS: usize = 32;
 const MAX_PATTERNS: usize = 8;
 const MAX_NAMES: usize = 128;
 
-// No doc comments here: they would be repeated in every table tool's schema. The server's instructions explain these.
+// This type has no doc comments, since they would be repeated in every table tool's schema. The server's instructions
+// explain the fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("additionalProperties" = false))]
@@ -49,7 +50,7 @@ impl Query {
         returned > 0 && returned == self.field_names().filter(|each| *each == name).count()
     }
 
-    /// What it gives as the names of fields, for a table whose fields cannot all be known beforehand.
+    /// Every name that the query uses as a field. This is for a table whose fields cannot all be known beforehand.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         let listed = self.fields.iter().chain(&self.group_by).chain([&self.sort]).flat_map(|list| list.split(','));
         let listed = listed.map(|name| direction(name.trim()).0).map(|name| {
@@ -66,6 +67,7 @@ pub(super) struct SortKey {
     /// A field of the table, or a column of the grouped result.
     pub column: usize,
     pub descending: bool,
+    /// Values that come in this order, as in [`Order::Ranked`].
     pub ranking: Option<&'static [&'static str]>,
 }
 
@@ -75,6 +77,7 @@ impl SortKey {
     }
 }
 
+/// Whether the result is rows with these fields, or groups.
 #[derive(Debug)]
 pub(super) enum Shape {
     Rows(Vec<usize>),
@@ -84,7 +87,7 @@ pub(super) enum Shape {
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub(super) schema: Cow<'a, Schema>,
-    /// Cheap ones first.
+    /// The cheap conditions come first, so that costly fields are read for fewer rows.
     pub(super) conditions: Vec<Condition>,
     pub(super) shape: Shape,
     pub(super) order: Vec<SortKey>,
@@ -98,7 +101,7 @@ impl<'a> Plan<'a> {
         Self::over(Cow::Borrowed(schema), query, now)
     }
 
-    /// For a merge of tables that each have `schema`. It can also name the node, and that node's labels.
+    /// Plans a merge of tables that each have `schema`. The query can also name the node and its labels.
     pub fn across_nodes(schema: Schema, query: &Query, now: Timestamp) -> Result<Self, ToolError> {
         Self::over(Cow::Owned(schema.across_nodes(query)), query, now)
     }
@@ -119,8 +122,8 @@ impl<'a> Plan<'a> {
 
         let (fields, group_by) = (names(&query.fields)?, names(&query.group_by)?);
         let sort: Vec<_> = names(std::slice::from_ref(&query.sort))?.into_iter().map(direction).collect();
-        let totals = |name: &&str| (name.contains('(') || is_count(name)) && schema.position(name).is_none();
-        let (shape, order) = if group_by.is_empty() && !fields.iter().any(totals) {
+        let is_total = |name: &&str| (name.contains('(') || is_count(name)) && schema.position(name).is_none();
+        let (shape, order) = if group_by.is_empty() && !fields.iter().any(is_total) {
             (Shape::Rows(select(schema, &fields)?), row_order(schema, &sort)?)
         } else {
             group(schema, &group_by, &fields, &sort)?
@@ -134,7 +137,7 @@ impl<'a> Plan<'a> {
         Ok(Self { schema: table, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })
     }
 
-    /// The keys of the nodes' labels that it uses as fields.
+    /// The keys of the node labels that the query uses as fields.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         self.schema.fields.iter().filter_map(|field| label_key(&field.name)).filter(|_| self.schema.spans_nodes)
     }
@@ -154,7 +157,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Takes `"pid, name"` for `["pid", "name"]`.
+/// Splits each item at commas, since callers write `"pid, name"` for `["pid", "name"]`.
 fn names(items: &[String]) -> Result<Vec<&str>, ToolError> {
     let all = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|name| !name.is_empty());
     let names: Vec<&str> = all.take(MAX_NAMES + 1).collect();
@@ -164,7 +167,7 @@ fn names(items: &[String]) -> Result<Vec<&str>, ToolError> {
     Ok(names)
 }
 
-/// The name, and whether it is to descend.
+/// Splits a sort key into the field's name and whether the order is descending.
 fn direction(text: &str) -> (&str, bool) {
     match (text.strip_prefix('-'), text.rsplit_once(' ')) {
         (Some(name), _) => (name.trim(), true),
@@ -178,6 +181,7 @@ fn is_count(name: &str) -> bool {
     ["count", "count()", "count(*)"].iter().any(|form| form.eq_ignore_ascii_case(name))
 }
 
+/// Adds the item unless it is already there, and returns its index.
 fn push_new<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
@@ -190,7 +194,8 @@ fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, ToolError> {
     if names.is_empty() {
         return Ok(every.filter(|field| schema.fields[*field].is_lean).collect());
     }
-    let mut fields = Vec::from_iter(schema.spans_nodes.then_some(0));
+    // In a merge the first field is the node's name, which every row shows.
+    let mut fields = if schema.spans_nodes { vec![0] } else { Vec::new() };
     for name in names {
         let named = if *name == "*" { every.clone() } else { schema.find(name).map(|field| field..field + 1)? };
         for field in named {
@@ -203,7 +208,8 @@ fn select(schema: &Schema, names: &[&str]) -> Result<Vec<usize>, ToolError> {
 fn row_order(schema: &Schema, sort: &[(&str, bool)]) -> Result<Vec<SortKey>, ToolError> {
     let mut keys = Vec::new();
     let tie_breakers = schema.spans_nodes.then_some(NODE).into_iter().chain(schema.identity.iter().copied());
-    for step in schema.default_order.iter().filter(|_| sort.is_empty()) {
+    let default_order = if sort.is_empty() { schema.default_order } else { &[] };
+    for step in default_order {
         keys.push(match *step {
             Order::Ascending(name) => SortKey::new(schema.find(name)?, false),
             Order::Descending(name) => SortKey::new(schema.find(name)?, true),

@@ -33,7 +33,7 @@ fn counts_bytes(field: &str) -> bool {
     field.contains("bytes") || field.ends_with("_queue")
 }
 
-/// As in ls and df: `K` and `KiB` are 1024, `KB` is 1000.
+/// The size of a unit in bytes. As in ls and df, `K` and `KiB` are 1024, and `KB` is 1000.
 fn bytes(unit: &str) -> Option<i128> {
     if matches!(unit, "b" | "byte" | "bytes") {
         return Some(1);

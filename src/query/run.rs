@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 use super::Scheme;
 use super::group::{Group, Grouping};
 use super::key::{self, Key};
-use super::nearest::Miss;
+use super::nearest::NearMiss;
 use super::plan::{Plan, Shape, SortKey};
 use crate::answer::budget::{self, Filling};
 use crate::answer::{Gap, Table, ToolError};
 
-/// `sum` takes only the largest amount of each pool.
+/// An amount that every row of a pool shows. `sum` counts only the largest of each pool.
 pub struct Pooled {
     pub pool: String,
     pub amount: u64,
@@ -41,44 +41,45 @@ pub trait Rows {
     /// Announces that these cells may be asked for, for a field that is cheaper to read for many rows at once.
     fn prepare(&self, _rows: &[usize], _field: usize) {}
 
-    /// What could not be read. Asked last, since reading cells adds to it.
+    /// What could not be read. This is called last, since reading cells adds to it.
     fn gaps(&self) -> Vec<Gap>;
 }
 
 /// The rows that met every condition.
 pub(super) struct Filtered {
     pub matched: Vec<usize>,
-    pub miss: Option<Miss>,
-    /// Of their package versions, if those are ranked against other nodes'.
+    pub miss: Option<NearMiss>,
+    /// The scheme of the rows' package versions, if those are ranked against other nodes'.
     pub scheme: Option<Scheme>,
 }
 
 impl Plan<'_> {
-    /// `reserved` bytes of the budget go to something else.
+    /// Runs the query for one page, and keeps `reserved` bytes of the budget free for the result's other fields.
     pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
         let Filtered { matched, miss, .. } = self.filter(rows)?;
-        let mut filling = Filling::reserving(self.limit.is_some(), reserved);
+        let mut builder = Filling::reserving(self.limit.is_some(), reserved);
         let groups = match &self.shape {
             Shape::Rows(fields) => {
                 let values = self.sort_values(rows, &matched);
                 let first = self.first(matched.len(), |position, step| &values[step][position]);
                 let page = first.into_iter().skip(self.offset).map(|position| matched[position]);
-                filling.extend(self.render(fields, rows, page.collect()));
+                builder.extend(self.render(fields, rows, page.collect()));
                 None
             }
             Shape::Groups(grouping) => {
                 let groups = Vec::from_iter(grouping.gather(&self.schema, rows, &matched));
                 let count = groups.len();
-                filling.extend(self.render_groups(grouping, groups).map(|(_, row)| row));
+                builder.extend(self.render_groups(grouping, groups).map(|(_, row)| row));
                 Some(count)
             }
         };
-        let (page, gaps) = self.page(filling, rows.gaps(), matched.len(), rows.count(), groups);
+        let (page, gaps) = self.page(builder, rows.gaps(), matched.len(), rows.count(), groups);
         Ok((Table { no_match: miss.and_then(|miss| self.no_match(miss)), ..page }, gaps))
     }
 
     pub(super) fn filter(&self, rows: &dyn Rows) -> Result<Filtered, ToolError> {
-        let (mut matched, mut miss): (Vec<usize>, _) = ((0..rows.count()).collect(), None);
+        let mut matched: Vec<usize> = (0..rows.count()).collect();
+        let mut miss = None;
         for (index, condition) in self.conditions.iter().enumerate() {
             rows.prepare(&matched, condition.field);
             let kept: Vec<_> =
@@ -88,8 +89,11 @@ impl Plan<'_> {
             }
             matched = kept;
         }
-        let scheme = self.version_ranking.as_ref().map(|ranking| ranking.check(&self.schema, rows, &matched));
-        Ok(Filtered { scheme: scheme.transpose()?.flatten(), matched, miss })
+        let scheme = match &self.version_ranking {
+            Some(ranking) => ranking.check(&self.schema, rows, &matched)?,
+            None => None,
+        };
+        Ok(Filtered { matched, miss, scheme })
     }
 
     /// For each step of the order, what it compares in each of the rows.
@@ -109,7 +113,7 @@ impl Plan<'_> {
         self.order.iter().map(of_step).collect()
     }
 
-    /// Cells are read as the rows are drawn.
+    /// The chosen rows with these fields. A row's cells are read only when the iterator reaches it.
     pub(super) fn render(
         &self,
         fields: &[usize],
@@ -133,12 +137,8 @@ impl Plan<'_> {
         let first = self.first(groups.len(), |group, step| &groups[group][self.order[step].column]);
         first.into_iter().skip(self.offset).map(move |group| {
             let columns = grouping.columns(&self.schema).zip(&groups[group]);
-            (
-                group,
-                columns
-                    .filter_map(|((name, kind), key)| Some((name.to_owned(), key.as_ref()?.to_value(kind))))
-                    .collect(),
-            )
+            let cells = columns.filter_map(|((name, kind), key)| Some((name.to_owned(), key.as_ref()?.to_value(kind))));
+            (group, cells.collect())
         })
     }
 
@@ -166,13 +166,13 @@ impl Plan<'_> {
 
     pub(super) fn page(
         &self,
-        filling: Filling,
+        builder: Filling,
         gaps: Vec<Gap>,
         matched: usize,
         total: usize,
         groups: Option<usize>,
     ) -> (Table, Vec<Gap>) {
-        let (rows, gaps) = filling.finish(gaps);
+        let (rows, gaps) = builder.finish(gaps);
         let page = Table::page("rows", rows, self.offset, groups.unwrap_or(matched));
         (Table { matched: Some(matched), total: Some(total), groups, ..page }, gaps)
     }

@@ -17,7 +17,7 @@ pub enum Kind {
     Integer,
     Number,
     Text,
-    /// Text that compares as a number, or as several, where it is that, as a sysctl's value does.
+    /// Text such as a sysctl's value. Where it is one or more numbers, it compares as numbers.
     Setting,
     Version(Scheme),
     /// A version in the order of the package manager that this other field names.
@@ -33,7 +33,7 @@ pub enum Kind {
         /// What to ask in place of a comparison.
         instead: &'static str,
     },
-    /// RFC 3339.
+    /// A time in the form of RFC 3339.
     Time,
     /// Text from a known list, so that a misspelt value is an error and not an empty answer.
     Choice(&'static [&'static str]),
@@ -52,14 +52,14 @@ pub struct Field {
     pub name: String,
     pub kind: Kind,
     pub is_list: bool,
-    /// Returned when the query names no fields.
+    /// The field is returned when the query names no fields.
     pub is_lean: bool,
-    /// Needs a read of its own, so it is asked for as late, and for as few rows, as the query allows.
+    /// The field needs a read of its own, so it is asked for as late, and for as few rows, as the query allows.
     pub is_costly: bool,
 }
 
 impl Field {
-    /// For `<`, `sort`, `min` and their like.
+    /// Fails if the field's values have no order, which `<`, `sort`, `min` and their like need.
     pub(super) fn require_order(&self) -> Result<(), String> {
         let Kind::Unordered { instead } = self.kind else { return Ok(()) };
         Err(format!("`{}` holds versions, numbers and words, which have no one order; {instead}", self.name))
@@ -81,13 +81,13 @@ pub struct Schema {
     pub default_order: &'static [Order],
     /// Fields that tell rows apart. They break ties, so pages do not overlap.
     pub identity: &'static [&'static str],
-    /// Its first field is [`NODE`], which breaks ties before the identity does.
+    /// The table is a merge. Its first field is then [`NODE`], which breaks ties before the identity does.
     pub spans_nodes: bool,
 }
 
 impl Schema {
-    /// With the node's name as its first field, and the labels that the query names as its last. A field of the table's
-    /// own that is called `node` becomes `member`.
+    /// The schema for a merge. The node's name is its first field, and the labels that the query names are its last. A
+    /// field of the table's own that is called `node` becomes `member`.
     pub fn across_nodes(mut self, query: &Query) -> Self {
         self.fields.iter_mut().filter(|field| field.name == NODE).for_each(|field| field.name = "member".into());
         let text = |name: &str, is_lean| Field {

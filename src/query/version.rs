@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub enum Scheme {
     Dpkg,
     Rpm,
-    /// Of a kernel, a system or firmware: parts between hyphens, each in dpkg's order.
+    /// The version of a kernel, a system or firmware. It has parts between hyphens, each in dpkg's order.
     Plain,
     /// A firmware's date, which SMBIOS writes as MM/DD/YYYY. A caller may also write YYYY, YYYY-MM or YYYY-MM-DD.
     Date,
@@ -59,7 +59,8 @@ impl Scheme {
     }
 
     fn compare_part(self, a: &str, b: &str) -> Ordering {
-        // With an epoch and a revision around it, no colon or hyphen of the part's own is taken for theirs.
+        // The part is given an epoch and a revision, so that a colon or hyphen inside it is not taken for their
+        // separator.
         let whole = |part| format!("0:{}-0", ascii(part));
         match self {
             _ if a == b => Ordering::Equal,
@@ -69,7 +70,7 @@ impl Scheme {
     }
 }
 
-/// deb-version panics on any other text.
+/// Escapes what is not ASCII, since the deb-version crate panics on it.
 fn ascii(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.escape_default().to_string().into() }
 }

@@ -20,7 +20,8 @@ pub fn parse(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     })
 }
 
-/// For a window that begins at `since`. That is no error, since a clock that was ahead may have left entries there.
+/// A gap that says so if the window begins in the future. That is no error, since a clock that was ahead may have left
+/// entries there.
 pub fn note_if_future(since: Timestamp, now: Timestamp) -> Option<Gap> {
     (since > now).then(|| {
         Gap::absent(
@@ -31,7 +32,8 @@ pub fn note_if_future(since: Timestamp, now: Timestamp) -> Option<Gap> {
     })
 }
 
-/// To journalctl `1M` is a month, and to most others a minute. In ISO 8601's `P1M` and `PT1M` its place tells.
+/// Whether the text has the ambiguous unit `M`, which is a month to journalctl and a minute to most others. ISO 8601's
+/// `P1M` and `PT1M` are not ambiguous.
 fn counts_in_capital_m(text: &str) -> bool {
     let mut units = text.split(|c: char| !c.is_alphabetic());
     units.any(|unit| unit == "M") && !text.trim_start_matches(['+', '-']).starts_with(['P', 'p'])
@@ -73,7 +75,7 @@ fn with_time_of_day(words: &str, now: Timestamp) -> Option<Timestamp> {
     let (day, clock) = words.split_once(' ').unwrap_or(("today", &words));
     let (hour, rest) = clock.trim_start_matches("at ").split_once(':')?;
     let (time, offset) = civil_and_offset(&format!("2000-01-01t{hour:0>2}:{rest}"))?;
-    // The day is the one of that offset, which in the evening may no longer be UTC's.
+    // "Today" is the day at the given offset, which may not be the same day as in UTC.
     let zone = TimeZone::fixed(offset);
     let day = named_day(day, zone.to_datetime(now).date())?;
     zone.to_timestamp(day.to_datetime(time.time())).ok()

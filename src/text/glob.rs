@@ -22,14 +22,19 @@ impl Glob {
         self.0.is_empty()
     }
 
-    /// For ids, which wildcards would fit by chance: `db*` fits one random id in 256.
+    /// Compares without wildcards. This is for ids, which wildcards would match by chance: `db*` matches one random id
+    /// in 256.
     pub fn spells(&self, id: &str) -> bool {
         self.0.eq_ignore_ascii_case(id)
     }
 
-    /// A regular expression would take longer to compile than this takes on a whole fleet.
+    /// Whether the name matches. This is written by hand, since compiling a regular expression takes longer than
+    /// matching a whole fleet.
     pub fn fits(&self, name: &str) -> bool {
-        let (mut glob, mut name, mut after_star) = (self.0.chars(), name.chars(), None);
+        let mut glob = self.0.chars();
+        let mut name = name.chars();
+        // This is where to try again from when a later character does not match.
+        let mut after_star = None;
         loop {
             let wanted = glob.next();
             if wanted == Some('*') {

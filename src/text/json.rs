@@ -1,9 +1,10 @@
-//! A message from a client or a peer, whatever carried it.
+//! Parses a JSON message from a client or a peer, whatever carried it.
 
 use serde::de::DeserializeOwned;
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    // Parsed and passed on, a value of two bytes takes hundreds.
+    // A value of two bytes takes hundreds once it is parsed and passed on, so a limit on bytes alone would not bound
+    // memory.
     if memchr::memchr3_iter(b',', b'[', b'{', bytes).nth(16_384).is_some() {
         return Err("a message may have at most 16,384 commas and opening brackets".into());
     }

@@ -18,7 +18,8 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The text of one of the host's own files. Those are never UTF-16, even if some junk from firmware starts as that does.
+/// The text of one of the host's own files. Those are never UTF-16, even when junk from firmware starts like its byte
+/// order mark.
 pub fn decode_utf8(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode_with_bom_removal(bytes).0
 }

@@ -9,13 +9,14 @@ pub fn parse_origin(text: &str) -> Result<String, String> {
     Ok(format!("{}://{}", url.scheme(), url.authority()))
 }
 
-/// The name alone; a port is ignored.
+/// A host's name in lower case, without its port or a final dot.
 pub fn parse_host(text: &str) -> Result<String, String> {
     let url = authority(text.trim()).filter(|_| !text.contains('*'));
     let name = url.as_ref().and_then(Url::host_str).ok_or("write a host name, such as node1.example.org")?;
     Ok(name.trim_end_matches('.').to_owned())
 }
 
+/// Parses `host` or `host:port`, and refuses anything more.
 pub fn authority(text: &str) -> Option<Url> {
     Url::parse(&format!("http://{text}")).ok().filter(|_| !text.contains(['/', '@', '?', '#']))
 }

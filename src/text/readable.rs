@@ -1,4 +1,4 @@
-//! Amounts for a person.
+//! Formats sizes and durations for a person to read.
 
 pub fn bytes(count: f64) -> String {
     let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].into_iter().zip(1..);

@@ -1,6 +1,7 @@
 //! Shortening text to a number of bytes.
 
-/// Cuts to at most `bytes`, ending in an ellipsis. Short texts (times, states, ids) are never cut.
+/// Cuts the text to at most `bytes`, ending in an ellipsis, and returns whether it did. Short texts (times, states,
+/// ids) are never cut.
 pub fn shorten_text(text: &mut String, bytes: usize) -> bool {
     let bytes = bytes.max(40);
     if text.len() <= bytes {

@@ -12,14 +12,14 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>, m
     scored.into_iter().take(most).map(|(_, candidate)| candidate).collect()
 }
 
-/// From 0 to 1.
+/// How alike the two texts are, from 0 to 1.
 pub fn likeness(given: &str, candidate: &str) -> f64 {
     let edits = strsim::normalized_damerau_levenshtein(given, candidate);
     // People leave off a unit or a prefix: `rss` for `rss_bytes`.
     if given.len() >= 3 && candidate.contains(given) { 0.7 + 0.3 * edits } else { edits }
 }
 
-/// "unknown field `rss`; did you mean `rss_bytes`? Valid: pid, rss_bytes."
+/// An error message such as "unknown field `rss`; did you mean `rss_bytes`? Valid: pid, rss_bytes."
 pub fn unknown<'a>(noun: &str, given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
     let hint = match nearest(given, valid.iter().copied(), 1).first() {

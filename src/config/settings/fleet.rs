@@ -16,7 +16,7 @@ pub struct FleetSettings {
     #[arg(long)]
     fleet: bool,
     /// Any node of the fleet to join; implies --fleet, and may repeat
-    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = parse_seed)]
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = parse_join_url)]
     pub join_url: Vec<String>,
     /// Where other nodes reach this one [default: from --bind and --port]
     #[arg(long, value_name = "URL", value_parser = parse_url)]
@@ -28,13 +28,13 @@ pub struct FleetSettings {
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = parse_label)]
     pub label: Vec<(String, String)>,
     /// Time between heartbeats
-    #[arg(long = "heartbeat-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_span)]
+    #[arg(long = "heartbeat-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
     pub heartbeat: Duration,
     /// Silence after which a node is lost
-    #[arg(long = "eviction-seconds", value_name = "SECONDS", default_value = "30", value_parser = parse_span)]
+    #[arg(long = "eviction-seconds", value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     pub eviction: Duration,
     /// How long a node that left or was lost is still named
-    #[arg(long = "roster-retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_span)]
+    #[arg(long = "roster-retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_seconds)]
     retention: Duration,
     #[command(flatten)]
     pub nats: NatsSettings,
@@ -71,22 +71,21 @@ pub(super) fn switch(flag: Arg) -> Arg {
 pub(super) fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let is_key =
         |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte));
-    let label = text
-        .split_once('=')
-        .map(|(key, value)| (key.trim(), value.trim()))
-        .filter(|(key, _)| is_key(key) && text.len() <= 200);
-    label
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("write KEY=VALUE, such as role=db, in at most 200 bytes")
+    match text.split_once('=') {
+        Some((key, value)) if is_key(key.trim()) && text.len() <= 200 => {
+            Ok((key.trim().to_owned(), value.trim().to_owned()))
+        }
+        _ => Err("write KEY=VALUE, such as role=db, in at most 200 bytes"),
+    }
 }
 
-fn parse_span(text: &str) -> Result<Duration, &'static str> {
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.05..=1e8).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, from 0.05 up")
 }
 
-/// Empty is none, as a script's unset variable gives.
-fn parse_seed(text: &str) -> Result<String, &'static str> {
+/// An empty URL is accepted and later dropped, since a script's unset variable gives one.
+fn parse_join_url(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Ok(String::new()) } else { parse_url(text) }
 }
 

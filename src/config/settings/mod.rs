@@ -61,7 +61,7 @@ pub struct Serving {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum ToolSet {
     All,
-    // At most 20, for a client with a cap on their number, or for a small model.
+    // This set has at most 20 tools, for a client that caps their number, or for a small model.
     Core,
 }
 
@@ -112,7 +112,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     seconds.map(Duration::from_secs_f64).ok_or_else(|| "write a number from 0.1 to 3600".to_owned())
 }
 
-/// An empty variable counts as unset.
+/// The value of an environment variable. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
@@ -124,7 +124,8 @@ impl Settings {
         problem.map_or(Ok(settings), |problem| Err(problem.into()))
     }
 
-    /// Leaves out what is wrong in the config file, for a command that is there to say what that is.
+    /// Like [`Self::load`], but skips the config file's bad keys and returns the first problem. It is for the commands
+    /// that report such problems.
     pub fn load_despite_file(command_line: &ArgMatches, config: Option<&Path>) -> Result<(Self, Option<Problem>)> {
         let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
         let mut config_file = ConfigFile::new(named, places::config_file());
@@ -137,20 +138,22 @@ impl Settings {
         for flag in Self::command().get_arguments() {
             let Some(long) = flag.get_long() else { continue };
             let name = format!("FLEETMIND_{}", canonical(long).to_uppercase());
-            let given = (typed(command_line, flag.get_id().as_str()).map(|values| (format!("--{long}"), values)))
-                .or_else(|| variable(&name).map(|value| (name, vec![value])))
-                .or_else(|| in_snap.remove(long).map(|values| (format!("the snap's {long}"), values)));
-            words.extend(match given {
-                Some((origin, values)) => {
-                    let flags = as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?;
-                    config_file.overrides.insert(canonical(long), flags.clone());
-                    flags
-                }
-                None => in_file.remove(&canonical(long)).unwrap_or_default(),
-            });
+            let (origin, values) = if let Some(values) = typed(command_line, flag.get_id().as_str()) {
+                (format!("--{long}"), values)
+            } else if let Some(value) = variable(&name) {
+                (name, vec![value])
+            } else if let Some(values) = in_snap.remove(long) {
+                (format!("the snap's {long}"), values)
+            } else {
+                words.extend(in_file.remove(&canonical(long)).unwrap_or_default());
+                continue;
+            };
+            let flags = as_flags(long, &values).map_err(anyhow::Error::msg).context(origin)?;
+            config_file.overrides.insert(canonical(long), flags.clone());
+            words.extend(flags);
         }
         let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::of_flags(&words)? };
-        // Of two with one key, the later holds.
+        // The checks' labels go first, because the later of two labels with the same key wins.
         settings.fleet.label.splice(..0, labels);
         Ok((settings, problems.into_iter().next()))
     }
@@ -158,7 +161,7 @@ impl Settings {
     pub fn of_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
         let mut settings = Self::try_parse_from(words)?;
         settings.fleet.join_url.retain(|url| !url.is_empty());
-        // Now, since the default follows from the user, and a server becomes another.
+        // The default is worked out now because it depends on the user, and a server later switches to another user.
         settings.places.state_dir = settings.places.state_dir.or_else(places::state_dir);
         Ok(settings)
     }
@@ -177,14 +180,15 @@ impl Settings {
         self.places.state_dir.clone().context("there is no home directory; pass --state-dir")
     }
 
-    /// Where the host's service keeps its state, if these are an ordinary user's defaults and so lead elsewhere.
+    /// Where the host's service keeps its state, if this process is an ordinary user's and uses that user's default
+    /// directory.
     pub fn state_dir_of_service(&self) -> Option<PathBuf> {
         let is_users_own = !rustix::process::geteuid().is_root() && self.places.state_dir == places::state_dir();
         is_users_own.then(|| places::ROOTS_STATE_DIR.into())
     }
 }
 
-/// The words that give a flag these values, if it takes them.
+/// Writes each value as `--long=value`. It fails if the flag does not accept them.
 fn as_flags(long: &str, values: &[OsString]) -> Result<Vec<OsString>, String> {
     let word = |value: &OsString| OsString::from_iter([format!("--{long}=").into(), value.clone()]);
     let words: Vec<OsString> = values.iter().map(word).collect();
@@ -201,10 +205,12 @@ fn typed(matches: &ArgMatches, id: &str) -> Option<Vec<OsString>> {
     })
 }
 
-/// clap's message and its tip, without the usage that follows. It quotes the value, which may hold a password.
+/// clap's message and its tip on one line, without the usage that follows. The line is redacted, since clap quotes the
+/// bad value and that may hold a password.
 pub fn one_line(error: &clap::Error) -> String {
     let mut text = error.to_string();
-    // Cut at its commas, a login is no longer known for one.
+    // clap splits `--nats-url` at commas. Redaction would not recognise a piece of a password, so the value is left out
+    // altogether.
     if let Some((flag, value)) = error.get(ContextKind::InvalidArg).zip(error.get(ContextKind::InvalidValue))
         && flag.to_string().starts_with("--nats-url")
     {

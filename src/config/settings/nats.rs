@@ -41,7 +41,7 @@ pub struct NatsSettings {
     pub gateway: bool,
 }
 
-/// Here, since a parsed URL no longer tells its password.
+/// Also registers the URL's password for redaction, since a parsed URL no longer shows it.
 fn parse_server(text: &str) -> Result<ServerUrl, &'static str> {
     text.parse().inspect(|_| redact::add_secrets_in("url", text))
 }
@@ -51,7 +51,8 @@ impl NatsSettings {
         !self.nats_url.is_empty()
     }
 
-    /// It reads the files, so that a wrong path stops the start and not every connection.
+    /// The broker to connect to, if any. Its files are read now, so that a wrong path stops the start instead of
+    /// failing every connection.
     pub fn broker(&self) -> Result<Option<Broker>> {
         if !self.is_on() {
             return Ok(None);
@@ -71,7 +72,7 @@ impl NatsSettings {
         let broker = broker.with_tls(self.nats_ca.clone(), identity);
         let Some(file) = &self.nats_creds else { return Ok(Some(broker)) };
         let text = read_limited(file).map_err(anyhow::Error::msg)?;
-        // Its JWT and its seed, but not the public key that may follow that.
+        // The file's JWT and seed are secrets. The public key that may follow the seed is not.
         let is_secret = |word: &&str| word.starts_with("eyJ") || word.starts_with("SU");
         text.split_whitespace().filter(is_secret).for_each(redact::add_secret);
         broker.with_credentials(&text).map(Some).with_context(|| format!("cannot use {}", file.display()))

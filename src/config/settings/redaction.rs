@@ -4,10 +4,10 @@ use crate::config::{Content, Node, Problem, canonical};
 use crate::text::redact::Pattern;
 
 pub const KEY: &str = "redact";
-/// Each is tried on every line of a log.
+/// The number is limited because each pattern is tried on every line of a log.
 const MAX_PATTERNS: usize = 64;
 
-/// From the value of `redact`.
+/// Reads the patterns from the value of the `redact` key.
 pub fn patterns(section: &Node) -> Result<Vec<Pattern>, Problem> {
     if matches!(section.content, Content::Text(_) | Content::List(_)) {
         return Err(section.place.problem("`redact` takes the key `patterns`, with a list"));

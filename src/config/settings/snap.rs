@@ -10,18 +10,18 @@ use serde_json::Value;
 use super::Settings;
 use crate::config::package;
 
-/// By flag, its values as they would be typed. Empty outside the snap.
+/// The values of each flag that is set, as they would be typed. The map is empty outside the snap.
 pub(super) fn read() -> Result<HashMap<String, Vec<OsString>>> {
     let Some(snap) = package::current() else { return Ok(HashMap::new()) };
     let command = Settings::command();
     let keys: Vec<&str> = command.get_arguments().filter_map(|flag| flag.get_long()).collect();
     let mut values = snap.settings(&keys).context("cannot read the snap's settings")?;
-    // It is for the daemon. An ordinary user's server stays that user.
+    // `user` is meant for the daemon, which starts as root. An ordinary user's server stays that user.
     values.retain(|key, _| key != "user" || rustix::process::geteuid().is_root());
     Ok(values.into_iter().map(|(key, value)| (key, words(value))).filter(|(_, words)| !words.is_empty()).collect())
 }
 
-/// `snap set` makes JSON of what looks like it, and an object of `label.role=db`.
+/// `snap set` parses any value that looks like JSON, and turns `label.role=db` into an object. This undoes both.
 fn words(value: Value) -> Vec<OsString> {
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let words = match value {

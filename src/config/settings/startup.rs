@@ -14,9 +14,12 @@ use super::Settings;
 use crate::config::read_limited;
 
 impl Settings {
-    /// It reads the files that they name.
+    /// Fails if a daemon could not start with these settings. It reads the files that they name.
     pub fn check_for_daemon(&self) -> Result<()> {
-        self.check_fleet().and(self.client_tls()).and(self.fleet.nats.broker()).map(drop)
+        self.check_fleet()?;
+        self.client_tls()?;
+        self.fleet.nats.broker()?;
+        Ok(())
     }
 
     pub fn check_fleet(&self) -> Result<()> {
@@ -55,6 +58,7 @@ fn tls_from_pem(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>> {
     Ok(Arc::new(config.context("the TLS key does not fit the certificate")?))
 }
 
+/// Whether the address is one that other machines can reach.
 pub fn is_exposed(address: IpAddr) -> bool {
     !address.to_canonical().is_loopback()
 }

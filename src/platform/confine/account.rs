@@ -1,4 +1,4 @@
-//! Whom a server runs as.
+//! The account that a server runs as.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,9 +10,9 @@ use rustix::process::{Gid, Uid, getegid, geteuid, getuid};
 use crate::config::settings::Settings;
 use crate::platform::snap::Snap;
 
-/// Debian and systemd give these to no one, and a container's 65,536 ids include them.
+/// Debian and systemd give these ids to no one, and a container's 65,536 ids include them.
 const SPARE_IDS: Range<u32> = 65520..65530;
-const IN_SNAP: &str = "snap_daemon";
+const SNAP_ACCOUNT: &str = "snap_daemon";
 
 #[derive(Clone, Debug)]
 pub struct Account {
@@ -22,7 +22,6 @@ pub struct Account {
 }
 
 impl Account {
-    /// Whom a server runs as.
     pub(crate) fn of_server(settings: &Settings) -> Result<Self> {
         Self::choose(settings.serving.user.as_deref())
     }
@@ -31,12 +30,12 @@ impl Account {
     pub fn choose(wanted: Option<&str>) -> Result<Self> {
         let own = Self { uid: geteuid(), gid: getegid(), name: None };
         let may_switch = own.uid.is_root() || getuid().is_root();
-        let Some(wanted) = wanted else { return if may_switch { Self::usual() } else { Ok(own) } };
+        let Some(wanted) = wanted else { return if may_switch { Self::default_for_root() } else { Ok(own) } };
         let account = Self::find(wanted)?;
         ensure!(may_switch || account.uid == own.uid, "--user: only root can become {account}");
         let is_allowed =
-            Snap::current().is_none() || account.uid == own.uid || account.name.as_deref() == Some(IN_SNAP);
-        ensure!(is_allowed, "--user: snapd lets a snap become no one but {IN_SNAP}");
+            Snap::current().is_none() || account.uid == own.uid || account.name.as_deref() == Some(SNAP_ACCOUNT);
+        ensure!(is_allowed, "--user: snapd lets a snap become no one but {SNAP_ACCOUNT}");
         Ok(account)
     }
 
@@ -44,14 +43,15 @@ impl Account {
         Self::named(wanted)?.with_context(|| format!("--user: there is no account named `{wanted}`"))
     }
 
-    fn usual() -> Result<Self> {
+    fn default_for_root() -> Result<Self> {
         if Snap::current().is_some() {
-            return Self::named(IN_SNAP)?.context("snapd has not made the account snap_daemon");
+            return Self::named(SNAP_ACCOUNT)?.context("snapd has not made the account snap_daemon");
         }
         if let Some(account) = Self::named("fleetmind")? {
             return Ok(account);
         }
-        // Not `nobody`: whatever else runs as that could be signalled, and could change the state.
+        // `nobody` will not do: other programs run as that user, and they and FleetMind could then signal each other
+        // and change each other's files.
         let is_free = |id: &u32| {
             !matches!(User::from_uid((*id).into()), Ok(Some(_)))
                 && !matches!(Group::from_gid((*id).into()), Ok(Some(_)))
@@ -63,7 +63,7 @@ impl Account {
         // To the kernel, the largest number means "leave it as it is".
         let number = name.parse::<u32>().ok().filter(|id| *id != u32::MAX);
         let found = match number.map_or_else(|| User::from_name(name), |id| User::from_uid(id.into())) {
-            // An image with no /etc/passwd.
+            // A container image may have no /etc/passwd.
             Err(nix::Error::ENOENT) => None,
             found => found.with_context(|| format!("cannot look up the account `{name}`"))?,
         };
@@ -75,7 +75,7 @@ impl Account {
         Ok(account.or(number.map(Self::numbered)))
     }
 
-    /// Root is about to take an id that the user database does not know.
+    /// Whether root is about to take an id that the user database does not know.
     pub(crate) fn is_nameless(&self) -> bool {
         self.name.is_none() && !self.uid.is_root() && geteuid().is_root()
     }

@@ -51,7 +51,7 @@ const IOPRIO_WHO_PROCESS: u64 = 1;
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
 pub(super) fn install() -> Result<()> {
-    // Its flags are behind a pointer. Told that there is no such call, libc uses `clone`.
+    // A filter cannot read clone3's flags, which are behind a pointer. ENOSYS makes libc fall back to `clone`.
     let no_clone3 = Rules::from([(SYS_clone3, Vec::new())]);
     apply(no_clone3, SeccompAction::Errno(ENOSYS as u32), SeccompAction::Allow)?;
     apply(allowed()?, SeccompAction::Allow, SeccompAction::Errno(EPERM as u32))
@@ -73,7 +73,7 @@ fn allowed() -> Result<Rules> {
         sockets.push(SeccompRule::new(vec![is(0, AF_NETLINK as u64)?, is(2, protocol as u64)?])?);
     }
     let no_namespace = argument(0, SeccompCmpOp::MaskedEq(NEW_NAMESPACES as u64), 0)?;
-    // It may open any device for reading, which is all that many of their ioctls ask.
+    // The process may open any device for reading, and many ioctls that change a device need no more than that.
     let harmless_ioctls = [FIOCLEX, FIONBIO, FIONREAD, SIOCGIFINDEX, TCGETS, TCGETS2, TIOCGWINSZ];
 
     let mut rules: Rules = ALLOWED.concat().into_iter().map(|call| (call, Vec::new())).collect();
@@ -81,11 +81,11 @@ fn allowed() -> Result<Rules> {
         (SYS_clone, vec![SeccompRule::new(vec![no_namespace])?]),
         (SYS_clone3, Vec::new()),
         (SYS_ioctl, one_of(1, &harmless_ioctls)?),
-        // The I/O priority of the calling thread alone.
+        // It may get and set the I/O priority of the calling thread alone.
         (SYS_ioprio_get, one_of(1, &[0])?),
         (SYS_ioprio_set, vec![SeccompRule::new(vec![is(0, IOPRIO_WHO_PROCESS)?, is(1, 0)?])?]),
         (SYS_prctl, one_of(0, &[PR_CAPBSET_READ, PR_GET_NAME, PR_SET_NAME].map(|option| option as u64))?),
-        // Its own limits alone.
+        // It may get and set its own limits alone.
         (SYS_prlimit64, one_of(0, &[0])?),
         (SYS_socket, sockets),
         (SYS_syslog, one_of(0, &[SYSLOG_READ_ALL])?),

@@ -19,9 +19,9 @@ pub(crate) use status::Status;
 
 use crate::platform::snap::Snap;
 
-/// There is no way back, for this process or any that it starts.
+/// Switches to the account and confines the process. There is no way back, for this process or any that it starts.
 pub fn enter(account: &Account) -> Result<()> {
-    enter_with(account, for_reading())
+    enter_with(account, capabilities_for_reading())
 }
 
 pub(crate) fn enter_powerless(id: u32) -> Result<()> {
@@ -43,9 +43,9 @@ fn enter_with(account: &Account, capabilities: CapabilitySet) -> Result<()> {
     filter::install().context("cannot install the system-call filter")
 }
 
-fn for_reading() -> CapabilitySet {
+fn capabilities_for_reading() -> CapabilitySet {
     match Snap::current() {
-        // snapd's profile refuses the other two. Its path rules keep this one from writing.
+        // snapd's profile refuses DAC_READ_SEARCH and SYS_PTRACE. Its path rules keep DAC_OVERRIDE from writing.
         Some(_) => CapabilitySet::SYSLOG | CapabilitySet::DAC_OVERRIDE,
         None => CapabilitySet::SYSLOG | CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE,
     }

@@ -1,12 +1,12 @@
 //! Payment card numbers.
 
 use super::names::{is_id_name, is_name_byte};
-use super::{Secrets, lists, tail};
+use super::{Secrets, is_in_list, tail};
 
 /// How numbers are printed on cards.
 const GROUPINGS: [&[usize]; 4] = [&[4, 4, 4, 4, 3], &[4, 4, 4, 4], &[4, 6, 5], &[4, 6, 4]];
 const UNITS: &str = "b bytes kb kib ns us ms blocks sectors cycles";
-/// ZFS knows a disk that is gone by a decimal number, which its status follows with one of these.
+/// ZFS names a missing disk by a long decimal number, and `zpool status` prints one of these words after it.
 const ZFS_STATES: &str = "unavail faulted offline removed degraded online";
 
 pub(super) fn find(text: &str, secrets: &mut Secrets) {
@@ -40,7 +40,7 @@ fn end_of_groups(bytes: &[u8], start: usize, groups: &[usize]) -> Option<usize> 
     })
 }
 
-/// It has a card network's first digits and length, and Luhn's check digit.
+/// Whether the number has a card network's first digits and length, and Luhn's check digit.
 fn is_card_number(written: &[u8]) -> bool {
     let digits: Vec<u32> = written.iter().filter_map(|byte| char::from(*byte).to_digit(10)).collect();
     let lengths = match digits.iter().take(4).fold(0, |number, digit| number * 10 + digit) {
@@ -63,23 +63,24 @@ fn is_meant_as_card(before: &str, number: &str, after: &str) -> bool {
     }
     let label = before.rsplit(|c: char| !(c.is_ascii() && is_name_byte(c as u8))).find(|word| !word.is_empty());
     let label = label.unwrap_or_default();
-    if label.to_ascii_lowercase().contains("card") || lists("pan cc ccn ccnum visa mastercard amex", label) {
+    if label.to_ascii_lowercase().contains("card") || is_in_list("pan cc ccn ccnum visa mastercard amex", label) {
         return true;
     }
-    let goes_on = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphanumeric());
-    let is_part =
-        before.ends_with(['.', '-', '_', '/']) || after.strip_prefix(['.', '-', '_', '/']).is_some_and(goes_on);
-    let is_amount = after.split_whitespace().next().is_some_and(|word| lists(UNITS, super::prose::bare(word)));
+    let starts_with_alphanumeric = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphanumeric());
+    let is_part_of_name = before.ends_with(['.', '-', '_', '/'])
+        || after.strip_prefix(['.', '-', '_', '/']).is_some_and(starts_with_alphanumeric);
+    let is_amount =
+        after.split_whitespace().next().is_some_and(|word| is_in_list(UNITS, super::prose::trim_punctuation(word)));
     let is_grouped = !number.bytes().all(|byte| byte.is_ascii_digit());
     // Hexadecimal dumps and tables of counters are groups of four too.
     let is_in_row = is_grouped && label.len() == 4 && label.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_of_zfs = mentions_zfs(before)
+    let is_zfs_guid = mentions_zfs(before)
         || after
             .split_whitespace()
             .next()
-            .is_some_and(|word| lists(ZFS_STATES, word) && !word.contains(char::is_lowercase));
-    let is_id = is_id_name(label) || is_of_zfs;
-    !is_part && !is_in_row && (is_grouped || ((14..=16).contains(&number.len()) && !is_amount && !is_id))
+            .is_some_and(|word| is_in_list(ZFS_STATES, word) && !word.contains(char::is_lowercase));
+    let is_id = is_id_name(label) || is_zfs_guid;
+    !is_part_of_name && !is_in_row && (is_grouped || ((14..=16).contains(&number.len()) && !is_amount && !is_id))
 }
 
 pub(super) fn mentions_zfs(text: &str) -> bool {

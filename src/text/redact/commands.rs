@@ -6,7 +6,7 @@ use super::logins::Logins;
 use super::names::{ends_in_secret, is_id_name, is_name_byte, is_plainly_an_option, is_secret_option};
 use super::programs::{self, Rule};
 use super::word_list::WordList;
-use super::{Secrets, cards, generated, head, iscsi, lists, prose, values};
+use super::{Secrets, cards, generated, head, is_in_list, iscsi, prose, values};
 
 /// A command may run others, as sudo and `docker exec` do, and an argument may merely look like a program.
 const MAX_RULES: usize = 12;
@@ -21,19 +21,20 @@ const NAMING_OPTIONS: &str = "--name --host --hostname --network --link --user -
 struct Word<'t> {
     text: &'t str,
     start: usize,
-    /// It stands in a text with no quote before it, and so may be a word of a sentence.
-    is_loose: bool,
+    /// The word stands in a text with no quote before it, and so may belong to a sentence.
+    is_unquoted: bool,
 }
 
 /// Follows a command word by word.
 #[derive(Default)]
-struct Scan<'t> {
-    /// Of the programs named so far, each with the number of arguments that it has counted.
+struct CommandScanner<'t> {
+    /// The rules of the programs named so far, each with the number of arguments that it has counted.
     rules: Vec<(Rule, Option<u8>)>,
     previous: &'t str,
-    /// The rule whose option was the last word.
+    /// The rule whose option was the last word, and whose value is therefore the next.
     awaited: Option<Rule>,
-    /// Whether these are known to be a command's words, so that a key needs no other sign than its looks.
+    /// Whether these are known to be a command's words. If so, a word that looks like a generated key is hidden with no
+    /// other sign.
     is_command: bool,
     is_in_sshpass: bool,
     logins: Logins,
@@ -42,21 +43,25 @@ struct Scan<'t> {
     iscsi: iscsi::Settings,
 }
 
-/// Where they are once the arguments are joined by spaces.
+/// Finds the secrets in a command's arguments. The ranges refer to the arguments joined by spaces.
 pub(super) fn in_arguments(arguments: &[&str]) -> Secrets {
-    let (mut scan, mut secrets, mut start) = (Scan { is_command: true, ..Scan::default() }, Vec::new(), 0);
-    let is_of_zfs = arguments.iter().any(|argument| cards::mentions_zfs(argument));
+    let mut scan = CommandScanner { is_command: true, ..CommandScanner::default() };
+    let mut secrets = Vec::new();
+    let mut start = 0;
+    let is_zfs_command = arguments.iter().any(|argument| cards::mentions_zfs(argument));
     for (index, text) in arguments.iter().enumerate() {
-        let is_guid = is_of_zfs && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_guid = is_zfs_command && text.bytes().all(|byte| byte.is_ascii_digit());
         let mut found = if is_guid { Vec::new() } else { super::by_form(text) };
         // In `db.password=SECRET,db.port=5432`, the argument does not end with the secret.
         let is_list = text.starts_with(|c: char| c.is_ascii_lowercase()) && text.contains(',') && !text.contains(' ');
-        found.extend(super::value_of_setting(text).filter(|_| !is_list));
-        // A shell's script, or a title that the process wrote over its arguments.
+        if !is_list {
+            found.extend(super::value_of_setting(text));
+        }
+        // An argument with spaces may be a shell's script, or a title that the process wrote over its arguments.
         if text.contains(char::is_whitespace) {
             find(text, true, &mut found);
         }
-        found.extend(scan.secret_in(Word { text, start, is_loose: false }, arguments.get(index + 1).copied()));
+        found.extend(scan.secret_in(Word { text, start, is_unquoted: false }, arguments.get(index + 1).copied()));
         secrets.extend(found.into_iter().map(|secret| start + secret.start..start + secret.end));
         start += text.len() + 1;
     }
@@ -64,13 +69,14 @@ pub(super) fn in_arguments(arguments: &[&str]) -> Secrets {
     secrets
 }
 
+/// Finds the secrets of any commands that stand in a line of text.
 pub(super) fn find(text: &str, is_command: bool, secrets: &mut Secrets) {
-    let mut scan = Scan { is_command, ..Scan::default() };
+    let mut scan = CommandScanner { is_command, ..CommandScanner::default() };
     let mut echoed: Option<usize> = None;
     let mut following = word_at(text, 0);
     while let Some((raw, word)) = following {
         following = word_at(text, raw.end);
-        // How sudo, cron and the audit system bring in a command.
+        // sudo, cron and the audit system put these before a command.
         let written = &text[raw.clone()];
         scan.is_command |=
             written == "CMD" || ["COMMAND=", "argv[]=", "argc="].iter().any(|sign| written.starts_with(sign));
@@ -108,16 +114,16 @@ fn word_at(text: &str, from: usize) -> Option<(Range<usize>, Word<'_>)> {
     let ends = |at: &usize| bytes[*at].is_ascii_whitespace() || (bytes[*at] == b'"' && bytes[..*at].ends_with(b"\","));
     let end = (start + 1..bytes.len()).find(ends).unwrap_or(bytes.len());
     let written = &text[start..end];
-    let brings_in = |name: &str| {
+    let introduces_command = |name: &str| {
         let name = name.trim_matches(['{', '"', '\\', '\'']);
         is_audited_argument(name) || COMMAND_LABELS.has(name)
     };
     let sign = written.bytes().take(14).position(|byte| byte == b'=' || byte == b':');
-    let inner = sign.filter(|at| brings_in(&written[..*at])).map_or(written, |at| &written[at + 1..]);
+    let inner = sign.filter(|at| introduces_command(&written[..*at])).map_or(written, |at| &written[at + 1..]);
     let inner = inner.strip_prefix("$(").unwrap_or(inner).trim_start_matches(['(', '[', '"', '\'', '`', '\\']);
     let word = inner.trim_end_matches([')', ']', '}', '"', '\'', '`', '\\', ',']);
-    let is_loose = !text[start..end - inner.len()].ends_with(['"', '\'']);
-    Some((start..end, Word { text: word, start: end - inner.len(), is_loose }))
+    let is_unquoted = !text[start..end - inner.len()].ends_with(['"', '\'']);
+    Some((start..end, Word { text: word, start: end - inner.len(), is_unquoted }))
 }
 
 fn is_audited_argument(name: &str) -> bool {
@@ -136,13 +142,16 @@ fn encoded_secret(written: &str) -> Option<usize> {
     super::command(String::from_utf8_lossy(&bytes).split('\0')).contains(super::REDACTED).then_some(hex.len())
 }
 
-/// In `echo me:SECRET | chpasswd` and `echo SECRET | sudo -S`, where `echoed` ends at the pipe.
+/// Finds the password in `echo me:SECRET | chpasswd` and `echo SECRET | sudo -S`. `echoed` ends at the pipe.
 fn piped_password(text: &str, echoed: Range<usize>) -> Option<Range<usize>> {
     let reader = head(&text[echoed.end + 1..]).split(['|', ';', '&']).next()?;
-    let words: Vec<&str> =
-        reader.split_whitespace().map(|word| prose::bare(word.rsplit('/').next().unwrap_or(word))).collect();
-    let asks =
-        |word: &&str| lists(READ_PASSWORDS, word) || word.ends_with("-stdin") || word.starts_with("--passphrase-fd");
+    let words: Vec<&str> = reader
+        .split_whitespace()
+        .map(|word| prose::trim_punctuation(word.rsplit('/').next().unwrap_or(word)))
+        .collect();
+    let asks = |word: &&str| {
+        is_in_list(READ_PASSWORDS, word) || word.ends_with("-stdin") || word.starts_with("--passphrase-fd")
+    };
     if !words.iter().any(asks) && !words.starts_with(&["sudo", "-S"]) {
         return None;
     }
@@ -161,24 +170,26 @@ fn ends_command(word: &str) -> bool {
     matches!(word, "|" | "||" | "&&" | ";" | "&") || word.starts_with(['>', '<']) || word.starts_with("2>")
 }
 
-impl<'t> Scan<'t> {
+impl<'t> CommandScanner<'t> {
     /// Which part of the word is a secret.
     fn secret_in(&mut self, word: Word<'t>, next: Option<&str>) -> Option<Range<usize>> {
         let previous = std::mem::replace(&mut self.previous, word.text);
         let text = word.text;
         self.iscsi.follow(text, word.start, previous);
         if matches!(text, "|" | "&&") {
-            (self.rules, self.awaited, self.logins) = Default::default();
+            self.rules.clear();
+            self.awaited = None;
+            self.logins = Logins::default();
             return None;
         }
         let is_by_rule = self.awaited.is_some() || !self.rules.is_empty();
         let found = if is_by_rule { self.by_rule(text, previous, next) } else { None };
         // `sql` and `exp` are also subcommands of programs that have nothing to do with Oracle.
         let is_unknown = self.rules.iter().all(|(rule, _)| *rule == Rule::Login);
-        let by_habit = if is_unknown { self.logins.secret_in(text, previous, self.is_command) } else { None };
-        let found = found.or_else(|| self.by_name(word, previous)).or(by_habit).filter(|found| {
+        let by_common_options = if is_unknown { self.logins.secret_in(text, previous, self.is_command) } else { None };
+        let found = found.or_else(|| self.by_name(word, previous)).or(by_common_options).filter(|found| {
             let value = text[found.clone()].trim_start_matches(['"', '\'']);
-            let is_sentence = word.is_loose && found.start == 0 && prose::goes_on(value);
+            let is_sentence = word.is_unquoted && found.start == 0 && prose::continues_sentence(value);
             !(is_sentence || value.is_empty() || ends_command(value) && value.len() <= 2 || values::is_reference(value))
         });
         self.is_before_value = false;
@@ -190,21 +201,23 @@ impl<'t> Scan<'t> {
         // In `-n node.session.auth.password -v SECRET`, the name still awaits its value.
         let brings_value = matches!(text, "-v" | "--value") && !self.iscsi.is_between_settings();
         if brings_value && !previous.starts_with('-') && ends_in_secret(previous) {
-            (self.previous, self.is_before_value) = (previous, true);
+            self.previous = previous;
+            self.is_before_value = true;
         }
         self.follow_program(text, previous);
-        self.by_looks(text, previous)
+        self.by_appearance(text, previous)
     }
 
     fn follow_program(&mut self, word: &str, previous: &str) {
         if word.starts_with('-') {
             return;
         }
-        // Its options end where the command that it runs begins, and ssh's `-p` is a port.
+        // sshpass's options end where the command that it runs begins. After that, `-p` is ssh's port.
         if self.is_in_sshpass && !["-f", "-d", "-P", "-p"].contains(&previous) {
-            (self.rules, self.is_in_sshpass) = (Vec::new(), false);
+            self.rules.clear();
+            self.is_in_sshpass = false;
         }
-        let Some(rules) = programs::rules_of(word).filter(|_| !lists(NAMING_OPTIONS, previous)) else { return };
+        let Some(rules) = programs::rules_of(word).filter(|_| !is_in_list(NAMING_OPTIONS, previous)) else { return };
         self.is_in_sshpass = word.ends_with("sshpass");
         for rule in rules {
             if !self.rules.iter().any(|(known, _)| known == rule) && self.rules.len() < MAX_RULES {
@@ -222,7 +235,8 @@ impl<'t> Scan<'t> {
         if let Some(rule) = self.awaited.take().filter(|_| !is_plainly_an_option(word) && !is_port_mapping(word)) {
             return value_of(rule, 0);
         }
-        let (is_option, is_last) = (word.starts_with('-'), next.is_none_or(ends_command));
+        let is_option = word.starts_with('-');
+        let is_last = next.is_none_or(ends_command);
         let mut found = None;
         for (rule, count) in &mut self.rules {
             let secret = match *rule {
@@ -245,7 +259,7 @@ impl<'t> Scan<'t> {
                 }
                 Rule::Login => oracle_password(word, previous),
                 Rule::After(words, _) | Rule::Last(words) if count.is_none() => {
-                    *count = lists(words, word).then_some(0);
+                    *count = is_in_list(words, word).then_some(0);
                     None
                 }
                 Rule::LastWith(letter) if is_option => {
@@ -268,14 +282,14 @@ impl<'t> Scan<'t> {
         found
     }
 
-    /// `--password SECRET`, and a setting's name and value as in `config set db.password SECRET`.
+    /// Finds a secret by the word before it, as in `--password SECRET` and `config set db.password SECRET`.
     fn by_name(&self, word: Word, name: &str) -> Option<Range<usize>> {
         let is_setting = || {
             let is_compound = (name.contains(['_', '.']) || (name.contains("set-") && name.ends_with("password")))
                 && name.bytes().all(is_name_byte);
             // A known program's `change_password` is followed by a user.
             let is_setting = name == "password" || (is_compound && self.rules.is_empty() && ends_in_secret(name));
-            (self.is_command || self.is_before_value) && is_setting && !prose::goes_on(word.text)
+            (self.is_command || self.is_before_value) && is_setting && !prose::continues_sentence(word.text)
         };
         let is_named =
             if name.starts_with('-') { is_secret_option(name) } else { !word.text.starts_with('-') && is_setting() };
@@ -283,8 +297,8 @@ impl<'t> Scan<'t> {
             .then_some(0..word.text.len())
     }
 
-    /// A generated key, alone or as the value of a name that does not say what it is.
-    fn by_looks(&self, word: &str, previous: &str) -> Option<Range<usize>> {
+    /// Finds a generated key that stands alone, or as the value of a name that does not say what it is.
+    fn by_appearance(&self, word: &str, previous: &str) -> Option<Range<usize>> {
         if !self.is_command || word.len() < 14 || word.contains(' ') {
             return None;
         }
@@ -297,7 +311,8 @@ impl<'t> Scan<'t> {
     }
 }
 
-/// Where the value of one of these options starts. At the word's end, it is the next word.
+/// Where the value starts, if the word is one of these options. The word's length means that the value is the next
+/// word.
 fn value_start(word: &str, options: &str) -> Option<usize> {
     if options.split(' ').any(|option| option == word) {
         return Some(word.len());
@@ -317,24 +332,25 @@ fn value_start(word: &str, options: &str) -> Option<usize> {
 fn is_long_option(word: &str) -> bool {
     const NAMES: &str = "-password -pass -passin -passout -port -precision -path -pretty -pkeyopt -type -token -key \
         -keyout -keyform -keyfile -kdf -keyopts";
-    lists(NAMES, word.split('=').next().unwrap_or(word))
+    is_in_list(NAMES, word.split('=').next().unwrap_or(word))
 }
 
-/// Docker's `-p 8080:80`, after an argument that only looks like a database's client.
+/// Whether the word is like Docker's `-p 8080:80`, which may follow an argument that only looks like a database's
+/// client.
 fn is_port_mapping(word: &str) -> bool {
     word.contains(':') && word.bytes().all(|byte| byte.is_ascii_digit() || byte == b':' || byte == b'.')
 }
 
-/// In `user/SECRET`, `user/SECRET@database` and `userid=user/SECRET`.
+/// Finds the password in `user/SECRET`, `user/SECRET@database` and `userid=user/SECRET`.
 fn oracle_password(word: &str, previous: &str) -> Option<Range<usize>> {
     let login = match word.split_once('=').filter(|(name, _)| !name.contains('/')) {
-        Some((name, login)) => Some(login).filter(|_| lists("userid target auxiliary catalog", name))?,
+        Some((name, login)) => Some(login).filter(|_| is_in_list("userid target auxiliary catalog", name))?,
         None => word,
     };
     let (user, rest) = login.trim_start_matches(['"', '\'', '\\']).split_once('/')?;
     let is_user = user.starts_with(|c: char| c.is_ascii_alphabetic())
         && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_$#[]".contains(&byte));
     let (start, password) = (word.len() - rest.len(), rest.rsplit_once('@').map_or(rest, |(password, _)| password));
-    let is_file = values::is_path(login) || lists("cmdfile log msglog", previous);
+    let is_file = values::is_path(login) || is_in_list("cmdfile log msglog", previous);
     (is_user && !is_file).then_some(start..start + password.len())
 }

@@ -16,8 +16,9 @@ pub(super) fn is_key(word: &str) -> bool {
     {
         return false;
     }
-    let (capitals, small, digits) =
-        (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase), count(u8::is_ascii_digit));
+    let capitals = count(u8::is_ascii_uppercase);
+    let small = count(u8::is_ascii_lowercase);
+    let digits = count(u8::is_ascii_digit);
     let changes = bytes.windows(2).filter(|pair| class(pair[0]) != class(pair[1])).count();
     if capitals == 0 || small == 0 {
         // Hexadecimal is a hash, and ULIDs and Docker's ids have at most 26 characters.
@@ -28,14 +29,14 @@ pub(super) fn is_key(word: &str) -> bool {
     bytes.len() >= shortest
         && capitals.min(small) * 10 >= bytes.len()
         && count(|byte| b"/-_".contains(byte)) * 6 <= bytes.len()
-        // A format such as `%Y%m%dT%H%M%SZ`.
+        // Many percent signs mean a format, such as `%Y%m%dT%H%M%SZ`.
         && count(|byte| *byte == b'%') * 5 < bytes.len()
         && changes * 4 >= bytes.len()
         && letters_in_words(bytes) * 5 < bytes.len() * 3
         && !super::values::is_path(word)
 }
 
-/// A message's id, as Exim writes it before 4.97 and since, or the name of one of its spool files.
+/// Whether the word is a message's id, as Exim writes it before 4.97 and since, or the name of one of its spool files.
 fn is_exim_id(word: &str) -> bool {
     let id = ["-H", "-D", "-J"].iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word);
     id.starts_with(|c: char| c.is_ascii_digit())
@@ -43,7 +44,7 @@ fn is_exim_id(word: &str) -> bool {
         && [[6, 6, 2], [6, 11, 4]].into_iter().any(|lengths| id.split('-').map(str::len).eq(lengths))
 }
 
-/// One word, or several run together.
+/// Whether the text is one word, or several run together.
 pub(super) fn is_words(text: &str) -> bool {
     let is_short = || text.split(|c: char| c.is_ascii_uppercase()).all(|word| word.len() < 16);
     text.bytes().all(|byte| byte.is_ascii_alphabetic())
@@ -55,7 +56,7 @@ fn class(byte: u8) -> (bool, bool, bool) {
     (byte.is_ascii_uppercase(), byte.is_ascii_lowercase(), byte.is_ascii_digit())
 }
 
-/// How much of it can be pronounced, as nearly all of `HeapDumpOnOutOfMemoryError` can.
+/// Counts the letters that are in pronounceable runs, as nearly all of `HeapDumpOnOutOfMemoryError` are.
 fn letters_in_words(bytes: &[u8]) -> usize {
     let is_vowel = |byte: &u8| b"aeiouy".contains(&byte.to_ascii_lowercase());
     let runs = bytes.chunk_by(|before, next| before.is_ascii_alphabetic() && next.is_ascii_lowercase());

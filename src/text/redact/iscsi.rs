@@ -7,7 +7,7 @@ use super::Secrets;
 #[derive(Default)]
 pub(super) struct Settings {
     is_in_iscsiadm: bool,
-    /// The half of a setting that waits for the other.
+    /// Whether the last name was a password's. This and `value` each wait until the other has been seen.
     is_password: Option<bool>,
     value: Option<Range<usize>>,
     pub secrets: Secrets,
@@ -19,7 +19,7 @@ impl Settings {
         self.is_in_iscsiadm && self.is_password.is_none()
     }
 
-    /// Takes the word that begins at `start`.
+    /// Reads the next word of the command, which begins at `start`.
     pub fn follow(&mut self, word: &str, start: usize, previous: &str) {
         self.is_in_iscsiadm |= word.ends_with("iscsiadm");
         if !self.is_in_iscsiadm {
@@ -38,7 +38,11 @@ impl Settings {
         }
         if self.is_password.is_some() && self.value.is_some() {
             let is_password = self.is_password.take() == Some(true);
-            self.secrets.extend(self.value.take().filter(|_| is_password));
+            if let Some(value) = self.value.take()
+                && is_password
+            {
+                self.secrets.push(value);
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::names::{Secrecy, ends_in_secret, is_id_name, is_name_byte, secrecy, split_last_word};
-use super::{Secrets, head, lists, prose, redis, tail, tokens, values};
+use super::{Secrets, head, is_in_list, prose, redis, tail, tokens, values};
 
 /// A run of letters, digits and `_-.`, in its text.
 struct Label<'t> {
@@ -16,7 +16,8 @@ struct Label<'t> {
     after: &'t str,
 }
 
-/// A value is judged by its start alone, and one that was hidden is then skipped.
+/// Finds the secrets that follow a name. To keep the cost linear, a value is judged by its start alone, and one that
+/// was hidden is skipped.
 pub(super) fn find(text: &str, secrets: &mut Secrets) {
     let bytes = text.as_bytes();
     let mut at = 0;
@@ -60,7 +61,7 @@ impl Label<'_> {
         }
     }
 
-    /// Where a part that runs to the text's end starts.
+    /// The offset of `rest`, which must be a suffix of the text.
     fn offset(&self, rest: &str) -> usize {
         self.text.len() - rest.len()
     }
@@ -74,7 +75,7 @@ impl Label<'_> {
     }
 
     fn value(&self, value: &str) -> Option<Range<usize>> {
-        // Python's `b'...'`, and SQL's `N'...'` and `PASSWORD('...')`.
+        // A quoted value may have a prefix, as in Python's `b'...'`, and SQL's `N'...'` and `PASSWORD('...')`.
         let prefixes = ["b", "u", "N", "E", "PASSWORD(", "Some("];
         let unwrapped = prefixes.iter().find_map(|prefix| value.strip_prefix(prefix).filter(|rest| is_quoted(rest)));
         let value = unwrapped.unwrap_or(value);
@@ -90,10 +91,10 @@ impl Label<'_> {
 
     fn is_header(&self) -> bool {
         let name = self.name.trim_start_matches("HTTP_");
-        lists("authorization proxy-authorization cookie set-cookie", name)
+        is_in_list("authorization proxy-authorization cookie set-cookie", name)
     }
 
-    /// `name=value`.
+    /// Finds the secret in `name=value`.
     fn assigned(&self, value: &str) -> Option<Range<usize>> {
         if secrecy(self.name) == Secrecy::None {
             return None;
@@ -103,21 +104,30 @@ impl Label<'_> {
         if self.is_header() {
             return self.header(value);
         }
-        let is_in_query = self.before.ends_with(['?', '&']) && lists("key sig signature", self.name);
-        let ends: &[char] = match () {
-            () if is_in_query => return Some(self.whole(value)),
-            () if is_quoted(value) => return self.value(value),
+        let is_in_query = self.before.ends_with(['?', '&']) && is_in_list("key sig signature", self.name);
+        if is_in_query {
+            return Some(self.whole(value));
+        }
+        if is_quoted(value) {
+            return self.value(value);
+        }
+        let ends: &[char] = if self.after.starts_with('=') && self.before.ends_with(['"', '\'']) {
             // The quotes are around the name and the value together.
-            () if self.after.starts_with('=') && self.before.ends_with(['"', '\'']) => &['"', '\'', '\n'],
-            // In a connection string, spaces are part of the value, and braces quote it.
-            () if self.before.ends_with(';') && value.starts_with('{') => &['}', '\n'],
-            () if self.before.ends_with(';') && head(value).contains(';') => &[';', '"', '\n'],
-            () => return self.value(value),
+            &['"', '\'', '\n']
+        } else if self.before.ends_with(';') && value.starts_with('{') {
+            // In a connection string, braces quote a value.
+            &['}', '\n']
+        } else if self.before.ends_with(';') && head(value).contains(';') {
+            // In a connection string, spaces are part of the value.
+            &[';', '"', '\n']
+        } else {
+            return self.value(value);
         };
         values::is_secret(self.name, values::first_in(value)).then(|| self.until(value, ends))
     }
 
-    /// `name: value` is also how an error names what it is about, and `name:value` how a host is given a port.
+    /// Finds the secret in `name: value`. This takes care, since errors name their subject in that way too, and
+    /// `name:value` may be a host and a port.
     fn after_colon(&self, rest: &str) -> Option<Range<usize>> {
         let secrecy = secrecy(self.name);
         if secrecy == Secrecy::None || rest.starts_with([':', '/']) || rest.starts_with("; ") {
@@ -129,12 +139,12 @@ impl Label<'_> {
             let is_error = || {
                 let mut words = head(value).split(' ');
                 let is_sentence = words.next().is_some_and(prose::is_word) && words.next().is_some_and(prose::is_word);
-                prose::goes_on(value) || (is_sentence && !ends_in_secret(self.name))
+                prose::continues_sentence(value) || (is_sentence && !ends_in_secret(self.name))
             };
-            let is_of_file = !is_quoted(value) && (self.before.ends_with('/') || is_error());
-            return if is_of_file { None } else { self.value(value) };
+            let is_about_file = !is_quoted(value) && (self.before.ends_with('/') || is_error());
+            return if is_about_file { None } else { self.value(value) };
         }
-        if prose::goes_on(value) || value.starts_with("(user ") || prose::is_cause(self.before, value) {
+        if prose::continues_sentence(value) || value.starts_with("(user ") || prose::is_cause(self.before, value) {
             return None;
         }
         if self.is_header() {
@@ -142,17 +152,17 @@ impl Label<'_> {
         }
         let first = values::first_in(value);
         // OpenSSL writes `pass:PASSWORD`.
-        let is_everyday_word = lists("pass pwd", self.name) && rest.starts_with(' ');
+        let is_everyday_word = is_in_list("pass pwd", self.name) && rest.starts_with(' ');
         // Programs from Windows write options as `/Password:VALUE`.
         let is_option = self.before.ends_with(" /") || self.before == "/";
         let is_part_of_name = (self.before.ends_with(['/', ':']) && !is_option) || !ends_in_secret(self.name);
         // No issuer makes a token, a key or a secret that is a word.
-        let is_issued = lists("key token secret", split_last_word(self.name).1);
+        let is_issued = is_in_list("key token secret", split_last_word(self.name).1);
         let is_sentence = prose::is_word(first) && first.len() < 12 && value[first.len()..].starts_with(' ');
         let is_secret = match secrecy {
             _ if is_issued && is_sentence && rest.starts_with(' ') => false,
-            Secrecy::Doubtful if self.name.contains(['-', '_']) => values::looks_like_password(first),
-            Secrecy::Doubtful => values::looks_like_key(first),
+            Secrecy::Ambiguous if self.name.contains(['-', '_']) => values::looks_like_password(first),
+            Secrecy::Ambiguous => values::looks_like_key(first),
             _ if self.before.ends_with(':') => values::looks_like_key(first),
             _ if is_everyday_word || is_part_of_name => values::looks_like_password(first),
             _ => true,
@@ -163,7 +173,7 @@ impl Label<'_> {
         self.value(value).filter(|_| is_secret)
     }
 
-    /// A scheme with its credential, or a list of cookies.
+    /// Finds the secret in an HTTP header's value, which is a scheme with its credential or a list of cookies.
     fn header(&self, value: &str) -> Option<Range<usize>> {
         if is_quoted(value) || prose::is_state(values::first_in(value)) {
             return self.value(value);
@@ -175,21 +185,23 @@ impl Label<'_> {
             return None;
         }
         let is_scheme = scheme.len() <= 16 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
-        Some(match () {
-            () if lists("digest oauth", scheme) => self.until(value, &['\'', '\n']),
-            () if scheme.contains('=') || scheme.starts_with("AWS4") => self.until(value, &['"', '\'', '\n']),
-            () if is_scheme && rest.starts_with(' ') => {
-                let credential = skip_blanks(rest);
-                if values::is_reference(values::first_in(credential)) {
-                    return None;
-                }
-                first.start..self.whole(credential).end
+        if is_in_list("digest oauth", scheme) {
+            return Some(self.until(value, &['\'', '\n']));
+        }
+        if scheme.contains('=') || scheme.starts_with("AWS4") {
+            return Some(self.until(value, &['"', '\'', '\n']));
+        }
+        if is_scheme && rest.starts_with(' ') {
+            let credential = skip_blanks(rest);
+            if values::is_reference(values::first_in(credential)) {
+                return None;
             }
-            () => first,
-        })
+            return Some(first.start..self.whole(credential).end);
+        }
+        Some(first)
     }
 
-    /// `password%3Dvalue`, as in a URL inside another's query.
+    /// Finds the secret in `password%3Dvalue`, as in a URL inside another's query.
     fn percent_encoded(&self) -> Option<Range<usize>> {
         let value = ["%3D", "%3d", "%22%3A%22"].iter().find_map(|sign| self.after.strip_prefix(sign))?;
         let name = if self.before.ends_with('%') { self.name.get(2..)? } else { self.name };
@@ -201,14 +213,14 @@ impl Label<'_> {
         (secrecy(name) == Secrecy::Secret).then(|| start..start + (0..value.len()).find(ends).unwrap_or(value.len()))
     }
 
-    /// `<password>value</password>`.
+    /// Finds the secret in `<password>value</password>`.
     fn in_element(&self, value: &str) -> Option<Range<usize>> {
         let (content, rest) = head(value).split_once('<').unwrap_or((head(value), "/"));
         let is_closed = rest.starts_with('/') && (!content.contains(' ') || value[content.len()..].starts_with('<'));
         (is_closed && values::is_secret(self.name, content)).then(|| self.until(value, &['<', '\n']))
     }
 
-    /// `"name": "DB_PASSWORD", "value": "..."` and `key="Password" value="..."`.
+    /// Finds the secret in `"name": "DB_PASSWORD", "value": "..."` and `key="Password" value="..."`.
     fn in_pair(&self, rest: &str) -> Option<Range<usize>> {
         let signs = ['\\', '"', '\''];
         let rest = head(rest)
@@ -218,7 +230,7 @@ impl Label<'_> {
         self.value(skip_blanks(rest.strip_prefix([':', '='])?))
     }
 
-    /// With only a space after the name: SQL, a line of a config file, or a sentence.
+    /// Finds a secret that only a space parts from its name, as in SQL, a line of a config file, or a sentence.
     fn in_sentence(&self, rest: &str) -> Option<Range<usize>> {
         let is = |word: &str| self.name.eq_ignore_ascii_case(word);
         if is("password") || is("passphrase") {
@@ -228,20 +240,21 @@ impl Label<'_> {
             let mut earlier = tail(self.before).split_whitespace().rev().take(3);
             // Prose has "identified by its serial", in small letters and with no quotes.
             let is_sql = earlier.any(|word| word == "IDENTIFIED" || (word == "identified" && is_quoted(rest)));
-            let is_keyword = || lists("password random values", values::first_in(rest));
+            let is_keyword = || is_in_list("password random values", values::first_in(rest));
             return (is_sql && (is_quoted(rest) || !is_keyword())).then(|| self.whole(rest));
         }
         let is_secret = if is("bearer") {
             let value = values::first_in(rest);
-            let is_sentence =
-                prose::goes_on(rest) || lists("token tokens", prose::bare(value)) || value.starts_with("realm=");
+            let is_sentence = prose::continues_sentence(rest)
+                || is_in_list("token tokens", prose::trim_punctuation(value))
+                || value.starts_with("realm=");
             !is_sentence
                 && !values::is_reference(value)
                 && (self.name == "Bearer" || values::looks_like_password(value))
         } else if is("basic") || is("plain") || is("xoauth2") {
             // HTTP and SASL send a login in base64, with these between its parts.
             let is_separator = |byte: &u8| b":\0\x01".contains(byte);
-            let login = STANDARD.decode(prose::bare(values::first_in(rest))).unwrap_or_default();
+            let login = STANDARD.decode(prose::trim_punctuation(values::first_in(rest))).unwrap_or_default();
             login.iter().any(is_separator)
                 && login.iter().all(|byte| (b' '..=b'~').contains(byte) || is_separator(byte))
         } else if self.name == "PASS" {
@@ -252,10 +265,11 @@ impl Label<'_> {
             // Vault prints `Unseal Key 1: ...`.
             let value = rest.strip_prefix("is ").or_else(|| rest.get(1..)?.strip_prefix(": ")).unwrap_or(rest);
             let earlier = tail(self.before).split_whitespace().next_back().unwrap_or_default();
-            let is_public = is("key") && !lists("api secret access license unseal master encryption private", earlier);
+            let is_public =
+                is("key") && !is_in_list("api secret access license unseal master encryption private", earlier);
             return (!is_public && values::looks_like_key(values::first_in(value))).then(|| self.whole(value));
         } else {
-            // `aws_secret_access_key VALUE`, but not "db_password is missing".
+            // This hides `aws_secret_access_key VALUE`, but not "db_password is missing".
             let is_setting = self.name.contains('_') || is("requirepass") || is("masterauth");
             is_setting
                 && !self.before.ends_with('/')
@@ -263,8 +277,8 @@ impl Label<'_> {
                 && !rest.starts_with('-')
                 && ends_in_secret(self.name)
                 && secrecy(self.name) == Secrecy::Secret
-                && !prose::goes_on(rest)
-                && (!prose::is_word(prose::bare(values::first_in(rest))) || !self.name.contains('_'))
+                && !prose::continues_sentence(rest)
+                && (!prose::is_word(prose::trim_punctuation(values::first_in(rest))) || !self.name.contains('_'))
                 && values::is_secret(self.name, values::first_in(rest))
         };
         is_secret.then(|| self.whole(rest))
@@ -274,7 +288,7 @@ impl Label<'_> {
         if is_quoted(rest) || rest.starts_with("E'") {
             return self.value(rest);
         }
-        // MySQL's `SET PASSWORD FOR me = '...'`, and its "password is generated for root@localhost: ...".
+        // MySQL writes `SET PASSWORD FOR me = '...'`, and "password is generated for root@localhost: ...".
         let after = |sign: &str| head(rest).find(sign).map(|at| &rest[at + sign.len()..]);
         if rest.starts_with("FOR ") {
             return self.value(skip_blanks(after("=")?));
@@ -287,11 +301,11 @@ impl Label<'_> {
             let (user, _) = head(rest.strip_prefix("for ")?).split_once(": ")?;
             after(": ").filter(|_| user.split(' ').count() <= 3)
         };
-        // A line of .netrc.
-        if tail(self.before).split_whitespace().nth_back(1) == Some("login") && !prose::goes_on(rest) {
+        // A line of .netrc reads `login USER password SECRET`.
+        if tail(self.before).split_whitespace().nth_back(1) == Some("login") && !prose::continues_sentence(rest) {
             return self.value(rest);
         }
-        // As in "use this password to log in: KEY".
+        // A key may end the sentence, as in "use this password to log in: KEY".
         let at_end = head(rest).split_once(": ").filter(|(words, value)| {
             !is_id_name(words.rsplit(' ').next().unwrap_or(words)) && values::looks_like_key(value)
         });

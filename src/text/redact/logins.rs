@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::lists;
+use super::is_in_list;
 use super::names::is_name_byte;
 use super::word_list::WordList;
 
-/// To these, `-u` and `-p` mean something else.
+/// To these programs, `-u` and `-p` mean something other than a user and a password.
 static OTHER_PROGRAMS: WordList = WordList::new(
     "journalctl systemctl systemd-run docker podman nerdctl start-stop-daemon mvn mvnw gradle ps top lsof sar mpstat \
      pidstat ssh scp sftp psql tmux nmap cp diff",
@@ -18,7 +18,7 @@ static ADDRESS_KINDS: WordList =
 
 #[derive(Default)]
 pub(super) struct Logins {
-    is_of_other_program: bool,
+    is_other_program: bool,
     /// The options so far name a user or a server.
     is_client: bool,
 }
@@ -30,7 +30,7 @@ impl Logins {
         if !is_option && !previous.starts_with('-') {
             // Another program may start here, as after sudo's options.
             self.is_client = false;
-            self.is_of_other_program |= OTHER_PROGRAMS.has(word.rsplit('/').next().unwrap_or(word));
+            self.is_other_program |= OTHER_PROGRAMS.has(word.rsplit('/').next().unwrap_or(word));
         }
         if !is_command && !previous.starts_with('-') {
             return None;
@@ -45,7 +45,7 @@ impl Logins {
             let is_password = !password.contains(['/', ':', ' ']) && !password.is_empty();
             return (is_user && is_password).then_some(user.len() + 1..login.len());
         }
-        if self.is_of_other_program || is_option {
+        if self.is_other_program || is_option {
             return None;
         }
         if let Some(login) = word.strip_prefix("user=").or(names_user.then_some(word)) {
@@ -58,9 +58,9 @@ impl Logins {
     }
 }
 
-/// It is no port, list of ports, path, protocol or assignment.
+/// Rules out ports, lists of ports, paths, protocols and assignments.
 fn can_be_password(value: &str) -> bool {
     let is_numeric = value.bytes().all(|byte| byte.is_ascii_digit() || b":.,-".contains(&byte));
-    let is_other = value.starts_with('/') || value.contains('=') || lists("tcp udp icmp http https all", value);
+    let is_other = value.starts_with('/') || value.contains('=') || is_in_list("tcp udp icmp http https all", value);
     !is_numeric && !is_other
 }

@@ -40,7 +40,7 @@ pub const REDACTED: &str = "[redacted]";
 /// Where in a text its secrets are. They may overlap.
 type Secrets = Vec<Range<usize>>;
 
-/// Free text: a log line, a kernel command line, a unit's property.
+/// Redacts free text, such as a log line, a kernel command line or a unit's property.
 pub fn text(text: &str) -> Cow<'_, str> {
     replace(text, recognised(text))
 }
@@ -50,25 +50,26 @@ pub fn holds_secret(text: &str) -> bool {
     !recognised(text).is_empty()
 }
 
-/// One `name=value` whose end is known, such as a mount option: a secret value is taken out whole, spaces and all.
+/// Redacts one `name=value` whose end is known, such as a mount option. A secret value is taken out whole, spaces and
+/// all.
 pub fn setting(setting: &str) -> Cow<'_, str> {
     let mut secrets = recognised(setting);
     secrets.extend(value_of_setting(setting));
     replace(setting, secrets)
 }
 
-/// A command's arguments, joined by spaces.
+/// Redacts a command's arguments, and joins them with spaces.
 pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
     let arguments = Vec::from_iter(arguments);
     replace(&arguments.join(" "), commands::in_arguments(&arguments)).into_owned()
 }
 
-/// A command line that the history stored, perhaps under older rules or before a pattern was added.
+/// Redacts a command line that the history stored, perhaps under older rules or before a pattern was added.
 pub fn stored_command(line: &str) -> String {
     command([line])
 }
 
-/// Every string in it, and the whole value under a telling name.
+/// Redacts every string in the value, and hides the whole of any value whose key names a secret.
 pub fn json(value: &Value) -> Value {
     let entry = |(name, value): (&String, &Value)| {
         (text(name).into_owned(), if is_secret_name(name) { REDACTED.into() } else { json(value) })
@@ -96,11 +97,13 @@ pub fn differ_only_in_marks(one: &str, other: &str) -> bool {
 fn recognised(text: &str) -> Secrets {
     let mut secrets = by_form(text);
     commands::find(text, false, &mut secrets);
-    secrets.extend(tokens::is_line_of_key(text).then_some(0..text.len()));
+    if tokens::is_line_of_key(text) {
+        secrets.push(0..text.len());
+    }
     secrets
 }
 
-/// All that can be found without knowing which program a word belongs to.
+/// The secrets that can be found without knowing which program a word belongs to.
 fn by_form(text: &str) -> Secrets {
     let mut secrets = Vec::new();
     labels::find(text, &mut secrets);
@@ -124,7 +127,7 @@ fn value_of_setting(setting: &str) -> Option<Range<usize>> {
     None
 }
 
-/// Hides these, with FleetMind's own secrets and the matches of the site's patterns.
+/// Hides these secrets, and also FleetMind's own and the matches of the site's patterns.
 fn replace(text: &str, mut secrets: Secrets) -> Cow<'_, str> {
     own::find(text, &mut secrets);
     site::find(text, &mut secrets);
@@ -133,7 +136,8 @@ fn replace(text: &str, mut secrets: Secrets) -> Cow<'_, str> {
         return text.into();
     }
     secrets.sort_by_key(|secret| secret.start);
-    let (mut clean, mut copied) = (String::new(), 0);
+    let mut clean = String::new();
+    let mut copied = 0;
     for secret in secrets {
         if secret.start >= copied {
             clean.extend([&text[copied..secret.start], REDACTED]);
@@ -144,7 +148,7 @@ fn replace(text: &str, mut secrets: Secrets) -> Cow<'_, str> {
 }
 
 /// Whether a list, written with spaces between its words, has this one in any letter case.
-fn lists(list: &str, word: &str) -> bool {
+fn is_in_list(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed.eq_ignore_ascii_case(word))
 }
 

@@ -2,9 +2,9 @@
 
 use super::word_list::WordList;
 
-/// A name with one of these anywhere: `PGPASSWORD`, `SECRET_KEY_BASE`.
+/// A name is secret if it has one of these anywhere, as `PGPASSWORD` and `SECRET_KEY_BASE` do.
 const SECRET_PARTS: [&str; 6] = ["password", "passwd", "passphrase", "secret", "credential", "authorization"];
-/// A name that ends in one of these: `authToken`, `SSHPASS`, `--bindpw`.
+/// A name is secret if it ends in one of these, as `authToken`, `SSHPASS` and `--bindpw` do.
 const SECRET_ENDINGS: [&str; 24] = [
     "pass",
     "pw",
@@ -31,11 +31,11 @@ const SECRET_ENDINGS: [&str; 24] = [
     "sessid",
     "jsessionid",
 ];
-/// A name whose whole last word is one of these: `api_key`, but not `hotkey`.
+/// A name is secret if its whole last word is one of these: `api_key` is, and `hotkey` is not.
 static SECRET_WORDS: WordList =
     WordList::new("key psk passin passout pswd pword creds jwt bearer otp totp cvv cvc mnemonic");
-/// As these, but they often label something else: `sig=11`, `auth=ldap`.
-static DOUBTFUL_WORDS: WordList = WordList::new("keys auth cookie encrypt sig signature pin pat");
+/// These last words may label a secret, but often label something else, as in `sig=11` and `auth=ldap`.
+static AMBIGUOUS_WORDS: WordList = WordList::new("keys auth cookie encrypt sig signature pin pat");
 /// Whatever comes before, a name that ends in one of these words says where or how a secret is kept.
 static HARMLESS_LAST_WORDS: WordList = WordList::new(
     "file files path dir directory name names stdin env fd store policy interval timeout \
@@ -47,7 +47,7 @@ static HARMLESS_LAST_WORDS: WordList = WordList::new(
 );
 /// These options take the id of a GnuPG key, or the name of an etcd cluster.
 static HARMLESS_NAMES: WordList = WordList::new("--encrypt-key --sign-key --initial-cluster-token");
-/// A key that is one of these opens nothing.
+/// After one of these words, `key` is no secret, as in `cache_key`.
 static HARMLESS_KEYS: WordList = WordList::new(
     "cache sort primary foreign unique partition routing public pub host object idempotency \
     shard lock row dedup group index label tag map message record range hash search lookup item queue metric s3 \
@@ -64,8 +64,8 @@ static ID_WORDS: WordList = WordList::new(
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Secrecy {
     None,
-    /// The value decides.
-    Doubtful,
+    /// The name may label a secret or something else, so the value decides.
+    Ambiguous,
     Secret,
 }
 
@@ -82,12 +82,16 @@ pub(super) fn secrecy(name: &str) -> Secrecy {
     }
     let lower = name.to_ascii_lowercase();
     let is_key = matches!(&lower[name.len() - last.len()..], "key" | "keys");
-    let secrecy = match () {
-        () if SECRET_PARTS.iter().any(|part| lower.len() >= part.len() && lower.contains(part)) => Secrecy::Secret,
-        () if is_key && HARMLESS_KEYS.has(split_last_word(before).1) => Secrecy::None,
-        () if (is_key && before.is_empty()) || DOUBTFUL_WORDS.has(last) => Secrecy::Doubtful,
-        () if SECRET_WORDS.has(last) || SECRET_ENDINGS.iter().any(|end| lower.ends_with(end)) => Secrecy::Secret,
-        () => Secrecy::None,
+    let secrecy = if SECRET_PARTS.iter().any(|part| lower.len() >= part.len() && lower.contains(part)) {
+        Secrecy::Secret
+    } else if is_key && HARMLESS_KEYS.has(split_last_word(before).1) {
+        Secrecy::None
+    } else if (is_key && before.is_empty()) || AMBIGUOUS_WORDS.has(last) {
+        Secrecy::Ambiguous
+    } else if SECRET_WORDS.has(last) || SECRET_ENDINGS.iter().any(|end| lower.ends_with(end)) {
+        Secrecy::Secret
+    } else {
+        Secrecy::None
     };
     if secrecy == Secrecy::None || HARMLESS_LAST_WORDS.has(last) { Secrecy::None } else { secrecy }
 }
@@ -102,7 +106,7 @@ pub(super) fn is_id_name(name: &str) -> bool {
     ID_WORDS.has(split_last_word(name).1)
 }
 
-/// Words are parted by punctuation or by a capital.
+/// Splits a name before its last word. Words are parted by punctuation or by a capital.
 pub(super) fn split_last_word(name: &str) -> (&str, &str) {
     let bytes = name.as_bytes();
     let starts_word = |at: &usize| match (bytes[at - 1], bytes[*at]) {
@@ -117,7 +121,7 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
 }
 
-/// An option whose secret may be the next word.
+/// Whether the word is an option whose secret value may be the next word.
 pub(super) fn is_secret_option(word: &str) -> bool {
     const SWITCHES: [&str; 11] = [
         "--no-",
@@ -136,7 +140,7 @@ pub(super) fn is_secret_option(word: &str) -> bool {
     word.starts_with('-') && word.len() > 2 && word.bytes().all(is_name_byte) && !is_switch() && is_secret_name(word)
 }
 
-/// Whether the word after such an option is another option, and not its value.
+/// Whether the word after a secret option is another option, and not the secret.
 pub(super) fn is_plainly_an_option(word: &str) -> bool {
     word.starts_with("--") || (word.starts_with('-') && word.len() <= 2)
 }

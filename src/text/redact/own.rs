@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Secrets;
 
-/// Anything shorter turns up by chance, and the gaps would spell it out.
+/// A shorter secret turns up in text by chance, and hiding it there would reveal what it is.
 const SHORTEST: usize = 6;
 /// A secret of this length is not part of another word by chance.
 const SHORTEST_INSIDE_A_WORD: usize = 10;
@@ -17,7 +17,8 @@ const CLIENT_PREFIX: &[u8] = b"fmc_";
 const CLIENT_DIGITS: usize = 32;
 /// Passwords that are changed while the daemon runs must not pile up for ever.
 const MAX_SECRETS: usize = 4096;
-/// The tokens are added at start-up alone, and so are among the first. Passwords are added again at each run.
+/// When the list is full, this many of the oldest stay. They include the tokens, which are added only at start-up.
+/// Passwords are added again at each run.
 const NEVER_DROPPED: usize = MAX_SECRETS / 2;
 
 static SECRETS: RwLock<Vec<Finder<'static>>> = RwLock::new(Vec::new());
@@ -49,11 +50,14 @@ pub fn add_secrets_in(name: &str, value: &str) {
         add_secret(secret);
         add_secret(&percent_decode_str(secret).decode_utf8_lossy());
         // A header's credential may turn up without its scheme, as in `Bearer VALUE`.
-        secret.split_once(' ').into_iter().for_each(|(_, credential)| add_secret(credential));
+        if let Some((_, credential)) = secret.split_once(' ') {
+            add_secret(credential);
+        }
     }
 }
 
-/// If the password were `postgres`, a gap wherever that word belongs would give it away.
+/// Whether the secret is an ordinary word or a short number. If the password were `postgres`, hiding that word wherever
+/// it belongs would give the password away.
 fn is_mere_word(secret: &str) -> bool {
     let is_all = |test: fn(&u8) -> bool| secret.as_bytes().iter().all(test);
     let is_word = super::prose::is_word(secret) || is_all(u8::is_ascii_uppercase);
@@ -66,10 +70,12 @@ pub(super) fn find(text: &str, secrets: &mut Secrets) {
         let neighbours = [bytes[..found.start].last(), bytes.get(found.end)];
         !neighbours.into_iter().flatten().any(u8::is_ascii_alphanumeric)
     };
-    // Working the client token out takes a good part of a second, and its form tells it as well.
+    // The client token is recognised by its form, since deriving it takes a good part of a second.
     for (at, _) in text.match_indices('_').filter(|(at, _)| bytes[..=*at].ends_with(CLIENT_PREFIX)) {
         let digits = bytes[at + 1..].iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
-        secrets.extend((digits >= CLIENT_DIGITS).then(|| at + 1 - CLIENT_PREFIX.len()..at + 1 + digits));
+        if digits >= CLIENT_DIGITS {
+            secrets.push(at + 1 - CLIENT_PREFIX.len()..at + 1 + digits);
+        }
     }
     for secret in SECRETS.read().unwrap_or_else(PoisonError::into_inner).iter() {
         let found = secret.find_iter(bytes).map(|start| start..start + secret.needle().len());

@@ -1,13 +1,14 @@
-//! Programs that take a password where only their own name gives it away.
+//! Programs whose password can be found only by knowing the program, as in `mysql -pSECRET`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use Rule::{After, AfterComma, AfterUser, Attached, Last, LastWith, Login, Nth, Value};
 
+/// Where a program takes its password. A text in a rule is a list with spaces between its items.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rule {
-    /// `-pSECRET`. After a space comes something else.
+    /// `-pSECRET`, with no space. A word after a space is not the password.
     Attached(&'static str),
     /// `-a SECRET`, `-aSECRET` or `-a=SECRET`, for each of these options.
     Value(&'static str),
@@ -19,7 +20,7 @@ pub(super) enum Rule {
     Login,
     /// The argument that comes so many after one of these words, options aside.
     After(&'static str, u8),
-    /// That argument of a run with no option in it.
+    /// The nth of several arguments in a row that have no option between them.
     Nth(u8),
     /// The last argument, if one of these words came before.
     Last(&'static str),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::word_list::WordList;
-use super::{Secrets, lists, tail, values};
+use super::{Secrets, is_in_list, tail, values};
 
 static SETTINGS: WordList = WordList::new(
     "requirepass masterauth primaryauth auth-pass sentinel-pass tls-key-file-pass tls-client-key-file-pass",
@@ -12,7 +12,7 @@ static SETTINGS: WordList = WordList::new(
 const AFTER_LOGIN: &str = "setname keys copy replace";
 const MAX_ARGUMENTS: usize = 64;
 
-/// The secrets that this word brings in.
+/// Finds the secrets that follow this word, if it is a command or a setting of Redis.
 pub(super) fn find(text: &str, word: Range<usize>, secrets: &mut Secrets) {
     // The line may itself be a string in JSON.
     let is_around = |quote: &&str| text[word.end..].starts_with(quote) && text[..word.start].ends_with(quote);
@@ -23,11 +23,11 @@ pub(super) fn find(text: &str, word: Range<usize>, secrets: &mut Secrets) {
         Some(values::up_to_quote(text, text.len() - rest.len(), quote))
     };
     let arguments = || std::iter::successors(following(&word), following).take(MAX_ARGUMENTS);
-    if lists("auth auth2", name) {
+    if is_in_list("auth auth2", name) {
         // Other programs' commands are printed so too, as in `"gcloud" "auth" "login"`.
-        let follows_command = || tail(before).split(['"', '\\']).any(|word| lists("hello migrate", word));
+        let follows_command = || tail(before).split(['"', '\\']).any(|word| is_in_list("hello migrate", word));
         if name.starts_with("AUTH") || !before.ends_with("\" ") || follows_command() {
-            let login = arguments().take(2).take_while(|argument| !lists(AFTER_LOGIN, &text[argument.clone()]));
+            let login = arguments().take(2).take_while(|argument| !is_in_list(AFTER_LOGIN, &text[argument.clone()]));
             secrets.extend(login.last().filter(|password| &text[password.clone()] != "(redacted)"));
         }
     } else if name.eq_ignore_ascii_case("setuser") {

@@ -29,8 +29,8 @@ const NOT_MAIL_DOMAINS: [&str; 11] = [
 /// If a pattern has a group of this name, only what that group matches is hidden.
 const SECRET_GROUP: &str = "secret";
 const MAX_COMPILED_BYTES: usize = 4 << 20;
-/// Each search may read to the end of the text, so only a bound on their number keeps the cost linear. From the next
-/// match on, all is hidden.
+/// Each search may read to the end of the text, so only a bound on their number keeps the cost linear. If there are
+/// more matches, the rest of the text is hidden.
 const MAX_MATCHES: usize = 100;
 
 static PATTERNS: RwLock<Vec<Pattern>> = RwLock::new(Vec::new());
@@ -72,10 +72,14 @@ impl Pattern {
             // One branch of an alternation may have no such group. Then all of its match is hidden.
             let group = || self.regex.captures_at(text, whole.start())?.name(SECRET_GROUP);
             let found = has_group.then(group).flatten().unwrap_or(whole).range();
-            secrets.extend(Some(found).filter(|found| !self.is_email || is_mail_address(text, found.clone())));
+            if !self.is_email || is_mail_address(text, found.clone()) {
+                secrets.push(found);
+            }
             at = whole.end();
         }
-        secrets.extend(self.regex.find_at(text, at).map(|next| next.start()..text.len()));
+        if let Some(next) = self.regex.find_at(text, at) {
+            secrets.push(next.start()..text.len());
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::names::is_name_byte;
 use super::{generated, head};
 
-/// Issuers' marks that nothing else starts with.
+/// Prefixes that issuers give their tokens, and that nothing else starts with.
 #[rustfmt::skip]
-const MARKS: &[&str] = &[
+const PREFIXES: &[&str] = &[
     // Code hosts and CI.
     "ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_", "glpat-", "gldt-", "glrt-", "glrtr-", "glcbt-", "glptt-",
     "glft-", "glimt-", "glagent-", "gloas-", "glsoat-", "glffct-", "glwt-", "GR1348941", "ATATT", "ATCTT", "ATBB",
@@ -34,11 +34,11 @@ const MARKS: &[&str] = &[
     // A JSON Web Token.
     "eyJ",
 ];
-/// As those, with a body that may hold `+` and `/`.
-const BASE64_MARKS: [&str; 10] =
+/// Prefixes of tokens whose body may hold `+` and `/`.
+const BASE64_PREFIXES: [&str; 10] =
     ["ops_eyJ", "sntrys_", "glc_", "fm1a_", "fm1r_", "fm2_", "IQoJb3JpZ2lu", "FwoGZXIvYXdz", "LS0tLS1CRUdJTi", "v1.0-"];
-/// Marks that names start with too, and the length of the random run that must follow.
-const SHORT_MARKS: [(&str, usize); 32] = [
+/// Prefixes that ordinary names start with too, each with the length of the random run that must follow.
+const SHORT_PREFIXES: [(&str, usize); 32] = [
     ("AKIA", 16),
     ("ASIA", 16),
     ("ABIA", 16),
@@ -81,7 +81,7 @@ pub(super) fn at(text: &str, word: Range<usize>) -> Option<Range<usize>> {
     let (before, after) = (&text[..word.start], &text[word.end..]);
     let through =
         |signs: &[u8]| word.end + after.bytes().take_while(|byte| is_name_byte(*byte) || signs.contains(byte)).count();
-    if before.ends_with('$') && after.starts_with('$') && super::lists(CRYPT_SCHEMES, &text[word.clone()]) {
+    if before.ends_with('$') && after.starts_with('$') && super::is_in_list(CRYPT_SCHEMES, &text[word.clone()]) {
         let length = head(after).bytes().take_while(|byte| is_name_byte(*byte) || b"$/=,+".contains(byte)).count();
         return (length >= 20).then(|| word.start - 1..through(b"$/=,+"));
     }
@@ -98,18 +98,18 @@ pub(super) fn at(text: &str, word: Range<usize>) -> Option<Range<usize>> {
     }
     if let Some(body) = after.strip_prefix('~').map(leading_name) {
         let length = head(after).bytes().take_while(|byte| is_name_byte(*byte) || *byte == b'~').count();
-        let is_of_azure = name.len() <= 5 && (name.ends_with("7Q") || name.ends_with("8Q")) && length > 30;
-        if is_of_azure || (name == "sha256" && body.len() >= 43) {
+        let is_azure_secret = name.len() <= 5 && (name.ends_with("7Q") || name.ends_with("8Q")) && length > 30;
+        if is_azure_secret || (name == "sha256" && body.len() >= 43) {
             return Some(start..through(b"~"));
         }
     }
-    if BASE64_MARKS.iter().any(|mark| name.starts_with(mark)) {
+    if BASE64_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
         let length =
             head(&text[start..]).bytes().take_while(|byte| is_name_byte(*byte) || b"+/".contains(byte)).count();
-        // Only Cloudflare's mark could also be a version, and its keys are far longer.
+        // Cloudflare's prefix `v1.0-` could also start a version, but its keys are far longer.
         return (length >= if name.starts_with('v') { 150 } else { 36 }).then(|| start..through(b"+/="));
     }
-    if name.len() < SHORTEST_BODY + 3 || !(is_marked(name) || has_telling_shape(name)) {
+    if name.len() < SHORTEST_BODY + 3 || !(has_issuer_prefix(name) || has_known_shape(name)) {
         return None;
     }
     // A k3s token goes on with `::server:PASSWORD`.
@@ -135,16 +135,16 @@ fn telegram_secret(before: &str, id: &str, rest: &str) -> Option<usize> {
     (is_in_url || (secret.starts_with('A') && (34..=36).contains(&secret.len()))).then_some(secret.len())
 }
 
-fn is_marked(name: &str) -> bool {
+fn has_issuer_prefix(name: &str) -> bool {
     let is_random = |body: &str| {
         body.bytes().any(|byte| byte.is_ascii_uppercase())
             || body.split(['-', '_', '.']).any(|run| run.len() >= 12 && run.bytes().any(|byte| byte.is_ascii_digit()))
     };
     let is_long_enough = |body: &str| body.len() >= SHORTEST_BODY && is_random(body);
-    let fits_short = |(mark, least): &(&str, usize)| {
-        let Some(body) = name.strip_prefix(mark).filter(|body| body.len() >= *least) else { return false };
+    let fits_short = |(prefix, least): &(&str, usize)| {
+        let Some(body) = name.strip_prefix(prefix).filter(|body| body.len() >= *least) else { return false };
         let is_random_run = |run: &str| run.len() >= (*least).min(32) && !generated::is_words(run);
-        match *mark {
+        match *prefix {
             // These have no small letters.
             "AKIA" | "ASIA" | "ABIA" | "ACCA" | "A3T" | "API-" | "SUA" | "SAA" | "SOA" | "SNA" | "SCA" | "SXA" => {
                 body.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
@@ -154,29 +154,30 @@ fn is_marked(name: &str) -> bool {
             _ => body.split(['.', '-', '_']).any(is_random_run) || generated::is_key(&body.replace('.', "")),
         }
     };
-    MARKS.iter().any(|mark| name.strip_prefix(mark).is_some_and(is_long_enough)) || SHORT_MARKS.iter().any(fits_short)
+    PREFIXES.iter().any(|prefix| name.strip_prefix(prefix).is_some_and(is_long_enough))
+        || SHORT_PREFIXES.iter().any(fits_short)
 }
 
 fn is_hex(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Tokens whose mark is not at their start.
-fn has_telling_shape(name: &str) -> bool {
-    let is_of_mailchimp = name
+/// Recognises the tokens that have no fixed prefix.
+fn has_known_shape(name: &str) -> bool {
+    let is_mailchimp_key = name
         .split_once("-us")
         .is_some_and(|(key, centre)| key.len() == 32 && is_hex(key) && centre.parse::<u8>().is_ok());
-    let is_of_discord = || {
+    let is_discord_token = || {
         let parts: Vec<&str> = name.splitn(4, '.').collect();
         matches!(parts[..], [id, time, secret] if id.starts_with(['M', 'N', 'O']) && (23..=28).contains(&id.len())
             && time.len() == 6 && secret.len() >= 27 && generated::is_key(&[time, secret].concat()))
     };
-    // Terraform's, Azure's and MaxMind's.
+    // These mark the tokens of Terraform, Azure and MaxMind.
     let has_mark = || name.contains(".atlasv1.") || name.contains("JQQJ99") || name.ends_with("_mmk");
-    is_of_mailchimp || (name.len() >= 40 && (has_mark() || is_of_discord()))
+    is_mailchimp_key || (name.len() >= 40 && (has_mark() || is_discord_token()))
 }
 
-/// A log keeps each line of a private key as an entry of its own.
+/// Whether the text is one line of a private key. A log keeps each such line as an entry of its own.
 pub(super) fn is_line_of_key(text: &str) -> bool {
     let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
     let is_mixed =

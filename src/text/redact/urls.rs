@@ -33,10 +33,16 @@ pub(super) fn find(text: &str, secrets: &mut Secrets) {
         if let Some(from) = secret_path(word) {
             add(start, from..word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
         }
-        let (mut offset, mut before) = (start, None);
+        let mut offset = start;
+        let mut before = None;
         for part in word.split("://") {
-            let found = before.map_or_else(|| bare_password(part), |scheme| url_password(scheme, part));
-            found.into_iter().for_each(|found| add(offset, found));
+            let found = match before {
+                Some(scheme) => url_password(scheme, part),
+                None => bare_password(part),
+            };
+            if let Some(found) = found {
+                add(offset, found);
+            }
             offset += part.len() + "://".len();
             before = Some(part);
         }
@@ -80,16 +86,17 @@ fn url_password(scheme: &str, rest: &str) -> Option<Range<usize>> {
     }
 }
 
-/// With no scheme: Go's `user:password@tcp(host)`, Oracle's `user/password@host:port`, and `user:password@host`.
+/// Finds the password in an address with no scheme: Go's `user:password@tcp(host)`, Oracle's `user/password@host:port`,
+/// and `user:password@host`.
 fn bare_password(word: &str) -> Option<Range<usize>> {
     let (user_info, place) = word.rsplit_once('@')?;
-    // An image's `name:tag@sha256:...`.
+    // An image's `name:tag@sha256:...` is no login.
     if place.starts_with("sha256:") || place.starts_with("sha512:") {
         return None;
     }
     let has_port =
         place.split_once(':').is_some_and(|(_, port)| port.starts_with(|c: char| c.is_ascii_digit() || c == ':'));
-    let of_oracle = || {
+    let oracle_separator = || {
         let at = user_info.find('/')?;
         let user = user_info[..at].rsplit(['=', '"', '\'']).next()?;
         let is_user = !user.is_empty() && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -99,7 +106,7 @@ fn bare_password(word: &str) -> Option<Range<usize>> {
     };
     let separator = match (user_info.find("jdbc:oracle:"), user_info.split_once(':')) {
         (Some(at), _) => at + user_info[at..].find('/')?,
-        (_, None) => of_oracle()?,
+        (_, None) => oracle_separator()?,
         (_, Some((user, _))) if has_port || place.starts_with("tcp(") || place.starts_with("unix(") => user.len(),
         // `from:me@example.org` is far more common, so the password must look like one.
         (_, Some((user, password))) => {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::names::{Secrecy, is_name_byte, secrecy};
-use super::{generated, head, lists, prose};
+use super::names::{Secrecy, is_name_byte, is_secret_name, secrecy};
+use super::{generated, head, is_in_list, prose};
 
 const TOP_DIRECTORIES: &str = "etc var run home root usr opt srv tmp mnt media data dev proc sys boot snap app secrets";
 const FILE_ENDINGS: &str =
@@ -55,27 +55,29 @@ pub(super) fn first_in(text: &str) -> &str {
 /// Whether this value, under this name, is to be hidden.
 pub(super) fn is_secret(name: &str, value: &str) -> bool {
     let value = head(value);
-    let is_count =
-        |digits: usize| prose::bare(value).splitn(2, '/').all(|part| part.len() <= digits && is_number(part));
-    let is_of_store = lists("secret --secret --secret-id secretid", name);
+    let is_count = |digits: usize| {
+        prose::trim_punctuation(value).splitn(2, '/').all(|part| part.len() <= digits && is_number(part))
+    };
+    let names_stored_secret = is_in_list("secret --secret --secret-id secretid", name);
     match secrecy(name) {
         Secrecy::None => false,
         _ if name == "PWD" && value.starts_with('/') => false,
         _ if value.is_empty() || prose::is_state(value) || is_reference(value) => false,
-        _ if is_choice(name, prose::bare(value)) => false,
-        // As in `pass=2`, and Kubernetes' `secret=kube-system/registry`.
-        Secrecy::Secret => !(is_count(2) || (is_of_store && value.contains('/') && is_identifier(value))),
-        Secrecy::Doubtful if is_count(3) || lists(MECHANISMS, prose::bare(value)) => false,
-        // An option is typed for the sake of its value, but a log's `key=` is mostly that of a map.
-        Secrecy::Doubtful if name.starts_with('-') || !lists("key keys sig signature", name) => true,
-        Secrecy::Doubtful => !is_identifier(prose::bare(value)),
+        _ if is_choice(name, prose::trim_punctuation(value)) => false,
+        // Neither `pass=2` nor Kubernetes' `secret=kube-system/registry` holds a secret.
+        Secrecy::Secret => !(is_count(2) || (names_stored_secret && value.contains('/') && is_identifier(value))),
+        Secrecy::Ambiguous if is_count(3) || is_in_list(MECHANISMS, prose::trim_punctuation(value)) => false,
+        // An option with such a name usually takes a secret, but `key=` in a log is mostly the key of a map.
+        Secrecy::Ambiguous if name.starts_with('-') || !is_in_list("key keys sig signature", name) => true,
+        Secrecy::Ambiguous => !is_identifier(prose::trim_punctuation(value)),
     }
 }
 
-/// A name that elsewhere labels a secret, with a value that is one of a known program's choices.
+/// Whether the value is one of a known program's choices, under a name that elsewhere labels a secret.
 fn is_choice(name: &str, value: &str) -> bool {
-    let is_method = |word: &str| lists("password md5 gss sspi scram-sha-256 oauth none", word.trim_start_matches('!'));
-    // As in `2`, `2.3` and `2nr`.
+    let is_method =
+        |word: &str| is_in_list("password md5 gss sspi scram-sha-256 oauth none", word.trim_start_matches('!'));
+    // sort writes a position as `2`, `2.3` or `2nr`.
     let is_position = |text: &str| {
         let numbers = text.trim_end_matches(|letter| "bdfgiMhnRrV".contains(letter));
         numbers.splitn(2, '.').all(|number| number.len() <= 2 && is_number(number))
@@ -93,7 +95,7 @@ fn is_choice(name: &str, value: &str) -> bool {
     }
 }
 
-/// It says where the secret is kept: in a file, or in a variable.
+/// Whether the value only says where the secret is kept: in a file, or in a variable.
 pub(super) fn is_reference(value: &str) -> bool {
     let value = head(value);
     let is_variable = |name: &str| {
@@ -105,7 +107,7 @@ pub(super) fn is_reference(value: &str) -> bool {
         let is_braced = name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).is_some_and(is_variable);
         return is_braced
             || name.starts_with("(cat")
-            || (is_variable(name) && (name.contains('_') || is_telling(name)));
+            || (is_variable(name) && (name.contains('_') || is_secret_name(name)));
     }
     match value.split_once(':') {
         Some(("env", name)) => is_variable(name),
@@ -115,20 +117,19 @@ pub(super) fn is_reference(value: &str) -> bool {
     }
 }
 
-fn is_telling(name: &str) -> bool {
-    secrecy(name) != Secrecy::None
-}
-
 pub(super) fn is_path(value: &str) -> bool {
-    let value = prose::bare(head(value));
+    let value = prose::trim_punctuation(head(value));
     let is_lower_case = || !value.bytes().any(|byte| byte.is_ascii_uppercase());
     let is_rooted = match value.split_once('/') {
-        Some(("", rest)) => rest.split_once('/').is_some_and(|(top, _)| lists(TOP_DIRECTORIES, top) || is_lower_case()),
+        Some(("", rest)) => {
+            rest.split_once('/').is_some_and(|(top, _)| is_in_list(TOP_DIRECTORIES, top) || is_lower_case())
+        }
         Some((start, _)) => ["~", ".", "..", "$HOME", "%d"].contains(&start),
         None => false,
     };
     let is_ending = |ending: &str| value.contains('/') && ending.len() <= 4 && prose::is_word(ending);
-    let is_file = || value.rsplit_once('.').is_some_and(|(_, ending)| lists(FILE_ENDINGS, ending) || is_ending(ending));
+    let is_file =
+        || value.rsplit_once('.').is_some_and(|(_, ending)| is_in_list(FILE_ENDINGS, ending) || is_ending(ending));
     value.bytes().all(|byte| is_name_byte(byte) || b"/~$%@:".contains(&byte)) && (is_rooted || is_file())
 }
 
@@ -136,7 +137,7 @@ fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Words and numbers with punctuation between them, as in `user:1234` and `default/web-0`.
+/// Whether the value is words and numbers with punctuation between them, as in `user:1234` and `default/web-0`.
 fn is_identifier(value: &str) -> bool {
     let has_parts = value.contains(['/', ':']);
     let is_part = |part: &str| {
@@ -147,9 +148,10 @@ fn is_identifier(value: &str) -> bool {
     value.starts_with(|c: char| c.is_alphabetic()) && value.split(['/', ':', '.', '_', '-']).all(is_part)
 }
 
-/// For where only the value can tell: it has letters with digits or signs, and is no name of a thing.
+/// Whether the value has letters with digits or signs, and is not the name of something. This is used where the name
+/// before it does not decide.
 pub(super) fn looks_like_password(value: &str) -> bool {
-    let value = prose::bare(head(value));
+    let value = prose::trim_punctuation(head(value));
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
     let has_sign = value.trim_end_matches(['!', '?']).contains(['!', '#', '$', '%', '^', '&', '*', '+', '?', '~']);
     let is_name =
@@ -159,9 +161,9 @@ pub(super) fn looks_like_password(value: &str) -> bool {
         || generated::is_key(value)
 }
 
-/// For where only the value can tell, and a name of a thing is as likely.
+/// A stricter test than [`looks_like_password`], for places where the name of something is just as likely.
 pub(super) fn looks_like_key(value: &str) -> bool {
-    let value = prose::bare(head(value));
+    let value = prose::trim_punctuation(head(value));
     generated::is_key(value)
         || (matches!(value.len(), 32 | 48 | 64) && value.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
