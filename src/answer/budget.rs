@@ -44,7 +44,7 @@ pub fn allowance(has_limit: bool) -> usize {
 }
 
 /// Adds rows to a page until the page is full. The first row is always taken, so paging always advances.
-pub struct Filling {
+pub struct PageBuilder {
     has_limit: bool,
     /// Each row with its size in bytes.
     rows: Vec<(Value, usize)>,
@@ -54,7 +54,7 @@ pub struct Filling {
     shortened: Vec<(usize, BTreeSet<String>)>,
 }
 
-impl Filling {
+impl PageBuilder {
     pub fn new(has_limit: bool) -> Self {
         Self::reserving(has_limit, 0)
     }
@@ -173,7 +173,7 @@ pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
 }
 
 /// How many bytes of a record are left for its own paged content, once `rest` and its gaps are in.
-pub fn room_beside(rest: &impl Serialize, has_limit: bool) -> usize {
+pub fn bytes_left_after(rest: &impl Serialize, has_limit: bool) -> usize {
     (allowance(has_limit) - ENVELOPE_BYTES - UNAVAILABLE_BYTES).saturating_sub(json_bytes(rest))
 }
 

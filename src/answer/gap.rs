@@ -97,7 +97,7 @@ pub struct Gap {
     pub node_count: Option<usize>,
     /// The wording that a merge uses when several nodes have this gap. See [`Self::in_general`].
     #[serde(skip)]
-    pub general: Option<Box<General>>,
+    pub general: Option<Box<GeneralWording>>,
     /// The data was read, and was left out only to keep the result small.
     #[serde(skip)]
     pub is_for_size: bool,
@@ -105,7 +105,7 @@ pub struct Gap {
 
 /// A gap's words without one node's pids, counts and times. A merge folds the gaps that are alike in these.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct General {
+pub struct GeneralWording {
     pub what: String,
     pub why: String,
 }
@@ -143,11 +143,14 @@ impl Gap {
     /// Gives a gap whose `what` holds a pid, a count or a time a second wording without it. A merge uses that wording
     /// when the nodes' own differ.
     pub fn in_general(self, what: impl Into<String>) -> Self {
-        Self { general: Some(Box::new(General { what: what.into(), why: self.why.clone() })), ..self }
+        Self { general: Some(Box::new(GeneralWording { what: what.into(), why: self.why.clone() })), ..self }
     }
 
-    pub fn general(&self) -> General {
-        self.general.as_deref().cloned().unwrap_or_else(|| General { what: self.what.clone(), why: self.why.clone() })
+    pub fn general(&self) -> GeneralWording {
+        self.general
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| GeneralWording { what: self.what.clone(), why: self.why.clone() })
     }
 
     pub fn is_absence(&self) -> bool {
@@ -166,7 +169,7 @@ pub struct FoldableGap {
     #[serde(flatten)]
     gap: Gap,
     #[serde(skip_serializing_if = "Option::is_none")]
-    general: Option<Box<General>>,
+    general: Option<Box<GeneralWording>>,
 }
 
 impl From<Gap> for FoldableGap {

@@ -9,7 +9,7 @@ mod outcome;
 
 pub use call::{Call, Suggestion};
 pub use failure::{Failure, ToolError};
-pub use gap::{Fix, FoldableGap, Gap, GapKind, General};
+pub use gap::{Fix, FoldableGap, Gap, GapKind, GeneralWording};
 pub use health::{STATUSES, Status, Summary};
 pub use outcome::{NoMatch, Outcome, Record, Table, TimeWindow, to_record};
 

@@ -103,7 +103,7 @@ fn fits_the_budget((table, gaps): (Table, Vec<Gap>)) -> bool {
 
 pub fn conditions(bytes: &[u8]) {
     let conditions = json!({"where": Vec::from_iter(String::from_utf8_lossy(bytes).lines())});
-    with_plan(&conditions, |plan| assert!(fits_the_budget(plan.run_beside(&Assorted, 0).unwrap())));
+    with_plan(&conditions, |plan| assert!(fits_the_budget(plan.run_reserving(&Assorted, 0).unwrap())));
 }
 
 pub fn json_rpc(bytes: &[u8]) {

@@ -15,8 +15,8 @@ use super::Finding;
 use super::explain::{self, Key};
 use super::module::Check;
 use crate::config::conform::{self, Review};
-use crate::config::settings::InFile;
-use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Node, Place, Problem, Scope, canonical};
+use crate::config::settings::FileSettings;
+use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Place, Problem, Scope, YamlNode, canonical};
 use crate::text::glob::Glob;
 
 pub(super) struct Config {
@@ -140,7 +140,7 @@ impl Config {
     /// A config with a problem is refused: a misspelt key would otherwise leave something unchecked, unseen.
     pub fn load(file: &ConfigFile, last: &LastTargets) -> Result<Self, String> {
         let loaded = tree(file, Scope::ThisHost).map_err(|problem| problem.to_string())?;
-        let mut review = Review { problems: InFile::read(&loaded.root).problems, ..Review::default() };
+        let mut review = Review { problems: FileSettings::read(&loaded.root).problems, ..Review::default() };
         let config = Self { loss: last.finding(&loaded), ..Self::read(&loaded.root, &mut review) };
         review.sort();
         match review.problems.as_slice() {
@@ -150,7 +150,7 @@ impl Config {
         }
     }
 
-    pub fn read(root: &Node, review: &mut Review) -> Self {
+    pub fn read(root: &YamlNode, review: &mut Review) -> Self {
         for (key, node) in root.entries().iter().filter(|(key, _)| INERT_KEYS.contains(&canonical(key).as_str())) {
             review.notes.push(node.place.problem(format!("`{key}` is checkfleet's, and has no effect here")));
         }
@@ -176,14 +176,14 @@ impl Config {
         config.checks.sort_by_key(|check| super::names().position(|known| known == check.name).unwrap_or(usize::MAX));
 
         // An override for a module that is under `checks` has its ERROR finding there. Any other would go unseen.
-        let overrides = root.get("module_overrides").map_or(&[][..], Node::entries);
+        let overrides = root.get("module_overrides").map_or(&[][..], YamlNode::entries);
         for (name, node) in overrides.iter().filter(|(name, _)| !modules.contains_key(&canonical(name))) {
             review.problems.extend(misspelling(&canonical(name), &node.place));
         }
         config
     }
 
-    fn add_module(&mut self, name: &str, blocks: &[&Node], review: &mut Review) {
+    fn add_module(&mut self, name: &str, blocks: &[&YamlNode], review: &mut Review) {
         if let Ok(module) = super::find(name) {
             for run in blocks::runs(&blocks::in_force(blocks, review), &(module.schema)()) {
                 let configured = |check| Configured { name: name.to_owned(), check, place: Some(run.place.clone()) };
@@ -230,13 +230,13 @@ pub(super) fn tree(file: &ConfigFile, scope: Scope) -> Result<Loaded, Problem> {
     let known = modules.iter().filter(|(name, _)| super::find(name).is_ok());
     let in_force = known.flat_map(|(_, blocks)| blocks::in_force(blocks, &mut Review::default()));
     let general = CHECK_KEYS.iter().filter(|key| **key != "checks").filter_map(|key| loaded.root.get(key));
-    general.chain(in_force).try_for_each(Node::require_variables)?;
+    general.chain(in_force).try_for_each(YamlNode::require_variables)?;
     Ok(loaded)
 }
 
-fn only(node: &Node, keeps: impl Fn(&str) -> bool) -> Node {
+fn only(node: &YamlNode, keeps: impl Fn(&str) -> bool) -> YamlNode {
     let entries = node.entries().iter().filter(|(key, _)| keeps(&canonical(key))).cloned();
-    Node { place: node.place.clone(), content: Content::Map(entries.collect()) }
+    YamlNode { place: node.place.clone(), content: Content::Map(entries.collect()) }
 }
 
 fn is_name(name: &str) -> bool {

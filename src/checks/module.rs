@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::host::HostCheck;
 use super::service::{AnyService, Service};
-use crate::config::Node;
+use crate::config::YamlNode;
 use crate::config::conform::{self, Review};
 
 pub struct About {
@@ -43,22 +43,23 @@ pub struct Module {
     pub is_of_host: bool,
     pub(super) schema: fn() -> Value,
     /// With no node, it has its defaults.
-    pub(super) read: fn(Option<&Node>, &mut Review) -> Option<Check>,
+    pub(super) read: fn(Option<&YamlNode>, &mut Review) -> Option<Check>,
 }
 
 impl Module {
     pub(super) fn host<T: Settings + HostCheck>() -> Self {
-        let read = |node: Option<&Node>, review: &mut Review| Some(Check::Host(Arc::new(settings::<T>(node, review)?)));
+        let read =
+            |node: Option<&YamlNode>, review: &mut Review| Some(Check::Host(Arc::new(settings::<T>(node, review)?)));
         Self { about: T::ABOUT, is_of_host: true, schema: conform::schema::<T>, read }
     }
 
     pub(super) fn service<T: Service>() -> Self {
         let read =
-            |node: Option<&Node>, review: &mut Review| Some(Check::Service(Arc::new(settings::<T>(node, review)?)));
+            |node: Option<&YamlNode>, review: &mut Review| Some(Check::Service(Arc::new(settings::<T>(node, review)?)));
         Self { about: T::ABOUT, is_of_host: false, schema: conform::schema::<T>, read }
     }
 }
 
-fn settings<T: Settings>(node: Option<&Node>, review: &mut Review) -> Option<T> {
+fn settings<T: Settings>(node: Option<&YamlNode>, review: &mut Review) -> Option<T> {
     node.map_or_else(|| Some(T::default()), |node| review.read(node, T::ABOUT.name))
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::config::{self, Config};
 use super::module::Check;
 use crate::config::conform::Review;
-use crate::config::settings::InFile;
+use crate::config::settings::FileSettings;
 use crate::config::{ConfigFile, Loaded, Place, Problem, Scope};
 
 const MAX_PROBLEMS: usize = 20;
@@ -65,7 +65,7 @@ fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, starter
     review
         .notes
         .extend(is_blank.then(|| Place::whole(&root.place.file).problem("it is empty, which is a WARN finding")));
-    let daemons = InFile::read(root);
+    let daemons = FileSettings::read(root);
     if file.path().is_some() {
         review.problems.extend(obstacles::find(file, root, &daemons, review.scope, starter));
     }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::{Content, Node, Place, Problem, Scope, canonical};
+use super::{Content, Place, Problem, Scope, YamlNode, canonical};
 use crate::text::redact;
 
 /// The `format` of a string that is a path. A relative one starts from the directory of the file that it stands in.
@@ -38,7 +38,7 @@ pub fn type_of(schema: &Value) -> &str {
 }
 
 /// Whether a list item is passed on to be deserialised. Empty items and those with an unknown value are skipped.
-fn is_passed_on(item: &Node) -> bool {
+fn is_passed_on(item: &YamlNode) -> bool {
     item.content != Content::Empty && !item.holds_unknown()
 }
 
@@ -54,7 +54,7 @@ impl Review {
     }
 
     /// Returns `None`, and records why, if the node has a problem. `name` is what messages call the node.
-    pub fn read<T: DeserializeOwned + JsonSchema>(&mut self, node: &Node, name: &str) -> Option<T> {
+    pub fn read<T: DeserializeOwned + JsonSchema>(&mut self, node: &YamlNode, name: &str) -> Option<T> {
         node.hide_secrets(name);
         let earlier_problems = self.problems.len();
         let value = self.convert(node, &schema::<T>(), name).unwrap_or(Map::new().into());
@@ -75,7 +75,7 @@ impl Review {
     }
 
     /// Turns the node into the JSON that the schema asks for. Returns `None` if the node is empty or has a problem.
-    fn convert(&mut self, node: &Node, schema: &Value, name: &str) -> Option<Value> {
+    fn convert(&mut self, node: &YamlNode, schema: &Value, name: &str) -> Option<Value> {
         let converted = match (type_of(schema), &node.content) {
             (_, Content::Empty | Content::Unknown) => return None,
             ("array", _) => {
@@ -94,7 +94,7 @@ impl Review {
         converted.map_err(|problem| self.problems.push(problem)).ok()
     }
 
-    fn object(&mut self, entries: &[(String, Node)], place: &Place, schema: &Value) -> Value {
+    fn object(&mut self, entries: &[(String, YamlNode)], place: &Place, schema: &Value) -> Value {
         let earlier_problems = self.problems.len();
         let mut places = HashMap::new();
         let mut object = Map::new();
@@ -151,7 +151,7 @@ impl Review {
         }
     }
 
-    fn scalar(&mut self, node: &Node, schema: &Value, name: &str) -> Result<Value, Problem> {
+    fn scalar(&mut self, node: &YamlNode, schema: &Value, name: &str) -> Result<Value, Problem> {
         let expected = |what: &str| node.place.problem(format!("`{name}` takes {what}"));
         let text = node.text()?.ok_or_else(|| expected("a single value"))?;
         match type_of(schema) {

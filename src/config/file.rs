@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::include::IncludeReader;
-use super::{Content, Node, Place, Problem, read_settled, variables};
+use super::{Content, Place, Problem, YamlNode, read_settled, variables};
 use crate::config::package::advice_on_file;
 use crate::text;
 
@@ -42,7 +42,7 @@ pub enum Scope {
 
 pub struct Loaded {
     /// A map, which may be empty. Under `checks`, a module has an entry for each file that names it, earliest first.
-    pub root: Node,
+    pub root: YamlNode,
     /// The file holds nothing, not even a comment. A failed write leaves a file like that.
     pub is_blank: bool,
     pub notes: Vec<Problem>,
@@ -65,14 +65,18 @@ impl ConfigFile {
         self.path.as_deref().filter(|path| self.is_named || may_exist(path))
     }
 
-    pub fn read(&self) -> Result<Node, Problem> {
+    pub fn read(&self) -> Result<YamlNode, Problem> {
         self.load(Scope::ThisHost).map(|loaded| loaded.root)
     }
 
     pub fn load(&self, scope: Scope) -> Result<Loaded, Problem> {
         let Some(path) = self.path() else {
             let place = Place::whole(self.path.as_deref().unwrap_or(Path::new("")));
-            return Ok(Loaded { root: Node { place, content: Content::Empty }, is_blank: false, notes: Vec::new() });
+            return Ok(Loaded {
+                root: YamlNode { place, content: Content::Empty },
+                is_blank: false,
+                notes: Vec::new(),
+            });
         };
         let is_pipe = path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
         let text = if is_pipe { self.piped.get_or_init(|| read_limited(path)).clone() } else { self.text_of(path) };

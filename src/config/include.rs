@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{ConfigFile, Content, Node, Problem, Scope, canonical, variables, yaml};
+use super::{ConfigFile, Content, Problem, Scope, YamlNode, canonical, variables, yaml};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 4;
@@ -27,7 +27,7 @@ impl<'a> IncludeReader<'a> {
     }
 
     /// Parses one file's text, and lays it over the files that it includes.
-    pub fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<Node, Problem> {
+    pub fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<YamlNode, Problem> {
         let mut own = yaml::parse(&variables::hide_braces(text), path)?;
         if !matches!(own.content, Content::Empty | Content::Map(_)) {
             return Err(own.place.problem("expected keys with values, such as `port: 8765` or `checks:`"));
@@ -43,7 +43,7 @@ impl<'a> IncludeReader<'a> {
         if self.scope == Scope::AnyHost {
             include.forget_missing_variables(&mut self.notes);
         }
-        let mut all = Node { place: own.place.clone(), content: Content::Empty };
+        let mut all = YamlNode { place: own.place.clone(), content: Content::Empty };
         for item in include.items().iter().filter(|item| item.content != Content::Unknown) {
             let name = item.text()?.ok_or_else(|| item.place.problem("`include` takes paths"))?;
             let named = item.place.resolve(&name);
@@ -64,12 +64,12 @@ impl<'a> IncludeReader<'a> {
         }
         let place = own.place.clone();
         self.overlay("", &mut all, own);
-        Ok(Node { place, ..all })
+        Ok(YamlNode { place, ..all })
     }
 
     /// Lays a later file's value of `key` over an earlier one's. A nested key is written with dots, as
     /// `redact.patterns` is.
-    fn overlay(&mut self, key: &str, base: &mut Node, over: Node) {
+    fn overlay(&mut self, key: &str, base: &mut YamlNode, over: YamlNode) {
         if RULE_LISTS.contains(&key) {
             base.content = Content::List([over.items(), base.items()].concat());
             return;
@@ -99,7 +99,7 @@ impl<'a> IncludeReader<'a> {
                     self.notes
                         .push(over.place.problem(format!("this takes the place of all that is at {}", base.place)));
                 }
-                *base = Node { place: over.place, content };
+                *base = YamlNode { place: over.place, content };
             }
         }
     }

@@ -18,7 +18,7 @@ mod tests;
 pub use file::{ConfigFile, Loaded, Scope, read_limited};
 pub use problem::{Place, Problem};
 pub use settle::read_settled;
-pub use yaml::{Content, Node};
+pub use yaml::{Content, YamlNode};
 
 /// The top-level keys that belong to the checks. All others are the daemon's.
 pub const CHECK_KEYS: [&str; 8] = [

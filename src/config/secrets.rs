@@ -1,9 +1,9 @@
 //! The passwords that the config holds or names are hidden wherever they turn up on the host.
 
-use super::{Content, Node, canonical};
+use super::{Content, YamlNode, canonical};
 use crate::text::redact;
 
-impl Node {
+impl YamlNode {
     /// Registers every secret in this value for redaction. `key` is the key that the value stands under.
     pub fn hide_secrets(&self, key: &str) {
         match &self.content {

@@ -31,7 +31,7 @@ impl Default for Sample {
     }
 }
 
-fn tree(text: &str) -> Result<Node, Problem> {
+fn tree(text: &str) -> Result<YamlNode, Problem> {
     yaml::parse(&variables::hide_braces(text), Path::new("c.yml"))
 }
 

@@ -3,7 +3,7 @@
 //! They are replaced after parsing, so that a value with a quote or a `#` in it stays one value, and a comment needs no
 //! variable. Before parsing, their braces are hidden, so that they may stand unquoted in `[...]` and `{...}`.
 
-use super::{Content, Node, Place, Problem, read_limited};
+use super::{Content, Place, Problem, YamlNode, read_limited};
 use crate::text::suggest::excerpt;
 
 /// These stand in for `${` and `}` while the YAML is parsed. They are Unicode noncharacters, which no text holds.
@@ -25,7 +25,7 @@ pub(super) fn hide_braces(text: &str) -> String {
     hidden
 }
 
-impl Node {
+impl YamlNode {
     /// The value's text, with variables replaced. It is `None` for a list, a map or an empty value.
     pub fn text(&self) -> Result<Option<String>, Problem> {
         self.fill_in(|expression| value_of(expression, &self.place))
@@ -82,8 +82,8 @@ impl Node {
 }
 
 /// Fails if the variables stand for too much text in all. It takes the sizes of files, and does not read them.
-pub(super) fn require_small(node: &Node) -> Result<(), Problem> {
-    fn spend(node: &Node, room: usize) -> Result<usize, Problem> {
+pub(super) fn require_small(node: &YamlNode) -> Result<(), Problem> {
+    fn spend(node: &YamlNode, room: usize) -> Result<usize, Problem> {
         let size = |expression: &str| match expression.strip_prefix("file:") {
             Some(path) => node.place.resolve(path).metadata().map_or(0, |file| file.len() as usize),
             None => expression.split(":-").next().and_then(std::env::var_os).map_or(0, |value| value.len()),

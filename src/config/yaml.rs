@@ -15,7 +15,7 @@ const MAX_NODES: usize = 150_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Node {
+pub struct YamlNode {
     /// Where the value's key stands, or the value itself if it has no key.
     pub place: Place,
     pub content: Content,
@@ -26,19 +26,19 @@ pub enum Content {
     Empty,
     /// The text as it was written: `1.10` and `0123` are not numbers until a key asks for one.
     Text(String),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
+    List(Vec<YamlNode>),
+    Map(Vec<(String, YamlNode)>),
     /// A value that only the host that the config is meant for can fill in.
     Unknown,
 }
 
-impl Node {
+impl YamlNode {
     /// The keys and values of a map. Any other value has no entries.
-    pub fn entries(&self) -> &[(String, Node)] {
+    pub fn entries(&self) -> &[(String, YamlNode)] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entries().iter().find(|(written, _)| canonical(written) == key).map(|(_, node)| node)
     }
 
@@ -51,7 +51,7 @@ impl Node {
     }
 
     /// The items of a list. A single value counts as a list of one.
-    pub fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[YamlNode] {
         match &self.content {
             Content::Empty => &[],
             Content::List(items) => items,
@@ -60,17 +60,17 @@ impl Node {
     }
 }
 
-pub fn parse(text: &str, file: &Path) -> Result<Node, Problem> {
+pub fn parse(text: &str, file: &Path) -> Result<YamlNode, Problem> {
     parse_with(text, file, DuplicateKeyPolicy::Error)
 }
 
 /// Parses another program's file, in which a key may be written twice. Then the later value holds, or both are returned
 /// in order.
-pub fn parse_leniently(text: &str, file: &Path) -> Result<Node, Problem> {
+pub fn parse_leniently(text: &str, file: &Path) -> Result<YamlNode, Problem> {
     parse_with(text, file, DuplicateKeyPolicy::LastWins)
 }
 
-fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Result<Node, Problem> {
+fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Result<YamlNode, Problem> {
     let file: Arc<Path> = file.into();
     // The parser would take a NUL for the end of the text.
     if let Some((line, _)) = (1..).zip(text.lines()).find(|(_, line)| line.contains('\0')) {
@@ -90,7 +90,7 @@ fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Re
     };
     match serde_saphyr::from_str_with_options::<Option<Spanned<Raw>>>(text, options) {
         Ok(Some(root)) => Ok(node(root, None, text, &file)),
-        Ok(None) => Ok(Node { place: Place { file, line: None }, content: Content::Empty }),
+        Ok(None) => Ok(YamlNode { place: Place { file, line: None }, content: Content::Empty }),
         Err(error) => {
             let line = error.location().map(|location| location.line()).filter(|line| *line > 0);
             let message = error.render_with_formatter(&UserMessageFormatter);
@@ -103,7 +103,7 @@ fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Re
     }
 }
 
-fn node(raw: Spanned<Raw>, key_line: Option<u64>, source: &str, file: &Arc<Path>) -> Node {
+fn node(raw: Spanned<Raw>, key_line: Option<u64>, source: &str, file: &Arc<Path>) -> YamlNode {
     let content = match raw.value {
         Raw::Empty => Content::Empty,
         Raw::Text(text) => Content::Text(text),
@@ -121,7 +121,7 @@ fn node(raw: Spanned<Raw>, key_line: Option<u64>, source: &str, file: &Arc<Path>
         }
     };
     let line = key_line.filter(|line| *line > 0).unwrap_or(raw.referenced.line());
-    Node { place: Place { file: file.clone(), line: Some(line) }, content }
+    YamlNode { place: Place { file: file.clone(), line: Some(line) }, content }
 }
 
 enum Raw {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::select::Selection;
-use crate::query::Share;
+use crate::query::PartRequest;
 
 #[derive(Serialize, Deserialize)]
 pub struct PeerCall {
@@ -29,7 +29,7 @@ pub struct PeerCall {
     /// What is left of the asker's deadline.
     pub timeout_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub merge: Option<Share>,
+    pub merge: Option<PartRequest>,
 }
 
 impl PeerCall {

@@ -48,7 +48,7 @@ impl Selector {
         match (self.key(), self.key().and_then(|key| peer.labels.as_ref()?.get(key))) {
             (_, Some(label)) => self.glob.fits(label),
             (None | Some(NODE), None) => {
-                self.glob.fits(peer.name()) || self.glob.fits(other_name) || self.glob.spells(&peer.node_id)
+                self.glob.fits(peer.name()) || self.glob.fits(other_name) || self.glob.equals_literally(&peer.node_id)
             }
             (Some(_), None) => false,
         }

@@ -99,8 +99,9 @@ impl Selector {
     /// A process, whose subject is `name[pid]`, is also chosen by its name or its whole pid.
     pub fn fits(&self, metric: &str, subject: &str) -> bool {
         let process = subject.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
-        let fits =
-            |glob: &Glob| glob.fits(subject) || process.is_some_and(|(name, pid)| glob.fits(name) || glob.spells(pid));
+        let fits = |glob: &Glob| {
+            glob.fits(subject) || process.is_some_and(|(name, pid)| glob.fits(name) || glob.equals_literally(pid))
+        };
         self.metrics.contains(&metric) && self.subject.as_ref().is_none_or(fits)
     }
 

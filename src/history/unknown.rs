@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleetmind_actors::history::{Inventory, Reader, Span, StoreError};
 
 use super::to_the_second;
-use crate::answer::{FoldableGap, Gap, General};
+use crate::answer::{FoldableGap, Gap, GeneralWording};
 use crate::host::Host;
 
 /// The inventory of what the newest sample could not read of processes and control groups.
@@ -26,7 +26,7 @@ pub(super) fn unsampled(gaps: Vec<Gap>) -> Inventory {
 pub fn note_unsampled(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     let stored = reader.inventory(UNSAMPLED)?.into_values();
     for gap in stored.filter_map(|text| serde_json::from_str::<FoldableGap>(&text).ok()).map(Gap::from) {
-        let general = General { what: format!("the history of {}", gap.general().what), ..gap.general() };
+        let general = GeneralWording { what: format!("the history of {}", gap.general().what), ..gap.general() };
         host.note(Gap { what: format!("the history of {}", gap.what), general: Some(general.into()), ..gap });
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::{Cause, Host, ReadError};
-use crate::answer::{Fix, Gap, General};
+use crate::answer::{Fix, Gap, GeneralWording};
 use crate::platform::source::Privilege;
 use crate::text::redact;
 
@@ -32,7 +32,7 @@ impl Noted {
         let (own_what, own_why, general) = match &self.subjects {
             None => (what.clone(), why, general.as_deref().cloned()),
             Some(Subjects { plural, first_why, first_few, all }) => {
-                let general = Some(General { what: format!("{what} of some {plural}"), why: why.clone() });
+                let general = Some(GeneralWording { what: format!("{what} of some {plural}"), why: why.clone() });
                 let more = if all.len() > first_few.len() { ", ..." } else { "" };
                 match first_few.as_slice() {
                     [only] => (format!("{what} of {only}"), first_why, general),
@@ -41,7 +41,8 @@ impl Noted {
             }
         };
         let clean = |text: &str| redact::text(text).into_owned();
-        let general = general.map(|general| Box::new(General { what: clean(&general.what), why: clean(&general.why) }));
+        let general =
+            general.map(|general| Box::new(GeneralWording { what: clean(&general.what), why: clean(&general.why) }));
         Gap { what: clean(&own_what), why: clean(own_why), general, ..self.gap.clone() }
     }
 }

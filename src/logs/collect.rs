@@ -50,7 +50,7 @@ pub type Reader<'r, E> = &'r dyn Fn(&Window, &mut dyn FnMut(Entry) -> ControlFlo
 pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Output, E> {
     let Window { since, until, .. } = request.window;
     let window = request.window.earliest_bound().map(|_| TimeWindow { since, until });
-    let room = budget::room_beside(&window, request.lines.is_some());
+    let room = budget::bytes_left_after(&window, request.lines.is_some());
     let output = match request.summarize {
         true => summary::collect(host, request, request.lines.unwrap_or(DEFAULT_PATTERNS), room, read)?,
         false => collect_page(host, request, room, read)?,

@@ -13,8 +13,8 @@ use super::nearest::NearMiss;
 use super::part::{Keys, MAX_GROUPS, Part};
 use super::plan::{Plan, Shape};
 use super::{Kind, NODE, Scheme, comparable};
-use crate::answer::budget::{self, Filling};
-use crate::answer::{Gap, GapKind, General, Table, TimeWindow, ToolError};
+use crate::answer::budget::{self, PageBuilder};
+use crate::answer::{Gap, GapKind, GeneralWording, Table, TimeWindow, ToolError};
 
 const NODES_NAMED: usize = 5;
 /// More names than this would not fit in any result.
@@ -48,7 +48,7 @@ struct FoldedGap {
 
 impl FoldedGap {
     fn finish(self) -> Gap {
-        let General { what, why } = self.first.general();
+        let GeneralWording { what, why } = self.first.general();
         let gap = if self.varies { Gap { what, why, ..self.first } } else { self.first };
         Gap { nodes: Some(self.nodes.first), node_count: Some(self.nodes.count), ..gap }
     }
@@ -74,7 +74,7 @@ pub struct Merger<'p> {
     schemes: BTreeSet<Scheme>,
     matched: usize,
     total: usize,
-    gaps: BTreeMap<(General, GapKind, String), FoldedGap>,
+    gaps: BTreeMap<(GeneralWording, GapKind, String), FoldedGap>,
     without_rows: NodeNames,
 }
 
@@ -232,7 +232,7 @@ impl<'p> Merger<'p> {
         if let Some(end) = end {
             self.rows.truncate(end);
         }
-        let mut builder = Filling::reserving(self.plan.limit.is_some(), reserved);
+        let mut builder = PageBuilder::reserving(self.plan.limit.is_some(), reserved);
         let groups = match &self.plan.shape {
             Shape::Rows(_) => {
                 builder.extend(self.rows.into_iter().skip(self.plan.offset).map(|(.., row)| row));

@@ -25,7 +25,7 @@ pub mod when;
 mod tests;
 
 pub use merge::{Merger, NodeNames};
-pub use part::{Part, Share};
+pub use part::{Part, PartRequest};
 pub use plan::{Plan, Query};
 pub use run::{Pooled, Rows};
 pub use schema::{Field, Kind, NODE, Order, Schema, label_key};

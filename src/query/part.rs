@@ -12,7 +12,7 @@ use super::nearest::NearMiss;
 use super::plan::{Plan, Shape};
 use super::run::Filtered;
 use super::{NODE, Pooled, Query, Rows, Schema, Scheme, label_key};
-use crate::answer::budget::{self, Filling};
+use crate::answer::budget::{self, PageBuilder};
 use crate::answer::{FoldableGap, Gap, Summary, TimeWindow, ToolError};
 
 /// What a row is sorted by, or a group is known by.
@@ -24,7 +24,7 @@ pub(super) const MAX_GROUPS: usize = 10_000;
 
 /// What a node is told when it is asked for its part of a merge.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Share {
+pub struct PartRequest {
     /// What the asker calls this node. A call to many nodes leaves it out.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub node: String,
@@ -69,8 +69,8 @@ pub struct Part {
 
 impl Plan<'_> {
     /// This node's part, for a plan made by `across_nodes`. `rows` have the fields of the tool's own schema.
-    pub fn part_of_node(&self, rows: &dyn Rows, share: &Share) -> Result<Part, ToolError> {
-        self.part(&RowsOfNode { rows, share, schema: &self.schema })
+    pub fn part_of_node(&self, rows: &dyn Rows, request: &PartRequest) -> Result<Part, ToolError> {
+        self.part(&RowsOfNode { rows, request, schema: &self.schema })
     }
 
     pub(super) fn part(&self, rows: &dyn Rows) -> Result<Part, ToolError> {
@@ -87,7 +87,7 @@ impl Plan<'_> {
                 let first = self.first(matched.len(), |position, step| &values[step][position]);
                 let rendered = self.render(fields, rows, first.iter().map(|position| matched[*position]).collect());
                 // Once the rows after `offset` overflow a page, none that follow can be on the merged one.
-                let mut builder = Filling::new(self.limit.is_some());
+                let mut builder = PageBuilder::new(self.limit.is_some());
                 for (position, row) in first.iter().zip(rendered) {
                     let fits = part.rows.len() < self.offset || builder.push(row.clone());
                     let keys = values[..self.steps_before_node()].iter().map(|step| step[*position].clone()).collect();
@@ -113,7 +113,7 @@ impl Plan<'_> {
 /// A tool's rows, with the node's name as a field before their own, and its labels as fields after them.
 struct RowsOfNode<'a> {
     rows: &'a dyn Rows,
-    share: &'a Share,
+    request: &'a PartRequest,
     schema: &'a Schema,
 }
 
@@ -134,9 +134,9 @@ impl Rows for RowsOfNode<'_> {
             return self.rows.cell(row, own);
         }
         let Some(key) = label_key(&self.schema.fields[field].name) else {
-            return Some(self.share.node.as_str().into());
+            return Some(self.request.node.as_str().into());
         };
-        let labels = &self.share.labels;
+        let labels = &self.request.labels;
         let in_other_case = || labels.iter().find(|(other, _)| other.eq_ignore_ascii_case(key)).map(|(_, value)| value);
         labels.get(key).or_else(in_other_case).map(|value| value.as_str().into())
     }

@@ -9,7 +9,7 @@ use super::group::{Group, Grouping};
 use super::key::{self, Key};
 use super::nearest::NearMiss;
 use super::plan::{Plan, Shape, SortKey};
-use crate::answer::budget::{self, Filling};
+use crate::answer::budget::{self, PageBuilder};
 use crate::answer::{Gap, Table, ToolError};
 
 /// An amount that every row of a pool shows. `sum` counts only the largest of each pool.
@@ -55,9 +55,9 @@ pub(super) struct Filtered {
 
 impl Plan<'_> {
     /// Runs the query for one page, and keeps `reserved` bytes of the budget free for the result's other fields.
-    pub fn run_beside(&self, rows: &dyn Rows, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
+    pub fn run_reserving(&self, rows: &dyn Rows, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
         let Filtered { matched, miss, .. } = self.filter(rows)?;
-        let mut builder = Filling::reserving(self.limit.is_some(), reserved);
+        let mut builder = PageBuilder::reserving(self.limit.is_some(), reserved);
         let groups = match &self.shape {
             Shape::Rows(fields) => {
                 let values = self.sort_values(rows, &matched);
@@ -166,7 +166,7 @@ impl Plan<'_> {
 
     pub(super) fn page(
         &self,
-        builder: Filling,
+        builder: PageBuilder,
         gaps: Vec<Gap>,
         matched: usize,
         total: usize,

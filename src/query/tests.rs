@@ -52,7 +52,9 @@ impl Table {
 
     fn try_query(&self, query: Value) -> Result<Page, ToolError> {
         let now = "2026-03-10T12:00:00Z".parse().unwrap();
-        Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?.run_beside(self, 0).map(|(page, _)| page)
+        Plan::new(&self.schema, &serde_json::from_value(query).unwrap(), now)?
+            .run_reserving(self, 0)
+            .map(|(page, _)| page)
     }
 
     fn query(&self, query: Value) -> Page {
@@ -260,7 +262,7 @@ proptest! {
         }
         let mut merged = merger.finish(0).unwrap().0;
         merged.rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|name, _| !matches!(name.as_str(), "nodes" | "node_count")));
-        prop_assert_eq!(merged, plan.run_beside(&union, 0).unwrap().0);
+        prop_assert_eq!(merged, plan.run_reserving(&union, 0).unwrap().0);
     }
 
     #[test]
@@ -313,7 +315,7 @@ proptest! {
             let on_the_wire = serde_json::to_string(&plan.part(&table(part)).unwrap()).unwrap();
             prop_assert!(merger.add("a node", serde_json::from_str(&on_the_wire).unwrap()));
         }
-        prop_assert_eq!(merger.finish(0).unwrap(), plan.run_beside(&union, 0).unwrap());
+        prop_assert_eq!(merger.finish(0).unwrap(), plan.run_reserving(&union, 0).unwrap());
     }
 
     #[test]
@@ -329,7 +331,7 @@ proptest! {
         let (mut seen, mut next) = (Vec::new(), Some(0));
         while let Some(offset) = next {
             let query = Query { fields: vec!["*".into()], offset, ..Query::default() };
-            let (page, gaps) = Plan::new(&table.schema, &query, Default::default()).unwrap().run_beside(&table, 0).unwrap();
+            let (page, gaps) = Plan::new(&table.schema, &query, Default::default()).unwrap().run_reserving(&table, 0).unwrap();
             let outcome = Outcome { table: Some(page), gaps, ..Outcome::default() };
             prop_assert!(json_bytes(&outcome) <= budget::BYTES_WITHOUT_LIMIT);
             let page = outcome.table.unwrap();

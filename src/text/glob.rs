@@ -24,7 +24,7 @@ impl Glob {
 
     /// Compares without wildcards. This is for ids, which wildcards would match by chance: `db*` matches one random id
     /// in 256.
-    pub fn spells(&self, id: &str) -> bool {
+    pub fn equals_literally(&self, id: &str) -> bool {
         self.0.eq_ignore_ascii_case(id)
     }
 

@@ -130,7 +130,7 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
     if let (Wanted::Prefix(prefix), []) = (wanted, parameters.as_slice()) {
         note_no_match(host, prefix);
     }
-    let mut room = budget::room_beside(&kernel, limit.is_some());
+    let mut room = budget::bytes_left_after(&kernel, limit.is_some());
     let (mut values, mut end) = (BTreeMap::new(), offset);
     for parameter in parameters.iter().skip(offset).take(limit.unwrap_or(usize::MAX)) {
         if let Some(mut value) = parameter.value(host) {

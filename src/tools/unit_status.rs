@@ -80,7 +80,7 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
         return Ok(Output::default());
     };
     let Status { unit, why, properties } = status.map_err(|unknown| ToolError(unknown.0))?;
-    let room = budget::room_beside(&(&why, &properties), lines.is_some()).saturating_sub(NEXT_BYTES);
+    let room = budget::bytes_left_after(&(&why, &properties), lines.is_some()).saturating_sub(NEXT_BYTES);
     let mut page = Page::new(lines.unwrap_or(DEFAULT_LINES), room);
     let selection = Selection { unit: Some(unit.clone()), boot: Some(0), ..Selection::default() };
     let was_read = lines != Some(0)

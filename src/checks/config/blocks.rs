@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use crate::config::conform::{self, Review};
-use crate::config::{Content, Node, canonical};
+use crate::config::{Content, YamlNode, canonical};
 
 const TARGET_KEYS: [&str; 3] = ["targets", "dns_srv", "ansible_inventory"];
 /// The keys that every module takes, and none reads itself.
 const SWITCHES: [&str; 2] = ["enabled", "replace"];
 
 /// By module, earliest first.
-pub fn by_module<'a>(root: &'a Node, review: &mut Review) -> BTreeMap<String, Vec<&'a Node>> {
-    let mut modules = BTreeMap::<_, Vec<&Node>>::new();
-    for (name, block) in root.get("checks").map_or(&[][..], Node::entries) {
+pub fn by_module<'a>(root: &'a YamlNode, review: &mut Review) -> BTreeMap<String, Vec<&'a YamlNode>> {
+    let mut modules = BTreeMap::<_, Vec<&YamlNode>>::new();
+    for (name, block) in root.get("checks").map_or(&[][..], YamlNode::entries) {
         let name = canonical(name);
         match modules.get(&name).and_then(|blocks| blocks.last()).filter(|last| last.place.file == block.place.file) {
             Some(first) => {
@@ -30,7 +30,7 @@ pub fn by_module<'a>(root: &'a Node, review: &mut Review) -> BTreeMap<String, Ve
 }
 
 /// Those that no later one replaces or turns off. With none, the module is off.
-pub fn in_force<'a>(blocks: &[&'a Node], review: &mut Review) -> Vec<&'a Node> {
+pub fn in_force<'a>(blocks: &[&'a YamlNode], review: &mut Review) -> Vec<&'a YamlNode> {
     let (mut first_kept, mut first_on) = (0, 0);
     for (at, block) in blocks.iter().enumerate() {
         if switch(block.get("replace"), "replace", review) == Some(true) {
@@ -54,24 +54,24 @@ pub fn in_force<'a>(blocks: &[&'a Node], review: &mut Review) -> Vec<&'a Node> {
     blocks[first_on..].to_vec()
 }
 
-fn switch(node: Option<&Node>, key: &str, review: &mut Review) -> Option<bool> {
+fn switch(node: Option<&YamlNode>, key: &str, review: &mut Review) -> Option<bool> {
     review.read(node.filter(|node| node.content != Content::Unknown)?, key)
 }
 
-pub fn has_targets(block: &Node) -> bool {
+pub fn has_targets(block: &YamlNode) -> bool {
     TARGET_KEYS.iter().any(|key| block.get(key).is_some_and(|node| !node.items().is_empty()))
 }
 
 /// The keys of each run of the module. `schema` is the module's.
-pub fn runs(blocks: &[&Node], schema: &Value) -> Vec<Node> {
+pub fn runs(blocks: &[&YamlNode], schema: &Value) -> Vec<YamlNode> {
     let with_settings = |own: Option<usize>| {
         let parts = blocks.iter().enumerate().filter(|(at, block)| own == Some(*at) || !has_targets(block));
         let place = blocks.get(own.unwrap_or_default())?.place.clone();
         let entries = parts.fold(Vec::new(), |entries, (_, block)| lay_over(entries, block, schema));
-        Some(Node { place, content: Content::Map(entries) })
+        Some(YamlNode { place, content: Content::Map(entries) })
     };
     let owners = (0..blocks.len()).filter(|at| has_targets(blocks[*at]));
-    let mut runs: Vec<Node> = owners.filter_map(|at| with_settings(Some(at))).collect();
+    let mut runs: Vec<YamlNode> = owners.filter_map(|at| with_settings(Some(at))).collect();
     match runs.len() {
         0 => runs.extend(with_settings(None)),
         1 => {}
@@ -81,7 +81,7 @@ pub fn runs(blocks: &[&Node], schema: &Value) -> Vec<Node> {
 }
 
 /// Lists add up, and of any other key the later value holds.
-fn lay_over(mut entries: Vec<(String, Node)>, block: &Node, schema: &Value) -> Vec<(String, Node)> {
+fn lay_over(mut entries: Vec<(String, YamlNode)>, block: &YamlNode, schema: &Value) -> Vec<(String, YamlNode)> {
     let earlier: BTreeMap<_, _> = entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
     for (written, node) in block.entries() {
         let key = canonical(written);
@@ -98,7 +98,7 @@ fn lay_over(mut entries: Vec<(String, Node)>, block: &Node, schema: &Value) -> V
 }
 
 /// A target that a later file has too is checked once, with that file's settings.
-fn drop_repeats(runs: &mut Vec<Node>) {
+fn drop_repeats(runs: &mut Vec<YamlNode>) {
     let mut later = HashSet::new();
     for run in runs.iter_mut().rev() {
         let selection = ["ansible_groups", "port", "resolvers"].map(|key| run.get(key).map(spelling));
@@ -113,11 +113,11 @@ fn drop_repeats(runs: &mut Vec<Node>) {
                 "ansible_inventory" => format!("{selection:?}"),
                 _ => format!("{:?}", &selection[1..]),
             };
-            let identify = |item: &Node| match key.as_str() {
+            let identify = |item: &YamlNode| match key.as_str() {
                 "ansible_inventory" => format!("{key} {context} {}", item.place.resolve(&spelling(item)).display()),
                 _ => format!("{key} {context} {}", spelling(item)),
             };
-            let kept: Vec<Node> =
+            let kept: Vec<YamlNode> =
                 node.items().iter().filter(|item| !later.contains(&identify(item))).cloned().collect();
             own.extend(kept.iter().map(identify));
             if kept.len() < node.items().len() {
@@ -130,7 +130,7 @@ fn drop_repeats(runs: &mut Vec<Node>) {
 }
 
 /// The same for two values that differ only in where they stand, and in the order and the case of their keys.
-fn spelling(node: &Node) -> String {
+fn spelling(node: &YamlNode) -> String {
     match &node.content {
         Content::Empty => String::new(),
         Content::Unknown => node.place.to_string(),

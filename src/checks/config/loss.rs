@@ -9,7 +9,7 @@ use crate::answer::Status;
 use crate::checks::Finding;
 use crate::checks::finding::Subject;
 use crate::config::conform::Review;
-use crate::config::{Loaded, Node};
+use crate::config::{Loaded, YamlNode};
 
 /// The modules that had targets when the config last had any.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct LastTargets(Mutex<Vec<String>>);
 
 impl LastTargets {
     /// Takes note of the config as it is now, and gives the modules that went when all of its targets did.
-    pub fn update(&self, root: &Node) -> Vec<String> {
+    pub fn update(&self, root: &YamlNode) -> Vec<String> {
         let (mut with_targets, mut turned_off) = (Vec::new(), Vec::new());
         for (name, written) in blocks::by_module(root, &mut Review::default()) {
             match blocks::in_force(&written, &mut Review::default()).as_slice() {

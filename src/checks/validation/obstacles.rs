@@ -12,8 +12,8 @@ use rustix::net::sockopt::set_socket_reuseaddr;
 use rustix::net::{AddressFamily, SocketType, bind, socket};
 
 use super::Starter;
-use crate::config::settings::{InFile, Settings};
-use crate::config::{ConfigFile, Node, Place, Problem, Scope, canonical};
+use crate::config::settings::{FileSettings, Settings};
+use crate::config::{ConfigFile, Place, Problem, Scope, YamlNode, canonical};
 use crate::host::Machine;
 use crate::platform::confine::Account;
 use crate::platform::token::{self, check_tokens};
@@ -87,7 +87,13 @@ const FILE_KEYS: [(&str, Option<&str>); 6] = [
     ("nats_ca", None),
 ];
 
-pub fn find(file: &ConfigFile, root: &Node, in_file: &InFile, scope: Scope, starter: Starter) -> Vec<Problem> {
+pub fn find(
+    file: &ConfigFile,
+    root: &YamlNode,
+    in_file: &FileSettings,
+    scope: Scope,
+    starter: Starter,
+) -> Vec<Problem> {
     let mut flags = in_file.flags.clone();
     match scope {
         Scope::ThisHost => flags.extend(file.overrides.clone()),

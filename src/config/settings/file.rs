@@ -7,14 +7,14 @@ use clap::{Arg, Command, CommandFactory};
 
 use super::fleet::parse_label;
 use super::{Settings, redaction};
-use crate::config::{CHECK_KEYS, Content, INERT_KEYS, Node, Problem, canonical, package};
+use crate::config::{CHECK_KEYS, Content, INERT_KEYS, Problem, YamlNode, canonical, package};
 
 /// Every command uses these keys, so a variable in one of them that cannot be replaced is an error for all.
 const ALWAYS_NEEDED: [&str; 2] = ["state_dir", "host_root"];
 
 /// The daemon's settings as the config file gives them.
 #[derive(Default)]
-pub struct InFile {
+pub struct FileSettings {
     /// By key, the setting as it would be typed on the command line.
     pub flags: HashMap<String, Vec<OsString>>,
     /// The entries of the checks' `labels` that are also valid as a node's labels.
@@ -24,8 +24,8 @@ pub struct InFile {
     pub unresolved: Vec<Problem>,
 }
 
-impl InFile {
-    pub fn read(root: &Node) -> Self {
+impl FileSettings {
+    pub fn read(root: &YamlNode) -> Self {
         let command = Settings::command();
         let mut settings = Self::default();
         let mut places = HashMap::new();
@@ -43,7 +43,7 @@ impl InFile {
         settings
     }
 
-    fn read_key(&mut self, command: &Command, written: &str, node: &Node) -> Result<(), Problem> {
+    fn read_key(&mut self, command: &Command, written: &str, node: &YamlNode) -> Result<(), Problem> {
         let key = canonical(written);
         if CHECK_KEYS.contains(&key.as_str()) || INERT_KEYS.contains(&key.as_str()) {
             return Ok(());
@@ -86,7 +86,7 @@ impl InFile {
 }
 
 /// The values that the node gives its flag.
-fn words(node: &Node) -> Result<Vec<String>, Problem> {
+fn words(node: &YamlNode) -> Result<Vec<String>, Problem> {
     match &node.content {
         Content::List(items) => Ok(items.iter().map(words).collect::<Result<Vec<_>, _>>()?.concat()),
         // Labels are written as a map, and their flag takes KEY=VALUE.

@@ -20,7 +20,7 @@ use clap::error::ContextKind;
 use clap::{ArgMatches, Args, CommandFactory, Parser, ValueEnum};
 use tracing::Level;
 
-pub use file::InFile;
+pub use file::FileSettings;
 pub use fleet::{FleetSettings, TlsSettings};
 pub use history::HistorySettings;
 pub use startup::is_exposed;
@@ -129,9 +129,9 @@ impl Settings {
     pub fn load_despite_file(command_line: &ArgMatches, config: Option<&Path>) -> Result<(Self, Option<Problem>)> {
         let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
         let mut config_file = ConfigFile::new(named, places::config_file());
-        let unread = |problem| InFile { problems: vec![problem], ..InFile::default() };
-        let InFile { flags: mut in_file, labels, problems, unresolved } =
-            config_file.read().map_or_else(unread, |root| InFile::read(&root));
+        let unread = |problem| FileSettings { problems: vec![problem], ..FileSettings::default() };
+        let FileSettings { flags: mut in_file, labels, problems, unresolved } =
+            config_file.read().map_or_else(unread, |root| FileSettings::read(&root));
         let mut in_snap = snap::read()?;
 
         let mut words = Vec::new();

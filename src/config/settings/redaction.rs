@@ -1,6 +1,6 @@
 //! The site's own patterns of redaction, from the config file.
 
-use crate::config::{Content, Node, Problem, canonical};
+use crate::config::{Content, Problem, YamlNode, canonical};
 use crate::text::redact::Pattern;
 
 pub const KEY: &str = "redact";
@@ -8,7 +8,7 @@ pub const KEY: &str = "redact";
 const MAX_PATTERNS: usize = 64;
 
 /// Reads the patterns from the value of the `redact` key.
-pub fn patterns(section: &Node) -> Result<Vec<Pattern>, Problem> {
+pub fn patterns(section: &YamlNode) -> Result<Vec<Pattern>, Problem> {
     if matches!(section.content, Content::Text(_) | Content::List(_)) {
         return Err(section.place.problem("`redact` takes the key `patterns`, with a list"));
     }

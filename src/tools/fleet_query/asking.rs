@@ -14,7 +14,7 @@ use crate::fleet::ROSTER_PATIENCE;
 use crate::fleet::peer_call::PeerCall;
 use crate::fleet::peer_reply::{MissingKind, PeerReply, REVISION};
 use crate::fleet::select::Selection;
-use crate::query::{Part, Share};
+use crate::query::{Part, PartRequest};
 use crate::tools::kit::{Conformed, Context, Tool, ValidCall};
 
 /// Told each node's index among those chosen, and its reply, once.
@@ -94,17 +94,17 @@ impl<'a> Asking<'a> {
     }
 
     /// Asks for parts of a merge.
-    pub async fn for_parts(&self, own_call: Box<dyn ValidCall>, share: &Share, on_reply: OnReply<'_, Part>) {
+    pub async fn for_parts(&self, own_call: Box<dyn ValidCall>, share: &PartRequest, on_reply: OnReply<'_, Part>) {
         let run_here = async |context, own: &Member| {
             let (node, labels) = (own.peer.name().to_owned(), own.peer.labels.clone().unwrap_or_default());
-            own_call.run_for_merge(context, Share { node, labels, ..share.clone() }).await
+            own_call.run_for_merge(context, PartRequest { node, labels, ..share.clone() }).await
         };
         self.ask_all(Some(share), run_here, on_reply).await;
     }
 
     async fn ask_all<T: DeserializeOwned>(
         &self,
-        share: Option<&Share>,
+        share: Option<&PartRequest>,
         run_here: impl AsyncFnOnce(Context<'a>, &Member) -> Result<T, Failure>,
         on_reply: OnReply<'_, T>,
     ) {
@@ -151,7 +151,7 @@ impl<'a> Asking<'a> {
         self.deadline.saturating_duration_since(Instant::now()).mul_f64(0.95)
     }
 
-    fn call(&self, node: Option<&Member>, share: Option<&Share>) -> PeerCall {
+    fn call(&self, node: Option<&Member>, share: Option<&PartRequest>) -> PeerCall {
         let name = node.map(|node| node.peer.name().to_owned()).unwrap_or_default();
         PeerCall {
             revision: Some(REVISION),
@@ -161,7 +161,7 @@ impl<'a> Asking<'a> {
             tool: self.tool.about().name.to_owned(),
             arguments: self.arguments.as_map().clone(),
             timeout_seconds: self.time_for_the_tool().as_secs_f64(),
-            merge: share.map(|share| Share { node: name, ..share.clone() }),
+            merge: share.map(|share| PartRequest { node: name, ..share.clone() }),
         }
     }
 

@@ -21,7 +21,7 @@ use super::kit::{About, Conformed, Context, Reach, Running, Tool, ValidCall, sch
 use crate::answer::{AnyObject, Failure, Outcome, ToolError};
 use crate::fleet::select::{Selection, require_label};
 use crate::platform::sources;
-use crate::query::{Part, Plan, Query, Schema, Share};
+use crate::query::{Part, PartRequest, Plan, Query, Schema};
 use asking::Asking;
 use assembly::{Assembly, EachResult, MergedRows};
 
@@ -86,7 +86,7 @@ impl Tool for FleetQuery {
             Some(query) => {
                 let plan = Plan::across_nodes(own_call.merge_schema(&query)?, &query, now);
                 let plan = plan.map_err(|error| ToolError(format!("merge: {error}")))?;
-                Some((Share { node: String::new(), query, now, labels: Default::default() }, plan))
+                Some((PartRequest { node: String::new(), query, now, labels: Default::default() }, plan))
             }
         };
         let selection = Selection::parse(&given.nodes).map_err(ToolError)?;
@@ -134,7 +134,7 @@ struct Request {
     /// What the other nodes are sent. Each parses it again.
     arguments: Conformed,
     own_call: Box<dyn ValidCall>,
-    merge: Option<(Share, Plan<'static>)>,
+    merge: Option<(PartRequest, Plan<'static>)>,
     selection: Selection,
     given: Arguments,
 }
@@ -177,7 +177,7 @@ impl ValidCall for Request {
         Err(cannot_be_merged())
     }
 
-    fn run_for_merge(self: Box<Self>, _: Context<'_>, _: Share) -> Running<'_, Part> {
+    fn run_for_merge(self: Box<Self>, _: Context<'_>, _: PartRequest) -> Running<'_, Part> {
         std::future::ready(Err(cannot_be_merged().into())).boxed_local()
     }
 }

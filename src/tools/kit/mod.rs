@@ -25,7 +25,7 @@ pub use table::{Listing, TableTool, table};
 
 use crate::answer::{Failure, Outcome, Suggestion, ToolError};
 use crate::platform::source::Source;
-use crate::query::{Part, Query, Schema, Share};
+use crate::query::{Part, PartRequest, Query, Schema};
 
 pub struct About {
     pub name: &'static str,
@@ -150,5 +150,5 @@ pub trait ValidCall: Send {
     /// The fields of the rows that it adds to a merge.
     fn merge_schema(&self, query: &Query) -> Result<Schema, ToolError>;
 
-    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part>;
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part>;
 }

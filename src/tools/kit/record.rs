@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::record_rows::{self, BesideRows, Merging, Shape, Types};
 use super::{About, Conformed, Context, NextInFleet, OtherSources, Request, Running, Tool, ValidCall, schema};
-use crate::answer::budget::{self, Filling};
+use crate::answer::budget::{self, PageBuilder};
 use crate::answer::{Failure, Gap, Outcome, Record, Table, ToolError, to_record};
 use crate::platform::source::Source;
-use crate::query::{Part, Query, Schema, Share};
+use crate::query::{Part, PartRequest, Query, Schema};
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
@@ -132,7 +132,7 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
         Ok(self.shape().schema(query, std::iter::empty()))
     }
 
-    fn run_for_merge(mut self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part> {
+    fn run_for_merge(mut self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part> {
         let (shape, context) = (self.shape(), context.for_tool(T::ABOUT));
         T::widen_for_merge(&mut self.request);
         async move {
@@ -150,8 +150,8 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
 fn page(mut head: Record, list: &'static str, limit: Option<usize>, offset: usize, mut gaps: Vec<Gap>) -> Outcome {
     let all = record_rows::take_rows(&mut head, list);
     gaps.extend(budget::fit_head(&mut head, limit.is_some()));
-    let (count, mut filling) = (all.len(), Filling::reserving(limit.is_some(), budget::json_bytes(&head)));
-    filling.extend(all.into_iter().skip(offset).take(limit.unwrap_or(usize::MAX)));
-    let (rows, gaps) = filling.finish(gaps);
+    let (count, mut builder) = (all.len(), PageBuilder::reserving(limit.is_some(), budget::json_bytes(&head)));
+    builder.extend(all.into_iter().skip(offset).take(limit.unwrap_or(usize::MAX)));
+    let (rows, gaps) = builder.finish(gaps);
     Outcome { head, table: Some(Table::page(list, rows, offset, count)), gaps }
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value};
 
 use crate::answer::{Gap, Record, Summary, TimeWindow, ToolError};
-use crate::query::{Field, Kind, NODE, Order, Part, Plan, Query, Rows, Schema, Share, label_key};
+use crate::query::{Field, Kind, NODE, Order, Part, PartRequest, Plan, Query, Rows, Schema, label_key};
 
 /// What a tool's result is to a merge.
 pub enum Merging {
@@ -41,7 +41,7 @@ pub(super) fn part(
     beside: BesideRows,
     gaps: &[Gap],
     shape: &Shape,
-    share: &Share,
+    share: &PartRequest,
 ) -> Result<Part, ToolError> {
     let mut gaps = gaps.to_vec();
     if beside.is_cut {

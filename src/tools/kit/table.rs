@@ -12,7 +12,7 @@ use super::{About, Conformed, Context, OtherSources, Reach, Request, Running, To
 use crate::answer::{Failure, Gap, NoMatch, Outcome, Record, TimeWindow, ToolError, budget, to_record};
 use crate::host::Host;
 use crate::platform::source::Source;
-use crate::query::{Order, Part, Plan, Pooled, Query, Rows, Schema, Share};
+use crate::query::{Order, Part, PartRequest, Plan, Pooled, Query, Rows, Schema};
 
 pub trait TableTool: 'static {
     const ABOUT: &'static About;
@@ -179,7 +179,7 @@ impl<T: TableTool> ValidCall for TableCall<T> {
                     host.note(gap);
                 }
                 let cells = Cells { host, columns: &layout.columns, rows: &rows };
-                let (table, gaps) = plan.run_beside(&cells, budget::json_bytes(&head))?;
+                let (table, gaps) = plan.run_reserving(&cells, budget::json_bytes(&head))?;
                 Ok(Outcome { head, table: Some(table), gaps })
             };
             Ok(context.on_worker(run).await??)
@@ -191,7 +191,7 @@ impl<T: TableTool> ValidCall for TableCall<T> {
         Ok(self.layout.schema.clone())
     }
 
-    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: Share) -> Running<'_, Part> {
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part> {
         let (Self { layout, request, .. }, context) = (*self, context.for_tool(T::ABOUT));
         async move {
             let (request, earlier_gaps) = (T::fetch(&context, request).await?, context.take_gaps());

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use super::Address;
 use super::discovery::Missed;
-use crate::config::{Content, Node};
+use crate::config::{Content, YamlNode};
 use crate::text::suggest;
 use files::{Troubles, VariableFiles};
 use groups::Groups;
@@ -99,7 +99,7 @@ pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(Stri
 /// As Ansible does, it tries YAML and then INI.
 fn parse(text: &str, file: &Path, entries: usize) -> Result<Source, String> {
     let is_named = |kinds: &[&str]| file.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
-    let is_groups = |root: &Node| root.entries().iter().any(|(_, group)| matches!(group.content, Content::Map(_)));
+    let is_groups = |root: &YamlNode| root.entries().iter().any(|(_, group)| matches!(group.content, Content::Map(_)));
     let (root, is_yaml) = (crate::config::yaml::parse_leniently(text, file), is_named(&["yml", "yaml", "json"]));
     let is_plugin = root.as_ref().is_ok_and(|root| root.get("plugin").is_some_and(|name| name.entries().is_empty()));
     if text.starts_with("#!") || files::is_vault(text) || is_plugin || is_named(&["toml"]) {

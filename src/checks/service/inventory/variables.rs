@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use crate::checks::service::Address;
-use crate::config::{Content, Node};
+use crate::config::{Content, YamlNode};
 
 /// Where both are set, Ansible's SSH connection goes by the first.
 const ADDRESS_KEYS: [&str; 2] = ["ansible_ssh_host", "ansible_host"];
@@ -37,8 +37,8 @@ impl FromIterator<(String, Value)> for Variables {
 
 impl Variables {
     /// None, unless it is a map.
-    pub fn of(node: &Node) -> Self {
-        let value = |node: &Node| match &node.content {
+    pub fn of(node: &YamlNode) -> Self {
+        let value = |node: &YamlNode| match &node.content {
             Content::Empty | Content::Unknown => Value::Null,
             Content::Text(text) => Value::Text(text.clone()),
             Content::Map(_) => Value::Map(Self::of(node)),

@@ -2,15 +2,15 @@
 
 use super::variables::Variables;
 use super::{Source, Statement};
-use crate::config::{Content, Node, canonical};
+use crate::config::{Content, YamlNode, canonical};
 
-pub(super) fn read(root: &Node, source: &mut Source) -> Result<(), String> {
+pub(super) fn read(root: &YamlNode, source: &mut Source) -> Result<(), String> {
     members(root).into_iter().try_for_each(|(name, group)| read_group(name, group, source))
 }
 
-fn read_group(name: &str, group: &Node, source: &mut Source) -> Result<(), String> {
+fn read_group(name: &str, group: &YamlNode, source: &mut Source) -> Result<(), String> {
     source.statements.push(Statement::Group(name.to_owned()));
-    let skipped = |node: &Node| format!("{}: a group takes only `hosts`, `children` and `vars`", node.place);
+    let skipped = |node: &YamlNode| format!("{}: a group takes only `hosts`, `children` and `vars`", node.place);
     if !is_map_or_bare(name, group) {
         source.skipped.push(skipped(group));
     }
@@ -40,7 +40,7 @@ fn read_group(name: &str, group: &Node, source: &mut Source) -> Result<(), Strin
     Ok(())
 }
 
-fn is_map_or_bare(name: &str, node: &Node) -> bool {
+fn is_map_or_bare(name: &str, node: &YamlNode) -> bool {
     match &node.content {
         Content::Text(text) => text == name,
         Content::List(_) => false,
@@ -49,21 +49,21 @@ fn is_map_or_bare(name: &str, node: &Node) -> bool {
 }
 
 /// A lone value there is a mistyped `key: value`, which may have been the address.
-fn require_variables(name: &str, node: &Node) -> Result<(), String> {
+fn require_variables(name: &str, node: &YamlNode) -> Result<(), String> {
     let why = || format!("{}: expected keys with values, such as `ansible_host: 192.0.2.1`", node.place);
     is_map_or_bare(name, node).then_some(()).ok_or_else(why)
 }
 
 /// Hosts or groups, from a map, a list or a lone name.
-fn members(node: &Node) -> Vec<(&str, &Node)> {
-    fn of_item(item: &Node) -> Vec<(&str, &Node)> {
+fn members(node: &YamlNode) -> Vec<(&str, &YamlNode)> {
+    fn of_item(item: &YamlNode) -> Vec<(&str, &YamlNode)> {
         if let Content::Text(name) = &item.content { vec![(name, item)] } else { latest(item) }
     }
     node.items().iter().flat_map(of_item).collect()
 }
 
 /// A map's entries, less each whose key comes again.
-fn latest(node: &Node) -> Vec<(&str, &Node)> {
+fn latest(node: &YamlNode) -> Vec<(&str, &YamlNode)> {
     let mut seen = std::collections::HashSet::new();
     let entries = node.entries().iter().rev().filter(|(key, _)| seen.insert(key));
     let mut entries: Vec<_> = entries.map(|(key, node)| (key.as_str(), node)).collect();
