@@ -51,7 +51,7 @@ pub fn changes(host: &Host, window: Span, patience: Duration) -> Option<Changes>
         Ok((from(reader, window.since)?, reach, stored_packages))
     })?;
     if let Some((recalled, interval)) = stored_packages {
-        let found = host.noting_failures(|| survey::unrecorded_packages(host, recalled, interval));
+        let found = host.ignoring_absences(|| survey::unrecorded_packages(host, recalled, interval));
         all.extend(found.into_iter().map(Dated::as_noted));
         let why = "only the daemon knows them, until it writes its store";
         host.note(Gap::truncated(

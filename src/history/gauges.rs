@@ -162,7 +162,7 @@ fn filesystems(readings: &mut Readings, host: &Host) {
         let is_fixed = mount.is_image() || mount.entry.is_read_only() || mount.entry.fstype == "autofs";
         !(is_fixed || mount.entry.is_covered || mount.is_remote() || is_passing(mount))
     });
-    mounts.sort_by_key(Mount::plainness);
+    mounts.sort_by_key(Mount::preference_rank);
     let mut devices = Vec::new();
     for mount in &mounts {
         if devices.contains(&&mount.entry.device) || devices.len() == MOST_FILESYSTEMS {

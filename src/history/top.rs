@@ -55,7 +55,7 @@ pub(super) struct Counters {
     processes: Option<Activity>,
     /// By pid. A subject stays the same while its program runs, whatever that does to its command line.
     subjects: HashMap<u32, (Arc<Stat>, Arc<Subject>)>,
-    groups: Option<cgroup::Mark>,
+    groups: Option<cgroup::Baseline>,
 }
 
 pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {

@@ -11,7 +11,7 @@ use super::listener_names;
 use crate::answer::{Gap, GapKind};
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
-use crate::host::{Host, attached, kernel, modules, mount, package, socket, sysctl};
+use crate::host::{Host, device_ids, kernel, modules, mount, package, socket, sysctl};
 use crate::text::readable;
 
 pub(super) struct Topic {
@@ -67,10 +67,10 @@ pub(super) const TOPICS: [Topic; 13] = [
     topic("addresses", "address", 1, addresses),
     topic("network interfaces", "device", 1, links),
     topic("disks", "device", 6, |look, _| {
-        look.devices("disk", attached::disks(look.host), |bytes| readable::bytes(bytes as f64))
+        look.devices("disk", device_ids::disks(look.host), |bytes| readable::bytes(bytes as f64))
     }),
-    topic("PCI devices", "device", 6, |look, _| look.devices("pci", attached::pci(look.host), |ids| ids)),
-    topic("USB devices", "device", 6, |look, _| look.devices("usb", attached::usb(look.host), |ids| ids)),
+    topic("PCI devices", "device", 6, |look, _| look.devices("pci", device_ids::pci(look.host), |ids| ids)),
+    topic("USB devices", "device", 6, |look, _| look.devices("usb", device_ids::usb(look.host), |ids| ids)),
     topic("modules", "module", 6, |look, _| {
         look.whole(modules::list(look.host).into_iter().map(|module| (module.name, "loaded".to_owned())))
     }),
@@ -177,7 +177,8 @@ fn listeners(look: &Look, known: &Inventory) -> Option<Inventory> {
         let Some(socket::Endpoint::Inet(address)) = &socket.local else { return Vec::new() };
         let name = listener_names::name(socket.protocol(), address, socket.interface.as_deref());
         // /proc/net tells no interface, which is no sign that a listener has left the one that it had.
-        let earlier = known.keys().filter(|old| socket.is_from_table && listener_names::without_interface(old) == name);
+        let earlier =
+            known.keys().filter(|old| socket.is_from_proc_net && listener_names::without_interface(old) == name);
         Some(earlier.cloned().collect::<Vec<_>>()).filter(|names| !names.is_empty()).unwrap_or_else(|| vec![name])
     };
     let named = sockets.iter().flat_map(|owned| names(&owned.socket).into_iter().map(move |name| (name, owned)));

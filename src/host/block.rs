@@ -25,12 +25,12 @@ const TRANSPORTS: [(&str, &str); 8] = [
 
 #[derive(Default)]
 pub struct BlockDevice {
-    /// As lsblk has it: for a mapped device, its name in /dev/mapper.
+    /// The name that lsblk shows. For a mapped device, that is its name in /dev/mapper.
     pub name: String,
     pub kernel_name: String,
     pub number: Option<String>,
     pub kind: String,
-    /// What it is built on.
+    /// The devices that this one is built on.
     pub parents: Option<Vec<String>>,
     pub size_bytes: Option<u64>,
     pub model: Option<String>,
@@ -86,14 +86,15 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<BlockDevice> {
     devices
 }
 
-/// The kernel name of the disk that was busy for most of the time just now, and for what percentage of it.
+/// Returns the kernel name of the disk that is busiest right now, and the percentage of time that it is busy.
 pub fn busiest(host: &Host) -> Option<(String, f64)> {
     let all = block_io::rates(host).into_iter().map(|(name, rates)| (name, rates.utilization_percent));
     // A disk is as busy as its busiest partition, and has the shorter name.
     all.max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.len().cmp(&a.0.len())))
 }
 
-/// The software RAID arrays. A container, which only holds firmware RAID's metadata and never runs, is none.
+/// Lists the software RAID arrays. A container is left out, since it only holds firmware RAID's metadata and never
+/// runs.
 pub fn arrays(host: &Host) -> Vec<BlockDevice> {
     let is_container = |disk: &Device| {
         let version = disk.text(host, "md/metadata_version").unwrap_or_default();
@@ -107,7 +108,7 @@ pub fn arrays(host: &Host) -> Vec<BlockDevice> {
         .collect()
 }
 
-/// What disks and partitions both have.
+/// Reads the fields that disks and partitions share.
 fn read_common(host: &Host, device: &Device) -> (BlockDevice, Udev) {
     let number = device.text(host, "dev");
     let udev = number.as_ref().map(|number| Udev::of(host, &format!("b{number}"))).unwrap_or_default();
@@ -130,16 +131,17 @@ fn read_common(host: &Host, device: &Device) -> (BlockDevice, Udev) {
 fn read_disk(host: &Host, disk: &Device) -> BlockDevice {
     let (common, udev) = read_common(host, disk);
     let text = |attribute| disk.text(host, attribute);
-    let place = host.link(&disk.path).unwrap_or_default().to_string_lossy().into_owned() + "/" + &disk.name;
-    let (kind, array_state) = (kind(host, disk), text("md/array_state"));
-    // A running array has the count, unless it is of a level that cannot lose a member and go on.
-    let is_counted = array_state.as_deref().is_some_and(|state| !matches!(state, "clear" | "inactive" | "broken"))
+    let sysfs_path = host.link(&disk.path).unwrap_or_default().to_string_lossy().into_owned() + "/" + &disk.name;
+    let kind = kind(host, disk);
+    let array_state = text("md/array_state");
+    // A running array must report how many members it lacks, unless its level has no redundancy.
+    let has_redundancy = array_state.as_deref().is_some_and(|state| !matches!(state, "clear" | "inactive" | "broken"))
         && !matches!(kind.as_str(), "raid0" | "linear" | "faulty");
-    let missing_members = match is_counted {
+    let missing_members = match has_redundancy {
         true => disk.required(host, "md/degraded", |text| text.parse().ok()),
         false => disk.number(host, "md/degraded"),
     };
-    let state = array_state.or_else(|| text("device/state")).filter(|_| !is_counted || missing_members.is_some());
+    let state = array_state.or_else(|| text("device/state")).filter(|_| !has_redundancy || missing_members.is_some());
     BlockDevice {
         name: text("dm/name").unwrap_or(common.name.clone()),
         kind,
@@ -155,7 +157,7 @@ fn read_disk(host: &Host, disk: &Device) -> BlockDevice {
             .or_else(|| text("serial")),
         rotational: disk.flag(host, "queue/rotational"),
         removable: disk.flag(host, "removable"),
-        transport: TRANSPORTS.iter().find(|(mark, _)| place.contains(mark)).map(|(_, name)| (*name).to_owned()),
+        transport: TRANSPORTS.iter().find(|(mark, _)| sysfs_path.contains(mark)).map(|(_, name)| (*name).to_owned()),
         // An array that has lost a disk still calls itself clean.
         state: if missing_members > Some(0) { Some("degraded".to_owned()) } else { state },
         missing_members,
@@ -198,7 +200,7 @@ fn add_mounts(host: &Host, devices: &mut [BlockDevice]) {
     for (index, device) in devices.iter_mut().enumerate() {
         let paths = [format!("/dev/{}", device.kernel_name), format!("/dev/mapper/{}", device.name)];
         by_name.extend(paths.into_iter().chain(device.number.clone()).map(|name| (name, index)));
-        // One that may be in use as swap must not pass for unused.
+        // If /proc/swaps is unreadable the list stays unknown, so that a swap device does not look unused.
         device.mount_points = swaps.is_some().then(Vec::new);
     }
     let swaps = swaps.flatten().unwrap_or_default();
@@ -208,8 +210,8 @@ fn add_mounts(host: &Host, devices: &mut [BlockDevice]) {
         let index = by_name.get(&mount.device).or_else(|| by_name.get(&mount.source()))?;
         Some((index, mount.path.to_string_lossy().into_owned(), mount.fstype.as_str()))
     });
-    for (index, place, fstype) in mounted.chain(swaps.map(|index| (index, "[SWAP]".to_owned(), "swap"))) {
-        devices[*index].mount_points.get_or_insert_default().push(place);
+    for (index, mount_point, fstype) in mounted.chain(swaps.map(|index| (index, "[SWAP]".to_owned(), "swap"))) {
+        devices[*index].mount_points.get_or_insert_default().push(mount_point);
         devices[*index].fstype.get_or_insert_with(|| fstype.to_owned());
     }
 }

@@ -6,7 +6,7 @@ use procfs::DiskStat;
 
 use super::{Host, ReadError, rounded};
 
-/// The kernel counts in these, whatever the device's own sector size.
+/// The kernel counts in sectors of this size, whatever the device's own is.
 pub(super) const SECTOR_BYTES: u64 = 512;
 
 pub(super) type Counters = HashMap<String, DiskStat>;
@@ -24,15 +24,15 @@ pub struct BlockRates {
     pub in_flight: u64,
 }
 
-/// By kernel name.
+/// Returns each device's rates under its kernel name.
 pub(super) fn rates(host: &Host) -> HashMap<String, BlockRates> {
     let Some(pair) = host.known("I/O rates", host.machine.disk_counters.pair(|_| true, |_| counters(host))) else {
         return HashMap::new();
     };
-    let of = |(name, after): (&String, _)| {
-        Some((name.clone(), between(pair.before.value.get(name)?, after, pair.seconds())?))
+    let rates_of = |(name, after): (&String, _)| {
+        Some((name.clone(), rates_between(pair.before.value.get(name)?, after, pair.seconds())?))
     };
-    pair.after.value.iter().filter_map(of).collect()
+    pair.after.value.iter().filter_map(rates_of).collect()
 }
 
 fn counters(host: &Host) -> Result<Counters, ReadError> {
@@ -65,13 +65,13 @@ fn parse(text: &str) -> Counters {
     disks
 }
 
-/// `nvme0n1`, of the path `nvme0c2n1`.
+/// Returns the namespace (`nvme0n1`) that a multipath NVMe path (`nvme0c2n1`) leads to.
 fn namespace_of(path: &str) -> Option<String> {
     let (subsystem, rest) = path.strip_prefix("nvme")?.split_once('c')?;
     Some(format!("nvme{subsystem}n{}", rest.split_once('n')?.1))
 }
 
-/// Of the whole disks that have been used, for a caller that keeps its own earlier reading.
+/// The counters of the whole disks that have been used. It is for a caller that keeps its own earlier sample.
 pub struct DiskCounters(Counters);
 
 impl DiskCounters {
@@ -86,19 +86,19 @@ impl DiskCounters {
         Some(Self(disks))
     }
 
-    /// Those that have moved the most since boot come first.
+    /// The disks that have transferred the most since boot come first.
     pub fn rates_since(&self, earlier: &Self, seconds: f64) -> Vec<(&str, BlockRates)> {
         let mut disks: Vec<&DiskStat> = self.0.values().collect();
         disks.sort_by_key(|disk| std::cmp::Reverse(disk.sectors_read.saturating_add(disk.sectors_written)));
         let rates = disks
             .into_iter()
-            .map(|disk| Some((disk.name.as_str(), between(earlier.0.get(&disk.name)?, disk, seconds)?)));
+            .map(|disk| Some((disk.name.as_str(), rates_between(earlier.0.get(&disk.name)?, disk, seconds)?)));
         rates.flatten().collect()
     }
 }
 
-/// `None` if the counters went back: the device was replaced.
-fn between(before: &DiskStat, after: &DiskStat, seconds: f64) -> Option<BlockRates> {
+/// Returns `None` if the counters went backwards, which means that the device was replaced.
+fn rates_between(before: &DiskStat, after: &DiskStat, seconds: f64) -> Option<BlockRates> {
     let count = |counter: fn(&DiskStat) -> u64| counter(after).checked_sub(counter(before)).map(|count| count as f64);
     // The times are 32-bit counts of milliseconds, which wrap on a busy host.
     let time = |counter: fn(&DiskStat) -> u64| f64::from(counter(after).wrapping_sub(counter(before)) as u32) / 1000.0;
@@ -144,7 +144,7 @@ mod tests {
             write_latency_seconds: None,
             in_flight: 3,
         };
-        assert_eq!(between(&before, &after, 2.0), Some(expected));
-        assert_eq!(between(&after, &before, 2.0), None);
+        assert_eq!(rates_between(&before, &after, 2.0), Some(expected));
+        assert_eq!(rates_between(&after, &before, 2.0), None);
     }
 }

@@ -12,7 +12,7 @@ use crate::platform::snap::Snap;
 /// It tells more than the flag STA_UNSYNC, which chrony leaves set unless it also keeps the hardware clock.
 pub const UNSYNCHRONISED_MS: f64 = 16_000.0;
 
-/// As the timestamps of systemd and of the kernel log are.
+/// Reads a clock in microseconds, the unit that systemd and the kernel log use.
 pub(super) fn microseconds(id: ClockId) -> u64 {
     let time = clock_gettime(id);
     time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1000
@@ -20,7 +20,7 @@ pub(super) fn microseconds(id: ClockId) -> u64 {
 
 pub fn max_error_ms(host: &Host) -> Option<f64> {
     if Snap::current().is_some() {
-        // An absence, not a failure: else no snap could ever be healthy.
+        // This counts as absent and not as denied, or no snap could ever be healthy.
         let why = "not present in a snap: only the plug that may set the clock may ask for its state";
         host.note(Gap::absent("the clock's state", why, NEVER_IN_A_SNAP));
         return None;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::Host;
-use super::program::{self, Argument, Ending, Program};
+use super::program::{self, Argument, Program, Termination};
 use crate::answer::Fix;
 use crate::platform::snap::Snap;
 use crate::platform::source::{PLUG_FOR_ROOTS_FILES, Privilege};
@@ -18,7 +18,7 @@ const PLUGS_KEPT_FOR: Duration = Duration::from_secs(10);
 
 pub(super) const NEVER_IN_A_SNAP: Fix = Fix::None("a snap's confinement does not allow it, though the deb's does");
 
-/// What snapd last said, and when.
+/// The plugs that snapd last reported as connected, and when it was asked.
 #[derive(Default)]
 pub(super) struct ConnectedPlugs(Mutex<Option<(Instant, Option<Vec<String>>)>>);
 
@@ -63,12 +63,12 @@ impl Host<'_> {
     }
 
     fn is_connected(&self, plug: &str) -> Option<bool> {
-        let kept = || self.machine.plugs.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if kept().as_ref().is_none_or(|(at, _)| at.elapsed() > PLUGS_KEPT_FOR) {
+        let cache = || self.machine.plugs.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache().as_ref().is_none_or(|(at, _)| at.elapsed() > PLUGS_KEPT_FOR) {
             let plugs = self.ask_snapd();
-            *kept() = Some((Instant::now(), plugs));
+            *cache() = Some((Instant::now(), plugs));
         }
-        Some(kept().as_ref()?.1.as_ref()?.iter().any(|connected| connected == plug))
+        Some(cache().as_ref()?.1.as_ref()?.iter().any(|connected| connected == plug))
     }
 
     fn ask_snapd(&self) -> Option<Vec<String>> {
@@ -81,6 +81,6 @@ impl Host<'_> {
         let give_up = Instant::now() + self.time_left() / 2;
         let arguments = ["is-connected", "--list"].map(Argument::Fixed);
         let run = program::run(Program::Snapctl, &arguments, || Instant::now() < give_up, keep).ok()?;
-        (run.ending == Ending::Exited(Some(0))).then_some(plugs)
+        (run.ending == Termination::Exited(Some(0))).then_some(plugs)
     }
 }

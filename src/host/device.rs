@@ -11,6 +11,7 @@ use super::{Cause, Host, ReadError, optional};
 pub struct Device {
     pub name: String,
     pub(super) path: PathBuf,
+    /// What a gap calls several of these, such as "block devices".
     plural: &'static str,
 }
 
@@ -51,7 +52,7 @@ impl Device {
         self.number::<i64>(host, attribute).map(|value| value != 0)
     }
 
-    /// An attribute that every device of this kind has, so that its absence is noted too.
+    /// Reads an attribute that every device of this kind has, so a missing one is noted as a gap too.
     pub(super) fn required<T>(&self, host: &Host, attribute: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         host.known_of(attribute, self.plural, &self.name, host.parsed(self.path.join(attribute), parse))
     }
@@ -61,7 +62,8 @@ impl Device {
         file_name(&self.if_it_applies(host, link, host.link(self.path.join(link)))?)
     }
 
-    /// A directory that the device lacks has none. One that cannot be listed is noted as `what`.
+    /// Lists one of the device's directories. A missing directory is empty, and one that cannot be listed is noted as a
+    /// gap in `what`.
     pub(super) fn names_in(&self, host: &Host, directory: &str, what: &str) -> Option<Vec<String>> {
         let entries = host.known_of(what, self.plural, &self.name, optional(host.list(self.path.join(directory))))?;
         Some(entries.into_iter().flatten().map(|entry| entry.name.to_string_lossy().into_owned()).collect())

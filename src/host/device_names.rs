@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::escapes::decode;
-use super::{Cause, Host, ReadError};
+use super::{Host, ReadError};
 use crate::answer::Gap;
 
 /// A device's properties in udev's database. Empty if udev does not know it.
@@ -33,27 +33,29 @@ impl Ids {
     /// Reads the sections of `file` that are named in `wanted`: vendor ids, and classes as `C 02`.
     pub fn load(host: &Host, file: &str, wanted: &HashSet<String>) -> Self {
         let mut names = HashMap::new();
+        if wanted.is_empty() {
+            return Self(names);
+        }
         for directory in ["usr/share/misc", "usr/share/hwdata", "usr/share", "var/lib/usbutils"] {
             let mut section: Option<&String> = None;
-            let read = || {
-                host.each_line(format!("{directory}/{file}"), |line| match (line.strip_prefix('\t'), section) {
-                    (Some(item), Some(section)) if !item.starts_with('\t') => {
-                        names.extend(item.split_once("  ").map(|(id, name)| (format!("{section}:{id}"), name.into())));
+            let read = host.each_line(format!("{directory}/{file}"), |line| match (line.strip_prefix('\t'), section) {
+                (Some(item), Some(section)) if !item.starts_with('\t') => {
+                    if let Some((id, name)) = item.split_once("  ") {
+                        names.insert(format!("{section}:{id}"), name.to_owned());
                     }
-                    (None, _) if !line.is_empty() && !line.starts_with('#') => {
-                        let (id, name) = line.split_once("  ").unwrap_or_default();
-                        section = wanted.get(id);
-                        names.extend(section.map(|id| (id.clone(), name.to_owned())));
-                    }
-                    _ => {}
-                })
-            };
-            match (!wanted.is_empty()).then(read) {
-                Some(Err(ReadError { cause: Cause::Missing, .. })) => {}
-                result => {
-                    result.and_then(|result| host.known("device names", result));
-                    return Self(names);
                 }
+                (None, _) if !line.is_empty() && !line.starts_with('#') => {
+                    let (id, name) = line.split_once("  ").unwrap_or_default();
+                    section = wanted.get(id);
+                    if section.is_some() {
+                        names.insert(id.to_owned(), name.to_owned());
+                    }
+                }
+                _ => {}
+            });
+            if !read.as_ref().is_err_and(ReadError::is_missing) {
+                host.known("device names", read);
+                return Self(names);
             }
         }
         host.note(Gap::absent(

@@ -29,7 +29,8 @@ const PLACEHOLDERS: [&str; 19] = [
     "00020003-0004-0005-0006-000700080009",
 ];
 
-/// By sysfs name. A string that the firmware left empty is kept, since that differs from one that may not be read.
+/// Returns the strings under their names in sysfs. One that the firmware left empty is kept, to tell it from one that
+/// may not be read.
 pub fn read(host: &Host) -> BTreeMap<String, String> {
     let entries = host.known("DMI strings", host.list(DIRECTORY)).unwrap_or_default();
     let names = entries.iter().filter(|entry| !entry.is_dir).map(|entry| entry.name.to_string_lossy().into_owned());

@@ -24,7 +24,7 @@ pub enum Cause {
     #[error("larger than the limit for one file")]
     TooLarge,
     #[error("it is in another mount namespace, where SQLite cannot open it")]
-    Unnamed,
+    OtherMountNamespace,
     #[error("{}", io::Error::from(*.0))]
     Failed(Errno),
 }
@@ -37,7 +37,7 @@ impl Cause {
             Self::Stuck | Self::TooManyStuck => GapKind::Stuck,
             Self::Cancelled => GapKind::Timeout,
             Self::Malformed => GapKind::Malformed,
-            Self::TooLarge | Self::Unnamed | Self::Failed(_) => GapKind::Failed,
+            Self::TooLarge | Self::OtherMountNamespace | Self::Failed(_) => GapKind::Failed,
         }
     }
 }
@@ -80,7 +80,7 @@ impl fmt::Display for ReadError {
     }
 }
 
-/// For a source that many hosts rightly lack.
+/// Turns "not present" into `Ok(None)`, for a file that many hosts rightly lack.
 pub(super) fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
     match result {
         Err(error) if error.is_missing() => Ok(None),

@@ -37,12 +37,12 @@ pub(super) struct Entry {
 struct File<'h> {
     host: &'h Host<'h>,
     fd: OwnedFd,
-    source: WatchKey,
+    key: WatchKey,
 }
 
 impl Read for File<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.host.watched(self.source, || rustix::io::read(&self.fd, &mut *buffer)).map_err(io::Error::other)
+        self.host.watched(self.key, || rustix::io::read(&self.fd, &mut *buffer)).map_err(io::Error::other)
     }
 }
 
@@ -52,31 +52,31 @@ fn cause_of(error: io::Error) -> Cause {
 
 impl Host<'_> {
     /// Runs system calls that might never return.
-    pub(super) fn watched<T>(&self, source: WatchKey, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
+    pub(super) fn watched<T>(&self, key: WatchKey, mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Cause> {
         let mut result = Err(Errno::CANCELED);
-        self.watchdog.watch(source, &mut || result = rustix::io::retry_on_intr(&mut call))?;
+        self.watchdog.watch(key, &mut || result = rustix::io::retry_on_intr(&mut call))?;
         Ok(result?)
     }
 
-    /// To be called within [`Self::watched`].
+    /// Call this only inside [`Self::watched`], since an open can hang.
     pub(super) fn open_fd(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        open_under(&self.machine.root, self.machine.is_own_root(), &self.machine.sandbox.past_base(path), flags)
+        open_under(&self.machine.root, self.machine.is_own_root(), &self.machine.sandbox.redirect_to_host(path), flags)
     }
 
     fn open(&self, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
         self.open_as(WatchKey::of(path), path, flags)
     }
 
-    fn open_as(&self, source: WatchKey, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
-        Ok(File { host: self, fd: self.watched(source, || self.open_fd(path, flags))?, source })
+    fn open_as(&self, key: WatchKey, path: &Path, flags: OFlags) -> Result<File<'_>, Cause> {
+        Ok(File { host: self, fd: self.watched(key, || self.open_fd(path, flags))?, key })
     }
 
     pub(super) fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.open(path.as_ref(), OFlags::PATH).is_ok()
     }
 
-    /// As [`Self::exists`], for where a path that cannot be reached must not pass for one that is not there.
-    pub(super) fn presence(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
+    /// Like [`Self::exists`], but a path that cannot be reached is an error, and not `false`.
+    pub(super) fn try_exists(&self, path: impl AsRef<Path>) -> Result<bool, ReadError> {
         match self.open(path.as_ref(), OFlags::PATH) {
             Ok(_) => Ok(true),
             Err(Cause::Missing) => Ok(false),
@@ -84,19 +84,20 @@ impl Host<'_> {
         }
     }
 
-    /// One `read`, for a kernel file that comes whole. It saves a quarter of the system calls of a process scan.
+    /// Reads with a single `read`, for a kernel file that always arrives whole. This saves a quarter of a process
+    /// scan's system calls.
     pub(super) fn read_into<'b>(&self, path: &str, buffer: &'b mut [u8]) -> Result<&'b [u8], Cause> {
         let path = Path::new(path);
         let read = || rustix::io::read(self.open_fd(path, OFlags::NOCTTY)?, &mut *buffer);
         self.watched(WatchKey::of(path), read).map(|length| &buffer[..length])
     }
 
-    /// At most the first `most` bytes.
-    pub(super) fn head(&self, source: WatchKey, path: impl AsRef<Path>, most: usize) -> Result<Vec<u8>, ReadError> {
+    /// Reads at most the first `max_bytes` of a file.
+    pub(super) fn head(&self, key: WatchKey, path: impl AsRef<Path>, max_bytes: usize) -> Result<Vec<u8>, ReadError> {
         // Many sysctl files give their value only to the first read, so that one must be large.
-        let mut bytes = Vec::with_capacity(most.min(4096));
-        let file = self.open_as(source, path.as_ref(), OFlags::NOCTTY);
-        let read = file.and_then(|file| file.take(most as u64).read_to_end(&mut bytes).map_err(cause_of));
+        let mut bytes = Vec::with_capacity(max_bytes.min(4096));
+        let file = self.open_as(key, path.as_ref(), OFlags::NOCTTY);
+        let read = file.and_then(|file| file.take(max_bytes as u64).read_to_end(&mut bytes).map_err(cause_of));
         read.map(|_| bytes).map_err(|cause| ReadError::at(path, cause))
     }
 
@@ -190,11 +191,12 @@ impl Host<'_> {
         })
     }
 
-    /// The start of the target of each link in a directory. A link that goes away meanwhile is skipped.
+    /// Calls `each` with the first 64 bytes of the target of each link in a directory. A link that vanishes meanwhile
+    /// is skipped.
     pub(super) fn each_link(&self, path: impl AsRef<Path>, mut each: impl FnMut(&[u8])) -> Result<(), ReadError> {
         let mut target = [0; 64];
         self.walk(path.as_ref(), |dir, name, _| {
-            match self.watched(dir.source, || rustix::fs::readlinkat_raw(&dir.fd, name, &mut target[..])) {
+            match self.watched(dir.key, || rustix::fs::readlinkat_raw(&dir.fd, name, &mut target[..])) {
                 Ok(length) => each(&target[..length]),
                 Err(Cause::Missing | Cause::Failed(_)) => {}
                 Err(cause) => return Err(cause),
@@ -203,13 +205,13 @@ impl Host<'_> {
         })
     }
 
-    /// Each name with the open directory, for system calls that are relative to it.
+    /// Calls `each` with the open directory and each name in it, for system calls that are relative to the directory.
     pub(super) fn each_entry(
         &self,
         path: impl AsRef<Path>,
         mut each: impl FnMut(&OwnedFd, WatchKey, &[u8]) -> Result<(), Cause>,
     ) -> Result<(), ReadError> {
-        self.walk(path.as_ref(), |dir, name, _| each(&dir.fd, dir.source, name))
+        self.walk(path.as_ref(), |dir, name, _| each(&dir.fd, dir.key, name))
     }
 
     fn walk(
@@ -228,7 +230,7 @@ impl Host<'_> {
                 entry.file_name().to_bytes().clone_into(&mut name);
                 Ok(Some(entry.file_type()))
             };
-            match self.watched(dir.source, next).map_err(failed)? {
+            match self.watched(dir.key, next).map_err(failed)? {
                 None => return Ok(()),
                 Some(_) if name == b"." || name == b".." => {}
                 Some(kind) => each(&dir, &name, kind).map_err(failed)?,

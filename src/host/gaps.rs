@@ -11,13 +11,13 @@ use crate::text::redact;
 const SUBJECTS_NAMED: usize = 5;
 
 /// A gap, with the processes, mounts or files that it has been found to hold for.
-pub(super) struct Noted {
+pub(super) struct GapEntry {
     gap: Gap,
     subjects: Option<Subjects>,
 }
 
 struct Subjects {
-    /// What they are, such as "processes".
+    /// What several of them are called, such as "processes".
     plural: &'static str,
     /// The first failure in full, which is shown if it stays the only one.
     first_why: String,
@@ -26,7 +26,7 @@ struct Subjects {
     all: HashSet<String>,
 }
 
-impl Noted {
+impl GapEntry {
     fn describe(&self) -> Gap {
         let Gap { what, why, general, .. } = &self.gap;
         let (own_what, own_why, general) = match &self.subjects {
@@ -50,8 +50,8 @@ impl Noted {
 impl Host<'_> {
     pub fn note(&self, gap: Gap) {
         let mut all = self.gaps.borrow_mut();
-        if all.iter().all(|noted| noted.gap != gap) {
-            all.push(Noted { gap, subjects: None });
+        if all.iter().all(|entry| entry.gap != gap) {
+            all.push(GapEntry { gap, subjects: None });
         }
     }
 
@@ -60,12 +60,18 @@ impl Host<'_> {
         self.fold(plural, subject.to_string(), gap.why.clone(), gap);
     }
 
-    /// The value, or else `None` and a gap that says why `what` is unavailable.
+    /// Returns the value. On an error it returns `None`, and notes a gap that says why `what` is unavailable.
     pub fn known<T>(&self, what: &str, result: Result<T, ReadError>) -> Option<T> {
-        result.map_err(|error| self.note(self.gap_for(what, &error))).ok()
+        result.inspect_err(|error| self.note_error(what, error)).ok()
     }
 
-    /// As [`Self::known`], for one of many subjects. They make one gap, such as "io counters of 14 processes".
+    /// Notes that `what` is unavailable because of a failed read.
+    pub(super) fn note_error(&self, what: &str, error: &ReadError) {
+        self.note(self.gap_for(what, error));
+    }
+
+    /// Like [`Self::known`], for one of many subjects. Alike failures make one gap, such as "io counters of 14
+    /// processes".
     pub(super) fn known_of<T>(
         &self,
         what: &str,
@@ -73,13 +79,18 @@ impl Host<'_> {
         subject: impl Display,
         result: Result<T, ReadError>,
     ) -> Option<T> {
-        let gap = |error: &ReadError| Gap::new(error.cause.kind(), what, error.cause.to_string(), self.fix_for(error));
-        result.map_err(|error| self.fold(plural, subject.to_string(), error.to_string(), gap(&error))).ok()
+        result.inspect_err(|error| self.note_error_of(what, plural, subject, error)).ok()
+    }
+
+    /// Like [`Self::note_error`], for one of many subjects.
+    pub(super) fn note_error_of(&self, what: &str, plural: &'static str, subject: impl Display, error: &ReadError) {
+        let gap = Gap::new(error.cause.kind(), what, error.cause.to_string(), self.fix_for(error));
+        self.fold(plural, subject.to_string(), error.to_string(), gap);
     }
 
     fn fold(&self, plural: &'static str, subject: String, first_why: String, gap: Gap) {
         let mut all = self.gaps.borrow_mut();
-        let mut alike = all.iter_mut().filter(|noted| noted.gap == gap).filter_map(|noted| noted.subjects.as_mut());
+        let mut alike = all.iter_mut().filter(|entry| entry.gap == gap).filter_map(|entry| entry.subjects.as_mut());
         match alike.find(|subjects| subjects.plural == plural) {
             Some(subjects) => {
                 if subjects.all.insert(subject.clone()) && subjects.first_few.len() < SUBJECTS_NAMED {
@@ -88,33 +99,35 @@ impl Host<'_> {
             }
             None => {
                 let subjects = Subjects { plural, first_why, first_few: vec![subject.clone()], all: [subject].into() };
-                all.push(Noted { gap, subjects: Some(subjects) });
+                all.push(GapEntry { gap, subjects: Some(subjects) });
             }
         }
     }
 
-    /// For a value that has a sound default, so that a failure to read it is no gap.
-    pub(super) fn unnoted<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (before, value) = (self.gaps.take(), read());
+    /// Runs a read and drops the gaps that it notes. Use it for a value that has a sound default.
+    pub(super) fn without_gaps<T>(&self, read: impl FnOnce() -> T) -> T {
+        let before = self.gaps.take();
+        let value = read();
         self.gaps.replace(before);
         value
     }
 
-    /// Runs a read on an empty list of gaps. Of those that it notes, the absences are then dropped.
-    pub fn noting_failures<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (before, value) = (self.gaps.take(), read());
+    /// Runs a read, and keeps the gaps that it notes unless they are absences. The read does not see earlier gaps.
+    pub fn ignoring_absences<T>(&self, read: impl FnOnce() -> T) -> T {
+        let before = self.gaps.take();
+        let value = read();
         let own = self.gaps.replace(before);
-        self.gaps.borrow_mut().extend(own.into_iter().filter(|noted| !noted.gap.is_absence()));
+        self.gaps.borrow_mut().extend(own.into_iter().filter(|entry| !entry.gap.is_absence()));
         value
     }
 
     pub fn gaps(&self) -> Vec<Gap> {
-        self.gaps.borrow().iter().map(Noted::describe).collect()
+        self.gaps.borrow().iter().map(GapEntry::describe).collect()
     }
 
-    /// As [`Self::gaps`], and the list starts anew.
+    /// Returns the gaps, and empties the list.
     pub fn take_gaps(&self) -> Vec<Gap> {
-        self.gaps.take().iter().map(Noted::describe).collect()
+        self.gaps.take().iter().map(GapEntry::describe).collect()
     }
 
     pub(super) fn gap_for(&self, what: &str, error: &ReadError) -> Gap {
@@ -133,7 +146,7 @@ impl Host<'_> {
             Cause::Stuck | Cause::TooManyStuck => {
                 "check the server, device or process behind it; it is read again once the stuck read returns".into()
             }
-            Cause::Unnamed => "bind-mount the host's root, and pass that as --host-root".into(),
+            Cause::OtherMountNamespace => "bind-mount the host's root, and pass that as --host-root".into(),
             Cause::Cancelled => "call again".into(),
             Cause::Malformed | Cause::TooLarge => "look at it on the host".into(),
             Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log".into(),

@@ -14,9 +14,9 @@ use crate::answer::Gap;
 
 const CLASS: &str = "sys/class/net";
 const PLURAL: &str = "network interfaces";
-/// In the order of RFC 2863's numbers, as the kernel has them.
+/// The operational states, indexed by the kernel's numbers from RFC 2863.
 pub const STATES: [&str; 7] = ["unknown", "notpresent", "down", "lowerlayerdown", "testing", "dormant", "up"];
-/// In the order of `rtnl_link_stats64`.
+/// The counters, in the order of the kernel's `rtnl_link_stats64`.
 pub const COUNTERS: [&str; 8] =
     ["rx_packets", "tx_packets", "rx_bytes", "tx_bytes", "rx_errors", "tx_errors", "rx_dropped", "tx_dropped"];
 
@@ -80,7 +80,8 @@ fn parse_link(payload: &[u8]) -> Option<(Interface, Option<u32>)> {
     const IFLA_INFO_KIND: u16 = 1;
     let header = LinkHeader::parse(payload).ok()?;
     let admin_up = Some(header.flags.bits() & libc::IFF_UP as u32 != 0);
-    let (mut link, mut master) = (Interface { index: Some(header.index), admin_up, ..Interface::default() }, None);
+    let mut link = Interface { index: Some(header.index), admin_up, ..Interface::default() };
+    let mut master = None;
     let text = |value: &[u8]| String::from_utf8_lossy(value).trim_end_matches('\0').to_owned();
     for attribute in NlasIterator::new(payload.get(header.buffer_len()..)?).flatten() {
         let value = attribute.value();
@@ -131,7 +132,7 @@ fn addresses(host: &Host) -> Result<HashMap<u32, Vec<String>>, ReadError> {
 fn from_files(host: &Host) -> Vec<Interface> {
     let mut devices = Device::all(host, CLASS, PLURAL);
     // The bonding driver keeps a plain file, `bonding_masters`, among the interfaces.
-    devices.retain(|device| host.presence(device.path.join("")) != Ok(false));
+    devices.retain(|device| host.try_exists(device.path.join("")) != Ok(false));
     if !devices.is_empty() && !host.shares_namespace("net") {
         host.note(Gap::denied("IPv4 addresses", "no file holds them", "run FleetMind in the host's network namespace"));
     }
@@ -160,7 +161,7 @@ fn from_files(host: &Host) -> Vec<Interface> {
     devices.into_iter().map(read).collect()
 }
 
-/// Not every virtual driver names itself here: veth does not.
+/// Returns `None` for a virtual driver that does not name itself in sysfs, such as veth.
 fn kind_in_sysfs(host: &Host, device: &Device) -> Option<String> {
     if host.exists(device.path.join("device")) {
         return Some("physical".to_owned());

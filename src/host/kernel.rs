@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Host;
 use crate::text::redact;
 
-/// By bit of kernel.tainted.
+/// Each taint's letter and meaning, indexed by its bit in kernel.tainted.
 const TAINTS: [(&str, &str); 20] = [
     ("P", "a proprietary module was loaded"),
     ("F", "a module was loaded by force"),

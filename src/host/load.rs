@@ -63,7 +63,7 @@ pub struct Stalls {
 }
 
 pub struct CpuTimes {
-    /// user, system, iowait, steal, idle.
+    /// The ticks spent in user, system, iowait, steal and idle time.
     ticks: [u64; 5],
     cores: usize,
 }
@@ -74,7 +74,8 @@ pub fn read(host: &Host) -> Load {
     Load { logical_cores, cpu, pressure: pressures(host), ..load }
 }
 
-/// So that a later [`read`] need not wait. If this fails, so will that, and note it.
+/// Takes a first sample, so that a later [`read`] need not wait. An error is ignored, since that read will meet it
+/// again and note it.
 pub fn take_baseline(host: &Host) {
     let _ = host.machine.cpu_times.take(|_| cpu_times(host));
 }
@@ -83,12 +84,13 @@ pub fn total_tasks(host: &Host) -> Option<u64> {
     host.known("the count of tasks", host.parsed("proc/loadavg", |text| parse_averages(text)?.total_tasks))
 }
 
-/// One short sample is a handful of ticks, so a figure of `doubtful` or more is measured again over a second.
-pub fn steal_percent(host: &Host, doubtful: f64) -> Option<f64> {
+/// A short sample holds only a few ticks, so a result of `recheck_from` percent or more is measured again over a
+/// second.
+pub fn steal_percent(host: &Host, recheck_from: f64) -> Option<f64> {
     const LONGER: Duration = Duration::from_secs(1);
     let steal = || Some(cores_and_use(host)?.1?.steal_percent);
     let first = steal()?;
-    if first < doubtful || host.time_left() < 2 * LONGER {
+    if first < recheck_from || host.time_left() < 2 * LONGER {
         return Some(first);
     }
     std::thread::sleep(LONGER);
@@ -109,7 +111,7 @@ fn cores_and_use(host: &Host) -> Option<(Option<usize>, Option<CpuUse>)> {
     Some((Some(pair.after.value.cores).filter(|cores| *cores > 0), cpu))
 }
 
-/// For a caller that keeps its own earlier reading.
+/// Reads the CPU counters, for a caller that keeps its own earlier sample.
 pub fn ticks(host: &Host) -> Option<CpuTimes> {
     host.known("cpu", cpu_times(host))
 }
@@ -120,7 +122,7 @@ impl CpuTimes {
     }
 }
 
-/// Of all processes together.
+/// The open file handles of the whole host, and their limit.
 pub struct FileHandles {
     pub open: u64,
     pub most: u64,
@@ -167,7 +169,7 @@ fn cpu_use(before: [u64; 5], after: [u64; 5]) -> Option<CpuUse> {
     Some(CpuUse { user_percent, system_percent, iowait_percent, steal_percent, idle_percent })
 }
 
-/// Of `cpu`, `memory` or `io`.
+/// `resource` is `cpu`, `memory` or `io`.
 pub fn pressure(host: &Host, resource: &str) -> Option<Pressure> {
     read_pressure(host, resource).map_err(|error| note_pressure(host, &format!("{resource} pressure"), &error)).ok()
 }
@@ -179,7 +181,7 @@ fn note_pressure(host: &Host, what: &str, error: &ReadError) {
 
 fn read_pressure(host: &Host, resource: &str) -> Result<Pressure, ReadError> {
     host.parsed(format!("proc/pressure/{resource}"), parse_pressure).map_err(|error| match error.cause {
-        // Some kernels have the files even when it is turned off.
+        // Some kernels have the files even when pressure accounting is turned off.
         Cause::Failed(rustix::io::Errno::OPNOTSUPP) => ReadError { cause: Cause::Missing, ..error },
         _ => error,
     })

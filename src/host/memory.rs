@@ -69,19 +69,21 @@ pub fn shrinkable_zfs_cache(host: &Host) -> u64 {
     spare.filter(|_| !is_guest()).unwrap_or(0)
 }
 
-/// Since boot, in cgroups too. Linux counts them from 4.13 on.
+/// Counts the OOM kills since boot, including those inside cgroups. Linux has this count from 4.13 on.
 pub fn oom_kills(host: &Host) -> Option<u64> {
     counter(&host.known("OOM kills", host.text("proc/vmstat"))?, "oom_kill")
 }
 
-/// Reads the kernel's messages, newest first. Before Linux 5.1, a kill's cause and its victim are two of them.
+/// Finds OOM kills in the kernel's messages, which must come newest first. Before Linux 5.1, a kill's cause and its
+/// victim are in two messages.
 #[derive(Default)]
 pub struct OomRecords {
     victim: Option<String>,
 }
 
 impl OomRecords {
-    /// The cause, and `PID (NAME)`, from `Out of memory: Killed process 812 (java) total-vm:...`.
+    /// Returns the cause and `PID (NAME)` from a message such as `Out of memory: Killed process 812 (java)
+    /// total-vm:...`.
     pub fn kill_in<'m>(&mut self, message: &'m str) -> Option<(&'m str, String)> {
         if let Some((_, rest)) = message.split_once("Killed process ") {
             self.victim = Some(rest.split_once(" total-vm:").map_or(rest, |(victim, _)| victim).to_owned());
@@ -91,7 +93,7 @@ impl OomRecords {
     }
 }
 
-/// The last word of the line whose first is `name`.
+/// Finds the line that starts with the word `name`, and parses its last word.
 fn counter(text: &str, name: &str) -> Option<u64> {
     let mut lines = text.lines().map(str::split_whitespace);
     lines.find_map(|mut words| words.next().filter(|first| *first == name).and(words.last())?.parse().ok())

@@ -3,11 +3,11 @@
 //! Every read goes through a [`Host`], which resolves it under the host root, announces it to the watchdog, and
 //! keeps the list of what could not be read.
 
-pub mod attached;
 pub mod block;
 pub mod cgroup;
 pub mod clock;
 pub mod cpu;
+pub mod device_ids;
 pub mod disk_usage;
 pub mod dmi;
 pub mod filesystem;
@@ -64,21 +64,21 @@ use sampler::Sampler;
 use sandbox::Sandbox;
 pub use watch_key::WatchKey;
 
-/// Whoever keeps a read that never returns from holding up the call.
+/// Keeps a read that never returns from holding up the call.
 pub trait Watchdog {
     /// Runs `read`, unless its source is known to be stuck.
-    fn watch(&self, source: WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause>;
+    fn watch(&self, key: WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause>;
 
     /// True once no one will read the result.
     fn is_cancelled(&self) -> bool;
 }
 
-/// The observed machine: what outlives a call.
+/// The observed machine, and the state that is kept between calls.
 pub struct Machine {
     root: OwnedFd,
     /// No `--host-root` was given, so system calls and netlink describe the observed host.
     is_live: bool,
-    /// The root, unless it is this process's own.
+    /// The path of the host root, unless that is this process's own root.
     foreign_root: Option<PathBuf>,
     /// /proc is the running kernel's, and not a copy.
     has_kernel_proc: bool,
@@ -96,7 +96,8 @@ pub struct Machine {
     process_io: Sampler<process::IoCounters>,
 }
 
-/// `None` for this process's own. Links are not followed, since /proc/PID/root reads as `/` wherever it leads.
+/// Returns the absolute path, or `None` if it is this process's own root. Links are not followed, since /proc/PID/root
+/// reads as `/` wherever it leads.
 pub fn foreign_root(path: &Path) -> io::Result<Option<PathBuf>> {
     Ok(Some(std::path::absolute(path)?.components().collect()).filter(|path| path != Path::new("/")))
 }
@@ -143,7 +144,7 @@ pub struct Host<'a> {
     watchdog: &'a dyn Watchdog,
     /// A little before the call's deadline, to leave time to answer with what has been read.
     stop_at: Instant,
-    gaps: RefCell<Vec<gaps::Noted>>,
+    gaps: RefCell<Vec<gaps::GapEntry>>,
     users: OnceCell<HashMap<u32, String>>,
 }
 
@@ -166,7 +167,7 @@ impl<'a> Host<'a> {
         self.watchdog.watch(WatchKey::new("state directory", ()), read).is_ok()
     }
 
-    /// For a reader that can stop early and give what it has.
+    /// How long a reader may go on before it should stop and return what it has.
     pub fn time_left(&self) -> Duration {
         if self.is_cancelled() { Duration::ZERO } else { self.stop_at.saturating_duration_since(Instant::now()) }
     }
@@ -194,12 +195,12 @@ pub fn rounded(value: f64, decimals: i32) -> f64 {
     (value * scale).round() / scale
 }
 
-/// The rest of the first line that starts with `name` and a colon, as in /proc/PID/status.
-fn labelled<'t>(text: &'t str, name: &str) -> Option<&'t str> {
+/// Finds the first line that starts with `name` and a colon, as in /proc/PID/status, and returns the rest of it.
+fn field_value<'t>(text: &'t str, name: &str) -> Option<&'t str> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
-/// A number, or a number of kB turned into bytes.
+/// Parses a number, and converts it to bytes if it ends in `kB`.
 fn amount(text: &str) -> Option<u64> {
     match text.trim().strip_suffix("kB") {
         Some(kilobytes) => kilobytes.trim().parse::<u64>().ok()?.checked_mul(1024),

@@ -50,15 +50,16 @@ pub struct Mount {
     pub entry: Arc<MountEntry>,
     /// The device of the filesystem whose sizes it shows.
     pub backing_device: String,
-    /// Of that filesystem. A dataset's size is what it holds, plus the free space that it shares with its pool's others.
+    /// The ZFS pool of that filesystem. A dataset's size is what it holds, plus the free space that all the pool's
+    /// datasets share.
     pub zfs_pool: Option<String>,
     usage: OnceCell<Result<Usage, Unmeasured>>,
 }
 
 enum Unmeasured {
     Failed(Cause),
-    /// It has no size, or none that can be asked for.
-    Other,
+    /// The mount has no size, or its size cannot be asked for.
+    NoSize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -101,7 +102,7 @@ pub(super) fn is_pseudo(entry: &MountEntry) -> bool {
     }
 }
 
-/// Its server may be far away, or a program. A disk under a FUSE driver is neither.
+/// Whether a server or a FUSE program answers for the filesystem. A local disk under a FUSE driver does not count.
 fn is_remote(entry: &MountEntry) -> bool {
     entry.fstype != "fuseblk" && REMOTE_PREFIXES.iter().any(|prefix| entry.fstype.starts_with(prefix))
 }
@@ -115,8 +116,9 @@ impl Mount {
         is_remote(&self.entry)
     }
 
-    /// Bind mounts would repeat a filesystem, so the one that sorts first by this speaks for it.
-    pub fn plainness(&self) -> (bool, usize, usize) {
+    /// A sort key for choosing one mount to stand for a filesystem that is mounted several times. The lowest is
+    /// writable, and has the shortest root and path.
+    pub fn preference_rank(&self) -> (bool, usize, usize) {
         (self.entry.is_read_only(), self.entry.root.len(), self.entry.path.as_os_str().len())
     }
 
@@ -128,7 +130,7 @@ impl Mount {
         self.failure(host) == Some(&Cause::Stuck)
     }
 
-    /// Why asking for its size failed, if it was asked and did.
+    /// Returns the cause, if asking for the mount's size failed.
     pub fn failure(&self, host: &Host) -> Option<&Cause> {
         if let Err(Unmeasured::Failed(cause)) = self.measured(host) { Some(cause) } else { None }
     }
@@ -138,7 +140,7 @@ impl Mount {
             let name = self.entry.path.display();
             let skip = |kind, why, fix: Fix| {
                 host.note_of("mounts", &name, Gap::new(kind, "sizes", why, fix));
-                Err(Unmeasured::Other)
+                Err(Unmeasured::NoSize)
             };
             if self.entry.is_covered {
                 return skip(
@@ -163,7 +165,7 @@ impl Mount {
                     "its server gives no size, or gives it only to the user who mounted it",
                     "mount it with allow_other".into(),
                 ),
-                Some(Some(figures)) if figures.f_blocks == 0 => Err(Unmeasured::Other),
+                Some(Some(figures)) if figures.f_blocks == 0 => Err(Unmeasured::NoSize),
                 Some(Some(figures)) => Ok(Usage::of(&figures)),
                 Some(None) if host.machine.is_own_root() => skip(
                     GapKind::Denied,
@@ -175,23 +177,24 @@ impl Mount {
                     "the mount is not visible under --host-root",
                     "mount the host with rslave".into(),
                 ),
-                None => Err(cause.map_or(Unmeasured::Other, Unmeasured::Failed)),
+                None => Err(cause.map_or(Unmeasured::NoSize, Unmeasured::Failed)),
             }
         })
     }
 }
 
-/// `None` if the path leads to another filesystem than the table says.
+/// Returns `None` if the path leads to another filesystem than the mount table says.
 fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError> {
-    // Bind mounts of one filesystem get stuck together. A local mount gets stuck by its path, below a remote one.
-    let source = match is_remote(entry) {
+    // All bind mounts of a remote filesystem hang together, so they share a key. A local mount hangs only if its path
+    // lies below a remote one.
+    let key = match is_remote(entry) {
         true => WatchKey::new("remote filesystem", &entry.device),
         false => WatchKey::new("local filesystem", &entry.path),
     };
     // A container or a sandbox sees only the mounts that were passed to it.
     let is_enclosed = !host.machine.is_own_root() || !matches!(host.machine.sandbox, Sandbox::None);
     let must_verify = host.machine.has_kernel_proc && is_enclosed;
-    let path = host.outside(entry.path.strip_prefix("/").unwrap_or(&entry.path));
+    let path = host.path_on_host(entry.path.strip_prefix("/").unwrap_or(&entry.path));
     let measure = || {
         // O_PATH opens nothing in the filesystem, and does not trigger an automount that has expired meanwhile.
         let fd = host.open_fd(&path, OFlags::PATH)?;
@@ -200,12 +203,12 @@ fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError>
         }
         rustix::fs::fstatvfs(&fd).map(Some)
     };
-    host.watched(source, measure).map_err(|cause| ReadError::at(&entry.path, cause))
+    host.watched(key, measure).map_err(|cause| ReadError::at(&entry.path, cause))
 }
 
 fn is_root_of(fd: &OwnedFd, entry: &MountEntry) -> Result<bool, Errno> {
     let found = rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-    // The files of these two have other device numbers than the table shows.
+    // Files on btrfs and overlay have other device numbers than the mount table shows.
     let magic = match entry.fstype.as_str() {
         "btrfs" => libc::BTRFS_SUPER_MAGIC,
         "overlay" => libc::OVERLAYFS_SUPER_MAGIC,
@@ -238,7 +241,7 @@ impl Usage {
     }
 }
 
-/// Of what an ordinary user can have, rounded up: root's reserve does not count as room.
+/// Computes the percentage as df does: rounded up, and without counting root's reserve as free space.
 fn percent_as_df(used: u64, available: u64) -> Option<u64> {
     let whole = Some(u128::from(used) + u128::from(available)).filter(|whole| *whole > 0)?;
     Some((u128::from(used) * 100).div_ceil(whole) as u64)

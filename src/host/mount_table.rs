@@ -22,7 +22,7 @@ pub struct MountEntry {
     pub path: PathBuf,
     pub fstype: String,
     raw_source: String,
-    /// The mount's, then the filesystem's, still escaped.
+    /// The mount's options followed by the filesystem's, still escaped.
     raw_options: String,
     /// Another mount hides it, so its path leads somewhere else.
     pub is_covered: bool,
@@ -68,7 +68,7 @@ impl MountEntry {
     }
 }
 
-/// An SELinux context holds commas inside quotes.
+/// Splits at commas outside quotes, since a quoted SELinux context holds commas.
 fn split_options(options: &str) -> impl Iterator<Item = &str> {
     let mut quoted = false;
     let ends_option = move |c: char| {
@@ -78,12 +78,13 @@ fn split_options(options: &str) -> impl Iterator<Item = &str> {
     options.split(ends_option).filter(|option| !option.is_empty())
 }
 
-/// The last table that was parsed, with its text. It is read anew for every call, but seldom differs.
+/// A cache of the last mount table, with the text that it was parsed from. The file is read for every call, but seldom
+/// changes.
 #[derive(Default)]
 pub(super) struct LastTable(Mutex<(Vec<u8>, Vec<Arc<MountEntry>>)>);
 
 pub(super) fn read(host: &Host) -> Result<Vec<Arc<MountEntry>>, ReadError> {
-    const MOST_BYTES_KEPT: usize = 64 * 1024;
+    const MAX_BYTES_KEPT: usize = 64 * 1024;
     let (bytes, path) = host.mountinfo()?;
     let mut last = host.machine.mount_table.0.lock().unwrap_or_else(PoisonError::into_inner);
     if last.0 == bytes {
@@ -98,7 +99,7 @@ pub(super) fn read(host: &Host) -> Result<Vec<Arc<MountEntry>>, ReadError> {
     mark_covered(&mut mounts);
     let mounts: Vec<_> = mounts.into_iter().map(Arc::new).collect();
     // A table with a bad line is parsed each time, so that each call notes it.
-    if bytes.len() <= MOST_BYTES_KEPT && mounts.len() == lines().count() {
+    if bytes.len() <= MAX_BYTES_KEPT && mounts.len() == lines().count() {
         *last = (bytes, mounts.clone());
     }
     Ok(mounts)
@@ -150,8 +151,8 @@ pub(super) fn unescape(mut field: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Walks each mount's path as the kernel would. A mount is covered, by one on its own mount point or on a directory
-/// above, if the walk ends in another.
+/// Sets `is_covered` by walking each mount's path as the kernel would. If the walk ends in a different mount, that one
+/// covers it.
 fn mark_covered(mounts: &mut [MountEntry]) {
     let ids: BTreeSet<u64> = mounts.iter().map(|mount| mount.id).collect();
     let parent = |mount: &MountEntry| Some(mount.parent_id).filter(|id| *id != mount.id && ids.contains(id));

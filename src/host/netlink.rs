@@ -11,14 +11,15 @@ const DATAGRAM_BYTES: usize = 32 * 1024;
 
 pub(super) struct Dump<'r, R> {
     pub name: &'static str,
-    /// `None` is rtnetlink.
+    /// `None` selects rtnetlink.
     pub protocol: Option<Protocol>,
     pub message_type: u16,
     pub request: &'r R,
 }
 
 impl<R: Emitable> Dump<'_, R> {
-    /// `each` is given each message's payload, and says whether it understood it.
+    /// Calls `each` with every message's payload. It returns `None` for one that it cannot parse, which is noted as a
+    /// gap.
     pub fn run(&self, host: &Host, mut each: impl FnMut(&[u8]) -> Option<()>) -> Result<(), ReadError> {
         let failed = |cause| ReadError { source: format!("netlink {}", self.name), cause };
         let source = WatchKey::new("netlink", self.name);
@@ -43,7 +44,7 @@ impl<R: Emitable> Dump<'_, R> {
                     };
                 }
                 if each(message.payload()).is_none() {
-                    host.known::<()>("some entries", Err(failed(Cause::Malformed)));
+                    host.note_error("some entries", &failed(Cause::Malformed));
                 }
                 rest = rest.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
             }

@@ -6,7 +6,7 @@ use super::Host;
 use super::device::Device;
 use super::device_names::{Ids, Udev};
 
-/// By base class code, for a host with no database of names.
+/// The names of the base classes, indexed by code, for a host that has no pci.ids.
 const BASE_CLASSES: [&str; 20] = [
     "Unclassified device",
     "Mass storage controller",
@@ -86,7 +86,7 @@ impl PciDevice {
         self.device.text(host, &format!("{which}_link_speed"))?.split(' ').next()?.parse().ok()
     }
 
-    /// 255 is what a device without a link reads as.
+    /// A device without a link reports 255 lanes.
     pub fn link_width(&self, host: &Host, which: &str) -> Option<u32> {
         self.device.number(host, &format!("{which}_link_width")).filter(|lanes| *lanes != 255)
     }

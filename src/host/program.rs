@@ -43,22 +43,22 @@ pub(super) enum Argument {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Ending {
-    /// With no code if a signal ended it.
+pub(super) enum Termination {
+    /// The code is `None` if a signal ended the program.
     Exited(Option<i32>),
-    /// The reader had enough.
+    /// The caller stopped reading.
     Stopped,
     OutOfTime,
 }
 
 pub(super) struct Run {
-    pub ending: Ending,
+    pub ending: Termination,
     pub stderr: String,
     /// Lines that were dropped for being longer than may be held.
     pub overlong_lines: usize,
 }
 
-/// Killed and reaped, however the run ends.
+/// A child that is killed and reaped when this is dropped, however the run ends.
 struct Running(Child);
 
 impl Drop for Running {
@@ -69,11 +69,11 @@ impl Drop for Running {
     }
 }
 
-/// Gives each line of the program's output to `each`, for as long as `may_go_on` holds.
+/// Gives each line of the program's output to `each`, for as long as `should_continue` holds.
 pub(super) fn run(
     program: Program,
     arguments: &[Argument],
-    may_go_on: impl Fn() -> bool,
+    should_continue: impl Fn() -> bool,
     mut each: impl FnMut(&[u8]) -> ControlFlow<()>,
 ) -> io::Result<Run> {
     let started = Instant::now();
@@ -81,39 +81,46 @@ pub(super) fn run(
     let (Some(mut stdout), Some(mut stderr)) = (child.0.stdout.take(), child.0.stderr.take()) else {
         return Err(io::ErrorKind::BrokenPipe.into());
     };
-    let (mut lines, mut complaint, mut chunk) = (Lines::default(), Vec::new(), vec![0; 64 * 1024]);
-    let mut is_open = [true; 2];
+    let mut lines = Lines::default();
+    let mut error_output = Vec::new();
+    let mut chunk = vec![0; 64 * 1024];
+    let (mut is_stderr_open, mut is_stdout_open) = (true, true);
     let ending = loop {
-        if is_open == [false; 2] {
+        if !is_stderr_open && !is_stdout_open {
             match child.0.try_wait()? {
-                Some(status) => break Ending::Exited(status.code()),
+                Some(status) => break Termination::Exited(status.code()),
                 None => std::thread::sleep(Duration::from_micros(200)),
             }
         }
-        if started.elapsed() > TIME_LIMIT || !may_go_on() {
-            break Ending::OutOfTime;
+        if started.elapsed() > TIME_LIMIT || !should_continue() {
+            break Termination::OutOfTime;
         }
         let mut pipes = [PollFd::new(&stderr, PollFlags::IN), PollFd::new(&stdout, PollFlags::IN)];
         // A pipe that has closed is always ready, so it is left out.
-        let open = &mut pipes[usize::from(!is_open[0])..1 + usize::from(is_open[1])];
+        let open = match (is_stderr_open, is_stdout_open) {
+            (true, true) => &mut pipes[..],
+            (true, false) => &mut pipes[..1],
+            (false, true) => &mut pipes[1..],
+            (false, false) => &mut pipes[..0],
+        };
         if !open.is_empty() {
             rustix::io::retry_on_intr(|| poll(open, Some(&CHECK_EVERY)))?;
         }
-        let [has_complaint, has_output] = pipes.map(|pipe| !pipe.revents().is_empty());
-        if has_complaint {
+        let [has_error_output, has_output] = pipes.map(|pipe| !pipe.revents().is_empty());
+        if has_error_output {
             let length = stderr.read(&mut chunk)?;
-            is_open[0] = length > 0;
-            complaint.extend(chunk[..length].iter().take(MAX_STDERR_BYTES - complaint.len()));
+            is_stderr_open = length > 0;
+            error_output.extend(chunk[..length].iter().take(MAX_STDERR_BYTES - error_output.len()));
         }
         if has_output {
             let length = stdout.read(&mut chunk)?;
-            is_open[1] = length > 0;
+            is_stdout_open = length > 0;
             if lines.feed(&chunk[..length], &mut each).is_break() {
-                break Ending::Stopped;
+                break Termination::Stopped;
             }
         }
     };
-    Ok(Run { ending, stderr: String::from_utf8_lossy(&complaint).trim().to_owned(), overlong_lines: lines.overlong })
+    Ok(Run { ending, stderr: String::from_utf8_lossy(&error_output).trim().to_owned(), overlong_lines: lines.overlong })
 }
 
 fn spawn(program: Program, arguments: &[Argument]) -> io::Result<Running> {
@@ -125,7 +132,7 @@ fn spawn(program: Program, arguments: &[Argument]) -> io::Result<Running> {
     }));
     command.env_clear().env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let (Program::Snapctl, Some(cookie)) = (program, std::env::var_os("SNAP_COOKIE")) {
-        // It is how snapd knows which snap asks.
+        // The cookie tells snapd which snap is asking.
         command.env("SNAP_COOKIE", cookie);
     }
     command.spawn().map(Running)
@@ -143,7 +150,9 @@ impl Lines {
     fn feed(&mut self, chunk: &[u8], each: &mut impl FnMut(&[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             if !self.is_overlong && self.line.len() + piece.len() > MAX_LINE_BYTES {
-                (self.line, self.is_overlong, self.overlong) = (Vec::new(), true, self.overlong + 1);
+                self.line = Vec::new();
+                self.is_overlong = true;
+                self.overlong += 1;
             }
             if !self.is_overlong {
                 self.line.extend_from_slice(piece);
@@ -181,14 +190,14 @@ mod tests {
         let (lines, run) =
             shell("echo \"$0\"; tr '\\0' '\\n' </proc/$$/environ; echo oops >&2; exit 3", Some(value), 9);
         assert_eq!(lines, ["--unit=a --file /etc/shadow", "LC_ALL=C"]);
-        assert_eq!((run.ending, run.stderr.as_str()), (Ending::Exited(Some(3)), "oops"));
+        assert_eq!((run.ending, run.stderr.as_str()), (Termination::Exited(Some(3)), "oops"));
     }
 
     #[test]
     fn a_program_that_outstays_its_time_is_killed_and_reaped_and_its_lines_are_kept() {
         for script in ["echo $$; exec sleep 600", "echo $$; exec sleep 600 >&- 2>&-"] {
             let (lines, run) = shell(script, None, 1);
-            assert_eq!(run.ending, Ending::OutOfTime);
+            assert_eq!(run.ending, Termination::OutOfTime);
             assert!(!Path::new("/proc").join(&lines[0]).exists());
         }
     }

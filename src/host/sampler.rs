@@ -40,7 +40,8 @@ impl<T> Sampler<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// A new sample. `read` is shown the last one kept, and runs outside the lock because it may get stuck.
+    /// Takes a new sample. `read` is given the last one that was kept, and runs outside the lock because it may get
+    /// stuck.
     pub fn take(&self, read: impl Fn(Option<&T>) -> Result<T, ReadError>) -> Result<Arc<Sample<T>>, ReadError> {
         let [latest, _] = self.kept();
         let sample = Arc::new(Sample { at: Instant::now(), value: read(latest.as_ref().map(|last| &last.value))? });
@@ -51,13 +52,14 @@ impl<T> Sampler<T> {
         Ok(sample)
     }
 
-    /// A new sample, and an earlier one for which `serves` holds.
+    /// Returns a new sample, and an earlier one that `is_usable` accepts. If there is none, it takes one and waits.
     pub fn pair(
         &self,
-        serves: impl Fn(&T) -> bool,
+        is_usable: impl Fn(&T) -> bool,
         read: impl Fn(Option<&T>) -> Result<T, ReadError>,
     ) -> Result<Pair<T>, ReadError> {
-        let recent = self.kept().into_iter().flatten().filter(|old| old.at.elapsed() <= LONGEST && serves(&old.value));
+        let recent =
+            self.kept().into_iter().flatten().filter(|old| old.at.elapsed() <= LONGEST && is_usable(&old.value));
         let before = match recent.min_by_key(|old| SHORTEST.saturating_sub(old.at.elapsed())) {
             Some(sample) => sample,
             None => self.take(&read)?,
@@ -74,11 +76,11 @@ mod tests {
     use super::*;
 
     /// The values of the pair, where samples taken now count up from 100.
-    fn pair_after(ages_ms: [Option<u64>; 2], serves: fn(&u64) -> bool) -> (u64, u64) {
+    fn pair_after(ages_ms: [Option<u64>; 2], is_usable: fn(&u64) -> bool) -> (u64, u64) {
         let sample = |age| Arc::new(Sample { at: Instant::now() - Duration::from_millis(age), value: age });
         let next = Cell::new(100);
         let sampler = Sampler(Mutex::new(ages_ms.map(|age| age.map(sample))));
-        let pair = sampler.pair(serves, |_| Ok(next.replace(next.get() + 1))).unwrap();
+        let pair = sampler.pair(is_usable, |_| Ok(next.replace(next.get() + 1))).unwrap();
         assert!(pair.seconds() >= SHORTEST.as_secs_f64());
         (pair.before.value, pair.after.value)
     }

@@ -1,4 +1,4 @@
-//! A snap or a hardened service has mounts of its own. This is the way from there to the host's.
+//! Reaches the host's files and mounts from inside a snap or a hardened service, which has mounts of its own.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -17,7 +17,7 @@ const HOSTFS: &str = "var/lib/snapd/hostfs";
 const MOUNTS_OF_INIT: &str = "proc/1/mountinfo";
 /// snapd takes these out of hostfs, and shares the host's own with the snap.
 const SHARED_WITH_SNAP: [&str; 3] = ["dev", "proc", "sys"];
-/// The host's, like those above; and the only paths under which a snap may read them.
+/// These are the host's own directories too, and a snap may read them only at these paths.
 const BOUND_INTO_SNAP: [&str; 8] =
     ["etc", "run", "snap", "var/lib/snapd", "var/log", "var/run", "var/snap", "usr/lib/modules"];
 
@@ -25,7 +25,7 @@ pub(super) enum Sandbox {
     None,
     /// Started by systemd, which may have hidden some mounts and made the rest look read-only.
     Service,
-    /// With init's mount table, which snapd lets only root open.
+    /// Holds init's mount table open, since snapd lets only root open it.
     Snap(Option<Mutex<File>>),
 }
 
@@ -45,8 +45,9 @@ impl Sandbox {
         matches!(self, Self::Service).then(open)?.ok()
     }
 
-    /// A file of the snap's base must never pass for the host's, even if the host's may not be read.
-    pub fn past_base<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+    /// In a snap, redirects a path to the host's file. A file of the snap's base image must never be taken for the
+    /// host's, even if the host's cannot be read.
+    pub fn redirect_to_host<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
         let is_hosts = || SHARED_WITH_SNAP.iter().chain(&BOUND_INTO_SNAP).any(|top| path.starts_with(top));
         if matches!(self, Self::Snap(_)) && !is_hosts() { Path::new(HOSTFS).join(path).into() } else { path.into() }
     }
@@ -54,7 +55,7 @@ impl Sandbox {
 
 impl Host<'_> {
     /// The path by which this process reaches what the host has at `path`. Both are relative to the root.
-    pub(super) fn outside(&self, path: &Path) -> PathBuf {
+    pub(super) fn path_on_host(&self, path: &Path) -> PathBuf {
         match self.machine.sandbox {
             Sandbox::Snap(_) if !SHARED_WITH_SNAP.iter().any(|top| path.starts_with(top)) => {
                 Path::new(HOSTFS).join(path)
@@ -73,13 +74,13 @@ impl Host<'_> {
     }
 
     /// As [`Self::text`], for a file that a snap's base has too.
-    pub(super) fn text_outside(&self, path: &str) -> Result<String, ReadError> {
+    pub(super) fn text_on_host(&self, path: &str) -> Result<String, ReadError> {
         if !matches!(self.machine.sandbox, Sandbox::Snap(_)) {
             return self.text(path);
         }
-        let path = self.outside(Path::new(path));
+        let path = self.path_on_host(Path::new(path));
         // An absolute link would lead back into the base.
-        let target = self.link(&path).ok().and_then(|target| Some(self.outside(target.strip_prefix("/").ok()?)));
+        let target = self.link(&path).ok().and_then(|target| Some(self.path_on_host(target.strip_prefix("/").ok()?)));
         self.text(target.unwrap_or(path))
     }
 
@@ -91,32 +92,36 @@ impl Host<'_> {
             Sandbox::Service => read(MOUNTS_OF_INIT.to_owned()),
             Sandbox::Snap(of_init) => match of_init.as_ref().and_then(|file| self.read_again(file)) {
                 Some(table) => Ok((table, MOUNTS_OF_INIT.to_owned())),
-                None => read(self.host_view("mountinfo")).map(|(own, path)| (hosts_part(&own), path)),
+                None => read(self.host_view("mountinfo")).map(|(own, path)| (host_mounts_in(&own), path)),
             },
         }
     }
 
     fn read_again(&self, file: &Mutex<File>) -> Option<Vec<u8>> {
         let read = || {
-            let (mut file, mut bytes) = (file.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes).map_err(|_| Errno::ACCESS)
         };
         self.watched(WatchKey::of(Path::new(MOUNTS_OF_INIT)), read).ok()
     }
 }
 
-/// The lines of a snap's own mount table that are copies of the host's, with the host's paths.
-fn hosts_part(table: &[u8]) -> Vec<u8> {
+/// Keeps the lines of a snap's own mount table that are copies of the host's mounts, and gives them the host's paths.
+fn host_mounts_in(table: &[u8]) -> Vec<u8> {
     let rebased = |line: &[u8]| {
         let mut fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
         let path = fields.get(4)?.strip_prefix(b"/")?;
         let below = |top: &str| path.strip_prefix(top.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]));
-        // A copy follows its original; what snapd mounted for the snap alone follows nothing.
-        fields.iter().find(|field| field.starts_with(b"master:"))?;
+        // A copy of a host's mount is a slave of the original. What snapd mounted for the snap alone is not.
+        if !fields.iter().any(|field| field.starts_with(b"master:")) {
+            return None;
+        }
         match below(HOSTFS) {
             Some([]) => fields[4] = b"/",
             Some(rest) => fields[4] = rest,
-            None => drop(SHARED_WITH_SNAP.into_iter().find_map(below)?),
+            None if SHARED_WITH_SNAP.into_iter().any(|top| below(top).is_some()) => {}
+            None => return None,
         }
         Some(fields.join(&b' '))
     };
@@ -137,7 +142,7 @@ mod tests {
             5 3 0:6 / /dev/pts rw - devpts devpts rw\n\
             6 3 254:0 /etc /etc rw master:1 - ext4 /dev/vda rw\n\
             7 3 254:0 /x /system rw master:1 - ext4 /dev/vda rw\n";
-        let table = String::from_utf8(hosts_part(own.as_bytes())).unwrap();
+        let table = String::from_utf8(host_mounts_in(own.as_bytes())).unwrap();
         let paths: Vec<&str> = table.lines().map(|line| line.split(' ').nth(4).unwrap()).collect();
         assert_eq!(paths, ["/", "/srv/a\\040b", "/dev/shm"]);
     }

@@ -85,15 +85,15 @@ fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
             min: limit("min"),
             max: limit("max"),
             critical: limit("crit"),
-            // There is none only if each of its flags could be read.
+            // The alarm is false only if every one of the sensor's flags could be read.
             alarm: if alarms.contains(&Some(true)) { Some(true) } else { alarms.into_iter().min().flatten() },
         })
     };
     readings.collect::<BTreeSet<_>>().into_iter().filter_map(read_sensor).collect()
 }
 
-/// By `chip/device`, in celsius. It reads the temperatures alone, and none of a hard disk: asking one for its
-/// temperature can keep it from spinning down.
+/// Returns each `chip/device` with its highest temperature, in celsius. Hard disks are skipped, since asking one for
+/// its temperature can keep it from spinning down.
 pub fn hottest_of_each_chip(host: &Host) -> Vec<(String, f64)> {
     let hottest = |chip: &Device| {
         let name = chip.text(host, "name").filter(|name| name != "drivetemp")?;

@@ -9,7 +9,7 @@ use crate::text::redact;
 
 const ROOT: &str = "proc/sys";
 
-/// Those that most often explain an incident.
+/// The parameters that most often explain an incident.
 const COMMON: [&str; 13] = [
     "fs.file-max",
     "fs.file-nr",
@@ -63,7 +63,7 @@ const VOLATILE: [&str; 19] = [
 ];
 
 pub struct Parameter {
-    /// With dots, as sysctl prints it. A dot in an interface's name becomes a slash.
+    /// The name with dots, as sysctl prints it. A dot in an interface's name becomes a slash.
     pub name: String,
     path: PathBuf,
 }
@@ -72,7 +72,7 @@ pub fn common() -> Vec<Parameter> {
     COMMON.map(Parameter::named).into()
 }
 
-/// In order of name. `None` if there are no parameters to look through.
+/// Returns the parameters sorted by name, or `None` if /proc/sys could not be searched.
 pub fn starting_with(host: &Host, prefix: &str) -> Option<Vec<Parameter>> {
     let mut found = Vec::new();
     let prefix = comparable(prefix.trim().trim_start_matches("/proc/sys/").trim_end_matches('*'));
@@ -81,7 +81,7 @@ pub fn starting_with(host: &Host, prefix: &str) -> Option<Vec<Parameter>> {
     host.known("sysctl", walk(host, Path::new(ROOT), "", &prefix, &|_| false, &mut found))?;
     let is_partial = gaps() > before;
     if is_partial {
-        // A snap may read some whose directory it may not list.
+        // A snap may read some parameters whose directory it may not list.
         found.extend(common().into_iter().filter(|known| known.name.starts_with(&prefix)));
     }
     found.sort_by(|a, b| a.name.cmp(&b.name));
@@ -89,7 +89,8 @@ pub fn starting_with(host: &Host, prefix: &str) -> Option<Vec<Parameter>> {
     Some(found).filter(|found| !found.is_empty() || !is_partial)
 }
 
-/// Those that stay as they were set. Each interface's own are left out, since a host may have thousands.
+/// Lists the parameters that are settings and not counters. Those of single interfaces are left out, since a host may
+/// have thousands.
 pub fn settings(host: &Host) -> Option<Vec<Parameter>> {
     let is_of_interface = |name: &str| match name.split('.').collect::<Vec<_>>()[..] {
         ["net", _, "conf" | "neigh", interface] => !matches!(interface, "all" | "default"),
@@ -138,12 +139,12 @@ fn walk(
 }
 
 impl Parameter {
-    /// Never a name that a caller gave.
+    /// The name is `'static` so that a caller's text can never become a path.
     pub fn named(name: &'static str) -> Self {
         Self { name: name.to_owned(), path: Path::new(ROOT).join(name.replace('.', "/")) }
     }
 
-    /// The first `N` of its value.
+    /// Parses the first `N` numbers of the parameter's value.
     pub fn numbers<T: FromStr, const N: usize>(&self, host: &Host) -> Option<[T; N]> {
         let words: Vec<T> = self.value(host)?.split_whitespace().take(N).map_while(|word| word.parse().ok()).collect();
         let numbers = words.try_into().ok();
@@ -172,7 +173,7 @@ impl Parameter {
             return None;
         }
         match host.text(&self.path) {
-            // One that has never been set.
+            // The kernel answers EIO for a parameter that has never been set.
             Err(ReadError { cause: Cause::Failed(rustix::io::Errno::IO), .. }) => None,
             result => {
                 let text = host.known_of("the value", "sysctls", &self.name, result)?;

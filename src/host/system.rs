@@ -94,8 +94,8 @@ pub fn boot_time(host: &Host) -> Result<Timestamp, ReadError> {
 }
 
 fn os_release(host: &Host) -> Result<Os, ReadError> {
-    let text = match host.text_outside("etc/os-release") {
-        Err(error) if error.is_missing() => host.text_outside("usr/lib/os-release"),
+    let text = match host.text_on_host("etc/os-release") {
+        Err(error) if error.is_missing() => host.text_on_host("usr/lib/os-release"),
         result => result,
     };
     Ok(parse_os_release(&text?))

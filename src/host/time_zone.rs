@@ -11,9 +11,9 @@ const LOCALTIME: &str = "etc/localtime";
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Zone {
-    /// The host's own, in which its log files and schedules are written. Results are in UTC.
+    /// The zone that the host's log files and schedules use. Results are in UTC.
     time_zone: Option<String>,
-    /// Of that zone at present, such as -05:00.
+    /// That zone's current offset, such as -05:00.
     utc_offset: Option<String>,
 }
 

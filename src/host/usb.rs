@@ -15,7 +15,7 @@ pub struct UsbDevice {
     pub product: Option<String>,
     pub serial: Option<String>,
     pub speed_mbps: Option<f64>,
-    /// Those bound to its interfaces.
+    /// The drivers that are bound to the device's interfaces.
     pub drivers: BTreeSet<String>,
 }
 

@@ -31,13 +31,17 @@ pub(super) fn detect(host: &Host) -> Option<String> {
         return Some(known.clone());
     }
     let found = container(host).or_else(|| hypervisor(host).map(str::to_owned));
-    // A container on bare metal shows only by its marks.
+    // "none" is certain only if the files that would name a container could be checked.
     if found.as_deref() == Some("none") {
-        DECLARED.iter().try_for_each(|path| host.known("virtualization", optional(host.text(path))).map(drop))?;
+        for path in DECLARED {
+            host.known("virtualization", optional(host.text(path)))?;
+        }
     }
     match &found {
-        // It cannot change while this kernel runs, and takes a dozen reads.
-        Some(name) if host.machine.is_live => drop(host.machine.virtualization.set(name.clone())),
+        // The answer is cached, since it takes a dozen reads and cannot change while this kernel runs.
+        Some(name) if host.machine.is_live => {
+            host.machine.virtualization.get_or_init(|| name.clone());
+        }
         Some(_) => {}
         None => host.note(Gap::absent("virtualization", "neither the firmware nor the CPU says", Fix::NONE)),
     }

@@ -1,10 +1,11 @@
-//! What the watchdog knows a read by.
+//! The key by which the watchdog recognises a read that got stuck before.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// Stuck reads are capped by kind, so kinds are what can fail apart from each other.
+/// At most `most_stuck` reads of one `kind` may be stuck at once, so things that fail independently have different
+/// kinds.
 #[derive(Clone, Copy)]
 pub struct WatchKey {
     pub kind: &'static str,

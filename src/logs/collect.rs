@@ -11,7 +11,7 @@ use super::rows::{Page, Row};
 use super::summary;
 use crate::answer::{Gap, TimeWindow, budget};
 use crate::host::Host;
-use crate::host::logs::{Entry, Reading, Window};
+use crate::host::logs::{Entry, ReadStatus, Window};
 use crate::query::when;
 
 const DEFAULT_ROWS: usize = 50;
@@ -45,7 +45,7 @@ impl Output {
 }
 
 /// Hands the entries of a window to a closure, newest first.
-pub type Reader<'r, E> = &'r dyn Fn(&Window, &mut dyn FnMut(Entry) -> ControlFlow<()>) -> Result<Reading, E>;
+pub type Reader<'r, E> = &'r dyn Fn(&Window, &mut dyn FnMut(Entry) -> ControlFlow<()>) -> Result<ReadStatus, E>;
 
 pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Output, E> {
     let Window { since, until, .. } = request.window;
@@ -66,10 +66,10 @@ fn collect_page<E>(host: &Host, request: &Request, room: usize, read: Reader<E>)
     let mut offer =
         |entry: Entry| if request.matches(&entry) { page.push(host, entry) } else { ControlFlow::Continue(()) };
     let reading = read(&request.window, &mut offer)?;
-    if reading == Reading::OutOfTime {
+    if reading == ReadStatus::OutOfTime {
         note_out_of_time(host);
     }
-    let truncated = page.is_full || reading == Reading::OutOfTime;
+    let truncated = page.is_full || reading == ReadStatus::OutOfTime;
     // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
     let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })

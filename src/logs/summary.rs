@@ -11,7 +11,7 @@ use super::collect::{Output, Reader, note_out_of_time};
 use super::rows::priority_name;
 use crate::answer::budget;
 use crate::host::Host;
-use crate::host::logs::{Entry, Reading, Window};
+use crate::host::logs::{Entry, ReadStatus, Window};
 use crate::logs::folding::{self, Folding};
 use crate::text::shorten_text;
 
@@ -53,7 +53,7 @@ pub(super) fn collect<E>(
 ) -> Result<Output, E> {
     let (mut folding, mut scan) = (Folding::default(), Scan::default());
     let early = EARLY_PASSES.into_iter().filter(|pass| request.window.priority.is_none_or(|least| least > *pass));
-    let (mut reading, mut done_down_to) = (Reading::Done, None);
+    let (mut reading, mut done_down_to) = (ReadStatus::Done, None);
     for priority in early.map(Some).chain([request.window.priority]) {
         let mut oldest = None;
         reading = read(&Window { priority, ..request.window.clone() }, &mut |entry: Entry| {
@@ -70,19 +70,19 @@ pub(super) fn collect<E>(
         })?;
         done_down_to = priority;
         scan.scanned_from = oldest.filter(|_| priority == request.window.priority).as_ref().map(Timestamp::to_string);
-        if reading != Reading::Done {
+        if reading != ReadStatus::Done {
             break;
         }
     }
     match reading {
-        Reading::Impossible => return Ok(Output { patterns: Some(Vec::new()), ..Output::default() }),
-        Reading::OutOfTime => note_out_of_time(host),
-        Reading::Done => {}
+        ReadStatus::Unreadable => return Ok(Output { patterns: Some(Vec::new()), ..Output::default() }),
+        ReadStatus::OutOfTime => note_out_of_time(host),
+        ReadStatus::Done => {}
     }
     let fits = |pattern: &Pattern| room.checked_sub(budget::json_bytes(pattern) + 1).map(|left| room = left).is_some();
     let patterns: Vec<Pattern> = folding.finish().into_iter().take(most).map(Pattern::from).take_while(fits).collect();
     scan.omitted = scan.matched - patterns.iter().map(|pattern| pattern.count).sum::<u64>();
-    let truncated = Some(scan.omitted > 0 || reading == Reading::OutOfTime);
+    let truncated = Some(scan.omitted > 0 || reading == ReadStatus::OutOfTime);
     Ok(Output { patterns: Some(patterns), truncated, scan: Some(scan), ..Output::default() })
 }
 

@@ -95,7 +95,7 @@ impl RecordTool for GetProcess {
 }
 
 fn read(host: &Host, pid: u32) -> Result<Output, ToolError> {
-    let all = process::list_around(host, pid);
+    let all = process::list_for_details(host, pid);
     let Some(process) = all.iter().find(|process| process.stat().pid == pid) else {
         return Err(ToolError(not_found(host, pid)));
     };
@@ -135,7 +135,7 @@ fn read(host: &Host, pid: u32) -> Result<Output, ToolError> {
 }
 
 fn not_found(host: &Host, pid: u32) -> String {
-    match process::owner_of(host, pid) {
+    match process::process_of_thread(host, pid) {
         Ok(owner) if owner != pid => format!("{pid} is a thread of process {owner}; ask for pid {owner}"),
         Err(error) if !error.is_missing() => format!("process {pid} cannot be read: {error}"),
         _ => {

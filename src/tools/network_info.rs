@@ -3,7 +3,7 @@ use serde::Serialize;
 
 use super::kit::{About, Context, Merging, NoArguments, RecordTool, Types};
 use crate::answer::{Failure, Gap};
-use crate::host::network::{self, Conntrack, Counters, EphemeralPorts, Foremost, Neighbour, Resolvers, Route};
+use crate::host::network::{self, CappedList, Conntrack, Counters, EphemeralPorts, Neighbour, Resolvers, Route};
 use crate::host::{Host, interface, socket};
 use crate::platform::sources;
 use crate::query::Kind;
@@ -71,7 +71,7 @@ fn read(host: &Host) -> Output {
     }
 }
 
-fn shown<T>(host: &Host, Foremost { mut first, count }: Foremost<T>, most: usize, plural: &str) -> Vec<T> {
+fn shown<T>(host: &Host, CappedList { mut first, count }: CappedList<T>, most: usize, plural: &str) -> Vec<T> {
     if count > most {
         host.note(
             Gap::for_size(format!("{} more {plural}", count - most), "list them with ip on the host")

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::kit::{self, About, BesideRows, Context, Merging, RecordTool, Types, log_merge};
 use crate::answer::{Failure, ToolError};
 use crate::host::Host;
-use crate::host::logs::Reading;
+use crate::host::logs::ReadStatus;
 use crate::host::logs::journal::{Journal, Selection};
 use crate::host::systemd::UnitName;
 use crate::logs::{self, Output};
@@ -80,7 +80,7 @@ fn read(host: &Host, request: &logs::Request, selection: &Selection) -> Result<O
     let journal = Journal::open(host);
     let output = logs::collect(host, request, &|window, each| match &journal {
         Some(journal) => journal.read(&Selection { window: window.clone(), ..selection.clone() }, each),
-        None => Ok(Reading::Impossible),
+        None => Ok(ReadStatus::Unreadable),
     });
     let output = output.map_err(|missing| ToolError(missing.0))?;
     if let Some(journal) = journal.filter(|_| output.has_reached_start()) {

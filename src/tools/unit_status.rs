@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::kit::{self, About, Context, Merging, OtherSources, RecordTool, Types};
 use crate::answer::{Failure, Gap, Suggestion, ToolError, budget};
 use crate::host::Host;
-use crate::host::logs::Reading;
+use crate::host::logs::ReadStatus;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::systemd::UnitName;
 use crate::host::systemd::status::{self, Status, UnitProperties};
@@ -85,9 +85,9 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
     let selection = Selection { unit: Some(unit.clone()), boot: Some(0), ..Selection::default() };
     let was_read = lines != Some(0)
         && match journal::read(host, &selection, &mut |entry| page.push(host, entry)) {
-            Ok(Reading::Done) => true,
-            Ok(Reading::Impossible) => false,
-            Ok(Reading::OutOfTime) => {
+            Ok(ReadStatus::Done) => true,
+            Ok(ReadStatus::Unreadable) => false,
+            Ok(ReadStatus::OutOfTime) => {
                 host.note(Gap::timeout(
                     "its journal, or the older part",
                     "it could not be read in time",

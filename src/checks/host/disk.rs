@@ -81,7 +81,7 @@ impl HostCheck for Disk {
             filesystems.entry(&mount.entry.device).or_default().push(mount);
         }
         for mut mounts in filesystems.into_values() {
-            mounts.sort_by_key(|mount| mount.plainness());
+            mounts.sort_by_key(|mount| mount.preference_rank());
             scope.keep_notes();
             self.examine(scope, &mounts);
             let filling =

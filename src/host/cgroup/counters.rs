@@ -8,7 +8,7 @@ pub(super) struct Counters {
     pub periods: Option<u64>,
     pub throttled_periods: Option<u64>,
     pub throttled_microseconds: Option<u64>,
-    /// Read and written.
+    /// The bytes read, then the bytes written.
     pub io_bytes: Option<[u64; 2]>,
 }
 
@@ -21,32 +21,35 @@ pub(super) enum Layer {
 }
 
 impl Counters {
+    /// `text` reads a controller's file, given its name in cgroup version 2 and its name in version 1.
     pub fn read(text: impl Fn(Controller, [&str; 2]) -> Option<String>, layer_of: impl FnMut(&str) -> Layer) -> Self {
         let cpu = text(Controller::Cpu, ["cpu.stat"; 2]).unwrap_or_default();
-        let cpu_microseconds = keyed(&cpu, "usage_usec")
+        let cpu_microseconds = value_of(&cpu, "usage_usec")
             .or_else(|| Some(text(Controller::CpuAccounting, ["", "cpuacct.usage"])?.parse::<u64>().ok()? / 1000))
-            .or_else(|| keyed(&text(Controller::Core, ["", "cpu.stat"])?, "usage_usec"));
+            .or_else(|| value_of(&text(Controller::Core, ["", "cpu.stat"])?, "usage_usec"));
         // Without the cpu controller a group has no quota of its own to run out of.
-        let or_never = |count: Option<u64>| count.or(cpu_microseconds.map(|_| 0));
-        let throttled_time = keyed(&cpu, "throttled_usec").or_else(|| Some(keyed(&cpu, "throttled_time")? / 1000));
+        let or_zero = |count: Option<u64>| count.or(cpu_microseconds.map(|_| 0));
+        let throttled_time =
+            value_of(&cpu, "throttled_usec").or_else(|| Some(value_of(&cpu, "throttled_time")? / 1000));
         let io = text(Controller::Io, ["io.stat", "blkio.throttle.io_service_bytes_recursive"]);
         Self {
             cpu_microseconds,
-            periods: or_never(keyed(&cpu, "nr_periods")),
-            throttled_periods: or_never(keyed(&cpu, "nr_throttled")),
-            throttled_microseconds: or_never(throttled_time),
+            periods: or_zero(value_of(&cpu, "nr_periods")),
+            throttled_periods: or_zero(value_of(&cpu, "nr_throttled")),
+            throttled_microseconds: or_zero(throttled_time),
             io_bytes: io.map(|text| io_bytes(&text, layer_of)),
         }
     }
 }
 
-/// From lines of `key value`.
-pub(super) fn keyed(text: &str, key: &str) -> Option<u64> {
+/// Finds a key's value in lines of `key value`.
+pub(super) fn value_of(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
-/// Over all devices, from `8:0 rbytes=1 wbytes=2` or from `8:0 Read 1`. Not all that enters a stack is still the
-/// group's when it reaches a disk, so the layer with more counts.
+/// Sums the bytes read and written over all devices, from lines such as `8:0 rbytes=1 wbytes=2` or `8:0 Read 1`. Some
+/// I/O that enters a stack is no longer charged to the group when it reaches the disk, so this takes the larger of the
+/// top and the bottom layer.
 fn io_bytes(text: &str, mut layer_of: impl FnMut(&str) -> Layer) -> [u64; 2] {
     let lines: Vec<_> = text.lines().filter_map(|line| Some((layer_of(line.split_once(' ')?.0), line))).collect();
     [(" rbytes=", " Read "), (" wbytes=", " Write ")].map(|(v2, v1)| {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use counters::{Counters, keyed};
+use counters::{Counters, value_of};
 pub(super) use tree::Scan;
 use tree::{Controller, Node};
 
@@ -26,19 +26,19 @@ const UNLIMITED_FROM: u64 = 1 << 62;
 const MEMORY_MAX: [&str; 2] = ["memory.max", "memory.limit_in_bytes"];
 const PIDS_MAX: [&str; 2] = ["pids.max"; 2];
 
-/// A file is there, but could not be read or understood. That has been noted.
+/// The file exists, but could not be read or parsed. A gap has been noted.
 #[derive(Clone, Copy)]
 struct Unreadable;
 
-/// `None` is what a group does not have, such as a limit.
-type Reading<T> = Result<Option<T>, Unreadable>;
+/// `Ok(None)` means that the group does not have the value, as when it has no limit.
+type FileResult<T> = Result<Option<T>, Unreadable>;
 
 pub struct Group {
     now: Arc<Sample<Scan>>,
     before: Option<Arc<Sample<Scan>>>,
     index: usize,
     memory_bytes: OnceCell<Option<u64>>,
-    oom_kills: OnceCell<Reading<u64>>,
+    oom_kills: OnceCell<FileResult<u64>>,
 }
 
 /// Parents come before their children. `with_rates` may cost a wait for a second sample.
@@ -53,13 +53,14 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<Group> {
 }
 
 /// A scan that later rates can start from.
-pub struct Mark(Arc<Sample<Scan>>);
+pub struct Baseline(Arc<Sample<Scan>>);
 
-/// As [`list`], but with no I/O, for a caller that keeps its own earlier scan.
-pub fn since(host: &Host, earlier: Option<&Mark>) -> (Vec<Group>, Option<Mark>) {
+/// Like [`list`], for a caller that keeps its own earlier scan. It skips the I/O counters.
+pub fn since(host: &Host, earlier: Option<&Baseline>) -> (Vec<Group>, Option<Baseline>) {
     let at = std::time::Instant::now();
-    let now = host.known("control groups", Scan::take(host, false)).map(|value| Mark(Arc::new(Sample { at, value })));
-    (now.as_ref().map(|now| groups(&now.0, earlier.map(|mark| &mark.0))).unwrap_or_default(), now)
+    let Some(value) = host.known("control groups", Scan::take(host, false)) else { return (Vec::new(), None) };
+    let now = Arc::new(Sample { at, value });
+    (groups(&now, earlier.map(|baseline| &baseline.0)), Some(Baseline(now)))
 }
 
 fn groups(now: &Arc<Sample<Scan>>, before: Option<&Arc<Sample<Scan>>>) -> Vec<Group> {
@@ -78,22 +79,22 @@ impl Group {
         &self.now.value.nodes[self.index]
     }
 
-    /// As /proc/PID/cgroup has it.
+    /// The path, in the form that /proc/PID/cgroup uses.
     pub fn path(&self) -> String {
         self.node().path.to_string_lossy().into_owned()
     }
 
-    /// Its unit and container.
+    /// The systemd unit and the container that the group belongs to.
     pub fn owner(&self) -> Cgroup {
         Cgroup::at(&self.path())
     }
 
     pub fn is_leaf(&self) -> Option<bool> {
-        let is_leaf = self.below().next().is_none();
+        let is_leaf = self.descendants().next().is_none();
         (!is_leaf || !self.now.value.may_lack_groups_below(self.node())).then_some(is_leaf)
     }
 
-    fn below(&self) -> impl Iterator<Item = &Node> {
+    fn descendants(&self) -> impl Iterator<Item = &Node> {
         self.now.value.nodes[self.index + 1..].iter().take_while(|next| next.path.starts_with(&self.node().path))
     }
 
@@ -110,7 +111,7 @@ impl Group {
         Some(rounded(self.per_second(|counters| counters.cpu_microseconds)? / 1e4, 1))
     }
 
-    /// Of the scheduler's periods in which the group ran, those in which it used up its quota.
+    /// The share of the group's scheduler periods in which it used up its quota.
     pub fn throttled_percent(&self) -> Option<f64> {
         let periods = self.per_second(|counters| counters.periods)?;
         let throttled = self.per_second(|counters| counters.throttled_periods)?;
@@ -138,8 +139,8 @@ impl Group {
         (period > 0).then(|| rounded(quota as f64 * 100.0 / period as f64, 1))
     }
 
-    /// With its period, where that is in the same file.
-    fn quota(&self, host: &Host) -> Reading<(u64, Option<u64>)> {
+    /// Returns the quota, and also its period if the same file has that.
+    fn quota(&self, host: &Host) -> FileResult<(u64, Option<u64>)> {
         let parse = |text: &str| {
             let mut words = text.split(' ');
             let quota = parse_amount(words.next()?)?;
@@ -149,7 +150,7 @@ impl Group {
         Ok(self.now.value.parsed(host, self.node(), Controller::Cpu, ["cpu.max", "cpu.cfs_quota_us"], parse)?.flatten())
     }
 
-    /// With its page cache.
+    /// This includes the group's page cache.
     pub fn memory_bytes(&self, host: &Host) -> Option<u64> {
         let read = || self.number(host, Controller::Memory, ["memory.current", "memory.usage_in_bytes"]).ok()?;
         *self.memory_bytes.get_or_init(read)
@@ -161,24 +162,24 @@ impl Group {
 
     pub fn anonymous_bytes(&self, host: &Host) -> Option<u64> {
         let text = self.text(host, Controller::Memory, ["memory.stat"; 2])?;
-        keyed(&text, "anon").or_else(|| keyed(&text, "total_rss"))
+        value_of(&text, "anon").or_else(|| value_of(&text, "total_rss"))
     }
 
     pub fn oom_kills(&self, host: &Host) -> Option<u64> {
         self.own_oom_kills(host).ok()?
     }
 
-    fn own_oom_kills(&self, host: &Host) -> Reading<u64> {
+    fn own_oom_kills(&self, host: &Host) -> FileResult<u64> {
         *self.oom_kills.get_or_init(|| self.oom_kills_in(host, self.node()))
     }
 
-    /// Linux counts them from 4.13 on.
-    fn oom_kills_in(&self, host: &Host, node: &Node) -> Reading<u64> {
+    /// Linux counts OOM kills from 4.13 on.
+    fn oom_kills_in(&self, host: &Host, node: &Node) -> FileResult<u64> {
         let names = ["memory.events", "memory.oom_control"];
         Ok(self
             .now
             .value
-            .parsed(host, node, Controller::Memory, names, |text| Some(keyed(text, "oom_kill")))?
+            .parsed(host, node, Controller::Memory, names, |text| Some(value_of(text, "oom_kill")))?
             .flatten())
     }
 
@@ -190,15 +191,20 @@ impl Group {
         self.number(host, Controller::Pids, PIDS_MAX).ok()?
     }
 
-    /// The share of the last ten seconds in which some task of it waited for `cpu`, `memory` or `io`.
+    /// The share of the last ten seconds in which some task of the group waited for `cpu`, `memory` or `io`.
     pub fn pressure(&self, host: &Host, resource: &str) -> Option<f64> {
         let text = self.text(host, Controller::Core, [&format!("{resource}.pressure"); 2].map(String::as_str))?;
         Some(parse_pressure(&text)?.some.avg10)
     }
 
-    /// Which of its own limits it is up against: `cpu`, `memory` or `pids`. It is none only if all three are known.
+    /// Lists the group's own limits that it has hit: `cpu`, `memory` or `pids`. The list is empty only if all three
+    /// could be checked.
     pub fn limits_hit(&self, host: &Host) -> Option<Vec<&'static str>> {
-        let all = [("cpu", self.is_throttled(host)), ("memory", self.has_run_out(host)), ("pids", self.is_full(host))];
+        let all = [
+            ("cpu", self.is_throttled(host)),
+            ("memory", self.has_hit_memory_limit(host)),
+            ("pids", self.has_hit_pids_limit(host)),
+        ];
         let hits: Vec<_> = all.iter().filter(|(_, is_hit)| *is_hit == Some(true)).map(|(limit, _)| *limit).collect();
         (!hits.is_empty() || all.iter().all(|(_, is_hit)| is_hit.is_some())).then_some(hits)
     }
@@ -210,8 +216,9 @@ impl Group {
         }
     }
 
-    /// Kills are counted in every group above too, whoever ran out, so a group with no limit has hit none.
-    fn has_run_out(&self, host: &Host) -> Option<bool> {
+    /// A kill is also counted in every group above the victim's, so a kill alone does not show that this group's limit
+    /// was hit.
+    fn has_hit_memory_limit(&self, host: &Host) -> Option<bool> {
         let is_version_1 = self.now.value.is_version_1();
         let own = self.own_oom_kills(host).ok().flatten();
         if own == Some(0) && !is_version_1 {
@@ -227,11 +234,11 @@ impl Group {
             is_known &= kills.is_ok();
             matches!(kills, Ok(Some(1..)))
         };
-        let has_run_out = own > Some(0) || (is_version_1 && self.below().any(&mut has_kills));
-        (has_run_out || is_known).then_some(has_run_out)
+        let has_hit_memory_limit = own > Some(0) || (is_version_1 && self.descendants().any(&mut has_kills));
+        (has_hit_memory_limit || is_known).then_some(has_hit_memory_limit)
     }
 
-    fn is_full(&self, host: &Host) -> Option<bool> {
+    fn has_hit_pids_limit(&self, host: &Host) -> Option<bool> {
         match self.number(host, Controller::Pids, PIDS_MAX).ok()? {
             Some(most) => Some(self.pids(host)? >= most),
             None => Some(false),
@@ -243,19 +250,23 @@ impl Group {
         let file = self.now.value.any_directory(self.node())?.join("cgroup.procs");
         let (mut names, mut seen) = (BTreeSet::new(), 0);
         let listed = host.lines(file, |line| {
-            names
-                .extend(line.parse().ok().and_then(|pid| Stat::read(host, pid).ok()).map(|stat| stat.name.to_string()));
+            if let Ok(pid) = line.parse()
+                && let Ok(stat) = Stat::read(host, pid)
+            {
+                names.insert(stat.name.to_string());
+            }
             seen += 1;
             let has_enough = names.len() == PROCESSES_NAMED || seen == PROCESSES_LOOKED_AT;
             if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        read(host, "processes", self.node(), listed).ok()?.map(|_| names.into_iter().collect())
+        unless_missing(host, "processes", self.node(), listed).ok()?.map(|_| names.into_iter().collect())
     }
 
-    /// Nothing runs in it but this process and its children.
+    /// Whether the group holds only FleetMind's own process and its children.
     pub fn is_own(&self, host: &Host) -> bool {
         let Some(directory) = self.now.value.any_directory(self.node()) else { return false };
-        let (own, mut is_own) = (std::process::id(), false);
+        let own = std::process::id();
+        let mut is_own = false;
         let is_ours = |pid| pid == own || Stat::read(host, pid).is_ok_and(|stat| stat.ppid == own);
         let read = host.lines(directory.join("cgroup.procs"), |line| {
             is_own = line.parse().is_ok_and(is_ours);
@@ -264,7 +275,7 @@ impl Group {
         read.is_ok() && is_own
     }
 
-    fn number(&self, host: &Host, controller: Controller, names: [&str; 2]) -> Reading<u64> {
+    fn number(&self, host: &Host, controller: Controller, names: [&str; 2]) -> FileResult<u64> {
         Ok(self.now.value.parsed(host, self.node(), controller, names, parse_amount)?.flatten())
     }
 
@@ -273,7 +284,7 @@ impl Group {
     }
 }
 
-/// A number, or any of the ways to write "no limit".
+/// Parses a number. The inner `None` stands for any of the ways to write "no limit".
 fn parse_amount(text: &str) -> Option<Option<u64>> {
     match text {
         "max" | "-1" => Some(None),
@@ -282,7 +293,7 @@ fn parse_amount(text: &str) -> Option<Option<u64>> {
 }
 
 /// A group lacks the files of a controller that is not enabled for it, and loses them all when it is removed.
-fn read<T>(host: &Host, what: &str, node: &Node, result: Result<T, ReadError>) -> Reading<T> {
+fn unless_missing<T>(host: &Host, what: &str, node: &Node, result: Result<T, ReadError>) -> FileResult<T> {
     match result {
         Err(ReadError { cause: Cause::Missing | Cause::Failed(Errno::NODEV | Errno::OPNOTSUPP), .. }) => Ok(None),
         result => host.known_of(what, "control groups", node.path.display(), result).map(Some).ok_or(Unreadable),

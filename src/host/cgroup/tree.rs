@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::counters::{Counters, Layer};
-use super::{Reading, Unreadable, read};
+use super::{FileResult, Unreadable, unless_missing};
 use crate::answer::Gap;
 use crate::host::{Cause, Host, ReadError};
 
 const ROOT: &str = "sys/fs/cgroup";
-const MOST_GROUPS: usize = 20_000;
+const MAX_GROUPS: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Controller {
@@ -27,7 +27,7 @@ pub(super) enum Controller {
 #[derive(Clone, Copy)]
 struct Hierarchy {
     directory: &'static str,
-    /// `None` is all of them.
+    /// `None` means that the hierarchy has every controller.
     controller: Option<Controller>,
 }
 
@@ -43,7 +43,7 @@ const SPLIT: &[Hierarchy] = &[
 
 pub(super) struct Node {
     pub path: PathBuf,
-    /// A bit for each hierarchy that has it.
+    /// It has one bit for each hierarchy that contains the group.
     hierarchies: u8,
     pub counters: Counters,
     pub at: Instant,
@@ -51,13 +51,13 @@ pub(super) struct Node {
 
 pub(in crate::host) struct Scan {
     hierarchies: &'static [Hierarchy],
-    /// In order of path, so each is followed by those below it.
+    /// They are sorted by path, so each group is followed by its descendants.
     pub(super) nodes: Vec<Node>,
-    /// The groups below which some may have been missed.
+    /// The groups whose children could not all be listed.
     unlisted: Groups,
 }
 
-/// By path, with a bit for each hierarchy.
+/// Maps a group's path to a set of hierarchies, with one bit for each.
 type Groups = BTreeMap<PathBuf, u8>;
 
 impl Hierarchy {
@@ -68,18 +68,21 @@ impl Hierarchy {
 
 impl Scan {
     pub(super) fn take(host: &Host, with_io: bool) -> Result<Self, ReadError> {
-        let hierarchies = if host.presence(format!("{ROOT}/cgroup.controllers"))? { UNIFIED } else { SPLIT };
+        let hierarchies = if host.try_exists(format!("{ROOT}/cgroup.controllers"))? { UNIFIED } else { SPLIT };
         let (mut found, mut unlisted) = (Groups::new(), Groups::new());
-        let walks = hierarchies
-            .iter()
-            .enumerate()
-            .map(|(index, each)| walk(host, *each, 1 << index, &mut found, &mut unlisted));
-        let failures: Vec<ReadError> = walks.filter_map(Result::err).filter(|error| !error.is_missing()).collect();
+        let mut failures = Vec::new();
+        for (index, hierarchy) in hierarchies.iter().enumerate() {
+            if let Err(error) = walk(host, *hierarchy, 1 << index, &mut found, &mut unlisted)
+                && !error.is_missing()
+            {
+                failures.push(error);
+            }
+        }
         if found.is_empty() {
             return Err(failures.into_iter().next().unwrap_or(ReadError::at(ROOT, Cause::Missing)));
         }
         for error in failures {
-            host.known::<()>("some control groups", Err(error));
+            host.note_error("some control groups", &error);
         }
         let mut scan = Self { hierarchies, nodes: Vec::with_capacity(found.len()), unlisted };
         let mut layers = HashMap::new();
@@ -88,14 +91,20 @@ impl Scan {
             let node = Node { path, hierarchies, counters: Counters::default(), at: Instant::now() };
             let is_throttling_unknown = Cell::new(false);
             let text = |controller, names: [&str; 2]| {
-                let text = (with_io || controller != Controller::Io)
-                    .then(|| scan.parsed(host, &node, controller, names, |text| Some(text.to_owned())))?;
-                is_throttling_unknown.update(|so_far| so_far || (controller == Controller::Cpu && text.is_err()));
+                if controller == Controller::Io && !with_io {
+                    return None;
+                }
+                let text = scan.parsed(host, &node, controller, names, |text| Some(text.to_owned()));
+                if controller == Controller::Cpu && text.is_err() {
+                    is_throttling_unknown.set(true);
+                }
                 text.ok()?
             };
             let mut counters = Counters::read(text, &mut layer_of);
             if is_throttling_unknown.get() {
-                (counters.periods, counters.throttled_periods, counters.throttled_microseconds) = (None, None, None);
+                counters.periods = None;
+                counters.throttled_periods = None;
+                counters.throttled_microseconds = None;
             }
             scan.nodes.push(Node { counters, ..node });
         }
@@ -107,7 +116,8 @@ impl Scan {
         self.nodes.binary_search_by(|node| node.path.as_path().cmp(path)).ok().map(|index| &self.nodes[index])
     }
 
-    /// One of a controller's files, by its names in version 2 and in version 1. An empty name is no file.
+    /// Reads one of a controller's files, given its names in version 2 and in version 1. An empty name means that the
+    /// version has no such file.
     pub(super) fn parsed<T>(
         &self,
         host: &Host,
@@ -115,15 +125,19 @@ impl Scan {
         controller: Controller,
         [v2, v1]: [&str; 2],
         parse: impl FnOnce(&str) -> Option<T>,
-    ) -> Reading<T> {
-        let has_it = |hierarchy: &&Hierarchy| hierarchy.controller.is_none_or(|own| own == controller);
-        let Some(hierarchy) = self.hierarchies_of(node.hierarchies).find(has_it) else {
+    ) -> FileResult<T> {
+        let has_controller = |hierarchy: &&Hierarchy| hierarchy.controller.is_none_or(|own| own == controller);
+        let Some(hierarchy) = self.hierarchies_of(node.hierarchies).find(has_controller) else {
             let unlisted = node.path.ancestors().filter_map(|above| self.unlisted.get(above)).fold(0, |a, b| a | b);
-            return if self.hierarchies_of(unlisted).any(|each| has_it(&each)) { Err(Unreadable) } else { Ok(None) };
+            return if self.hierarchies_of(unlisted).any(|each| has_controller(&each)) {
+                Err(Unreadable)
+            } else {
+                Ok(None)
+            };
         };
         match if hierarchy.controller.is_none() { v2 } else { v1 } {
             "" => Ok(None),
-            name => read(host, name, node, host.parsed(hierarchy.directory_of(&node.path).join(name), parse)),
+            name => unless_missing(host, name, node, host.parsed(hierarchy.directory_of(&node.path).join(name), parse)),
         }
     }
 
@@ -162,10 +176,10 @@ fn walk(
 ) -> Result<(), ReadError> {
     let mut waiting = vec![PathBuf::from("/")];
     while let Some(group) = waiting.pop() {
-        if found.len() + waiting.len() >= MOST_GROUPS {
+        if found.len() + waiting.len() >= MAX_GROUPS {
             host.note(Gap::truncated(
                 "some control groups",
-                format!("there are more than {MOST_GROUPS}"),
+                format!("there are more than {MAX_GROUPS}"),
                 "remove the stale ones",
             ));
             for parent in waiting.iter().chain([&group]).map(|group| group.parent().unwrap_or(group)) {

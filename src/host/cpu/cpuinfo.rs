@@ -30,7 +30,8 @@ pub(super) fn parse(text: &str) -> Cpu {
     let cores: BTreeSet<_> = packages.iter().zip(lines.all("core id")).collect();
     let arm_cores: Vec<_> = lines.all("CPU implementer").zip(lines.all("CPU part")).collect();
 
-    // In turn: x86 and ARM, LoongArch, old ARM, MIPS, RISC-V, POWER and SPARC. POWER's `model` is the machine's.
+    // These are the keys of x86 and ARM, LoongArch, old ARM, MIPS, RISC-V, and POWER and SPARC. POWER's `model` is not
+    // used, since it names the machine.
     let named = lines.first_of(&["model name", "Model Name", "Processor", "cpu model", "uarch", "cpu"]);
     let model = joined(named.iter().map(|name| name.trim_end_matches(", altivec supported")))
         .or_else(|| joined(arm_cores.iter().filter_map(|(implementer, part)| arm::core(implementer, part))));

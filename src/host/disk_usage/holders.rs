@@ -11,23 +11,23 @@ use crate::host::process::{self, Stat};
 use crate::host::{Host, ReadError};
 
 const WHAT: &str = "deleted_open and writers";
-const MOST_FILES: usize = 50_000;
+const MAX_FILES: usize = 50_000;
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Holder {
-    /// The lowest, if several hold it.
+    /// The lowest pid, if several processes hold it.
     pub pid: u32,
     pub process: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Deleted {
-    /// Where it was.
+    /// Its path before it was deleted.
     pub path: String,
     pub size_bytes: u64,
     #[serde(flatten)]
     pub holder: Holder,
-    /// How many hold it. Its room is freed when all have closed it.
+    /// Its space is freed when all these processes have closed it.
     pub process_count: usize,
     #[serde(skip)]
     last_pid: u32,
@@ -35,16 +35,17 @@ pub struct Deleted {
 
 #[derive(Default)]
 pub struct Holders {
-    /// Largest first.
+    /// The deleted files that are still open, largest first.
     pub deleted: Vec<Deleted>,
-    /// Those that no descriptor holds, largest first.
+    /// The deleted files that are only mapped into memory, largest first.
     pub mapped: Vec<Mapped>,
-    /// By inode.
+    /// Maps the inode of each file that is open for writing to a process that writes it.
     pub writers: HashMap<u64, Holder>,
 }
 
 impl Holders {
-    /// A mapping names the device of the whole filesystem, which in a btrfs subvolume is not that of its files.
+    /// `device` is the one that the files report, and `whole_device` the one that memory mappings report. They differ
+    /// in a btrfs subvolume.
     pub(super) fn find(host: &Host, device: (u32, u32), whole_device: (u32, u32)) -> Option<Self> {
         if !host.machine.has_kernel_proc {
             host.note(Gap::absent(
@@ -57,10 +58,11 @@ impl Holders {
         let pids = host.known(WHAT, process::pids(host))?;
         process::note_if_hidden(host, &pids);
         let (mut deleted, mut mapped, mut writers) = (HashMap::new(), HashMap::new(), HashMap::new());
-        let (left_for_the_walk, mut has_seen_another) = (host.time_left() / 2, false);
+        let left_for_the_walk = host.time_left() / 2;
+        let mut has_seen_other_process = false;
         let own_pid = process::own_pid(host);
         for pid in pids {
-            if host.time_left() < left_for_the_walk || deleted.len() + mapped.len() + writers.len() >= MOST_FILES {
+            if host.time_left() < left_for_the_walk || deleted.len() + mapped.len() + writers.len() >= MAX_FILES {
                 host.note(
                     Gap::truncated(
                         format!("{WHAT} from pid {pid} on"),
@@ -77,17 +79,26 @@ impl Holders {
                 Holder { pid, process: name.get_or_insert_with(read).clone() }
             };
             let read = process::each_descriptor(host, pid, |_, file| {
-                // A kernel thread has no descriptor to refuse, so only one that is shown counts.
-                has_seen_another |= Some(pid) != own_pid;
+                // Anyone may list a kernel thread's empty fd directory, so only a descriptor proves that other
+                // processes are visible.
+                has_seen_other_process |= Some(pid) != own_pid;
                 match file.filter(|file| file.device == device) {
                     Some(file) if file.is_deleted => {
-                        let (size_bytes, last_pid) = (file.size_bytes, 0);
-                        let new =
-                            || Deleted { path: file.path(), size_bytes, holder: holder(), process_count: 0, last_pid };
-                        let held = deleted.entry(file.inode).or_insert_with(new);
-                        held.process_count += usize::from(std::mem::replace(&mut held.last_pid, pid) != pid);
+                        let held = deleted.entry(file.inode).or_insert_with(|| Deleted {
+                            path: file.path(),
+                            size_bytes: file.size_bytes,
+                            holder: holder(),
+                            process_count: 0,
+                            last_pid: 0,
+                        });
+                        if held.last_pid != pid {
+                            held.last_pid = pid;
+                            held.process_count += 1;
+                        }
                     }
-                    Some(file) if file.is_writable => drop(writers.entry(file.inode).or_insert_with(&mut holder)),
+                    Some(file) if file.is_writable => {
+                        writers.entry(file.inode).or_insert_with(&mut holder);
+                    }
                     _ => {}
                 }
             });
@@ -101,7 +112,7 @@ impl Holders {
         mapped.sort_by(|a, b| (b.mapped_bytes, &a.path).cmp(&(a.mapped_bytes, &b.path)));
         let mut deleted: Vec<Deleted> = deleted.into_values().collect();
         deleted.sort_by(|a, b| (b.size_bytes, &a.path).cmp(&(a.size_bytes, &b.path)));
-        // Having been shown only itself, it cannot say that there are none.
-        (has_seen_another || host.gaps().is_empty()).then_some(Self { deleted, mapped, writers })
+        // If only FleetMind's own descriptors were visible, an empty list would be a false answer.
+        (has_seen_other_process || host.gaps().is_empty()).then_some(Self { deleted, mapped, writers })
     }
 }

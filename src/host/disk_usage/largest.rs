@@ -4,42 +4,42 @@ use std::cmp::Reverse;
 
 use super::{Entry, Totals};
 
-/// Of each of the two.
+/// This many entries are kept by size, and as many again by their count of inodes.
 const KEPT: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Largest {
     entries: Vec<Entry>,
-    /// The most bytes, and the most inodes, of what did not make its list.
-    floor: Option<(u64, u64)>,
+    /// The highest size, and the highest count of inodes, that did not make their lists.
+    cutoff: Option<(u64, u64)>,
 }
 
 impl Largest {
     pub fn wants(&self, totals: &Totals) -> bool {
-        self.floor.is_none_or(|(bytes, inodes)| totals.size_bytes > bytes || totals.inodes > inodes)
+        self.cutoff.is_none_or(|(bytes, inodes)| totals.size_bytes > bytes || totals.inodes > inodes)
     }
 
     pub fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
         if self.entries.len() >= 4 * KEPT {
-            self.thin();
+            self.prune();
         }
     }
 
-    /// With the size of the largest entry that may have been left out.
+    /// Returns the entries, and the size of the largest one that may have been left out.
     pub fn finish(mut self) -> (Vec<Entry>, Option<u64>) {
         if self.entries.len() > 2 * KEPT {
-            self.thin();
+            self.prune();
         }
-        (self.entries, self.floor.map(|(bytes, _)| bytes))
+        (self.entries, self.cutoff.map(|(bytes, _)| bytes))
     }
 
-    fn thin(&mut self) {
+    fn prune(&mut self) {
         let (_, next, _) = self.entries.select_nth_unstable_by_key(KEPT, |entry| Reverse(entry.totals.size_bytes));
         let bytes = next.totals.size_bytes;
         let (_, next, _) = self.entries[KEPT..].select_nth_unstable_by_key(KEPT, |entry| Reverse(entry.totals.inodes));
-        let (old_bytes, old_inodes) = self.floor.unwrap_or_default();
-        self.floor = Some((bytes.max(old_bytes), next.totals.inodes.max(old_inodes)));
+        let (old_bytes, old_inodes) = self.cutoff.unwrap_or_default();
+        self.cutoff = Some((bytes.max(old_bytes), next.totals.inodes.max(old_inodes)));
         self.entries.truncate(2 * KEPT);
     }
 }

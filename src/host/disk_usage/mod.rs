@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 pub use holders::{Deleted, Holder, Holders};
 pub use mapped::Mapped;
-pub use start::{Refusal, normalised};
+pub use start::{PathError, normalised};
 
 use super::{Host, mount_table};
 use crate::answer::Gap;
@@ -35,17 +35,17 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
-    /// In blocks on disk.
+    /// The space that its blocks take on disk.
     pub size_bytes: u64,
     pub apparent_bytes: u64,
-    /// Whatever is not a directory.
+    /// This counts everything but directories.
     pub files: u64,
     pub inodes: u64,
     modified_second: i64,
 }
 
 pub struct Usage {
-    /// The largest, in no order.
+    /// The largest entries, unsorted.
     pub entries: Vec<Entry>,
     /// Everything under the path was counted, and counted once.
     pub is_complete: bool,
@@ -68,18 +68,20 @@ impl Totals {
     }
 }
 
-/// `path` is [`normalised`]. All is counted, and nothing deeper than `depth` is listed. `None` is noted.
-pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, Refusal> {
+/// `path` must be [`normalised`]. Everything is counted, but nothing deeper than `depth` is listed. If it returns
+/// `None`, a gap says why.
+pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, PathError> {
     let mounts = host.known("mount points", mount_table::read(host)).unwrap_or_default();
     let Some(start) = start::find(host, path, &mounts)? else { return Ok(None) };
-    // First, since the walk takes all the time that is left.
+    // The holders are found first, since the walk may use all the time that is left.
     let holders = Holders::find(host, start.device(), start::whole_device(path, &mounts).unwrap_or(start.device()));
     let _priority = priority::Idle::enter(host);
     let walked = walk::run(host, path, &start, depth, &mounts);
-    let (entries, cut_under) = walked.largest.finish();
-    if let Some(bytes) = cut_under {
+    let (entries, largest_omitted) = walked.largest.finish();
+    if let Some(bytes) = largest_omitted {
         let what = format!("entries of up to {bytes} bytes, which are counted but not listed, or matched by where");
-        host.note(Gap::for_size(what, "ask for a deeper path, or pass depth"));
+        let general = "the smaller entries, which are counted but not listed, or matched by where";
+        host.note(Gap::for_size(what, "ask for a deeper path, or pass depth").in_general(general));
     }
     Ok(Some(Usage { entries, is_complete: walked.is_complete, skipped: walked.skipped, holders }))
 }

@@ -9,7 +9,7 @@ use crate::host::Host;
 use crate::host::denial::NEVER_IN_A_SNAP;
 use crate::platform::snap::Snap;
 
-/// With an id of zero, the calling thread.
+/// With the id 0, this selects the calling thread.
 const WHO_PROCESS: c_long = 1;
 const IDLE: c_long = 3 << 13;
 
@@ -21,10 +21,11 @@ pub(super) struct Idle {
 impl Idle {
     pub fn enter(host: &Host) -> Option<Self> {
         let entered = call(SYS_ioprio_get, 0).and_then(|before| call(SYS_ioprio_set, IDLE).map(|_| Self { before }));
-        let fix = if Snap::current().is_some() { NEVER_IN_A_SNAP } else { "allow ioprio_set".into() };
-        let note =
-            |error| host.note(Gap::denied("idle I/O priority", format!("{error}, so the walk had the usual one"), fix));
-        entered.map_err(note).ok()
+        if let Err(error) = &entered {
+            let fix = if Snap::current().is_some() { NEVER_IN_A_SNAP } else { "allow ioprio_set".into() };
+            host.note(Gap::denied("idle I/O priority", format!("{error}, so the walk had the usual one"), fix));
+        }
+        entered.ok()
     }
 }
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Statx};
 
-use super::walk::{source_of, stat};
+use super::walk::{stat, watch_key_of};
 use crate::host::mount::{self, MountEntry};
 use crate::host::{Cause, Host, ReadError};
 
 const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
+pub enum PathError {
     #[error("path must start with / and have no .. or NUL in it, in at most {MAX_PATH_BYTES} bytes")]
     Malformed,
     #[error("{0:?} does not exist; list its parent with depth 1")]
@@ -27,8 +27,8 @@ pub enum Refusal {
 }
 
 pub(super) struct Start {
-    /// It only names the place: nothing is open.
-    pub place: OwnedFd,
+    /// An `O_PATH` descriptor, which refers to the file without opening it.
+    pub fd: OwnedFd,
     pub stat: Statx,
 }
 
@@ -38,11 +38,13 @@ impl Start {
     }
 }
 
-pub fn normalised(path: &str) -> Result<PathBuf, Refusal> {
-    let is_sound = path.starts_with('/') && path.len() <= MAX_PATH_BYTES && !path.contains('\0');
+pub fn normalised(path: &str) -> Result<PathBuf, PathError> {
     let parts = Path::new(path).components();
-    let is_sound = is_sound && parts.clone().all(|part| part != Component::ParentDir);
-    is_sound.then(|| parts.collect()).ok_or(Refusal::Malformed)
+    let has_parent_step = parts.clone().any(|part| part == Component::ParentDir);
+    if !path.starts_with('/') || path.len() > MAX_PATH_BYTES || path.contains('\0') || has_parent_step {
+        return Err(PathError::Malformed);
+    }
+    Ok(parts.collect())
 }
 
 fn mount_of<'m>(path: &Path, mounts: &'m [Arc<MountEntry>]) -> Option<&'m Arc<MountEntry>> {
@@ -50,36 +52,36 @@ fn mount_of<'m>(path: &Path, mounts: &'m [Arc<MountEntry>]) -> Option<&'m Arc<Mo
     above.max_by_key(|mount| mount.path.as_os_str().len())
 }
 
-/// That of the filesystem which holds the path.
+/// Returns the device number that the mount table gives for the filesystem that holds `path`.
 pub(super) fn whole_device(path: &Path, mounts: &[Arc<MountEntry>]) -> Option<(u32, u32)> {
     let (major, minor) = mount_of(path, mounts)?.device.split_once(':')?;
     major.parse().ok().zip(minor.parse().ok())
 }
 
-pub(super) fn find(host: &Host, path: &Path, mounts: &[Arc<MountEntry>]) -> Result<Option<Start>, Refusal> {
+pub(super) fn find(host: &Host, path: &Path, mounts: &[Arc<MountEntry>]) -> Result<Option<Start>, PathError> {
     match mount_of(path, mounts) {
-        Some(mount) if mount.fstype == "autofs" => return Err(Refusal::Trigger(mount.path.clone())),
-        Some(mount) if mount::is_pseudo(mount) => return Err(Refusal::Pseudo(path.into(), mount.fstype.clone())),
+        Some(mount) if mount.fstype == "autofs" => return Err(PathError::Trigger(mount.path.clone())),
+        Some(mount) if mount::is_pseudo(mount) => return Err(PathError::Pseudo(path.into(), mount.fstype.clone())),
         _ => {}
     }
     let mut reached: Option<Start> = None;
     for step in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
         let take_step = || {
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            let place = match reached.as_ref().zip(step.file_name()) {
-                Some((parent, name)) => rustix::fs::openat(&parent.place, name, flags, Mode::empty())?,
+            let fd = match reached.as_ref().zip(step.file_name()) {
+                Some((parent, name)) => rustix::fs::openat(&parent.fd, name, flags, Mode::empty())?,
                 None => host.open_root_toward(path, flags)?,
             };
-            Ok(Start { stat: stat(&place, c"", AtFlags::EMPTY_PATH)?, place })
+            Ok(Start { stat: stat(&fd, c"", AtFlags::EMPTY_PATH)?, fd })
         };
-        let start = match host.watched(source_of(step), take_step) {
+        let start = match host.watched(watch_key_of(step), take_step) {
             Ok(start) => start,
-            Err(Cause::Missing) if host.machine.is_live => return Err(Refusal::Missing(step.into())),
+            Err(Cause::Missing) if host.machine.is_live => return Err(PathError::Missing(step.into())),
             Err(cause) => return Ok(host.known("sizes", Err(ReadError::at(step, cause)))),
         };
         if FileType::from_raw_mode(start.stat.stx_mode.into()) == FileType::Symlink {
-            let target = host.watched(source_of(step), || rustix::fs::readlinkat(&start.place, c"", Vec::new()));
-            return Err(Refusal::Link(step.into(), target.unwrap_or_default().to_string_lossy().into_owned()));
+            let target = host.watched(watch_key_of(step), || rustix::fs::readlinkat(&start.fd, c"", Vec::new()));
+            return Err(PathError::Link(step.into(), target.unwrap_or_default().to_string_lossy().into_owned()));
         }
         reached = Some(start);
     }

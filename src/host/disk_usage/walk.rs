@@ -1,4 +1,5 @@
-//! The walk. Each step is relative to an open directory, so a link that is swapped in meanwhile leads nowhere.
+//! Walks a directory tree. Each step is relative to an open directory, so a link that is swapped in meanwhile is never
+//! followed.
 
 use std::collections::HashSet;
 use std::ffi::{CStr, OsStr};
@@ -7,7 +8,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, Statx, StatxFlags};
 use rustix::io::Errno;
@@ -15,15 +15,15 @@ use rustix::io::Errno;
 use super::largest::Largest;
 use super::start::Start;
 use super::{Entry, KINDS, Totals};
-use crate::answer::{Gap, GapKind};
+use crate::answer::Gap;
 use crate::host::mount::MountEntry;
 use crate::host::{Cause, Host, ReadError, WatchKey};
 
 /// Each level holds a descriptor.
-const MOST_LEVELS: usize = 200;
-const MOST_HARD_LINKS: usize = 900_000;
-const MOST_SKIPPED: usize = 100;
-const ENTRIES_BETWEEN_LOOKS_AT_THE_CLOCK: usize = 16;
+const MAX_LEVELS: usize = 200;
+const MAX_HARD_LINKS: usize = 900_000;
+const MAX_SKIPPED: usize = 100;
+const GO_DEEPER: &str = "ask for a deeper path";
 
 pub(super) struct Walked {
     pub largest: Largest,
@@ -35,27 +35,28 @@ struct Walk<'a> {
     host: &'a Host<'a>,
     device: (u32, u32),
     listed_depth: usize,
-    /// Each as its directory and its name. Even asking one for its size may hang.
+    /// Each mount point, as its parent directory and its name. They are skipped by name, since even a `stat` of one may
+    /// hang.
     mount_points: HashSet<(&'a Path, &'a OsStr)>,
     above_mount_points: HashSet<&'a Path>,
     hard_links: HashSet<u64>,
     buffer: Vec<MaybeUninit<u8>>,
     seen: usize,
-    time_for_the_rows: Duration,
+
     is_out_of_time: bool,
     found: Walked,
 }
 
-/// What one system call gave of a directory.
+/// The directory entries that one system call returned.
 #[derive(Default)]
 struct Batch {
-    /// Each ends in NUL.
+    /// The names, each followed by a NUL.
     names: Vec<u8>,
-    /// An inode, and where its name is.
+    /// Each entry's inode, and the offset of its name in `names`.
     entries: Vec<(u64, usize)>,
 }
 
-pub(super) fn source_of(directory: &Path) -> WatchKey {
+pub(super) fn watch_key_of(directory: &Path) -> WatchKey {
     WatchKey { most_stuck: 8, ..WatchKey::new("directory", directory.as_os_str()) }
 }
 
@@ -77,11 +78,11 @@ pub(super) fn run(host: &Host, path: &Path, start: &Start, listed_depth: usize, 
         hard_links: HashSet::new(),
         buffer: vec![MaybeUninit::uninit(); 64 * 1024],
         seen: 0,
-        time_for_the_rows: host.time_left() / 10,
+
         is_out_of_time: false,
         found: Walked { largest: Largest::default(), is_complete: true, skipped: Vec::new() },
     };
-    walk.count(&start.place, c".", &start.stat, 0, &|| path.to_owned());
+    walk.count(&start.fd, c".", &start.stat, 0, &|| path.to_owned());
     walk.found
 }
 
@@ -118,8 +119,8 @@ impl Walk<'_> {
                 // It was removed or replaced meanwhile.
                 Ok(()) | Err(Cause::Missing | Cause::Failed(Errno::LOOP)) => {}
                 Err(cause) => {
-                    self.miss(&path, cause);
-                    // Its row would show it as empty.
+                    self.note_unreadable(&path, cause);
+                    // A directory that could not be read at all gets no row, which would show it as empty.
                     if totals.inodes == 1 {
                         return totals;
                     }
@@ -142,19 +143,16 @@ impl Walk<'_> {
         depth: usize,
         totals: &mut Totals,
     ) -> Result<(), Cause> {
-        if depth >= MOST_LEVELS {
-            self.fall_short(
-                GapKind::Truncated,
-                "the deepest directories",
-                format!("they are over {MOST_LEVELS} levels down"),
-            );
+        if depth >= MAX_LEVELS {
+            self.note_truncated("the deepest directories", format!("they are over {MAX_LEVELS} levels down"));
             return Ok(());
         }
-        let (host, source) = (self.host, source_of(path));
+        let host = self.host;
+        let key = watch_key_of(path);
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let directory = host.watched(source, || rustix::fs::openat(parent, name, flags, Mode::empty()))?;
+        let directory = host.watched(key, || rustix::fs::openat(parent, name, flags, Mode::empty()))?;
         let has_mount_points = self.above_mount_points.contains(path);
-        while let Some(batch) = host.watched(source, || Batch::read(&directory, &mut self.buffer))? {
+        while let Some(batch) = host.watched(key, || Batch::read(&directory, &mut self.buffer))? {
             for name in batch.names() {
                 let own_name = OsStr::from_bytes(name.to_bytes());
                 if !self.has_time() {
@@ -164,10 +162,10 @@ impl Walk<'_> {
                     self.skip(path.join(own_name));
                     continue;
                 }
-                match host.watched(source, || stat(&directory, name, AtFlags::empty())) {
+                match host.watched(key, || stat(&directory, name, AtFlags::empty())) {
                     Ok(stat) => totals.add(self.count(&directory, name, &stat, depth + 1, &|| path.join(own_name))),
                     Err(Cause::Missing) => {}
-                    Err(cause @ (Cause::Denied | Cause::Failed(_))) => self.miss(path, cause),
+                    Err(cause @ (Cause::Denied | Cause::Failed(_))) => self.note_unreadable(path, cause),
                     Err(cause) => return Err(cause),
                 }
             }
@@ -177,60 +175,60 @@ impl Walk<'_> {
 
     fn has_time(&mut self) -> bool {
         self.seen += 1;
-        if !self.is_out_of_time
-            && self.seen.is_multiple_of(ENTRIES_BETWEEN_LOOKS_AT_THE_CLOCK)
-            && self.host.time_left() <= self.time_for_the_rows
-        {
+        if !self.is_out_of_time && self.host.time_left().is_zero() {
             self.is_out_of_time = true;
+            self.found.is_complete = false;
+            let what = "the rest of the tree";
+            let gap = Gap::timeout(what, "time ran out, so sizes are lower bounds", GO_DEEPER).in_general(what);
             let why = format!("time ran out after {} entries, so sizes are lower bounds", self.seen);
-            self.fall_short(GapKind::Timeout, "the rest of the tree", why);
+            self.host.note(Gap { why, ..gap });
         }
         !self.is_out_of_time
     }
 
     fn is_first_link(&mut self, inode: u64) -> bool {
-        if self.hard_links.len() < MOST_HARD_LINKS {
+        if self.hard_links.len() < MAX_HARD_LINKS {
             return self.hard_links.insert(inode);
         }
         if self.found.is_complete {
-            self.fall_short(
-                GapKind::Truncated,
+            self.note_truncated(
                 "exact sizes",
-                format!("past {MOST_HARD_LINKS} hard-linked files, each link is counted"),
+                format!("past {MAX_HARD_LINKS} hard-linked files, each link is counted"),
             );
         }
         !self.hard_links.contains(&inode)
     }
 
     fn skip(&mut self, path: PathBuf) {
-        if self.found.skipped.len() < MOST_SKIPPED {
+        if self.found.skipped.len() < MAX_SKIPPED {
             self.found.skipped.push(path);
         }
     }
 
-    fn miss(&mut self, directory: &Path, cause: Cause) {
+    fn note_unreadable(&mut self, directory: &Path, cause: Cause) {
         self.found.is_complete = false;
         let error = ReadError::at(directory, cause);
-        self.host.known_of::<()>("the contents", "directories", directory.display(), Err(error));
+        self.host.note_error_of("the contents", "directories", directory.display(), &error);
     }
 
-    fn fall_short(&mut self, kind: GapKind, what: &str, why: String) {
+    fn note_truncated(&mut self, what: &str, why: String) {
         self.found.is_complete = false;
-        self.host.note(Gap::new(kind, what, why, "ask for a deeper path"));
+        self.host.note(Gap::truncated(what, why, GO_DEEPER));
     }
 }
 
 impl Batch {
-    /// `None` at the directory's end.
+    /// Returns `None` at the end of the directory.
     fn read(directory: &OwnedFd, buffer: &mut [MaybeUninit<u8>]) -> Result<Option<Self>, Errno> {
-        let (mut raw, mut batch) = (RawDir::new(directory, buffer), Self::default());
+        let mut raw = RawDir::new(directory, buffer);
+        let mut batch = Self::default();
         while let Some(entry) = raw.next().transpose()? {
             if entry.file_name() != c"." && entry.file_name() != c".." {
                 batch.entries.push((entry.ino(), batch.names.len()));
                 batch.names.extend_from_slice(entry.file_name().to_bytes_with_nul());
             }
             if raw.is_buffer_empty() {
-                // A disk finds inodes soonest in their own order.
+                // Reading inodes in their order on disk saves seeks.
                 batch.entries.sort_unstable();
                 return Ok(Some(batch));
             }

@@ -9,16 +9,16 @@ use jiff::Timestamp;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::journal::each_kernel_receipt;
-use super::kernel_time::{Dating, Moment, Present, SECOND};
-use super::{Entry, Reading, Window};
+use super::journal::each_kernel_message;
+use super::kernel_time::{CurrentClocks, SECOND, StampConverter, TimeEstimate};
+use super::{Entry, ReadStatus, Window};
 use crate::answer::{Fix, Gap};
 use crate::host::escapes::decode;
 use crate::host::{Cause, Host, ReadError, WatchKey, system};
 use crate::text::redact;
 
 const KMSG: &str = "dev/kmsg";
-/// Of a larger buffer, the newest part is read.
+/// If the buffer is larger than this, only its newest part is read.
 const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Debug, PartialEq)]
@@ -30,12 +30,12 @@ struct Record<'t> {
 }
 
 impl Record<'_> {
-    /// One that is too large to be a time counts as none.
+    /// Returns the microseconds since boot, unless the number is too large to be a time.
     fn stamp(&self) -> Option<i64> {
         self.microseconds.filter(|stamp| *stamp < 1 << 58).map(|stamp| stamp as i64)
     }
 
-    /// A kernel logs within its first second.
+    /// Whether this is the boot's first message. Without sequence numbers, any from the first second counts.
     fn is_first(&self) -> bool {
         self.sequence.map_or(self.stamp() < Some(SECOND), |number| number == 0)
     }
@@ -50,7 +50,7 @@ impl Record<'_> {
 pub struct Clock {
     /// False for a copy of a host, whose clocks cannot be read.
     is_running: bool,
-    /// Of such a copy.
+    /// Set only for a copy of a host.
     boot_time: Option<Timestamp>,
     has_guessed: Cell<bool>,
 }
@@ -62,12 +62,13 @@ impl Clock {
         Self { is_running, boot_time, has_guessed: Cell::new(false) }
     }
 
-    /// Some message that was read may be in its window, and its time may be off by over a minute.
+    /// Whether a message was returned whose time may be off by over a minute.
     pub fn has_guessed(&self) -> bool {
         self.has_guessed.get()
     }
 
-    /// The times of a copy of a host go by its boot alone, so nothing tells how far off they are.
+    /// Like [`Self::has_guessed`], and also true for a copy of a host, where times are worked out from the boot time
+    /// alone.
     pub fn is_approximate(&self) -> bool {
         self.has_guessed() || !self.is_running
     }
@@ -77,33 +78,33 @@ impl Clock {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coverage {
     Whole,
-    /// Its start has been overwritten, which has been noted.
+    /// The start of the window has been overwritten. A gap has been noted.
     Part,
-    /// The log cannot be read, which has been noted.
+    /// The log cannot be read. A gap has been noted.
     Nothing,
 }
 
-type Each<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
+type OnEntry<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
 
-pub fn read(host: &Host, window: &Window, clock: &Clock, each: Each) -> Reading {
-    if cover(host, window, clock, each) == Coverage::Nothing { Reading::Impossible } else { Reading::Done }
+pub fn read(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> ReadStatus {
+    if cover(host, window, clock, each) == Coverage::Nothing { ReadStatus::Unreadable } else { ReadStatus::Done }
 }
 
-/// As [`read`], for a caller that may conclude nothing from a part of its window.
-pub fn cover(host: &Host, window: &Window, clock: &Clock, each: Each) -> Coverage {
+/// Like [`read`], but also says how much of the window the log still holds.
+pub fn cover(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> Coverage {
     let Some(bytes) = buffer(host) else { return Coverage::Nothing };
     let text = String::from_utf8_lossy(&bytes);
     let oldest = text.lines().find_map(parse);
     let is_whole = oldest.as_ref().is_none_or(Record::is_first);
     let oldest_stamp = oldest.as_ref().and_then(Record::stamp);
-    let mut dating = clock.is_running.then(|| dating(host, &text, window, is_whole));
-    let mut walk = Walk { host, window, clock, each, awaited_cursor: window.cursor.as_ref(), place: None };
+    let mut converter = clock.is_running.then(|| stamp_converter(host, &text, window, is_whole));
+    let mut walk = Walk { host, window, clock, each, awaited_cursor: window.cursor.as_ref(), position: None };
 
     let mut has_left_window = false;
     for record in text.lines().rev().filter_map(parse) {
-        let moment = record.stamp().and_then(|stamp| match &dating {
-            Some(dating) => Some(dating.moment(stamp)),
-            None => Some(Moment::exactly(clock.boot_time?.as_microsecond() + stamp)),
+        let moment = record.stamp().and_then(|stamp| match &converter {
+            Some(converter) => Some(converter.moment(stamp)),
+            None => Some(TimeEstimate::exactly(clock.boot_time?.as_microsecond() + stamp)),
         });
         has_left_window = moment.is_some_and(|moment| walk.is_before_window(moment));
         if walk.offer(record.stamp(), moment, Some(record.priority), &|| decode(record.text).to_string()).is_break() {
@@ -112,14 +113,18 @@ pub fn cover(host: &Host, window: &Window, clock: &Clock, each: Each) -> Coverag
     }
 
     let mut is_covered = is_whole || has_left_window;
-    // What the buffer has lost of a window, the journal may have kept.
-    if let (false, Some(dating), Some(oldest), Some(_)) = (is_covered, &mut dating, oldest_stamp, window.since) {
-        each_kernel_receipt(host, &mut |receipt| {
-            if receipt.stamp < oldest {
-                let moment = Moment::exactly(dating.add(&receipt));
-                let flow = walk.offer(Some(receipt.stamp), Some(moment), receipt.priority, &|| receipt.message.clone());
+    // The journal may still have the part of the window that the buffer has overwritten.
+    if !is_covered
+        && window.since.is_some()
+        && let Some(converter) = &mut converter
+        && let Some(oldest) = oldest_stamp
+    {
+        each_kernel_message(host, &mut |copy| {
+            if copy.stamp < oldest {
+                let moment = TimeEstimate::exactly(converter.add(&copy));
+                let flow = walk.offer(Some(copy.stamp), Some(moment), copy.priority, &|| copy.message.clone());
                 let is_done = flow.is_break() || walk.is_before_window(moment);
-                is_covered = is_done || receipt.stamp < SECOND;
+                is_covered = is_done || copy.stamp < SECOND;
                 if is_done {
                     return ControlFlow::Break(());
                 }
@@ -135,59 +140,63 @@ pub fn cover(host: &Host, window: &Window, clock: &Clock, each: Each) -> Coverag
     Coverage::Part
 }
 
-/// The journal is asked only if the stamps are in doubt, and only as far back as the window and the buffer go.
-fn dating(host: &Host, text: &str, window: &Window, is_whole: bool) -> Dating {
+/// Reads the journal only if the stamps may have drifted, and only as far back as the window and the buffer reach.
+fn stamp_converter(host: &Host, text: &str, window: &Window, is_whole: bool) -> StampConverter {
     // The clocks are read after the buffer, so that no message is newer than they are.
-    let present = Present::read();
+    let present = CurrentClocks::read();
     let records = || text.lines().filter_map(parse);
     let [oldest, newest] = [records().next(), records().next_back()].map(|record| record?.stamp());
     let first_sleep = (is_whole && present.slept > 0).then(|| records().find(Record::begins_sleep)?.stamp()).flatten();
-    let mut dating = Dating::new(present, newest.unwrap_or(0), first_sleep);
-    if let Some((oldest, _)) = oldest.zip(newest).filter(|(_, newest)| present.is_in_doubt(*newest)) {
+    let mut converter = StampConverter::new(present, newest.unwrap_or(0), first_sleep);
+    if let Some((oldest, _)) = oldest.zip(newest).filter(|(_, newest)| present.may_have_drifted(*newest)) {
         let since = window.since.map_or(i64::MIN, |since| since.as_microsecond());
-        each_kernel_receipt(host, &mut |receipt| {
-            let is_enough = receipt.stamp < oldest || dating.add(&receipt) < since;
+        each_kernel_message(host, &mut |copy| {
+            let is_enough = copy.stamp < oldest || converter.add(&copy) < since;
             if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
     }
-    dating
+    converter
 }
 
-/// Going through the messages, newest first.
+/// The state of one pass through the messages, newest first.
 struct Walk<'w> {
     host: &'w Host<'w>,
     window: &'w Window,
     clock: &'w Clock,
-    each: Each<'w>,
+    each: OnEntry<'w>,
     awaited_cursor: Option<&'w String>,
-    /// syslog(2) gives no sequence numbers, so a place is a stamp, and a count among equal stamps.
-    place: Option<(Option<i64>, u32)>,
+    /// The last message's stamp, and its number among messages with that stamp. Cursors are made of these, since
+    /// syslog(2) gives no sequence numbers.
+    position: Option<(Option<i64>, u32)>,
 }
 
 impl Walk<'_> {
-    fn is_before_window(&self, moment: Moment) -> bool {
+    fn is_before_window(&self, moment: TimeEstimate) -> bool {
         self.window.since.is_some_and(|since| moment.latest < since.as_microsecond())
     }
 
     fn offer(
         &mut self,
         stamp: Option<i64>,
-        moment: Option<Moment>,
+        moment: Option<TimeEstimate>,
         priority: Option<u8>,
         message: &dyn Fn() -> String,
     ) -> ControlFlow<()> {
-        let repeats = self.place.filter(|(later, _)| *later == stamp).map_or(0, |(_, repeats)| repeats + 1);
-        self.place = Some((stamp, repeats));
+        let repeats = self.position.filter(|(later, _)| *later == stamp).map_or(0, |(_, repeats)| repeats + 1);
+        self.position = Some((stamp, repeats));
         let cursor = format!("{}.{repeats}", stamp.unwrap_or(0));
-        if let Some(awaited) = self.awaited_cursor.take() {
-            self.awaited_cursor = Some(awaited).filter(|awaited| **awaited != cursor);
+        // Everything up to and including the cursor's own message was on an earlier page.
+        if let Some(awaited) = self.awaited_cursor {
+            if *awaited == cursor {
+                self.awaited_cursor = None;
+            }
             return ControlFlow::Continue(());
         }
         let [since, until] = [self.window.since, self.window.until].map(|time| Some(time?.as_microsecond()));
         // A message that may be in the window counts as being in it.
         // Times are shown to the millisecond, and one that is passed back as `until` must include its message.
-        let is_after = |moment: Moment| until.is_some_and(|until| moment.earliest / 1000 * 1000 > until);
-        let is_outside = |moment: Moment| self.is_before_window(moment) || is_after(moment);
+        let is_after = |moment: TimeEstimate| until.is_some_and(|until| moment.earliest / 1000 * 1000 > until);
+        let is_outside = |moment: TimeEstimate| self.is_before_window(moment) || is_after(moment);
         if moment.is_some_and(is_outside) || !self.window.holds(&Entry { priority, ..Entry::default() }) {
             return ControlFlow::Continue(());
         }
@@ -214,10 +223,10 @@ impl Walk<'_> {
 }
 
 fn buffer(host: &Host) -> Option<Vec<u8>> {
-    let source = WatchKey::new("kernel log", KMSG);
-    let read = from_kmsg(host, source).or_else(|cause| match cause {
+    let key = WatchKey::new("kernel log", KMSG);
+    let read = from_kmsg(host, key).or_else(|cause| match cause {
         // There is one log for all of a kernel's containers.
-        Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => host.watched(source, from_syslog),
+        Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => host.watched(key, from_syslog),
         cause => Err(cause),
     });
     if read == Err(Cause::Denied) {
@@ -228,12 +237,12 @@ fn buffer(host: &Host) -> Option<Vec<u8>> {
     host.known("the kernel log", read.map_err(|cause| ReadError::at(KMSG, cause)))
 }
 
-fn from_kmsg(host: &Host, source: WatchKey) -> Result<Vec<u8>, Cause> {
-    let device = host.watched(source, || host.open_fd(Path::new(KMSG), OFlags::NONBLOCK | OFlags::NOCTTY))?;
+fn from_kmsg(host: &Host, key: WatchKey) -> Result<Vec<u8>, Cause> {
+    let device = host.watched(key, || host.open_fd(Path::new(KMSG), OFlags::NONBLOCK | OFlags::NOCTTY))?;
     // Each read gives one record, and fails if that does not fit.
     let (mut kept, mut record) = (VecDeque::new(), [0; 8192]);
     loop {
-        match host.watched(source, || rustix::io::read(&device, &mut record)) {
+        match host.watched(key, || rustix::io::read(&device, &mut record)) {
             Ok(0) | Err(Cause::Failed(Errno::AGAIN)) => return Ok(kept.into()),
             Ok(length) => {
                 kept.drain(..(kept.len() + length).saturating_sub(MAX_BYTES));
@@ -258,8 +267,8 @@ fn from_syslog() -> Result<Vec<u8>, Errno> {
     Ok(bytes)
 }
 
-/// `3,70,5000000,-;text` from /dev/kmsg, or `<3>[    5.000000] text` from syslog(2). A record's properties follow it
-/// on lines that begin with a space, and are neither.
+/// Parses `3,70,5000000,-;text` from /dev/kmsg, or `<3>[    5.000000] text` from syslog(2). The indented lines of
+/// properties that follow a record give `None`.
 fn parse(line: &str) -> Option<Record<'_>> {
     // The rest of the number is the facility.
     let priority = |number: &str| number.parse::<u32>().ok().map(|number| (number & 7) as u8);

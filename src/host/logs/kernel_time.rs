@@ -1,18 +1,19 @@
 //! Turning the kernel's stamps into times of day. All times here are in microseconds.
 //!
-//! The stamps come from a clock that no program can read. No time service corrects it, and as a rule it stands still
-//! during a suspend. So a message is dated by when the journal received it, and failing that is given a range.
+//! The stamps come from a clock that no program can read. No time service corrects it, and it usually stands still
+//! during a suspend. So a message is dated by when the journal received it. If the journal has no copy, it gets a range
+//! of times.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rustix::time::ClockId;
 
-use super::journal::Receipt;
+use super::journal::JournalCopy;
 use crate::host::clock::microseconds;
 
 pub const SECOND: i64 = 1_000_000;
-/// Clocks that differ by less than this agree: they start a moment apart.
+/// Two clocks that differ by less than this count as equal, since they start a moment apart at boot.
 const AGREEMENT: i64 = 2 * SECOND;
 /// A time that is known to within this counts as known.
 const TOLERANCE: i64 = 60 * SECOND;
@@ -22,16 +23,16 @@ const DAY: i64 = 86_400 * SECOND;
 
 /// The clocks that can be read, at one moment.
 #[derive(Clone, Copy)]
-pub struct Present {
+pub struct CurrentClocks {
     pub wall: i64,
     pub monotonic: i64,
-    /// As `monotonic`, without a time service's corrections.
+    /// The monotonic clock without a time service's corrections.
     pub raw: i64,
     /// How long the host has been suspended in all.
     pub slept: i64,
 }
 
-impl Present {
+impl CurrentClocks {
     pub fn read() -> Self {
         let [monotonic, raw, boottime] =
             [ClockId::Monotonic, ClockId::MonotonicRaw, ClockId::Boottime].map(|clock| microseconds(clock) as i64);
@@ -45,8 +46,8 @@ impl Present {
         if (self.monotonic - self.raw).abs() <= AGREEMENT { self.monotonic } else { self.raw }
     }
 
-    /// Whether the stamps may have parted from the time of day.
-    pub fn is_in_doubt(&self, newest_stamp: i64) -> bool {
+    /// Whether boot time plus a stamp may no longer give the right time of day.
+    pub fn may_have_drifted(&self, newest_stamp: i64) -> bool {
         self.slept > 0 || self.stamp() != self.monotonic || self.monotonic > DAY || self.is_behind(newest_stamp)
     }
 
@@ -54,22 +55,23 @@ impl Present {
         stamp > self.stamp() + AGREEMENT
     }
 
-    /// The monotonic clock holds through a step of the wall clock, which decides only how much sleep came after.
-    pub fn time_of(&self, receipt: &Receipt) -> i64 {
-        let latest = self.wall - (self.monotonic - receipt.monotonic);
-        receipt.wall.clamp(latest - self.slept, latest)
+    /// Returns when the journal received a message. The monotonic clock decides, since the wall clock may have been
+    /// stepped. The wall time only tells how much of the host's sleep came afterwards.
+    pub fn time_of(&self, copy: &JournalCopy) -> i64 {
+        let latest = self.wall - (self.monotonic - copy.monotonic);
+        copy.wall.clamp(latest - self.slept, latest)
     }
 }
 
-/// When a message was logged.
+/// When a message was logged: the best guess, and the range that the true time lies in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Moment {
+pub struct TimeEstimate {
     pub time: i64,
     pub earliest: i64,
     pub latest: i64,
 }
 
-impl Moment {
+impl TimeEstimate {
     pub fn exactly(time: i64) -> Self {
         Self { time, earliest: time, latest: time }
     }
@@ -86,53 +88,58 @@ impl Moment {
     }
 }
 
-pub struct Dating {
-    present: Present,
+/// Converts stamps to times of day, with the help of the journal's copies of some messages.
+pub struct StampConverter {
+    present: CurrentClocks,
     newest_stamp: i64,
     /// The stamp at which the host first went to sleep, if the log is whole and shows it.
     first_sleep: Option<i64>,
-    /// By stamp.
+    /// Maps the stamp of each message that the journal has to its time of day.
     received: BTreeMap<i64, i64>,
-    /// When the receipt that was added last was received.
-    last_receipt: Option<i64>,
+    /// When the journal received the copy that was added last.
+    last_received: Option<i64>,
 }
 
-impl Dating {
-    pub fn new(present: Present, newest_stamp: i64, first_sleep: Option<i64>) -> Self {
-        Self { present, newest_stamp, first_sleep, received: BTreeMap::new(), last_receipt: None }
+impl StampConverter {
+    pub fn new(present: CurrentClocks, newest_stamp: i64, first_sleep: Option<i64>) -> Self {
+        Self { present, newest_stamp, first_sleep, received: BTreeMap::new(), last_received: None }
     }
 
-    /// Receipts must come newest first. Returns the time of its message.
-    pub fn add(&mut self, receipt: &Receipt) -> i64 {
-        let received = self.present.time_of(receipt);
-        // When journald starts, it takes in at once all that was logged before. Those keep their distances.
-        let is_in_backlog = self.last_receipt.replace(received).is_some_and(|later| later - received < SECOND);
-        let from_later = self.received.first_key_value().map(|(stamp, time)| time - (stamp - receipt.stamp));
+    /// Learns from one of the journal's copies, and returns the time of its message. Copies must be added newest first.
+    pub fn add(&mut self, copy: &JournalCopy) -> i64 {
+        let received = self.present.time_of(copy);
+        // When journald starts, it receives all earlier messages at once. Their stamps then tell how far apart they
+        // really were.
+        let is_in_backlog = self.last_received.replace(received).is_some_and(|later| later - received < SECOND);
+        let from_later = self.received.first_key_value().map(|(stamp, time)| time - (stamp - copy.stamp));
         let time = from_later.filter(|_| is_in_backlog).map_or(received, |time| time.min(received));
-        self.received.insert(receipt.stamp, time);
+        self.received.insert(copy.stamp, time);
         time
     }
 
-    pub fn moment(&self, stamp: i64) -> Moment {
-        let Present { wall, slept, .. } = self.present;
-        let (later, stamp_now) = (self.received.range(stamp..).next(), self.present.stamp());
+    pub fn moment(&self, stamp: i64) -> TimeEstimate {
+        let CurrentClocks { wall, slept, .. } = self.present;
+        let later = self.received.range(stamp..).next();
+        let stamp_now = self.present.stamp();
         let drift_since_boot = stamp_now / DRIFT_DIVISOR;
         match later {
-            Some((own, time)) if *own == stamp => Moment::exactly(*time),
+            Some((own, time)) if *own == stamp => TimeEstimate::exactly(*time),
             _ if slept > 0 && self.first_sleep.is_some_and(|first| stamp <= first) => {
-                Moment::within(wall - slept - (stamp_now - stamp), drift_since_boot, drift_since_boot)
+                TimeEstimate::within(wall - slept - (stamp_now - stamp), drift_since_boot, drift_since_boot)
             }
             Some((later, time)) => {
                 let drift = (later - stamp) / DRIFT_DIVISOR;
-                Moment::within(time - (later - stamp), drift + slept, drift)
+                TimeEstimate::within(time - (later - stamp), drift + slept, drift)
             }
-            // The stamps have run ahead, and none is from the future. Further than drift explains, anything may be so.
+            // The stamps have run ahead of the clock, so the newest message is taken to be from now. If they are
+            // further ahead than drift explains, a message may be of any age.
             None if self.present.is_behind(self.newest_stamp) => {
-                let (age, doubt) = (self.newest_stamp - stamp, drift_since_boot + slept);
-                let before = if self.newest_stamp - stamp_now <= doubt { doubt } else { i64::MAX };
-                Moment::within(wall - age, before, age / DRIFT_DIVISOR)
+                let age = self.newest_stamp - stamp;
+                let uncertainty = drift_since_boot + slept;
+                let before = if self.newest_stamp - stamp_now <= uncertainty { uncertainty } else { i64::MAX };
+                TimeEstimate::within(wall - age, before, age / DRIFT_DIVISOR)
             }
-            None => Moment::within(wall - (stamp_now - stamp).max(0), drift_since_boot + slept, drift_since_boot),
+            None => TimeEstimate::within(wall - (stamp_now - stamp).max(0), drift_since_boot + slept, drift_since_boot),
         }
     }
 }
@@ -146,8 +153,8 @@ mod tests {
 
     const BOOT: i64 = 1_767_225_600 * SECOND;
 
-    fn receipt(stamp: i64, monotonic: i64, wall: i64) -> Receipt {
-        Receipt { stamp, monotonic, wall, priority: None, message: String::new() }
+    fn copy(stamp: i64, monotonic: i64, wall: i64) -> JournalCopy {
+        JournalCopy { stamp, monotonic, wall, priority: None, message: String::new() }
     }
 
     proptest! {
@@ -166,19 +173,21 @@ mod tests {
             for (stretch, sleep, is_in_journal) in life {
                 awake += stretch;
                 let stamp = skewed(awake, corrected + stray);
-                messages.push((receipt(stamp, awake, BOOT + awake + slept), is_in_journal));
+                messages.push((copy(stamp, awake, BOOT + awake + slept), is_in_journal));
                 first_sleep = first_sleep.or((sleep > 0 && knows_first_sleep).then_some(stamp));
                 slept += sleep;
             }
-            let present = Present { wall: BOOT + awake + slept, monotonic: awake, raw: skewed(awake, corrected), slept };
-            let mut dating = Dating::new(present, skewed(awake, corrected + stray), first_sleep);
-            messages.iter().rev().filter(|(_, is_in_journal)| *is_in_journal).for_each(|(own, _)| _ = dating.add(own));
+            let present = CurrentClocks { wall: BOOT + awake + slept, monotonic: awake, raw: skewed(awake, corrected), slept };
+            let mut converter = StampConverter::new(present, skewed(awake, corrected + stray), first_sleep);
+            for (message, _) in messages.iter().rev().filter(|(_, is_in_journal)| *is_in_journal) {
+                converter.add(message);
+            }
             for (message, is_in_journal) in messages {
-                let moment = dating.moment(message.stamp);
+                let moment = converter.moment(message.stamp);
                 // Between two distant messages, the correction adds up too.
                 let slack = TOLERANCE + (awake - message.monotonic) / 1_000_000 * corrected.abs();
                 prop_assert!((moment.earliest.saturating_sub(slack)..=moment.latest + slack).contains(&message.wall), "{moment:?}");
-                prop_assert!(!is_in_journal || moment == Moment::exactly(message.wall));
+                prop_assert!(!is_in_journal || moment == TimeEstimate::exactly(message.wall));
             }
         }
     }
@@ -186,9 +195,10 @@ mod tests {
     #[test]
     fn a_step_of_the_wall_clock_and_a_late_journal_move_no_message() {
         let (hour, now) = (3600 * SECOND, BOOT + 2 * DAY);
-        let mut dating = Dating::new(Present { wall: now, monotonic: 2 * DAY, raw: 2 * DAY, slept: 0 }, DAY, None);
+        let mut converter =
+            StampConverter::new(CurrentClocks { wall: now, monotonic: 2 * DAY, raw: 2 * DAY, slept: 0 }, DAY, None);
         let before_step = BOOT - 365 * DAY;
-        assert_eq!(dating.add(&receipt(DAY, DAY, before_step)), now - DAY);
-        assert_eq!(dating.add(&receipt(DAY - hour, DAY - 1000, before_step - 1000)), now - DAY - hour);
+        assert_eq!(converter.add(&copy(DAY, DAY, before_step)), now - DAY);
+        assert_eq!(converter.add(&copy(DAY - hour, DAY - 1000, before_step - 1000)), now - DAY - hour);
     }
 }

@@ -7,7 +7,7 @@ mod kernel_time;
 
 use jiff::Timestamp;
 
-/// By number.
+/// The names of the priorities, indexed by their numbers.
 pub const PRIORITIES: [&str; 8] = ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
 
 #[derive(Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Entry {
     pub time: Option<Timestamp>,
     /// The kernel's own stamp.
     pub since_boot_seconds: Option<f64>,
-    /// Its time is so uncertain that it may be from before the window.
+    /// The entry's time is so uncertain that it may be from before the window.
     pub may_be_older: bool,
     pub priority: Option<u8>,
     pub unit: Option<String>,
@@ -29,7 +29,7 @@ pub struct Entry {
 /// Which entries to read.
 #[derive(Clone, Default)]
 pub struct Window {
-    /// This one, and those more severe.
+    /// Entries of this priority and of more severe ones are read.
     pub priority: Option<u8>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -37,7 +37,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// The earliest time that it names.
+    /// Returns `since`, or `until` if there is no `since`.
     pub fn earliest_bound(&self) -> Option<Timestamp> {
         self.since.or(self.until)
     }
@@ -50,12 +50,12 @@ impl Window {
     }
 }
 
-/// How a reading ended.
+/// How a read of a log ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
-    /// It reached the start of the window, or the reader had enough.
+pub enum ReadStatus {
+    /// The read reached the start of the window, or the caller stopped it.
     Done,
     OutOfTime,
     /// The log cannot be read, and the reason has been noted.
-    Impossible,
+    Unreadable,
 }

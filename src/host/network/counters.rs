@@ -12,12 +12,12 @@ use crate::host::{Host, rounded};
 pub struct Counters {
     tcp_sent_segments: Option<u64>,
     tcp_retransmitted_segments: Option<u64>,
-    /// Retransmitted over sent.
+    /// Retransmitted segments as a share of those sent.
     tcp_retransmit_percent: Option<f64>,
     tcp_timeouts: Option<u64>,
     /// Connections that a listener dropped, for any reason.
     tcp_listen_drops: Option<u64>,
-    /// Those of them for which its queue was full.
+    /// The drops that a full queue caused.
     tcp_listen_overflows: Option<u64>,
     tcp_syn_cookies_sent: Option<u64>,
     tcp_failed_connects: Option<u64>,
@@ -38,35 +38,35 @@ pub struct Conntrack {
 
 pub fn counters(host: &Host) -> Option<Counters> {
     let read = |name| {
-        let sound = |text: &str| (!parse(text).is_empty()).then(|| text.to_owned());
-        host.known("counters", host.parsed(format!("{}/{name}", host.host_view("net")), sound))
+        let if_parsable = |text: &str| (!parse(text).is_empty()).then(|| text.to_owned());
+        host.known("counters", host.parsed(format!("{}/{name}", host.host_view("net")), if_parsable))
     };
     let text = ["snmp", "netstat"].into_iter().filter_map(read).reduce(|first, second| first + "\n" + &second)?;
     let all = parse(&text);
-    let of = |group, name| all.get(&(group, name)).copied();
-    let (sent, again) = (of("Tcp", "OutSegs"), of("Tcp", "RetransSegs"));
+    let counter = |group, name| all.get(&(group, name)).copied();
+    let (sent, retransmitted) = (counter("Tcp", "OutSegs"), counter("Tcp", "RetransSegs"));
     Some(Counters {
         tcp_sent_segments: sent,
-        tcp_retransmitted_segments: again,
-        tcp_retransmit_percent: again.zip(sent).and_then(|(again, sent)| share(again, sent)),
-        tcp_timeouts: of("TcpExt", "TCPTimeouts"),
-        tcp_listen_drops: of("TcpExt", "ListenDrops"),
-        tcp_listen_overflows: of("TcpExt", "ListenOverflows"),
-        tcp_syn_cookies_sent: of("TcpExt", "SyncookiesSent"),
-        tcp_failed_connects: of("Tcp", "AttemptFails"),
-        tcp_resets: of("Tcp", "EstabResets"),
-        udp_receive_buffer_errors: of("Udp", "RcvbufErrors"),
-        ip_no_routes: of("Ip", "OutNoRoutes"),
+        tcp_retransmitted_segments: retransmitted,
+        tcp_retransmit_percent: retransmitted.zip(sent).and_then(|(retransmitted, sent)| percent(retransmitted, sent)),
+        tcp_timeouts: counter("TcpExt", "TCPTimeouts"),
+        tcp_listen_drops: counter("TcpExt", "ListenDrops"),
+        tcp_listen_overflows: counter("TcpExt", "ListenOverflows"),
+        tcp_syn_cookies_sent: counter("TcpExt", "SyncookiesSent"),
+        tcp_failed_connects: counter("Tcp", "AttemptFails"),
+        tcp_resets: counter("Tcp", "EstabResets"),
+        udp_receive_buffer_errors: counter("Udp", "RcvbufErrors"),
+        ip_no_routes: counter("Ip", "OutNoRoutes"),
     })
 }
 
 pub fn conntrack(host: &Host) -> Option<Conntrack> {
     let number = |name| Parameter::named(name).numbers(host).map(|[number]| number);
     let (count, max) = (number("net.netfilter.nf_conntrack_count")?, number("net.netfilter.nf_conntrack_max")?);
-    Some(Conntrack { count, max, used_percent: share(count, max) })
+    Some(Conntrack { count, max, used_percent: percent(count, max) })
 }
 
-pub(super) fn share(part: u64, whole: u64) -> Option<f64> {
+pub(super) fn percent(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| rounded(part as f64 * 100.0 / whole as f64, 2))
 }
 

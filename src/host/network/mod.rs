@@ -1,4 +1,4 @@
-//! How the host reaches others, and what runs short on the way.
+//! Routes, neighbours, resolvers, and the limits and counters of the network stack.
 
 mod counters;
 mod neighbours;
@@ -18,15 +18,15 @@ pub use routes::{Route, routes};
 use super::interface::Interface;
 use super::{Host, ReadError};
 
-/// The most telling of a table that may have a million entries.
-pub struct Foremost<T> {
+/// The best-ranked entries of a table that may have a million, and how many it has in all.
+pub struct CappedList<T> {
     pub first: Vec<T>,
     pub count: usize,
 }
 
 const KEPT: usize = 200;
 
-impl<T> Foremost<T> {
+impl<T> CappedList<T> {
     fn new() -> Self {
         Self { first: Vec::new(), count: 0 }
     }
@@ -42,17 +42,18 @@ impl<T> Foremost<T> {
     }
 }
 
-/// The rows of a table in /proc/net. With fewer than `columns` words in any line, it is not that table.
+/// Calls `each` with every line of a table in /proc/net. A line with fewer than `columns` words makes the file
+/// malformed.
 fn each_row(host: &Host, file: &str, columns: usize, mut each: impl FnMut(&str)) -> Result<(), ReadError> {
     let path = format!("{}/{file}", host.host_view("net"));
-    let damage = host.lines(&path, |line| match line.split_whitespace().count() {
+    let short_line = host.lines(&path, |line| match line.split_whitespace().count() {
         count if (1..columns).contains(&count) => ControlFlow::Break(()),
         _ => {
             each(line);
             ControlFlow::Continue(())
         }
     })?;
-    damage.map_or(Ok(()), |()| Err(ReadError::malformed(path)))
+    if short_line.is_some() { Err(ReadError::malformed(path)) } else { Ok(()) }
 }
 
 fn address(bytes: &[u8]) -> Option<IpAddr> {
@@ -63,7 +64,7 @@ fn number(bytes: &[u8]) -> Option<u32> {
     bytes.first_chunk().copied().map(u32::from_ne_bytes)
 }
 
-fn name_of(interfaces: &[Interface], index: u32) -> Option<String> {
+fn interface_name(interfaces: &[Interface], index: u32) -> Option<String> {
     interfaces.iter().find(|interface| interface.index == Some(index)).map(|interface| interface.name.clone())
 }
 
@@ -79,7 +80,7 @@ mod tests {
 
         #[test]
         fn what_is_kept_is_the_start_of_a_stable_sort(mut all in prop::collection::vec((0..4u8, any::<u8>()), 0..3 * KEPT)) {
-            let mut kept = Foremost::new();
+            let mut kept = CappedList::new();
             all.iter().for_each(|entry| kept.add(*entry, |entry| entry.0));
             all.sort_by_key(|entry| entry.0);
             prop_assert_eq!((kept.count, &kept.first[..]), (all.len(), &all[..all.len().min(KEPT)]));

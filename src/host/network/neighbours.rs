@@ -6,13 +6,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::routes::attribute;
-use super::{Foremost, Route, address, each_row, name_of};
+use super::{CappedList, Route, address, each_row, interface_name};
 use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::interface::{Interface, mac};
 use crate::host::netlink::Dump;
 
-/// By bit of the kernel's state. A `noarp` entry, such as a multicast address, stands for no machine.
+/// The states, indexed by their bits in the kernel. A `noarp` entry, such as a multicast address, stands for no
+/// machine.
 const STATES: [&str; 8] = ["incomplete", "reachable", "stale", "delay", "probe", "failed", "noarp", "permanent"];
 
 #[derive(Serialize, JsonSchema)]
@@ -34,16 +35,22 @@ impl Neighbour {
     }
 }
 
-/// The gateways of default routes first, then those that do not answer.
-pub fn neighbours(host: &Host, interfaces: &[Interface], routes: &[Route]) -> Option<Foremost<Neighbour>> {
+/// Lists the gateways of default routes first, and then the neighbours that do not answer.
+pub fn neighbours(host: &Host, interfaces: &[Interface], routes: &[Route]) -> Option<CappedList<Neighbour>> {
     let defaults: Vec<&Route> = routes.iter().filter(|route| route.is_default()).collect();
     let rank = |each: &Neighbour| (!defaults.iter().any(|route| each.is_gateway_of(route)), !each.is_silent());
-    let mut found = Foremost::new();
-    let mut add = |neighbour: Option<Neighbour>| neighbour.into_iter().for_each(|each| found.add(each, rank));
+    let mut found = CappedList::new();
+    let mut add = |neighbour: Option<Neighbour>| {
+        if let Some(neighbour) = neighbour {
+            found.add(neighbour, rank);
+        }
+    };
     let read = if host.shares_namespace("net") {
         let request = &NeighbourHeader::default();
         Dump { name: "neighbours", protocol: None, message_type: libc::RTM_GETNEIGH, request }.run(host, |payload| {
-            NeighbourHeader::parse(payload).ok().map(|header| add(parse_message(&header, payload, interfaces)))
+            let header = NeighbourHeader::parse(payload).ok()?;
+            add(parse_message(&header, payload, interfaces));
+            Some(())
         })
     } else {
         host.note(Gap::denied(
@@ -61,12 +68,12 @@ fn parse_message(header: &NeighbourHeader, payload: &[u8], interfaces: &[Interfa
     Some(Neighbour {
         address: address(attribute(attributes, libc::NDA_DST)?)?.to_string(),
         mac: attribute(attributes, libc::NDA_LLADDR).map(mac),
-        interface: name_of(interfaces, header.ifindex),
+        interface: interface_name(interfaces, header.ifindex),
         state: STATES.get(u16::from(header.state).trailing_zeros() as usize).filter(|state| **state != "noarp")?,
     })
 }
 
-/// The file tells only whether an entry has an address.
+/// Parses a line of /proc/net/arp, which tells only whether an entry is resolved.
 fn parse_line(line: &str) -> Option<Neighbour> {
     let [address, _, flags, mac, _, interface] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
     let state = match i32::from_str_radix(flags.strip_prefix("0x")?, 16).ok()? {

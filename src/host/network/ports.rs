@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::counters::share;
+use super::counters::percent;
 use crate::host::Host;
 use crate::host::socket::{Endpoint, OwnedSocket, Sockets, ephemeral_range};
 
@@ -16,8 +16,8 @@ pub struct EphemeralPorts {
     pub last: u16,
     /// Ports of the range that some TCP or UDP socket has.
     pub used: usize,
-    /// Of the range, by the TCP connections from one address to busiest_destination. Ports run out for each
-    /// destination apart.
+    /// The share of the range taken by TCP connections from one address to busiest_destination. Ports run out per
+    /// destination.
     pub used_percent: Option<f64>,
     #[schemars(with = "Option<String>")]
     pub busiest_destination: Option<SocketAddr>,
@@ -45,7 +45,7 @@ pub fn ephemeral_ports(host: &Host, sockets: &Sockets) -> Option<EphemeralPorts>
         first: *range.start(),
         last: *range.end(),
         used: used.len(),
-        used_percent: share(busiest.map_or(0, |(_, count)| count), range.len() as u64),
+        used_percent: percent(busiest.map_or(0, |(_, count)| count), range.len() as u64),
         busiest_destination: busiest.map(|((_, remote), _)| remote),
     })
 }

@@ -5,14 +5,14 @@ use serde::Serialize;
 
 use crate::host::Host;
 
-/// systemd-resolved listens there, and passes queries on.
+/// systemd-resolved listens on these addresses, and forwards queries.
 const STUBS: [&str; 2] = ["127.0.0.53", "127.0.0.54"];
 
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Resolvers {
-    /// From /etc/resolv.conf. libc asks only the first three, and with none, this host.
+    /// From /etc/resolv.conf. libc asks only the first three, or localhost if there are none.
     pub resolvers: Option<Vec<String>>,
-    /// Those that systemd-resolved asks, if it is the resolver.
+    /// The servers that systemd-resolved asks, if it is the resolver.
     pub upstream_resolvers: Option<Vec<String>>,
     pub search_domains: Option<Vec<String>>,
     pub resolver_options: Option<Vec<String>>,

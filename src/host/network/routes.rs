@@ -7,14 +7,14 @@ use netlink_packet_route::route::{RouteFlags, RouteHeader};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Foremost, address, each_row, name_of, number};
+use super::{CappedList, address, each_row, interface_name, number};
 use crate::answer::Gap;
 use crate::host::interface::Interface;
 use crate::host::netlink::Dump;
 use crate::host::{Host, ReadError};
 
 const DEFAULT: &str = "default";
-/// An IPv6 gateway of an IPv4 route, after two bytes of family.
+/// This attribute holds the IPv6 gateway of an IPv4 route, after two bytes of address family.
 const RTA_VIA: u16 = 18;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -29,9 +29,9 @@ pub struct Route {
     /// The address that the host sends from.
     pub source: Option<String>,
     pub metric: Option<u32>,
-    /// Unless it is the main one.
+    /// Absent for the main table.
     pub table: Option<u32>,
-    /// Of a route that delivers nothing: blackhole, unreachable, prohibit or throw.
+    /// Set if the route delivers nothing: blackhole, unreachable, prohibit or throw.
     #[serde(rename = "type")]
     pub kind: Option<&'static str>,
     /// True if its interface has no carrier.
@@ -57,14 +57,20 @@ impl Route {
     }
 }
 
-/// Default routes first, then those that deliver nothing. The host's own addresses and multicast are left out.
-pub fn routes(host: &Host, interfaces: &[Interface]) -> Option<Foremost<Route>> {
-    let mut routes = Foremost::new();
+/// Lists default routes first, and then those that deliver nothing. Routes to the host's own addresses and multicast
+/// routes are left out.
+pub fn routes(host: &Host, interfaces: &[Interface]) -> Option<CappedList<Route>> {
+    let mut routes = CappedList::new();
     let mut add = |route| routes.add(route, Route::rank);
     let read = if host.shares_namespace("net") {
         let dump =
             Dump { name: "routes", protocol: None, message_type: libc::RTM_GETROUTE, request: &RouteHeader::default() };
-        dump.run(host, |payload| parse_message(payload, interfaces).map(|hops| hops.into_iter().for_each(&mut add)))
+        dump.run(host, |payload| {
+            for route in parse_message(payload, interfaces)? {
+                add(route);
+            }
+            Some(())
+        })
     } else {
         from_files(host, add)
     };
@@ -79,7 +85,7 @@ fn parse_message(payload: &[u8], interfaces: &[Interface]) -> Option<Vec<Route>>
         _ => return Some(Vec::new()),
     };
     let kind = match u8::from(header.kind) {
-        // What the kernel has learnt of one destination, such as its MTU.
+        // A cloned route only caches what the kernel has learnt of one destination, such as its MTU.
         _ if header.flags.contains(RouteFlags::Cloned) => return Some(Vec::new()),
         libc::RTN_UNICAST => None,
         libc::RTN_BLACKHOLE => Some("blackhole"),
@@ -102,7 +108,7 @@ fn parse_message(payload: &[u8], interfaces: &[Interface]) -> Option<Vec<Route>>
         let gateway = attribute(attributes, libc::RTA_GATEWAY).or_else(|| attribute(attributes, RTA_VIA)?.get(2..));
         Route {
             gateway: gateway.and_then(address).map(|gateway| gateway.to_string()),
-            interface: index.and_then(|index| name_of(interfaces, index)),
+            interface: index.and_then(|index| interface_name(interfaces, index)),
             link_down: (flags & RouteFlags::Linkdown.bits() != 0).then_some(true),
             ..route.clone()
         }
@@ -126,14 +132,23 @@ pub(super) fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
 }
 
 fn from_files(host: &Host, mut add: impl FnMut(Route)) -> Result<(), ReadError> {
-    each_row(host, "route", 8, |line| parse_ipv4(line).into_iter().for_each(&mut add))?;
+    each_row(host, "route", 8, |line| {
+        if let Some(route) = parse_ipv4(line) {
+            add(route);
+        }
+    })?;
     host.note(Gap::denied(
         "IPv4 routes outside the main table",
         "no file holds them",
         "run FleetMind in the host's network namespace",
     ));
-    match each_row(host, "ipv6_route", 9, |line| parse_ipv6(line).into_iter().for_each(&mut add)) {
-        // A kernel booted without IPv6.
+    let read = each_row(host, "ipv6_route", 9, |line| {
+        if let Some(route) = parse_ipv6(line) {
+            add(route);
+        }
+    });
+    match read {
+        // A kernel that was booted without IPv6 has no such file.
         Err(error) if error.is_missing() => Ok(()),
         read => read,
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Installed, Package};
+use super::{InstallTime, Package};
 use crate::answer::Gap;
 use crate::host::{Host, ReadError};
 
@@ -16,10 +16,10 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
     host.each_line(STATUS, |line| stanzas.feed(line))?;
     let ends_within_entry = stanzas.finish();
     // dpkg keeps a journal while it works, and folds it into the status file when it is done.
-    let is_at_work = host.list("var/lib/dpkg/updates").is_ok_and(|entries| !entries.is_empty());
+    let is_dpkg_running = host.list("var/lib/dpkg/updates").is_ok_and(|entries| !entries.is_empty());
     let last_listed = last_with_file_list(host);
     // dpkg sorts the file by name, so one that is cut between two entries lacks the last names.
-    let lacks_last_names = !is_at_work && last_listed > stanzas.last_name;
+    let lacks_last_names = !is_dpkg_running && last_listed > stanzas.last_name;
     let fix = "compare it with /var/lib/dpkg/status-old and /var/backups/dpkg.status.0, and restore a whole one";
     if stanzas.is_damaged || (stanzas.packages.is_empty() && (ends_within_entry || last_listed.is_some())) {
         let what = if stanzas.packages.is_empty() { "dpkg packages" } else { "dpkg packages in damaged entries" };
@@ -34,14 +34,15 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
         let why = format!("/{STATUS} is cut short: it ends before {name}, whose files /{INFO} lists");
         host.note(Gap::malformed("dpkg packages at the end of the list", why, fix));
     }
-    if is_at_work {
+    if is_dpkg_running {
         let fix = "call again; if it was interrupted, run dpkg --configure -a";
         host.note(Gap::failed("dpkg's latest changes", "dpkg is running, or was interrupted", fix));
     }
     Ok(stanzas.packages)
 }
 
-/// dpkg keeps one for each package. Where it is only a tool on another manager's host, there are none.
+/// Returns the alphabetically last package that has a `.list` file. There is none where dpkg is installed but does not
+/// manage the host.
 fn last_with_file_list(host: &Host) -> Option<String> {
     let mut last = None;
     let each = |file: &[u8]| {
@@ -55,17 +56,18 @@ fn last_with_file_list(host: &Host) -> Option<String> {
 struct Stanzas {
     is_damaged: bool,
     is_within_entry: bool,
-    /// The last in order, of removed packages too.
+    /// The alphabetically last name so far, counting removed packages too.
     last_name: Option<String>,
     fields: BTreeMap<&'static str, String>,
     packages: Vec<Package>,
 }
 
 impl Stanzas {
-    /// A line that continues a field starts with white space, and so names none.
+    /// Takes the next line. One that continues a field starts with white space, so it matches no field's name.
     fn feed(&mut self, line: &str) {
         self.is_within_entry = !line.is_empty();
-        // A crash can leave NULs in place of whole blocks. What came before them is not of the entry that follows.
+        // A crash can leave NULs in place of whole blocks. The fields before them belong to another entry than those
+        // after.
         if let Some((_, rest)) = line.rsplit_once('\0') {
             self.is_damaged = true;
             self.fields.clear();
@@ -86,7 +88,8 @@ impl Stanzas {
     /// Whether the file ends within an entry. dpkg writes an empty line after each, the last too.
     fn finish(&mut self) -> bool {
         let is_cut = self.is_within_entry;
-        // The description follows the other fields. Short of it, a version may have lost its end.
+        // The description is the last field that is used. An entry that is cut before it is dropped, since its version
+        // may be cut too.
         if self.fields.contains_key("Description") {
             self.feed("");
         }
@@ -109,10 +112,10 @@ fn package(mut fields: BTreeMap<&str, String>) -> Option<Package> {
         status: state.to_owned(),
         is_held: Some(wanted == "hold"),
         size_bytes: take("Installed-Size").and_then(|kibibytes| kibibytes.parse::<u64>().ok()?.checked_mul(1024)),
-        // A version follows it where that differs from the package's.
+        // The source's name is followed by its version, if that differs from the package's.
         source: take("Source").as_ref().unwrap_or(&name).split(' ').next().map(str::to_owned),
         summary: take("Description"),
-        installed: Installed::With(format!("{INFO}/{name}{qualifier}.list").into()),
+        installed: InstallTime::ModifiedTimeOf(format!("{INFO}/{name}{qualifier}.list").into()),
         ..Package::of("dpkg", name)
     })
 }

@@ -31,25 +31,26 @@ pub struct Package {
     pub size_bytes: Option<u64>,
     /// The source package.
     pub source: Option<String>,
-    /// A snap's.
+    /// Only a snap has a revision.
     pub revision: Option<String>,
     pub summary: Option<String>,
-    installed: Installed,
+    installed: InstallTime,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-enum Installed {
+enum InstallTime {
     #[default]
     Unknown,
     At(Timestamp),
-    /// When this file was written.
-    With(PathBuf),
+    /// The package was installed when this file was last written.
+    ModifiedTimeOf(PathBuf),
 }
 
 /// What could not be read is noted, and left out.
 pub fn list(host: &Host) -> Vec<Package> {
     let mut packages = Vec::new();
-    let (mut has_manager, notes_before) = (false, host.gaps().len());
+    let mut has_manager = false;
+    let gaps_before = host.gaps().len();
     for (manager, found) in MANAGERS.into_iter().zip([dpkg::list(host), rpm::list(host), snap::list(host)]) {
         if !found.as_ref().is_err_and(|error| error.is_missing()) {
             has_manager = true;
@@ -71,8 +72,8 @@ pub fn list(host: &Host) -> Vec<Package> {
             host.fix(&super::Cause::Missing),
         ));
     }
-    // No host runs on no packages.
-    if packages.is_empty() && host.gaps().len() == notes_before {
+    // Every host has packages, so an empty list must come with a gap.
+    if packages.is_empty() && host.gaps().len() == gaps_before {
         let fix = "look at /var/lib/dpkg/status or rpm's database on the host";
         host.note(Gap::malformed("packages", "the package databases that were found are empty", fix));
     }
@@ -90,12 +91,12 @@ impl Package {
         Self { name, manager, status: INSTALLED.to_owned(), ..Self::default() }
     }
 
-    /// Of this version.
+    /// Returns when this version of the package was installed.
     pub fn installed_at(&self, host: &Host) -> Option<Timestamp> {
         match &self.installed {
-            Installed::Unknown => None,
-            Installed::At(time) => Some(*time),
-            Installed::With(file) => {
+            InstallTime::Unknown => None,
+            InstallTime::At(time) => Some(*time),
+            InstallTime::ModifiedTimeOf(file) => {
                 let time = host.known_of("installed_at", "packages", &self.name, host.modified(file))?;
                 Timestamp::from_second(time.as_second()).ok()
             }

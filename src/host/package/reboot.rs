@@ -8,9 +8,9 @@ use super::Package;
 use crate::host::process::Stat;
 use crate::host::{Host, system};
 
-/// Debian's and Ubuntu's, and SUSE's.
+/// The files that ask for a reboot: the first on Debian and Ubuntu, the second on SUSE.
 const FLAGS: [&str; 2] = ["run/reboot-required", "run/reboot-needed"];
-/// What only a reboot puts wholly into use, beside Debian's `linux-image-*`.
+/// The packages whose update takes full effect only after a reboot, beside Debian's `linux-image-*`.
 const CORE: [&str; 14] = [
     "amd64-microcode",
     "dbus",

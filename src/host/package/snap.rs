@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Installed, Package};
-use crate::host::{Host, ReadError};
+use super::{InstallTime, Package};
+use crate::host::{Host, ReadError, optional};
 
 pub(super) const STATE: &str = "var/lib/snapd/state.json";
 
@@ -18,12 +18,12 @@ struct Manifest {
 }
 
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
-    // Fedora and Arch keep the root directory clear.
+    // Fedora and Arch mount snaps under /var/lib/snapd/snap, and not under /snap.
     let root = Path::new(if host.exists("var/lib/snapd/snap") { "var/lib/snapd/snap" } else { "snap" });
     let package = |name: String| {
         let current = root.join(&name).join("current");
         // A disabled snap has no such link, and neither has `bin`.
-        let revision = host.link(&current).map(Some).or_else(|error| error.is_missing().then_some(None).ok_or(error));
+        let revision = optional(host.link(&current));
         let revision = host.known_of("every field", "snaps", &name, revision)??;
         let manifest = host.parsed(current.join("meta/snap.yaml"), |text| serde_saphyr::from_str(text).ok());
         let manifest: Manifest = host.known_of("version", "snaps", &name, manifest).unwrap_or_default();
@@ -32,7 +32,7 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
             architecture: manifest.architectures.into_iter().next(),
             revision: Some(revision.to_string_lossy().into_owned()),
             summary: manifest.summary,
-            installed: Installed::With(current),
+            installed: InstallTime::ModifiedTimeOf(current),
             ..Package::of("snap", name)
         })
     };

@@ -16,10 +16,10 @@ impl Cgroup {
         Self { path: Some(path.to_owned()), unit: unit(path), container: container(path) }
     }
 
-    /// From /proc/PID/cgroup, in the v1, v2 or hybrid layout.
+    /// Parses /proc/PID/cgroup, in the v1, v2 or hybrid layout.
     pub(in crate::host) fn parse(text: &str) -> Self {
         let mut lines: Vec<_> = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).collect();
-        // The hierarchy that systemd manages says most, and any that places the process says more than the root.
+        // Any path is preferred to the root, and after that systemd's hierarchy is preferred to the others.
         lines.sort_by_key(|(controllers, path)| (*path == "/", !matches!(*controllers, "" | "name=systemd")));
         Self {
             path: lines.first().map(|(_, path)| (*path).to_owned()),
@@ -29,7 +29,7 @@ impl Cgroup {
     }
 }
 
-/// The outermost unit, as ps has it: what lies below is that unit's own business.
+/// Returns the outermost unit, as ps does. Groups below it are managed by that unit.
 fn unit(path: &str) -> Option<String> {
     let first = path.split('/').find(|part| !matches!(*part, "" | "..") && !part.ends_with(".slice"))?;
     UNIT_SUFFIXES.iter().any(|suffix| first.ends_with(suffix)).then(|| first.to_owned())

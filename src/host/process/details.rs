@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Process, Stat};
-use crate::host::{Host, ReadError, labelled, optional};
+use crate::host::{Host, ReadError, field_value, optional};
 use crate::text::redact;
 
 #[derive(Serialize, JsonSchema)]
@@ -54,7 +54,7 @@ impl Process {
         }
     }
 
-    /// The soft one, if there is any.
+    /// Returns the soft limit, unless it is unlimited.
     pub fn open_files_limit(&self, host: &Host) -> Option<u64> {
         self.limits(host)?.get("open_files")?.soft
     }
@@ -67,9 +67,9 @@ impl Process {
 }
 
 /// The process that an id belongs to. Threads have a directory in /proc too, though it is not listed.
-pub fn owner_of(host: &Host, id: u32) -> Result<u32, ReadError> {
+pub fn process_of_thread(host: &Host, id: u32) -> Result<u32, ReadError> {
     Stat::read(host, id)?;
-    host.parsed(format!("proc/{id}/status"), |status| labelled(status, "Tgid")?.parse().ok())
+    host.parsed(format!("proc/{id}/status"), |status| field_value(status, "Tgid")?.parse().ok())
 }
 
 fn parse_limits(text: &str) -> BTreeMap<String, Limit> {

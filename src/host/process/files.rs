@@ -12,7 +12,7 @@ use crate::text::redact;
 
 const DELETED: &[u8] = b" (deleted)";
 const FILES_SHOWN: usize = 8;
-const MOST_FILES_COUNTED: usize = 10_000;
+const MAX_FILES_COUNTED: usize = 10_000;
 
 /// A regular file behind one descriptor.
 pub(in crate::host) struct OpenFile<'a> {
@@ -26,7 +26,7 @@ pub(in crate::host) struct OpenFile<'a> {
 }
 
 impl OpenFile<'_> {
-    /// In the mount namespace of its process.
+    /// The path is the one in the process's own mount namespace.
     pub fn path(&self) -> String {
         let path = self.raw_path.strip_suffix(DELETED).filter(|_| self.is_deleted).unwrap_or(self.raw_path);
         redact::text(&String::from_utf8_lossy(path)).into_owned()
@@ -40,10 +40,10 @@ pub(in crate::host) fn each_descriptor(
     mut each: impl FnMut(&str, Option<OpenFile>),
 ) -> Result<(), ReadError> {
     let mut target = [0; 4096];
-    let file_source = WatchKey { most_stuck: 4, ..WatchKey::new("open file", pid) };
-    host.each_entry(format!("proc/{pid}/fd"), |directory, source, name| {
+    let file_key = WatchKey { most_stuck: 4, ..WatchKey::new("open file", pid) };
+    host.each_entry(format!("proc/{pid}/fd"), |directory, key, name| {
         let mut describe = || {
-            let length = host.watched(source, || rustix::fs::readlinkat_raw(directory, name, &mut target[..]))?;
+            let length = host.watched(key, || rustix::fs::readlinkat_raw(directory, name, &mut target[..]))?;
             let raw_path = &target[..length];
             // In a copy of /proc, the link would lead out of the host root.
             if !raw_path.starts_with(b"/") || !host.machine.has_kernel_proc {
@@ -51,11 +51,11 @@ pub(in crate::host) fn each_descriptor(
                 return Ok(());
             }
             let stat = |flags| rustix::fs::statx(directory, name, flags, StatxFlags::BASIC_STATS);
-            let found = host.watched(file_source, || stat(AtFlags::STATX_DONT_SYNC))?;
+            let found = host.watched(file_key, || stat(AtFlags::STATX_DONT_SYNC))?;
             match FileType::from_raw_mode(found.stx_mode.into()) {
                 FileType::RegularFile => {
                     // The link's own permissions are those that the file was opened with.
-                    let link = host.watched(source, || stat(AtFlags::SYMLINK_NOFOLLOW))?;
+                    let link = host.watched(key, || stat(AtFlags::SYMLINK_NOFOLLOW))?;
                     let file = OpenFile {
                         raw_path,
                         device: (found.stx_dev_major, found.stx_dev_minor),
@@ -80,7 +80,7 @@ pub(in crate::host) fn each_descriptor(
     })
 }
 
-/// From `socket:[1]`, `anon_inode:[eventfd]` or `anon_inode:inotify`.
+/// Takes the kind from a link's target, such as `socket:[1]`, `anon_inode:[eventfd]` or `anon_inode:inotify`.
 fn kind_of(target: &str) -> &str {
     match target.split_once(':') {
         _ if target.starts_with('/') => "file",
@@ -114,7 +114,7 @@ impl Process {
         let read = each_descriptor(host, self.stat().pid, |kind, file| {
             *descriptors.entry(kind.to_owned()).or_default() += 1;
             let has_room =
-                |file: &OpenFile| files.len() < MOST_FILES_COUNTED || files.contains_key(&(file.device, file.inode));
+                |file: &OpenFile| files.len() < MAX_FILES_COUNTED || files.contains_key(&(file.device, file.inode));
             let Some(file) = file.filter(has_room) else { return };
             let held = files.entry((file.device, file.inode)).or_insert_with(|| HeldFile {
                 path: file.path(),

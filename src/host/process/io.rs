@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::{Process, Stat};
-use crate::host::{Cause, Host, ReadError, amount, labelled};
+use crate::host::{Cause, Host, ReadError, amount, field_value};
 
 #[derive(Clone, Copy)]
 pub struct IoRates {
@@ -13,15 +13,15 @@ pub struct IoRates {
 }
 
 #[derive(Clone)]
-struct Reading {
+struct IoSample {
     at: Instant,
     bytes: [u64; 2],
 }
 
-/// By pid and start time.
-pub(in crate::host) struct IoCounters(HashMap<(u32, u64), Result<Reading, ReadError>>);
+/// The counters of several processes, keyed by pid and start time.
+pub(in crate::host) struct IoCounters(HashMap<(u32, u64), Result<IoSample, ReadError>>);
 
-/// Measures all of these over the same interval, so that the wait for a second sample is paid once.
+/// Measures all these processes over the same interval, so that the wait for a second sample is paid once.
 pub fn measure_io(host: &Host, processes: &[&Process]) {
     let key = |process: &Process| (process.stat().pid, process.stat().start_ticks);
     let wanted: Vec<_> = processes.iter().filter(|process| process.io.get().is_none()).collect();
@@ -49,19 +49,19 @@ pub(super) fn take_baseline(host: &Host, stat: &Stat) {
     let _ = host.machine.process_io.take(|_| Ok(counters()));
 }
 
-fn read(host: &Host, pid: u32) -> Result<Reading, ReadError> {
+fn read(host: &Host, pid: u32) -> Result<IoSample, ReadError> {
     host.parsed(format!("proc/{pid}/io"), |text| {
-        let counter = |name| amount(labelled(text, name)?);
-        Some(Reading { at: Instant::now(), bytes: [counter("read_bytes")?, counter("write_bytes")?] })
+        let counter = |name| amount(field_value(text, name)?);
+        Some(IoSample { at: Instant::now(), bytes: [counter("read_bytes")?, counter("write_bytes")?] })
     })
 }
 
-/// Read and written since it started.
+/// Returns the bytes that the process has read, and those that it has written, since it started.
 pub(super) fn bytes(host: &Host, pid: u32) -> Result<[u64; 2], ReadError> {
     read(host, pid).map(|reading| reading.bytes)
 }
 
-fn rates(before: &Reading, after: &Reading) -> IoRates {
+fn rates(before: &IoSample, after: &IoSample) -> IoRates {
     let seconds = (after.at - before.at).as_secs_f64();
     let rate = |at: usize| (after.bytes[at].saturating_sub(before.bytes[at]) as f64 / seconds).round() as u64;
     IoRates { read_bytes_per_second: rate(0), write_bytes_per_second: rate(1) }

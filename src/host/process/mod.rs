@@ -17,7 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use activity::{Activity, Tracked};
 pub use cgroup::Cgroup;
-pub use details::{Details, owner_of};
+pub use details::{Details, process_of_thread};
 pub use files::Descriptors;
 pub(super) use files::each_descriptor;
 pub(super) use io::IoCounters;
@@ -27,7 +27,7 @@ pub(super) use scan::{Scan, note_if_hidden, pids};
 pub use stat::Stat;
 
 use super::sampler::{self, Sample};
-use super::{Cause, Host, ReadError, WatchKey, amount, labelled, rounded, system};
+use super::{Cause, Host, ReadError, WatchKey, amount, field_value, rounded, system};
 use crate::text::redact;
 
 const MAX_COMMAND_BYTES: usize = 128 * 1024;
@@ -44,12 +44,12 @@ pub struct Process {
     listing: Rc<Listing>,
     index: usize,
     io: OnceCell<Option<Result<IoRates, ReadError>>>,
-    more: OnceCell<Box<More>>,
+    more: OnceCell<Box<LazyFields>>,
 }
 
-/// Boxed, since most processes of a listing never need it.
+/// The fields that are read on demand. They are boxed, since most processes of a listing never need them.
 #[derive(Default)]
-struct More {
+struct LazyFields {
     status: OnceCell<Option<Status>>,
     command: OnceCell<Option<String>>,
     cgroup: OnceCell<Option<Cgroup>>,
@@ -72,7 +72,7 @@ pub fn list(host: &Host, with_cpu: bool) -> Vec<Process> {
     };
     let Some((now, before)) = host.known("processes", samples) else { return Vec::new() };
     for (pid, error) in &now.value.failures {
-        host.known_of::<()>("every field", "processes", format_args!("pid {pid}"), Err(error.clone()));
+        host.note_error_of("every field", "processes", format_args!("pid {pid}"), error);
     }
     note_if_hidden(host, now.value.processes.first().map(|first| first.stat.pid).as_slice());
     let uptime_seconds = system::uptime_seconds(host).ok();
@@ -81,8 +81,8 @@ pub fn list(host: &Host, with_cpu: bool) -> Vec<Process> {
     (0..listing.now.value.processes.len()).map(process).collect()
 }
 
-/// Every process, ready for a close look at one: its I/O is sampled over the same wait as its CPU time.
-pub fn list_around(host: &Host, pid: u32) -> Vec<Process> {
+/// Lists every process, and samples the I/O of `pid` during the same wait as the CPU times.
+pub fn list_for_details(host: &Host, pid: u32) -> Vec<Process> {
     match Stat::read(host, pid) {
         Ok(stat) => io::take_baseline(host, &stat),
         Err(_) => return list(host, false),
@@ -94,7 +94,7 @@ fn seconds(ticks: u64) -> f64 {
     ticks as f64 / procfs::ticks_per_second() as f64
 }
 
-/// As the observed host knows this process, which is not as it knows itself in a container.
+/// Returns FleetMind's pid on the observed host. In a container, that differs from `std::process::id`.
 pub fn own_pid(host: &Host) -> Option<u32> {
     host.link("proc/self").ok()?.to_str()?.parse().ok()
 }
@@ -124,7 +124,10 @@ impl Process {
             None => {
                 let age = self.listing.uptime_seconds? - seconds(now.stat.start_ticks);
                 let is_new = age <= earlier.at.elapsed().as_secs_f64() + 1.0;
-                is_new.then_some((now.stat.cpu_ticks, age))?
+                if !is_new {
+                    return None;
+                }
+                (now.stat.cpu_ticks, age)
             }
         };
         // A tick is 10 ms, so a very short interval would turn one into a huge share.
@@ -138,18 +141,18 @@ impl Process {
 
     pub fn status(&self, host: &Host) -> Option<&Status> {
         let parse = |text: &str| Status {
-            uid: labelled(text, "Uid").and_then(|ids| ids.split_whitespace().nth(1)?.parse().ok()),
-            swap_bytes: labelled(text, "VmSwap").and_then(amount),
+            uid: field_value(text, "Uid").and_then(|ids| ids.split_whitespace().nth(1)?.parse().ok()),
+            swap_bytes: field_value(text, "VmSwap").and_then(amount),
         };
         let read = || self.known(host, "user", host.text(self.path("status"))).map(|text| parse(&text));
         self.more().status.get_or_init(read).as_ref()
     }
 
-    /// Redacted. Kernel threads and zombies have none.
+    /// Returns the redacted command line. Kernel threads and zombies have none.
     pub fn command(&self, host: &Host) -> Option<&str> {
         let read = || {
-            let source = WatchKey::process_memory(self.stat().pid, self.stat().state == 'D');
-            let bytes = self.known(host, "command", host.head(source, self.path("cmdline"), MAX_COMMAND_BYTES))?;
+            let key = WatchKey::process_memory(self.stat().pid, self.stat().state == 'D');
+            let bytes = self.known(host, "command", host.head(key, self.path("cmdline"), MAX_COMMAND_BYTES))?;
             let text = String::from_utf8_lossy(&bytes);
             let cut = if bytes.len() == MAX_COMMAND_BYTES { "…" } else { "" };
             Some(redact::command(text.trim_end_matches(['\0', ' ']).split('\0')) + cut).filter(|text| !text.is_empty())
@@ -176,7 +179,7 @@ impl Process {
         })
     }
 
-    fn more(&self) -> &More {
+    fn more(&self) -> &LazyFields {
         self.more.get_or_init(Box::default)
     }
 
@@ -184,7 +187,7 @@ impl Process {
         format!("proc/{}/{file}", self.stat().pid)
     }
 
-    /// A process that has exited since the scan is normal, and is not noted.
+    /// Like [`Host::known_of`], but notes no gap if the process has exited since the scan.
     pub fn known<T>(&self, host: &Host, what: &str, result: Result<T, ReadError>) -> Option<T> {
         match result {
             Err(ReadError { cause: Cause::Missing, .. }) if !host.exists(self.path("stat")) => None,

@@ -9,8 +9,8 @@ const COMMAND_BYTES: usize = 4096;
 /// A script's name follows its interpreter, and one argument of that.
 const WORDS_TRIED: usize = 3;
 
-/// `None` unless `name` may have been cut, and the process shows what from. Two programs can share their first 15
-/// bytes, so those alone prove nothing.
+/// Returns the whole name if `name` may have been cut, and the command line or the executable completes it. Two
+/// programs can share their first 15 bytes, so a match on those alone proves nothing.
 pub fn uncut_name(host: &Host, pid: u32, name: &str) -> Option<String> {
     if name.len() < KEPT_BYTES {
         return None;
@@ -24,7 +24,9 @@ pub fn uncut_name(host: &Host, pid: u32, name: &str) -> Option<String> {
     };
     let by_command = || {
         // The command line of a process that waits uninterruptibly can hang its reader.
-        Stat::read(host, pid).ok().filter(|stat| stat.state != 'D')?;
+        if Stat::read(host, pid).ok()?.state == 'D' {
+            return None;
+        }
         let bytes =
             host.head(WatchKey::process_memory(pid, false), format!("proc/{pid}/cmdline"), COMMAND_BYTES).ok()?;
         let command = redact::command(String::from_utf8_lossy(&bytes).split('\0'));

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use super::stat::{Stat, with_small_file};
 use crate::answer::Gap;
-use crate::host::{Cause, Host, ReadError, amount, labelled, mount_table, optional};
+use crate::host::{Cause, Host, ReadError, amount, field_value, mount_table, optional};
 
 pub(super) struct Scanned {
     pub stat: Stat,
     pub rss_bytes: Option<u64>,
-    /// A scan of many processes takes long enough to skew a rate.
+    /// Each process has its own time, since a scan of many takes long enough to skew a rate.
     pub at: Instant,
 }
 
@@ -40,7 +40,7 @@ impl Scan {
         Ok(scan)
     }
 
-    /// The same process, and not another that was given its pid.
+    /// Finds the same process by pid and start time, since a pid may have been reused.
     pub(super) fn find(&self, stat: &Stat) -> Option<&Scanned> {
         let index = self.processes.binary_search_by_key(&stat.pid, |process| process.stat.pid).ok()?;
         Some(&self.processes[index]).filter(|process| process.stat.start_ticks == stat.start_ticks)
@@ -62,16 +62,22 @@ pub(super) fn rss_bytes(host: &Host, stat: &Stat) -> Option<u64> {
         with_small_file(host, stat.pid, "statm", resident).ok()
     } else {
         // Another kernel's pages may be of another size.
-        host.parsed(format!("proc/{}/status", stat.pid), |status| amount(labelled(status, "VmRSS")?)).ok()
+        host.parsed(format!("proc/{}/status", stat.pid), |status| amount(field_value(status, "VmRSS")?)).ok()
     };
     exact.or_else(|| in_bytes(stat.rough_rss_pages))
 }
 
 pub(in crate::host) fn pids(host: &Host) -> Result<Vec<u32>, ReadError> {
     let mut pids: Vec<u32> = Vec::new();
-    host.each_name("proc", |name| pids.extend(str::from_utf8(name).ok().and_then(|name| name.parse::<u32>().ok())))?;
+    host.each_name("proc", |name| {
+        if let Ok(name) = str::from_utf8(name)
+            && let Ok(pid) = name.parse()
+        {
+            pids.push(pid);
+        }
+    })?;
     pids.sort_unstable();
-    // A bare mount point is no host without processes.
+    // With no pids, /proc is not mounted. That must not look like a host without processes.
     if pids.is_empty() { Err(ReadError::at("proc/PID", Cause::Missing)) } else { Ok(pids) }
 }
 

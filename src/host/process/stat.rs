@@ -19,7 +19,7 @@ pub struct Stat {
     pub(in crate::host) start_ticks: u64,
     pub(super) cpu_ticks: u64,
     pub(super) faults: u64,
-    /// Only near the truth: the kernel leaves out what each CPU has not yet reported.
+    /// This is approximate, since the kernel leaves out what each CPU has not yet reported.
     pub(super) rough_rss_pages: u64,
 }
 
@@ -65,7 +65,7 @@ pub(super) fn with_small_file<T>(
     let path = str::from_utf8(&path.get_ref()[..length]).unwrap_or_default();
     let mut buffer = [0; 1024];
     let parsed = host.read_into(path, &mut buffer).and_then(|bytes| match bytes {
-        // A process that is being reaped.
+        // The file is empty while the process is being reaped.
         [] => Err(Cause::Missing),
         bytes => parse(bytes).ok_or(Cause::Malformed),
     });

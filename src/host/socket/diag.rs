@@ -11,11 +11,11 @@ use netlink_packet_sock_diag::inet::{self, ExtensionFlags, InetRequest, InetResp
 use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest, UnixResponseHeader};
 use rustix::net::netlink::SOCK_DIAG;
 
-use super::{Endpoint, Socket, Table, Which, state_name};
+use super::{Endpoint, Socket, SocketFilter, Table, state_name};
 use crate::host::netlink::Dump;
 use crate::host::{Host, ReadError, interface};
 
-// From Linux 5.3 on; the crate has no names for them.
+// These exist from Linux 5.3 on, and the crate has no names for them.
 const UDIAG_SHOW_UID: u32 = 0x40;
 const UNIX_DIAG_UID: u16 = 7;
 const INET_DIAG_CGROUP_ID: u16 = 21;
@@ -23,7 +23,7 @@ const INET_DIAG_CGROUP_ID: u16 = 21;
 pub(super) fn dump(
     host: &Host,
     table: &'static Table,
-    which: Which,
+    which: SocketFilter,
     sockets: &mut Vec<Socket>,
 ) -> Result<(), ReadError> {
     if table.protocol == "unix" { dump_unix(host, table, sockets) } else { dump_inet(host, table, which, sockets) }
@@ -33,7 +33,12 @@ fn request<'r, R>(table: &Table, request: &'r R) -> Dump<'r, R> {
     Dump { name: table.file, protocol: Some(SOCK_DIAG), message_type: SOCK_DIAG_BY_FAMILY, request }
 }
 
-fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
+fn dump_inet(
+    host: &Host,
+    table: &'static Table,
+    which: SocketFilter,
+    sockets: &mut Vec<Socket>,
+) -> Result<(), ReadError> {
     let (family, socket_id) =
         if table.family == "ipv4" { (AF_INET, SocketId::new_v4()) } else { (AF_INET6, SocketId::new_v6()) };
     let protocol = if table.protocol == "tcp" { IPPROTO_TCP } else { IPPROTO_UDP };
@@ -42,9 +47,9 @@ fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec
         protocol,
         extensions: ExtensionFlags::empty(),
         states: match (which, protocol) {
-            (Which::All, _) => inet::StateFlags::all(),
-            (Which::Waiting, IPPROTO_TCP) => inet::StateFlags::LISTEN,
-            (Which::Waiting, _) => inet::StateFlags::CLOSE,
+            (SocketFilter::All, _) => inet::StateFlags::all(),
+            (SocketFilter::Listening, IPPROTO_TCP) => inet::StateFlags::LISTEN,
+            (SocketFilter::Listening, _) => inet::StateFlags::CLOSE,
         },
         socket_id,
     };
@@ -55,7 +60,9 @@ fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec
         let cgroup = attributes.find(|attribute| attribute.kind() == INET_DIAG_CGROUP_ID);
         let id = header.socket_id;
         let inode = Some(header.inode.into()).filter(|inode| *inode != 0);
-        bound.extend((id.interface_id != 0).then_some((sockets.len(), id.interface_id)));
+        if id.interface_id != 0 {
+            bound.push((sockets.len(), id.interface_id));
+        }
         sockets.push(Socket {
             table,
             state: state_name(header.state),
@@ -67,12 +74,12 @@ fn dump_inet(host: &Host, table: &'static Table, which: Which, sockets: &mut Vec
             uid: inode.and(Some(header.uid)),
             inode,
             interface: None,
-            is_from_table: false,
+            is_from_proc_net: false,
             cgroup_id: cgroup.and_then(|id| id.value().first_chunk().copied()).map(u64::from_ne_bytes),
         });
         Some(())
     })?;
-    let interfaces = if bound.is_empty() { Vec::new() } else { host.unnoted(|| interface::list(host)) };
+    let interfaces = if bound.is_empty() { Vec::new() } else { host.without_gaps(|| interface::list(host)) };
     let names: HashMap<_, _> = interfaces.into_iter().map(|each| (each.index, each.name)).collect();
     for (socket, index) in bound {
         // A socket stays bound to an interface that is gone.
@@ -98,10 +105,10 @@ fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> R
             uid: None,
             inode,
             interface: None,
-            is_from_table: false,
+            is_from_proc_net: false,
             cgroup_id: None,
         };
-        // Read directly: the crate's accessor gives a send queue only to listeners.
+        // The attributes are parsed here, since the crate's accessor gives a send queue only to listeners.
         for attribute in NlasIterator::new(payload.get(header.buffer_len()..)?).flatten() {
             let word = |at: usize| attribute.value().as_chunks().0.get(at).copied().map(u32::from_ne_bytes);
             match attribute.kind() {
@@ -112,7 +119,9 @@ fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> R
                 _ => {}
             }
         }
-        names.extend(socket.local.clone().map(|name| (header.inode, name)));
+        if let Some(name) = &socket.local {
+            names.insert(header.inode, name.clone());
+        }
         sockets.push(socket);
         Some(())
     })?;

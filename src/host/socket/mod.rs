@@ -58,7 +58,7 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// A socket with no peer has zeros there.
+    /// Returns `None` for an address of all zeros, which is what a socket with no peer has.
     fn peer(address: SocketAddr) -> Option<Self> {
         (address.port() != 0 || !address.ip().is_unspecified()).then_some(Self::Inet(address))
     }
@@ -87,11 +87,11 @@ pub struct Socket {
     pub uid: Option<u32>,
     /// A connection that no process has accepted yet, or that was closed, has none.
     pub inode: Option<u64>,
-    /// The one that it is bound to.
+    /// The interface that the socket is bound to.
     pub interface: Option<String>,
-    /// It is from /proc/net, which does not tell the interface.
-    pub is_from_table: bool,
-    /// Of TCP and UDP sockets, from Linux 5.9 on.
+    /// The socket was read from /proc/net, which does not give the interface.
+    pub is_from_proc_net: bool,
+    /// Only TCP and UDP sockets have this, from Linux 5.9 on.
     cgroup_id: Option<u64>,
 }
 
@@ -108,13 +108,14 @@ impl Socket {
         matches!(&self.local, Some(Endpoint::Inet(address)) if address.ip().is_unspecified())
     }
 
-    /// A bare wildcard would say that it is open on every interface, so one that is not is written as ss does.
+    /// A wildcard address that is bound to one interface is written as `0.0.0.0%lo`, as ss does. A bare wildcard would
+    /// claim every interface.
     pub fn local_address(&self) -> Option<String> {
         let local = self.local.as_ref()?;
         Some(self.with_interface(local).filter(|_| self.takes_any_address()).unwrap_or_else(|| local.address()))
     }
 
-    /// One of its ends, as in `127.0.0.53%lo`, if it is bound to an interface.
+    /// Writes one end of the socket as `127.0.0.53%lo`, if the socket is bound to an interface.
     pub fn with_interface(&self, end: &Endpoint) -> Option<String> {
         self.interface.as_ref().map(|interface| format!("{}%{interface}", end.address()))
     }
@@ -137,12 +138,12 @@ struct Searches {
 }
 
 impl OwnedSocket {
-    /// The processes that hold it, the one it most belongs to first.
+    /// Returns the processes that hold the socket, the likeliest owner first.
     pub fn owners(&self, host: &Host) -> &[Rc<Owner>] {
         self.socket.inode.map_or(&[], |inode| self.searches.owners.get_or_init(|| Owners::find(host)).of(inode))
     }
 
-    /// That of its process, or else the one that it was made in.
+    /// Returns the unit of the socket's process, or else the unit that the socket was created in.
     pub fn unit(&self, host: &Host) -> Option<String> {
         match self.owners(host).first() {
             Some(owner) => owner.unit.get_or_init(|| units::of_process(host, owner.pid)?.unit).clone(),
@@ -156,18 +157,19 @@ impl OwnedSocket {
 
 pub struct Sockets {
     pub found: Vec<OwnedSocket>,
-    /// No table of TCP or UDP sockets went unread.
+    /// Every table of TCP and UDP sockets could be read.
     pub has_all_ports: bool,
 }
 
 pub fn list(host: &Host) -> Sockets {
-    let (sockets, unread) = all(host, None, Which::All);
+    let (sockets, unread) = all(host, None, SocketFilter::All);
     Sockets { found: with_owners(sockets), has_all_ports: unread.iter().all(|table| table.protocol == "unix") }
 }
 
-/// For a result that shows local addresses.
+/// Notes a gap if a wildcard address may really be bound to one interface. Call it for a result that shows local
+/// addresses.
 pub fn note_unknown_interfaces(host: &Host, sockets: &[OwnedSocket]) {
-    if sockets.iter().any(|each| each.socket.is_from_table && each.socket.takes_any_address()) {
+    if sockets.iter().any(|each| each.socket.is_from_proc_net && each.socket.takes_any_address()) {
         host.note(Gap::denied(
             "whether a socket on 0.0.0.0 or :: is bound to one interface",
             "it was read from /proc/net, which does not tell",
@@ -182,16 +184,16 @@ pub fn ephemeral_range(host: &Host) -> Option<RangeInclusive<u16>> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Which {
+enum SocketFilter {
     All,
-    /// TCP and UDP ones with no peer. The kernel finds them without going through the connections.
-    Waiting,
+    /// Only TCP and UDP sockets with no peer. The kernel finds them without going through all connections.
+    Listening,
 }
 
 /// The TCP and UDP sockets that wait for callers. A UDP socket on an ephemeral port is taken for a client's.
 pub fn listeners(host: &Host) -> Vec<OwnedSocket> {
-    let ephemeral = host.unnoted(|| ephemeral_range(host)).unwrap_or(32768..=60999);
-    let (mut sockets, _) = all(host, None, Which::Waiting);
+    let ephemeral = host.without_gaps(|| ephemeral_range(host)).unwrap_or(32768..=60999);
+    let (mut sockets, _) = all(host, None, SocketFilter::Listening);
     sockets.retain(|socket| match (socket.protocol(), socket.state, socket.local.as_ref().and_then(Endpoint::port)) {
         ("udp", Some("unconnected"), Some(port)) => !ephemeral.contains(&port),
         (_, state, _) => state == Some("listen"),
@@ -207,23 +209,25 @@ fn with_owners(sockets: Vec<Socket>) -> Vec<OwnedSocket> {
 /// The sockets that one process holds, looked up in its own network namespace.
 pub fn of_process(host: &Host, pid: u32) -> Result<Vec<OwnedSocket>, ReadError> {
     let mut inodes = HashSet::new();
-    owners::each_inode(host, pid, |inode| inodes.extend([inode]))?;
+    owners::each_inode(host, pid, |inode| {
+        inodes.insert(inode);
+    })?;
     if inodes.is_empty() {
         return Ok(Vec::new());
     }
     let namespace = |process: &str| host.link(format!("proc/{process}/ns/net")).ok();
     let is_elsewhere = namespace(&pid.to_string()).is_some_and(|theirs| namespace("self") != Some(theirs));
-    let (mut sockets, _) = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), Which::All);
+    let (mut sockets, _) = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), SocketFilter::All);
     sockets.retain(|socket| socket.inode.is_some_and(|inode| inodes.contains(&inode)));
     Ok(with_owners(sockets))
 }
 
-/// With the tables that could not be read, which are noted.
-fn all(host: &Host, directory: Option<String>, which: Which) -> (Vec<Socket>, Vec<&'static Table>) {
+/// Returns the sockets, and the tables that could not be read. Those are also noted as gaps.
+fn all(host: &Host, directory: Option<String>, which: SocketFilter) -> (Vec<Socket>, Vec<&'static Table>) {
     let has_netlink = host.machine.is_live && directory.is_none();
     let directory = directory.unwrap_or_else(|| host.host_view("net"));
     let (mut sockets, mut unread) = (Vec::new(), Vec::new());
-    for table in TABLES.iter().filter(|table| which == Which::All || table.protocol != "unix") {
+    for table in TABLES.iter().filter(|table| which == SocketFilter::All || table.protocol != "unix") {
         let before = sockets.len();
         // Each protocol's part of sock_diag is a kernel option of its own.
         if has_netlink && diag::dump(host, table, which, &mut sockets).is_ok() {
@@ -233,7 +237,11 @@ fn all(host: &Host, directory: Option<String>, which: Which) -> (Vec<Socket>, Ve
         match tables::read(host, &directory, table, &mut sockets) {
             // A kernel booted without IPv6 has no such sockets.
             Err(error) if error.is_missing() && table.family == "ipv6" => {}
-            result => unread.extend(host.known(&format!("{} sockets", table.file), result).is_none().then_some(table)),
+            Err(error) => {
+                host.note_error(&format!("{} sockets", table.file), &error);
+                unread.push(table);
+            }
+            Ok(()) => {}
         }
     }
     (sockets, unread)

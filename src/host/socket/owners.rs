@@ -53,5 +53,9 @@ impl Owners {
 pub(super) fn each_inode(host: &Host, pid: u32, mut each: impl FnMut(u64)) -> Result<(), ReadError> {
     let inode =
         |target: &[u8]| str::from_utf8(target.strip_prefix(b"socket:[")?.strip_suffix(b"]")?).ok()?.parse().ok();
-    host.each_link(format!("proc/{pid}/fd"), |target| inode(target).into_iter().for_each(&mut each))
+    host.each_link(format!("proc/{pid}/fd"), |target| {
+        if let Some(inode) = inode(target) {
+            each(inode);
+        }
+    })
 }

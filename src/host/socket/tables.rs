@@ -16,7 +16,7 @@ pub(super) fn read(
     host.each_line(&path, |line| match (line.split_whitespace().next(), parse(table, line)) {
         (_, Some(socket)) => sockets.push(socket),
         (None | Some("sl" | "Num"), _) => {}
-        _ => drop(host.known::<()>("some sockets", Err(ReadError::malformed(&path)))),
+        _ => host.note_error("some sockets", &ReadError::malformed(&path)),
     })
 }
 
@@ -38,7 +38,7 @@ fn parse_inet(table: &'static Table, line: &str) -> Option<Socket> {
         uid: inode.and(Some(uid)),
         inode,
         interface: None,
-        is_from_table: true,
+        is_from_proc_net: true,
         cgroup_id: None,
     })
 }
@@ -82,7 +82,7 @@ fn parse_unix(table: &'static Table, line: &str) -> Option<Socket> {
         uid: None,
         inode,
         interface: None,
-        is_from_table: true,
+        is_from_proc_net: true,
         cgroup_id: None,
     })
 }

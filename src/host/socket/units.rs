@@ -13,11 +13,14 @@ const HIERARCHIES: [&str; 2] = ["sys/fs/cgroup/unified", "sys/fs/cgroup"];
 
 pub(super) fn of_process(host: &Host, pid: u32) -> Option<Cgroup> {
     let read = host.text(format!("proc/{pid}/cgroup"));
-    let read = Some(read).filter(|read| !read.as_ref().is_err_and(|error| error.is_missing()))?;
+    if read.as_ref().is_err_and(|error| error.is_missing()) {
+        return None;
+    }
     host.known_of("the unit", "processes", format_args!("pid {pid}"), read).map(|text| Cgroup::parse(&text))
 }
 
-/// An id is the inode number of the group's directory. A snap may not list those, but may look up any that it can name.
+/// Maps cgroup ids to units. An id is the inode number of the group's directory. A snap may not list those directories,
+/// so their paths are taken from the processes.
 pub(super) fn by_cgroup_id(host: &Host) -> HashMap<u64, String> {
     let Some(top) = HIERARCHIES.into_iter().find(|top| host.exists(format!("{top}/cgroup.controllers"))) else {
         return HashMap::new();

@@ -14,11 +14,12 @@ const DIRECTORIES: [&str; 8] = [
     "lib/systemd/system",
     "run/systemd/generator.late",
 ];
-const MOST_LINKS: usize = 8;
+const MAX_LINKS: usize = 8;
 
-/// `mariadb.service` for `mysql.service`. `None` for a name that is no alias.
+/// Returns the unit that an alias stands for, such as `mariadb.service` for `mysql.service`, or `None` if the name is
+/// no alias.
 pub fn main_name(host: &Host, unit: &UnitName) -> Option<UnitName> {
-    std::iter::successors(target(host, unit), |unit| target(host, unit)).take(MOST_LINKS).last()
+    std::iter::successors(target(host, unit), |unit| target(host, unit)).take(MAX_LINKS).last()
 }
 
 fn target(host: &Host, unit: &UnitName) -> Option<UnitName> {

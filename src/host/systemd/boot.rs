@@ -39,7 +39,7 @@ const CONTAINERS: [&str; 11] = [
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Boot {
     pub finished: Option<bool>,
-    /// While it is not finished: the units whose jobs are running. Every other job waits on these.
+    /// Until the boot has finished: the units whose jobs are running. Every other job waits on these.
     pub waiting_for: Option<Vec<Job>>,
     /// `full`; or `container` or `soft_reboot`, where the kernel started long before and only userspace counts.
     pub kind: Option<&'static str>,
@@ -60,7 +60,7 @@ pub struct Job {
 
 /// When systemd started on the real root, and when it had done all its jobs, on the monotonic clock.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct BootSpan {
     pub userspace: u64,
     pub finish: Option<u64>,
     pub is_soft_reboot: bool,
@@ -70,13 +70,13 @@ fn manager(host: &Host) -> Option<Properties> {
     Properties::read(host, &[(MANAGER, "Manager")], &PROPERTIES)?.pop()
 }
 
-fn span_of(manager: &Properties) -> Span {
-    let userspace = manager.moment("UserspaceTimestampMonotonic").unwrap_or(0);
-    let finish = manager.moment("FinishTimestampMonotonic").filter(|finish| *finish >= userspace);
-    Span { userspace, finish, is_soft_reboot: manager.get::<u32>("SoftRebootsCount") > Some(0) }
+fn span_of(manager: &Properties) -> BootSpan {
+    let userspace = manager.microseconds_of("UserspaceTimestampMonotonic").unwrap_or(0);
+    let finish = manager.microseconds_of("FinishTimestampMonotonic").filter(|finish| *finish >= userspace);
+    BootSpan { userspace, finish, is_soft_reboot: manager.get::<u32>("SoftRebootsCount") > Some(0) }
 }
 
-pub(super) fn span(host: &Host) -> Option<Span> {
+pub(super) fn span(host: &Host) -> Option<BootSpan> {
     manager(host).as_ref().map(span_of)
 }
 
@@ -89,7 +89,7 @@ pub fn read(host: &Host) -> Boot {
 }
 
 fn phases(manager: &Properties) -> Boot {
-    let Span { userspace, finish, is_soft_reboot } = span_of(manager);
+    let BootSpan { userspace, finish, is_soft_reboot } = span_of(manager);
     // In a container, systemd skips setting up the kernel's security modules.
     let is_container = manager.get("SecurityStartTimestampMonotonic") == Some(0u64)
         || manager.text("Virtualization").is_some_and(|name| CONTAINERS.contains(&name.as_str()));
@@ -98,7 +98,7 @@ fn phases(manager: &Properties) -> Boot {
         _ if is_container => "container",
         _ => "full",
     };
-    let own = |name| manager.moment(name).filter(|_| kind == "full");
+    let own = |name| manager.microseconds_of(name).filter(|_| kind == "full");
     // The first two count backwards, from the start of the kernel.
     let (firmware, loader, initrd) =
         (own("FirmwareTimestampMonotonic"), own("LoaderTimestampMonotonic"), own("InitRDTimestampMonotonic"));
@@ -130,7 +130,9 @@ fn running_jobs(host: &Host) -> Option<Vec<Job>> {
     let now = clock::microseconds(ClockId::Monotonic);
     let job = |(unit, start): (&&&units::Unit, Properties)| Job {
         unit: unit.name.clone(),
-        running_seconds: start.moment("InactiveExitTimestampMonotonic").map(|start| seconds(now.saturating_sub(start))),
+        running_seconds: start
+            .microseconds_of("InactiveExitTimestampMonotonic")
+            .map(|start| seconds(now.saturating_sub(start))),
     };
     Some(running.iter().zip(starts).map(job).collect())
 }

@@ -20,8 +20,8 @@ use crate::host::{Cause, Host, WatchKey};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 pub(super) const SOCKETS: [&str; 2] = ["run/dbus/system_bus_socket", "var/run/dbus/system_bus_socket"];
-/// Calls awaiting a reply. The bus allows a connection 128, and zbus queues 64 replies.
-const WINDOW: usize = 48;
+/// How many calls may await a reply at once. The bus allows a connection 128, and zbus queues 64 replies.
+const MAX_IN_FLIGHT: usize = 48;
 /// systemd answers nothing while it reloads, which takes seconds on a large host.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long systemd may be off the bus, as it is while it or the bus restarts.
@@ -56,14 +56,14 @@ impl Call<'_> {
 enum Failure {
     NoSocket,
     Denied(String),
-    Silent,
+    NoAnswer,
     /// The bus or systemd has gone, perhaps only for a moment.
-    Away(String),
+    Disconnected(String),
 }
 
 impl From<zbus::Error> for Failure {
     fn from(error: zbus::Error) -> Self {
-        Self::Away(error.to_string())
+        Self::Disconnected(error.to_string())
     }
 }
 
@@ -71,9 +71,9 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::PermissionDenied => Self::Denied(error.to_string()),
-            // Its backlog is full.
-            io::ErrorKind::WouldBlock => Self::Silent,
-            _ => Self::Away(error.to_string()),
+            // The bus socket's backlog is full.
+            io::ErrorKind::WouldBlock => Self::NoAnswer,
+            _ => Self::Disconnected(error.to_string()),
         }
     }
 }
@@ -82,7 +82,7 @@ impl From<io::Error> for Failure {
 #[derive(Default)]
 pub(in crate::host) struct Bus(tokio::sync::Mutex<Option<Connection>>);
 
-/// Has no thread: whichever worker is waiting for systemd drives it.
+/// The runtime has no thread of its own. Whichever worker is waiting for systemd drives it.
 fn runtime() -> io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     if let Some(runtime) = RUNTIME.get() {
@@ -100,23 +100,27 @@ pub(super) fn ask(host: &Host, calls: &[Call]) -> Option<Vec<Option<Message>>> {
     let gap = loop {
         let attempt = || {
             runtime()?.block_on(async {
-                timeout(host.time_left(), exchange(host, calls)).await.unwrap_or(Err(Failure::Silent))
+                timeout(host.time_left(), exchange(host, calls)).await.unwrap_or(Err(Failure::NoAnswer))
             })
         };
         break match attempt() {
             Ok(replies) => return Some(replies),
-            Err(Failure::Away(_)) if !std::mem::replace(&mut is_retry, true) => continue,
-            Err(Failure::NoSocket | Failure::Away(_)) if !super::is_booted(host) => {
+            // The kept connection may have gone stale, so the first failure is retried at once.
+            Err(Failure::Disconnected(_)) if !is_retry => {
+                is_retry = true;
+                continue;
+            }
+            Err(Failure::NoSocket | Failure::Disconnected(_)) if !super::is_booted(host) => {
                 Gap::absent("systemd", "not available here: this host does not run systemd", host.fix(&Cause::Missing))
             }
-            Err(Failure::Away(_)) if started.elapsed() < RESTART_TIME && !host.is_cancelled() => {
+            Err(Failure::Disconnected(_)) if started.elapsed() < RESTART_TIME && !host.is_cancelled() => {
                 std::thread::sleep(Duration::from_millis(50));
                 continue;
             }
             Err(Failure::NoSocket) => {
                 Gap::failed("systemd", "not available here: there is no system D-Bus", "install and start dbus")
             }
-            Err(Failure::Away(why)) => {
+            Err(Failure::Disconnected(why)) => {
                 Gap::failed("systemd", format!("it cannot be reached on the system D-Bus: {why}"), "check dbus.service")
             }
             Err(Failure::Denied(why)) => {
@@ -124,7 +128,7 @@ pub(super) fn ask(host: &Host, calls: &[Call]) -> Option<Vec<Option<Message>>> {
                     host.connect_command("/run/dbus").unwrap_or("allow it in the D-Bus or security policy".into());
                 Gap::denied("systemd", format!("permission denied: {why}"), fix)
             }
-            Err(Failure::Silent) => Gap::timeout(
+            Err(Failure::NoAnswer) => Gap::timeout(
                 "systemd",
                 "unresponsive: systemd or the system D-Bus does not answer",
                 "look at pid 1 and dbus with list_processes",
@@ -137,16 +141,16 @@ pub(super) fn ask(host: &Host, calls: &[Call]) -> Option<Vec<Option<Message>>> {
 
 async fn exchange(host: &Host<'_>, calls: &[Call<'_>]) -> Result<Vec<Option<Message>>, Failure> {
     let mut kept = host.machine.bus.0.lock().await;
-    // It is put back only after a whole exchange, so a broken or backed-up connection is never used again.
+    // The connection is put back only after a whole exchange, so a broken or backed-up one is never used again.
     let connection = match kept.take() {
         Some(connection) => connection,
-        None => timeout(REPLY_TIMEOUT, connect(host)).await.map_err(|_| Failure::Silent)??,
+        None => timeout(REPLY_TIMEOUT, connect(host)).await.map_err(|_| Failure::NoAnswer)??,
     };
     let mut incoming = MessageStream::from(&connection);
     let mut unsent = calls.iter().enumerate();
     let (mut awaited, mut replies) = (HashMap::new(), vec![None; calls.len()]);
     while !host.is_cancelled() {
-        for (index, call) in unsent.by_ref().take(WINDOW - awaited.len()) {
+        for (index, call) in unsent.by_ref().take(MAX_IN_FLIGHT - awaited.len()) {
             let message = call.message()?;
             awaited.insert(message.primary_header().serial_num(), index);
             connection.send(&message).await?;
@@ -155,13 +159,13 @@ async fn exchange(host: &Host<'_>, calls: &[Call<'_>]) -> Result<Vec<Option<Mess
             *kept = Some(connection);
             return Ok(replies);
         }
-        let next = timeout(REPLY_TIMEOUT, incoming.next()).await.map_err(|_| Failure::Silent)?;
-        let message = next.ok_or_else(|| Failure::Away("the connection closed".into()))??;
+        let next = timeout(REPLY_TIMEOUT, incoming.next()).await.map_err(|_| Failure::NoAnswer)?;
+        let message = next.ok_or_else(|| Failure::Disconnected("the connection closed".into()))??;
         if let Some(index) = message.header().reply_serial().and_then(|serial| awaited.remove(&serial)) {
             replies[index] = answer(message)?;
         }
     }
-    Err(Failure::Silent)
+    Err(Failure::NoAnswer)
 }
 
 fn answer(reply: Message) -> Result<Option<Message>, Failure> {
@@ -172,7 +176,7 @@ fn answer(reply: Message) -> Result<Option<Message>, Failure> {
     match reply.header().error_name().and_then(|name| name.strip_prefix("org.freedesktop.DBus.Error.")) {
         Some("AccessDenied") => Err(Failure::Denied(detail())),
         None | Some("UnknownObject" | "UnknownInterface" | "UnknownProperty" | "InvalidArgs") => Ok(None),
-        Some(_) => Err(Failure::Away(detail())),
+        Some(_) => Err(Failure::Disconnected(detail())),
     }
 }
 
@@ -182,7 +186,7 @@ async fn connect(host: &Host<'_>) -> Result<Connection, Failure> {
         Ok(socket) => socket,
         Err(Cause::Missing) => return Err(Failure::NoSocket),
         Err(Cause::Denied) => return Err(Failure::Denied(format!("/{}", SOCKETS[0]))),
-        Err(cause) => return Err(Failure::Away(cause.to_string())),
+        Err(cause) => return Err(Failure::Disconnected(cause.to_string())),
     };
     if let Some(dialer) = &host.machine.bus_dialer {
         return Ok(zbus::connection::Builder::unix_stream(dialer.dial().await?).user_id(NOBODY).build().await?);

@@ -8,7 +8,7 @@ use super::{Startup, UnitName, name, startups};
 use crate::answer::Gap;
 use crate::host::Host;
 
-const MOST_LINKS: usize = 200;
+const MAX_LINKS: usize = 200;
 
 pub struct Link {
     pub depth: usize,
@@ -31,29 +31,32 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Vec<Link>, NoSuchUnit
         return Some(Ok(Vec::new()));
     };
 
-    let (mut links, mut followed, mut stack) = (Vec::new(), HashSet::new(), vec![(0, *first)]);
-    while let Some((depth, startup)) = stack.pop().filter(|_| links.len() < MOST_LINKS) {
+    let mut links = Vec::new();
+    let mut followed = HashSet::new();
+    let mut stack = vec![(0, *first)];
+    while let Some((depth, startup)) = stack.pop().filter(|_| links.len() < MAX_LINKS) {
         links.push(Link { depth, startup: startup.clone() });
         if followed.insert(&startup.unit) {
             let after = of_unit(&startup.unit, &["After"])?.names("After");
             let earlier: Vec<&Startup> = after.iter().filter_map(|name| by_name.get(name.as_str()).copied()).collect();
-            let latest = earlier.iter().filter_map(|earlier| lateness(earlier)).max();
-            let critical = earlier.into_iter().filter(|earlier| latest.is_some() && lateness(earlier) == latest);
+            let latest = earlier.iter().filter_map(|earlier| finished_at(earlier)).max();
+            let critical = earlier.into_iter().filter(|earlier| latest.is_some() && finished_at(earlier) == latest);
             stack.extend(critical.rev().map(|earlier| (depth + 1, earlier)));
         }
     }
-    if links.len() == MOST_LINKS {
+    if links.len() == MAX_LINKS {
         host.note(Gap::truncated(
             "the rest of the chain",
-            format!("it has over {MOST_LINKS} links"),
+            format!("it has over {MAX_LINKS} links"),
             "ask for a unit further down",
         ));
     }
     Some(Ok(links))
 }
 
-/// Only what happened during the boot counts. While that goes on, a unit that is still awaited is the latest of all.
-fn lateness(startup: &Startup) -> Option<u64> {
+/// Returns the time by which a unit's dependencies are ranked. Only what happened during the boot counts. While the
+/// boot goes on, a unit that is still starting ranks as the latest.
+fn finished_at(startup: &Startup) -> Option<u64> {
     match startup.boot.finish {
         None if startup.is_pending => Some(u64::MAX),
         None => startup.became_active,

@@ -35,7 +35,8 @@ impl Machine {
         ours.set_nonblocking(true)?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0("fleetmind").arg(COMMAND).args(self.is_own_root().then_some("--own-root")).env_clear();
-        // It ends when its stdin does. Its stdout is the host's root directory.
+        // The helper process exits when its stdin closes. Its stdout carries the descriptor of the host's root
+        // directory.
         command.stdin(OwnedFd::from(theirs)).stdout(self.root.try_clone()?).stderr(Stdio::null()).spawn()?;
         self.bus_dialer = Some(Dialer(ours));
         Ok(())
@@ -44,7 +45,7 @@ impl Machine {
 
 impl Dialer {
     pub(super) async fn dial(&self) -> io::Result<tokio::net::UnixStream> {
-        // The answers to callers that gave up.
+        // Discards any answers that were meant for callers that have given up.
         while self.receive().is_ok() {}
         (&self.0).write_all(&[0])?;
         let readiness = tokio::net::UnixStream::from_std(self.0.try_clone()?)?;
@@ -52,7 +53,7 @@ impl Dialer {
         tokio::net::UnixStream::from_std(socket.into())
     }
 
-    /// The inner error is the dialer's.
+    /// The inner error is the one that the dialer process met when it connected.
     fn receive(&self) -> io::Result<Result<OwnedFd, Errno>> {
         let (mut errno, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -69,7 +70,7 @@ impl Dialer {
     }
 }
 
-/// The dialer's own side.
+/// The main loop of the dialer process.
 pub fn serve(is_own_root: bool) -> io::Result<()> {
     let root = io::stdout().as_fd().try_clone_to_owned()?;
     while io::stdin().read(&mut [0])? > 0 {

@@ -9,15 +9,15 @@ pub mod timers;
 pub mod units;
 
 mod bus;
+mod explain;
 mod name;
 mod properties;
 mod startup;
-mod why;
 
 use super::Host;
 
 pub(super) use bus::Bus;
-pub use name::{TYPES, UnitName};
+pub use name::{TYPES, UnitName, nearest_units};
 pub use startup::{Startup, startups};
 
 const MANAGER: &str = "/org/freedesktop/systemd1";
@@ -26,7 +26,8 @@ fn seconds(microseconds: u64) -> f64 {
     microseconds as f64 / 1e6
 }
 
-/// False only if it is known not to be. Where the mark cannot be seen, systemd must be asked.
+/// Whether the host runs systemd. This is true also when /run/systemd/system cannot be checked, so that systemd is
+/// still asked.
 pub fn is_booted(host: &Host) -> bool {
-    host.presence("run/systemd/system") != Ok(false)
+    host.try_exists("run/systemd/system") != Ok(false)
 }

@@ -1,8 +1,9 @@
 //! Unit names.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::text::suggest::excerpt;
+use crate::text::suggest::{self, excerpt};
 
 pub const TYPES: [&str; 11] =
     ["service", "socket", "timer", "mount", "automount", "swap", "path", "target", "scope", "slice", "device"];
@@ -12,7 +13,7 @@ pub const TYPES: [&str; 11] =
 pub struct UnitName(String);
 
 impl UnitName {
-    /// `nginx` and `php8.2-fpm` are services.
+    /// A name without a type, such as `nginx` or `php8.2-fpm`, is taken for a service.
     pub fn parse(text: &str) -> Result<Self, String> {
         Self::parse_with(text, "")
     }
@@ -50,13 +51,27 @@ pub(super) fn kind(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
+/// Returns the few of `names` that most resemble `given`. Types are ignored, or all services would look alike.
+pub fn nearest_units<'n>(given: &str, names: &'n BTreeSet<String>) -> Vec<&'n str> {
+    const SHOWN: usize = 5;
+    let stems: BTreeSet<&str> = names.iter().map(|name| without_type(name)).collect();
+    let nearest_stems = suggest::nearest(without_type(given), stems, SHOWN);
+    let with_stem = |stem| names.iter().map(String::as_str).filter(move |name| without_type(name) == stem);
+    nearest_stems.into_iter().flat_map(with_stem).take(SHOWN).collect()
+}
+
+fn without_type(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
 /// The interface that holds what is particular to the unit's type: `Service`, `Mount`.
 pub(super) fn type_interface(name: &str) -> String {
     let (first, rest) = kind(name).split_at_checked(1).unwrap_or_default();
     first.to_uppercase() + rest
 }
 
-/// Asking at this path also finds a unit that is installed but not loaded, which `GetUnit` does not.
+/// Returns the unit's D-Bus path. Asking there also finds a unit that is installed but not loaded, which `GetUnit` does
+/// not.
 pub(super) fn object_path(name: &str) -> String {
     let escape = |(at, byte): (usize, u8)| match byte.is_ascii_alphabetic() || (at > 0 && byte.is_ascii_digit()) {
         true => char::from(byte).to_string(),

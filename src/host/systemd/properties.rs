@@ -21,7 +21,7 @@ impl Properties {
         Some(bus::ask(host, &calls)?.into_iter().map(parse).collect())
     }
 
-    /// Only the named ones, which costs systemd far less than all.
+    /// Reads only the named properties, which costs systemd far less than reading all.
     pub fn read(host: &Host, objects: &[(&str, &str)], names: &[&str]) -> Option<Vec<Self>> {
         let calls =
             objects.iter().flat_map(|(path, interface)| names.iter().map(|name| Call::Get(path, interface, name)));
@@ -54,18 +54,18 @@ impl Properties {
         self.get(name).unwrap_or_default()
     }
 
-    /// The largest number means that it is unlimited, or not measured.
+    /// Returns `None` for `u64::MAX`, which systemd uses for "unlimited" and "not measured".
     pub fn amount(&self, name: &str) -> Option<u64> {
         self.get(name).filter(|amount| *amount != u64::MAX)
     }
 
-    /// In microseconds on some clock. Zero means never.
-    pub fn moment(&self, name: &str) -> Option<u64> {
-        self.amount(name).filter(|moment| *moment != 0)
+    /// Returns a timestamp in microseconds, or `None` for 0, which systemd uses for "never".
+    pub fn microseconds_of(&self, name: &str) -> Option<u64> {
+        self.amount(name).filter(|microseconds_of| *microseconds_of != 0)
     }
 
     pub fn time(&self, name: &str) -> Option<Timestamp> {
-        Timestamp::from_microsecond(self.moment(name)?.try_into().ok()?).ok()
+        Timestamp::from_microsecond(self.microseconds_of(name)?.try_into().ok()?).ok()
     }
 }
 

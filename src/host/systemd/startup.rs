@@ -2,7 +2,7 @@
 
 use rustix::time::ClockId;
 
-use super::boot::{self, Span};
+use super::boot::{self, BootSpan};
 use super::properties::Properties;
 use super::{seconds, units};
 use crate::host::Host;
@@ -20,17 +20,24 @@ pub struct Startup {
     pub(super) began: Option<u64>,
     pub(super) became_active: Option<u64>,
     took: Option<u64>,
-    pub(super) boot: Span,
+    pub(super) boot: BootSpan,
 }
 
 impl Startup {
-    pub(super) fn new(unit: &str, is_pending: bool, times: &Properties, boot: Span, now: u64) -> Self {
-        let began = times.moment(BEGAN);
-        let since_began = |name| times.moment(name)?.checked_sub(began?);
+    pub(super) fn new(unit: &str, is_pending: bool, times: &Properties, boot: BootSpan, now: u64) -> Self {
+        let began = times.microseconds_of(BEGAN);
+        let since_began = |name| times.microseconds_of(name)?.checked_sub(began?);
         // A oneshot service, or one that failed, ends its start without becoming active.
         let so_far = || now.checked_sub(began.filter(|_| is_pending)?);
         let took = since_began(BECAME_ACTIVE).or_else(|| since_began(BECAME_INACTIVE)).or_else(so_far);
-        Self { unit: unit.to_owned(), is_pending, began, became_active: times.moment(BECAME_ACTIVE), took, boot }
+        Self {
+            unit: unit.to_owned(),
+            is_pending,
+            began,
+            became_active: times.microseconds_of(BECAME_ACTIVE),
+            took,
+            boot,
+        }
     }
 
     /// Absent for a unit that starts in no time, as a target does.
@@ -46,7 +53,7 @@ impl Startup {
         self.became_active?.checked_sub(self.boot.userspace).map(seconds)
     }
 
-    /// In the initrd.
+    /// Whether the unit began to start in the initrd.
     pub fn is_before_userspace(&self) -> bool {
         self.began.is_some_and(|began| began < self.boot.userspace)
     }
@@ -56,21 +63,24 @@ impl Startup {
     }
 }
 
-/// Every loaded unit. Each timestamp is asked for only where the one before leaves it open.
+/// Returns the start of every loaded unit. A timestamp is fetched only for the units whose earlier timestamps do not
+/// settle the duration.
 pub fn startups(host: &Host) -> Option<Vec<Startup>> {
     let (boot, units) = (boot::span(host)?, units::list(host)?);
     let mut times: Vec<Properties> = units.iter().map(|_| Properties::default()).collect();
-    let mut fetch = |name: &str, is_open: &dyn Fn(&Properties) -> bool| {
+    let mut fetch = |name: &str, is_needed: &dyn Fn(&Properties) -> bool| {
         let (objects, slots): (Vec<_>, Vec<_>) = (units.iter().zip(&mut times))
-            .filter(|(_, known)| is_open(known))
+            .filter(|(_, known)| is_needed(known))
             .map(|(unit, known)| ((unit.path.as_str(), "Unit"), known))
             .unzip();
-        slots.into_iter().zip(Properties::read(host, &objects, &[name])?).for_each(|(known, found)| known.merge(found));
+        for (known, found) in slots.into_iter().zip(Properties::read(host, &objects, &[name])?) {
+            known.merge(found);
+        }
         Some(())
     };
     fetch(BEGAN, &|_| true)?;
-    fetch(BECAME_ACTIVE, &|known| known.moment(BEGAN).is_some())?;
-    fetch(BECAME_INACTIVE, &|known| known.moment(BECAME_ACTIVE) < known.moment(BEGAN))?;
+    fetch(BECAME_ACTIVE, &|known| known.microseconds_of(BEGAN).is_some())?;
+    fetch(BECAME_INACTIVE, &|known| known.microseconds_of(BECAME_ACTIVE) < known.microseconds_of(BEGAN))?;
     let now = clock::microseconds(ClockId::Monotonic);
     let startup = |(unit, times): (&units::Unit, &Properties)| {
         let is_pending = unit.job.as_ref().is_some_and(|(kind, _)| kind == "start") && unit.sub_state != "auto-restart";
@@ -90,7 +100,7 @@ mod tests {
             "a",
             is_pending,
             &Properties::of(times),
-            Span { userspace: 4_000_000, finish: Some(9_000_000), is_soft_reboot: false },
+            BootSpan { userspace: 4_000_000, finish: Some(9_000_000), is_soft_reboot: false },
             20_000_000,
         )
     }

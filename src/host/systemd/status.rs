@@ -7,9 +7,9 @@ use serde::Serialize;
 use zbus::zvariant::OwnedObjectPath;
 
 use super::properties::Properties;
-use super::{UnitName, name, seconds, units, why};
+use super::{UnitName, explain, name, seconds, units};
 use crate::host::Host;
-use crate::text::{redact, suggest};
+use crate::text::redact;
 
 /// The commands that a unit runs, in the order that it runs them.
 const STARTING: [&str; 6] =
@@ -26,7 +26,7 @@ pub struct UnitProperties {
     pub since: Option<String>,
     /// `success`, or how it last failed: exit-code, signal, timeout, oom-kill, start-limit-hit.
     pub result: Option<String>,
-    /// Of the command that failed, or else of the main process's last run.
+    /// From the command that failed, or else the main process's last run.
     pub exit_status: Option<i32>,
     pub signal: Option<String>,
     pub failed_command: Option<String>,
@@ -73,7 +73,7 @@ pub struct Status {
     pub properties: UnitProperties,
 }
 
-/// The message, with the nearest names.
+/// The error message for an unknown unit, which suggests the nearest names.
 pub struct NoSuchUnit(pub String);
 
 /// `None` if systemd cannot be asked.
@@ -93,7 +93,7 @@ pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Status, NoSuchUnit>> 
     if properties.active_state == "inactive" && has_job(&all) {
         properties.waiting_for = with_jobs(host, all.names("After"));
     }
-    Some(Ok(Status { unit: id, why: why::explain(&properties), properties }))
+    Some(Ok(Status { unit: id, why: explain::state(&properties), properties }))
 }
 
 /// A unit whose file was deleted is `not-found` too, but may still be running or have failed.
@@ -105,24 +105,18 @@ pub(super) fn id_if_it_exists(unit: &Properties) -> Option<String> {
 pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
     let loaded = units::list(host).unwrap_or_default().into_iter().filter(|unit| unit.load_state != "not-found");
     let names: BTreeSet<String> = loaded.map(|unit| unit.name).chain(units::installed_names(host)).collect();
-    // Compared without the type, which would make all services look alike.
-    fn stem(name: &str) -> &str {
-        name.rsplit_once('.').map_or(name, |(stem, _)| stem)
-    }
-    let stems: BTreeSet<&str> = names.iter().map(|name| stem(name)).collect();
-    let nearest = suggest::nearest(stem(unit.as_str()), stems, 5).into_iter();
-    let nearest = nearest.flat_map(|near| names.iter().filter(move |name| stem(name) == near)).take(5);
-    NoSuchUnit(match nearest.map(String::as_str).collect::<Vec<_>>().as_slice() {
+    NoSuchUnit(match name::nearest_units(unit.as_str(), &names).as_slice() {
         [] => format!("there is no unit {unit}; search with list_systemd_units"),
         nearest => format!("there is no unit {unit}; the nearest are {}", nearest.join(", ")),
     })
 }
 
-/// Those of `required` that have failed or do not exist, looking through any that merely did not start.
+/// Returns the required units that have failed or cannot be loaded. If one is merely inactive, its own requirements are
+/// searched.
 fn failed_among(host: &Host, mut required: Vec<String>) -> Option<Vec<String>> {
-    const MOST_UNITS: usize = 100;
+    const MAX_UNITS: usize = 100;
     let (mut failed, mut seen) = (Vec::new(), BTreeSet::new());
-    while !required.is_empty() && seen.len() < MOST_UNITS {
+    while !required.is_empty() && seen.len() < MAX_UNITS {
         required.retain(|unit| seen.insert(unit.clone()));
         let states = of_units(host, &required, &[&["ActiveState", "LoadState"], &REQUIREMENTS[..]].concat())?;
         for (unit, state) in std::mem::take(&mut required).into_iter().zip(states) {
@@ -135,12 +129,12 @@ fn failed_among(host: &Host, mut required: Vec<String>) -> Option<Vec<String>> {
             }
         }
     }
-    some(failed)
+    non_empty(failed)
 }
 
 fn with_jobs(host: &Host, units: Vec<String>) -> Option<Vec<String>> {
     let jobs = of_units(host, &units, &["Job"])?;
-    some(units.into_iter().zip(jobs).filter(|(_, unit)| has_job(unit)).map(|(name, _)| name).collect())
+    non_empty(units.into_iter().zip(jobs).filter(|(_, unit)| has_job(unit)).map(|(name, _)| name).collect())
 }
 
 fn has_job(unit: &Properties) -> bool {
@@ -152,13 +146,13 @@ fn of_units(host: &Host, units: &[String], names: &[&str]) -> Option<Vec<Propert
     Properties::read(host, &paths.iter().map(|path| (path.as_str(), "Unit")).collect::<Vec<_>>(), names)
 }
 
-fn some(items: Vec<String>) -> Option<Vec<String>> {
+fn non_empty(items: Vec<String>) -> Option<Vec<String>> {
     Some(items).filter(|items| !items.is_empty())
 }
 
 struct Command {
     line: String,
-    /// How it ended, as `waitid` has it, and its status or signal.
+    /// How the command ended: the `CLD_` code of `waitid`, and the exit status or signal.
     ending: (i32, i32),
     may_fail: bool,
 }
@@ -185,7 +179,7 @@ fn describe(all: &Properties) -> UnitProperties {
     let main_ending = || all.get("ExecMainCode").zip(all.get("ExecMainStatus"));
     let (exit_status, signal) = match failed.as_ref().map(|run| run.ending).or_else(main_ending) {
         Some((libc::CLD_EXITED, status)) => (Some(status), None),
-        Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => (None, Some(why::signal_name(signal))),
+        Some((libc::CLD_KILLED | libc::CLD_DUMPED, signal)) => (None, Some(explain::signal_name(signal))),
         _ => (None, None),
     };
     let variable_name = |assignment: String| assignment.split('=').next().map(str::to_owned);
@@ -216,22 +210,22 @@ fn describe(all: &Properties) -> UnitProperties {
             .map(|(_, message)| redact::text(&message).into_owned())
             .filter(|text| !text.is_empty()),
         unit_file_state: all.text("UnitFileState"),
-        files: some(all.text("FragmentPath").into_iter().chain(all.names("DropInPaths")).collect()),
+        files: non_empty(all.text("FragmentPath").into_iter().chain(all.names("DropInPaths")).collect()),
         needs_reload: all.get("NeedDaemonReload").filter(|needs| *needs),
         service_type: all.text("Type").filter(|_| all.text("Restart").is_some()),
         restart_policy: all.text("Restart"),
         user: all.text("User"),
-        commands: some(commands(all, "ExecStart").into_iter().map(|run| run.line).collect()),
-        environment_names: some(all.names("Environment").into_iter().filter_map(variable_name).collect()),
-        requires: some(REQUIREMENTS.into_iter().flat_map(|kind| all.names(kind)).collect()),
-        triggered_by: some(all.names("TriggeredBy")),
+        commands: non_empty(commands(all, "ExecStart").into_iter().map(|run| run.line).collect()),
+        environment_names: non_empty(all.names("Environment").into_iter().filter_map(variable_name).collect()),
+        requires: non_empty(REQUIREMENTS.into_iter().flat_map(|kind| all.names(kind)).collect()),
+        triggered_by: non_empty(all.names("TriggeredBy")),
         cgroup: all.text("ControlGroup"),
     }
 }
 
 /// `kind` is `Condition` or `Assert`. Of several alternatives (`|`), all have failed if the whole has.
 fn failed_condition(all: &Properties, kind: &str) -> Option<String> {
-    all.moment(&format!("{kind}Timestamp")).filter(|_| all.get(&format!("{kind}Result")) == Some(false))?;
+    all.microseconds_of(&format!("{kind}Timestamp")).filter(|_| all.get(&format!("{kind}Result")) == Some(false))?;
     let tests = all.get::<Vec<(String, bool, bool, String, i32)>>(&format!("{kind}s")).unwrap_or_default();
     let failed =
         tests.into_iter().filter(|(.., state)| *state < 0).min_by_key(|(_, is_alternative, ..)| *is_alternative);
@@ -256,6 +250,6 @@ mod tests {
             &Properties::of(&numbers).with("ActiveState", "active").with("SubState", "running").with("MainPID", 0u32),
         );
         assert_eq!((unit.memory_bytes, unit.memory_max_bytes, unit.main_pid, &unit.since), (None, None, None, &None));
-        assert_eq!(why::explain(&unit), "active (running); at 95% of its task limit");
+        assert_eq!(explain::state(&unit), "active (running); at 95% of its task limit");
     }
 }

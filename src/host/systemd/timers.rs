@@ -17,7 +17,7 @@ pub struct Timer {
     pub activates: Option<String>,
     pub next_at: Option<Timestamp>,
     pub last_at: Option<Timestamp>,
-    /// Of the unit that it activates.
+    /// The result of the last run of the unit that the timer activates.
     pub last_result: Option<String>,
     pub schedule: Vec<String>,
 }
@@ -65,22 +65,22 @@ pub fn list(host: &Host) -> Option<Vec<Timer>> {
 fn next_at(timer: &Properties, now: &Now) -> Option<Timestamp> {
     // A timer that wakes the system counts the time that it sleeps.
     let own_clock = if timer.get("WakeSystem") == Some(true) { now.boottime } else { now.monotonic };
-    let by_monotonic = timer.moment("NextElapseUSecMonotonic").and_then(|moment| {
-        let from_now = SignedDuration::from_micros(i64::try_from(moment).ok()? - own_clock as i64);
-        // To the millisecond: the clocks were not read at quite the same instant.
+    let by_monotonic = timer.microseconds_of("NextElapseUSecMonotonic").and_then(|microseconds_of| {
+        let from_now = SignedDuration::from_micros(i64::try_from(microseconds_of).ok()? - own_clock as i64);
+        // The time is cut to the millisecond, since the clocks were not read at quite the same instant.
         Timestamp::from_millisecond(now.wall.checked_add(from_now).ok()?.as_millisecond()).ok()
     });
     [timer.time("NextElapseUSecRealtime"), by_monotonic].into_iter().flatten().min()
 }
 
-/// A unit that has not run says `success` all the same.
+/// systemd reports `success` even for a unit that has not run, so the timestamps are checked first.
 fn last_result(timer: &Properties, state: &Properties, result: &Properties) -> Option<String> {
-    let fired = timer.moment("LastTriggerUSecMonotonic");
+    let fired = timer.microseconds_of("LastTriggerUSecMonotonic");
     let verdict = match state.text("ActiveState")?.as_str() {
         "activating" => "running",
-        "inactive" if state.moment(BEGAN) < fired && state.moment(CHECKED) >= fired => "skipped",
-        "inactive" if state.moment(BEGAN) < fired => "did-not-start",
-        "inactive" if state.moment(BEGAN).is_none() => return None,
+        "inactive" if state.microseconds_of(BEGAN) < fired && state.microseconds_of(CHECKED) >= fired => "skipped",
+        "inactive" if state.microseconds_of(BEGAN) < fired => "did-not-start",
+        "inactive" if state.microseconds_of(BEGAN).is_none() => return None,
         _ => return result.text("Result").map(|result| result.replace("exec-condition", "skipped")),
     };
     Some(verdict.to_owned())
@@ -106,7 +106,9 @@ mod tests {
 
     #[test]
     fn a_monotonic_timer_is_placed_by_its_own_clock() {
-        let at = |moment| Properties::of(&[("NextElapseUSecRealtime", 0), ("NextElapseUSecMonotonic", moment)]);
+        let at = |microseconds_of| {
+            Properties::of(&[("NextElapseUSecRealtime", 0), ("NextElapseUSecMonotonic", microseconds_of)])
+        };
         assert_eq!(next(at(1_600_000_000).with("WakeSystem", false)).unwrap(), "2026-03-10T12:10:00Z");
         assert_eq!(next(at(37_060_000_000).with("WakeSystem", true)).unwrap(), "2026-03-10T12:01:00Z");
         let with_calendar = at(1_600_000_000).with("NextElapseUSecRealtime", 1_773_144_300_000_000u64);

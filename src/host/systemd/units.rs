@@ -20,7 +20,9 @@ pub struct Unit {
     pub(super) path: String,
     /// The type and the path of the job that is queued or running for it.
     pub(super) job: Option<(String, String)>,
-    fetched: RefCell<(Vec<Detail>, Properties)>,
+    /// The details that have been asked for. systemd may have had no value for some.
+    requested: RefCell<Vec<Detail>>,
+    fetched: RefCell<Properties>,
 }
 
 /// A property that takes a call for each unit.
@@ -67,6 +69,7 @@ pub fn list(host: &Host) -> Option<Vec<Unit>> {
         sub_state: sub.to_owned(),
         path: path.to_string(),
         job: (job_id != 0).then(|| (job_type.to_owned(), job_path.to_string())),
+        requested: RefCell::default(),
         fetched: RefCell::default(),
     };
     let body = bus::ask(host, &[Call::ListUnits])?.pop().flatten().map(|reply| reply.body());
@@ -78,15 +81,17 @@ pub fn list(host: &Host) -> Option<Vec<Unit>> {
 /// Asks for one detail of many units in one pipelined exchange.
 pub fn fetch(host: &Host, units: &[&Unit], detail: Detail) {
     let mut wanted = Vec::new();
-    for unit in units.iter().filter(|unit| !unit.fetched.borrow().0.contains(&detail)) {
-        unit.fetched.borrow_mut().0.push(detail);
-        wanted.extend(detail.interface(unit).map(|interface| (unit, interface)));
+    for unit in units.iter().filter(|unit| !unit.requested.borrow().contains(&detail)) {
+        unit.requested.borrow_mut().push(detail);
+        if let Some(interface) = detail.interface(unit) {
+            wanted.push((unit, interface));
+        }
     }
     let objects: Vec<_> = wanted.iter().map(|(unit, interface)| (unit.path.as_str(), interface.as_str())).collect();
     for ((unit, _), found) in
         wanted.iter().zip(Properties::read(host, &objects, &[detail.property()]).unwrap_or_default())
     {
-        unit.fetched.borrow_mut().1.merge(found);
+        unit.fetched.borrow_mut().merge(found);
     }
 }
 
@@ -106,7 +111,7 @@ impl Unit {
 
     fn detail<T>(&self, host: &Host, detail: Detail, get: impl Fn(&Properties, &str) -> Option<T>) -> Option<T> {
         fetch(host, &[self], detail);
-        get(&self.fetched.borrow().1, detail.property())
+        get(&self.fetched.borrow(), detail.property())
     }
 
     pub fn restarts(&self, host: &Host) -> Option<u32> {
@@ -121,7 +126,7 @@ impl Unit {
         self.detail(host, Detail::Since, Properties::time)
     }
 
-    /// A service's main process.
+    /// Returns when a service's main process started.
     pub fn started(&self, host: &Host) -> Option<Timestamp> {
         self.detail(host, Detail::Started, Properties::time)
     }

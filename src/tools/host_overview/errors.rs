@@ -13,7 +13,7 @@ use super::output::{clipped, name};
 use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::logs::journal::{self, Selection};
-use crate::host::logs::{Entry, Reading, Window, kernel};
+use crate::host::logs::{Entry, ReadStatus, Window, kernel};
 use crate::logs::folding::{Folding, Pattern};
 
 const ERR: u8 = 3;
@@ -45,15 +45,15 @@ pub fn recent(host: &Host, leads: &mut Leads) -> Option<Vec<ErrorPattern>> {
     };
     let (tool, reading) =
         match journal::read(host, &Selection { window: window.clone(), ..Selection::default() }, &mut add) {
-            Ok(Reading::Impossible) | Err(_) => {
+            Ok(ReadStatus::Unreadable) | Err(_) => {
                 ("read_dmesg", kernel::read(host, &window, &kernel::Clock::of(host), &mut add))
             }
             Ok(reading) => ("read_journal", reading),
         };
-    if reading == Reading::Impossible {
+    if reading == ReadStatus::Unreadable {
         return None;
     }
-    if reading == Reading::OutOfTime || count >= MOST_ENTRIES {
+    if reading == ReadStatus::OutOfTime || count >= MOST_ENTRIES {
         host.note(
             Gap::truncated(
                 format!("errors before the newest {count}"),

@@ -134,12 +134,12 @@ struct Parts<'a> {
     until: Instant,
 }
 
-type Reading<T> = (T, Leads, Vec<Gap>);
+type ReadStatus<T> = (T, Leads, Vec<Gap>);
 
 struct Part<T> {
     name: &'static str,
     /// `None` if it was late.
-    outcome: Option<Result<Reading<T>, Failure>>,
+    outcome: Option<Result<ReadStatus<T>, Failure>>,
 }
 
 impl Parts<'_> {

@@ -41,6 +41,7 @@ pub(super) fn text(field: Value) -> Option<String> {
     }
 }
 
+/// Returns the first value of a field that may have been given several times.
 pub(super) fn first(field: Value) -> Option<String> {
     let mut text = text(field)?;
     text.truncate(text.find('\n').unwrap_or(text.len()));

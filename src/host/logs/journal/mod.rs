@@ -2,22 +2,22 @@
 
 mod entry;
 mod files;
-mod nearest;
-mod receipts;
+mod kernel_messages;
 mod scan;
+mod unknown_names;
 
 use std::io;
 use std::ops::ControlFlow;
 
-use super::{Entry, Reading, Window};
+use super::{Entry, ReadStatus, Window};
 use crate::answer::{Fix, Gap, GapKind};
-use crate::host::program::Ending;
+use crate::host::program::Termination;
 use crate::host::systemd::UnitName;
 use crate::host::{Host, system};
 use crate::text::redact;
 
 pub use files::Journal;
-pub(super) use receipts::{Receipt, each_kernel_receipt};
+pub(super) use kernel_messages::{JournalCopy, each_kernel_message};
 
 const MAKE_PERSISTENT: &str = "to keep it from now on, create /var/log/journal and run `journalctl --flush`";
 const VERIFY: &str = "run `journalctl --verify` on the host; FleetMind's journalctl may be older than the host's";
@@ -39,30 +39,30 @@ pub struct Selection {
 #[derive(Debug)]
 pub struct NotInJournal(pub String);
 
-type Each<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
+type OnEntry<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
 
-pub fn read(host: &Host, selection: &Selection, each: Each) -> Result<Reading, NotInJournal> {
-    Journal::open(host).map_or(Ok(Reading::Impossible), |journal| journal.read(selection, each))
+pub fn read(host: &Host, selection: &Selection, each: OnEntry) -> Result<ReadStatus, NotInJournal> {
+    Journal::open(host).map_or(Ok(ReadStatus::Unreadable), |journal| journal.read(selection, each))
 }
 
 impl Journal<'_> {
-    pub fn read(&self, selection: &Selection, each: Each) -> Result<Reading, NotInJournal> {
+    pub fn read(&self, selection: &Selection, each: OnEntry) -> Result<ReadStatus, NotInJournal> {
         let host = self.host;
-        let impossible = |kind, why: &str, fix: Fix| {
+        let unreadable = |kind, why: &str, fix: Fix| {
             host.note(Gap::new(kind, "the journal", why, fix));
-            Ok(Reading::Impossible)
+            Ok(ReadStatus::Unreadable)
         };
         let run = match self.scan(selection, each) {
             Ok(run) => run,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return impossible(
+                return unreadable(
                     GapKind::Failed,
                     "not available here: journalctl is not installed",
                     "install it beside FleetMind".into(),
                 );
             }
             Err(error) => {
-                return impossible(
+                return unreadable(
                     GapKind::Failed,
                     &format!("journalctl cannot be run: {error}"),
                     "see the host's limits and policy".into(),
@@ -77,16 +77,17 @@ impl Journal<'_> {
             );
         }
         let says = |text| run.stderr.contains(text);
-        if says("insufficient permissions") || (says("Permission denied") && run.ending == Ending::Exited(Some(1))) {
-            return impossible(GapKind::Denied, "permission denied", files::fix_denial(host));
+        if says("insufficient permissions") || (says("Permission denied") && run.ending == Termination::Exited(Some(1)))
+        {
+            return unreadable(GapKind::Denied, "permission denied", files::fix_denial(host));
         } else if says("without pattern matching") && !selection.needles.is_empty() {
             return self.read(&Selection { needles: Vec::new(), ..selection.clone() }, each);
         }
-        // Some versions exit 0 here, and each words it in its own way.
+        // For an unknown boot, some versions of journalctl exit 0, and each words the error differently.
         if let Some(boot) = selection.boot.filter(|_| says("boot") && (says("No ") || says("no persistent"))) {
             return match (self.is_whole, self.is_persistent) {
                 // The boot may be in the part that has been noted as unreadable.
-                (false, _) => Ok(Reading::Impossible),
+                (false, _) => Ok(ReadStatus::Unreadable),
                 (true, true) => Err(NotInJournal(format!(
                     "no such boot: boot {boot} is not stored in the journal; it was rotated out, or never was"
                 ))),
@@ -101,12 +102,13 @@ impl Journal<'_> {
         if self.has_lost_earlier_boots(&selection.window) {
             host.note(Gap::absent("entries from before this boot", "the journal is not persistent", MAKE_PERSISTENT));
         }
-        // It skips a file that it cannot read with only a remark, so whatever it says that is not known to be idle is passed on.
-        let is_idle = |line: &&str| {
+        // journalctl skips a file that it cannot read with only a remark, so every remark that is not known to be
+        // harmless becomes a gap.
+        let is_harmless = |line: &&str| {
             ["not seeing messages", "Users in groups", "Pass -q"].iter().any(|text| line.contains(text))
                 || (line.contains("No data available") && selection.unit.is_some())
         };
-        for line in run.stderr.lines().filter(|line| !is_idle(line)).take(3) {
+        for line in run.stderr.lines().filter(|line| !is_harmless(line)).take(3) {
             host.note(Gap::failed(
                 "some or all of the journal",
                 format!("journalctl says: {}", redact::text(line)),
@@ -114,15 +116,15 @@ impl Journal<'_> {
             ));
         }
         match run.ending {
-            Ending::OutOfTime => return Ok(Reading::OutOfTime),
-            Ending::Stopped | Ending::Exited(Some(0)) => {}
-            // It exits 1 in silence when a search finds nothing.
-            Ending::Exited(Some(1)) if !selection.needles.is_empty() || !run.stderr.is_empty() => {}
-            Ending::Exited(_) => {
+            Termination::OutOfTime => return Ok(ReadStatus::OutOfTime),
+            Termination::Stopped | Termination::Exited(Some(0)) => {}
+            // journalctl exits 1 in silence when a search finds nothing.
+            Termination::Exited(Some(1)) if !selection.needles.is_empty() || !run.stderr.is_empty() => {}
+            Termination::Exited(_) => {
                 host.note(Gap::failed("some or all of the journal", "journalctl failed or was killed", VERIFY))
             }
         }
-        Ok(Reading::Done)
+        Ok(ReadStatus::Done)
     }
 
     fn has_lost_earlier_boots(&self, window: &Window) -> bool {
@@ -130,7 +132,7 @@ impl Journal<'_> {
             && window.earliest_bound().is_some_and(|time| system::boot_time(self.host).is_ok_and(|boot| time < boot))
     }
 
-    /// For a reading that went to the start of its window: the journal may not reach back that far.
+    /// Notes a gap if the journal starts after the window does. Call it only after a read that was not cut short.
     pub fn note_if_younger_than(&self, window: &Window) {
         let Some(bound) = window.earliest_bound().filter(|_| !self.has_lost_earlier_boots(window)) else { return };
         let oldest = self.first_entry(&Selection::default()).ok().and_then(|(entry, _)| entry?.time);

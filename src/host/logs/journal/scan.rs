@@ -1,7 +1,7 @@
 //! Going through the entries of a selection, newest first.
 //!
-//! In reverse, `--since` ends at the first entry with an earlier time, which one step of the clock can put anywhere. So
-//! the window's first entry, its floor, is found going forward, and the reading goes down to that.
+//! In reverse, `--since` stops at the first entry with an earlier time, and one step of the clock can put such an entry
+//! anywhere. So the window's first entry is found by reading forward, and the backward read stops at that entry.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -9,55 +9,56 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 
 use super::entry::{FIELDS, parse};
-use super::{Each, Journal, Selection};
+use super::{Journal, OnEntry, Selection};
 use crate::answer::{Fix, Gap};
 use crate::host::logs::{Entry, Window};
-use crate::host::program::{Argument, Ending, Run};
+use crate::host::program::{Argument, Run, Termination};
 use crate::host::systemd::alias;
 
-/// With this many in a row from before the window, it has been left for good.
-const MOST_TOO_OLD: usize = 2000;
+/// After this many entries in a row from before the window, the read gives up.
+const MAX_TOO_OLD: usize = 2000;
 
 impl Selection {
     fn within(&self, window: Window) -> Self {
         Self { window, ..self.clone() }
     }
 
-    /// journalctl is also asked for the program of that name, which may have given an identifier of its own.
+    /// The identifier is checked again here. journalctl also matches the program's name, and that program may log under
+    /// another identifier.
     fn holds(&self, entry: &Entry) -> bool {
         self.window.holds(entry) && (self.identifier.is_none() || self.identifier == entry.identifier)
     }
 }
 
 impl Journal<'_> {
-    pub(super) fn scan(&self, selection: &Selection, each: Each) -> io::Result<Run> {
+    pub(super) fn scan(&self, selection: &Selection, each: OnEntry) -> io::Result<Run> {
         let window = &selection.window;
         let is_search = !selection.needles.is_empty();
         if window.since.is_none() || (is_search && window.cursor.is_some()) {
             return Ok(self.backwards(selection, None, each)?.0);
         }
         if !is_search {
-            let (floor, _) =
+            let (stop_at, _) =
                 self.first_entry(&selection.within(Window { cursor: None, until: None, ..window.clone() }))?;
-            return Ok(self.backwards(selection, floor.as_ref(), each)?.0);
+            return Ok(self.backwards(selection, stop_at.as_ref(), each)?.0);
         }
-        // The floor of a search may take long to find, so the newest matches come first.
+        // In a search, the window's first match may take long to find, so the newest matches are read first.
         let (run, last) = self.backwards(selection, None, each)?;
-        if !matches!(run.ending, Ending::Exited(_)) {
+        if !matches!(run.ending, Termination::Exited(_)) {
             return Ok(run);
         }
         match self.first_entry(selection)? {
-            (Some(floor), _) if Some(&floor.cursor) != last.as_ref() => {
+            (Some(stop_at), _) if Some(&stop_at.cursor) != last.as_ref() => {
                 let rest = selection.within(Window { cursor: last, ..window.clone() });
-                Ok(self.backwards(&rest, Some(&floor), each)?.0)
+                Ok(self.backwards(&rest, Some(&stop_at), each)?.0)
             }
-            (_, Ending::OutOfTime) => Ok(Run { ending: Ending::OutOfTime, ..run }),
+            (_, Termination::OutOfTime) => Ok(Run { ending: Termination::OutOfTime, ..run }),
             _ => Ok(run),
         }
     }
 
-    /// The first to have been written, of those that journalctl selects.
-    pub(super) fn first_entry(&self, selection: &Selection) -> io::Result<(Option<Entry>, Ending)> {
+    /// Returns the earliest-written entry that the selection matches.
+    pub(super) fn first_entry(&self, selection: &Selection) -> io::Result<(Option<Entry>, Termination)> {
         let mut first = None;
         let run = self.journalctl(self.arguments(selection), &mut |line| {
             first = parse(line).filter(|entry| entry.time >= selection.window.since);
@@ -66,12 +67,19 @@ impl Journal<'_> {
         Ok((first, run.ending))
     }
 
-    /// Also returns the cursor of the last entry that it came to.
-    fn backwards(&self, selection: &Selection, floor: Option<&Entry>, each: Each) -> io::Result<(Run, Option<String>)> {
+    /// Reads from the newest entry back to `stop_at`. Also returns the cursor of the last entry that it read.
+    fn backwards(
+        &self,
+        selection: &Selection,
+        stop_at: Option<&Entry>,
+        each: OnEntry,
+    ) -> io::Result<(Run, Option<String>)> {
         let (host, window) = (self.host, &selection.window);
-        let asked = selection.within(Window { since: window.since.filter(|_| floor.is_none()), ..window.clone() });
+        let asked = selection.within(Window { since: window.since.filter(|_| stop_at.is_none()), ..window.clone() });
         let arguments = [Argument::Fixed("--reverse")].into_iter().chain(self.arguments(&asked));
-        let (mut has_met_cursor, mut too_old, mut last) = (false, 0, None);
+        let mut has_met_cursor = false;
+        let mut too_old_in_a_row = 0;
+        let mut last = None;
         let run = self.journalctl(arguments, &mut |line| {
             let Some(entry) = parse(line) else {
                 if line.starts_with(b"{") {
@@ -84,8 +92,9 @@ impl Journal<'_> {
                 return ControlFlow::Continue(());
             };
             let is_too_old = entry.time.zip(window.since).is_some_and(|(time, since)| time < since);
-            too_old = if is_too_old { too_old + 1 } else { 0 };
-            let is_last = floor.is_some_and(|floor| floor.cursor == entry.cursor) || too_old > MOST_TOO_OLD;
+            too_old_in_a_row = if is_too_old { too_old_in_a_row + 1 } else { 0 };
+            let is_last =
+                stop_at.is_some_and(|stop_at| stop_at.cursor == entry.cursor) || too_old_in_a_row > MAX_TOO_OLD;
             last = Some(entry.cursor.clone());
             // `--after-cursor` would lose an entry whenever the filters leave the cursor's own out.
             if window.cursor.as_ref() == Some(&entry.cursor) {
@@ -95,19 +104,20 @@ impl Journal<'_> {
             }
             if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        if window.cursor.is_some() && !has_met_cursor && run.ending == Ending::Exited(Some(0)) {
+        if window.cursor.is_some() && !has_met_cursor && run.ending == Termination::Exited(Some(0)) {
             host.note(Gap::absent(
                 "entries at the cursor",
                 "they have been rotated out, or the other arguments changed",
                 Fix::NONE,
             ));
         }
-        // A floor that is dated in the future was written by a clock that was ahead, long before the window.
-        let missed = floor.filter(|floor| window.holds(floor) && floor.time <= Some(Timestamp::now()));
-        if let Some(floor) = missed.filter(|_| too_old > MOST_TOO_OLD && window.cursor.is_none()) {
+        // If `stop_at` is dated in the future, a clock that was ahead wrote it long before the window, and nothing was
+        // missed.
+        let missed = stop_at.filter(|stop_at| window.holds(stop_at) && stop_at.time <= Some(Timestamp::now()));
+        if let Some(stop_at) = missed.filter(|_| too_old_in_a_row > MAX_TOO_OLD && window.cursor.is_none()) {
             host.note(
                 Gap::truncated(
-                    format!("entries from {:.0} on", floor.time.unwrap_or_default()),
+                    format!("entries from {:.0} on", stop_at.time.unwrap_or_default()),
                     "the clock was set back after them, and thousands of entries have an earlier time",
                     "leave since out, and choose by boot, unit or match",
                 )
@@ -130,7 +140,7 @@ impl Journal<'_> {
             ("--boot", boot.map(|boot| boot.to_string())),
             ("--priority", window.priority.map(|priority| priority.to_string())),
             ("--cursor", window.cursor.clone()),
-            // It refuses this beside a cursor; `backwards` then stops at the right entry itself.
+            // journalctl refuses these two beside a cursor. `backwards` then applies the window itself.
             ("--since", window.since.filter(|_| window.cursor.is_none()).map(stamp)),
             ("--until", window.until.filter(|_| window.cursor.is_none()).map(stamp)),
             ("--grep", Some(needles.iter().map(in_hex).collect::<Vec<_>>().join("|")).filter(|_| !needles.is_empty())),

@@ -5,24 +5,24 @@ use crate::host::Cause;
 
 const HASH_MAGIC: u32 = 0x0006_1561;
 const PAGE_HEADER_BYTES: usize = 26;
-/// Of the pages that hold keys and values: unsorted, and sorted.
+/// The two types of page that hold keys and values: unsorted and sorted.
 const HASH_PAGE_TYPES: [u8; 2] = [2, 13];
 const INLINE: u8 = 1;
 const OFF_PAGE: u8 = 3;
 
-/// Numbers are in the order of the machine that wrote them.
-fn word(bytes: &[u8], offset: usize) -> Result<u32, Cause> {
+/// Numbers are in the byte order of the machine that wrote them.
+fn u32_at(bytes: &[u8], offset: usize) -> Result<u32, Cause> {
     bytes_at(bytes, offset).map(u32::from_ne_bytes)
 }
 
-fn half(bytes: &[u8], offset: usize) -> Result<usize, Cause> {
+fn u16_at(bytes: &[u8], offset: usize) -> Result<usize, Cause> {
     bytes_at(bytes, offset).map(|bytes| u16::from_ne_bytes(bytes).into())
 }
 
 pub(super) fn each_header(database: &Database, each: &mut dyn FnMut(&[u8])) -> Result<(), Cause> {
     let meta = database.read(0, 36)?;
-    let (page_bytes, last_page) = (word(&meta, 20)?, word(&meta, 32)?);
-    if word(&meta, 12)? != HASH_MAGIC || !(512..=65_536).contains(&page_bytes) {
+    let (page_bytes, last_page) = (u32_at(&meta, 20)?, u32_at(&meta, 32)?);
+    if u32_at(&meta, 12)? != HASH_MAGIC || !(512..=65_536).contains(&page_bytes) {
         return Err(Cause::Malformed);
     }
     let read_page = |number: u32| database.read(u64::from(number) * u64::from(page_bytes), page_bytes as usize);
@@ -32,14 +32,14 @@ pub(super) fn each_header(database: &Database, each: &mut dyn FnMut(&[u8])) -> R
             continue;
         }
         // Items fill the page from its end, so a value ends where its key starts.
-        let start_of = |item: usize| half(&page, PAGE_HEADER_BYTES + 2 * item);
-        for pair in 0..half(&page, 20)? / 2 {
+        let start_of = |item: usize| u16_at(&page, PAGE_HEADER_BYTES + 2 * item);
+        for pair in 0..u16_at(&page, 20)? / 2 {
             let (key, value) = (start_of(2 * pair)?, start_of(2 * pair + 1)?);
             match page.get(value..key).ok_or(Cause::Malformed)? {
                 // Record zero is a counter.
-                _ if word(&page, key + 1)? == 0 => {}
+                _ if u32_at(&page, key + 1)? == 0 => {}
                 [INLINE, header @ ..] => each(header),
-                item @ [OFF_PAGE, ..] => each(&overflow(word(item, 4)?, word(item, 8)? as usize, read_page)?),
+                item @ [OFF_PAGE, ..] => each(&overflow(u32_at(item, 4)?, u32_at(item, 8)? as usize, read_page)?),
                 _ => return Err(Cause::Malformed),
             }
         }
@@ -47,7 +47,7 @@ pub(super) fn each_header(database: &Database, each: &mut dyn FnMut(&[u8])) -> R
     Ok(())
 }
 
-/// A value that lies in a chain of pages.
+/// Reads a value that is stored in a chain of overflow pages.
 fn overflow(
     mut number: u32,
     length: usize,
@@ -59,9 +59,9 @@ fn overflow(
     let mut value = Vec::new();
     while value.len() < length {
         let page = read_page(number)?;
-        let piece = page.get(PAGE_HEADER_BYTES..PAGE_HEADER_BYTES + half(&page, 22)?);
+        let piece = page.get(PAGE_HEADER_BYTES..PAGE_HEADER_BYTES + u16_at(&page, 22)?);
         value.extend(piece.filter(|piece| number != 0 && !piece.is_empty()).ok_or(Cause::Malformed)?);
-        number = word(&page, 16)?;
+        number = u32_at(&page, 16)?;
     }
     Ok(value)
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::bytes_at;
-use crate::host::package::{Installed, Package};
+use crate::host::package::{InstallTime, Package};
 
 const NAME: u32 = 1000;
 const VERSION: u32 = 1001;
@@ -32,7 +32,7 @@ pub(super) fn parse(header: &[u8]) -> Option<Package> {
         size_bytes: long_size.or(number(SIZE).map(u64::from)),
         source: text(SOURCE_RPM).and_then(|file| file.rsplitn(3, '-').nth(2).map(str::to_owned)),
         summary: text(SUMMARY),
-        installed: installed.map_or(Installed::Unknown, Installed::At),
+        installed: installed.map_or(InstallTime::Unknown, InstallTime::At),
         ..Package::of("rpm", text(NAME)?)
     })
 }

@@ -14,7 +14,7 @@ use super::Package;
 use crate::host::{Cause, Host, ReadError, WatchKey};
 
 const DIRECTORIES: [&str; 3] = ["usr/lib/sysimage/rpm", "var/lib/rpm", "usr/share/rpm"];
-/// Newest first, since a conversion may leave the old file behind.
+/// The newest format comes first, since a conversion may leave the old file behind.
 const FORMATS: [(&str, EachHeader); 3] =
     [("rpmdb.sqlite", sqlite::each_header), ("Packages.db", ndb::each_header), ("Packages", berkeley::each_header)];
 const MAX_HEADER_BYTES: usize = 64 << 20;
@@ -43,11 +43,9 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
             opened => opened.map_err(failed)?,
         };
         let mut packages = Vec::new();
-        let mut add = |bytes: &[u8]| {
-            packages.extend(host.known(
-                "rpm packages with damaged headers",
-                header::parse(bytes).ok_or_else(|| failed(Cause::Malformed)),
-            ));
+        let mut add = |bytes: &[u8]| match header::parse(bytes) {
+            Some(package) => packages.push(package),
+            None => host.note_error("rpm packages with damaged headers", &failed(Cause::Malformed)),
         };
         each_header(&Database { host, path: &path, file }, &mut add).map_err(failed)?;
         return Ok(packages);

@@ -13,17 +13,15 @@ pub(super) fn each_header(database: &Database, each: &mut dyn FnMut(&[u8])) -> R
     let link = format!("/proc/self/fd/{}", database.file.as_raw_fd());
     // SQLite opens the name that the link holds. For a file in another mount namespace, that is some other file's.
     let identity = |file: Stat| (file.st_dev, file.st_ino);
-    let has_name = || rustix::io::Result::Ok(identity(stat(readlink(&link, [])?)?) == identity(fstat(&database.file)?));
-    if !database.host.watched(WatchKey::of(database.path), || has_name().or(Ok(false)))? {
-        return Err(Cause::Unnamed);
+    let is_same_file =
+        || rustix::io::Result::Ok(identity(stat(readlink(&link, [])?)?) == identity(fstat(&database.file)?));
+    if !database.host.watched(WatchKey::of(database.path), || is_same_file().or(Ok(false)))? {
+        return Err(Cause::OtherMountNamespace);
     }
     // An immutable file is read with no lock and no write. Its log is not read, but rpm empties that when it is done.
     let uri = format!("file:{link}?immutable=1");
-    if database
-        .host
-        .head(WatchKey::of(database.path), database.path.with_extension("sqlite-wal"), 1)
-        .is_ok_and(|log| !log.is_empty())
-    {
+    let log = database.host.head(WatchKey::of(database.path), database.path.with_extension("sqlite-wal"), 1);
+    if log.is_ok_and(|log| !log.is_empty()) {
         database.host.note(Gap::failed(
             "rpm's latest changes",
             "rpm is running, or was interrupted",

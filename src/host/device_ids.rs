@@ -1,10 +1,10 @@
-//! Which disks, cards and USB devices are attached, read as briefly as tells one from another.
+//! The disks, PCI cards and USB devices that are attached. Only what identifies each is read, so it is cheap to poll.
 
 use super::Host;
 use super::block_io::SECTOR_BYTES;
 use super::device::Device;
 
-/// By kernel name, with its size in bytes. A spare loop device has none, and is left out.
+/// Returns each disk's kernel name and size in bytes. An unused loop device has size 0, and is left out.
 pub fn disks(host: &Host) -> Vec<(String, u64)> {
     let sized = |disk: Device| {
         let sectors = disk.number::<u64>(host, "size").filter(|sectors| *sectors > 0)?;
@@ -13,7 +13,7 @@ pub fn disks(host: &Host) -> Vec<(String, u64)> {
     Device::all(host, "sys/block", "block devices").into_iter().filter_map(sized).collect()
 }
 
-/// By address, with `vendor:device`.
+/// Returns each device's address and its `vendor:device`.
 pub fn pci(host: &Host) -> Vec<(String, String)> {
     let identified = |card: Device| {
         let id = |name| card.text(host, name).map(|id| id.trim_start_matches("0x").to_owned());
@@ -22,7 +22,7 @@ pub fn pci(host: &Host) -> Vec<(String, String)> {
     Device::all(host, "sys/bus/pci/devices", "PCI devices").into_iter().filter_map(identified).collect()
 }
 
-/// By path, with `vendor:product` and the name that it gives itself.
+/// Returns each device's path, and its `vendor:product` followed by the name that it reports.
 pub fn usb(host: &Host) -> Vec<(String, String)> {
     let identified = |device: Device| {
         let ids = format!("{}:{}", device.text(host, "idVendor")?, device.text(host, "idProduct")?);

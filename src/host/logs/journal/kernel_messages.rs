@@ -11,14 +11,16 @@ use super::entry::{first, text};
 use crate::host::program::Argument;
 use crate::host::{Host, system};
 
-/// Its times are in microseconds.
-pub struct Receipt {
+/// The journal's copy of one kernel message. All times are in microseconds.
+pub struct JournalCopy {
     /// The kernel's own stamp.
     pub stamp: i64,
+    /// When journald received the message, on the monotonic clock.
     pub monotonic: i64,
+    /// When journald received the message, on the wall clock.
     pub wall: i64,
     pub priority: Option<u8>,
-    /// Not yet redacted.
+    /// The text has not been redacted yet.
     pub message: String,
 }
 
@@ -36,11 +38,11 @@ struct Fields {
     wall: Value,
 }
 
-fn parse(line: &[u8]) -> Option<Receipt> {
+fn parse(line: &[u8]) -> Option<JournalCopy> {
     let fields: Fields = serde_json::from_slice(line).ok()?;
-    // Far more than any real time, and small enough that sums of them cannot overflow.
+    // The bound is far above any real time, and low enough that sums cannot overflow.
     let microseconds = |field| first(field)?.parse().ok().filter(|number| (0..1 << 58).contains(number));
-    Some(Receipt {
+    Some(JournalCopy {
         stamp: microseconds(fields.stamp)?,
         monotonic: microseconds(fields.monotonic)?,
         wall: microseconds(fields.wall)?,
@@ -49,15 +51,17 @@ fn parse(line: &[u8]) -> Option<Receipt> {
     })
 }
 
-/// Those of this boot, newest first. The kernel's log can do without them, so a failure leaves no note, and they may
-/// take only a part of the call's time.
-pub fn each_kernel_receipt(host: &Host, each: &mut dyn FnMut(Receipt) -> ControlFlow<()>) {
-    let (Some(journal), Ok(boot_id)) = (host.unnoted(|| Journal::open(host)), system::boot_id(host)) else { return };
+/// Calls `each` with this boot's kernel messages, newest first. The kernel log can be read without them, so a failure
+/// is no gap, and they may take only a quarter of the call's time.
+pub fn each_kernel_message(host: &Host, each: &mut dyn FnMut(JournalCopy) -> ControlFlow<()>) {
+    let Some(journal) = host.without_gaps(|| Journal::open(host)) else { return };
+    let Ok(boot_id) = system::boot_id(host) else { return };
     let fields = "--output-fields=MESSAGE,PRIORITY,_SOURCE_MONOTONIC_TIMESTAMP";
     let arguments = ["--output=json", "--all", "--reverse", fields, "_TRANSPORT=kernel"].map(Argument::Fixed);
     let arguments = arguments.into_iter().chain([Argument::Value("_BOOT_ID", boot_id.replace('-', "").into())]);
     let give_up = Instant::now() + host.time_left() / 4;
-    let may_go_on = || Instant::now() < give_up && !host.is_cancelled();
-    let _ = journal
-        .journalctl_while(may_go_on, arguments, &mut |line| parse(line).map_or(ControlFlow::Continue(()), &mut *each));
+    let should_continue = || Instant::now() < give_up && !host.is_cancelled();
+    let _ = journal.journalctl_while(should_continue, arguments, &mut |line| {
+        parse(line).map_or(ControlFlow::Continue(()), &mut *each)
+    });
 }

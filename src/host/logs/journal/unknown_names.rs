@@ -1,41 +1,39 @@
-//! A name that is in no entry at all must not pass for a quiet source.
+//! Explains an empty result. A misspelt unit or identifier must not look like one that logged nothing.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::{Journal, Selection};
 use crate::answer::Gap;
-use crate::host::program::{Argument, Ending};
-use crate::host::systemd::{UnitName, units};
+use crate::host::program::{Argument, Termination};
+use crate::host::systemd::{UnitName, nearest_units, units};
 use crate::text::glob::Glob;
 use crate::text::{redact, suggest};
 
-const MOST_NAMES_READ: usize = 20_000;
-const MOST_NAME_BYTES: usize = 256;
+const MAX_NAMES_READ: usize = 20_000;
+const MAX_NAME_BYTES: usize = 256;
 const NEAREST_SHOWN: usize = 5;
-
-/// Units are compared without their type, which would make all services look alike.
-fn stem(unit: &str) -> &str {
-    unit.rsplit_once('.').map_or(unit, |(stem, _)| stem)
-}
 
 fn with_nearest(why: String, nearest: &[&str]) -> String {
     if nearest.is_empty() { why } else { format!("{why}; the nearest are {}", nearest.join(", ")) }
 }
 
 impl Journal<'_> {
-    /// For a selection that gave nothing: notes each of its names that the journal does not know at any time.
+    /// Notes each unit, identifier or pid in the selection that no entry of the journal has, at any time.
     pub fn note_unknown_names(&self, Selection { unit, identifier, pid, .. }: &Selection) {
-        let any = Selection::default;
-        if let Some(unit) = unit.as_ref().filter(|_| self.lacks(&Selection { unit: unit.clone(), ..any() })) {
+        if let Some(unit) = unit
+            && self.has_no_entry(&Selection { unit: Some(unit.clone()), ..Selection::default() })
+        {
             self.note_unknown_unit(unit);
         }
-        if let Some(name) =
-            identifier.as_ref().filter(|_| self.lacks(&Selection { identifier: identifier.clone(), ..any() }))
+        if let Some(name) = identifier
+            && self.has_no_entry(&Selection { identifier: Some(name.clone()), ..Selection::default() })
         {
             self.note_unknown_identifier(name);
         }
-        if let Some(pid) = pid.filter(|_| self.lacks(&Selection { pid: *pid, ..any() })) {
+        if let Some(pid) = *pid
+            && self.has_no_entry(&Selection { pid: Some(pid), ..Selection::default() })
+        {
             let fix = "choose by unit or identifier: its children log under their own pids";
             self.host.note(Gap::absent("the pid", format!("no entry of the journal is from the process {pid}"), fix));
         }
@@ -47,7 +45,8 @@ impl Journal<'_> {
         let identifiers = self.values_of("SYSLOG_IDENTIFIER");
         let glob = Glob::new(given).ok();
         let alike = identifiers.iter().find(|name| glob.as_ref().is_some_and(|glob| glob.fits(name)));
-        let is_identifier = !self.lacks(&Selection { identifier: Some(given.to_owned()), ..Selection::default() });
+        let is_identifier =
+            !self.has_no_entry(&Selection { identifier: Some(given.to_owned()), ..Selection::default() });
         if let Some(name) = is_identifier.then_some(given).or(alike.map(String::as_str)) {
             let (why, fix) = (format!("{why}, but {name} is an identifier"), "pass that as identifier, and no unit");
             return self.host.note(Gap::absent("the unit", why, fix));
@@ -58,16 +57,14 @@ impl Journal<'_> {
             let fix = "see with unit_status whether it has run; it may log to a file";
             return self.host.note(Gap::absent("the unit", format!("{why}, though it is installed"), fix));
         }
-        let stems: BTreeSet<&str> = names.iter().map(|name| stem(name)).collect();
-        let near_stems = suggest::nearest(&stem(unit.as_str()).replace(['*', '?'], ""), stems, NEAREST_SHOWN);
-        let nearest = near_stems.into_iter().flat_map(|near| names.iter().filter(move |name| stem(name) == near));
-        let nearest: Vec<&str> = nearest.map(String::as_str).take(NEAREST_SHOWN).collect();
+        let nearest = nearest_units(&unit.as_str().replace(['*', '?'], ""), &names);
         self.host.note(Gap::absent("the unit", with_nearest(why, &nearest), "check its name with list_systemd_units"));
     }
 
     fn note_unknown_identifier(&self, given: &str) {
         let why = format!("no entry of the journal has the identifier {}", suggest::excerpt(given));
-        let is_logged = |unit: &UnitName| !self.lacks(&Selection { unit: Some(unit.clone()), ..Selection::default() });
+        let is_logged =
+            |unit: &UnitName| !self.has_no_entry(&Selection { unit: Some(unit.clone()), ..Selection::default() });
         if let Some(unit) = UnitName::parse(given).ok().filter(is_logged) {
             let (why, fix) = (format!("{why}, but {unit} is a unit"), "pass that as unit, and no identifier");
             return self.host.note(Gap::absent("the identifier", why, fix));
@@ -81,18 +78,21 @@ impl Journal<'_> {
         ));
     }
 
-    fn lacks(&self, selection: &Selection) -> bool {
-        let run = self.host.unnoted(|| self.scan(selection, &mut |_| ControlFlow::Break(())));
-        run.is_ok_and(|run| matches!(run.ending, Ending::Exited(_)))
+    fn has_no_entry(&self, selection: &Selection) -> bool {
+        let run = self.host.without_gaps(|| self.scan(selection, &mut |_| ControlFlow::Break(())));
+        run.is_ok_and(|run| matches!(run.ending, Termination::Exited(_)))
     }
 
-    /// They are only for suggestions, so a failure just leaves fewer.
+    /// Lists the values that a field has in the journal. They serve only as suggestions, so a failure is ignored.
     fn values_of(&self, field: &'static str) -> BTreeSet<String> {
         let mut values = BTreeSet::new();
         let _ = self.journalctl([Argument::Value("--field", field.into()), Argument::Fixed("--quiet")], &mut |line| {
-            let name = std::str::from_utf8(line).ok().filter(|name| name.len() <= MOST_NAME_BYTES);
-            values.extend(name.map(|name| redact::text(name).into_owned()));
-            if values.len() < MOST_NAMES_READ { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if line.len() <= MAX_NAME_BYTES
+                && let Ok(name) = std::str::from_utf8(line)
+            {
+                values.insert(redact::text(name).into_owned());
+            }
+            if values.len() < MAX_NAMES_READ { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         values
     }

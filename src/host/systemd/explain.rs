@@ -2,35 +2,39 @@
 
 use super::status::UnitProperties;
 
-pub(super) fn explain(unit: &UnitProperties) -> String {
+pub(super) fn state(unit: &UnitProperties) -> String {
     let mut parts = vec![match unit.sub_state == unit.active_state {
         true => unit.active_state.clone(),
         false => format!("{} ({})", unit.active_state, unit.sub_state),
     }];
     parts.extend(unit.load_error.clone());
     parts.extend(failure(unit));
-    parts.extend(
-        unit.failed_condition.as_ref().map(|condition| format!("not started because {condition} does not hold")),
-    );
-    parts.extend(
-        unit.failed_dependencies
-            .as_ref()
-            .map(|units| format!("it requires {}, which failed or cannot be loaded", units.join(", "))),
-    );
-    parts.extend(unit.waiting_for.as_ref().map(|units| format!("its start is queued behind {}", units.join(", "))));
-    parts.extend(unit.restarts.filter(|count| *count > 0).map(|count| format!("automatic restarts: {count}")));
+    if let Some(condition) = &unit.failed_condition {
+        parts.push(format!("not started because {condition} does not hold"));
+    }
+    if let Some(units) = &unit.failed_dependencies {
+        parts.push(format!("it requires {}, which failed or cannot be loaded", units.join(", ")));
+    }
+    if let Some(units) = &unit.waiting_for {
+        parts.push(format!("its start is queued behind {}", units.join(", ")));
+    }
+    if let Some(count @ 1..) = unit.restarts {
+        parts.push(format!("automatic restarts: {count}"));
+    }
     for (what, used, limit) in
         [("memory", unit.memory_bytes, unit.memory_max_bytes), ("task", unit.tasks, unit.tasks_max)]
     {
         let percent = used.zip(limit).and_then(|(used, limit)| (u128::from(used) * 100).checked_div(limit.into()));
-        parts.extend(
-            percent.filter(|percent| *percent >= 90).map(|percent| format!("at {percent}% of its {what} limit")),
-        );
+        if let Some(percent @ 90..) = percent {
+            parts.push(format!("at {percent}% of its {what} limit"));
+        }
     }
     if parts.len() == 1 && unit.active_state == "inactive" && unit.unit_file_state.as_deref() == Some("disabled") {
         parts.push("it is disabled, so nothing starts it at boot".to_owned());
     }
-    parts.extend(unit.needs_reload.map(|_| "its files have changed since systemd read them".to_owned()));
+    if unit.needs_reload.is_some() {
+        parts.push("its files have changed since systemd read them".to_owned());
+    }
     parts.join("; ")
 }
 
