@@ -59,7 +59,7 @@ impl Node {
         let path = self.root.path().join("config.yml");
         write_settled(&path, config);
         for scope in [Scope::ThisHost, Scope::AnyHost] {
-            checks::validate(&ConfigFile::new(Some(path.clone()), None), scope, checks::Starter::Unknown);
+            checks::validate(&ConfigFile::new(Some(path.clone()), None), scope, checks::DaemonUser::Unknown);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The checks' part of the config file.
 
 mod blocks;
-mod loss;
+mod lost_targets;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(super) use loss::LastTargets;
+pub(super) use lost_targets::LastTargets;
 
 use super::Finding;
 use super::explain::{self, Key};
-use super::module::Check;
+use super::kit::{Check, RetryPolicy};
 use crate::config::conform::{self, Review};
 use crate::config::settings::FileSettings;
 use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Place, Problem, Scope, YamlNode, canonical};
@@ -105,21 +105,13 @@ impl Runbook {
     }
 }
 
-/// How hard one module's targets are tried.
-#[derive(Clone, Copy)]
-pub(super) struct Patience {
-    pub timeout: Duration,
-    pub retries: u32,
-    pub backoff: Duration,
-}
-
 impl General {
     /// As in checkfleet, a timeout or a bound of zero means the default.
-    pub fn patience(&self, module: &str) -> Patience {
+    pub fn retry_policy(&self, module: &str) -> RetryPolicy {
         let own = self.module_overrides.iter().find(|(name, _)| canonical(name) == module);
         let own = own.map(|(_, own)| own.clone()).unwrap_or_default();
         let timeout = own.timeout_seconds.into_iter().chain([self.timeout_seconds]).find(|seconds| *seconds > 0.0);
-        Patience {
+        RetryPolicy {
             timeout: Duration::from_secs_f64(timeout.unwrap_or(Self::default().timeout_seconds)),
             retries: own.retries.unwrap_or(self.retries),
             backoff: Duration::from_millis(own.retry_backoff_ms.unwrap_or(self.retry_backoff_ms)),
@@ -167,8 +159,9 @@ impl Config {
         for (name, blocks) in &modules {
             config.add_module(name, blocks, review);
         }
-        for module in
-            super::registry().iter().filter(|module| module.is_of_host && !modules.contains_key(module.about.name))
+        for module in super::registry()
+            .iter()
+            .filter(|module| module.is_host_module() && !modules.contains_key(module.about.name))
         {
             let configured = |check| Configured { name: module.about.name.to_owned(), check, place: None };
             config.checks.extend((module.read)(None, review).map(configured));
@@ -192,20 +185,20 @@ impl Config {
             return;
         }
         let Some(place) = blocks.last().map(|block| &block.place) else { return };
-        let slip = misspelling(name, place);
+        let typo = misspelling(name, place);
         // What is no name at all, such as a DSN on a line of its own, must not be shown as one.
         if !is_name(name) {
-            review.problems.extend(slip);
+            review.problems.extend(typo);
             return;
         }
         // Nothing is known of the keys that it takes.
         if !blocks::in_force(blocks, &mut Review::default()).is_empty() {
             let note = || place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding"));
-            review.notes.extend(slip.is_none().then(note));
-            let check = Check::Lacking { nearest: slip.as_ref().and_then(|slip| slip.suggestion.clone()) };
+            review.notes.extend(typo.is_none().then(note));
+            let check = Check::UnknownModule { nearest: typo.as_ref().and_then(|typo| typo.suggestion.clone()) };
             self.checks.push(Configured { name: name.to_owned(), check, place: Some(place.clone()) });
         }
-        self.misspelt.extend(slip);
+        self.misspelt.extend(typo);
     }
 
     /// Leaves only the module that a `module` argument names.
@@ -216,7 +209,7 @@ impl Config {
         if !self.checks.is_empty() {
             return Ok(());
         }
-        Err(match super::find(&wanted)?.is_of_host {
+        Err(match super::find(&wanted)?.is_host_module() {
             true => format!("the module `{wanted}` is turned off in the config"),
             false => format!("the module `{wanted}` is not configured; give it targets under checks.{wanted}"),
         })
@@ -243,9 +236,9 @@ fn is_name(name: &str) -> bool {
     (1..=32).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "_. ".contains(c))
 }
 
-/// A name that is nearly a module's is a slip. Any other may be a module of checkfleet's, or of a later release.
+/// A name that is nearly a module's is a typo. Any other may be a module of checkfleet's, or of a later release.
 fn misspelling(name: &str, place: &Place) -> Option<Problem> {
     let is_near = |known| strsim::damerau_levenshtein(name, known) <= 1.max(known.len() / 3);
-    let is_slip = !is_name(name) || name.contains(['.', ' ']) || super::names().any(is_near);
-    (is_slip && super::find(name).is_err()).then(|| place.unknown("module", name, super::names()))
+    let is_typo = !is_name(name) || name.contains(['.', ' ']) || super::names().any(is_near);
+    (is_typo && super::find(name).is_err()).then(|| place.unknown("module", name, super::names()))
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Module;
 use crate::config::conform::type_of;
+use crate::platform::source::{Privilege, Source};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Explanation {
@@ -20,7 +21,7 @@ pub struct Explanation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<Vec<Key>>,
     /// The least access that it works with.
-    pub needs: &'static str,
+    pub needs: String,
     /// Statements that grant just that, for the operator to paste.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<&'static str>,
@@ -55,13 +56,30 @@ impl Module {
     fn brief(&self) -> Explanation {
         Explanation {
             module: self.about.name,
-            kind: if self.is_of_host { "host" } else { "service" },
+            kind: if self.is_host_module() { "host" } else { "service" },
             summary: self.about.summary,
             symptoms: None,
             keys: None,
-            needs: self.about.needs,
-            grant: self.about.grant,
+            needs: self.needs(),
+            grant: self.access.and_then(|access| access.grant),
         }
+    }
+
+    /// What the module needs of its targets, and the privileges that its sources take on this host.
+    fn needs(&self) -> String {
+        let mut needs = Vec::from_iter(self.access.map(|access| access.needs.to_owned()));
+        let privilege = |source: &Source| (source.needs != Privilege::None).then(|| source.needs.description());
+        let source = self.about.source;
+        needs.extend(
+            privilege(source).map(|privilege| format!("{privilege}, to read all of the `{}` source.", source.name)),
+        );
+        for (aspect, source) in self.about.other_sources {
+            needs
+                .extend(privilege(source).map(|privilege| {
+                    format!("{privilege}, for `{aspect}`, which reads the `{}` source.", source.name)
+                }));
+        }
+        if needs.is_empty() { "Nothing: any user can read it.".to_owned() } else { needs.join(" ") }
     }
 
     pub fn explanation(&self) -> Explanation {

@@ -1,50 +1,61 @@
-//! Health checks: one file for each module, and the one registry, config and runner that every route to them shares.
+//! The health checks: one file for each module, and the registry that every list of them is made from.
 
 mod config;
 mod explain;
-mod finding;
-mod host;
-mod module;
+mod kit;
 mod report;
 mod runner;
-mod service;
 mod validation;
 
 use std::sync::LazyLock;
 
 pub use config::reference as config_reference;
 pub use explain::{Explanation, Key, explain};
-pub use finding::{Finding, percent};
-pub use host::rows_where;
-pub use module::Module;
+pub use kit::{DiscoveryError, Finding, Listing, Module, keep_handshakes_in, percent, rows_where};
 pub use report::Report;
 pub use runner::{Checks, Runner};
-pub use service::{DiscoveryError, Listing, keep_handshakes_in};
-pub use validation::{Starter, Validation, validate};
+pub use validation::{DaemonUser, Validation, validate};
 
 use crate::text::suggest;
 
-static REGISTRY: LazyLock<Vec<Module>> = LazyLock::new(|| {
-    vec![
-        Module::host::<host::disk::Disk>(),
-        Module::host::<host::memory::Memory>(),
-        Module::host::<host::cpu::Cpu>(),
-        Module::host::<host::units::Units>(),
-        Module::host::<host::raid::Raid>(),
-        Module::host::<host::sensors::Sensors>(),
-        Module::host::<host::kernel::Kernel>(),
-        Module::host::<host::limits::Limits>(),
-        Module::host::<host::clock::Clock>(),
-        Module::service::<service::certs::Certs>(),
-        Module::service::<service::http::Http>(),
-        Module::service::<service::tcp::Tcp>(),
-        Module::service::<service::dns::Dns>(),
-        Module::service::<service::ntp::Ntp>(),
-        Module::service::<service::postgres::Postgres>(),
-        Module::service::<service::mysql::Mysql>(),
-        Module::service::<service::redis::Redis>(),
-    ]
-});
+/// Declares each module's file in `host/` or `service/`, and lists the module.
+macro_rules! modules {
+    (host { $($host:ident::$host_type:ident,)+ } service { $($service:ident::$service_type:ident,)+ }) => {
+        mod host {
+            $(pub mod $host;)+
+        }
+        mod service {
+            $(pub mod $service;)+
+        }
+        static REGISTRY: LazyLock<Vec<Module>> = LazyLock::new(|| {
+            vec![$(Module::host::<host::$host::$host_type>(),)+ $(Module::service::<service::$service::$service_type>(),)+]
+        });
+    };
+}
+
+modules! {
+    host {
+        disk::Disk,
+        memory::Memory,
+        cpu::Cpu,
+        units::Units,
+        raid::Raid,
+        sensors::Sensors,
+        kernel::Kernel,
+        limits::Limits,
+        clock::Clock,
+    }
+    service {
+        certs::Certs,
+        http::Http,
+        tcp::Tcp,
+        dns::Dns,
+        ntp::Ntp,
+        postgres::Postgres,
+        mysql::Mysql,
+        redis::Redis,
+    }
+}
 
 pub fn registry() -> &'static [Module] {
     &REGISTRY

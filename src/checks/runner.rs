@@ -1,7 +1,7 @@
 //! One run of the checks. Host modules run in the executor and services on a thread of their own, so that waiting for
 //! a silent target holds up no other call.
 
-mod glance;
+mod partial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,14 +13,13 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::config::{Config, Configured, LastTargets};
-use super::finding::Subject;
-use super::host::{HostCheck, Scope};
-use super::module::Check;
-use super::service::{self, Listing, Services};
+use super::kit::service_thread::{self, Services};
+use super::kit::{About, AnyHostCheck, Check, HOST, Listing, Observer, Subject};
 use super::{Finding, Report, Validation, validate};
 use crate::answer::{Failure, Gap, Status};
 use crate::config::{self, ConfigFile};
 use crate::host::Host;
+use crate::platform::sources;
 use crate::workers::{Progress, Workers};
 
 /// Each has a thread, and up to `max_concurrency` sockets.
@@ -59,20 +58,21 @@ pub struct Runner<'a> {
     progress: Option<Progress<'a>>,
 }
 
-type Named<T> = Vec<(String, Arc<T>)>;
+type HostChecks = Vec<Arc<dyn AnyHostCheck>>;
 
 /// The host modules, and the findings of the config itself.
-fn by_lane(config: &Config) -> (BTreeMap<&'static str, Named<dyn HostCheck>>, Vec<Finding>) {
-    let (mut lanes, mut findings) = (BTreeMap::<_, Named<_>>::new(), Vec::from_iter(config.loss.clone()));
+fn by_lane(config: &Config) -> (BTreeMap<&'static str, HostChecks>, Vec<Finding>) {
+    let (mut lanes, mut findings) = (BTreeMap::<_, HostChecks>::new(), Vec::from_iter(config.loss.clone()));
     for Configured { name, check, .. } in &config.checks {
         match check {
-            Check::Host(check) => lanes.entry(check.lane()).or_default().push((name.clone(), check.clone())),
+            Check::Host(check) => lanes.entry(check.lane()).or_default().push(check.clone()),
             Check::Service(_) => {}
-            Check::Lacking { nearest } => {
+            Check::UnknownModule { nearest } => {
                 let hint = nearest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
                 let message = format!("FleetMind has no such module, so nothing was measured{hint}");
-                let finding = Subject(name, "module").is(Status::Error, message).then("check_list_modules", json!({}));
-                findings.push(Finding { check: name.clone(), ..finding });
+                let finding =
+                    Subject(name, "module").is(Status::Error, message).with_next("check_list_modules", json!({}));
+                findings.push(Finding { check: name.clone(), source: &sources::CONFIG, ..finding });
             }
         }
     }
@@ -85,23 +85,23 @@ impl Runner<'_> {
         let config = self.config(module).await?;
         let (lanes, mut findings) = by_lane(&config);
         let of_host = try_join_all(lanes.into_iter().map(|(lane, checks)| self.on_host(lane, checks)));
-        let (of_host, of_services) = join(of_host, service::probe(self.services(&config), self.progress)).await;
+        let (of_host, of_services) = join(of_host, service_thread::probe(self.services(&config), self.progress)).await;
         findings.extend(of_services?);
         let mut unavailable = Vec::new();
-        for (more, notes) in of_host? {
+        for (more, gaps) in of_host? {
             findings.extend(more);
-            unavailable.extend(notes);
+            unavailable.extend(gaps);
         }
         let report = Report::new(findings, &config.general.runbooks, started, clock.elapsed());
         Ok(Report { labels: config.general.labels, unavailable, ..report })
     }
 
     pub async fn targets(&self, module: Option<&str>, discovers: bool) -> Result<Listing, Failure> {
-        service::list(self.services(&self.config(module).await?), discovers).await
+        service_thread::list(self.services(&self.config(module).await?), discovers).await
     }
 
     pub async fn validate(&self) -> Result<Validation, Failure> {
-        self.with_file(|file| validate(file, config::Scope::ThisHost, super::Starter::Unknown)).await
+        self.with_file(|file| validate(file, config::Scope::ThisHost, super::DaemonUser::Unknown)).await
     }
 
     /// The modules that are on. The inner error is the config's.
@@ -137,22 +137,18 @@ impl Runner<'_> {
         self.deadline.saturating_duration_since(Instant::now()).min(self.workers.timeout())
     }
 
-    async fn on_host(
-        &self,
-        lane: &'static str,
-        checks: Named<dyn HostCheck>,
-    ) -> Result<(Vec<Finding>, Vec<Gap>), Failure> {
-        let names: Vec<String> = checks.iter().map(|(name, _)| name.clone()).collect();
+    async fn on_host(&self, lane: &'static str, checks: HostChecks) -> Result<(Vec<Finding>, Vec<Gap>), Failure> {
+        let modules: Vec<&About> = checks.iter().map(|check| check.about()).collect();
         let run = move |host: &Host| {
-            let mut scope = Scope::new(host);
-            checks.iter().for_each(|(name, check)| scope.run(name, check.as_ref()));
-            scope.finish()
+            let mut observer = Observer::new(host);
+            let findings = checks.iter().flat_map(|check| check.run(&mut observer)).collect();
+            (findings, observer.into_unavailable())
         };
         match self.workers.run(lane, self.time_left(), run).await {
             Err(Failure::Busy) => Err(Failure::Busy),
             Err(failure) => {
-                let finding = |check| Finding { check, ..Subject("host", "module").unmeasured(&failure) };
-                Ok((names.into_iter().map(finding).collect(), Vec::new()))
+                let finding = |about: &About| about.attribute(Subject(HOST, "module").unmeasured(&failure));
+                Ok((modules.into_iter().map(finding).collect(), Vec::new()))
             }
             Ok(found) => Ok(found),
         }
@@ -160,7 +156,7 @@ impl Runner<'_> {
 
     fn services(&self, config: &Config) -> Services {
         let service = |Configured { name, check, .. }: &Configured| match check {
-            Check::Service(service) => Some((service.clone(), config.general.patience(name))),
+            Check::Service(service) => Some((service.clone(), config.general.retry_policy(name))),
             _ => None,
         };
         Services {
@@ -168,7 +164,7 @@ impl Runner<'_> {
             concurrency: config.general.concurrency(),
             deadline: self.deadline,
             runs: self.checks.service_runs.clone(),
-            so_far: None,
+            partial_findings: None,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Everything that is wrong with the config, found without running a check.
 
-mod obstacles;
+mod startup;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::config::{self, Config};
-use super::module::Check;
+use super::kit::Check;
 use crate::config::conform::Review;
 use crate::config::settings::FileSettings;
 use crate::config::{ConfigFile, Loaded, Place, Problem, Scope};
@@ -32,18 +32,18 @@ pub struct Validation {
 
 /// Who would start the daemon.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Starter {
+pub enum DaemonUser {
     ThisUser,
     /// This process has given up privileges, so what it may not do says nothing about a daemon's start.
     Unknown,
 }
 
 /// It reads the files that the config names, and connects to nothing.
-pub fn validate(file: &ConfigFile, scope: Scope, starter: Starter) -> Validation {
+pub fn validate(file: &ConfigFile, scope: Scope, daemon_user: DaemonUser) -> Validation {
     let (mut review, loaded) = (Review { scope, ..Review::default() }, config::tree(file, scope));
     match &loaded {
         Err(problem) => review.problems.push(problem.clone()),
-        Ok(loaded) => examine(file, loaded, starter, &mut review),
+        Ok(loaded) => examine(file, loaded, daemon_user, &mut review),
     }
     review.sort();
     let Review { mut problems, mut notes, .. } = review;
@@ -60,14 +60,14 @@ pub fn validate(file: &ConfigFile, scope: Scope, starter: Starter) -> Validation
     }
 }
 
-fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, starter: Starter, review: &mut Review) {
+fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, daemon_user: DaemonUser, review: &mut Review) {
     review.notes.extend(notes.iter().cloned());
     review
         .notes
         .extend(is_blank.then(|| Place::whole(&root.place.file).problem("it is empty, which is a WARN finding")));
     let daemons = FileSettings::read(root);
     if file.path().is_some() {
-        review.problems.extend(obstacles::find(file, root, &daemons, review.scope, starter));
+        review.problems.extend(startup::find(file, root, &daemons, review.scope, daemon_user));
     }
     review.problems.extend(daemons.unresolved.into_iter().chain(daemons.problems));
 

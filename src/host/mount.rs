@@ -62,7 +62,7 @@ enum Unmeasured {
     NoSize,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
     pub size_bytes: u64,
     pub used_bytes: u64,

@@ -3,7 +3,7 @@
 use super::reference::table;
 use crate::platform::source::{InSnap, Source};
 use crate::platform::sources;
-use crate::tools;
+use crate::{checks, tools};
 
 const INTRODUCTION: &str = "# Sources
 
@@ -50,6 +50,15 @@ fn users_of(source: &Source) -> Vec<String> {
             users.push(format!("`{name}`"));
         } else if !fields.is_empty() {
             users.push(format!("{} in `{name}`", fields.join(", ")));
+        }
+    }
+    for module in checks::registry() {
+        let (name, others) = (module.about.name, module.about.other_sources);
+        let aspects: Vec<&str> = others.iter().filter(|(_, of)| *of == source).map(|(aspect, _)| *aspect).collect();
+        if module.about.source == source {
+            users.push(format!("the `{name}` module"));
+        } else if !aspects.is_empty() {
+            users.push(format!("{} in the `{name}` module", aspects.join(", ")));
         }
     }
     users

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::output::{self, TextOrJson};
-use crate::checks::{self, Starter, Validation};
+use crate::checks::{self, DaemonUser, Validation};
 use crate::config::settings::Settings;
 use crate::config::{Problem, Scope};
 use crate::text::printable;
@@ -24,7 +24,7 @@ pub struct Arguments {
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
     super::stray_config::refuse(&settings.config_file)?;
     let scope = if arguments.portable { Scope::AnyHost } else { Scope::ThisHost };
-    let validation = checks::validate(&settings.config_file, scope, Starter::ThisUser);
+    let validation = checks::validate(&settings.config_file, scope, DaemonUser::ThisUser);
     let printed = arguments.format.print(&validation, || text(&validation));
     if validation.valid { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
 }

@@ -67,7 +67,7 @@ pub fn runs(blocks: &[&YamlNode], schema: &Value) -> Vec<YamlNode> {
     let with_settings = |own: Option<usize>| {
         let parts = blocks.iter().enumerate().filter(|(at, block)| own == Some(*at) || !has_targets(block));
         let place = blocks.get(own.unwrap_or_default())?.place.clone();
-        let entries = parts.fold(Vec::new(), |entries, (_, block)| lay_over(entries, block, schema));
+        let entries = parts.fold(Vec::new(), |entries, (_, block)| merge_block(entries, block, schema));
         Some(YamlNode { place, content: Content::Map(entries) })
     };
     let owners = (0..blocks.len()).filter(|at| has_targets(blocks[*at]));
@@ -81,7 +81,7 @@ pub fn runs(blocks: &[&YamlNode], schema: &Value) -> Vec<YamlNode> {
 }
 
 /// Lists add up, and of any other key the later value holds.
-fn lay_over(mut entries: Vec<(String, YamlNode)>, block: &YamlNode, schema: &Value) -> Vec<(String, YamlNode)> {
+fn merge_block(mut entries: Vec<(String, YamlNode)>, block: &YamlNode, schema: &Value) -> Vec<(String, YamlNode)> {
     let earlier: BTreeMap<_, _> = entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
     for (written, node) in block.entries() {
         let key = canonical(written);

@@ -1,11 +1,12 @@
+//! Whether a time service keeps the clock synchronised.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ANY_USER, HOST, HostCheck, Scope};
-use crate::checks::finding::{Scale, Subject};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds};
 use crate::host::clock::{self, UNSYNCHRONISED_MS};
+use crate::platform::sources;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -21,29 +22,35 @@ impl Default for Clock {
     }
 }
 
-impl Settings for Clock {
+impl HostCheck for Clock {
     const ABOUT: &'static About = &About {
         name: "clock",
         summary: "Whether anything keeps the clock in time. The ntp module measures how far off it is.",
         symptoms: &[
             "WARN: no time service has vouched to the kernel for the clock, since boot or for about nine hours.",
         ],
-        needs: ANY_USER,
-        grant: None,
+        source: &sources::CLOCK,
+        other_sources: &[],
     };
-}
+    /// The kernel's bound on the clock's error, in milliseconds.
+    type Snapshot = Reading<f64>;
 
-impl HostCheck for Clock {
-    fn run(&self, scope: &mut Scope) {
+    fn observe(&self, observer: &mut Observer) -> Reading<f64> {
+        observer.optional(clock::max_error_ms)
+    }
+
+    fn judge(&self, max_error_ms: &Reading<f64>) -> Vec<Finding> {
         let subject = Subject(HOST, "synchronised");
-        let Some(bound) = clock::max_error_ms(scope.host) else { return scope.failed_unless_absent(subject) };
-        let message = match bound < UNSYNCHRONISED_MS {
-            true => format!("the clock is synchronised, to within {bound} ms"),
-            false => {
-                format!("the clock is not synchronised: the kernel's bound on its error is {bound} ms, its highest")
-            }
-        };
-        let finding = subject.measures(bound, Scale::rising("milliseconds", self.max_error_warn_ms, None), message);
-        scope.add(finding.then("list_systemd_units", json!({"where": ["unit ~ chrony|ntp|timesync|ptp"]})));
+        max_error_ms.judge(subject, |&bound| {
+            let message = match bound < UNSYNCHRONISED_MS {
+                true => format!("the clock is synchronised, to within {bound} ms"),
+                false => {
+                    format!("the clock is not synchronised: the kernel's bound on its error is {bound} ms, its highest")
+                }
+            };
+            let finding =
+                subject.measures(bound, Thresholds::rising("milliseconds", self.max_error_warn_ms, None), message);
+            [finding.with_next("list_systemd_units", json!({"where": ["unit ~ chrony|ntp|timesync|ptp"]}))]
+        })
     }
 }

@@ -1,11 +1,12 @@
+//! Tasks that wait for a core, and time that the hypervisor takes.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ANY_USER, HOST, HostCheck, Scope};
-use crate::checks::finding::{Scale, Subject};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds};
 use crate::host::load;
+use crate::platform::sources;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -30,7 +31,12 @@ impl Default for Cpu {
     }
 }
 
-impl Settings for Cpu {
+pub struct Snapshot {
+    pressure_percent: Reading<f64>,
+    steal_percent: Reading<f64>,
+}
+
+impl HostCheck for Cpu {
     const ABOUT: &'static About = &About {
         name: "cpu",
         summary: "Tasks that wait for a core, and time that the hypervisor takes. Being busy is no fault.",
@@ -38,36 +44,34 @@ impl Settings for Cpu {
             "WARN or BAD: runnable tasks have waited for a core for much of the last minute.",
             "WARN or BAD: steal time is high now, and stays so for a second.",
         ],
-        needs: ANY_USER,
-        grant: None,
+        source: &sources::LOAD,
+        other_sources: &[],
     };
-}
+    const LANE: &'static str = "the cpu check";
+    type Snapshot = Snapshot;
 
-impl HostCheck for Cpu {
-    fn lane(&self) -> &'static str {
-        "the cpu check"
+    fn observe(&self, observer: &mut Observer) -> Snapshot {
+        let lowest_threshold = self.steal_warn_pct.min(self.steal_crit_pct);
+        Snapshot {
+            pressure_percent: observer.optional(|host| Some(load::pressure(host, "cpu")?.some.avg60)),
+            steal_percent: observer.optional(|host| load::steal_percent(host, lowest_threshold)),
+        }
     }
 
-    fn run(&self, scope: &mut Scope) {
+    fn judge(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let subject = Subject(HOST, "pressure");
-        match load::pressure(scope.host, "cpu").map(|pressure| pressure.some.avg60) {
-            Some(stalled) => {
-                let scale = Scale::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
-                let finding =
-                    subject.measures(stalled, scale, format!("tasks waited for a core {stalled}% of the last minute"));
-                scope.add(finding.then("list_processes", json!({"sort": "-cpu_percent", "limit": 10})));
-            }
-            None => scope.failed_unless_absent(subject),
-        }
+        let pressure = snapshot.pressure_percent.judge(subject, |&stalled| {
+            let thresholds = Thresholds::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
+            let message = format!("tasks waited for a core {stalled}% of the last minute");
+            let finding = subject.measures(stalled, thresholds, message);
+            [finding.with_next("list_processes", json!({"sort": "-cpu_percent", "limit": 10}))]
+        });
         let subject = Subject(HOST, "steal");
-        match load::steal_percent(scope.host, self.steal_warn_pct.min(self.steal_crit_pct)) {
-            Some(stolen) => {
-                let scale = Scale::rising("percent", self.steal_warn_pct, self.steal_crit_pct);
-                let finding =
-                    subject.measures(stolen, scale, format!("a hypervisor takes {stolen}% of the cores' time"));
-                scope.add(finding.then("load_info", json!({})));
-            }
-            None => scope.failed_unless_absent(subject),
-        }
+        let steal = snapshot.steal_percent.judge(subject, |&stolen| {
+            let thresholds = Thresholds::rising("percent", self.steal_warn_pct, self.steal_crit_pct);
+            let message = format!("a hypervisor takes {stolen}% of the cores' time");
+            [subject.measures(stolen, thresholds, message).with_next("load_info", json!({}))]
+        });
+        [pressure, steal].concat()
     }
 }

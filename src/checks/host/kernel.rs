@@ -1,19 +1,22 @@
+//! Recent kernel messages that show a fault.
+
 use std::collections::BTreeMap;
 
-use regex::RegexBuilder;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{HOST, HostCheck, Scope, doubt_of_time};
 use crate::answer::Status;
-use crate::checks::finding::{Subject, show};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, kernel_log, show_amount};
+use crate::host::Host;
 use crate::host::logs::kernel::Coverage;
+use crate::platform::sources;
 use crate::text::glob::Glob;
 
-/// An aspect, its status, and the messages that show it. The first that fits a message counts. A group is the device.
-const SIGNS: [(&str, Status, &str); 7] = [
+/// Each is an aspect, its status, and a pattern whose capture group, if it has one, is the device. The first pattern
+/// that matches a message counts.
+const FAULT_PATTERNS: [(&str, Status, &str); 7] = [
     (
         "io",
         Status::Bad,
@@ -50,7 +53,18 @@ impl Default for Kernel {
     }
 }
 
-impl Settings for Kernel {
+/// The messages that show a fault, by device and aspect.
+type Faults = BTreeMap<(String, &'static str), Messages>;
+
+#[derive(Default)]
+pub struct Messages {
+    worst: Status,
+    count: u32,
+    /// The time and the text of the newest message that has the worst status.
+    newest: String,
+}
+
+impl HostCheck for Kernel {
     const ABOUT: &'static About = &About {
         name: "kernel",
         summary: "Recent kernel messages of I/O and filesystem errors, machine checks, lockups and hung tasks.",
@@ -59,57 +73,68 @@ impl Settings for Kernel {
             "WARN: a corrected hardware error, or a task that was blocked for minutes.",
             "ERROR: the kernel log may not be read, or part of the window is overwritten and not in the journal.",
         ],
-        needs: "CAP_SYSLOG, where kernel.dmesg_restrict is set.",
-        grant: None,
+        source: &sources::KERNEL_LOG,
+        other_sources: &[],
     };
-}
+    type Snapshot = Reading<Faults>;
 
-impl HostCheck for Kernel {
-    fn run(&self, scope: &mut Scope) {
-        let compile = |(aspect, status, pattern)| Some((aspect, status, RegexBuilder::new(pattern).build().ok()?));
-        let signs: Vec<_> = SIGNS.into_iter().filter_map(compile).collect();
-        // By device and aspect: the worst status, the count, and the newest message of that status.
-        let mut seen: BTreeMap<(String, &str), (Status, u32, String)> = BTreeMap::new();
-        let coverage = scope.each_kernel_message(self.window_seconds, |message, entry| {
-            let mut signs = signs.iter();
-            let Some((aspect, status, found)) =
-                signs.find_map(|(aspect, status, sign)| Some((aspect, status, sign.captures(message)?)))
-            else {
-                return;
-            };
-            let device = found.iter().skip(1).flatten().next().map_or(HOST, |name| name.as_str().trim_end_matches(':'));
-            if !self.ignore.iter().any(|glob| glob.fits(device)) {
-                let (worst, count, newest) = seen.entry((device.to_owned(), aspect)).or_default();
-                *count += 1;
-                if *status > *worst {
-                    let time = entry.time.map(|time| format!(" at {time:.0}")).unwrap_or_default();
-                    (*worst, *newest) = (*status, format!("{time}{}: {message}", doubt_of_time(entry)));
-                }
-            }
-        });
-        let (whole, window) = (Subject(HOST, "messages"), show(self.window_seconds.into(), "seconds"));
-        let arguments = |mut arguments: serde_json::Value| {
+    fn observe(&self, observer: &mut Observer) -> Reading<Faults> {
+        observer.optional(|host| self.count_faults(host))
+    }
+
+    fn judge(&self, faults: &Reading<Faults>) -> Vec<Finding> {
+        let (subject, window) = (Subject(HOST, "messages"), show_amount(self.window_seconds.into(), "seconds"));
+        let with_kernel_log = |finding: Finding, mut arguments: Value| {
             arguments["since"] = format!("{} seconds ago", self.window_seconds).into();
             arguments["summarize"] = true.into();
-            arguments
+            finding.with_next("read_dmesg", arguments)
         };
-        if coverage != Coverage::Whole && seen.is_empty() {
-            return scope.failed_unless_absent(whole);
-        }
-        if seen.is_empty() {
-            let finding =
-                whole.is(Status::Ok, format!("no I/O, filesystem, hardware or hung-task message in the last {window}"));
-            scope.add(finding.then("read_dmesg", arguments(json!({"priority": "warning"}))));
-        }
-        for ((device, aspect), (status, count, newest)) in seen {
-            let finding = Subject(&device, aspect)
-                .is(status, format!("{count} in the last {window}, where any is a fault; the last{newest}"));
-            let filter = match (device.as_str(), aspect) {
-                (HOST, "machine_check") => json!({"match": "Hardware Error|EDAC|Memory failure"}),
-                (HOST, _) => json!({"priority": "warning"}),
-                _ => json!({"match": regex::escape(&device)}),
-            };
-            scope.add(finding.counting(count.into(), "messages").then("read_dmesg", arguments(filter)));
-        }
+        faults.judge(subject, |faults| {
+            if faults.is_empty() {
+                let message = format!("no I/O, filesystem, hardware or hung-task message in the last {window}");
+                return vec![with_kernel_log(subject.is(Status::Ok, message), json!({"priority": "warning"}))];
+            }
+            let mut findings = Vec::new();
+            for ((device, aspect), Messages { worst, count, newest }) in faults {
+                let message = format!("{count} in the last {window}, where any is a fault; the last{newest}");
+                let finding = Subject(device, aspect).is(*worst, message).with_value((*count).into(), "messages");
+                let filter = match (device.as_str(), *aspect) {
+                    (HOST, "machine_check") => json!({"match": "Hardware Error|EDAC|Memory failure"}),
+                    (HOST, _) => json!({"priority": "warning"}),
+                    _ => json!({"match": regex::escape(device)}),
+                };
+                findings.push(with_kernel_log(finding, filter));
+            }
+            findings
+        })
+    }
+}
+
+impl Kernel {
+    /// Counts the messages as they are read, since there may be too many to keep. It gives `None` if it found no
+    /// fault but could not read the whole window.
+    fn count_faults(&self, host: &Host) -> Option<Faults> {
+        let compile = |(aspect, status, pattern)| Some((aspect, status, Regex::new(pattern).ok()?));
+        let patterns: Vec<_> = FAULT_PATTERNS.into_iter().filter_map(compile).collect();
+        let mut faults = Faults::new();
+        let coverage = kernel_log::each_message(host, self.window_seconds, |message, entry| {
+            let matched = patterns
+                .iter()
+                .find_map(|(aspect, status, pattern)| Some((*aspect, *status, pattern.captures(message)?)));
+            let Some((aspect, status, groups)) = matched else { return };
+            let device =
+                groups.iter().skip(1).flatten().next().map_or(HOST, |name| name.as_str().trim_end_matches(':'));
+            if self.ignore.iter().any(|glob| glob.fits(device)) {
+                return;
+            }
+            let messages = faults.entry((device.to_owned(), aspect)).or_default();
+            messages.count += 1;
+            if status > messages.worst {
+                let time = entry.time.map(|time| format!(" at {time:.0}")).unwrap_or_default();
+                messages.worst = status;
+                messages.newest = format!("{time}{}: {message}", kernel_log::time_caveat(entry));
+            }
+        });
+        (coverage == Coverage::Whole || !faults.is_empty()).then_some(faults)
     }
 }

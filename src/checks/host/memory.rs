@@ -1,13 +1,16 @@
+//! Memory that is running out, tasks that wait for it, and OOM kills.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{HOST, HostCheck, Scope, doubt_of_time};
 use crate::answer::Status;
-use crate::checks::finding::{Scale, Subject, percent, show};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{
+    About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, kernel_log, percent, show_amount,
+};
 use crate::host::logs::kernel::Coverage;
-use crate::host::{load, memory};
+use crate::host::{Host, load, memory};
+use crate::platform::sources;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -40,7 +43,32 @@ impl Default for Memory {
     }
 }
 
-impl Settings for Memory {
+pub struct Snapshot {
+    available: Reading<Available>,
+    pressure_percent: Reading<f64>,
+    oom_kills: Reading<OomKills>,
+}
+
+struct Available {
+    share: f64,
+    bytes: u64,
+    total_bytes: u64,
+}
+
+enum OomKills {
+    NoneInWindow,
+    InWindow {
+        count: u32,
+        is_host_wide: bool,
+        last_victim: String,
+    },
+    /// The kernel counts these kills, but its log does not reach back far enough to say when they were.
+    SinceBoot {
+        count: u64,
+    },
+}
+
+impl HostCheck for Memory {
     const ABOUT: &'static About = &About {
         name: "memory",
         summary: "Memory that is running out, tasks that wait for it, and OOM kills.",
@@ -50,82 +78,114 @@ impl Settings for Memory {
             "BAD: the host ran out and killed a process within the window. WARN: a cgroup did, at its own limit.",
             "WARN: there was an OOM kill since boot, and the kernel log that would say when cannot be read, or is overwritten.",
         ],
-        needs: "CAP_SYSLOG, to tell when an OOM kill happened.",
-        grant: None,
+        source: &sources::MEMORY,
+        other_sources: &[("pressure", &sources::LOAD), ("oom_kills", &sources::KERNEL_LOG)],
     };
+    type Snapshot = Snapshot;
+
+    fn observe(&self, observer: &mut Observer) -> Snapshot {
+        Snapshot {
+            available: observer.required(available),
+            pressure_percent: observer.optional(|host| Some(load::pressure(host, "memory")?.some.avg60)),
+            oom_kills: observer.optional(|host| oom_kills(host, self.oom_window_seconds)),
+        }
+    }
+
+    fn judge(&self, snapshot: &Snapshot) -> Vec<Finding> {
+        let subject = Subject(HOST, "available");
+        let available = snapshot.available.judge(subject, |&Available { share, bytes, total_bytes }| {
+            let [bytes, total] = [bytes, total_bytes].map(|bytes| show_amount(bytes as f64, "bytes"));
+            let thresholds = Thresholds::falling("percent", self.available_warn_pct, self.available_crit_pct);
+            let finding = subject.measures(share, thresholds, format!("{share}% is available, {bytes} of {total}"));
+            [finding.with_next("list_processes", json!({"sort": "-rss_bytes", "limit": 10}))]
+        });
+        let subject = Subject(HOST, "pressure");
+        let pressure = snapshot.pressure_percent.judge(subject, |&stalled| {
+            let thresholds = Thresholds::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
+            let message = format!("tasks waited for memory {stalled}% of the last minute");
+            [subject.measures(stalled, thresholds, message).with_next("load_info", json!({}))]
+        });
+        let subject = Subject(HOST, "oom_kills");
+        let oom_kills = snapshot.oom_kills.judge(subject, |kills| {
+            [self.judge_oom_kills(subject, kills).with_next("read_dmesg", json!({"match": "oom-kill|Killed process"}))]
+        });
+        [available, pressure, oom_kills].concat()
+    }
 }
 
-impl HostCheck for Memory {
-    fn run(&self, scope: &mut Scope) {
-        self.available(scope);
-        scope.keep_notes();
-        let subject = Subject(HOST, "pressure");
-        match load::pressure(scope.host, "memory").map(|pressure| pressure.some.avg60) {
-            Some(stalled) => {
-                let scale = Scale::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
-                let message = format!("tasks waited for memory {stalled}% of the last minute");
-                scope.add(subject.measures(stalled, scale, message).then("load_info", json!({})));
-            }
-            None => scope.failed_unless_absent(subject),
+fn available(host: &Host) -> Option<Available> {
+    let figures = memory::read(host);
+    let huge_pages = figures.meminfo.as_ref().and_then(|lines| lines.get("Hugetlb").copied()).unwrap_or(0);
+    let total_bytes = figures.total_bytes?.saturating_sub(huge_pages);
+    let bytes = figures.available_bytes?.saturating_add(memory::shrinkable_zfs_cache(host)).min(total_bytes);
+    Some(Available { share: percent(bytes as f64, total_bytes as f64)?, bytes, total_bytes })
+}
+
+fn oom_kills(host: &Host, window_seconds: u32) -> Option<OomKills> {
+    let since_boot = memory::oom_kills(host);
+    if since_boot == Some(0) {
+        return Some(OomKills::NoneInWindow);
+    }
+    let (mut count, mut is_host_wide, mut last_victim) = (0, false, None);
+    let mut records = memory::OomRecords::default();
+    let coverage = kernel_log::each_message(host, window_seconds, |message, entry| {
+        if let Some((cause, victim)) = records.kill_in(message) {
+            count += 1;
+            // Only the kernel's own words tell a cgroup's kill from the host's.
+            is_host_wide |= !cause.contains("cgroup");
+            last_victim.get_or_insert(victim + kernel_log::time_caveat(entry));
         }
-        self.oom_kills(scope);
+    });
+    match last_victim {
+        Some(last_victim) => Some(OomKills::InWindow { count, is_host_wide, last_victim }),
+        None if coverage == Coverage::Whole => Some(OomKills::NoneInWindow),
+        None => since_boot.map(|count| OomKills::SinceBoot { count }),
     }
 }
 
 impl Memory {
-    fn available(&self, scope: &mut Scope) {
-        let (subject, figures) = (Subject(HOST, "available"), memory::read(scope.host));
-        let huge_pages = figures.meminfo.as_ref().and_then(|lines| lines.get("Hugetlb").copied()).unwrap_or(0);
-        let measured = figures.total_bytes.zip(figures.available_bytes).and_then(|(total, available)| {
-            let total = total.saturating_sub(huge_pages);
-            let available = available.saturating_add(memory::shrinkable_zfs_cache(scope.host)).min(total);
-            Some((percent(available as f64, total as f64)?, available as f64, total as f64))
-        });
-        let Some((share, available, total)) = measured else { return scope.failed(subject) };
-        let message = format!("{share}% is available, {} of {}", show(available, "bytes"), show(total, "bytes"));
-        let finding = subject.measures(
-            share,
-            Scale::falling("percent", self.available_warn_pct, self.available_crit_pct),
-            message,
-        );
-        scope.add(finding.then("list_processes", json!({"sort": "-rss_bytes", "limit": 10})));
-    }
-
-    fn oom_kills(&self, scope: &mut Scope) {
-        let (subject, since_boot) = (Subject(HOST, "oom_kills"), memory::oom_kills(scope.host));
-        let (mut kills, mut is_of_host, mut latest) = (0, false, None);
-        let mut records = memory::OomRecords::default();
-        let is_known = since_boot == Some(0)
-            || scope.each_kernel_message(self.oom_window_seconds, |message, entry| {
-                if let Some((cause, victim)) = records.kill_in(message) {
-                    kills += 1;
-                    is_of_host |= !cause.contains("cgroup");
-                    latest.get_or_insert(victim + doubt_of_time(entry));
-                }
-            }) == Coverage::Whole;
-        let window = show(self.oom_window_seconds.into(), "seconds");
-        let finding = match (latest, since_boot) {
-            (Some(victim), _) => {
-                let (scale, cause) = match is_of_host {
-                    true => (Scale::rising("kills", None, 1.0), "the host ran out of memory"),
-                    false => (Scale::rising("kills", 1.0, None), "a cgroup reached its limit"),
+    fn judge_oom_kills(&self, subject: Subject, kills: &OomKills) -> Finding {
+        let window = show_amount(self.oom_window_seconds.into(), "seconds");
+        match kills {
+            OomKills::NoneInWindow => {
+                subject.is(Status::Ok, format!("no OOM kill in the last {window}")).with_value(0.0, "kills")
+            }
+            OomKills::InWindow { count, is_host_wide, last_victim } => {
+                let (thresholds, cause) = match is_host_wide {
+                    true => (Thresholds::rising("kills", None, 1.0), "the host ran out of memory"),
+                    false => (Thresholds::rising("kills", 1.0, None), "a cgroup reached its limit"),
                 };
-                subject.measures(
-                    kills.into(),
-                    scale,
-                    format!("{cause}: {kills} killed in the last {window}, lastly process {victim}"),
-                )
+                let message = format!("{cause}: {count} killed in the last {window}, lastly process {last_victim}");
+                subject.measures((*count).into(), thresholds, message)
             }
-            (None, _) if is_known => {
-                subject.is(Status::Ok, format!("no OOM kill in the last {window}")).counting(0.0, "kills")
-            }
-            (None, Some(count)) => {
+            OomKills::SinceBoot { count } => {
                 let message =
                     format!("{count} killed since boot; the kernel log, which says when, cannot be read that far back");
-                subject.measures(count as f64, Scale::rising("kills", 1.0, None), message)
+                subject.measures(*count as f64, Thresholds::rising("kills", 1.0, None), message)
             }
-            (None, None) => return scope.failed_unless_absent(subject),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::kit::outline;
+
+    #[test]
+    fn only_a_recent_kill_for_the_whole_host_is_bad() {
+        let judge = |kills| {
+            let snapshot = Snapshot {
+                available: Reading::Absent,
+                pressure_percent: Reading::Absent,
+                oom_kills: Reading::Value(kills),
+            };
+            outline(Memory::default().judge(&snapshot))
         };
-        scope.add(finding.then("read_dmesg", json!({"match": "oom-kill|Killed process"})));
+        let recent = |is_host_wide| OomKills::InWindow { count: 1, is_host_wide, last_victim: "7 (java)".into() };
+        assert_eq!(judge(recent(true)), ["BAD host oom_kills"]);
+        assert_eq!(judge(recent(false)), ["WARN host oom_kills"]);
+        assert_eq!(judge(OomKills::SinceBoot { count: 9 }), ["WARN host oom_kills"]);
+        assert_eq!(judge(OomKills::NoneInWindow), ["OK host oom_kills"]);
     }
 }

@@ -1,11 +1,12 @@
+//! Software RAID arrays that are degraded or not running.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ANY_USER, HOST, HostCheck, Scope, rows_where};
 use crate::answer::Status;
-use crate::checks::finding::{Scale, Subject};
-use crate::checks::module::{About, Settings};
-use crate::host::block;
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, rows_where};
+use crate::host::block::{self, BlockDevice};
+use crate::platform::sources;
 use crate::text::glob::Glob;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +16,7 @@ pub struct Raid {
     ignore: Vec<Glob>,
 }
 
-impl Settings for Raid {
+impl HostCheck for Raid {
     const ABOUT: &'static About = &About {
         name: "raid",
         summary: "Software RAID (md) arrays that have lost a member or are not running.",
@@ -24,39 +25,42 @@ impl Settings for Raid {
             "WARN: it lacks a member and is rebuilding. A routine check or resync is OK.",
             "ERROR: its state, or its count of missing members, cannot be read.",
         ],
-        needs: ANY_USER,
-        grant: None,
+        source: &sources::BLOCK_DEVICES,
+        other_sources: &[],
     };
+    type Snapshot = Reading<Vec<BlockDevice>>;
+
+    fn observe(&self, observer: &mut Observer) -> Self::Snapshot {
+        observer.if_present(|host| Some(block::arrays(host)).filter(|arrays| !arrays.is_empty()))
+    }
+
+    fn judge(&self, arrays: &Self::Snapshot) -> Vec<Finding> {
+        let is_watched = |array: &&BlockDevice| !self.ignore.iter().any(|glob| glob.fits(&array.name));
+        arrays.judge(Subject(HOST, "arrays"), |arrays| {
+            Vec::from_iter(arrays.iter().filter(is_watched).filter_map(judge_array))
+        })
+    }
 }
 
-impl HostCheck for Raid {
-    fn run(&self, scope: &mut Scope) {
-        let arrays = block::arrays(scope.host);
-        if arrays.is_empty() {
-            return scope.does_not_apply(Subject(HOST, "arrays"));
-        }
-        for array in arrays.iter().filter(|array| !self.ignore.iter().any(|glob| glob.fits(&array.name))) {
-            let subject = Subject(&array.name, "members");
-            let level = &array.kind;
-            let members = array.parents.as_ref().map(|all| format!(": {}", all.join(", "))).unwrap_or_default();
-            let finding = match (array.state.as_deref(), array.missing_members) {
-                (None, _) => subject.unmeasured("its state cannot be read"),
-                (Some("clear"), _) => continue,
-                (Some(state @ ("inactive" | "broken")), _) => subject.is(Status::Bad, format!("the array is {state}")),
-                (_, Some(missing @ 1..)) => {
-                    let (scale, progress) = match array.sync_action.as_deref() {
-                        Some("recover") => (Scale::rising("missing", 1.0, None), "rebuilding"),
-                        _ => (Scale::rising("missing", None, 1.0), "not rebuilding"),
-                    };
-                    subject.measures(
-                        missing.into(),
-                        scale,
-                        format!("{level} is degraded, {missing} missing, and {progress}"),
-                    )
-                }
-                _ => subject.is(Status::Ok, format!("{level} has all its members{members}")),
+fn judge_array(array: &BlockDevice) -> Option<Finding> {
+    let (subject, level) = (Subject(&array.name, "members"), &array.kind);
+    let finding = match (array.state.as_deref(), array.missing_members) {
+        (None, _) => subject.unmeasured("its state cannot be read"),
+        // The device exists, but no array is assembled on it.
+        (Some("clear"), _) => return None,
+        (Some(state @ ("inactive" | "broken")), _) => subject.is(Status::Bad, format!("the array is {state}")),
+        (_, Some(missing @ 1..)) => {
+            let (thresholds, progress) = match array.sync_action.as_deref() {
+                Some("recover") => (Thresholds::rising("missing", 1.0, None), "rebuilding"),
+                _ => (Thresholds::rising("missing", None, 1.0), "not rebuilding"),
             };
-            scope.add(finding.then("list_block_devices", rows_where("name", &array.name)));
+            let message = format!("{level} is degraded, {missing} missing, and {progress}");
+            subject.measures(missing.into(), thresholds, message)
         }
-    }
+        _ => {
+            let members = array.parents.as_ref().map(|all| format!(": {}", all.join(", "))).unwrap_or_default();
+            subject.is(Status::Ok, format!("{level} has all its members{members}"))
+        }
+    };
+    Some(finding.with_next("list_block_devices", rows_where("name", &array.name)))
 }

@@ -1,16 +1,17 @@
+//! systemd units that have failed, services in a restart loop, and timers whose job fails.
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{HOST, HostCheck, Scope};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, Subject};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, ReadFailure, Reading, Subject, Thresholds};
 use crate::host::Host;
+use crate::host::systemd;
+use crate::host::systemd::timers::{self, Timer};
 use crate::host::systemd::units::{self, Detail, Unit};
-use crate::host::systemd::{self, timers};
+use crate::platform::sources;
 use crate::text::glob::Glob;
 use crate::workers::SYSTEMD_LANE;
 
@@ -35,7 +36,34 @@ impl Default for Units {
     }
 }
 
-impl Settings for Units {
+pub struct Snapshot {
+    taken_at: Timestamp,
+    unit_count: usize,
+    failed: Vec<FailedUnit>,
+    restarted: Vec<RestartedService>,
+    timers: Vec<Timer>,
+    /// systemd listed its units, but did not answer all the questions about them.
+    unread: Option<ReadFailure>,
+}
+
+struct FailedUnit {
+    name: String,
+    result: Option<String>,
+    since: Option<Timestamp>,
+}
+
+struct RestartedService {
+    name: String,
+    restarts: u32,
+    sub_state: String,
+    /// When it entered that state.
+    since: Timestamp,
+    /// When its main process started.
+    started: Option<Timestamp>,
+    result: Option<String>,
+}
+
+impl HostCheck for Units {
     const ABOUT: &'static About = &About {
         name: "units",
         summary: "systemd units that have failed, services in a restart loop, and timers whose job fails.",
@@ -45,49 +73,90 @@ impl Settings for Units {
             "WARN: the last run of an active timer's unit failed, or did not start.",
             "ERROR: systemd runs, but does not answer.",
         ],
-        needs: "The system D-Bus, where any user may list units.",
-        grant: None,
+        source: &sources::SYSTEMD,
+        other_sources: &[],
     };
-}
+    const LANE: &'static str = SYSTEMD_LANE;
+    type Snapshot = Reading<Snapshot>;
 
-impl HostCheck for Units {
-    fn lane(&self) -> &'static str {
-        SYSTEMD_LANE
-    }
-
-    fn run(&self, scope: &mut Scope) {
-        let (host, whole) = (scope.host, Subject(HOST, "units"));
+    fn observe(&self, observer: &mut Observer) -> Self::Snapshot {
+        let host = observer.host;
         let Some(mut all) = units::list(host) else {
-            return if systemd::is_booted(host) { scope.failed(whole) } else { drop(host.take_gaps()) };
+            let is_booted = systemd::is_booted(host);
+            let failure = observer.take_failure();
+            return if is_booted { Reading::Failed(failure) } else { Reading::Absent };
         };
         all.retain(|unit| !self.is_ignored(&unit.name));
-        let mut findings = failed(host, &all);
-        findings.extend(self.looping(host, &all));
-        findings.extend(self.failing_timers(host));
-        let has_gaps = !host.gaps().is_empty();
-        if has_gaps {
-            scope.failed(whole);
-        } else if findings.is_empty() {
-            let message = format!("none of {} units has failed or is in a restart loop, and no timer fails", all.len());
-            scope.add(whole.is(Status::Ok, message).then("list_systemd_units", json!({})));
-        }
-        findings.into_iter().for_each(|finding| scope.add(finding));
+        Reading::Value(Snapshot {
+            unit_count: all.len(),
+            failed: failed_units(host, &all),
+            restarted: restarted_services(host, &all, self.restarts_warn.min(self.restarts_crit)),
+            taken_at: Timestamp::now(),
+            timers: timers::list(host).unwrap_or_default(),
+            unread: (!host.gaps().is_empty()).then(|| observer.take_failure()),
+        })
+    }
+
+    fn judge(&self, snapshot: &Self::Snapshot) -> Vec<Finding> {
+        let subject = Subject(HOST, "units");
+        snapshot.judge(subject, |snapshot| {
+            let mut findings = Vec::from_iter(snapshot.unread.as_ref().map(|failure| failure.finding(subject)));
+            findings.extend(snapshot.failed.iter().map(judge_failed));
+            findings.extend(
+                snapshot.restarted.iter().filter_map(|service| self.judge_restarts(service, snapshot.taken_at)),
+            );
+            findings.extend(snapshot.timers.iter().filter_map(|timer| self.judge_timer(timer)));
+            if findings.is_empty() {
+                let count = snapshot.unit_count;
+                let message = format!("none of {count} units has failed or is in a restart loop, and no timer fails");
+                findings.push(subject.is(Status::Ok, message).with_next("list_systemd_units", json!({})));
+            }
+            findings
+        })
     }
 }
 
-fn with_status(finding: Finding, unit: &str) -> Finding {
-    finding.then("unit_status", json!({"unit": unit}))
+fn failed_units(host: &Host, all: &[Unit]) -> Vec<FailedUnit> {
+    let failed: Vec<&Unit> = all.iter().filter(|unit| unit.active_state == "failed").collect();
+    for detail in [Detail::Result, Detail::Since] {
+        units::fetch(host, &failed, detail);
+    }
+    let read = |unit: &Unit| FailedUnit { name: unit.name.clone(), result: unit.result(host), since: unit.since(host) };
+    failed.into_iter().map(read).collect()
 }
 
-fn failed(host: &Host, all: &[Unit]) -> Vec<Finding> {
-    let failed: Vec<&Unit> = all.iter().filter(|unit| unit.active_state == "failed").collect();
-    [Detail::Result, Detail::Since].into_iter().for_each(|detail| units::fetch(host, &failed, detail));
-    let finding = |unit: &Unit| {
-        let how = unit.result(host).map(|result| format!(" with {result}")).unwrap_or_default();
-        let when = unit.since(host).map(|time| format!(" at {time:.0}")).unwrap_or_default();
-        with_status(Subject(&unit.name, "failed").is(Status::Bad, format!("it failed{how}{when}")), &unit.name)
+/// The running services that have been restarted at least `min_restarts` times.
+fn restarted_services(host: &Host, all: &[Unit], min_restarts: u32) -> Vec<RestartedService> {
+    let is_running =
+        |unit: &&Unit| unit.kind() == "service" && !matches!(unit.active_state.as_str(), "inactive" | "failed");
+    // Each logout restarts a getty.
+    let mut services: Vec<&Unit> = all.iter().filter(is_running).filter(|unit| !unit.name.contains("getty")).collect();
+    units::fetch(host, &services, Detail::Restarts);
+    services.retain(|unit| unit.restarts(host) >= Some(min_restarts));
+    for detail in [Detail::Result, Detail::Since, Detail::Started] {
+        units::fetch(host, &services, detail);
+    }
+    let read = |unit: &Unit| {
+        Some(RestartedService {
+            name: unit.name.clone(),
+            restarts: unit.restarts(host)?,
+            sub_state: unit.sub_state.clone(),
+            since: unit.since(host)?,
+            started: unit.started(host),
+            result: unit.result(host),
+        })
     };
-    failed.into_iter().map(finding).collect()
+    services.into_iter().filter_map(read).collect()
+}
+
+fn with_unit_status(finding: Finding, unit: &str) -> Finding {
+    finding.with_next("unit_status", json!({"unit": unit}))
+}
+
+fn judge_failed(unit: &FailedUnit) -> Finding {
+    let how = unit.result.as_ref().map(|result| format!(" with {result}")).unwrap_or_default();
+    let when = unit.since.map(|time| format!(" at {time:.0}")).unwrap_or_default();
+    with_unit_status(Subject(&unit.name, "failed").is(Status::Bad, format!("it failed{how}{when}")), &unit.name)
 }
 
 impl Units {
@@ -95,47 +164,63 @@ impl Units {
         self.ignore.iter().any(|glob| glob.fits(name))
     }
 
-    fn looping(&self, host: &Host, all: &[Unit]) -> Vec<Finding> {
-        let is_running =
-            |unit: &&Unit| unit.kind() == "service" && !matches!(unit.active_state.as_str(), "inactive" | "failed");
-        // Each logout restarts a getty.
-        let mut services: Vec<&Unit> =
-            all.iter().filter(is_running).filter(|unit| !unit.name.contains("getty")).collect();
-        units::fetch(host, &services, Detail::Restarts);
-        services.retain(|unit| unit.restarts(host) >= Some(self.restarts_warn.min(self.restarts_crit)));
-        for detail in [Detail::Result, Detail::Since, Detail::Started] {
-            units::fetch(host, &services, detail);
-        }
-        let finding = |unit: &Unit| {
-            let (restarts, since) = (unit.restarts(host)?, unit.since(host)?);
-            // A reload changes its state, but not its process.
-            let started = unit.started(host).unwrap_or(since);
-            let is_recent = Timestamp::now().as_second() - started.as_second() < self.restart_window_seconds.into();
+    fn judge_restarts(&self, service: &RestartedService, now: Timestamp) -> Option<Finding> {
+        let RestartedService { name, restarts, sub_state, since, started, result } = service;
+        let is_in_loop = if sub_state.starts_with("auto-restart") {
             // A worker that ends cleanly, to be started afresh, is working as it was meant to.
-            let is_in_loop = match unit.sub_state.starts_with("auto-restart") {
-                true => unit.result(host)? != "success",
-                false => is_recent,
-            };
-            let scale = Scale::rising("restarts", f64::from(self.restarts_warn), f64::from(self.restarts_crit));
-            let message =
-                format!("it has been restarted {restarts} times, and has been {} since {since:.0}", unit.sub_state);
-            is_in_loop.then(|| {
-                with_status(Subject(&unit.name, "restarts").measures(restarts.into(), scale, message), &unit.name)
-            })
+            result.as_ref()? != "success"
+        } else {
+            // A reload changes the service's state but not its process, so the process's start counts.
+            now.as_second() - started.unwrap_or(*since).as_second() < self.restart_window_seconds.into()
         };
-        services.into_iter().filter_map(finding).collect()
+        let thresholds = Thresholds::rising("restarts", f64::from(self.restarts_warn), f64::from(self.restarts_crit));
+        let message = format!("it has been restarted {restarts} times, and has been {sub_state} since {since:.0}");
+        is_in_loop.then(|| {
+            with_unit_status(Subject(name, "restarts").measures((*restarts).into(), thresholds, message), name)
+        })
     }
 
-    fn failing_timers(&self, host: &Host) -> Vec<Finding> {
-        let finding = |timer: timers::Timer| {
-            let (job, result) = (timer.activates?, timer.last_result?);
-            let is_fine =
-                matches!(result.as_str(), "success" | "running" | "skipped") || timer.active_state != "active";
-            let when = timer.last_at.map(|time| format!(" at {time:.0}")).unwrap_or_default();
-            let finding = Subject(&timer.unit, "timer")
-                .is(Status::Warn, format!("the last run of {job}{when} ended in {result}"));
-            (!is_fine && !self.is_ignored(&timer.unit) && !self.is_ignored(&job)).then(|| with_status(finding, &job))
+    fn judge_timer(&self, timer: &Timer) -> Option<Finding> {
+        let (job, result) = (timer.activates.as_ref()?, timer.last_result.as_ref()?);
+        let is_fine = matches!(result.as_str(), "success" | "running" | "skipped") || timer.active_state != "active";
+        if is_fine || self.is_ignored(&timer.unit) || self.is_ignored(job) {
+            return None;
+        }
+        let when = timer.last_at.map(|time| format!(" at {time:.0}")).unwrap_or_default();
+        let message = format!("the last run of {job}{when} ended in {result}");
+        Some(with_unit_status(Subject(&timer.unit, "timer").is(Status::Warn, message), job))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::kit::outline;
+
+    #[test]
+    fn a_service_is_in_a_loop_while_it_keeps_failing_or_has_just_started() {
+        let judge = |sub_state: &str, result: &str, running_seconds| {
+            let service = RestartedService {
+                name: "app.service".into(),
+                restarts: 10,
+                sub_state: sub_state.into(),
+                since: Timestamp::UNIX_EPOCH,
+                started: None,
+                result: Some(result.into()),
+            };
+            let snapshot = Snapshot {
+                taken_at: Timestamp::from_second(running_seconds).unwrap(),
+                unit_count: 1,
+                failed: Vec::new(),
+                restarted: vec![service],
+                timers: Vec::new(),
+                unread: None,
+            };
+            outline(Units::default().judge(&Reading::Value(snapshot)))
         };
-        timers::list(host).unwrap_or_default().into_iter().filter_map(finding).collect()
+        assert_eq!(judge("running", "success", 299), ["BAD app.service restarts"]);
+        assert_eq!(judge("running", "success", 300), ["OK host units"]);
+        assert_eq!(judge("auto-restart", "exit-code", 9000), ["BAD app.service restarts"]);
+        assert_eq!(judge("auto-restart", "success", 1), ["OK host units"]);
     }
 }

@@ -1,14 +1,17 @@
+//! The certificates of TLS servers: their dates, their names and their chains.
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::chain::{Certificate, SoonestEnd};
-use super::tls::{self, Tls, TlsFiles, Verify};
-use super::{Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, greeting};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, Subject};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::certificate_chain::{Certificate, SoonestEnd};
+use crate::checks::kit::tls::{self, Tls, TlsFiles, Verify};
+use crate::checks::kit::{
+    About, Address, Attempt, Discoverer, Discovery, Endpoint, Finding, ProbeError, ServiceCheck, Subject, TargetName,
+    Thresholds, Unmeasured, connect,
+};
+use crate::platform::sources;
 
 const DAY_SECONDS: f64 = 86_400.0;
 /// The thresholds' defaults suit a certificate of 90 days. A shorter one would spend much of its life under them.
@@ -54,7 +57,17 @@ impl Default for Certs {
     }
 }
 
-impl Settings for Certs {
+pub struct Snapshot {
+    taken_at: Timestamp,
+    leaf: Certificate,
+    soonest_end: SoonestEnd,
+    /// Why the certificate is not for the name that was asked for.
+    wrong_name: Option<String>,
+    /// Why its chain does not verify.
+    untrusted: Option<String>,
+}
+
+impl ServiceCheck for Certs {
     const ABOUT: &'static About = &About {
         name: "certs",
         summary: "When the certificates of TLS servers expire, and whether they are trusted and for the right name.",
@@ -64,69 +77,63 @@ impl Settings for Certs {
             "BAD: it has expired, is not valid yet, or is for another name; with verify_chain, its chain is not trusted.",
             "ERROR: no connection, or no certificate in TLS 1.2 or 1.3.",
         ],
-        needs: NO_CREDENTIALS,
-        grant: None,
+        source: &sources::TARGETS,
+        other_sources: &[],
     };
-}
-
-pub struct Target {
-    address: Address,
-    alias: Option<String>,
-    /// An inventory knows a machine by another name than its clients do.
-    is_written: bool,
-}
-
-impl Service for Certs {
-    type Target = Target;
+    type Target = Endpoint;
     type Prepared = Tls;
+    /// It is `None` if the server's certificate cannot be parsed.
+    type Snapshot = Option<Snapshot>;
 
-    fn targets(&self) -> Vec<Target> {
-        self.targets
-            .iter()
-            .map(|address| Target { address: address.or_port(self.port), alias: None, is_written: true })
-            .collect()
+    fn targets(&self) -> Vec<Endpoint> {
+        Endpoint::all(&self.targets, self.port)
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
-        Some(&self.discovery)
-    }
-
-    fn discovered(&self, found: Found) -> Option<Target> {
-        Some(Target { address: found.address.or_port(self.port), alias: found.alias, is_written: false })
-    }
-
-    fn identify(&self, target: &Target) -> Identity {
-        Identity::at(&target.address, target.alias.as_ref())
+    fn discovery(&self) -> Option<Discoverer<'_, Endpoint>> {
+        Some(self.discovery.on_port(self.port))
     }
 
     fn prepare(&self) -> Result<Tls, Unmeasured> {
-        // Even where trust is passed over, the authorities decide which chain is used.
+        // Even with `verify_chain: false`, the authorities decide which chain is used.
         self.files.load(Verify::Chain)
     }
 
-    async fn probe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Probed {
+    async fn observe(&self, tls: &Tls, target: &Endpoint, attempt: Attempt<'_>) -> Result<Self::Snapshot, ProbeError> {
         let name = self.server_name.as_ref().unwrap_or(&target.address.host);
-        let handshake = tls.inspect(greeting::connect(attempt.network, &target.address).await?.stream, name).await;
-        let Some(seen) = handshake.seen else {
-            return Err(handshake.stream.err().unwrap_or(Unmeasured("it presented no certificate".into())));
+        let handshake = tls.inspect(connect::client_first(attempt.network, &target.address).await?.stream, name).await;
+        let Some(presented) = handshake.presented else {
+            return Err(handshake.stream.err().unwrap_or(Unmeasured("it presented no certificate".into())).into());
         };
-        let Some(leaf) = Certificate::parse(&seen.leaf) else {
-            return Ok(vec![attempt.about("expiry").unmeasured("its certificate cannot be parsed")]);
+        Ok(Certificate::parse(&presented.leaf).map(|leaf| Snapshot {
+            taken_at: Timestamp::now(),
+            soonest_end: tls.authorities().soonest_end(&leaf, &presented.others),
+            leaf,
+            wrong_name: tls::verify_name(&presented.leaf, name).err().map(|error| tls.refusal(&error)),
+            untrusted: presented.verdict.err().map(|error| tls.refusal(&error)),
+        }))
+    }
+
+    fn judge(&self, snapshot: &Self::Snapshot, target: &Endpoint, target_name: TargetName) -> Vec<Finding> {
+        let Some(Snapshot { taken_at, leaf, soonest_end, wrong_name, untrusted }) = snapshot else {
+            return vec![target_name.about("expiry").unmeasured("its certificate cannot be parsed")];
         };
-        let (now, soonest) = (Timestamp::now(), tls.authorities().soonest_end(&leaf, &seen.others));
-        let expects_name = self.verify_name && (target.is_written || self.server_name.is_some());
-        let wrong_name = tls::verify_name(&seen.leaf, name).err().filter(|_| expects_name).zip(Some(Status::Bad));
-        // Out of its dates it fails verification too, which says nothing new.
-        let untrusted = seen.verdict.err().filter(|_| (leaf.begins..soonest.at).contains(&now));
-        let faults = [("name", wrong_name), ("chain", untrusted.zip(tls::severity(self.verify_chain)))].into_iter();
-        let faults = faults.filter_map(|(aspect, fault)| {
-            fault.map(|(error, status)| attempt.about(aspect).is(status, tls.refusal(&error)))
-        });
-        let mut expiry = self.expiry(&leaf, &soonest, now, attempt.about("expiry"));
+        let mut findings = Vec::new();
+        // An inventory knows a machine by another name than its clients do.
+        let expects_name = self.verify_name && (!target.is_discovered || self.server_name.is_some());
+        if let Some(why) = wrong_name.as_ref().filter(|_| expects_name) {
+            findings.push(target_name.about("name").is(Status::Bad, why));
+        }
+        // Outside its dates a chain fails verification too, which adds nothing to the finding on its expiry.
+        let untrusted = untrusted.as_ref().filter(|_| (leaf.begins..soonest_end.at).contains(taken_at));
+        if let Some((why, status)) = untrusted.zip(tls::severity(self.verify_chain)) {
+            findings.push(target_name.about("chain").is(status, why));
+        }
+        let mut expiry = self.expiry(leaf, soonest_end, *taken_at, target_name.about("expiry"));
         if self.verify_name && !expects_name {
             expiry.message.push_str("; its name is not checked without server_name");
         }
-        Ok(faults.chain([expiry]).collect())
+        findings.push(expiry);
+        findings
     }
 }
 
@@ -141,17 +148,17 @@ impl Certs {
         let days = floored(days_between(now, ends));
         let which = soonest.issuer.as_ref().map_or("it".to_owned(), |name| format!("{name}, in its chain,"));
         if ends < now {
-            return subject.is(Status::Bad, format!("{which} expired at {ends:.0}")).counting(days, "days");
+            return subject.is(Status::Bad, format!("{which} expired at {ends:.0}")).with_value(days, "days");
         }
         if leaf.begins > now {
             return subject.is(Status::Bad, format!("it is not valid until {:.0}, by this node's clock", leaf.begins));
         }
         let message = format!("{which} expires in {days} days, at {ends:.0}");
         if !is_short_lived {
-            return subject.measures(days, Scale::falling("days", self.warn_days, self.crit_days), message);
+            return subject.measures(days, Thresholds::falling("days", self.warn_days, self.crit_days), message);
         }
         let (warn, crit) = (self.warn_days.min(floored(lifetime / 3.0)), self.crit_days.min(floored(lifetime / 10.0)));
         let message = format!("{message}; its lifetime is {} days", floored(lifetime));
-        subject.measures(days, Scale::falling("days", warn, crit), message)
+        subject.measures(days, Thresholds::falling("days", warn, crit), message)
     }
 }

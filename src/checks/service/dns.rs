@@ -1,3 +1,5 @@
+//! Whether names resolve, to what is expected, at each resolver.
+
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -10,11 +12,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout_at;
 
-use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, quoted};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, unless_zero};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{
+    About, Access, Address, Attempt, Finding, Identify, Identity, ProbeError, ServiceCheck, Subject, TargetName,
+    Thresholds, Unmeasured, sanitize, unless_zero,
+};
+use crate::platform::sources;
 
 /// Before the attempt's end, so that a silent resolver does not take the others' answers with it.
 const MARGIN: Duration = Duration::from_millis(20);
@@ -73,7 +76,22 @@ impl Kind {
     }
 }
 
-impl Settings for Dns {
+impl Identify for Target {
+    fn identity(&self) -> Identity {
+        let label = format!("{}/{}", self.name.host, self.kind.record_type());
+        Identity { label, ..Identity::at(&self.name, None) }
+    }
+}
+
+/// What one resolver says. The error is a fault that it reports, such as NXDOMAIN.
+type Reply = Result<Answer, String>;
+
+pub struct Answer {
+    values: BTreeSet<String>,
+    ttl: u32,
+}
+
+impl ServiceCheck for Dns {
     const ABOUT: &'static About = &About {
         name: "dns",
         summary: "Whether names resolve, to what is expected, at each resolver.",
@@ -82,88 +100,82 @@ impl Settings for Dns {
             "WARN: a TTL is under min_ttl_seconds, or resolvers disagree on a zone's serial.",
             "ERROR: a resolver does not answer, or refuses this node.",
         ],
-        needs: "UDP and TCP to each resolver, which must take queries from this node.",
-        grant: None,
+        source: &sources::TARGETS,
+        other_sources: &[],
     };
-}
-
-/// One resolver's answer.
-struct Answer {
-    values: BTreeSet<String>,
-    ttl: u32,
-}
-
-impl Service for Dns {
+    const ACCESS: Access =
+        Access { needs: "UDP and TCP to each resolver, which must take queries from this node.", grant: None };
     type Target = Target;
     type Prepared = ();
+    /// Each resolver, with its reply.
+    type Snapshot = Vec<(Address, Result<Reply, Unmeasured>)>;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
-    }
-
-    fn identify(&self, target: &Target) -> Identity {
-        Identity {
-            label: format!("{}/{}", target.name.host, target.kind.record_type()),
-            ..Identity::at(&target.name, None)
-        }
     }
 
     fn prepare(&self) -> Result<(), Unmeasured> {
         Ok(())
     }
 
-    async fn probe(&self, (): &(), target: &Target, attempt: Attempt<'_>) -> Probed {
+    async fn observe(&self, (): &(), target: &Target, attempt: Attempt<'_>) -> Result<Self::Snapshot, ProbeError> {
         let resolvers = if self.resolvers.is_empty() { &attempt.network.name_servers } else { &self.resolvers };
-        let outcomes = join_all(resolvers.iter().map(|resolver| ask(resolver, target, attempt))).await;
-        if let Some(Err(why)) = outcomes.first().filter(|_| outcomes.iter().all(Result::is_err)) {
-            return Err(why.clone());
+        let replies = join_all(resolvers.iter().map(|resolver| ask(resolver, target, attempt))).await;
+        if let Some(Err(why)) = replies.first().filter(|_| replies.iter().all(Result::is_err)) {
+            return Err(why.clone().into());
         }
-        let (subject, mut findings, mut distinct) = (attempt.about("answer"), Vec::new(), BTreeSet::new());
-        for (resolver, outcome) in resolvers.iter().zip(&outcomes) {
-            findings.push(match outcome {
+        Ok(resolvers.iter().cloned().zip(replies).collect())
+    }
+
+    fn judge(&self, replies: &Self::Snapshot, target: &Target, target_name: TargetName) -> Vec<Finding> {
+        let (subject, mut findings, mut distinct) = (target_name.about("answer"), Vec::new(), BTreeSet::new());
+        for (resolver, reply) in replies {
+            findings.push(match reply {
                 Err(why) => subject.unmeasured(why),
                 Ok(Err(fault)) => subject.is(Status::Bad, format!("{resolver} {fault}")),
                 Ok(Ok(answer)) => {
                     distinct.insert(listed(&answer.values));
-                    self.judge(resolver, answer, target, attempt)
+                    self.judge_answer(resolver, answer, target, subject)
                 }
             });
         }
-        // Other records may rightly differ from place to place.
+        // Only a zone's serial must agree. Other records may rightly differ from place to place.
         if target.kind == Kind::Soa && distinct.len() > 1 {
-            findings.push(
-                attempt
-                    .about("consistency")
-                    .is(Status::Warn, format!("resolvers disagree on the serial: {}", listed(&distinct))),
-            );
+            let message = format!("resolvers disagree on the serial: {}", listed(&distinct));
+            findings.push(target_name.about("consistency").is(Status::Warn, message));
         }
         if findings.iter().all(Finding::is_ok) {
             findings.truncate(1)
         } else {
             findings.retain(|finding| !finding.is_ok())
         }
-        Ok(findings)
+        findings
     }
 }
 
 impl Dns {
-    fn judge(&self, resolver: &Address, Answer { values, ttl }: &Answer, target: &Target, attempt: Attempt) -> Finding {
+    fn judge_answer(
+        &self,
+        resolver: &Address,
+        Answer { values, ttl }: &Answer,
+        target: &Target,
+        subject: Subject,
+    ) -> Finding {
         let expected: BTreeSet<String> = target.expect.iter().map(|value| target.kind.comparable(value)).collect();
         let said = format!("{resolver} gives {}", listed(values));
         if !expected.is_empty() && expected != *values {
-            return attempt.about("answer").is(Status::Bad, format!("{said}, not {}", listed(&expected)));
+            return subject.is(Status::Bad, format!("{said}, not {}", listed(&expected)));
         }
-        let scale = Scale::falling("seconds", unless_zero(self.min_ttl_seconds.into()), None);
-        attempt.about("answer").measures((*ttl).into(), scale, format!("{said}, with a TTL of {ttl} s"))
+        let thresholds = Thresholds::falling("seconds", unless_zero(self.min_ttl_seconds.into()), None);
+        subject.measures((*ttl).into(), thresholds, format!("{said}, with a TTL of {ttl} s"))
     }
 }
 
 fn listed(values: &BTreeSet<String>) -> String {
-    quoted(&values.iter().map(String::as_str).collect::<Vec<_>>().join(", "))
+    sanitize(&values.iter().map(String::as_str).collect::<Vec<_>>().join(", "))
 }
 
-/// The inner error is a fault that the resolver reports.
-async fn ask(resolver: &Address, target: &Target, attempt: Attempt<'_>) -> Result<Result<Answer, String>, Unmeasured> {
+async fn ask(resolver: &Address, target: &Target, attempt: Attempt<'_>) -> Result<Reply, Unmeasured> {
     let (name, kind) = (&target.name.host, target.kind.record_type());
     let asked = timeout_at(attempt.deadline - MARGIN, attempt.network.ask(resolver, name, kind)).await;
     let reply = match asked.unwrap_or(Ok(Err(NetError::Timeout)))? {

@@ -1,21 +1,26 @@
-use std::time::Instant;
+//! Whether URLs answer a GET with the expected status and text, and how fast.
+
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::{Bytes, Incoming};
-use hyper::{Request, Response, header};
+use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
-use super::network::{Connection, Stream};
-use super::tls::{Tls, TlsFiles, Verify};
-use super::{Address, Attempt, Identity, Probed, Service, Unmeasured, greeting};
 use crate::answer::Status;
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::network::{Connection, Stream};
+use crate::checks::kit::tls::{Tls, TlsFiles, Verify};
+use crate::checks::kit::{
+    About, Access, Address, Attempt, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName, Unmeasured,
+    connect,
+};
+use crate::platform::sources;
 use crate::text::redact;
 
 const MAX_REDIRECTS: usize = 10;
@@ -33,7 +38,7 @@ pub struct Http {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     /// http:// or https://. A user and password in it are sent as basic authentication.
-    url: Link,
+    url: HttpUrl,
     /// What findings call it. Without one, the URL less its user, password and query.
     name: Option<String>,
     /// Any other is BAD. Redirects within the host are followed, unless this is one.
@@ -55,12 +60,12 @@ fn ok() -> u16 {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-struct Link {
+struct HttpUrl {
     url: Url,
     address: Address,
 }
 
-impl Link {
+impl HttpUrl {
     fn of(url: Url) -> Option<Self> {
         let address = Address::new(url.host_str()?, url.port_or_known_default()).ok()?;
         matches!(url.scheme(), "http" | "https").then_some(Self { url, address })
@@ -80,7 +85,7 @@ impl Link {
     }
 }
 
-impl TryFrom<String> for Link {
+impl TryFrom<String> for HttpUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -88,13 +93,26 @@ impl TryFrom<String> for Link {
     }
 }
 
-impl From<Link> for String {
-    fn from(link: Link) -> Self {
+impl From<HttpUrl> for String {
+    fn from(link: HttpUrl) -> Self {
         link.url.origin().ascii_serialization() + link.url.path()
     }
 }
 
-impl Settings for Http {
+impl Identify for Target {
+    fn identity(&self) -> Identity {
+        Identity { label: self.url.clone().into(), ..Identity::at(&self.url.address, self.name.as_ref()) }
+    }
+}
+
+/// The last response, after any redirects that were followed.
+pub enum Snapshot {
+    ExpectedStatus { status: StatusCode, took: Duration, has_text: bool },
+    OtherStatus { status: StatusCode, redirect_host: Option<String> },
+    TooManyRedirects,
+}
+
+impl ServiceCheck for Http {
     const ABOUT: &'static About = &About {
         name: "http",
         summary: "Whether URLs answer a GET with the expected status and text, and how fast.",
@@ -103,75 +121,85 @@ impl Settings for Http {
             "WARN: the answer took longer than max_latency_ms.",
             "ERROR: no connection, no answer, or credentials that would cross a network in clear.",
         ],
+        source: &sources::TARGETS,
+        other_sources: &[],
+    };
+    const ACCESS: Access = Access {
         needs: "A route to each target; no proxy is used. Credentials or a client certificate only if the URL wants them.",
         grant: None,
     };
-}
-
-impl Service for Http {
     type Target = Target;
     type Prepared = Tls;
+    type Snapshot = Snapshot;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
-    }
-
-    fn identify(&self, target: &Target) -> Identity {
-        Identity { label: target.url.clone().into(), ..Identity::at(&target.url.address, target.name.as_ref()) }
     }
 
     fn prepare(&self) -> Result<Tls, Unmeasured> {
         self.files.load(Verify::ChainAndName)
     }
 
-    async fn probe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Probed {
-        let (started, expected, mut link) = (Instant::now(), target.expect_status, target.url.clone());
-        let bad = |message: String| Ok(vec![attempt.about("response").is(Status::Bad, message)]);
+    async fn observe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
+        let (started, mut link) = (Instant::now(), target.url.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let Connection { mut stream, is_local, .. } = greeting::connect(attempt.network, &link.address).await?;
-            if link.url.scheme() == "https" {
-                stream = match tls.handshake(stream, &link.address.host).await.or_outcome(attempt) {
-                    Ok(stream) => stream,
-                    Err(outcome) => return outcome,
-                };
-            } else if !is_local && !target.allow_cleartext_password && target.url.has_credentials_in(&link.url) {
-                let remedy =
-                    if target.url.url.scheme() == "https" { "fix its redirect to plain HTTP" } else { "use https" };
-                let why = format!(
-                    "the URL's credentials were not sent, since they would cross the network in clear; \
-                     {remedy}, or give the target `allow_cleartext_password: true` to send them so"
-                );
-                return Ok(vec![attempt.about("reachability").unmeasured(why)]);
-            }
+            let stream = open(tls, target, &link, attempt).await?;
             let response = get(stream, &link.url, target.url.authorization(&link.url)).await?;
             let (status, took) = (response.status(), started.elapsed());
-            if status != expected {
-                let location =
-                    response.headers().get(header::LOCATION).filter(|_| status.is_redirection() && expected / 100 != 3);
-                match location.and_then(|location| Link::of(link.url.join(location.to_str().ok()?).ok()?)) {
-                    Some(next) if next.address.host == link.address.host => link = next,
-                    // Only the config may name a host.
-                    Some(next) => {
-                        return bad(format!(
-                            "it answered {status}, not {expected}; its redirect to {} is not followed",
-                            next.address.host
-                        ));
-                    }
-                    None => return bad(format!("it answered {status}, not {expected}")),
-                }
-            } else if holds(response.into_body(), target.expect_body.as_deref().unwrap_or_default().as_bytes()).await? {
-                return Ok(vec![attempt.timed(
-                    "response",
-                    &format!("it answered {status}"),
-                    took,
-                    target.max_latency_ms,
-                )]);
-            } else {
-                return bad(format!("it answered {status}, but without the text of expect_body"));
+            if status == target.expect_status {
+                let text = target.expect_body.as_deref().unwrap_or_default();
+                let has_text = body_contains(response.into_body(), text.as_bytes()).await?;
+                return Ok(Snapshot::ExpectedStatus { status, took, has_text });
+            }
+            let follows = status.is_redirection() && target.expect_status / 100 != 3;
+            let location = response.headers().get(header::LOCATION).filter(|_| follows);
+            match location.and_then(|location| HttpUrl::of(link.url.join(location.to_str().ok()?).ok()?)) {
+                // Only the config may name a host, so a redirect to another is not followed.
+                Some(next) if next.address.host == link.address.host => link = next,
+                next => return Ok(Snapshot::OtherStatus { status, redirect_host: next.map(|next| next.address.host) }),
             }
         }
-        bad(format!("it redirects more than {MAX_REDIRECTS} times"))
+        Ok(Snapshot::TooManyRedirects)
     }
+
+    fn judge(&self, snapshot: &Snapshot, target: &Target, target_name: TargetName) -> Vec<Finding> {
+        let expected = target.expect_status;
+        let fault = match snapshot {
+            Snapshot::ExpectedStatus { status, took, has_text: true } => {
+                return vec![target_name.latency(
+                    "response",
+                    &format!("it answered {status}"),
+                    *took,
+                    target.max_latency_ms,
+                )];
+            }
+            Snapshot::ExpectedStatus { status, .. } => {
+                format!("it answered {status}, but without the text of expect_body")
+            }
+            Snapshot::OtherStatus { status, redirect_host: None } => format!("it answered {status}, not {expected}"),
+            Snapshot::OtherStatus { status, redirect_host: Some(host) } => {
+                format!("it answered {status}, not {expected}; its redirect to {host} is not followed")
+            }
+            Snapshot::TooManyRedirects => format!("it redirects more than {MAX_REDIRECTS} times"),
+        };
+        vec![target_name.about("response").is(Status::Bad, fault)]
+    }
+}
+
+/// Connects for a request to `link`, which is the target's URL or one that it redirects to.
+async fn open(tls: &Tls, target: &Target, link: &HttpUrl, attempt: Attempt<'_>) -> Result<Box<dyn Stream>, ProbeError> {
+    let Connection { stream, is_local, .. } = connect::client_first(attempt.network, &link.address).await?;
+    if link.url.scheme() == "https" {
+        return tls.handshake(stream, &link.address.host).await.into_stream();
+    }
+    if !is_local && !target.allow_cleartext_password && target.url.has_credentials_in(&link.url) {
+        let remedy = if target.url.url.scheme() == "https" { "fix its redirect to plain HTTP" } else { "use https" };
+        return Err(ProbeError::permanent(format!(
+            "the URL's credentials were not sent, since they would cross the network in clear; \
+             {remedy}, or give the target `allow_cleartext_password: true` to send them so"
+        )));
+    }
+    Ok(stream)
 }
 
 async fn get(
@@ -196,7 +224,7 @@ async fn get(
 }
 
 /// It stops at the text, so a stream that never ends can be checked too.
-async fn holds(mut body: Incoming, text: &[u8]) -> Result<bool, Unmeasured> {
+async fn body_contains(mut body: Incoming, text: &[u8]) -> Result<bool, Unmeasured> {
     let (mut recent, mut received) = (Vec::new(), 0);
     while !text.is_empty() && memchr::memmem::find(&recent, text).is_none() {
         let Some(frame) = body.frame().await.filter(|_| received < MAX_BODY_BYTES) else { return Ok(false) };

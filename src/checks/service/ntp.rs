@@ -1,3 +1,5 @@
+//! How far this node's clock is from each time server's.
+
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -6,11 +8,13 @@ use rsntp::{AsyncSntpClient, Config, KissCode, ProtocolError, SynchronizationErr
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured};
 use crate::answer::Status;
-use crate::checks::finding::Scale;
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::{
+    About, Access, Address, Attempt, Discoverer, Discovery, Endpoint, Finding, ProbeError, ServiceCheck, TargetName,
+    Thresholds, Unmeasured,
+};
 use crate::host::rounded;
+use crate::platform::sources;
 
 /// A datagram may be lost, and servers ask for two seconds between requests.
 const SENDS: usize = 3;
@@ -43,7 +47,12 @@ impl Default for Ntp {
     }
 }
 
-impl Settings for Ntp {
+pub enum Snapshot {
+    Time { stratum: u8, ahead_ms: f64, round_trip_ms: f64 },
+    Unsynchronised,
+}
+
+impl ServiceCheck for Ntp {
     const ABOUT: &'static About = &About {
         name: "ntp",
         summary: "How far this node's clock is from each time server's. It does not say which of the two is wrong.",
@@ -52,68 +61,85 @@ impl Settings for Ntp {
             "BAD: the server says that it is not synchronised.",
             "ERROR: no answer, or the server refuses or limits this node.",
         ],
-        needs: "UDP to each server, which must allow this node as a client.",
-        grant: None,
+        source: &sources::TARGETS,
+        other_sources: &[],
     };
-}
-
-impl Service for Ntp {
-    type Target = (Address, Option<String>);
+    const ACCESS: Access = Access { needs: "UDP to each server, which must allow this node as a client.", grant: None };
+    type Target = Endpoint;
     type Prepared = ();
+    type Snapshot = Snapshot;
 
-    fn targets(&self) -> Vec<Self::Target> {
-        self.targets.iter().map(|address| (address.or_port(self.port), None)).collect()
+    fn targets(&self) -> Vec<Endpoint> {
+        Endpoint::all(&self.targets, self.port)
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
-        Some(&self.discovery)
-    }
-
-    fn discovered(&self, found: Found) -> Option<Self::Target> {
-        Some((found.address.or_port(self.port), found.alias))
-    }
-
-    fn identify(&self, (address, alias): &Self::Target) -> Identity {
-        Identity::at(address, alias.as_ref())
+    fn discovery(&self) -> Option<Discoverer<'_, Endpoint>> {
+        Some(self.discovery.on_port(self.port))
     }
 
     fn prepare(&self) -> Result<(), Unmeasured> {
         Ok(())
     }
 
-    async fn probe(&self, (): &(), (address, _): &Self::Target, attempt: Attempt<'_>) -> Probed {
+    async fn observe(&self, (): &(), target: &Endpoint, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
         use KissCode::{AssociationNotYetSynchronized, StepChange, Unknown};
         use ProtocolError::{KissODeath, ServerNotSynchronized};
-        for server in attempt.network.resolve(address).await?.into_iter().cycle().take(SENDS) {
+        for server in attempt.network.resolve(&target.address).await?.into_iter().cycle().take(SENDS) {
             let own: SocketAddr =
                 if server.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
             let client = AsyncSntpClient::with_config(Config::default().bind_address(own).timeout(WAIT));
-            let reply = match client.synchronize(server).await {
-                Ok(reply) => reply,
+            return match client.synchronize(server).await {
+                Ok(reply) => {
+                    let [ahead_ms, round_trip_ms] = [reply.clock_offset(), reply.round_trip_delay()]
+                        .map(|time| rounded(time.as_secs_f64() * 1e3, 1));
+                    Ok(Snapshot::Time { stratum: reply.stratum(), ahead_ms, round_trip_ms })
+                }
                 Err(SynchronizationError::IOError(error)) if error.kind() == ErrorKind::TimedOut => continue,
-                // With no time to give, servers answer from stratum 0, as they do to turn a client away.
+                // A server with no time to give answers from stratum 0, as it does to turn a client away.
                 Err(SynchronizationError::ProtocolError(
                     ServerNotSynchronized | KissODeath(Unknown | AssociationNotYetSynchronized | StepChange),
-                )) => {
-                    return Ok(vec![
-                        attempt.about("synchronised").is(Status::Bad, "the server says that it is not synchronised"),
-                    ]);
-                }
-                Err(error) => return Err(Unmeasured::because("no time from it", &error)),
+                )) => Ok(Snapshot::Unsynchronised),
+                Err(error) => Err(Unmeasured::because("no time from it", &error).into()),
             };
-            let [ahead, trip] =
-                [reply.clock_offset(), reply.round_trip_delay()].map(|time| rounded(time.as_secs_f64() * 1e3, 1));
-            // All of the trip may have been spent one way, so up to half of it may show as an offset.
-            let certain = rounded((ahead.abs() - trip.max(0.0) / 2.0).max(0.0), 1);
-            let side = if ahead < 0.0 { "behind" } else { "ahead of" };
-            let message = format!(
-                "the server, at stratum {}, is {} ms {side} this node, give or take half of {trip} ms",
-                reply.stratum(),
-                ahead.abs()
-            );
-            let scale = Scale::rising("milliseconds", self.offset_warn_ms, self.offset_crit_ms);
-            return Ok(vec![attempt.about("offset").measures(certain, scale, message)]);
         }
-        Err(Unmeasured(format!("no answer to {SENDS} requests")))
+        Err(Unmeasured(format!("no answer to {SENDS} requests")).into())
+    }
+
+    fn judge(&self, snapshot: &Snapshot, _: &Endpoint, target_name: TargetName) -> Vec<Finding> {
+        let Snapshot::Time { stratum, ahead_ms, round_trip_ms } = *snapshot else {
+            return vec![
+                target_name.about("synchronised").is(Status::Bad, "the server says that it is not synchronised"),
+            ];
+        };
+        // The whole round trip may have been spent one way, so up to half of it may show as an offset.
+        let certain_ms = rounded((ahead_ms.abs() - round_trip_ms.max(0.0) / 2.0).max(0.0), 1);
+        let side = if ahead_ms < 0.0 { "behind" } else { "ahead of" };
+        let message = format!(
+            "the server, at stratum {stratum}, is {} ms {side} this node, give or take half of {round_trip_ms} ms",
+            ahead_ms.abs()
+        );
+        let thresholds = Thresholds::rising("milliseconds", self.offset_warn_ms, self.offset_crit_ms);
+        vec![target_name.about("offset").measures(certain_ms, thresholds, message)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::kit::outline;
+
+    #[test]
+    fn an_offset_counts_only_beyond_half_of_the_round_trip() {
+        let target = Endpoint { address: Address::parse("time:123").unwrap(), alias: None, is_discovered: false };
+        let judge = |ahead_ms, round_trip_ms| {
+            outline(Ntp::default().judge(
+                &Snapshot::Time { stratum: 2, ahead_ms, round_trip_ms },
+                &target,
+                TargetName("time"),
+            ))
+        };
+        assert_eq!(judge(-150.0, 102.0), ["OK time offset"]);
+        assert_eq!(judge(-150.0, 100.0), ["WARN time offset"]);
+        assert_eq!(judge(1001.0, 2.0), ["BAD time offset"]);
     }
 }

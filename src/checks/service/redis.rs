@@ -1,3 +1,5 @@
+//! Redis and Valkey, from INFO alone.
+
 use std::collections::BTreeMap;
 
 use redis::aio::MultiplexedConnection;
@@ -5,16 +7,15 @@ use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::network::{Connection, Stream};
-use super::tls::{Tls, TlsFiles, Verify};
-use super::{
-    Address, Attempt, Discovery, Found, Identity, Probed, Service, Unmeasured, greeting, password_from, quoted,
-};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, percent, show};
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::network::{Connection, Stream};
+use crate::checks::kit::tls::{Tls, TlsFiles, Verify};
+use crate::checks::kit::{
+    About, Access, Address, Attempt, Discoverer, Discovery, Endpoint, Finding, ProbeError, ServiceCheck, TargetName,
+    Thresholds, Unmeasured, connect, password_from, percent, sanitize, show_amount,
+};
 use crate::config::conform::VARIABLE;
+use crate::platform::sources;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -64,7 +65,7 @@ impl Default for Redis {
     }
 }
 
-impl Settings for Redis {
+impl ServiceCheck for Redis {
     const ABOUT: &'static About = &About {
         name: "redis",
         summary: "Redis or Valkey: reachability, clients, memory, replication and persistence, from INFO alone.",
@@ -74,29 +75,23 @@ impl Settings for Redis {
             "BAD: a replica's link to its master is down, the last save failed, or no more clients are taken.",
             "ERROR: no connection, a refused password, or a user who may not run INFO.",
         ],
+        source: &sources::TARGETS,
+        other_sources: &[],
+    };
+    const ACCESS: Access = Access {
         needs: "A user who may run INFO, and nothing else. Paste this into redis-cli, with a password of your own.",
         grant: Some("ACL SETUSER fleetmind reset on >CHANGE_ME +info"),
     };
-}
-
-impl Service for Redis {
-    type Target = (Address, Option<String>);
+    type Target = Endpoint;
     type Prepared = (Option<Tls>, RedisConnectionInfo);
+    type Snapshot = Info;
 
-    fn targets(&self) -> Vec<Self::Target> {
-        self.targets.iter().map(|address| (address.or_port(self.port), None)).collect()
+    fn targets(&self) -> Vec<Endpoint> {
+        Endpoint::all(&self.targets, self.port)
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
-        Some(&self.discovery)
-    }
-
-    fn discovered(&self, found: Found) -> Option<Self::Target> {
-        Some((found.address.or_port(self.port), found.alias))
-    }
-
-    fn identify(&self, (address, alias): &Self::Target) -> Identity {
-        Identity::at(address, alias.as_ref())
+    fn discovery(&self) -> Option<Discoverer<'_, Endpoint>> {
+        Some(self.discovery.on_port(self.port))
     }
 
     fn prepare(&self) -> Result<Self::Prepared, Unmeasured> {
@@ -106,130 +101,158 @@ impl Service for Redis {
         Ok(((self.tls == Some(true)).then(|| self.files.load(Verify::ChainAndName)).transpose()?, login))
     }
 
-    async fn probe(&self, (tls, login): &Self::Prepared, (address, _): &Self::Target, attempt: Attempt<'_>) -> Probed {
-        let Connection { mut stream, is_local, .. } = greeting::connect(attempt.network, address).await?;
+    async fn observe(
+        &self,
+        (tls, login): &Self::Prepared,
+        target: &Endpoint,
+        attempt: Attempt<'_>,
+    ) -> Result<Info, ProbeError> {
+        let Connection { mut stream, is_local, .. } = connect::client_first(attempt.network, &target.address).await?;
         if login.password().is_some() && self.tls.is_none() && !is_local {
-            let why = "the password was not sent, since it would cross the network in clear; \
-                set `tls: true`, or `tls: false` to send it so";
-            return Ok(vec![attempt.about("reachability").unmeasured(why)]);
+            return Err(ProbeError::permanent(
+                "the password was not sent, since it would cross the network in clear; \
+                set `tls: true`, or `tls: false` to send it so",
+            ));
         }
         if let Some(tls) = tls {
-            stream = match tls.handshake(stream, &address.host).await.or_outcome(attempt) {
-                Ok(stream) => stream,
-                Err(outcome) => return outcome,
-            };
+            stream = tls.handshake(stream, &target.address.host).await.into_stream()?;
         }
-        let text = match info(stream, login).await {
-            Ok(text) => text,
-            Err(error) => return refusal(&error, attempt).map(|finding| vec![finding]),
-        };
-        let info = Info(text.lines().filter_map(|line| line.split_once(':')).collect());
-        let Some(role) = info.0.get("role") else { return Err(Unmeasured("its answer to INFO is not Redis's".into())) };
-        let version = info.0.get("valkey_version").or(info.0.get("redis_version")).unwrap_or(&"");
-        let reachability = match info.number("loading") == Some(1.0) {
-            true => attempt.about("reachability").is(Status::Warn, "it is loading its data, and serves none yet"),
-            false => {
-                attempt.about("reachability").is(Status::Ok, quoted(&format!("version {version} answers, as {role}")))
-            }
-        };
+        let info = Info::parse(ask_for_info(stream, login).await.map_err(refusal)?.lines(), ':');
+        match info.text("role") {
+            Some(_) => Ok(info),
+            None => Err(Unmeasured("its answer to INFO is not Redis's".into()).into()),
+        }
+    }
+
+    fn judge(&self, info: &Info, _: &Endpoint, target_name: TargetName) -> Vec<Finding> {
+        let role = info.text("role").unwrap_or_default();
+        let version = info.text("valkey_version").or(info.text("redis_version")).unwrap_or_default();
+        let subject = target_name.about("reachability");
+        let mut findings = vec![match info.number("loading") == Some(1.0) {
+            true => subject.is(Status::Warn, "it is loading its data, and serves none yet"),
+            false => subject.is(Status::Ok, sanitize(&format!("version {version} answers, as {role}"))),
+        }];
         // Before version 7, INFO does not give the limit.
-        let clients = info
-            .number("maxclients")
-            .map(|most| attempt.connections(info.number("connected_clients"), Some(most), self.conn_warn_pct));
-        let failed_save =
-            ["rdb_last_bgsave_status", "aof_last_write_status"].into_iter().find(|key| info.0.get(key) == Some(&"err"));
-        let failed_save = failed_save
-            .map(|key| attempt.about("persistence").is(Status::Bad, format!("its last write to disk failed ({key})")));
-        let findings = [Some(reachability), clients, Some(self.memory(&info, attempt)), failed_save];
-        Ok(findings.into_iter().flatten().chain(self.replication(&info, attempt)).collect())
+        if let Some(most) = info.number("maxclients") {
+            findings.push(target_name.connections(info.number("connected_clients"), Some(most), self.conn_warn_pct));
+        }
+        findings.push(self.memory(info, target_name));
+        let save_statuses = ["rdb_last_bgsave_status", "aof_last_write_status"];
+        if let Some(key) = save_statuses.into_iter().find(|key| info.text(key) == Some("err")) {
+            findings.push(
+                target_name.about("persistence").is(Status::Bad, format!("its last write to disk failed ({key})")),
+            );
+        }
+        findings.extend(link_to_master(info, target_name));
+        findings.extend((0..).map_while(|number| self.replica(info, number, target_name)));
+        findings
     }
 }
 
-struct Info<'t>(BTreeMap<&'t str, &'t str>);
+/// The keys and values of the answer to INFO, or of one of its lines.
+pub struct Info(BTreeMap<String, String>);
 
-impl Info<'_> {
+impl Info {
+    fn parse<'t>(pairs: impl Iterator<Item = &'t str>, separator: char) -> Self {
+        Self(
+            pairs
+                .filter_map(|pair| pair.split_once(separator))
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
     fn number(&self, key: &str) -> Option<f64> {
-        self.0.get(key)?.parse().ok()
+        self.text(key)?.parse().ok()
     }
 }
 
-async fn info(stream: Box<dyn Stream>, login: &RedisConnectionInfo) -> Result<String, RedisError> {
+async fn ask_for_info(stream: Box<dyn Stream>, login: &RedisConnectionInfo) -> Result<String, RedisError> {
     let config = AsyncConnectionConfig::new().set_response_timeout(None);
     let (mut connection, driver) = MultiplexedConnection::new_with_config(login, stream, config).await?;
     tokio::spawn(driver);
     redis::cmd("INFO").query_async(&mut connection).await
 }
 
-/// A server's own words are not repeated: one that does not know AUTH quotes the password back.
-fn refusal(error: &RedisError, attempt: Attempt) -> Result<Finding, Unmeasured> {
-    let subject = attempt.about("reachability");
-    Ok(match error.code() {
-        _ if error.to_string().contains("max number of clients") => {
-            attempt.about("connections").is(Status::Bad, "it takes no more clients")
-        }
-        _ if error.kind() == ErrorKind::AuthenticationFailed => {
-            subject.unmeasured("it refused the user or the password")
-        }
-        Some("NOAUTH") => subject.unmeasured("it wants a password; set password_env"),
-        Some("NOPERM") => subject.unmeasured("this user may not run INFO; `fleetmind perms redis` has the grant"),
-        Some(code) => subject.unmeasured(format!("it answered with the error {}", quoted(code))),
-        None if error.is_io_error() => return Err(Unmeasured::because("no answer to INFO", error)),
-        None => return Err(Unmeasured("its answer is not Redis's".into())),
+/// The server's own words are not repeated, since a server that does not know AUTH quotes the password back.
+fn refusal(error: RedisError) -> ProbeError {
+    // Redis gives this refusal only the general code ERR, so its own text has to tell it apart.
+    if error.detail().is_some_and(|text| text.starts_with("max number of clients")) {
+        return ProbeError::fault("connections", "it takes no more clients");
+    }
+    if error.kind() == ErrorKind::AuthenticationFailed {
+        return ProbeError::permanent("it refused the user or the password");
+    }
+    match error.code() {
+        Some("NOAUTH") => ProbeError::permanent("it wants a password; set password_env"),
+        Some("NOPERM") => ProbeError::permanent("this user may not run INFO; `fleetmind perms redis` has the grant"),
+        Some(code) => ProbeError::permanent(format!("it answered with the error {}", sanitize(code))),
+        None if error.is_io_error() => Unmeasured::because("no answer to INFO", &error).into(),
+        None => Unmeasured("its answer is not Redis's".into()).into(),
+    }
+}
+
+/// It gives `None` for a server that is no replica.
+fn link_to_master(info: &Info, target_name: TargetName) -> Option<Finding> {
+    let subject = target_name.about("replication");
+    Some(match (info.text("master_link_status")?, info.number("master_sync_in_progress") == Some(1.0)) {
+        ("up", _) => subject.is(Status::Ok, "its link to its master is up"),
+        (_, true) => subject.is(Status::Warn, "it is taking a full copy from its master"),
+        (_, false) => subject.is(Status::Bad, "its link to its master is down"),
     })
 }
 
 impl Redis {
-    fn memory(&self, info: &Info, attempt: Attempt) -> Finding {
-        let subject = attempt.about("memory");
+    fn memory(&self, info: &Info, target_name: TargetName) -> Finding {
+        let subject = target_name.about("memory");
         let Some(used) = info.number("used_memory") else { return subject.unmeasured("INFO does not give it") };
         let most = info.number("maxmemory").unwrap_or_default();
         let Some(share) = percent(used, most) else {
             return subject
-                .is(Status::Ok, format!("it uses {}, and has no maxmemory", show(used, "bytes")))
-                .counting(used, "bytes");
+                .is(Status::Ok, format!("it uses {}, and has no maxmemory", show_amount(used, "bytes")))
+                .with_value(used, "bytes");
         };
-        let policy = quoted(info.0.get("maxmemory_policy").unwrap_or(&"unknown"));
-        let message =
-            format!("it uses {} of {}, {share}%, with the policy {policy}", show(used, "bytes"), show(most, "bytes"));
-        subject.measures(share, Scale::rising("percent", self.mem_warn_pct, None), message)
+        let policy = sanitize(info.text("maxmemory_policy").unwrap_or("unknown"));
+        let message = format!(
+            "it uses {} of {}, {share}%, with the policy {policy}",
+            show_amount(used, "bytes"),
+            show_amount(most, "bytes")
+        );
+        subject.measures(share, Thresholds::rising("percent", self.mem_warn_pct, None), message)
     }
 
-    fn replication(&self, info: &Info, attempt: Attempt) -> Vec<Finding> {
-        let subject = attempt.about("replication");
-        let link = info.0.get("master_link_status").map(|status| {
-            match (*status, info.number("master_sync_in_progress") == Some(1.0)) {
-                ("up", _) => subject.is(Status::Ok, "its link to its master is up"),
-                (_, true) => subject.is(Status::Warn, "it is taking a full copy from its master"),
-                (_, false) => subject.is(Status::Bad, "its link to its master is down"),
-            }
-        });
-        // As `slave0:ip=10.0.0.2,port=6379,state=online,offset=812,lag=0`.
-        let replica = |number: usize| {
-            let fields = Info(
-                info.0
-                    .get(format!("slave{number}").as_str())?
-                    .split(',')
-                    .filter_map(|field| field.split_once('='))
-                    .collect(),
-            );
-            let name = quoted(&["ip", "port"].map(|key| *fields.0.get(key).unwrap_or(&"?")).join(":"));
-            Some(
-                match info
-                    .number("master_repl_offset")
-                    .zip(fields.number("offset"))
-                    .filter(|_| fields.0.get("state") == Some(&"online"))
-                {
-                    None => subject.is(Status::Warn, format!("the replica {name} is taking a full copy")),
-                    Some((written, confirmed)) => {
-                        let (lag, scale) = (
-                            (written - confirmed).max(0.0),
-                            Scale::rising("bytes", self.lag_warn_bytes as f64, self.lag_crit_bytes as f64),
-                        );
-                        subject.measures(lag, scale, format!("the replica {name} is {} behind", show(lag, "bytes")))
-                    }
-                },
-            )
+    /// A master lists each replica as `slave0:ip=10.0.0.2,port=6379,state=online,offset=812,lag=0`.
+    fn replica(&self, info: &Info, number: usize, target_name: TargetName) -> Option<Finding> {
+        let replica = Info::parse(info.text(&format!("slave{number}"))?.split(','), '=');
+        let subject = target_name.about("replication");
+        let name = sanitize(&["ip", "port"].map(|key| replica.text(key).unwrap_or("?")).join(":"));
+        let offsets = info.number("master_repl_offset").zip(replica.number("offset"));
+        let Some((written, confirmed)) = offsets.filter(|_| replica.text("state") == Some("online")) else {
+            return Some(subject.is(Status::Warn, format!("the replica {name} is taking a full copy")));
         };
-        link.into_iter().chain((0..).map_while(replica)).collect()
+        let lag = (written - confirmed).max(0.0);
+        let thresholds = Thresholds::rising("bytes", self.lag_warn_bytes as f64, self.lag_crit_bytes as f64);
+        Some(subject.measures(lag, thresholds, format!("the replica {name} is {} behind", show_amount(lag, "bytes"))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::kit::outline;
+
+    #[test]
+    fn each_replica_of_a_master_is_judged_by_itself() {
+        let text = "role:master\r\nused_memory:1\r\nmaster_repl_offset:200000000\r\n\
+            slave0:state=online,offset=200000000\r\nslave1:state=online,offset=1\r\nslave2:state=wait_bgsave,offset=0\r\n";
+        let target = Endpoint { address: Address::parse("db:6379").unwrap(), alias: None, is_discovered: false };
+        assert_eq!(
+            outline(Redis::default().judge(&Info::parse(text.lines(), ':'), &target, TargetName("db"))),
+            ["OK db reachability", "OK db memory", "OK db replication", "BAD db replication", "WARN db replication"]
+        );
     }
 }

@@ -1,16 +1,19 @@
+//! Whether ports take a connection, with TLS or a banner if asked, and how fast.
+
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
-use super::network::Stream;
-use super::tls::{self, Handshake, Tls, TlsFiles, Verify};
-use super::{
-    Address, Attempt, Discovery, Found, Identity, NO_CREDENTIALS, Probed, Service, Unmeasured, greeting, quoted,
-};
 use crate::answer::Status;
-use crate::checks::module::{About, Settings};
+use crate::checks::kit::network::Stream;
+use crate::checks::kit::tls::{self, Handshake, Tls, TlsFiles, Verify};
+use crate::checks::kit::{
+    About, Address, Attempt, Discoverer, Discovery, Endpoint, Finding, Identify, Identity, ProbeError, ServiceCheck,
+    TargetName, Unmeasured, connect, sanitize,
+};
+use crate::platform::sources;
 
 const MAX_BANNER_BYTES: u64 = 4096;
 /// A server that has spoken, and then is silent this long, has said all of its greeting.
@@ -52,7 +55,27 @@ fn with_port<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Addres
     address.port.map(|_| address).ok_or_else(|| serde::de::Error::custom("write HOST:PORT; it has no port"))
 }
 
-impl Settings for Tcp {
+impl Identify for Target {
+    fn identity(&self) -> Identity {
+        Identity::at(&self.address, self.name.as_ref())
+    }
+}
+
+impl From<Endpoint> for Target {
+    fn from(Endpoint { address, alias, .. }: Endpoint) -> Self {
+        Self { address, name: alias, tls: false, expect_banner: None, max_latency_ms: None }
+    }
+}
+
+pub struct Snapshot {
+    /// How long connecting took.
+    took: Duration,
+    /// Why its certificate does not verify.
+    untrusted: Option<String>,
+    banner: String,
+}
+
+impl ServiceCheck for Tcp {
     const ABOUT: &'static About = &About {
         name: "tcp",
         summary: "Whether ports take a connection, with TLS or a greeting if asked, and how fast.",
@@ -61,30 +84,19 @@ impl Settings for Tcp {
             "WARN: connecting took longer than max_latency_ms, or the certificate does not verify against ca_cert or else this host's trust store.",
             "ERROR: the connection was refused or not answered. From here, a stopped service and a firewall look alike.",
         ],
-        needs: NO_CREDENTIALS,
-        grant: None,
+        source: &sources::TARGETS,
+        other_sources: &[],
     };
-}
-
-impl Service for Tcp {
     type Target = Target;
     type Prepared = Tls;
+    type Snapshot = Snapshot;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
-        Some(&self.discovery)
-    }
-
-    fn discovered(&self, found: Found) -> Option<Target> {
-        let address = found.address.or_port(found.address.port.or(self.port)?);
-        Some(Target { address, name: found.alias, tls: false, expect_banner: None, max_latency_ms: None })
-    }
-
-    fn identify(&self, target: &Target) -> Identity {
-        Identity::at(&target.address, target.name.as_ref())
+    fn discovery(&self) -> Option<Discoverer<'_, Target>> {
+        Some(self.discovery.on_port(self.port))
     }
 
     fn prepare(&self) -> Result<Tls, Unmeasured> {
@@ -92,30 +104,40 @@ impl Service for Tcp {
         self.files.load(if verifies { Verify::ChainAndName } else { Verify::Nothing })
     }
 
-    async fn probe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Probed {
-        let (started, mut findings) = (Instant::now(), Vec::new());
-        let expected = target.expect_banner.as_deref().unwrap_or_default();
-        let (stream, took) = if target.tls {
-            let stream = greeting::connect(attempt.network, &target.address).await?.stream;
-            let Handshake { stream, seen } = tls.inspect(stream, &target.address.host).await;
-            let fault = seen.and_then(|seen| seen.verdict.err()).zip(tls::severity(self.verify_chain));
-            findings.extend(fault.map(|(error, status)| attempt.about("certificate").is(status, tls.refusal(&error))));
-            (stream?, started.elapsed())
+    async fn observe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
+        let (started, expected) = (Instant::now(), target.expect_banner.as_deref().unwrap_or_default());
+        let (stream, took, untrusted) = if target.tls {
+            let stream = connect::client_first(attempt.network, &target.address).await?.stream;
+            let Handshake { stream, presented } = tls.inspect(stream, &target.address.host).await;
+            let untrusted = presented.and_then(|presented| presented.verdict.err()).map(|error| tls.refusal(&error));
+            (stream?, started.elapsed(), untrusted)
         } else {
-            let listened = greeting::listen(attempt, &target.address, !expected.is_empty()).await?;
-            if let Some(refusal) = listened.refusal {
-                return Ok(vec![attempt.about("reachability").is(Status::Bad, refusal)]);
+            let connection = connect::server_first(attempt, &target.address, !expected.is_empty()).await?;
+            if let Some(refusal) = connection.refusal {
+                return Err(ProbeError::fault("reachability", refusal));
             }
-            (listened.stream, listened.took)
+            (connection.stream, connection.took, None)
         };
-        let banner = banner(stream, expected).await?;
-        findings.push(if banner.contains(expected) {
-            attempt.timed("reachability", "it took a connection", took, target.max_latency_ms)
+        Ok(Snapshot { took, untrusted, banner: banner(stream, expected).await? })
+    }
+
+    fn judge(
+        &self,
+        Snapshot { took, untrusted, banner }: &Snapshot,
+        target: &Target,
+        target_name: TargetName,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Some((why, status)) = untrusted.as_ref().zip(tls::severity(self.verify_chain)) {
+            findings.push(target_name.about("certificate").is(status, why));
+        }
+        findings.push(if banner.contains(target.expect_banner.as_deref().unwrap_or_default()) {
+            target_name.latency("reachability", "it took a connection", *took, target.max_latency_ms)
         } else {
-            let said = quoted(banner.lines().next().unwrap_or_default());
-            attempt.about("banner").is(Status::Bad, format!("its greeting lacks the text of expect_banner: {said}"))
+            let said = sanitize(banner.lines().next().unwrap_or_default());
+            target_name.about("banner").is(Status::Bad, format!("its greeting lacks the text of expect_banner: {said}"))
         });
-        Ok(findings)
+        findings
     }
 }
 
@@ -123,8 +145,8 @@ impl Service for Tcp {
 async fn banner(stream: Box<dyn Stream>, expected: &str) -> Result<String, Unmeasured> {
     let (mut stream, mut bytes) = (stream.take(MAX_BANNER_BYTES), Vec::new());
     while !String::from_utf8_lossy(&bytes).contains(expected) {
-        let patience = if bytes.is_empty() { Duration::MAX } else { END_OF_BANNER };
-        match tokio::time::timeout(patience, stream.read_buf(&mut bytes)).await {
+        let longest_wait = if bytes.is_empty() { Duration::MAX } else { END_OF_BANNER };
+        match tokio::time::timeout(longest_wait, stream.read_buf(&mut bytes)).await {
             Ok(Ok(1..)) => {}
             _ if bytes.is_empty() => {
                 return Err(Unmeasured("it took a connection, and closed it without a greeting".into()));

@@ -96,7 +96,7 @@ impl RecordTool for HostOverview {
             parts.read("top_cpu and top_memory", processes::busiest),
             parts.read("top_io", processes::by_io),
             parts.read("saturation", resources::read),
-            runner.glance(wait),
+            runner.run_partially(wait),
             parts.read("identity", |host, _| Identity::from(system::read(host))),
             parts.read("recent_errors", errors::recent),
             parts.read("descriptor limits", processes::descriptors),

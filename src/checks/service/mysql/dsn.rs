@@ -6,8 +6,8 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::security::{Security, parameters};
-use crate::checks::service::Address;
+use crate::checks::kit::Address;
+use crate::checks::kit::mysql_client::security::{Security, parameters};
 
 const MALFORMED: &str = "write USER:PASSWORD@tcp(HOST:PORT)/, USER@unix(PATH)/ or mysql://USER:PASSWORD@HOST:PORT/";
 

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use super::Mysql;
-use super::wire::{Error, Row, Wire};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, show, unless_zero};
-use crate::checks::service::{Attempt, Probed, Unmeasured, quoted};
+use crate::checks::kit::mysql_client::wire::{Error, Row, Wire};
+use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, sanitize, show_amount, unless_zero};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'read_only', 'max_connections', 'innodb_buffer_pool_size')";
 const STATUS: &str =
@@ -26,7 +24,7 @@ impl Fields {
     }
 
     fn text(&self, name: &str) -> String {
-        self.0.get(name).map(|text| quoted(text)).unwrap_or_default()
+        self.0.get(name).map(|text| sanitize(text)).unwrap_or_default()
     }
 
     fn number(&self, name: &str) -> Option<f64> {
@@ -38,57 +36,74 @@ async fn rows(connection: &mut Wire, statement: &str) -> Result<Vec<Fields>, Err
     Ok(connection.query(statement).await?.into_iter().map(Fields::of).collect())
 }
 
-pub(super) async fn examine(settings: &Mysql, connection: &mut Wire, attempt: Attempt<'_>) -> Probed {
+pub struct Snapshot {
+    /// The server's variables and status counters.
+    server: Fields,
+    /// A row for each source that it replicates from.
+    sources: Result<Vec<Fields>, Unmeasured>,
+}
+
+pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Unmeasured> {
+    let failed = |error: Error| Unmeasured::because("the query failed", &error);
     let mut server = Fields::default();
     for statement in [VARIABLES, STATUS] {
-        let rows =
-            rows(connection, statement).await.map_err(|error| Unmeasured::because("the query failed", &error))?;
+        let rows = rows(connection, statement).await.map_err(failed)?;
         server.0.extend(rows.iter().map(|row| (row.text("variable_name").to_lowercase(), row.text("value"))));
     }
-    let (version, mode) =
-        (server.text("version"), if server.text("read_only") == "OFF" { "writable" } else { "read-only" });
-    let mut findings = vec![
-        attempt.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}")),
-        attempt.connections(
-            server.number("threads_connected"),
-            server.number("max_connections"),
-            settings.conn_warn_pct,
-        ),
-    ];
-    findings.extend(settings.memory(&server, attempt));
-
     // MariaDB shows named sources only when asked for all. MySQL renamed the statement in 8.0.22.
-    let statement = if version.contains("MariaDB") { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
+    let statement =
+        if server.text("version").contains("MariaDB") { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
     let sources = match rows(connection, statement).await {
         Err(Error::Server { code: SYNTAX_ERROR, .. }) => rows(connection, "SHOW SLAVE STATUS").await,
         sources => sources,
     };
-    let subject = attempt.about("replication");
-    match sources {
-        Ok(sources) => findings.extend(sources.iter().map(|source| settings.replication(source, attempt))),
-        Err(Error::Server { code: PRIVILEGE_NEEDED, .. }) => {
-            findings.push(subject.unmeasured("this user may not see it; `fleetmind perms mysql` has the grant"));
+    let sources = sources.map_err(|error| match error {
+        Error::Server { code: PRIVILEGE_NEEDED, .. } => {
+            Unmeasured("this user may not see it; `fleetmind perms mysql` has the grant".into())
         }
-        Err(error) => findings.push(subject.unmeasured(Unmeasured::because("the query failed", &error))),
+        error => failed(error),
+    });
+    Ok(Snapshot { server, sources })
+}
+
+pub(super) fn judge(
+    settings: &Mysql,
+    Snapshot { server, sources }: &Snapshot,
+    target_name: TargetName,
+) -> Vec<Finding> {
+    let version = server.text("version");
+    let mode = if server.text("read_only") == "OFF" { "writable" } else { "read-only" };
+    let (connected, most) = (server.number("threads_connected"), server.number("max_connections"));
+    let mut findings = vec![
+        target_name.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}")),
+        target_name.connections(connected, most, settings.conn_warn_pct),
+    ];
+    findings.extend(settings.memory(server, target_name));
+    match sources {
+        Ok(sources) => findings.extend(sources.iter().map(|source| settings.replication(source, target_name))),
+        Err(why) => findings.push(target_name.about("replication").unmeasured(why)),
     }
-    Ok(findings)
+    findings
 }
 
 impl Mysql {
-    fn memory(&self, server: &Fields, attempt: Attempt) -> Option<Finding> {
+    fn memory(&self, server: &Fields, target_name: TargetName) -> Option<Finding> {
         let (cached, pool) =
             (server.number("innodb_buffer_pool_bytes_data")?, server.number("innodb_buffer_pool_size")?);
         let other = server.number("memory_used");
         let beside =
-            other.map(|bytes| format!(", and it uses {} beside that", show(bytes, "bytes"))).unwrap_or_default();
-        let message = format!("its buffer pool holds {} of {}{beside}", show(cached, "bytes"), show(pool, "bytes"));
-        let scale = Scale::rising("bytes", unless_zero(self.mem_warn_bytes as f64), None);
-        Some(attempt.about("memory").measures(cached + other.unwrap_or_default(), scale, message))
+            other.map(|bytes| format!(", and it uses {} beside that", show_amount(bytes, "bytes"))).unwrap_or_default();
+        let message =
+            format!("its buffer pool holds {} of {}{beside}", show_amount(cached, "bytes"), show_amount(pool, "bytes"));
+        let thresholds = Thresholds::rising("bytes", unless_zero(self.mem_warn_bytes as f64), None);
+        Some(target_name.about("memory").measures(cached + other.unwrap_or_default(), thresholds, message))
     }
 
-    fn replication(&self, source: &Fields, attempt: Attempt) -> Finding {
-        let (subject, from) =
-            (attempt.about("replication"), format!("{}:{}", source.text("master_host"), source.text("master_port")));
+    fn replication(&self, source: &Fields, target_name: TargetName) -> Finding {
+        let (subject, from) = (
+            target_name.about("replication"),
+            format!("{}:{}", source.text("master_host"), source.text("master_port")),
+        );
         for thread in ["io", "sql"] {
             let state = source.text(&format!("slave_{thread}_running")).to_lowercase();
             if state != "yes" {
@@ -106,7 +121,7 @@ impl Mysql {
         let lag = (behind - source.number("sql_delay").unwrap_or_default()).max(0.0);
         subject.measures(
             lag,
-            Scale::rising("seconds", self.lag_warn_seconds, self.lag_crit_seconds),
+            Thresholds::rising("seconds", self.lag_warn_seconds, self.lag_crit_seconds),
             format!("it is {lag} s behind {from}"),
         )
     }

@@ -1,27 +1,24 @@
+//! MySQL and MariaDB, by SHOW alone.
+
 mod dsn;
 mod health;
-pub(super) mod login;
-mod password;
-mod security;
-pub(super) mod wire;
-
-use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::handshakes::{self, Ending, Step, Turn};
-use super::network::Connection;
-use super::tls::{Tls, TlsFiles, Verify};
-use super::{Attempt, Identity, Probed, Service, Unmeasured, password_from, quoted};
-use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::module::{About, Settings};
-use crate::config::conform::VARIABLE;
+use crate::checks::kit::handshake_budget::{self, Event, HandshakeOutcome, HandshakePermit};
+use crate::checks::kit::mysql_client::login::{Failure, Login};
+use crate::checks::kit::mysql_client::security::Encryption;
+use crate::checks::kit::mysql_client::wire::{Error, Wire};
+use crate::checks::kit::network::Connection;
+use crate::checks::kit::tls::{TlsCache, TlsFiles, Verify};
+use crate::checks::kit::{
+    About, Access, Attempt, DatabaseTarget, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName,
+    Unmeasured, password_from, sanitize,
+};
+use crate::platform::sources;
 use dsn::{Dsn, Server};
-use login::{Failure, Login};
-use security::Encryption;
-use wire::{Error, Wire};
+use health::Snapshot;
 
 const TOO_MANY_CONNECTIONS: u16 = 1040;
 const ACCESS_DENIED: u16 = 1045;
@@ -48,11 +45,8 @@ pub struct Mysql {
 pub struct Target {
     /// user:password@tcp(host:port)/, user@unix(path)/ or a mysql:// URL. TLS is used if the server offers it; ?tls=true, or another driver's words for that, verifies it.
     dsn: Dsn,
-    /// What findings call it. Without one, its host and port.
-    name: Option<String>,
-    /// The environment variable that holds the password.
-    #[schemars(extend("format" = VARIABLE))]
-    password_env: Option<String>,
+    #[serde(flatten)]
+    common: DatabaseTarget,
 }
 
 impl Default for Mysql {
@@ -68,7 +62,16 @@ impl Default for Mysql {
     }
 }
 
-impl Settings for Mysql {
+impl Identify for Target {
+    fn identity(&self) -> Identity {
+        match &self.dsn.server {
+            Server::Tcp(address) => Identity::at(address, self.common.name.as_ref()),
+            Server::Unix(path) => Identity::of_socket(path, self.common.name.as_ref()),
+        }
+    }
+}
+
+impl ServiceCheck for Mysql {
     const ABOUT: &'static About = &About {
         name: "mysql",
         summary: "MySQL or MariaDB: reachability, connections, memory and replication, by SHOW alone.",
@@ -78,6 +81,10 @@ impl Settings for Mysql {
             "BAD: one of a replica's threads is not running, or the server takes no more connections.",
             "ERROR: no connection, a refused password, or a user who may not see replication.",
         ],
+        source: &sources::TARGETS,
+        other_sources: &[],
+    };
+    const ACCESS: Access = Access {
         needs: "A user who may see replication's status, and no table. Paste this into the source's client, with a password \
             of your own and this node's address for %. MySQL runs the first comment, and MariaDB 10.5.9 or later the second.",
         grant: Some(
@@ -85,45 +92,30 @@ impl Settings for Mysql {
             GRANT /*!50700 REPLICATION CLIENT */ /*M!100509 SLAVE MONITOR */ ON *.* TO 'fleetmind'@'%';",
         ),
     };
-}
-
-impl Service for Mysql {
     type Target = Target;
-    type Prepared = HashMap<(TlsFiles, Verify), Result<Tls, Unmeasured>>;
+    type Prepared = TlsCache;
+    type Snapshot = Snapshot;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
     }
 
-    fn identify(&self, target: &Target) -> Identity {
-        match &target.dsn.server {
-            Server::Tcp(address) => Identity::at(address, target.name.as_ref()),
-            Server::Unix(path) => Identity::of_socket(path, target.name.as_ref()),
-        }
-    }
-
-    fn prepare(&self) -> Result<Self::Prepared, Unmeasured> {
-        // A fault in the module's own files is one of every target.
+    fn prepare(&self) -> Result<TlsCache, Unmeasured> {
+        // If the module's own files cannot be loaded, every target fails.
         self.files.load(if self.files.ca_cert.is_some() { Verify::Chain } else { Verify::Nothing })?;
-        let mut all = HashMap::new();
-        for trust in self.targets.iter().filter_map(|target| self.trust(&target.dsn)) {
-            all.entry(trust).or_insert_with_key(|(files, verify)| files.load(*verify));
-        }
-        Ok(all)
+        Ok(TlsCache::load(self.targets.iter().filter_map(|target| self.tls_settings(&target.dsn))))
     }
 
-    async fn probe(&self, prepared: &Self::Prepared, target: &Target, attempt: Attempt<'_>) -> Probed {
+    async fn observe(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
         let dsn = &target.dsn;
-        let tls = self.trust(dsn).map(|trust| prepared[&trust].clone()).transpose();
-        let login = match (tls, password_from(target.password_env.as_ref())) {
-            (Ok(tls), Ok(password)) => Login {
-                user: dsn.user.clone(),
-                password: password.or(dsn.password.clone()).unwrap_or_default(),
-                host: self.identify(target).host,
-                security: dsn.security.clone(),
-                tls,
-            },
-            (Err(why), _) | (_, Err(why)) => return Ok(vec![attempt.about("reachability").unmeasured(why)]),
+        let tls = self.tls_settings(dsn).map(|settings| tls.get(&settings).cloned()).transpose()?;
+        let password = password_from(target.common.password_env.as_ref()).map_err(ProbeError::Permanent)?;
+        let login = Login {
+            user: dsn.user.clone(),
+            password: password.or(dsn.password.clone()).unwrap_or_default(),
+            host: target.identity().host,
+            security: dsn.security.clone(),
+            tls,
         };
         let outcome = match open(&dsn.server, login.clone(), attempt).await? {
             // A server whose TLS is too old for this client still takes the login that the DSN allows.
@@ -132,20 +124,21 @@ impl Service for Mysql {
             }
             outcome => outcome,
         };
-        let mut wire = match outcome {
-            Ok(wire) => wire,
-            Err(failure) => return refusal(failure, attempt).map(|finding| vec![finding]),
-        };
-        let findings = health::examine(self, &mut wire, attempt).await;
+        let mut wire = outcome.map_err(refusal)?;
+        let snapshot = health::observe(&mut wire).await;
         wire.quit().await;
-        findings
+        Ok(snapshot?)
+    }
+
+    fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
+        health::judge(self, snapshot, target_name)
     }
 }
 
 impl Mysql {
     /// `None` if no TLS is tried. Where the DSN asks for no verification, a server that passes it may still be
     /// trusted with the password.
-    fn trust(&self, dsn: &Dsn) -> Option<(TlsFiles, Verify)> {
+    fn tls_settings(&self, dsn: &Dsn) -> Option<(TlsFiles, Verify)> {
         let (security, is_socket) = (&dsn.security, matches!(dsn.server, Server::Unix(_)));
         let identity = if security.files.client_cert.is_some() { &security.files } else { &self.files };
         let files =
@@ -164,31 +157,30 @@ async fn open(server: &Server, login: Login, attempt: Attempt<'_>) -> Result<Res
         Server::Tcp(address) => address,
     };
     let peers = attempt.network.resolve(address).await?;
-    let turn = Turn::take(handshakes::Server::at(&peers)).await?;
-    if let Some(why) = login.tls.as_ref().and_then(|_| turn.allows(Step::Tls).err()) {
+    let permit = HandshakePermit::take(handshake_budget::Server::at(&peers)).await?;
+    if let Some(why) = login.tls.as_ref().and_then(|_| permit.allows(Event::Tls).err()) {
         return Ok(Err(Failure::Tls(why)));
     }
     let connection = attempt.network.dial(address, &peers).await?;
     let handshake = async move {
         let outcome = login.perform(connection).await;
-        (outcome.as_ref().map_or_else(Failure::ending, |_| Ending::LoggedIn), outcome)
+        (outcome.as_ref().map_or_else(Failure::ending, |_| HandshakeOutcome::LoggedIn), outcome)
     };
-    attempt.network.finish(turn.count(handshake)).await
+    attempt.network.finish(permit.count(handshake)).await
 }
 
-fn refusal(failure: Failure, attempt: Attempt) -> Result<Finding, Unmeasured> {
-    let subject = attempt.about("reachability");
-    Ok(match failure {
-        Failure::Declined(why) | Failure::Tls(why) => subject.unmeasured(why),
+fn refusal(failure: Failure) -> ProbeError {
+    match failure {
+        Failure::Declined(why) | Failure::Tls(why) => ProbeError::Permanent(why),
         Failure::Wire(Error::Server { code: TOO_MANY_CONNECTIONS, .. }) => {
-            attempt.about("connections").is(Status::Bad, "it takes no more connections")
+            ProbeError::fault("connections", "it takes no more connections")
         }
         Failure::Wire(Error::Server { code: ACCESS_DENIED, .. }) => {
-            subject.unmeasured("it refused the user or the password")
+            ProbeError::permanent("it refused the user or the password")
         }
         Failure::Wire(Error::Server { message, .. }) => {
-            subject.unmeasured(format!("it refused the login: {}", quoted(&message)))
+            ProbeError::permanent(format!("it refused the login: {}", sanitize(&message)))
         }
-        Failure::Wire(error) => return Err(Unmeasured::because("cannot log in", &error)),
-    })
+        Failure::Wire(error) => Unmeasured::because("cannot log in", &error).into(),
+    }
 }

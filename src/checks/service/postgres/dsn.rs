@@ -11,8 +11,8 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
 use super::login::RequireAuth;
-use crate::checks::service::Address;
-use crate::checks::service::tls::{TlsFiles, Verify};
+use crate::checks::kit::Address;
+use crate::checks::kit::tls::{TlsFiles, Verify};
 
 /// The driver's own messages may quote a part of the password.
 const MALFORMED: &str = "write `host=H user=U dbname=D` or postgres://USER@HOST/DB with libpq's usual keys; \

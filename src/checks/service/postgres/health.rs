@@ -4,9 +4,7 @@ use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
 use super::Postgres;
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::finding::{Scale, percent, show, unless_zero};
-use crate::checks::service::{Attempt, Probed, Unmeasured, quoted};
+use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, percent, sanitize, show_amount, unless_zero};
 
 /// The end of the WAL that this server has.
 macro_rules! wal_end {
@@ -42,7 +40,7 @@ struct Row(SimpleQueryRow);
 
 impl Row {
     fn text(&self, column: &str) -> Option<String> {
-        self.0.try_get(column).ok()?.map(quoted)
+        self.0.try_get(column).ok()?.map(sanitize)
     }
 
     fn number(&self, column: &str) -> Option<f64> {
@@ -60,98 +58,125 @@ async fn select(client: &Client, statement: &str) -> Result<Vec<Row>, Unmeasured
         .collect())
 }
 
-pub(super) async fn examine(settings: &Postgres, client: &Client, attempt: Attempt<'_>) -> Probed {
+/// The rows of one query. If it fails, only its own aspect is unmeasured.
+type Rows = Result<Vec<Row>, Unmeasured>;
+
+pub struct Statistics {
+    overview: Row,
+    /// It is `None` on a primary, which receives no WAL.
+    receiver: Option<Rows>,
+    replicas: Rows,
+    inactive_slots: Rows,
+    oldest_database: Rows,
+}
+
+pub(super) async fn observe(client: &Client) -> Result<Statistics, Unmeasured> {
     let overview = select(client, OVERVIEW).await?.pop().ok_or(Unmeasured("it gives no statistics".into()))?;
     let is_replica = overview.text("is_replica").as_deref() == Some("t");
-    let (version, role) =
-        (overview.text("version").unwrap_or_default(), if is_replica { "replica" } else { "primary" });
-    let mut findings = vec![
-        attempt.about("reachability").is(Status::Ok, format!("version {version} answers, as a {role}")),
-        attempt.connections(overview.number("connections"), overview.number("max_connections"), settings.conn_warn_pct),
-    ];
-    findings.extend(settings.cache(&overview, attempt));
+    Ok(Statistics {
+        overview,
+        receiver: if is_replica { Some(select(client, RECEIVER).await) } else { None },
+        replicas: select(client, REPLICAS).await,
+        inactive_slots: select(client, SLOTS).await,
+        oldest_database: select(client, OLDEST).await,
+    })
+}
 
-    let mut each =
-        async |aspect, statement, judge: fn(&Postgres, &Row, Attempt) -> Option<Finding>, if_none: Option<Finding>| {
-            match select(client, statement).await {
-                Ok(rows) if rows.is_empty() => findings.extend(if_none),
-                Ok(rows) => findings.extend(rows.iter().filter_map(|row| judge(settings, row, attempt))),
-                Err(why) => findings.push(attempt.about(aspect).unmeasured(why)),
-            }
-        };
-    if is_replica {
-        let cut_off =
-            attempt.about("replication").is(Status::Bad, "it is a replica, and is not streaming from any server");
-        each("replication", RECEIVER, Postgres::receiver, Some(cut_off)).await;
+pub(super) fn judge(settings: &Postgres, statistics: &Statistics, target_name: TargetName) -> Vec<Finding> {
+    let Statistics { overview, receiver, replicas, inactive_slots, oldest_database } = statistics;
+    let version = overview.text("version").unwrap_or_default();
+    let role = if receiver.is_some() { "replica" } else { "primary" };
+    let (connected, most) = (overview.number("connections"), overview.number("max_connections"));
+    let mut findings = vec![
+        target_name.about("reachability").is(Status::Ok, format!("version {version} answers, as a {role}")),
+        target_name.connections(connected, most, settings.conn_warn_pct),
+    ];
+    findings.extend(settings.cache(overview, target_name));
+
+    let each_row = |aspect, rows: &Rows, judge: fn(&Postgres, &Row, TargetName) -> Option<Finding>| match rows {
+        Ok(rows) => rows.iter().filter_map(|row| judge(settings, row, target_name)).collect(),
+        Err(why) => vec![target_name.about(aspect).unmeasured(why)],
+    };
+    match receiver {
+        Some(Ok(rows)) if rows.is_empty() => {
+            let message = "it is a replica, and is not streaming from any server";
+            findings.push(target_name.about("replication").is(Status::Bad, message));
+        }
+        Some(rows) => findings.extend(each_row("replication", rows, Postgres::receiver)),
+        None => {}
     }
-    each("replication", REPLICAS, Postgres::replica, None).await;
-    each("slots", SLOTS, Postgres::slot, None).await;
-    each("wraparound", OLDEST, Postgres::wraparound, None).await;
-    Ok(findings)
+    findings.extend(each_row("replication", replicas, Postgres::replica));
+    findings.extend(each_row("slots", inactive_slots, Postgres::slot));
+    findings.extend(each_row("wraparound", oldest_database, Postgres::wraparound));
+    findings
 }
 
 impl Postgres {
     /// The server does not say how much memory it uses, only how well its cache serves.
-    fn cache(&self, overview: &Row, attempt: Attempt) -> Option<Finding> {
+    fn cache(&self, overview: &Row, target_name: TargetName) -> Option<Finding> {
         let hits = overview.number("hits")?;
         let share = percent(hits, hits + overview.number("misses")?)?;
         let message = format!(
             "its {} of shared_buffers have held {share}% of the blocks that it read",
             overview.text("shared_buffers")?
         );
-        Some(attempt.about("memory").measures(
+        Some(target_name.about("memory").measures(
             share,
-            Scale::falling("percent", unless_zero(self.cache_hit_warn_pct), None),
+            Thresholds::falling("percent", unless_zero(self.cache_hit_warn_pct), None),
             message,
         ))
     }
 
-    fn lagging(&self, who: &str, state: Option<String>, lag: Option<f64>, attempt: Attempt) -> Finding {
-        let (subject, scale) = (
-            attempt.about("replication"),
-            Scale::rising("bytes", self.lag_warn_bytes as f64, self.lag_crit_bytes as f64),
+    fn lagging(&self, who: &str, state: Option<String>, lag: Option<f64>, target_name: TargetName) -> Finding {
+        let (subject, thresholds) = (
+            target_name.about("replication"),
+            Thresholds::rising("bytes", self.lag_warn_bytes as f64, self.lag_crit_bytes as f64),
         );
         let Some(state) = state else { return subject.unmeasured(NO_GRANT) };
         let measured = lag.map(|lag| {
-            subject.measures(lag.max(0.0), scale, format!("{who} is {} behind", show(lag.max(0.0), "bytes")))
+            subject.measures(
+                lag.max(0.0),
+                thresholds,
+                format!("{who} is {} behind", show_amount(lag.max(0.0), "bytes")),
+            )
         });
         let measured = measured.filter(|finding| state == "streaming" || !finding.is_ok());
         measured.unwrap_or_else(|| subject.is(Status::Warn, format!("{who} is not in step yet; its state is {state}")))
     }
 
-    fn receiver(&self, row: &Row, attempt: Attempt) -> Option<Finding> {
-        Some(self.lagging("its replay", row.text("status"), row.number("lag"), attempt))
+    fn receiver(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
+        Some(self.lagging("its replay", row.text("status"), row.number("lag"), target_name))
     }
 
-    fn replica(&self, row: &Row, attempt: Attempt) -> Option<Finding> {
+    fn replica(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
         let (who, state) = (format!("the replica {}", row.text("name").unwrap_or_default()), row.text("state"));
-        (state.as_deref() != Some("backup")).then(|| self.lagging(&who, state, row.number("lag"), attempt))
+        (state.as_deref() != Some("backup")).then(|| self.lagging(&who, state, row.number("lag"), target_name))
     }
 
-    fn slot(&self, row: &Row, attempt: Attempt) -> Option<Finding> {
-        let (subject, name) = (attempt.about("slots"), row.text("slot_name")?);
+    fn slot(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
+        let (subject, name) = (target_name.about("slots"), row.text("slot_name")?);
         if row.text("wal_status").as_deref() == Some("lost") {
             return Some(subject.is(Status::Bad, format!("the slot {name} has lost WAL that it needs")));
         }
-        let (held, scale) = (
+        let (held, thresholds) = (
             row.number("held")?.max(0.0),
-            Scale::rising("bytes", self.slot_warn_bytes as f64, self.slot_crit_bytes as f64),
+            Thresholds::rising("bytes", self.slot_warn_bytes as f64, self.slot_crit_bytes as f64),
         );
         Some(subject.measures(
             held,
-            scale,
-            format!("the inactive slot {name} holds back {} of WAL", show(held, "bytes")),
+            thresholds,
+            format!("the inactive slot {name} holds back {} of WAL", show_amount(held, "bytes")),
         ))
     }
 
-    fn wraparound(&self, row: &Row, attempt: Attempt) -> Option<Finding> {
-        let (age, scale) = (
+    fn wraparound(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
+        let (age, thresholds) = (
             row.number("age")?,
-            Scale::rising("transactions", self.wraparound_warn_age as f64, self.wraparound_crit_age as f64),
+            Thresholds::rising("transactions", self.wraparound_warn_age as f64, self.wraparound_crit_age as f64),
         );
-        Some(attempt.about("wraparound").measures(
+        Some(target_name.about("wraparound").measures(
             age,
-            scale,
+            thresholds,
             format!("the oldest database, {}, has an age of {age}", row.text("datname")?),
         ))
     }

@@ -11,9 +11,9 @@ use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::checks::service::network::{Connection, Stream};
-use crate::checks::service::screen::Screened;
-use crate::checks::service::tls::Tls;
+use crate::checks::kit::inspected_stream::InspectedStream;
+use crate::checks::kit::network::{Connection, Stream};
+use crate::checks::kit::tls::Tls;
 
 /// A message's type and length, and the code of an authentication request.
 const REQUEST_BYTES: usize = 9;
@@ -77,7 +77,7 @@ impl Declined {
     }
 }
 
-type Plain = Screened<Box<dyn Stream>>;
+type Plain = InspectedStream<Box<dyn Stream>>;
 type Connector = <MakeRustlsConnect as MakeTlsConnect<Plain>>::TlsConnect;
 
 /// The stream and the TLS to give the driver. The request comes on one or the other.
@@ -87,40 +87,41 @@ pub fn guard(
     config: &Config,
     tls: &Tls,
     allowed: &RequireAuth,
-) -> (Plain, Securer) {
+) -> (Plain, GuardedTlsConnector) {
     let Connection { stream, is_local, .. } = connection;
     let asks_for_tls =
         config.get_ssl_mode() != SslMode::Disable && config.get_ssl_negotiation() != SslNegotiation::Direct;
     // The answer to that is one byte, and the driver takes any but S for a no.
     let (answer_bytes, own) = (usize::from(asks_for_tls), allowed.clone());
-    let plain = Screened::new(stream, answer_bytes + REQUEST_BYTES, move |first| match first.split_at(answer_bytes) {
-        (b"S", _) => Ok(()),
-        (_, message) => own.judge(message, is_local).map_err(io::Error::other),
-    });
+    let plain =
+        InspectedStream::new(stream, answer_bytes + REQUEST_BYTES, move |first| match first.split_at(answer_bytes) {
+            (b"S", _) => Ok(()),
+            (_, message) => own.judge(message, is_local).map_err(io::Error::other),
+        });
     let Ok(connector) =
         MakeTlsConnect::<Plain>::make_tls_connect(&mut MakeRustlsConnect::new(tls.config.clone()), name);
-    (plain, Securer { connector, allowed: allowed.clone(), is_private: is_local || tls.proves_identity() })
+    (plain, GuardedTlsConnector { connector, allowed: allowed.clone(), is_private: is_local || tls.proves_identity() })
 }
 
-pub struct Securer {
+pub struct GuardedTlsConnector {
     connector: Connector,
     allowed: RequireAuth,
     is_private: bool,
 }
 
-impl TlsConnect<Plain> for Securer {
-    type Stream = Screened<<Connector as TlsConnect<Plain>>::Stream>;
+impl TlsConnect<Plain> for GuardedTlsConnector {
+    type Stream = InspectedStream<<Connector as TlsConnect<Plain>>::Stream>;
     type Error = io::Error;
     type Future = LocalBoxFuture<'static, io::Result<Self::Stream>>;
 
     fn connect(self, stream: Plain) -> Self::Future {
         let Self { connector, allowed, is_private } = self;
         let judge = move |message: &[u8]| allowed.judge(message, is_private).map_err(io::Error::other);
-        async move { Ok(Screened::new(connector.connect(stream).await?, REQUEST_BYTES, judge)) }.boxed_local()
+        async move { Ok(InspectedStream::new(connector.connect(stream).await?, REQUEST_BYTES, judge)) }.boxed_local()
     }
 }
 
-impl<S: TlsStream + Unpin> TlsStream for Screened<S> {
+impl<S: TlsStream + Unpin> TlsStream for InspectedStream<S> {
     fn channel_binding(&self) -> ChannelBinding {
         self.inner.channel_binding()
     }

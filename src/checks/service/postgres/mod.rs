@@ -1,8 +1,8 @@
+//! PostgreSQL, by SELECT alone.
+
 mod dsn;
 mod health;
 mod login;
-
-use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,14 +10,16 @@ use tokio::time::{Instant, timeout};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 
-use super::network::Connection;
-use super::tls::{Tls, TlsFiles, Verify};
-use super::{Attempt, Identity, Probed, Service, Unmeasured, greeting, password_from};
 use crate::answer::Status;
-use crate::checks::Finding;
-use crate::checks::module::{About, Settings};
-use crate::config::conform::VARIABLE;
+use crate::checks::kit::network::Connection;
+use crate::checks::kit::tls::{Tls, TlsCache};
+use crate::checks::kit::{
+    About, Access, Attempt, DatabaseTarget, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName,
+    Unmeasured, connect, password_from, sanitize,
+};
+use crate::platform::sources;
 use dsn::{Dsn, Server};
+use health::Statistics;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -48,11 +50,8 @@ pub struct Postgres {
 pub struct Target {
     /// libpq's keys, or a URL. TLS is set in it, by sslmode, sslrootcert, sslcert and sslkey. A password is sent in clear only on a local link, in verified TLS, or with require_auth=password.
     dsn: Dsn,
-    /// What findings call it. Without one, its host and port.
-    name: Option<String>,
-    /// The environment variable that holds the password.
-    #[schemars(extend("format" = VARIABLE))]
-    password_env: Option<String>,
+    #[serde(flatten)]
+    common: DatabaseTarget,
 }
 
 impl Default for Postgres {
@@ -71,7 +70,23 @@ impl Default for Postgres {
     }
 }
 
-impl Settings for Postgres {
+impl Identify for Target {
+    fn identity(&self) -> Identity {
+        let first = match &self.dsn.servers[0] {
+            Server::Tcp(_, address) => Identity::at(address, self.common.name.as_ref()),
+            Server::Unix(path) => Identity::of_socket(path, self.common.name.as_ref()),
+        };
+        Identity { label: self.dsn.servers.iter().map(Server::to_string).collect::<Vec<_>>().join(","), ..first }
+    }
+}
+
+pub struct Snapshot {
+    statistics: Statistics,
+    /// If the DSN names several servers, this says which one answered and why the earlier ones were passed over.
+    choice_of_server: Option<String>,
+}
+
+impl ServiceCheck for Postgres {
     const ABOUT: &'static About = &About {
         name: "postgres",
         summary: "PostgreSQL 10 and later: reachability, connections, cache, replication, slots and wraparound, by SELECT alone.",
@@ -81,127 +96,122 @@ impl Settings for Postgres {
             "BAD: a replica is not streaming, a slot has lost its WAL, or the server says that it takes no connection now.",
             "ERROR: no connection, a refused password, or a role that may not see replication.",
         ],
+        source: &sources::TARGETS,
+        other_sources: &[],
+    };
+    const ACCESS: Access = Access {
         needs: "A role that may log in and read statistics, and no table; pg_hba.conf must let it in. \
             Paste this into psql on the primary, with a password of your own.",
         grant: Some("CREATE ROLE fleetmind LOGIN PASSWORD 'CHANGE_ME' IN ROLE pg_read_all_stats;"),
     };
-}
-
-impl Service for Postgres {
     type Target = Target;
-    type Prepared = HashMap<(TlsFiles, Verify), Result<Tls, Unmeasured>>;
+    type Prepared = TlsCache;
+    type Snapshot = Snapshot;
 
     fn targets(&self) -> Vec<Target> {
         self.targets.clone()
     }
 
-    fn identify(&self, target: &Target) -> Identity {
-        let first = match &target.dsn.servers[0] {
-            Server::Tcp(_, address) => Identity::at(address, target.name.as_ref()),
-            Server::Unix(path) => Identity::of_socket(path, target.name.as_ref()),
-        };
-        Identity { label: target.dsn.servers.iter().map(Server::to_string).collect::<Vec<_>>().join(","), ..first }
+    fn prepare(&self) -> Result<TlsCache, Unmeasured> {
+        Ok(TlsCache::load(self.targets.iter().map(|target| target.dsn.tls.clone())))
     }
 
-    fn prepare(&self) -> Result<Self::Prepared, Unmeasured> {
-        let mut all = HashMap::new();
-        for tls @ (files, verify) in self.targets.iter().map(|target| &target.dsn.tls) {
-            all.entry(tls.clone()).or_insert_with(|| files.load(*verify));
-        }
-        Ok(all)
-    }
-
-    async fn probe(&self, prepared: &Self::Prepared, target: &Target, attempt: Attempt<'_>) -> Probed {
-        let (tls, password) = match (&prepared[&target.dsn.tls], &password_from(target.password_env.as_ref())) {
-            (Ok(tls), Ok(password)) => (tls, password.clone()),
-            (Err(why), _) | (_, Err(why)) => return Ok(vec![attempt.about("reachability").unmeasured(why)]),
-        };
-        let mut config = target.dsn.config.clone();
-        password.into_iter().for_each(|password| _ = config.password(password));
-        if config.get_application_name().is_none() {
-            config.application_name("fleetmind");
-        }
-        // The server's default is the role's name, and a monitoring role has no database.
-        if config.get_dbname().is_none() {
-            config.dbname("postgres");
-        }
+    async fn observe(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
+        let (tls, config) = (tls.get(&target.dsn.tls)?, driver_config(target)?);
         let servers = &target.dsn.servers;
-        let visit = |server| self.visit(server, &config, tls, &target.dsn, attempt);
+        let ask = |server| ask(server, &config, tls, &target.dsn, attempt);
         if let [only] = &servers[..] {
-            return visit(only).await?.or_else(|refused| Ok(vec![*refused]));
+            return Ok(Snapshot { statistics: ask(only).await?, choice_of_server: None });
         }
-        // Any one of them will do, as for the application that has this DSN.
+        // Any one of the servers will do, as it does for the application that has this DSN.
         let mut passed_over = Vec::new();
         for (server, left) in servers.iter().zip((1..=servers.len() as u32).rev()) {
             let share = attempt.deadline.saturating_duration_since(Instant::now()) / left;
-            let why = match timeout(share, visit(server)).await {
-                Ok(Ok(Ok(mut findings))) => {
+            let why = match timeout(share, ask(server)).await {
+                Ok(Ok(statistics)) => {
                     passed_over.insert(0, format!("these findings are of {server}"));
-                    findings.push(attempt.about("server").is(Status::Ok, passed_over.join("; ")));
-                    return Ok(findings);
+                    return Ok(Snapshot { statistics, choice_of_server: Some(passed_over.join("; ")) });
                 }
-                Ok(Ok(Err(refused))) => refused.message,
-                Ok(Err(why)) => why.0,
+                Ok(Err(ProbeError::Transient(why))) => why.0,
+                Ok(Err(refusal)) => refusal.finding(TargetName(&server.to_string())).message,
                 Err(_) => "no answer".to_owned(),
             };
             passed_over.push(format!("{server} was passed over: {why}"));
         }
-        Err(Unmeasured(passed_over.join("; ")))
+        Err(Unmeasured(passed_over.join("; ")).into())
+    }
+
+    fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
+        let mut findings = health::judge(self, &snapshot.statistics, target_name);
+        findings.extend(
+            snapshot.choice_of_server.as_ref().map(|choice| target_name.about("server").is(Status::Ok, choice)),
+        );
+        findings
     }
 }
 
-impl Postgres {
-    /// The inner error is the server's refusal.
-    async fn visit(
-        &self,
-        server: &Server,
-        config: &Config,
-        tls: &Tls,
-        dsn: &Dsn,
-        attempt: Attempt<'_>,
-    ) -> Result<Result<Vec<Finding>, Box<Finding>>, Unmeasured> {
-        let (name, connection) = match server {
-            Server::Tcp(name, address) => (name.as_str(), greeting::connect(attempt.network, address).await?),
-            Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
-        };
-        let (stream, securer) = login::guard(connection, name, config, tls, &dsn.require_auth);
-        let (client, connection) = match config.connect_raw(stream, securer).await {
-            Ok(connected) => connected,
-            Err(error) => return refusal(&error, attempt).map(|finding| Err(finding.into())),
-        };
-        // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
-        let examine = async move {
-            if let Some(condition) = dsn.condition
-                && !holds(&client, condition).await?
-            {
-                let why = "it is not of the kind that target_session_attrs asks for";
-                return Ok(Err(attempt.about("reachability").is(Status::Bad, why).into()));
-            }
-            health::examine(self, &client, attempt).await.map(Ok)
-        };
-        futures_util::future::join(examine, connection).await.0
+fn driver_config(target: &Target) -> Result<Config, ProbeError> {
+    let mut config = target.dsn.config.clone();
+    if let Some(password) = password_from(target.common.password_env.as_ref()).map_err(ProbeError::Permanent)? {
+        config.password(password);
     }
+    if config.get_application_name().is_none() {
+        config.application_name("fleetmind");
+    }
+    // The server's default is the role's name, and a monitoring role has no database.
+    if config.get_dbname().is_none() {
+        config.dbname("postgres");
+    }
+    Ok(config)
 }
 
-async fn holds(client: &Client, condition: &str) -> Result<bool, Unmeasured> {
+async fn ask(
+    server: &Server,
+    config: &Config,
+    tls: &Tls,
+    dsn: &Dsn,
+    attempt: Attempt<'_>,
+) -> Result<Statistics, ProbeError> {
+    let (name, connection) = match server {
+        Server::Tcp(name, address) => (name.as_str(), connect::client_first(attempt.network, address).await?),
+        Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
+    };
+    let (stream, connector) = login::guard(connection, name, config, tls, &dsn.require_auth);
+    let (client, connection) = config.connect_raw(stream, connector).await.map_err(|error| refusal(&error))?;
+    let queries = async move {
+        if let Some(condition) = dsn.condition
+            && !is_true(&client, condition).await?
+        {
+            return Err(ProbeError::fault("reachability", "it is not of the kind that target_session_attrs asks for"));
+        }
+        Ok(health::observe(&client).await?)
+    };
+    // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
+    futures_util::future::join(queries, connection).await.0
+}
+
+async fn is_true(client: &Client, condition: &str) -> Result<bool, Unmeasured> {
     let said = client.simple_query(&format!("SELECT 1 WHERE {condition}")).await;
     let said = said.map_err(|error| Unmeasured::because("asking what kind of server it is", &error))?;
     Ok(said.iter().any(|message| matches!(message, SimpleQueryMessage::Row(_))))
 }
 
-fn refusal(error: &tokio_postgres::Error, attempt: Attempt) -> Result<Finding, Unmeasured> {
+fn refusal(error: &tokio_postgres::Error) -> ProbeError {
     if let Some(why) = login::Declined::within(error) {
-        return Ok(attempt.about("reachability").unmeasured(why));
+        return ProbeError::permanent(why.to_string());
     }
-    let Some(said) = error.as_db_error() else { return Err(Unmeasured::because("cannot log in", error)) };
-    let (subject, words) = (attempt.about("reachability"), super::quoted(said.message()));
-    Ok(match *said.code() {
-        SqlState::INVALID_PASSWORD => subject.unmeasured("it refused the user or the password"),
-        // A limit on this role or database says nothing of the server.
+    let Some(said) = error.as_db_error() else { return Unmeasured::because("cannot log in", error).into() };
+    let words = sanitize(said.message());
+    match *said.code() {
+        SqlState::INVALID_PASSWORD => ProbeError::permanent("it refused the user or the password"),
+        // A limit on this role or database says nothing of the server. It has the same code, so only the server's
+        // own text tells it apart.
         SqlState::TOO_MANY_CONNECTIONS if !words.starts_with("too many connections for") => {
-            attempt.about("connections").is(Status::Bad, format!("it takes no more connections: {words}"))
+            ProbeError::fault("connections", format!("it takes no more connections: {words}"))
         }
-        SqlState::CANNOT_CONNECT_NOW => subject.is(Status::Bad, format!("it takes no connection now: {words}")),
-        _ => subject.unmeasured(format!("it refused the login: {words}")),
-    })
+        SqlState::CANNOT_CONNECT_NOW => {
+            ProbeError::fault("reachability", format!("it takes no connection now: {words}"))
+        }
+        _ => ProbeError::permanent(format!("it refused the login: {words}")),
+    }
 }

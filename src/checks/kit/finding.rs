@@ -4,13 +4,15 @@ use std::fmt::Display;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Number, Value};
+use serde_json::{Number, Value, json};
 
 use crate::answer::{Call, Status};
 use crate::host::rounded;
+use crate::platform::source::Source;
+use crate::platform::sources;
 use crate::text::readable;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     /// The module.
     pub check: String,
@@ -40,6 +42,9 @@ pub struct Finding {
     /// The call, on the same node, that looks deeper.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<Call>,
+    /// The data that it rests on, whose group decides who may see it.
+    #[serde(skip)]
+    pub source: &'static Source,
 }
 
 /// What a finding is about: a target, and an aspect of it. The runner adds the module's name.
@@ -48,14 +53,14 @@ pub struct Subject<'t>(pub &'t str, pub &'static str);
 
 /// Where a measurement turns WARN and BAD.
 #[derive(Clone, Copy)]
-pub struct Scale {
+pub struct Thresholds {
     unit: &'static str,
     warn: Option<f64>,
     crit: Option<f64>,
     is_rising: bool,
 }
 
-impl Scale {
+impl Thresholds {
     /// A value at or above a threshold crosses it.
     pub fn rising(unit: &'static str, warn: impl Into<Option<f64>>, crit: impl Into<Option<f64>>) -> Self {
         Self { unit, warn: warn.into(), crit: crit.into(), is_rising: true }
@@ -88,7 +93,7 @@ pub fn percent(part: f64, whole: f64) -> Option<f64> {
 }
 
 /// An amount for a message.
-pub fn show(value: f64, unit: &str) -> String {
+pub fn show_amount(value: f64, unit: &str) -> String {
     match unit {
         "percent" => format!("{value}%"),
         "bytes" => readable::bytes(value),
@@ -112,7 +117,14 @@ impl Subject<'_> {
             status,
             severity: status as u8,
             message: message.into(),
-            ..Finding::default()
+            check: String::new(),
+            source: &sources::FINDINGS,
+            value: None,
+            unit: None,
+            threshold: None,
+            runbook: None,
+            remediation: None,
+            next: None,
         }
     }
 
@@ -121,27 +133,42 @@ impl Subject<'_> {
     }
 
     /// `message` says what was measured; the threshold is added to it.
-    pub fn measures(self, value: f64, scale: Scale, message: impl Display) -> Finding {
-        let (status, step) = scale.judge(value);
-        let side = if scale.is_rising { "from" } else { "under" };
-        let limit = step.map(|(then, threshold)| format!(" ({} {side} {})", then.name(), show(threshold, scale.unit)));
-        let finding = self.is(status, format!("{message}{}", limit.unwrap_or_default())).counting(value, scale.unit);
+    pub fn measures(self, value: f64, thresholds: Thresholds, message: impl Display) -> Finding {
+        let (status, step) = thresholds.judge(value);
+        let side = if thresholds.is_rising { "from" } else { "under" };
+        let limit = step
+            .map(|(then, threshold)| format!(" ({} {side} {})", then.name(), show_amount(threshold, thresholds.unit)));
+        let finding =
+            self.is(status, format!("{message}{}", limit.unwrap_or_default())).with_value(value, thresholds.unit);
         Finding { threshold: step.and_then(|(_, threshold)| number(threshold)), ..finding }
     }
 }
 
 impl Finding {
-    pub fn counting(self, value: f64, unit: &'static str) -> Self {
+    pub fn with_value(self, value: f64, unit: &'static str) -> Self {
         Self { value: number(value), unit: Some(unit), ..self }
     }
 
-    pub fn then(self, tool: &'static str, arguments: Value) -> Self {
+    pub fn with_next(self, tool: &'static str, arguments: Value) -> Self {
         Self { next: Some(Call::new(tool, arguments)), ..self }
     }
 
     pub fn is_ok(&self) -> bool {
         self.status == Status::Ok
     }
+}
+
+/// A table tool's arguments for the rows whose `field` is exactly this text.
+pub fn rows_where(field: &str, text: &str) -> Value {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/-_.@:".contains(c));
+    let condition = if is_plain { format!("{field} = {text}") } else { format!("{field} ~ ^{}$", regex::escape(text)) };
+    json!({"where": [condition], "fields": ["*"]})
+}
+
+/// Each finding as `STATUS target aspect`, for the tests of a module's `judge`.
+#[cfg(test)]
+pub fn outline(findings: Vec<Finding>) -> Vec<String> {
+    findings.iter().map(|finding| format!("{} {} {}", finding.status.name(), finding.target, finding.aspect)).collect()
 }
 
 #[cfg(test)]
@@ -153,17 +180,17 @@ mod tests {
 
     #[test]
     fn a_finding_names_the_threshold_that_was_crossed_or_else_the_nearest() {
-        let said = |value, scale| {
-            let finding = Subject("t", "a").measures(value, scale, "x");
+        let said = |value, thresholds| {
+            let finding = Subject("t", "a").measures(value, thresholds, "x");
             (finding.status, finding.message, finding.threshold.map(|threshold| threshold.to_string()))
         };
-        let (full, left) = (Scale::rising("percent", 90.0, 95.0), Scale::falling("days", 30.0, 7.0));
+        let (full, left) = (Thresholds::rising("percent", 90.0, 95.0), Thresholds::falling("days", 30.0, 7.0));
         assert_eq!(said(89.9, full), (Status::Ok, "x (WARN from 90%)".into(), Some("90".into())));
         assert_eq!(said(90.0, full), (Status::Warn, "x (WARN from 90%)".into(), Some("90".into())));
         assert_eq!(said(95.0, full), (Status::Bad, "x (BAD from 95%)".into(), Some("95".into())));
         assert_eq!(said(7.0, left), (Status::Warn, "x (WARN under 30 days)".into(), Some("30".into())));
         assert_eq!(said(6.9, left), (Status::Bad, "x (BAD under 7 days)".into(), Some("7".into())));
-        assert_eq!(said(1e9, Scale::rising("bytes", None, None)), (Status::Ok, "x".into(), None));
+        assert_eq!(said(1e9, Thresholds::rising("bytes", None, None)), (Status::Ok, "x".into(), None));
     }
 
     proptest! {
@@ -171,7 +198,7 @@ mod tests {
 
         #[test]
         fn a_worse_value_never_gets_a_better_status(warn in 0.0..100.0, crit in 0.0..100.0, low in 0.0..100.0, more in 0.0..50.0) {
-            let (rising, falling) = (Scale::rising("", warn, crit), Scale::falling("", warn, crit));
+            let (rising, falling) = (Thresholds::rising("", warn, crit), Thresholds::falling("", warn, crit));
             prop_assert!(rising.judge(low).0 <= rising.judge(low + more).0);
             prop_assert!(falling.judge(low).0 >= falling.judge(low + more).0);
         }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::variables::{Value, Variables};
-use super::{Source, Statement};
+use super::{ParsedFile, Statement};
 
-pub(super) fn read(text: &str, file: &Path, source: &mut Source) -> Result<(), String> {
+pub(super) fn read(text: &str, file: &Path, source: &mut ParsedFile) -> Result<(), String> {
     let (mut group, mut kind) = ("ungrouped", "hosts");
     // Ansible also ends a line at a lone carriage return.
     let text = text.replace("\r\n", "\n");

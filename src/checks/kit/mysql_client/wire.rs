@@ -8,7 +8,7 @@ use std::io;
 use mysql_common::io::ParseBuf;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::checks::service::network::{MAX_RECEIVED_BYTES, Stream};
+use crate::checks::kit::network::{MAX_RECEIVED_BYTES, Stream};
 
 pub const OK: u8 = 0;
 /// It also begins a request to log in another way.

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::sockopt::set_socket_reuseaddr;
 use rustix::net::{AddressFamily, SocketType, bind, socket};
 
-use super::Starter;
+use super::DaemonUser;
 use crate::config::settings::{FileSettings, Settings};
 use crate::config::{ConfigFile, Place, Problem, Scope, YamlNode, canonical};
 use crate::host::Machine;
@@ -30,7 +30,7 @@ enum DependsOn {
     File,
     Host,
     /// The privileges of whoever starts the daemon.
-    Starter,
+    DaemonUser,
 }
 
 const AS_ROOT: &str = "if root starts the daemon, run validate with sudo";
@@ -67,8 +67,8 @@ const STEPS: [Step; 10] = [
     Step { keys: &["bind"], depends_on: DependsOn::Host, attempt: has_address },
     Step { keys: &["bind", "nats_url"], depends_on: DependsOn::Host, attempt: has_long_token },
     Step { keys: &["state_dir"], depends_on: DependsOn::Host, attempt: can_store_token },
-    Step { keys: &["state_dir"], depends_on: DependsOn::Starter, attempt: may_have_token },
-    Step { keys: &["port"], depends_on: DependsOn::Starter, attempt: may_use_port },
+    Step { keys: &["state_dir"], depends_on: DependsOn::DaemonUser, attempt: may_have_token },
+    Step { keys: &["port"], depends_on: DependsOn::DaemonUser, attempt: may_use_port },
     Step {
         keys: &["user"],
         depends_on: DependsOn::Host,
@@ -92,7 +92,7 @@ pub fn find(
     root: &YamlNode,
     in_file: &FileSettings,
     scope: Scope,
-    starter: Starter,
+    daemon_user: DaemonUser,
 ) -> Vec<Problem> {
     let mut flags = in_file.flags.clone();
     match scope {
@@ -113,7 +113,7 @@ pub fn find(
     let steps = STEPS.iter().filter(|step| match step.depends_on {
         DependsOn::File => true,
         DependsOn::Host => scope == Scope::ThisHost,
-        DependsOn::Starter => scope == Scope::ThisHost && starter == Starter::ThisUser,
+        DependsOn::DaemonUser => scope == Scope::ThisHost && daemon_user == DaemonUser::ThisUser,
     });
     let problem = |step: &Step| {
         let keys: Vec<_> = step.keys.iter().filter_map(|key| Some((*key, written(key)?))).collect();

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::checks::service::Address;
+use crate::checks::kit::Address;
 use crate::config::{Content, YamlNode};
 
 /// Where both are set, Ansible's SSH connection goes by the first.
@@ -69,19 +69,19 @@ impl Variables {
 
 /// `None` where it cannot be told. Each of `layers` wins over those before it.
 pub fn address(host: &str, layers: &[&Variables]) -> Option<Address> {
-    let scope = Scope { host, layers, lookups_left: Cell::new(MAX_LOOKUPS) };
-    let given = ADDRESS_KEYS.iter().find_map(|key| scope.get(key).filter(|value| !matches!(value, Value::Null)));
-    let text = given.map_or(Some(host.to_owned()), |value| scope.render(value))?;
+    let variables = HostVariables { host, layers, lookups_left: Cell::new(MAX_LOOKUPS) };
+    let given = ADDRESS_KEYS.iter().find_map(|key| variables.get(key).filter(|value| !matches!(value, Value::Null)));
+    let text = given.map_or(Some(host.to_owned()), |value| variables.render(value))?;
     Address::new(text.trim(), None).ok()
 }
 
-struct Scope<'a> {
+struct HostVariables<'a> {
     host: &'a str,
     layers: &'a [&'a Variables],
     lookups_left: Cell<usize>,
 }
 
-impl Scope<'_> {
+impl HostVariables<'_> {
     fn get(&self, name: &str) -> Option<&Value> {
         self.layers.iter().rev().find_map(|layer| layer.get(name))
     }

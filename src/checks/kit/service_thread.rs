@@ -7,74 +7,76 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tokio::sync::{Semaphore, oneshot, watch};
 
-use super::attempts::{Run, SoFar};
-use super::{AnyService, Listing, handshakes};
+use super::attempts::{PartialFindings, ServiceRun};
+use super::{About, AnyServiceCheck, Finding, Listing, RetryPolicy, Subject, handshake_budget};
 use crate::answer::Failure;
-use crate::checks::Finding;
-use crate::checks::config::Patience;
-use crate::checks::finding::Subject;
 use crate::workers::Progress;
 
 /// For a run that has reached its deadline to hand over what it has.
 const HANDOVER: Duration = Duration::from_millis(200);
 
-type Modules = Vec<(Arc<dyn AnyService>, Patience)>;
+type Modules = Vec<(Arc<dyn AnyServiceCheck>, RetryPolicy)>;
 
 pub struct Services {
     pub modules: Modules,
     pub concurrency: usize,
     pub deadline: Instant,
     pub runs: Arc<Semaphore>,
-    pub so_far: Option<SoFar>,
+    pub partial_findings: Option<PartialFindings>,
 }
 
 pub async fn probe(services: Services, progress: Option<Progress<'_>>) -> Result<Vec<Finding>, Failure> {
-    let mut names: Vec<&str> = services.modules.iter().map(|(service, _)| service.name()).collect();
-    names.dedup();
-    let all = async |modules: Modules, run: &Run| {
-        join_all(modules.into_iter().map(|(service, patience)| service.probe_all(run, patience))).await.concat()
+    let modules = services.distinct_modules();
+    let all = async |modules: Modules, run: &ServiceRun| {
+        join_all(modules.into_iter().map(|(service, retry_policy)| service.probe_all(run, retry_policy))).await.concat()
     };
     match services.on_thread(all, progress).await {
         Err(Failure::Busy) => Err(Failure::Busy),
         Err(failure) => {
-            let finding =
-                |name: &str| Finding { check: name.to_owned(), ..Subject(name, "module").unmeasured(&failure) };
-            Ok(names.into_iter().map(finding).collect())
+            let finding = |about: &About| about.attribute(Subject(about.name, "module").unmeasured(&failure));
+            Ok(modules.into_iter().map(finding).collect())
         }
         Ok(findings) => Ok(findings),
     }
 }
 
 pub async fn list(services: Services, discovers: bool) -> Result<Listing, Failure> {
-    let all = async move |modules: Modules, run: &Run| {
+    let all = async move |modules: Modules, run: &ServiceRun| {
         Listing::joined(join_all(modules.into_iter().map(|(service, _)| service.list(run, discovers))).await)
     };
     services.on_thread(all, None).await
 }
 
 impl Services {
+    /// Each module once, though a module with targets from several files runs once for each.
+    pub fn distinct_modules(&self) -> Vec<&'static About> {
+        let mut modules: Vec<_> = self.modules.iter().map(|(service, _)| service.about()).collect();
+        modules.dedup_by_key(|about| about.name);
+        modules
+    }
+
     /// Dropping the future ends the thread's work, but for the handshakes that must be finished.
     async fn on_thread<T: Default + Send + 'static>(
         self,
-        work: impl AsyncFnOnce(Modules, &Run) -> T + Send + 'static,
+        work: impl AsyncFnOnce(Modules, &ServiceRun) -> T + Send + 'static,
         progress: Option<Progress<'_>>,
     ) -> Result<T, Failure> {
-        let Self { modules, concurrency, deadline, runs, so_far } = self;
+        let Self { modules, concurrency, deadline, runs, partial_findings } = self;
         if modules.is_empty() {
             return Ok(T::default());
         }
         let permit = runs.try_acquire_owned().map_err(|_| Failure::Busy)?;
-        let ((mut reply, mut answer), (steps, mut counted)) = (oneshot::channel(), watch::channel((0, 0)));
+        let ((mut reply, mut answer), (progress_counts, mut counted)) = (oneshot::channel(), watch::channel((0, 0)));
         let body = move || {
             // Held until the runtime has gone, and that waits for a read of a file that is stuck.
             let _permit = permit;
-            handshakes::sync();
-            let run = Run::new(concurrency, deadline.into(), steps, so_far);
+            handshake_budget::sync();
+            let run = ServiceRun::new(concurrency, deadline.into(), progress_counts, partial_findings);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
             let whole = async {
                 let output = work(modules, &run).await;
                 if run.network.holds_answer() {
-                    tokio::task::spawn_blocking(handshakes::save);
+                    tokio::task::spawn_blocking(handshake_budget::save);
                     // The findings stand, whether or not the wait ends in time.
                     let _ = tokio::time::timeout_at(run.deadline, run.network.finished()).await;
                 }
@@ -90,12 +92,12 @@ impl Services {
                 }),
             };
             // A command exits as soon as it has the reply.
-            handshakes::save();
+            handshake_budget::save();
             // No one may be waiting any more.
             let _ = reply.send(output);
             if let Ok(runtime) = &runtime {
                 runtime.block_on(run.network.finished());
-                handshakes::save();
+                handshake_budget::save();
             }
         };
         let cannot_start = |why: String| Failure::Tool(format!("the service checks could not be started: {why}"));

@@ -1,14 +1,14 @@
 //! An inventory in YAML or JSON.
 
 use super::variables::Variables;
-use super::{Source, Statement};
+use super::{ParsedFile, Statement};
 use crate::config::{Content, YamlNode, canonical};
 
-pub(super) fn read(root: &YamlNode, source: &mut Source) -> Result<(), String> {
+pub(super) fn read(root: &YamlNode, source: &mut ParsedFile) -> Result<(), String> {
     members(root).into_iter().try_for_each(|(name, group)| read_group(name, group, source))
 }
 
-fn read_group(name: &str, group: &YamlNode, source: &mut Source) -> Result<(), String> {
+fn read_group(name: &str, group: &YamlNode, source: &mut ParsedFile) -> Result<(), String> {
     source.statements.push(Statement::Group(name.to_owned()));
     let skipped = |node: &YamlNode| format!("{}: a group takes only `hosts`, `children` and `vars`", node.place);
     if !is_map_or_bare(name, group) {

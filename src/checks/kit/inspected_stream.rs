@@ -8,21 +8,21 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 type Judge = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
 
-pub struct Screened<S> {
+pub struct InspectedStream<S> {
     pub inner: S,
     first: Vec<u8>,
     count: usize,
     judge: Option<Judge>,
 }
 
-impl<S> Screened<S> {
+impl<S> InspectedStream<S> {
     /// `judge` gets the first `count` bytes. Its error fails the read that would have completed them.
     pub fn new(inner: S, count: usize, judge: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static) -> Self {
         Self { inner, first: Vec::new(), count, judge: Some(Box::new(judge)) }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Screened<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for InspectedStream<S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let (this, before) = (self.get_mut(), buffer.filled().len());
         ready!(Pin::new(&mut this.inner).poll_read(context, buffer))?;
@@ -33,7 +33,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Screened<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Screened<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for InspectedStream<S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.inner).poll_write(context, bytes)
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::password::{self, Exposure};
 use super::security::{Encryption, Security};
 use super::wire::{END, Error, Greeting, OK, Wire, until_nul};
-use crate::checks::service::Unmeasured;
-use crate::checks::service::handshakes::{Ending, Step};
-use crate::checks::service::network::{Connection, MAX_RECEIVED_BYTES, Stream};
-use crate::checks::service::tls::{Handshake, Tls, Verify};
+use crate::checks::kit::Unmeasured;
+use crate::checks::kit::handshake_budget::{Event, HandshakeOutcome};
+use crate::checks::kit::network::{Connection, MAX_RECEIVED_BYTES, Stream};
+use crate::checks::kit::tls::{Handshake, Tls, Verify};
 
 /// Who the server's log says was refused.
-const NOBODY: &str = "fleetmind_probe";
+const PROBE_USER: &str = "fleetmind_probe";
 /// MySQL's connection_control holds back a refusal for longer each time, and the handshake is over by then.
 const WAIT_FOR_REFUSAL: Duration = Duration::from_secs(2);
 
@@ -40,7 +40,7 @@ pub struct Login {
     pub password: String,
     /// The name that TLS expects.
     pub host: String,
-    pub(super) security: Security,
+    pub security: Security,
     /// `None` if no TLS is tried.
     pub tls: Option<Tls>,
 }
@@ -59,27 +59,29 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
-    pub fn ending(&self) -> Ending {
+    pub fn ending(&self) -> HandshakeOutcome {
         match self {
-            Self::Tls(_) => Ending::BrokeOff(Step::Tls),
-            Self::Wire(Error::Server { code, .. }) if HANDSHAKE_ERRORS.contains(code) => Ending::BrokeOff(Step::Login),
-            Self::Declined(_) | Self::Wire(_) => Ending::Finished,
+            Self::Tls(_) => HandshakeOutcome::BrokeOff(Event::Tls),
+            Self::Wire(Error::Server { code, .. }) if HANDSHAKE_ERRORS.contains(code) => {
+                HandshakeOutcome::BrokeOff(Event::Login)
+            }
+            Self::Declined(_) | Self::Wire(_) => HandshakeOutcome::Finished,
         }
     }
 }
 
 /// Answers a greeting for a module that has no login. The error is what came in the greeting's place.
-pub async fn turn_away(stream: Box<dyn Stream>) -> Result<(), Error> {
+pub async fn answer_greeting(stream: Box<dyn Stream>) -> Result<(), Error> {
     let mut wire = Wire::new(stream);
     if let Some(greeting) = Greeting::parse(&wire.receive().await?) {
-        as_nobody(wire, &greeting, 0).await;
+        log_in_without_password(wire, &greeting, 0).await;
     }
     Ok(())
 }
 
-async fn as_nobody(mut wire: Wire, greeting: &Greeting, tls_flag: u32) {
+async fn log_in_without_password(mut wire: Wire, greeting: &Greeting, tls_flag: u32) {
     let exposure = Exposure { in_clear: true, to_its_key: true, is_encrypted: true };
-    let login = authenticate(&mut wire, greeting, tls_flag, NOBODY, "", exposure);
+    let login = authenticate(&mut wire, greeting, tls_flag, PROBE_USER, "", exposure);
     // A server with an anonymous account lets anyone in.
     if let Ok(Ok(())) = tokio::time::timeout(WAIT_FOR_REFUSAL, login).await {
         wire.quit().await;
@@ -92,18 +94,18 @@ impl Login {
         let greeting = Greeting::parse(&wire.receive().await?).ok_or(Error::Malformed)?;
         let Some(tls) = self.tls.as_ref().filter(|_| greeting.capabilities & CLIENT_SSL != 0) else {
             if self.security.encryption == Encryption::Required {
-                as_nobody(wire, &greeting, 0).await;
+                log_in_without_password(wire, &greeting, 0).await;
                 return Err(Failure::Declined(Unmeasured("it offers no TLS, and the DSN asks for it".into())));
             }
             let exposure = self.exposure(is_local, is_socket);
             return authenticate(&mut wire, &greeting, 0, &self.user, &self.password, exposure).await.map(|()| wire);
         };
         wire.send(&preamble(&greeting, CLIENT_SSL)).await?;
-        let Handshake { stream, seen } = tls.inspect(wire.stream, &self.host).await;
+        let Handshake { stream, presented } = tls.inspect(wire.stream, &self.host).await;
         wire.stream = stream.map_err(Failure::Tls)?;
-        let verdict = seen.map_or(Err(rustls::Error::NoCertificatesPresented), |seen| seen.verdict);
+        let verdict = presented.map_or(Err(rustls::Error::NoCertificatesPresented), |presented| presented.verdict);
         if let Some(error) = verdict.as_ref().err().filter(|_| self.security.verify != Verify::Nothing) {
-            as_nobody(wire, &greeting, CLIENT_SSL).await;
+            log_in_without_password(wire, &greeting, CLIENT_SSL).await;
             return Err(Failure::Declined(Unmeasured(tls.refusal(error))));
         }
         let exposure = self.exposure(is_local || (verdict.is_ok() && tls.proves_identity()), true);
@@ -139,7 +141,7 @@ async fn authenticate(
     exposure: Exposure,
 ) -> Result<(), Failure> {
     let mut declined = None;
-    let mut or_nothing = |answer: Result<Vec<u8>, Unmeasured>| {
+    let mut or_empty_password = |answer: Result<Vec<u8>, Unmeasured>| {
         answer.unwrap_or_else(|why| {
             declined.get_or_insert(why);
             password::NONE.to_vec()
@@ -149,14 +151,16 @@ async fn authenticate(
         // The first answer is a scramble, whatever the greeting names. A server that wants more asks again.
         let plugin = if greeting.plugin == password::CACHING_SHA2 { password::CACHING_SHA2 } else { password::NATIVE };
         let mut nonce = greeting.nonce.clone();
-        let scramble = or_nothing(password::answer(plugin, &nonce, password, exposure));
+        let scramble = or_empty_password(password::answer(plugin, &nonce, password, exposure));
         let login = [user.as_bytes(), &[0, scramble.len() as u8], &scramble, plugin, &[0]].concat();
         wire.send(&[preamble(greeting, tls_flag), login].concat()).await?;
         for _ in 0..MAX_ROUNDS {
             let answer = match &wire.receive().await?[..] {
                 [OK, ..] => return Ok(()),
                 FAST_PATH_SUCCEEDED => continue,
-                PASSWORD_NEEDED if !exposure.to_its_key => Err(password::unproved("allowPublicKeyRetrieval")),
+                PASSWORD_NEEDED if !exposure.to_its_key => {
+                    Err(password::identity_not_proved("allowPublicKeyRetrieval"))
+                }
                 PASSWORD_NEEDED if exposure.is_encrypted => Ok(password::in_clear(password)),
                 PASSWORD_NEEDED => {
                     wire.send(SEND_PUBLIC_KEY).await?;
@@ -169,12 +173,14 @@ async fn authenticate(
                 }
                 _ => Err(Unmeasured("it asks for a step in logging in that is not supported".into())),
             };
-            wire.send(&or_nothing(answer)).await?;
+            wire.send(&or_empty_password(answer)).await?;
         }
         Err(Error::Malformed)
     };
     match (exchange.await.map_err(Failure::Wire), declined) {
-        (Err(failure), Some(why)) if matches!(failure.ending(), Ending::Finished) => Err(Failure::Declined(why)),
+        (Err(failure), Some(why)) if matches!(failure.ending(), HandshakeOutcome::Finished) => {
+            Err(Failure::Declined(why))
+        }
         (outcome, _) => outcome,
     }
 }

@@ -54,14 +54,14 @@ pub struct Network {
     /// Each handshake that is being finished holds a receiver.
     finishing: watch::Sender<()>,
     /// The caller cannot wait for a greeting.
-    pub is_hurried: bool,
+    pub cannot_wait: bool,
     /// Of the run.
     pub deadline: Instant,
     holds_answer: AtomicBool,
 }
 
 impl Network {
-    pub fn of_system(deadline: Instant, is_hurried: bool) -> Self {
+    pub fn of_system(deadline: Instant, cannot_wait: bool) -> Self {
         // With no name server in resolv.conf, the local one is meant.
         let local = |_| {
             (
@@ -80,7 +80,7 @@ impl Network {
             name_servers,
             system: builder.with_options(options).build(),
             finishing: watch::Sender::new(()),
-            is_hurried,
+            cannot_wait,
             deadline,
             holds_answer: false.into(),
         }

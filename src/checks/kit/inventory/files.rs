@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
-use super::{Missed, spend};
+use super::{DiscoveryFailure, spend};
 use crate::config::package::advice_on_file;
 use crate::config::{Content, read_settled, yaml};
 
 /// Of an inventory's own, or of one group's or host's variables.
 const MAX_FILES: usize = 1024;
-const MAX_TROUBLES: usize = 20;
+const MAX_PROBLEMS: usize = 20;
 /// In a directory, Ansible passes over these too.
 const IGNORED_ENDINGS: [&str; 12] =
     ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
@@ -19,15 +19,15 @@ const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
 const VARIABLE_ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 #[derive(Default)]
-pub struct Troubles {
-    first: Vec<Missed>,
+pub struct Problems {
+    first: Vec<DiscoveryFailure>,
     more: usize,
 }
 
-impl Troubles {
+impl Problems {
     pub fn add(&mut self, source: &Path, why: String) {
-        if self.first.len() < MAX_TROUBLES {
-            self.first.push(Missed { source: source.display().to_string(), why });
+        if self.first.len() < MAX_PROBLEMS {
+            self.first.push(DiscoveryFailure { source: source.display().to_string(), why });
         } else {
             self.more += 1;
         }
@@ -37,9 +37,9 @@ impl Troubles {
         self.first.is_empty()
     }
 
-    pub fn finish(mut self, inventory: &Path) -> Vec<Missed> {
+    pub fn finish(mut self, inventory: &Path) -> Vec<DiscoveryFailure> {
         let why = format!("{} more parts of the inventory could not be used", self.more);
-        self.first.extend((self.more > 0).then(|| Missed { source: inventory.display().to_string(), why }));
+        self.first.extend((self.more > 0).then(|| DiscoveryFailure { source: inventory.display().to_string(), why }));
         self.first
     }
 }
@@ -53,26 +53,26 @@ pub fn is_vault(text: &str) -> bool {
 }
 
 /// The files that list hosts, in the order that they are read.
-pub fn sources(inventory: &Path, troubles: &mut Troubles) -> Vec<PathBuf> {
+pub fn sources(inventory: &Path, problems: &mut Problems) -> Vec<PathBuf> {
     let is_source = |name: &str, _: &Path| {
         !IGNORED_NAMES.contains(&name) && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
-    files_under(inventory, is_source, troubles)
+    files_under(inventory, is_source, problems)
 }
 
 /// The file itself, or all below a directory that is not hidden and that it `keeps`, in order of name.
-fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, troubles: &mut Troubles) -> Vec<PathBuf> {
+fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, problems: &mut Problems) -> Vec<PathBuf> {
     let (mut pending, mut entered, mut files) = (vec![top.to_owned()], HashSet::new(), Vec::new());
     while let Some(path) = pending.pop() {
         if files.len() + entered.len() > MAX_FILES {
-            troubles.add(top, format!("only its first {MAX_FILES} files and directories are read"));
+            problems.add(top, format!("only its first {MAX_FILES} files and directories are read"));
             break;
         }
         if !path.is_dir() {
             // A pipe or a socket would never answer. A link that leads nowhere is reported when it is read.
             files.extend((path == top || path.is_file() || !path.exists()).then_some(path));
         } else if entered.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
-            let entries = entries(&path, troubles).into_iter().rev();
+            let entries = entries(&path, problems).into_iter().rev();
             pending.extend(
                 entries.filter(|(name, path)| !name.starts_with('.') && keeps(name, path)).map(|(_, path)| path),
             );
@@ -81,12 +81,12 @@ fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, troubles: &mut Troubl
     files
 }
 
-fn entries(directory: &Path, troubles: &mut Troubles) -> BTreeMap<String, PathBuf> {
+fn entries(directory: &Path, problems: &mut Problems) -> BTreeMap<String, PathBuf> {
     let named = |entry: std::fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
     let entries = directory.read_dir().and_then(|entries| entries.map(|entry| entry.map(named)).collect());
     entries.unwrap_or_else(|error| {
         let advice = advice_on_file(directory, &error);
-        troubles.add(directory, format!("cannot read {}: {error}{advice}", directory.display()));
+        problems.add(directory, format!("cannot read {}: {error}{advice}", directory.display()));
         BTreeMap::new()
     })
 }
@@ -101,14 +101,14 @@ pub struct VariableFiles {
 
 impl VariableFiles {
     /// Ansible looks in a directory that is given as the inventory, or beside a file, and never further down.
-    pub fn beside(inventory: &Path, name: &str, ignores_vaults: bool, troubles: &mut Troubles) -> Self {
+    pub fn beside(inventory: &Path, name: &str, ignores_vaults: bool, problems: &mut Problems) -> Self {
         let directory = if inventory.is_dir() { inventory.join(name) } else { inventory.with_file_name(name) };
-        let entries = if directory.is_dir() { entries(&directory, troubles) } else { BTreeMap::new() };
+        let entries = if directory.is_dir() { entries(&directory, problems) } else { BTreeMap::new() };
         Self { directory, entries, ignores_vaults, vaults: Vec::new() }
     }
 
     /// Those of one group or host, which are added to the count of those `held`.
-    pub fn read(&mut self, owner: &str, held: &mut usize, troubles: &mut Troubles) -> Variables {
+    pub fn read(&mut self, owner: &str, held: &mut usize, problems: &mut Problems) -> Variables {
         let found = VARIABLE_ENDINGS.iter().find_map(|ending| self.entries.get(&format!("{owner}{ending}")));
         let Some(found) = found else { return Variables::default() };
         let holds_variables = |name: &str, path: &Path| match name.rfind('.') {
@@ -116,10 +116,10 @@ impl VariableFiles {
             Some(dot) => !path.is_dir() && VARIABLE_ENDINGS.contains(&&name[dot..]),
         };
         let mut layers = Vec::new();
-        for file in files_under(found, holds_variables, troubles) {
+        for file in files_under(found, holds_variables, problems) {
             match self.read_file(&file, held) {
                 Ok(variables) => layers.push(variables),
-                Err(why) => troubles.add(&file, format!("{why}; if it sets an address, that is not the one checked")),
+                Err(why) => problems.add(&file, format!("{why}; if it sets an address, that is not the one checked")),
             }
         }
         Variables::merged(layers)
@@ -140,14 +140,14 @@ impl VariableFiles {
         Ok(variables)
     }
 
-    pub fn report_vaults(&self, troubles: &mut Troubles) {
+    pub fn report_vaults(&self, problems: &mut Problems) {
         let Some(first) = self.vaults.first().filter(|_| !self.ignores_vaults) else { return };
         let which = match self.vaults.len() {
             1 => format!("{} is", first.display()),
             count => format!("{} and {} more are", first.display(), count - 1),
         };
         let advice = "if none is set there, write `ansible_ignore_vaults: true`";
-        troubles.add(
+        problems.add(
             &self.directory,
             format!("{which} encrypted, so an address that is set there is not the one checked; {advice}"),
         );

@@ -11,13 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Unmeasured;
-use super::handshakes::{Server, Step};
+use super::handshake_budget::{Event, Server};
 use super::network::Network;
 
 /// So many connections may be cut short before a run waits.
-const UNHEARD_BEFORE_WAITING: usize = 2;
+const EARLY_EXITS_BEFORE_WAITING: usize = 2;
 /// A caller that cannot wait makes no more than these.
-const MAX_UNHEARD: usize = 25;
+const MAX_EARLY_EXITS: usize = 25;
 /// If so many waits were cut short too, something ends the command early, and would do so every time.
 const MAX_WAITS: usize = 3;
 /// A silent port may have been a MySQL that was stalled.
@@ -29,7 +29,7 @@ static SLOTS: Semaphore = Semaphore::const_new(256);
 static OPEN: Mutex<BTreeMap<Server, Duration>> = Mutex::new(BTreeMap::new());
 
 /// The right to keep one connection until its server greets.
-pub struct Vigil {
+pub struct GreetingWait {
     server: Server,
     /// No other connection of this process was waiting on the server when it began.
     is_first: bool,
@@ -43,13 +43,13 @@ fn open() -> MutexGuard<'static, BTreeMap<Server, Duration>> {
 }
 
 /// How long a connection that is still open took to make. It stands for another, so that a burst of calls makes one.
-pub fn under_way(server: Server) -> Option<Duration> {
+pub fn open_connection_time(server: Server) -> Option<Duration> {
     open().get(&server).copied()
 }
 
 /// Whether a caller that cannot wait may connect.
-pub fn allows_haste(server: Server) -> Result<(), Unmeasured> {
-    if !is_unknown(server) || server.times(Step::Unheard).len() < MAX_UNHEARD {
+pub fn allows_leaving_early(server: Server) -> Result<(), Unmeasured> {
+    if !is_unknown(server) || server.times(Event::LeftEarly).len() < MAX_EARLY_EXITS {
         return Ok(());
     }
     Err(Unmeasured(
@@ -60,19 +60,19 @@ pub fn allows_haste(server: Server) -> Result<(), Unmeasured> {
 }
 
 pub fn is_unknown(server: Server) -> bool {
-    !server.is_mysql() && server.times(Step::HeardOut).is_empty() && server.times(Step::Awaited).len() < MAX_WAITS
+    !server.is_mysql() && server.times(Event::OtherService).is_empty() && server.times(Event::Waited).len() < MAX_WAITS
 }
 
 /// What listens there next may be something else.
-pub fn has_stopped(server: Server) {
-    server.forget(&[Step::HeardOut]);
+pub fn forget_service(server: Server) {
+    server.forget(&[Event::OtherService]);
 }
 
-impl Vigil {
+impl GreetingWait {
     /// For a connection that was just made. `None` if it is not to be kept.
     pub fn begin(network: &Network, server: Server, took: Duration) -> Option<Self> {
         let is_recent = |at: &Timestamp| Timestamp::now().duration_since(*at) < LISTEN_AGAIN_AFTER;
-        if !server.is_mysql() && server.times(Step::HeardOut).iter().any(is_recent) {
+        if !server.is_mysql() && server.times(Event::OtherService).iter().any(is_recent) {
             return None;
         }
         let slot = SLOTS.try_acquire().ok();
@@ -84,13 +84,13 @@ impl Vigil {
         };
         let mut is_awaited = false;
         if is_first && is_unknown(server) {
-            let unheard = server.times(Step::Unheard).len();
-            is_awaited = unheard >= UNHEARD_BEFORE_WAITING && slot.is_some() && !network.is_hurried;
+            let early_exits = server.times(Event::LeftEarly).len();
+            is_awaited = early_exits >= EARLY_EXITS_BEFORE_WAITING && slot.is_some() && !network.cannot_wait;
             if is_awaited {
-                server.note(Step::Awaited);
+                server.record(Event::Waited);
                 network.hold_answer();
-            } else if unheard < MAX_UNHEARD {
-                server.note(Step::Unheard);
+            } else if early_exits < MAX_EARLY_EXITS {
+                server.record(Event::LeftEarly);
             }
         }
         slot.map(|slot| Self { server, is_first, is_awaited, _slot: slot })
@@ -98,14 +98,14 @@ impl Vigil {
 
     /// It was not cut short. `is_other_service` if the server kept silent throughout, or spoke another protocol.
     pub fn end(self, is_other_service: bool) {
-        self.server.forget(&[Step::Unheard, Step::Awaited, Step::HeardOut]);
+        self.server.forget(&[Event::LeftEarly, Event::Waited, Event::OtherService]);
         if is_other_service && !self.server.is_mysql() {
-            self.server.note(Step::HeardOut);
+            self.server.record(Event::OtherService);
         }
     }
 }
 
-impl Drop for Vigil {
+impl Drop for GreetingWait {
     fn drop(&mut self) {
         if self.is_first {
             open().remove(&self.server);

@@ -40,7 +40,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     is_saved: false,
     stored: BTreeSet::new(),
     entries: BTreeSet::new(),
-    turns: BTreeMap::new(),
+    queues: BTreeMap::new(),
 });
 
 struct Ledger {
@@ -50,19 +50,19 @@ struct Ledger {
     /// What the file held then.
     stored: BTreeSet<Entry>,
     entries: BTreeSet<Entry>,
-    turns: BTreeMap<Server, Weak<tokio::sync::Mutex<()>>>,
+    queues: BTreeMap<Server, Weak<tokio::sync::Mutex<()>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Entry {
     server: Server,
-    step: Step,
+    event: Event,
     at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum Event {
     /// No failure: the server was seen to be MySQL.
     Greeted,
     Login,
@@ -71,26 +71,29 @@ pub enum Step {
     /// It last sent an error in its greeting's place.
     Refused,
     /// A connection to a port of unknown kind was not kept until that could be told.
-    Unheard,
+    #[serde(rename = "unheard")]
+    LeftEarly,
     /// A run held its answer back to hear such a port out.
-    Awaited,
+    #[serde(rename = "awaited")]
+    Waited,
     /// It was heard out, and is no MySQL.
-    HeardOut,
+    #[serde(rename = "heard_out")]
+    OtherService,
 }
 
-impl Step {
+impl Event {
     fn kept_for(self) -> SignedDuration {
-        if matches!(self, Self::Unheard | Self::Awaited | Self::HeardOut) { LISTENING_KEPT_FOR } else { KEPT_FOR }
+        if matches!(self, Self::LeftEarly | Self::Waited | Self::OtherService) { LISTENING_KEPT_FOR } else { KEPT_FOR }
     }
 }
 
-pub enum Ending {
+pub enum HandshakeOutcome {
     LoggedIn,
     /// The server does not count it: a refused login is no broken handshake.
     Finished,
     /// No greeting came.
     Silent,
-    BrokeOff(Step),
+    BrokeOff(Event),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -102,19 +105,19 @@ fn ledger() -> MutexGuard<'static, Ledger> {
 
 impl Ledger {
     /// The earliest first.
-    fn times(&self, server: Server, step: Step) -> impl Iterator<Item = Timestamp> {
-        let entry = |at| Entry { server, step, at };
+    fn times(&self, server: Server, event: Event) -> impl Iterator<Item = Timestamp> {
+        let entry = |at| Entry { server, event, at };
         self.entries.range(entry(Timestamp::MIN)..=entry(Timestamp::MAX)).map(|entry| entry.at)
     }
 
-    fn add(&mut self, server: Server, step: Step) -> Entry {
-        let entry = Entry { server, step, at: Timestamp::now() };
+    fn add(&mut self, server: Server, event: Event) -> Entry {
+        let entry = Entry { server, event, at: Timestamp::now() };
         self.entries.insert(entry);
         entry
     }
 
-    fn remove(&mut self, server: Server, steps: &[Step]) {
-        self.entries.retain(|entry| entry.server != server || !steps.contains(&entry.step));
+    fn remove(&mut self, server: Server, events: &[Event]) {
+        self.entries.retain(|entry| entry.server != server || !events.contains(&entry.event));
     }
 }
 
@@ -125,66 +128,66 @@ impl Server {
     }
 
     /// The earliest first.
-    pub fn times(self, step: Step) -> Vec<Timestamp> {
-        ledger().times(self, step).collect()
+    pub fn times(self, event: Event) -> Vec<Timestamp> {
+        ledger().times(self, event).collect()
     }
 
-    pub fn note(self, step: Step) {
-        ledger().add(self, step);
+    pub fn record(self, event: Event) {
+        ledger().add(self, event);
     }
 
-    pub fn forget(self, steps: &[Step]) {
-        ledger().remove(self, steps);
+    pub fn forget(self, events: &[Event]) {
+        ledger().remove(self, events);
     }
 
     pub fn is_mysql(self) -> bool {
-        ledger().times(self, Step::Greeted).next().is_some()
+        ledger().times(self, Event::Greeted).next().is_some()
     }
 
-    pub fn is_not_mysql(self) {
-        ledger().remove(self, &[Step::Greeted]);
+    pub fn forget_mysql(self) {
+        ledger().remove(self, &[Event::Greeted]);
     }
 
-    pub fn greeted(self) {
+    pub fn record_greeting(self) {
         let mut ledger = ledger();
-        if !ledger.times(self, Step::Greeted).any(|at| Timestamp::now().duration_since(at) < GREETING_PRECISION) {
-            ledger.remove(self, &[Step::Greeted]);
-            ledger.add(self, Step::Greeted);
+        if !ledger.times(self, Event::Greeted).any(|at| Timestamp::now().duration_since(at) < GREETING_PRECISION) {
+            ledger.remove(self, &[Event::Greeted]);
+            ledger.add(self, Event::Greeted);
         }
     }
 
     /// Its greeting gets no answer.
-    pub fn greeted_in_vain(self) {
-        self.greeted();
-        ledger().add(self, Step::Login);
+    pub fn record_unanswered_greeting(self) {
+        self.record_greeting();
+        ledger().add(self, Event::Login);
     }
 }
 
 /// The right to one handshake. A server gets one at a time, so that many calls at once cannot overdraw the allowance.
-pub struct Turn {
+pub struct HandshakePermit {
     server: Server,
     _held: OwnedMutexGuard<()>,
 }
 
-impl Turn {
+impl HandshakePermit {
     pub async fn take(server: Server) -> Result<Self, Unmeasured> {
         let queue = {
-            let turns = &mut ledger().turns;
-            turns.retain(|_, queue| queue.strong_count() > 0);
-            let queue = turns.get(&server).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(server, Arc::downgrade(&queue));
+            let queues = &mut ledger().queues;
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            let queue = queues.get(&server).and_then(Weak::upgrade).unwrap_or_default();
+            queues.insert(server, Arc::downgrade(&queue));
             queue
         };
-        let turn = Self { server, _held: queue.lock_owned().await };
-        turn.allows(Step::Login).map(|()| turn)
+        let permit = Self { server, _held: queue.lock_owned().await };
+        permit.allows(Event::Login).map(|()| permit)
     }
 
-    pub fn allows(&self, step: Step) -> Result<(), Unmeasured> {
+    pub fn allows(&self, event: Event) -> Result<(), Unmeasured> {
         let ledger = ledger();
-        let times: Vec<Timestamp> = ledger.times(self.server, step).collect();
+        let times: Vec<Timestamp> = ledger.times(self.server, event).collect();
         let Some(next) = next_allowed(&times).filter(|next| *next > Timestamp::now()) else { return Ok(()) };
         let what =
-            if step == Step::Tls { "TLS handshakes with it failed" } else { "handshakes with it were not finished" };
+            if event == Event::Tls { "TLS handshakes with it failed" } else { "handshakes with it were not finished" };
         let remedy = match ledger.path.as_ref().filter(|_| ledger.is_saved) {
             Some(path) => format!("delete {}", path.display()),
             None => "restart FleetMind".to_owned(),
@@ -196,9 +199,9 @@ impl Turn {
     }
 
     /// The handshake counts as unfinished from its start, so that it still does if it is cut short.
-    pub async fn count<T>(self, handshake: impl Future<Output = (Ending, T)>) -> T {
+    pub async fn count<T>(self, handshake: impl Future<Output = (HandshakeOutcome, T)>) -> T {
         let (server, mut handshake) = (self.server, pin!(handshake));
-        let begun = ledger().add(server, Step::Login);
+        let begun = ledger().add(server, Event::Login);
         let (ending, output) = match tokio::time::timeout(SLOW, &mut handshake).await {
             Ok(ended) => ended,
             Err(_) => {
@@ -207,14 +210,15 @@ impl Turn {
             }
         };
         let mut ledger = ledger();
-        let has_moved = ledger.times(server, Step::Greeted).all(|at| Timestamp::now().duration_since(at) > MOVED_AFTER);
+        let has_moved =
+            ledger.times(server, Event::Greeted).all(|at| Timestamp::now().duration_since(at) > MOVED_AFTER);
         ledger.entries.remove(&begun);
         match ending {
-            Ending::Finished => {}
-            Ending::LoggedIn => ledger.remove(server, &[Step::Login, Step::Tls]),
-            Ending::Silent if has_moved => ledger.remove(server, &[Step::Greeted]),
-            Ending::Silent => _ = ledger.add(server, Step::Login),
-            Ending::BrokeOff(step) => _ = ledger.add(server, step),
+            HandshakeOutcome::Finished => {}
+            HandshakeOutcome::LoggedIn => ledger.remove(server, &[Event::Login, Event::Tls]),
+            HandshakeOutcome::Silent if has_moved => ledger.remove(server, &[Event::Greeted]),
+            HandshakeOutcome::Silent => _ = ledger.add(server, Event::Login),
+            HandshakeOutcome::BrokeOff(event) => _ = ledger.add(server, event),
         }
         output
     }
@@ -278,7 +282,7 @@ fn merge(file: &File) -> io::Result<()> {
         (ledger.stored.clone(), ledger.entries.clone())
     };
     let mut merged = changed(&found, &stored, &entries);
-    merged.retain(|entry| Timestamp::now().duration_since(entry.at) < entry.step.kept_for());
+    merged.retain(|entry| Timestamp::now().duration_since(entry.at) < entry.event.kept_for());
     if merged != found {
         let bytes = serde_json::to_vec(&merged)?;
         file.write_all_at(&bytes, 0)?;

@@ -7,9 +7,10 @@ use serde_json::json;
 use super::blocks;
 use crate::answer::Status;
 use crate::checks::Finding;
-use crate::checks::finding::Subject;
+use crate::checks::kit::Subject;
 use crate::config::conform::Review;
 use crate::config::{Loaded, YamlNode};
+use crate::platform::sources;
 
 /// The modules that had targets when the config last had any.
 #[derive(Default)]
@@ -53,7 +54,12 @@ impl LastTargets {
             ),
             None => return None,
         };
-        let finding = Subject(&path, "checks").is(status, message).then("check_validate", json!({}));
-        Some(Finding { check: "config".to_owned(), remediation: Some(remediation), ..finding })
+        let finding = Subject(&path, "checks").is(status, message).with_next("check_validate", json!({}));
+        Some(Finding {
+            check: "config".to_owned(),
+            source: &sources::CONFIG,
+            remediation: Some(remediation),
+            ..finding
+        })
     }
 }

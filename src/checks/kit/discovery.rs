@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Address, Run, Service, Unmeasured, inventory};
+use super::{Address, Endpoint, Identify, ServiceCheck, ServiceRun, Unmeasured, inventory};
 use crate::config::conform::PATH;
 
 /// So that a silent resolver leaves time for what the other sources gave.
@@ -40,21 +40,34 @@ struct Srv {
     keep_port: Option<bool>,
 }
 
-pub struct Found {
+pub struct Discovered {
     pub address: Address,
     /// The inventory's name for it, where that is not its address.
     pub alias: Option<String>,
     pub source: &'static str,
 }
 
-pub struct Missed {
+#[derive(PartialEq)]
+pub struct DiscoveryFailure {
     pub source: String,
     pub why: String,
 }
 
-type Outcomes = Vec<Result<Found, Missed>>;
+type Outcomes = Vec<Result<Discovered, DiscoveryFailure>>;
+
+/// A module's keys of discovery, and how it makes a target of each host that they find.
+pub struct Discoverer<'a, T> {
+    pub(super) settings: &'a Discovery,
+    default_port: Option<u16>,
+    to_target: fn(Endpoint) -> T,
+}
 
 impl Discovery {
+    /// `default_port` is for the hosts that are found without a port.
+    pub fn on_port<T: From<Endpoint>>(&self, default_port: impl Into<Option<u16>>) -> Discoverer<'_, T> {
+        Discoverer { settings: self, default_port: default_port.into(), to_target: T::from }
+    }
+
     pub fn is_set(&self) -> bool {
         self.ansible_inventory.is_some() || !self.dns_srv.is_empty()
     }
@@ -65,17 +78,17 @@ impl Discovery {
         let (hosts, missed) = inventory::hosts(Path::new(path), &self.ansible_groups, self.ansible_ignore_vaults);
         let found = |(name, address): (String, Address)| {
             let alias = Some(name).filter(|name| !name.eq_ignore_ascii_case(&address.host));
-            Ok(Found { address, alias, source: "ansible_inventory" })
+            Ok(Discovered { address, alias, source: "ansible_inventory" })
         };
         hosts.into_iter().map(found).chain(missed.into_iter().map(Err)).collect()
     }
 }
 
 impl Srv {
-    async fn look_up(&self, run: &Run) -> Outcomes {
+    async fn look_up(&self, run: &ServiceRun) -> Outcomes {
         let (name, now) = (&self.name.host, Instant::now());
         let deadline = now + LONGEST_LOOKUP.min(run.deadline.saturating_duration_since(now) / 2);
-        let missed = |why: String| vec![Err(Missed { source: name.clone(), why })];
+        let missed = |why: String| vec![Err(DiscoveryFailure { source: name.clone(), why })];
         let ask = async {
             match &self.resolver {
                 Some(server) => run.network.ask(server, name, RecordType::SRV).await,
@@ -95,37 +108,59 @@ impl Srv {
             let host = record.target.to_ascii();
             let address =
                 Address::new(host.trim_end_matches('.'), self.keep_port.unwrap_or(true).then_some(record.port)).ok()?;
-            Some(Found { address, alias: None, source: "dns_srv" })
+            Some(Discovered { address, alias: None, source: "dns_srv" })
         };
-        let mut all: Vec<Found> = records.answers.iter().filter_map(|record| found(&record.data)).collect();
+        let mut all: Vec<Discovered> = records.answers.iter().filter_map(|record| found(&record.data)).collect();
         all.sort_by_key(|found| found.address.to_string());
         if all.is_empty() { missed("the record names no host".into()) } else { all.into_iter().map(Ok).collect() }
     }
 }
 
 /// The targets that are not also written out, each with its source.
-pub async fn discover<S: Service>(service: &S, run: &Run) -> (Vec<(S::Target, &'static str)>, Vec<Missed>) {
-    let Some(discovery) = service.discovery().filter(|discovery| discovery.is_set()) else { return Default::default() };
+pub async fn discover<S: ServiceCheck>(
+    service: &S,
+    run: &ServiceRun,
+) -> (Vec<(S::Target, &'static str)>, Vec<DiscoveryFailure>) {
+    let Some(Discoverer { settings: discovery, default_port, to_target }) =
+        service.discovery().filter(|discoverer| discoverer.settings.is_set())
+    else {
+        return Default::default();
+    };
     let own = discovery.clone();
     let records = join_all(discovery.dns_srv.iter().map(|record| record.look_up(run)));
     let (inventory, records) = join(run.blocking(move || own.inventory()), records).await;
     let source = || discovery.ansible_inventory.clone().unwrap_or_default();
-    let inventory = inventory.unwrap_or_else(|why| vec![Err(Missed { source: source(), why: why.0 })]);
+    let inventory = inventory.unwrap_or_else(|why| vec![Err(DiscoveryFailure { source: source(), why: why.0 })]);
 
-    let mut known: HashSet<String> = service.targets().iter().map(|target| service.identify(target).label).collect();
-    let (mut targets, mut missed) = (Vec::new(), Vec::<Missed>::new());
+    let with_port = |found: Discovered| match found.address.port.or(default_port) {
+        Some(port) => Ok(Discovered { address: found.address.or_port(port), ..found }),
+        None => Err(DiscoveryFailure { source: source(), why: "its hosts have no port; set `port`".into() }),
+    };
+    let mut known: HashSet<String> = service.targets().iter().map(|target| target.identity().label).collect();
+    let (mut targets, mut failures) = (Vec::new(), Vec::new());
     for outcome in inventory.into_iter().chain(records.into_iter().flatten()) {
-        let portless = || Missed { source: source(), why: "its hosts have no port; set `port`".into() };
-        match outcome.and_then(|found| Ok((found.source, service.discovered(found).ok_or_else(portless)?))) {
-            Ok((source, target)) if known.insert(service.identify(&target).label) => targets.push((target, source)),
-            Ok(_) => {}
-            // A source has one finding, which says all that is wrong with it.
-            Err(more) => match missed.iter_mut().find(|earlier| earlier.source == more.source) {
-                Some(earlier) if earlier.why.contains(&more.why) => {}
-                Some(earlier) => earlier.why = format!("{}; {}", earlier.why, more.why),
-                None => missed.push(more),
-            },
+        match outcome.and_then(with_port) {
+            Ok(Discovered { address, alias, source }) => {
+                let target = to_target(Endpoint { address, alias, is_discovered: true });
+                if known.insert(target.identity().label) {
+                    targets.push((target, source));
+                }
+            }
+            Err(failure) if failures.contains(&failure) => {}
+            Err(failure) => failures.push(failure),
         }
     }
-    (targets, missed)
+    (targets, joined_by_source(failures))
+}
+
+/// A source has one finding, which says all that is wrong with it.
+fn joined_by_source(failures: Vec<DiscoveryFailure>) -> Vec<DiscoveryFailure> {
+    let mut joined = Vec::<DiscoveryFailure>::new();
+    for failure in failures {
+        match joined.iter_mut().find(|earlier| earlier.source == failure.source) {
+            Some(earlier) => earlier.why = format!("{}; {}", earlier.why, failure.why),
+            None => joined.push(failure),
+        }
+    }
+    joined
 }

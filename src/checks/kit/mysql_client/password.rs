@@ -9,7 +9,7 @@ use x509_cert::der::Decode;
 use x509_cert::der::asn1::UintRef;
 use x509_cert::spki::SubjectPublicKeyInfoRef;
 
-use crate::checks::service::{Unmeasured, quoted};
+use crate::checks::kit::{Unmeasured, sanitize};
 
 pub const NATIVE: &[u8] = b"mysql_native_password";
 pub const CACHING_SHA2: &[u8] = b"caching_sha2_password";
@@ -39,16 +39,16 @@ pub fn answer(plugin: &[u8], nonce: &[u8], password: &str, exposure: Exposure) -
         CACHING_SHA2 => Ok(scramble_sha256(short_nonce, bytes).map(Vec::from).unwrap_or_default()),
         ED25519 => Ok(create_response_for_ed25519(bytes, nonce).into()),
         CLEAR if exposure.in_clear => Ok(in_clear(password)),
-        CLEAR => Err(unproved("allowCleartextPasswords")),
+        CLEAR => Err(identity_not_proved("allowCleartextPasswords")),
         _ => Err(Unmeasured(format!(
             "it refused the user, or wants a way of logging in that is not supported: {}",
-            quoted(&String::from_utf8_lossy(plugin))
+            sanitize(&String::from_utf8_lossy(plugin))
         ))),
     }
 }
 
 /// `parameter` is the one that would allow it.
-pub fn unproved(parameter: &str) -> Unmeasured {
+pub fn identity_not_proved(parameter: &str) -> Unmeasured {
     Unmeasured(format!(
         "it asks for the password itself, and has not proved who it is, so none was sent; \
          write tls=true or ssl-ca=FILE in the DSN, or {parameter}=true to send it all the same"

@@ -1,5 +1,6 @@
 //! TLS to targets: whom to trust, how far, and with which identity.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -15,9 +16,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
 
-use super::chain::Authorities;
+use super::certificate_chain::Authorities;
 use super::network::Stream;
-use super::{Attempt, Probed, Unmeasured, quoted};
+use super::{ProbeError, Unmeasured, sanitize};
 use crate::answer::Status;
 use crate::config::conform::PATH;
 use crate::config::read_limited;
@@ -73,7 +74,9 @@ impl TlsFiles {
         let unusable = |error| Unmeasured::because("the client certificate cannot be used", &error);
         let builder =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(unusable)?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Witness::of(&trust, Refusal::EndsHandshake));
+        let builder = builder
+            .dangerous()
+            .with_custom_certificate_verifier(RecordingVerifier::of(&trust, OnFailure::EndHandshake));
         let mut config = match self.identity()? {
             Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(unusable)?,
             None => builder.with_no_client_auth(),
@@ -96,9 +99,28 @@ pub struct Tls {
     trust: Arc<Trust>,
 }
 
+/// The TLS settings of a module whose targets each name their own files. Each distinct set is loaded once.
+pub struct TlsCache(HashMap<(TlsFiles, Verify), Result<Tls, Unmeasured>>);
+
+impl TlsCache {
+    /// It blocks. Files that cannot be loaded fail only the targets that use them.
+    pub fn load(wanted: impl IntoIterator<Item = (TlsFiles, Verify)>) -> Self {
+        let mut all = HashMap::new();
+        for key in wanted {
+            all.entry(key).or_insert_with_key(|(files, verify): &(TlsFiles, Verify)| files.load(*verify));
+        }
+        Self(all)
+    }
+
+    pub fn get(&self, key: &(TlsFiles, Verify)) -> Result<&Tls, ProbeError> {
+        let loaded = self.0.get(key).ok_or_else(|| ProbeError::permanent("its TLS files were not loaded"))?;
+        loaded.as_ref().map_err(|why| ProbeError::Permanent(why.clone()))
+    }
+}
+
 /// What a server presented, and what came of verifying it.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct PresentedChain {
     pub leaf: CertificateDer<'static>,
     pub others: Vec<CertificateDer<'static>>,
     pub verdict: Result<(), rustls::Error>,
@@ -107,17 +129,17 @@ pub struct Seen {
 pub struct Handshake {
     pub stream: Result<Box<dyn Stream>, Unmeasured>,
     /// It may be there though the handshake failed.
-    pub seen: Option<Seen>,
+    pub presented: Option<PresentedChain>,
 }
 
 impl Tls {
     pub async fn handshake(&self, stream: Box<dyn Stream>, host: &str) -> Handshake {
-        self.shake_hands(stream, host, Refusal::EndsHandshake).await
+        self.shake_hands(stream, host, OnFailure::EndHandshake).await
     }
 
     /// Finishes the handshake whatever is presented. Read the verdict before sending a secret on the stream.
     pub async fn inspect(&self, stream: Box<dyn Stream>, host: &str) -> Handshake {
-        self.shake_hands(stream, host, Refusal::IsOnlyRecorded).await
+        self.shake_hands(stream, host, OnFailure::Record).await
     }
 
     pub fn authorities(&self) -> &Authorities {
@@ -143,24 +165,24 @@ impl Tls {
         refusal(error) + advice
     }
 
-    async fn shake_hands(&self, stream: Box<dyn Stream>, host: &str, refusal: Refusal) -> Handshake {
-        let (witness, mut config) = (Witness::of(&self.trust, refusal), self.config.clone());
-        config.dangerous().set_certificate_verifier(witness.clone());
+    async fn shake_hands(&self, stream: Box<dyn Stream>, host: &str, on_failure: OnFailure) -> Handshake {
+        let (verifier, mut config) = (RecordingVerifier::of(&self.trust, on_failure), self.config.clone());
+        config.dangerous().set_certificate_verifier(verifier.clone());
         let connect = async {
             let secured = TlsConnector::from(Arc::new(config)).connect(server_name(host)?, stream).await;
             Ok(Box::new(secured.map_err(|error| Unmeasured::because("the TLS handshake failed", &error))?)
                 as Box<dyn Stream>)
         };
-        Handshake { stream: connect.await, seen: witness.seen() }
+        Handshake { stream: connect.await, presented: verifier.presented() }
     }
 }
 
 impl Handshake {
-    /// The stream, or else all that the probe comes to. A certificate that fails verification is a measured fault.
-    pub fn or_outcome(self, attempt: Attempt) -> Result<Box<dyn Stream>, Probed> {
-        match self.seen.and_then(|seen| seen.verdict.err()) {
-            Some(error) => Err(Ok(vec![attempt.about("certificate").is(Status::Bad, refusal(&error))])),
-            None => self.stream.map_err(Err),
+    /// A certificate that fails verification is a measured fault, and any other failure may pass.
+    pub fn into_stream(self) -> Result<Box<dyn Stream>, ProbeError> {
+        match self.presented.and_then(|presented| presented.verdict.err()) {
+            Some(error) => Err(ProbeError::fault("certificate", refusal(&error))),
+            None => Ok(self.stream?),
         }
     }
 }
@@ -185,16 +207,18 @@ fn refusal(error: &rustls::Error) -> String {
         ) => "its chain cannot be verified here: it is signed by an algorithm that FleetMind lacks, \
             such as SHA-1 or P-521, though some clients may take it"
             .to_owned(),
-        // rustls gives these causes no type of their own.
-        rustls::Error::InvalidCertificate(CertificateError::Other(why)) => match why.to_string().as_str() {
-            "CaUsedAsEndEntity" => "its certificate is an authority's own, and that is not a trusted one".to_owned(),
-            "UnsupportedCertVersion" => {
+        // rustls passes these causes on from its verifier, webpki.
+        rustls::Error::InvalidCertificate(CertificateError::Other(why)) => match why.0.downcast_ref() {
+            Some(webpki::Error::CaUsedAsEndEntity) => {
+                "its certificate is an authority's own, and that is not a trusted one".to_owned()
+            }
+            Some(webpki::Error::UnsupportedCertVersion) => {
                 "its certificate cannot be verified: it is older than X.509 version 3".to_owned()
             }
-            other => format!("its certificate is refused: {}", quoted(other)),
+            _ => format!("its certificate is refused: {}", sanitize(&why.to_string())),
         },
-        rustls::Error::InvalidCertificate(why) => format!("its certificate is refused: {}", quoted(&why.to_string())),
-        other => quoted(&other.to_string()),
+        rustls::Error::InvalidCertificate(why) => format!("its certificate is refused: {}", sanitize(&why.to_string())),
+        other => sanitize(&other.to_string()),
     }
 }
 
@@ -237,33 +261,36 @@ impl Trust {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Refusal {
-    EndsHandshake,
-    IsOnlyRecorded,
+enum OnFailure {
+    EndHandshake,
+    Record,
 }
 
 /// Verifies, and keeps what it was shown.
 #[derive(Debug)]
-struct Witness {
+struct RecordingVerifier {
     trust: Arc<Trust>,
-    refusal: Refusal,
-    presented: OnceLock<Seen>,
+    on_failure: OnFailure,
+    presented: OnceLock<PresentedChain>,
     /// Whether the server holds the key of its certificate.
     signature: OnceLock<Result<(), rustls::Error>>,
 }
 
-impl Witness {
-    fn of(trust: &Arc<Trust>, refusal: Refusal) -> Arc<Self> {
-        Arc::new(Self { trust: trust.clone(), refusal, presented: OnceLock::new(), signature: OnceLock::new() })
+impl RecordingVerifier {
+    fn of(trust: &Arc<Trust>, on_failure: OnFailure) -> Arc<Self> {
+        Arc::new(Self { trust: trust.clone(), on_failure, presented: OnceLock::new(), signature: OnceLock::new() })
     }
 
-    fn seen(&self) -> Option<Seen> {
-        let seen = self.presented.get()?.clone();
-        Some(Seen { verdict: seen.verdict.and(self.signature.get().cloned().unwrap_or(Ok(()))), ..seen })
+    fn presented(&self) -> Option<PresentedChain> {
+        let presented = self.presented.get()?.clone();
+        Some(PresentedChain {
+            verdict: presented.verdict.and(self.signature.get().cloned().unwrap_or(Ok(()))),
+            ..presented
+        })
     }
 
     fn enforce(&self, verdict: Result<(), rustls::Error>) -> Result<(), rustls::Error> {
-        if self.refusal == Refusal::EndsHandshake { verdict } else { Ok(()) }
+        if self.on_failure == OnFailure::EndHandshake { verdict } else { Ok(()) }
     }
 
     /// A signature by a key that is not verified proves nothing, and old certificates would only fail to parse.
@@ -280,7 +307,7 @@ impl Witness {
     }
 }
 
-impl ServerCertVerifier for Witness {
+impl ServerCertVerifier for RecordingVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -290,7 +317,7 @@ impl ServerCertVerifier for Witness {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let verdict = self.trust.judge(leaf, others, name, now);
-        self.presented.get_or_init(|| Seen {
+        self.presented.get_or_init(|| PresentedChain {
             leaf: leaf.clone().into_owned(),
             others: others.iter().map(|other| other.clone().into_owned()).collect(),
             verdict: verdict.clone(),

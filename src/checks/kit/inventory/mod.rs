@@ -15,10 +15,10 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::Address;
-use super::discovery::Missed;
+use super::discovery::DiscoveryFailure;
 use crate::config::{Content, YamlNode};
 use crate::text::suggest;
-use files::{Troubles, VariableFiles};
+use files::{Problems, VariableFiles};
 use groups::Groups;
 use variables::Variables;
 
@@ -29,7 +29,7 @@ const MAX_NAMED_HOSTS: usize = 5;
 
 /// What one file says. It is taken whole or not at all.
 #[derive(Default)]
-struct Source {
+struct ParsedFile {
     statements: Vec<Statement>,
     /// Parts that Ansible too passes over with a warning.
     skipped: Vec<String>,
@@ -44,7 +44,7 @@ enum Statement {
     Hosts { group: String, names: Vec<String>, variables: Variables },
 }
 
-impl Source {
+impl ParsedFile {
     fn add_hosts(&mut self, group: &str, pattern: &str, variables: Variables) -> Result<(), &'static str> {
         let names = pattern::names(pattern, MAX_ENTRIES - self.entries)?;
         self.entries += names.len();
@@ -78,26 +78,26 @@ struct Host {
 }
 
 /// Each host's name and address, and what could not be used. With no `groups`, all of the hosts. It blocks.
-pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(String, Address)>, Vec<Missed>) {
-    let (mut inventory, mut troubles) = (Inventory::default(), Troubles::default());
-    for file in files::sources(path, &mut troubles) {
+pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(String, Address)>, Vec<DiscoveryFailure>) {
+    let (mut inventory, mut problems) = (Inventory::default(), Problems::default());
+    for file in files::sources(path, &mut problems) {
         match files::read(&file).and_then(|text| inventory.add_file(&text, &file)) {
-            Ok(skipped) => skipped.into_iter().take(MAX_NAMED_HOSTS).for_each(|why| troubles.add(&file, why)),
-            Err(why) => troubles.add(&file, why),
+            Ok(skipped) => skipped.into_iter().take(MAX_NAMED_HOSTS).for_each(|why| problems.add(&file, why)),
+            Err(why) => problems.add(&file, why),
         }
     }
-    let hosts = inventory.select(path, groups, ignores_vaults, &mut troubles).unwrap_or_else(|why| {
-        troubles.add(path, why);
+    let hosts = inventory.select(path, groups, ignores_vaults, &mut problems).unwrap_or_else(|why| {
+        problems.add(path, why);
         Vec::new()
     });
-    if hosts.is_empty() && troubles.is_empty() {
-        troubles.add(path, "the inventory has no such hosts".into());
+    if hosts.is_empty() && problems.is_empty() {
+        problems.add(path, "the inventory has no such hosts".into());
     }
-    (hosts, troubles.finish(path))
+    (hosts, problems.finish(path))
 }
 
 /// As Ansible does, it tries YAML and then INI.
-fn parse(text: &str, file: &Path, entries: usize) -> Result<Source, String> {
+fn parse(text: &str, file: &Path, entries: usize) -> Result<ParsedFile, String> {
     let is_named = |kinds: &[&str]| file.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
     let is_groups = |root: &YamlNode| root.entries().iter().any(|(_, group)| matches!(group.content, Content::Map(_)));
     let (root, is_yaml) = (crate::config::yaml::parse_leniently(text, file), is_named(&["yml", "yaml", "json"]));
@@ -106,7 +106,7 @@ fn parse(text: &str, file: &Path, entries: usize) -> Result<Source, String> {
         let kinds = "a script, a plugin's settings, TOML or encrypted";
         return Err(format!("{} is {kinds}; only plain inventories are read", file.display()));
     }
-    let mut source = Source { entries, ..Source::default() };
+    let mut source = ParsedFile { entries, ..ParsedFile::default() };
     match root {
         Ok(root) if is_groups(&root) || (is_yaml && !root.entries().is_empty()) => yaml::read(&root, &mut source)?,
         Ok(root) if root.content == Content::Empty || root.content == Content::Map(Vec::new()) => {}
@@ -145,19 +145,19 @@ impl Inventory {
         path: &Path,
         wanted: &[String],
         ignores_vaults: bool,
-        troubles: &mut Troubles,
+        problems: &mut Problems,
     ) -> Result<Vec<(String, Address)>, String> {
         self.groups.rank();
         for name in self.groups.undeclared().take(MAX_NAMED_HOSTS) {
             let name = suggest::excerpt(name);
-            troubles.add(path, format!("the group `{name}` has vars or is a child, but has no section of its own"));
+            problems.add(path, format!("the group `{name}` has vars or is a child, but has no section of its own"));
         }
         let chosen =
-            wanted.iter().filter_map(|name| self.groups.find(name).map_err(|why| troubles.add(path, why)).ok());
+            wanted.iter().filter_map(|name| self.groups.find(name).map_err(|why| problems.add(path, why)).ok());
         let chosen: Vec<usize> = chosen.collect();
 
-        let mut group_files = VariableFiles::beside(path, "group_vars", ignores_vaults, troubles);
-        let mut host_files = VariableFiles::beside(path, "host_vars", ignores_vaults, troubles);
+        let mut group_files = VariableFiles::beside(path, "group_vars", ignores_vaults, problems);
+        let mut host_files = VariableFiles::beside(path, "host_vars", ignores_vaults, problems);
         let mut of_groups = BTreeMap::new();
         let (mut hosts, mut unusable) = (Vec::new(), Vec::new());
         for (name, host) in &self.hosts {
@@ -166,12 +166,12 @@ impl Inventory {
                 continue;
             }
             for group in &groups {
-                let read = || group_files.read(self.groups.name(*group), &mut self.variables, troubles);
+                let read = || group_files.read(self.groups.name(*group), &mut self.variables, problems);
                 of_groups.entry(*group).or_insert_with(read);
             }
             // They are dropped with this host, so they do not add up.
             let mut held = self.variables;
-            let own = host_files.read(name, &mut held, troubles);
+            let own = host_files.read(name, &mut held, problems);
             // Ansible's order, from the weakest to the strongest.
             let layers: Vec<&Variables> = (groups.iter().map(|group| self.groups.variables(*group)))
                 .chain(groups.iter().filter_map(|group| of_groups.get(group)))
@@ -183,15 +183,15 @@ impl Inventory {
                 None => unusable.push(name.as_str()),
             }
         }
-        group_files.report_vaults(troubles);
-        host_files.report_vaults(troubles);
+        group_files.report_vaults(problems);
+        host_files.report_vaults(problems);
         if !unusable.is_empty() {
             let more = unusable.len().saturating_sub(MAX_NAMED_HOSTS);
             unusable.truncate(MAX_NAMED_HOSTS);
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             let why =
                 "their `ansible_host` is no host name, is encrypted, or is a template that only Ansible can fill in";
-            troubles.add(path, format!("these hosts are left out, since {why}: {}{more}", unusable.join(", ")));
+            problems.add(path, format!("these hosts are left out, since {why}: {}{more}", unusable.join(", ")));
         }
         Ok(hosts)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-use crate::checks::service::tls::{TlsFiles, Verify};
+use crate::checks::kit::tls::{TlsFiles, Verify};
 
 /// A parameter with one of these in its name is about TLS, so it is refused if it is not understood.
 const TLS_WORDS: [&str; 12] = [
@@ -49,7 +49,7 @@ impl Default for Security {
 
 /// What one parameter asks for.
 #[derive(Clone, Copy, PartialEq)]
-enum Wish {
+enum TlsRequest {
     NoTls,
     /// TLS, verified this far unless another parameter says otherwise.
     Tls(Verify),
@@ -64,10 +64,10 @@ enum Wish {
 impl Security {
     /// `is_mariadb` if the DSN is written for MariaDB's own driver, whose `useSSL` verifies.
     pub fn parse(query: &str, is_mariadb: bool) -> Result<Self, String> {
-        let (mut security, mut wishes) = (Self::default(), Vec::new());
+        let (mut security, mut requests) = (Self::default(), Vec::new());
         for (key, (name, value)) in parameters(query) {
-            let wish = security.take(&key, value, is_mariadb).map_err(|why| format!("{} {why}", shown(name)))?;
-            wishes.push(wish);
+            let request = security.take(&key, value, is_mariadb).map_err(|why| format!("{} {why}", shown(name)))?;
+            requests.push(request);
         }
         if security.files.client_cert.is_some() != security.files.client_key.is_some() {
             return Err(
@@ -75,28 +75,28 @@ impl Security {
             );
         }
         let (mut usual, mut least, mut most) = (None, None, Verify::ChainAndName);
-        for wish in &wishes {
-            match *wish {
-                Wish::Tls(verify) => usual = usual.max(Some(verify)),
-                Wish::AtLeast(verify) => least = least.max(Some(verify)),
-                Wish::AtMost(verify) => most = most.min(verify),
-                Wish::NoTls | Wish::FallBack | Wish::Nothing => {}
+        for request in &requests {
+            match *request {
+                TlsRequest::Tls(verify) => usual = usual.max(Some(verify)),
+                TlsRequest::AtLeast(verify) => least = least.max(Some(verify)),
+                TlsRequest::AtMost(verify) => most = most.min(verify),
+                TlsRequest::NoTls | TlsRequest::FallBack | TlsRequest::Nothing => {}
             }
         }
-        let (verify, is_off) = (usual.map(|usual| usual.min(most)).max(least), wishes.contains(&Wish::NoTls));
+        let (verify, is_off) = (usual.map(|usual| usual.min(most)).max(least), requests.contains(&TlsRequest::NoTls));
         if least > Some(most) || (is_off && verify.is_some()) {
             return Err("its parameters contradict each other on TLS; keep one, such as tls=true".into());
         }
         security.verify = verify.unwrap_or(Verify::Nothing);
         security.encryption = match verify {
-            Some(_) if !wishes.contains(&Wish::FallBack) => Encryption::Required,
+            Some(_) if !requests.contains(&TlsRequest::FallBack) => Encryption::Required,
             _ if is_off => Encryption::Never,
             _ => Encryption::IfOffered,
         };
         Ok(security)
     }
 
-    fn take(&mut self, key: &str, value: String, is_mariadb: bool) -> Result<Wish, &'static str> {
+    fn take(&mut self, key: &str, value: String, is_mariadb: bool) -> Result<TlsRequest, &'static str> {
         use Verify::{Chain, ChainAndName, Nothing};
         let word = plain(&value);
         let flag = match word.as_str() {
@@ -105,60 +105,65 @@ impl Security {
             _ => Err("is true or false"),
         };
         let either = |yes, no| flag.map(|flag| if flag { yes } else { no });
-        let file = |place: &mut Option<String>, wish| {
+        let file = |place: &mut Option<String>, request| {
             *place = Some(value.clone());
-            if value.is_empty() || flag.is_ok() { Err("is the path of a PEM file") } else { Ok(wish) }
+            if value.is_empty() || flag.is_ok() { Err("is the path of a PEM file") } else { Ok(request) }
         };
         match key {
             "tls" | "ssl" | "sslmode" | "requiressl" => match word.as_str() {
-                "disabled" | "disable" | "none" => Ok(Wish::NoTls),
-                "preferred" | "prefer" => Ok(Wish::Nothing),
-                "required" | "require" | "skipverify" | "trust" => Ok(Wish::Tls(Nothing)),
-                "verifyca" => Ok(Wish::AtLeast(Chain)),
-                "verifyidentity" | "verifyfull" => Ok(Wish::AtLeast(ChainAndName)),
-                _ => either(Wish::Tls(ChainAndName), if key == "requiressl" { Wish::Nothing } else { Wish::NoTls })
-                    .map_err(|_| "is true, false, skip-verify, preferred, required, verify_ca or verify_identity"),
+                "disabled" | "disable" | "none" => Ok(TlsRequest::NoTls),
+                "preferred" | "prefer" => Ok(TlsRequest::Nothing),
+                "required" | "require" | "skipverify" | "trust" => Ok(TlsRequest::Tls(Nothing)),
+                "verifyca" => Ok(TlsRequest::AtLeast(Chain)),
+                "verifyidentity" | "verifyfull" => Ok(TlsRequest::AtLeast(ChainAndName)),
+                _ => either(
+                    TlsRequest::Tls(ChainAndName),
+                    if key == "requiressl" { TlsRequest::Nothing } else { TlsRequest::NoTls },
+                )
+                .map_err(|_| "is true, false, skip-verify, preferred, required, verify_ca or verify_identity"),
             },
-            "usessl" => either(Wish::Tls(if is_mariadb { ChainAndName } else { Nothing }), Wish::NoTls),
-            "ssldisabled" | "skipssl" => either(Wish::NoTls, Wish::Nothing),
+            "usessl" => either(TlsRequest::Tls(if is_mariadb { ChainAndName } else { Nothing }), TlsRequest::NoTls),
+            "ssldisabled" | "skipssl" => either(TlsRequest::NoTls, TlsRequest::Nothing),
             "sslaccept" => match word.as_str() {
-                "strict" => Ok(Wish::AtLeast(ChainAndName)),
-                "acceptinvalidcerts" => Ok(Wish::Tls(Nothing)),
+                "strict" => Ok(TlsRequest::AtLeast(ChainAndName)),
+                "acceptinvalidcerts" => Ok(TlsRequest::Tls(Nothing)),
                 _ => Err("is strict or accept_invalid_certs"),
             },
             "verifyservercertificate" | "verifyca" | "sslverifycert" => {
-                either(Wish::AtLeast(Chain), Wish::AtMost(Nothing))
+                either(TlsRequest::AtLeast(Chain), TlsRequest::AtMost(Nothing))
             }
             "verifyidentity" | "sslverifyidentity" | "sslcheckhostname" => {
-                either(Wish::AtLeast(ChainAndName), Wish::AtMost(Chain))
+                either(TlsRequest::AtLeast(ChainAndName), TlsRequest::AtMost(Chain))
             }
-            "sslverifyservercert" | "rejectunauthorized" => either(Wish::AtLeast(ChainAndName), Wish::AtMost(Nothing)),
-            "trustservercertificate" => either(Wish::AtMost(Nothing), Wish::AtLeast(Chain)),
-            "disablesslhostnameverification" => either(Wish::AtMost(Chain), Wish::Nothing),
-            "allowfallbacktoplaintext" => either(Wish::FallBack, Wish::Nothing),
+            "sslverifyservercert" | "rejectunauthorized" => {
+                either(TlsRequest::AtLeast(ChainAndName), TlsRequest::AtMost(Nothing))
+            }
+            "trustservercertificate" => either(TlsRequest::AtMost(Nothing), TlsRequest::AtLeast(Chain)),
+            "disablesslhostnameverification" => either(TlsRequest::AtMost(Chain), TlsRequest::Nothing),
+            "allowfallbacktoplaintext" => either(TlsRequest::FallBack, TlsRequest::Nothing),
             "sslca" | "sslrootcert" | "serversslcert" | "cacertificatefile" => {
-                file(&mut self.files.ca_cert, Wish::AtLeast(Chain))
+                file(&mut self.files.ca_cert, TlsRequest::AtLeast(Chain))
             }
-            "sslcert" => file(&mut self.files.client_cert, Wish::Tls(Nothing)),
-            "sslkey" => file(&mut self.files.client_key, Wish::Tls(Nothing)),
+            "sslcert" => file(&mut self.files.client_cert, TlsRequest::Tls(Nothing)),
+            "sslkey" => file(&mut self.files.client_key, TlsRequest::Tls(Nothing)),
             "allowcleartextpasswords" | "enablecleartextplugin" => {
                 self.allows_cleartext = flag?;
-                Ok(Wish::Nothing)
+                Ok(TlsRequest::Nothing)
             }
             "allowpublickeyretrieval" | "getserverpublickey" => {
                 self.allows_key_retrieval = flag?;
-                Ok(Wish::Nothing)
+                Ok(TlsRequest::Nothing)
             }
             _ if key == "ca" || TLS_WORDS.iter().any(|word| key.contains(word)) => {
                 Err("is not supported; TLS is set by tls or ssl-mode, ssl-ca, ssl-cert and ssl-key")
             }
-            _ => Ok(Wish::Nothing),
+            _ => Ok(TlsRequest::Nothing),
         }
     }
 }
 
 /// By plain name, each with its name as written and its value. As in the drivers, the last of one name counts.
-pub(super) fn parameters(query: &str) -> BTreeMap<String, (&str, String)> {
+pub fn parameters(query: &str) -> BTreeMap<String, (&str, String)> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().trim().to_owned();
     let pairs = query.split(['&', ';', '?']).map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
     pairs.map(|(name, value)| (plain(&decode(name)), (name, decode(value)))).collect()

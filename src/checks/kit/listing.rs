@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Identity, Run, Service, discovery};
+use super::{Identify, Identity, ServiceCheck, ServiceRun, discovery};
 use crate::text::redact;
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -35,11 +35,11 @@ pub struct DiscoveryError {
     pub error: String,
 }
 
-pub(super) async fn of<S: Service>(service: &S, run: &Run, discovers: bool) -> Listing {
+pub(super) async fn of<S: ServiceCheck>(service: &S, run: &ServiceRun, discovers: bool) -> Listing {
     let module = S::ABOUT.name;
     let (discovered, missed) = if discovers { discovery::discover(service, run).await } else { Default::default() };
-    let listed = |(target, source)| {
-        let Identity { name, host, port, .. } = service.identify(&target);
+    let listed = |(target, source): (S::Target, _)| {
+        let Identity { name, host, port, .. } = target.identity();
         Listed { module, name: name.map(|name| redact::text(&name).into_owned()), host, port, source }
     };
     let targets: Vec<_> =

@@ -11,7 +11,7 @@ use rustls::{CertificateError, RootCertStore};
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::Decode;
 
-use super::quoted;
+use super::sanitize;
 
 /// Of those that a server sends beside its own. No client follows a longer chain.
 const MAX_OTHERS: usize = 16;
@@ -105,7 +105,7 @@ impl Authorities {
             issuers_by_name(leaf, &sent, &trusted).into_iter().min_by_key(|issuer| issuer.ends)
         };
         match soonest.filter(|issuer| issuer.ends < leaf.ends) {
-            Some(issuer) => SoonestEnd { at: issuer.ends, issuer: Some(quoted(&issuer.subject)) },
+            Some(issuer) => SoonestEnd { at: issuer.ends, issuer: Some(sanitize(&issuer.subject)) },
             None => SoonestEnd { at: leaf.ends, issuer: None },
         }
     }

@@ -1,0 +1,43 @@
+//! What the modules share. A host module implements [`HostCheck`], and a service module [`ServiceCheck`].
+
+pub mod certificate_chain;
+pub mod connect;
+pub mod handshake_budget;
+pub mod inspected_stream;
+pub mod kernel_log;
+pub mod mysql_client;
+pub mod network;
+pub mod service_thread;
+pub mod tls;
+
+mod address;
+mod attempts;
+mod discovery;
+mod finding;
+mod greeting_wait;
+mod host_check;
+mod inventory;
+mod listing;
+mod module;
+mod probe_error;
+mod service_check;
+mod target;
+
+pub use address::Address;
+pub use attempts::{PartialFindings, RetryPolicy};
+pub use discovery::{Discoverer, Discovery};
+#[cfg(test)]
+pub use finding::outline;
+pub use finding::{Finding, Subject, Thresholds, percent, rows_where, show_amount, unless_zero};
+pub use handshake_budget::keep_handshakes_in;
+pub use host_check::{AnyHostCheck, HOST, HostCheck, Observer, ReadFailure, Reading};
+pub use listing::{DiscoveryError, Listing};
+pub use module::{About, Check, Module};
+pub use probe_error::{ProbeError, Unmeasured, sanitize};
+pub use service_check::{Access, Attempt, ServiceCheck};
+pub use target::{DatabaseTarget, Endpoint, Identify, Identity, TargetName, password_from};
+
+use attempts::ServiceRun;
+use module::Settings;
+use network::Network;
+use service_check::AnyServiceCheck;
