@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use crate::incidents::{config_without, has, patient};
+use crate::incidents::{config_with_only, config_without, has, patient};
 use crate::support::*;
 
 fn text(value: &Value) -> &str {
@@ -95,14 +95,13 @@ fn however_much_is_wrong_it_fits_and_says_what_it_left_out() {
 
 #[test]
 fn merged_it_gives_a_line_for_each_node_worst_first() {
-    let quiet = ["clock", "cpu", "disk", "kernel", "limits", "raid", "sensors", "units"];
     let roots = [900, 20, 80].map(|available| {
         Tree::new()
             .files(
                 "proc",
                 &format!("meminfo=MemTotal: 1000 kB\nMemFree: 1 kB\nMemAvailable: {available} kB|vmstat=oom_kill 0"),
             )
-            .file("config.yml", config_without(&quiet))
+            .file("config.yml", config_with_only(&["memory"]))
     });
     let nodes: [Daemon; 3] = fleet_of(|number, command| {
         command.args(["--host-root", roots[number].root(), "--config"]).arg(roots[number].path("config.yml"));

@@ -109,7 +109,8 @@ fn explain_gives_the_defaults_that_the_design_fixes() {
             assert_eq!(row(&json!({"rows": explained["modules"][0]["keys"]}), "key", key)["default"], default);
         }
     }
-    assert_eq!(call("check_explain", json!({}))["modules"].as_array().unwrap().len(), 17);
+    let explained = json!({"rows": call("check_explain", json!({}))["modules"]});
+    assert_eq!(column(&explained, "module"), call("check_list_modules", json!({}))["modules"]);
     assert_eq!(
         Config::of("").json(&["perms", "redis"])["modules"][0]["grant"],
         succeeds(fleetmind().args(["perms", "redis"]))

@@ -45,7 +45,7 @@ fn it_reads_the_same_however_it_was_saved() {
     for empty in ["", "\u{feff}\r\n# nothing\r\n", "checks:\n", "checks:\n  disk:\n"] {
         let config = Config::of(empty);
         let listed = call_with(config.command(), "check_list_modules", json!({}));
-        assert_eq!(listed["configured"], json!(HOST_MODULES));
+        assert_eq!(listed["configured"], json!(host_modules()));
     }
 }
 

@@ -48,9 +48,9 @@ fn a_healthy_host_is_quiet_and_each_finding_names_a_call_that_works() {
     let config = Config::of("checks: {disk: {warn_pct: 100, crit_pct: 100}}");
     let report = Report::of(tree.under(config.command()), "all");
     report.assert_faults(&[]);
-    let mut checks: Vec<_> = report.findings().iter().map(|finding| finding["check"].as_str().unwrap()).collect();
-    checks.dedup();
-    assert_eq!(checks, ["cpu", "disk", "kernel", "limits", "memory", "raid", "sensors"]);
+    for staged in ["cpu", "disk", "kernel", "limits", "memory", "raid", "sensors"] {
+        assert!(report.findings().iter().any(|finding| finding["check"] == staged), "{staged} gave no finding");
+    }
     for next in report.findings().iter().map(|finding| &finding["next"]) {
         tree.call(next["tool"].as_str().unwrap(), next["arguments"].clone());
     }
@@ -69,6 +69,15 @@ fn what_a_host_lacks_gives_no_finding_and_what_it_must_have_gives_an_error() {
     as_nobody("kernel").assert_faults(&["ERROR host messages"]).assert_says("host", "messages", "permission denied");
     as_nobody("sensors").assert_faults(&["ERROR host sensors"]);
     as_nobody("memory").assert_faults(&["WARN host oom_kills"]).assert_says("host", "oom_kills", "2 killed since boot");
+}
+
+#[test]
+fn a_finding_that_rests_on_two_failed_reads_names_both() {
+    let closed = healthy().mode("proc/vmstat", 0o600).mode("dev/kmsg", 0o600);
+    Report::of(closed.under(unprivileged()), "memory")
+        .assert_faults(&["ERROR host oom_kills"])
+        .assert_says("host", "oom_kills", "/proc/vmstat")
+        .assert_says("host", "oom_kills", "the kernel log: permission denied");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn one_files_password_is_not_sent_to_anothers_targets() {
         "refused",
     );
     let listed = call_with(config.command(), "check_list_modules", json!({}));
-    assert_eq!(listed["configured"].as_array().unwrap().len(), HOST_MODULES.len() + 1);
+    assert_eq!(listed["configured"].as_array().unwrap().len(), host_modules().len() + 1);
 }
 
 #[test]

@@ -27,7 +27,6 @@ use crate::support::*;
 
 /// No output may ever hold it.
 const PASSWORD: &str = "Swordfish-7";
-const HOST_MODULES: [&str; 9] = ["disk", "memory", "cpu", "units", "raid", "sensors", "kernel", "limits", "clock"];
 
 /// A config file, in a directory of its own.
 struct Config(Tree);
@@ -39,7 +38,7 @@ impl Config {
 
     /// Only these modules, so that the state of the machine that runs the tests plays no part.
     fn only(general: &str, modules: &str) -> Self {
-        let off = HOST_MODULES.iter().filter(|name| !modules.contains(&format!("{name}:")));
+        let off = host_modules().into_iter().filter(|name| !modules.contains(&format!("{name}:")));
         Self::of(format!(
             "{general}\nchecks: {{{} {modules}}}\n",
             off.map(|name| format!("{name}: false, ")).collect::<String>()

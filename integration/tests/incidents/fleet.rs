@@ -1,11 +1,11 @@
-use super::scene::{OF_THE_KERNEL, config_without};
+use super::scene::config_with_only;
 use super::script::{has, investigate, patient};
 use crate::support::*;
 
 #[test]
 fn one_node_of_five_with_another_sysctl() {
     // The nodes have networks of their own, and share all that the checks look at with this machine.
-    let tree = Tree::new().file("config.yml", config_without(&[&OF_THE_KERNEL[..], &["disk", "units"]].concat()));
+    let tree = Tree::new().file("config.yml", config_with_only(&[]));
     let nodes: [Daemon; 5] = on_a_bridge(&["--config", tree.path("config.yml").to_str().unwrap()]);
     let names = [
         "net.core.somaxconn",

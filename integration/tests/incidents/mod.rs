@@ -9,5 +9,5 @@ mod scene;
 mod script;
 mod services;
 
-pub use scene::config_without;
+pub use scene::{config_with_only, config_without};
 pub use script::{has, patient};

@@ -6,8 +6,12 @@ use std::fs;
 use super::script::{investigate, patient};
 use crate::support::*;
 
-/// These would report on the machine that runs the tests, whose kernel the lab shares.
-pub const OF_THE_KERNEL: [&str; 7] = ["clock", "cpu", "kernel", "limits", "memory", "raid", "sensors"];
+/// Turns off every other host module, since it would report on the machine that runs the tests, whose kernel the lab
+/// shares.
+pub fn config_with_only(modules: &[&str]) -> String {
+    let all = host_modules();
+    config_without(&Vec::from_iter(all.iter().map(String::as_str).filter(|module| !modules.contains(module))))
+}
 
 pub fn config_without(modules: &[&str]) -> String {
     modules.iter().fold("checks:\n".to_owned(), |config, module| format!("{config}  {module}: {{enabled: false}}\n"))
@@ -39,7 +43,7 @@ impl Scene {
 
     /// The test's thread joins the lab's network.
     pub fn unwatched() -> Self {
-        let tree = Tree::new().file("files/etc/fleetmind/config.yml", config_without(&OF_THE_KERNEL));
+        let tree = Tree::new().file("files/etc/fleetmind/config.yml", config_with_only(&["disk", "units"]));
         let idle = |tree: Tree, _| tree.enabled(&format!("{}.service", random_name()), "[Service]|ExecStart=sleep 900");
         let tree = (0..random(3..8)).fold(tree, idle);
         let lab = Lab::boot(&tree);

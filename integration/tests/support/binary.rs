@@ -88,3 +88,10 @@ pub fn call_with(mut command: Command, tool: &str, arguments: Value) -> Value {
 pub fn call(tool: &str, arguments: Value) -> Value {
     call_with(fleetmind(), tool, arguments)
 }
+
+/// The check modules that look at the host, in the registry's order.
+pub fn host_modules() -> Vec<String> {
+    let explained: Value = serde_json::from_str(&succeeds(fleetmind().args(["explain", "--output", "json"]))).unwrap();
+    let of_host = explained["modules"].as_array().unwrap().iter().filter(|module| module["kind"] == "host");
+    of_host.map(|module| module["module"].as_str().unwrap().to_owned()).collect()
+}
