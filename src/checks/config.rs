@@ -21,18 +21,18 @@ use crate::text::glob::Glob;
 
 pub(super) struct Config {
     pub general: General,
-    /// Those that are on. A module that has targets from several files is there once for each.
+    /// The modules that are on. A module that has targets from several files is there once for each file.
     pub checks: Vec<Configured>,
     /// Names that are nearly a module's. They make the file invalid, but keep no other module from running.
     pub misspelt: Vec<Problem>,
-    /// That the config has lost its checks.
-    pub loss: Option<Finding>,
+    /// The finding that says that the config has lost its checks, if it has.
+    pub lost_targets: Option<Finding>,
 }
 
 pub(super) struct Configured {
     pub name: String,
     pub check: Check,
-    /// `None` for a host module that the config does not name.
+    /// Where the config names the module. It is `None` for a host module that runs with its defaults.
     pub place: Option<Place>,
 }
 
@@ -123,7 +123,7 @@ impl General {
     }
 }
 
-/// The keys that are not any one module's.
+/// The keys that apply to all modules, for the config's reference.
 pub fn reference() -> Vec<Key> {
     explain::keys(&conform::schema::<General>())
 }
@@ -133,7 +133,7 @@ impl Config {
     pub fn load(file: &ConfigFile, last: &LastTargets) -> Result<Self, String> {
         let loaded = tree(file, Scope::ThisHost).map_err(|problem| problem.to_string())?;
         let mut review = Review { problems: FileSettings::read(&loaded.root).problems, ..Review::default() };
-        let config = Self { loss: last.finding(&loaded), ..Self::read(&loaded.root, &mut review) };
+        let config = Self { lost_targets: last.finding(&loaded), ..Self::read(&loaded.root, &mut review) };
         review.sort();
         match review.problems.as_slice() {
             [] => Ok(config),
@@ -146,7 +146,7 @@ impl Config {
         for (key, node) in root.entries().iter().filter(|(key, _)| INERT_KEYS.contains(&canonical(key).as_str())) {
             review.notes.push(node.place.problem(format!("`{key}` is checkfleet's, and has no effect here")));
         }
-        let general = only(root, |key| key != "checks" && CHECK_KEYS.contains(&key));
+        let general = with_keys(root, |key| key != "checks" && CHECK_KEYS.contains(&key));
         let general = if general.entries().is_empty() { None } else { review.read(&general, "the config") };
 
         let section = root.get("checks");
@@ -154,7 +154,7 @@ impl Config {
             review.problems.push(node.place.problem("`checks` takes a key for each module, such as `disk:`"));
         }
         let mut config =
-            Self { general: general.unwrap_or_default(), checks: Vec::new(), misspelt: Vec::new(), loss: None };
+            Self { general: general.unwrap_or_default(), checks: Vec::new(), misspelt: Vec::new(), lost_targets: None };
         let modules = blocks::by_module(root, review);
         for (name, blocks) in &modules {
             config.add_module(name, blocks, review);
@@ -168,7 +168,8 @@ impl Config {
         }
         config.checks.sort_by_key(|check| super::names().position(|known| known == check.name).unwrap_or(usize::MAX));
 
-        // An override for a module that is under `checks` has its ERROR finding there. Any other would go unseen.
+        // An override for an unknown module is a problem, unless that module is also under `checks`, where it already
+        // gives an ERROR finding.
         let overrides = root.get("module_overrides").map_or(&[][..], YamlNode::entries);
         for (name, node) in overrides.iter().filter(|(name, _)| !modules.contains_key(&canonical(name))) {
             review.problems.extend(misspelling(&canonical(name), &node.place));
@@ -186,12 +187,12 @@ impl Config {
         }
         let Some(place) = blocks.last().map(|block| &block.place) else { return };
         let typo = misspelling(name, place);
-        // What is no name at all, such as a DSN on a line of its own, must not be shown as one.
+        // Text that cannot be a module's name, such as a DSN on a line of its own, must not be shown as one.
         if !is_name(name) {
             review.problems.extend(typo);
             return;
         }
-        // Nothing is known of the keys that it takes.
+        // The keys of an unknown module cannot be checked, so problems in its blocks are dropped.
         if !blocks::in_force(blocks, &mut Review::default()).is_empty() {
             let note = || place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding"));
             review.notes.extend(typo.is_none().then(note));
@@ -205,7 +206,7 @@ impl Config {
     pub fn narrow(&mut self, module: Option<&str>) -> Result<(), String> {
         let Some(wanted) = super::chosen(module) else { return Ok(()) };
         self.checks.retain(|check| check.name == wanted);
-        self.loss = None;
+        self.lost_targets = None;
         if !self.checks.is_empty() {
             return Ok(());
         }
@@ -216,7 +217,8 @@ impl Config {
     }
 }
 
-/// A variable that is not set fails the whole file, as a syntax error does.
+/// Loads the file as a tree. A variable that the checks use and that is not set fails the whole file, as a syntax error
+/// does.
 pub(super) fn tree(file: &ConfigFile, scope: Scope) -> Result<Loaded, Problem> {
     let loaded = file.load(scope)?;
     let modules = blocks::by_module(&loaded.root, &mut Review::default());
@@ -227,7 +229,7 @@ pub(super) fn tree(file: &ConfigFile, scope: Scope) -> Result<Loaded, Problem> {
     Ok(loaded)
 }
 
-fn only(node: &YamlNode, keeps: impl Fn(&str) -> bool) -> YamlNode {
+fn with_keys(node: &YamlNode, keeps: impl Fn(&str) -> bool) -> YamlNode {
     let entries = node.entries().iter().filter(|(key, _)| keeps(&canonical(key))).cloned();
     YamlNode { place: node.place.clone(), content: Content::Map(entries.collect()) }
 }

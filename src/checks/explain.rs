@@ -44,7 +44,7 @@ impl Key {
     }
 }
 
-/// One module in full, or all of them in brief.
+/// Explains one module in full, or all of them in brief.
 pub fn explain(module: Option<&str>) -> Result<Vec<Explanation>, String> {
     Ok(match super::chosen(module) {
         Some(name) => vec![super::find(&name)?.explanation()],

@@ -71,7 +71,7 @@ pub fn find(name: &str) -> Result<&'static Module, String> {
     found.ok_or_else(|| suggest::unknown("module", name, names()))
 }
 
-/// Whether the name is any module's, configured or not.
+/// Refuses a `module` argument that names no module. The module need not be configured.
 pub fn check_name(module: Option<&str>) -> Result<(), String> {
     chosen(module).map_or(Ok(()), |name| find(&name).map(drop))
 }

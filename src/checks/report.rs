@@ -46,7 +46,7 @@ impl Report {
             }
             summary.add(finding.status, 1);
             if !finding.is_ok() {
-                advise(finding, runbooks);
+                add_advice(finding, runbooks);
             }
         }
         findings
@@ -66,8 +66,8 @@ impl Report {
     }
 }
 
-/// Each field comes from the first rule that fits and has it.
-fn advise(finding: &mut Finding, runbooks: &[Runbook]) {
+/// Adds the runbook and the remediation. Each comes from the first rule that fits the finding and has that field.
+fn add_advice(finding: &mut Finding, runbooks: &[Runbook]) {
     let fitting: Vec<&Runbook> = runbooks.iter().filter(|rule| rule.fits(&finding.check, &finding.target)).collect();
     let first = |field: fn(&Runbook) -> &Option<String>| {
         fitting.iter().filter_map(|rule| field(rule).clone()).find(|text| !text.is_empty())

@@ -22,7 +22,7 @@ use crate::host::Host;
 use crate::platform::sources;
 use crate::workers::{Progress, Workers};
 
-/// Each has a thread, and up to `max_concurrency` sockets.
+/// Each run of the service modules has a thread, and up to `max_concurrency` sockets.
 const SERVICE_RUNS_AT_ONCE: usize = 16;
 const CONFIG_LANE: &str = "the config file";
 
@@ -34,7 +34,7 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// It reads the file, so that targets are missed even if they go before the first run.
+    /// It reads the config now, so that a lost_targets of its targets is noticed even before the first run.
     pub fn new(file: ConfigFile) -> Self {
         let last_targets = Arc::new(LastTargets::default());
         if let Ok(root) = file.read() {
@@ -45,7 +45,7 @@ impl Checks {
 
     /// Whatever has not answered after `timeout` is an ERROR finding.
     pub fn within<'a>(&'a self, workers: &'a Workers, timeout: Duration, progress: Option<Progress<'a>>) -> Runner<'a> {
-        // The rest is for making the report and sending it.
+        // The deadline leaves some of the timeout for making the report and sending it.
         let deadline = Instant::now() + timeout - (timeout / 10).min(Duration::from_millis(300));
         Runner { checks: self, workers, deadline, progress }
     }
@@ -60,9 +60,9 @@ pub struct Runner<'a> {
 
 type HostChecks = Vec<Arc<dyn AnyHostCheck>>;
 
-/// The host modules, and the findings of the config itself.
+/// Groups the host modules by lane, and gives the findings about the config itself.
 fn by_lane(config: &Config) -> (BTreeMap<&'static str, HostChecks>, Vec<Finding>) {
-    let (mut lanes, mut findings) = (BTreeMap::<_, HostChecks>::new(), Vec::from_iter(config.loss.clone()));
+    let (mut lanes, mut findings) = (BTreeMap::<_, HostChecks>::new(), Vec::from_iter(config.lost_targets.clone()));
     for Configured { name, check, .. } in &config.checks {
         match check {
             Check::Host(check) => lanes.entry(check.lane()).or_default().push(check.clone()),
@@ -104,7 +104,7 @@ impl Runner<'_> {
         self.with_file(|file| validate(file, config::Scope::ThisHost, super::DaemonUser::Unknown)).await
     }
 
-    /// The modules that are on. The inner error is the config's.
+    /// The names of the modules that are on. The inner error says why the config cannot be used.
     pub async fn configured(&self) -> Result<Result<Vec<String>, String>, Failure> {
         Ok(self.load().await?.map(|config| {
             let mut names: Vec<String> = config.checks.into_iter().map(|check| check.name).collect();
@@ -132,7 +132,7 @@ impl Runner<'_> {
         self.workers.run(CONFIG_LANE, self.time_left(), move |_| read(&file)).await
     }
 
-    /// Nothing on the host needs longer than any other call may take.
+    /// A read of the host gets no longer than any other call does, even if the deadline is later.
     fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now()).min(self.workers.timeout())
     }

@@ -30,7 +30,7 @@ pub struct Validation {
     pub load_error: Option<String>,
 }
 
-/// Who would start the daemon.
+/// The user who would start the daemon.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DaemonUser {
     ThisUser,
@@ -38,7 +38,7 @@ pub enum DaemonUser {
     Unknown,
 }
 
-/// It reads the files that the config names, and connects to nothing.
+/// Validates the config. It reads the files that the config names, and connects to nothing.
 pub fn validate(file: &ConfigFile, scope: Scope, daemon_user: DaemonUser) -> Validation {
     let (mut review, loaded) = (Review { scope, ..Review::default() }, config::tree(file, scope));
     match &loaded {
@@ -65,11 +65,11 @@ fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, daemon_
     review
         .notes
         .extend(is_blank.then(|| Place::whole(&root.place.file).problem("it is empty, which is a WARN finding")));
-    let daemons = FileSettings::read(root);
+    let daemon_settings = FileSettings::read(root);
     if file.path().is_some() {
-        review.problems.extend(startup::find(file, root, &daemons, review.scope, daemon_user));
+        review.problems.extend(startup::find(file, root, &daemon_settings, review.scope, daemon_user));
     }
-    review.problems.extend(daemons.unresolved.into_iter().chain(daemons.problems));
+    review.problems.extend(daemon_settings.unresolved.into_iter().chain(daemon_settings.problems));
 
     let config = Config::read(root, review);
     review.problems.extend(config.misspelt);

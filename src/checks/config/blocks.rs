@@ -1,4 +1,4 @@
-//! A module's blocks, one from each file that names it, and what they come to together.
+//! Combines a module's blocks of the config, of which each included file may have one.
 //!
 //! Each block that has targets runs by itself, so that one file's port or password never goes to another's targets. A
 //! block without targets holds settings for all of them.
@@ -11,10 +11,10 @@ use crate::config::conform::{self, Review};
 use crate::config::{Content, YamlNode, canonical};
 
 const TARGET_KEYS: [&str; 3] = ["targets", "dns_srv", "ansible_inventory"];
-/// The keys that every module takes, and none reads itself.
+/// Every module takes these keys. They are read here, and not passed on to the module.
 const SWITCHES: [&str; 2] = ["enabled", "replace"];
 
-/// By module, earliest first.
+/// The blocks of each module, in the order in which their files were read.
 pub fn by_module<'a>(root: &'a YamlNode, review: &mut Review) -> BTreeMap<String, Vec<&'a YamlNode>> {
     let mut modules = BTreeMap::<_, Vec<&YamlNode>>::new();
     for (name, block) in root.get("checks").map_or(&[][..], YamlNode::entries) {
@@ -29,7 +29,7 @@ pub fn by_module<'a>(root: &'a YamlNode, review: &mut Review) -> BTreeMap<String
     modules
 }
 
-/// Those that no later one replaces or turns off. With none, the module is off.
+/// The blocks that no later block replaces or turns off. If there are none, the module is off.
 pub fn in_force<'a>(blocks: &[&'a YamlNode], review: &mut Review) -> Vec<&'a YamlNode> {
     let (mut first_kept, mut first_on) = (0, 0);
     for (at, block) in blocks.iter().enumerate() {
@@ -62,7 +62,8 @@ pub fn has_targets(block: &YamlNode) -> bool {
     TARGET_KEYS.iter().any(|key| block.get(key).is_some_and(|node| !node.items().is_empty()))
 }
 
-/// The keys of each run of the module. `schema` is the module's.
+/// The merged keys for each run of the module, which runs once for each block that has targets. `schema` is the
+/// module's.
 pub fn runs(blocks: &[&YamlNode], schema: &Value) -> Vec<YamlNode> {
     let with_settings = |own: Option<usize>| {
         let parts = blocks.iter().enumerate().filter(|(at, block)| own == Some(*at) || !has_targets(block));
@@ -80,7 +81,7 @@ pub fn runs(blocks: &[&YamlNode], schema: &Value) -> Vec<YamlNode> {
     runs
 }
 
-/// Lists add up, and of any other key the later value holds.
+/// Lists are joined. For any other key, the later value wins.
 fn merge_block(mut entries: Vec<(String, YamlNode)>, block: &YamlNode, schema: &Value) -> Vec<(String, YamlNode)> {
     let earlier: BTreeMap<_, _> = entries.iter().enumerate().map(|(at, (key, _))| (canonical(key), at)).collect();
     for (written, node) in block.entries() {
@@ -101,7 +102,7 @@ fn merge_block(mut entries: Vec<(String, YamlNode)>, block: &YamlNode, schema: &
 fn drop_repeats(runs: &mut Vec<YamlNode>) {
     let mut later = HashSet::new();
     for run in runs.iter_mut().rev() {
-        let selection = ["ansible_groups", "port", "resolvers"].map(|key| run.get(key).map(spelling));
+        let selection = ["ansible_groups", "port", "resolvers"].map(|key| run.get(key).map(canonical_text));
         let Content::Map(entries) = &mut run.content else { continue };
         let mut own = Vec::new();
         for (key, node) in entries.iter_mut().map(|(key, node)| (canonical(key), node)) {
@@ -114,8 +115,10 @@ fn drop_repeats(runs: &mut Vec<YamlNode>) {
                 _ => format!("{:?}", &selection[1..]),
             };
             let identify = |item: &YamlNode| match key.as_str() {
-                "ansible_inventory" => format!("{key} {context} {}", item.place.resolve(&spelling(item)).display()),
-                _ => format!("{key} {context} {}", spelling(item)),
+                "ansible_inventory" => {
+                    format!("{key} {context} {}", item.place.resolve(&canonical_text(item)).display())
+                }
+                _ => format!("{key} {context} {}", canonical_text(item)),
             };
             let kept: Vec<YamlNode> =
                 node.items().iter().filter(|item| !later.contains(&identify(item))).cloned().collect();
@@ -129,15 +132,16 @@ fn drop_repeats(runs: &mut Vec<YamlNode>) {
     runs.retain(has_targets);
 }
 
-/// The same for two values that differ only in where they stand, and in the order and the case of their keys.
-fn spelling(node: &YamlNode) -> String {
+/// A text that is the same for two values that differ only in where they are written, and in the order and the case of
+/// their keys.
+fn canonical_text(node: &YamlNode) -> String {
     match &node.content {
         Content::Empty => String::new(),
         Content::Unknown => node.place.to_string(),
         Content::Text(text) => text.clone(),
-        Content::List(items) => format!("{:?}", items.iter().map(spelling).collect::<Vec<_>>()),
+        Content::List(items) => format!("{:?}", items.iter().map(canonical_text).collect::<Vec<_>>()),
         Content::Map(entries) => {
-            let entries = entries.iter().map(|(key, node)| (canonical(key), spelling(node)));
+            let entries = entries.iter().map(|(key, node)| (canonical(key), canonical_text(node)));
             format!("{:?}", entries.collect::<BTreeMap<_, _>>())
         }
     }

@@ -1,4 +1,4 @@
-//! Noticing that the config has lost its checks. With nothing left to check, a node would otherwise turn OK.
+//! Notices that the config has lost its checks. With nothing left to check, a node would otherwise turn OK.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -17,7 +17,7 @@ use crate::platform::sources;
 pub struct LastTargets(Mutex<Vec<String>>);
 
 impl LastTargets {
-    /// Takes note of the config as it is now, and gives the modules that went when all of its targets did.
+    /// Records which modules have targets now. If none has, it returns the modules that had targets before.
     pub fn update(&self, root: &YamlNode) -> Vec<String> {
         let (mut with_targets, mut turned_off) = (Vec::new(), Vec::new());
         for (name, written) in blocks::by_module(root, &mut Review::default()) {

@@ -1,4 +1,4 @@
-//! `host` or `host:port`.
+//! A target's address, written as `host` or `host:port`.
 
 use std::fmt;
 use std::net::Ipv6Addr;

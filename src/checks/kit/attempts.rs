@@ -1,4 +1,4 @@
-//! Trying targets: many at once, each with a timeout and retries, and all within one deadline.
+//! Tries a module's targets many at once, each with a timeout and retries, and all within one deadline.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub struct ServiceRun {
     pub network: Network,
     pub deadline: Instant,
     slots: Semaphore,
-    /// Targets that are done, and all that are known so far.
+    /// The number of targets that are done, and of all that are known so far.
     progress_counts: watch::Sender<(usize, usize)>,
     partial_findings: Option<PartialFindings>,
 }
@@ -53,7 +53,7 @@ impl ServiceRun {
         }
     }
 
-    /// For reading files.
+    /// Runs `read` on a blocking thread, and gives up on it at the deadline.
     pub async fn blocking<T: Send + 'static>(
         &self,
         read: impl FnOnce() -> T + Send + 'static,
@@ -119,7 +119,7 @@ impl<S: ServiceCheck> Prober<'_, S> {
                 break;
             }
             let deadline = run.deadline.min(started + self.retry_policy.timeout);
-            // Boxed, so that targets that are waiting their turn take little memory.
+            // The future is boxed, so that targets that are waiting their turn take little memory.
             let probe = Box::pin(self.service.observe(prepared, target, Attempt { network: &run.network, deadline }));
             match timeout_at(deadline, probe).await {
                 Ok(Err(ProbeError::Transient(failure))) => why = failure,

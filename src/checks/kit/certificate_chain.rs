@@ -13,7 +13,7 @@ use x509_cert::der::Decode;
 
 use super::sanitize;
 
-/// Of those that a server sends beside its own. No client follows a longer chain.
+/// The most certificates that are read beside the server's own. No client follows a longer chain.
 const MAX_OTHERS: usize = 16;
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub struct SoonestEnd {
 
 #[derive(Debug)]
 pub struct Authorities {
-    /// Each with its dates and names, unless they cannot be read.
+    /// Each authority, with its dates and names if they can be read.
     all: Vec<(CertificateDer<'static>, Option<Certificate>)>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -83,7 +83,8 @@ impl Authorities {
         verify_server_cert_signed_by_trust_anchor(&parsed, &roots, others, at, self.algorithms.all)
     }
 
-    /// A certificate that is sent but not needed, such as an old cross-signature, does not count.
+    /// Finds when the chain stops being valid. A certificate that is sent but not needed, such as an old
+    /// cross-signature, does not count.
     pub fn soonest_end(&self, leaf: &Certificate, others: &[CertificateDer]) -> SoonestEnd {
         let sent: Vec<Certificate> = others.iter().take(MAX_OTHERS).filter_map(Certificate::parse).collect();
         let is_named = |authority: &&Certificate| {
@@ -111,7 +112,7 @@ impl Authorities {
     }
 }
 
-/// The chain that a client would try, where none verifies.
+/// Follows the issuers by their names, as a client would. It is for a chain that does not verify.
 fn issuers_by_name<'c>(
     leaf: &'c Certificate,
     sent: &'c [Certificate],

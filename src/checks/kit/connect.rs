@@ -1,5 +1,6 @@
-//! Connections to a port that may permit out to be MySQL's. Such a server greets first, and blocks an address that
-//! leaves too many greetings unanswered, so its greeting is answered whichever module met it.
+//! Connects to a port that may turn out to be MySQL's. A MySQL server sends its greeting first, and blocks an address
+//! that leaves too many greetings unanswered. So every module connects through here, and the greeting is answered
+//! whichever module receives it.
 
 use std::io::Cursor;
 use std::time::{Duration, Instant};
@@ -17,15 +18,15 @@ use super::{Address, Attempt, Unmeasured, sanitize};
 
 const MYSQL_PORT: u16 = 3306;
 const HOST_IS_BLOCKED: u16 = 1129;
-/// This node has no account there, which a check of the port does not need.
+/// This node has no account on the server. That is no fault, since a check of the port needs none.
 const HOST_NOT_ALLOWED: u16 = 1130;
-/// How long any port is given to greet, beside two round trips.
+/// How long any port is given to send its first bytes, on top of two round trips.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
-/// The same, for a port of which nothing is known yet.
+/// How long a port of which nothing is known yet is given to send them.
 const UNKNOWN_PORT_WAIT: Duration = Duration::from_secs(1);
 /// How long a client that speaks first holds back, on a port where MySQL was met before.
 const BEFORE_SPEAKING: Duration = Duration::from_secs(1);
-/// Ends a wait just before the limit that would make an error of it.
+/// A wait ends this long before the limit that would turn it into an error.
 const MARGIN: Duration = Duration::from_millis(50);
 
 enum FirstBytes {
@@ -33,12 +34,12 @@ enum FirstBytes {
         refusal: Option<String>,
     },
     Other,
-    /// With nothing said.
+    /// The server closed the connection without sending anything.
     Closed,
     Nothing,
 }
 
-/// For a client that speaks first.
+/// Connects for a protocol in which the client speaks first, such as HTTP or TLS.
 pub async fn client_first(network: &Network, address: &Address) -> Result<Connection, Unmeasured> {
     let peers = network.resolve(address).await?;
     let server = Server::at(&peers);
@@ -58,7 +59,7 @@ pub async fn client_first(network: &Network, address: &Address) -> Result<Connec
 }
 
 pub struct ServerFirstConnection {
-    /// It gives all that the server says.
+    /// Reading it gives all that the server has sent, from the first byte.
     pub stream: Box<dyn Stream>,
     /// How long connecting took.
     pub took: Duration,
@@ -66,7 +67,8 @@ pub struct ServerFirstConnection {
     pub refusal: Option<String>,
 }
 
-/// For a client that says nothing. Without `needs_banner`, a server that is slow to speak may pass for silent.
+/// Connects for a client that sends nothing. Without `needs_banner`, a server that is slow to speak may pass for
+/// silent.
 pub async fn server_first(
     attempt: Attempt<'_>,
     address: &Address,
@@ -130,11 +132,13 @@ pub async fn server_first(
         () => short_wait,
     };
     let until = (attempt.deadline - MARGIN).min(tokio::time::Instant::now() + wait);
-    // It took the connection, whatever comes of the wait. To a reader, a server that is not done by then is silent.
+    // The server accepted the connection, so the wait cannot fail the check. If it has not spoken by then, it counts as
+    // silent.
     Ok(timeout_at(until, network.finish(counted)).await.ok().and_then(Result::ok).unwrap_or_else(|| silent(took)))
 }
 
-/// Waits for a greeting, and answers it if it is MySQL's. The stream gives what was first_bytes again.
+/// Waits for the server's first bytes, and answers them if they are MySQL's greeting. The returned stream gives those
+/// bytes again.
 async fn read_greeting(
     mut stream: Box<dyn Stream>,
     server: Server,
@@ -142,7 +146,7 @@ async fn read_greeting(
 ) -> (FirstBytes, Box<dyn Stream>) {
     let mut first = Vec::with_capacity(512);
     let read = async {
-        // Text is no packet's header, so a short greeting in text is not waited on.
+        // Text cannot be a MySQL packet's header, so the rest of a short banner in text is not waited for.
         let may_be_header = |bytes: &[u8]| bytes.iter().skip(2).take(2).all(|byte| *byte <= 1);
         while first.len() < GREETING_START_BYTES && may_be_header(&first) {
             let Ok(1..) = stream.read_buf(&mut first).await else { break };
@@ -178,7 +182,8 @@ fn refusal(error: Error) -> Option<String> {
     }
 }
 
-/// A greeting that comes unexpected cannot be answered any more, but the next one can.
+/// Records it if the stream turns out to start with MySQL's greeting. That one can no longer be answered, but the next
+/// can.
 fn noting_mysql_greeting(stream: Box<dyn Stream>, server: Server) -> Box<dyn Stream> {
     Box::new(InspectedStream::new(stream, GREETING_START_BYTES, move |first| {
         if starts_greeting(first) {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Address, Endpoint, Identify, ServiceCheck, ServiceRun, Unmeasured, inventory};
 use crate::config::conform::PATH;
 
-/// So that a silent resolver leaves time for what the other sources gave.
+/// A look-up is cut short after this, so that a silent resolver leaves time for the targets of the other sources.
 const LONGEST_LOOKUP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -72,15 +72,15 @@ impl Discovery {
         self.ansible_inventory.is_some() || !self.dns_srv.is_empty()
     }
 
-    /// It blocks.
+    /// Reads the inventory's hosts. It blocks.
     pub fn inventory(&self) -> Outcomes {
         let Some(path) = &self.ansible_inventory else { return Vec::new() };
-        let (hosts, missed) = inventory::hosts(Path::new(path), &self.ansible_groups, self.ansible_ignore_vaults);
+        let (hosts, failures) = inventory::hosts(Path::new(path), &self.ansible_groups, self.ansible_ignore_vaults);
         let found = |(name, address): (String, Address)| {
             let alias = Some(name).filter(|name| !name.eq_ignore_ascii_case(&address.host));
             Ok(Discovered { address, alias, source: "ansible_inventory" })
         };
-        hosts.into_iter().map(found).chain(missed.into_iter().map(Err)).collect()
+        hosts.into_iter().map(found).chain(failures.into_iter().map(Err)).collect()
     }
 }
 
@@ -88,7 +88,7 @@ impl Srv {
     async fn look_up(&self, run: &ServiceRun) -> Outcomes {
         let (name, now) = (&self.name.host, Instant::now());
         let deadline = now + LONGEST_LOOKUP.min(run.deadline.saturating_duration_since(now) / 2);
-        let missed = |why: String| vec![Err(DiscoveryFailure { source: name.clone(), why })];
+        let failed = |why: String| vec![Err(DiscoveryFailure { source: name.clone(), why })];
         let ask = async {
             match &self.resolver {
                 Some(server) => run.network.ask(server, name, RecordType::SRV).await,
@@ -96,10 +96,10 @@ impl Srv {
             }
         };
         let records = match timeout_at(deadline, ask).await {
-            Err(_) => return missed("the resolver did not answer".into()),
-            Ok(Err(why)) => return missed(why.0),
-            Ok(Ok(Err(error))) if error.is_no_records_found() => return missed("there is no such SRV record".into()),
-            Ok(Ok(Err(error))) => return missed(Unmeasured::because("the look-up failed", &error).0),
+            Err(_) => return failed("the resolver did not answer".into()),
+            Ok(Err(why)) => return failed(why.0),
+            Ok(Ok(Err(error))) if error.is_no_records_found() => return failed("there is no such SRV record".into()),
+            Ok(Ok(Err(error))) => return failed(Unmeasured::because("the look-up failed", &error).0),
             Ok(Ok(Ok(records))) => records,
         };
         let found = |data: &RData| {
@@ -112,11 +112,12 @@ impl Srv {
         };
         let mut all: Vec<Discovered> = records.answers.iter().filter_map(|record| found(&record.data)).collect();
         all.sort_by_key(|found| found.address.to_string());
-        if all.is_empty() { missed("the record names no host".into()) } else { all.into_iter().map(Ok).collect() }
+        if all.is_empty() { failed("the record names no host".into()) } else { all.into_iter().map(Ok).collect() }
     }
 }
 
-/// The targets that are not also written out, each with its source.
+/// Returns the discovered targets that the config does not also list, each with its source, and the sources that
+/// failed.
 pub async fn discover<S: ServiceCheck>(
     service: &S,
     run: &ServiceRun,

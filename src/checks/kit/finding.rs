@@ -1,4 +1,4 @@
-//! One thing that was measured, or could not be.
+//! A finding is one thing that was measured, or that could not be.
 
 use std::fmt::Display;
 
@@ -71,7 +71,8 @@ impl Thresholds {
         Self { is_rising: false, ..Self::rising(unit, warn, crit) }
     }
 
-    /// The status, and the threshold that explains it with the status that it leads to.
+    /// Returns the value's status. With it comes the threshold that was crossed, or else the nearest, and the status
+    /// that this threshold stands for.
     fn judge(&self, value: f64) -> (Status, Option<(Status, f64)>) {
         let steps = [(Status::Warn, self.warn), (Status::Bad, self.crit)];
         let mut steps = steps.into_iter().filter_map(|(status, threshold)| Some((status, threshold?)));
@@ -82,17 +83,17 @@ impl Thresholds {
     }
 }
 
-/// A threshold that zero turns off.
+/// Turns a configured zero into no threshold.
 pub fn unless_zero(threshold: f64) -> Option<f64> {
     Some(threshold).filter(|threshold| *threshold > 0.0)
 }
 
-/// `None` if there is no whole.
+/// The share of `part` in `whole`, or `None` if `whole` is not positive.
 pub fn percent(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| rounded(part * 100.0 / whole, 1))
 }
 
-/// An amount for a message.
+/// Writes an amount with its unit, for a message.
 pub fn show_amount(value: f64, unit: &str) -> String {
     match unit {
         "percent" => format!("{value}%"),

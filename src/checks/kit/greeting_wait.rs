@@ -1,7 +1,7 @@
-//! Keeping a silent connection open after its check is done, in case the port is a MySQL that is slow to greet.
+//! Keeps a silent connection open after its check is done, in case the port is a MySQL server that is slow to greet.
 //!
-//! A daemon does so at no cost to its caller. A command exits first, so such connections are counted, and after a few
-//! one run waits.
+//! A daemon does so at no cost to its caller. A command exits before the greeting could come, so such early exits are
+//! counted, and after a few of them one run waits.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,19 +16,19 @@ use super::network::Network;
 
 /// So many connections may be cut short before a run waits.
 const EARLY_EXITS_BEFORE_WAITING: usize = 2;
-/// A caller that cannot wait makes no more than these.
+/// After this many early exits, a caller that cannot wait no longer connects.
 const MAX_EARLY_EXITS: usize = 25;
-/// If so many waits were cut short too, something ends the command early, and would do so every time.
+/// If this many waits were cut short too, something ends the command early every time, and no more runs wait.
 const MAX_WAITS: usize = 3;
-/// A silent port may have been a MySQL that was stalled.
+/// A silent port is waited for again after this long, since it may have been a MySQL server that was stalled.
 const LISTEN_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-/// Each holds a descriptor beyond those that `max_concurrency` bounds.
+/// Bounds the kept connections, since each holds a descriptor beyond those that `max_concurrency` bounds.
 static SLOTS: Semaphore = Semaphore::const_new(256);
 /// How long each open connection took to make.
 static OPEN: Mutex<BTreeMap<Server, Duration>> = Mutex::new(BTreeMap::new());
 
-/// The right to keep one connection until its server greets.
+/// One connection that is kept open until its server greets.
 pub struct GreetingWait {
     server: Server,
     /// No other connection of this process was waiting on the server when it began.
@@ -42,12 +42,13 @@ fn open() -> MutexGuard<'static, BTreeMap<Server, Duration>> {
     OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// How long a connection that is still open took to make. It stands for another, so that a burst of calls makes one.
+/// How long the kept connection to this server took to make, if there is one. A new check reuses that result, so that a
+/// burst of calls makes only one connection.
 pub fn open_connection_time(server: Server) -> Option<Duration> {
     open().get(&server).copied()
 }
 
-/// Whether a caller that cannot wait may connect.
+/// Refuses a caller that cannot wait, once too many connections to an unknown port were left early.
 pub fn allows_leaving_early(server: Server) -> Result<(), Unmeasured> {
     if !is_unknown(server) || server.times(Event::LeftEarly).len() < MAX_EARLY_EXITS {
         return Ok(());
@@ -63,13 +64,13 @@ pub fn is_unknown(server: Server) -> bool {
     !server.is_mysql() && server.times(Event::OtherService).is_empty() && server.times(Event::Waited).len() < MAX_WAITS
 }
 
-/// What listens there next may be something else.
+/// Forgets what the port was, after a failed connection. What listens there next may be something else.
 pub fn forget_service(server: Server) {
     server.forget(&[Event::OtherService]);
 }
 
 impl GreetingWait {
-    /// For a connection that was just made. `None` if it is not to be kept.
+    /// Starts the wait for a connection that was just made. It gives `None` if the connection is not to be kept.
     pub fn begin(network: &Network, server: Server, took: Duration) -> Option<Self> {
         let is_recent = |at: &Timestamp| Timestamp::now().duration_since(*at) < LISTEN_AGAIN_AFTER;
         if !server.is_mysql() && server.times(Event::OtherService).iter().any(is_recent) {
@@ -96,7 +97,8 @@ impl GreetingWait {
         slot.map(|slot| Self { server, is_first, is_awaited, _slot: slot })
     }
 
-    /// It was not cut short. `is_other_service` if the server kept silent throughout, or spoke another protocol.
+    /// Records that the wait ran to its end. `is_other_service` says that the server kept silent throughout, or spoke
+    /// another protocol.
     pub fn end(self, is_other_service: bool) {
         self.server.forget(&[Event::LeftEarly, Event::Waited, Event::OtherService]);
         if is_other_service && !self.server.is_mysql() {

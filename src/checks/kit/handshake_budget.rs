@@ -1,4 +1,4 @@
-//! The allowance of unfinished handshakes that all modules, runs and processes of one user share.
+//! The budget of unfinished MySQL handshakes, which all modules, runs and processes of one user share.
 //!
 //! MySQL and MariaDB block an address once it has left `max_connect_errors` of them, 100 by default, and only a login
 //! resets the count. Time does not. So after a few, the wait before the next doubles with every second one, which
@@ -27,14 +27,14 @@ const FIRST_WAIT_SECONDS: f64 = 15.0;
 const SLOW: Duration = Duration::from_millis(250);
 /// A port that has not greeted for this long is taken to be another service's.
 const MOVED_AFTER: SignedDuration = SignedDuration::from_hours(24);
-/// The time of a greeting is this coarse, so that a healthy server seldom causes a write.
+/// A greeting's time is renewed only this often, so that a healthy server seldom causes a write.
 const GREETING_PRECISION: SignedDuration = SignedDuration::from_hours(1);
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
 /// What was learnt by listening to a port is dropped sooner, since discovery brings ever new addresses.
 const LISTENING_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// One for the process, as a server keeps one count for its address.
+/// The process has one ledger, since a server keeps one count for this node's address.
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     path: None,
     is_saved: false,
@@ -47,7 +47,7 @@ struct Ledger {
     path: Option<PathBuf>,
     /// The file could be used, when that was last tried.
     is_saved: bool,
-    /// What the file held then.
+    /// The entries that the file held when it was last read or written.
     stored: BTreeSet<Entry>,
     entries: BTreeSet<Entry>,
     queues: BTreeMap<Server, Weak<tokio::sync::Mutex<()>>>,
@@ -63,20 +63,22 @@ struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// No failure: the server was seen to be MySQL.
+    /// The server sent MySQL's greeting. This is no failure.
     Greeted,
+    /// A login was not finished.
     Login,
-    /// Counted apart, so that a target with broken TLS does not hold back the others on its server.
+    /// A TLS handshake was not finished. These are counted apart, so that a target with broken TLS does not hold back
+    /// the others on its server.
     Tls,
-    /// It last sent an error in its greeting's place.
+    /// The server last sent an error in place of its greeting.
     Refused,
-    /// A connection to a port of unknown kind was not kept until that could be told.
+    /// A connection to an unknown port was closed before its kind could be told.
     #[serde(rename = "unheard")]
     LeftEarly,
-    /// A run held its answer back to hear such a port out.
+    /// A run held its answer back to wait for such a port's greeting.
     #[serde(rename = "awaited")]
     Waited,
-    /// It was heard out, and is no MySQL.
+    /// The wait ran to its end, and the port is not MySQL's.
     #[serde(rename = "heard_out")]
     OtherService,
 }
@@ -89,7 +91,7 @@ impl Event {
 
 pub enum HandshakeOutcome {
     LoggedIn,
-    /// The server does not count it: a refused login is no broken handshake.
+    /// The server does not count this one against the node, even if it refused the login.
     Finished,
     /// No greeting came.
     Silent,
@@ -104,7 +106,7 @@ fn ledger() -> MutexGuard<'static, Ledger> {
 }
 
 impl Ledger {
-    /// The earliest first.
+    /// The times of this event at the server, earliest first.
     fn times(&self, server: Server, event: Event) -> impl Iterator<Item = Timestamp> {
         let entry = |at| Entry { server, event, at };
         self.entries.range(entry(Timestamp::MIN)..=entry(Timestamp::MAX)).map(|entry| entry.at)
@@ -122,12 +124,12 @@ impl Ledger {
 }
 
 impl Server {
-    /// A name's addresses come in any order.
+    /// Identifies a server by the lowest of its addresses, since a name's addresses come in any order.
     pub fn at(peers: &[SocketAddr]) -> Self {
         Self(peers.iter().copied().min().unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into()))
     }
 
-    /// The earliest first.
+    /// The times of this event at the server, earliest first.
     pub fn times(self, event: Event) -> Vec<Timestamp> {
         ledger().times(self, event).collect()
     }
@@ -156,14 +158,14 @@ impl Server {
         }
     }
 
-    /// Its greeting gets no answer.
+    /// Records a greeting that came too late to be answered, which the server counts as an unfinished login.
     pub fn record_unanswered_greeting(self) {
         self.record_greeting();
         ledger().add(self, Event::Login);
     }
 }
 
-/// The right to one handshake. A server gets one at a time, so that many calls at once cannot overdraw the allowance.
+/// The right to one handshake. A server gets one at a time, so that many calls at once cannot overdraw the budget.
 pub struct HandshakePermit {
     server: Server,
     _held: OwnedMutexGuard<()>,
@@ -224,14 +226,15 @@ impl HandshakePermit {
     }
 }
 
-/// `None` if there is no need to wait.
+/// When the next handshake may start, or `None` if there is no need to wait.
 fn next_allowed(unfinished: &[Timestamp]) -> Option<Timestamp> {
     let beyond = unfinished.len().checked_sub(WITHOUT_WAITING)?;
     let wait = FIRST_WAIT_SECONDS * (beyond as f64 / 2.0).exp2();
     Some(Timestamp::from_second(unfinished.last()?.as_second().saturating_add(wait as i64)).unwrap_or(Timestamp::MAX))
 }
 
-/// Without a file, or where the user cannot write it, the allowance lasts as long as the process.
+/// Names the directory of the ledger's file. Without a file that the user can write, the ledger lasts only as long as
+/// the process.
 pub fn keep_handshakes_in(state_dir: &Path) {
     ledger().path = Some(state_dir.join(format!("mysql-handshakes-{}.json", rustix::process::geteuid().as_raw())));
 }
@@ -255,7 +258,8 @@ pub fn sync() {
     ledger().is_saved = outcome.is_ok();
 }
 
-/// Locked. It is made only once there is something to keep, and is made again to learn that it was emptied.
+/// Opens and locks the file. It is created only once there is something to keep. If an operator has deleted it, it is
+/// created again, so that the merge sees that its entries are gone.
 fn open(path: &Path) -> io::Result<File> {
     let is_needed = has_changed() || !ledger().stored.is_empty();
     if let Some(directory) = path.parent().filter(|_| is_needed) {
@@ -295,7 +299,7 @@ fn merge(file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// `base`, with the changes that made `after` of `before`.
+/// Applies to `base` the changes that turned `before` into `after`.
 fn changed(base: &BTreeSet<Entry>, before: &BTreeSet<Entry>, after: &BTreeSet<Entry>) -> BTreeSet<Entry> {
     &(base - &(before - after)) | &(after - before)
 }

@@ -1,4 +1,4 @@
-//! A look at the first bytes from a server, before the client library that reads them acts on them.
+//! A stream whose first bytes are inspected before the client library that reads them can act on them.
 
 use std::io;
 use std::pin::Pin;
@@ -6,19 +6,19 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-type Judge = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
+type Inspect = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
 
 pub struct InspectedStream<S> {
     pub inner: S,
     first: Vec<u8>,
     count: usize,
-    judge: Option<Judge>,
+    inspect: Option<Inspect>,
 }
 
 impl<S> InspectedStream<S> {
-    /// `judge` gets the first `count` bytes. Its error fails the read that would have completed them.
-    pub fn new(inner: S, count: usize, judge: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static) -> Self {
-        Self { inner, first: Vec::new(), count, judge: Some(Box::new(judge)) }
+    /// `inspect` gets the first `count` bytes. Its error fails the read that would have completed them.
+    pub fn new(inner: S, count: usize, inspect: impl FnOnce(&[u8]) -> io::Result<()> + Send + 'static) -> Self {
+        Self { inner, first: Vec::new(), count, inspect: Some(Box::new(inspect)) }
     }
 }
 
@@ -26,9 +26,10 @@ impl<S: AsyncRead + Unpin> AsyncRead for InspectedStream<S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let (this, before) = (self.get_mut(), buffer.filled().len());
         ready!(Pin::new(&mut this.inner).poll_read(context, buffer))?;
-        let lacking = this.count - this.first.len();
-        this.first.extend(buffer.filled()[before..].iter().take(lacking));
-        let verdict = this.judge.take_if(|_| this.first.len() == this.count).map_or(Ok(()), |judge| judge(&this.first));
+        let missing = this.count - this.first.len();
+        this.first.extend(buffer.filled()[before..].iter().take(missing));
+        let verdict =
+            this.inspect.take_if(|_| this.first.len() == this.count).map_or(Ok(()), |inspect| inspect(&this.first));
         Poll::Ready(verdict.inspect_err(|_| buffer.set_filled(before)))
     }
 }

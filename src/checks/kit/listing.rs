@@ -1,4 +1,4 @@
-//! The targets, by host and port alone: nothing else of a DSN or a URL is shown.
+//! Lists the targets by host and port alone. Nothing else of a DSN or a URL is shown.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -37,14 +37,15 @@ pub struct DiscoveryError {
 
 pub(super) async fn of<S: ServiceCheck>(service: &S, run: &ServiceRun, discovers: bool) -> Listing {
     let module = S::ABOUT.name;
-    let (discovered, missed) = if discovers { discovery::discover(service, run).await } else { Default::default() };
+    let (discovered, failures) = if discovers { discovery::discover(service, run).await } else { Default::default() };
     let listed = |(target, source): (S::Target, _)| {
         let Identity { name, host, port, .. } = target.identity();
         Listed { module, name: name.map(|name| redact::text(&name).into_owned()), host, port, source }
     };
     let targets: Vec<_> =
         service.targets().into_iter().map(|target| (target, "config")).chain(discovered).map(listed).collect();
-    let errors = missed.into_iter().map(|missed| DiscoveryError { module, source: missed.source, error: missed.why });
+    let errors =
+        failures.into_iter().map(|failure| DiscoveryError { module, source: failure.source, error: failure.why });
     Listing { count: targets.len(), targets, discovery_errors: errors.collect() }
 }
 

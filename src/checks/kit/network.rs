@@ -1,5 +1,5 @@
-//! Names and connections. Names are looked up without the C library, whose look-ups cannot be given up on: a dead
-//! resolver would hold a thread for each target.
+//! Looks up names and makes connections. It does without the C library, whose look-ups cannot be cancelled, so that a
+//! dead resolver does not hold a thread for each target.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
@@ -22,11 +22,11 @@ use tokio::time::Instant;
 
 use super::{Address, Unmeasured};
 
-/// Of one connection. Client libraries hold whatever a server says that its message needs.
+/// The most that is read from one connection. Client libraries would allocate whatever length a server claims.
 pub const MAX_RECEIVED_BYTES: u64 = 4 << 20;
-/// Before a name's next address is tried beside the earlier ones.
+/// How long an address is tried before the name's next address is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
-/// As long as MySQL itself waits for a handshake.
+/// A handshake is given as long as MySQL itself waits for one.
 pub const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -48,14 +48,14 @@ impl Connection {
 }
 
 pub struct Network {
-    /// As /etc/resolv.conf and /etc/hosts have it.
+    /// The resolver that /etc/resolv.conf and /etc/hosts describe.
     system: Result<TokioResolver, NetError>,
     pub name_servers: Vec<Address>,
     /// Each handshake that is being finished holds a receiver.
     finishing: watch::Sender<()>,
-    /// The caller cannot wait for a greeting.
+    /// The caller will not wait for a server that is slow to greet.
     pub cannot_wait: bool,
-    /// Of the run.
+    /// The deadline of the whole run.
     pub deadline: Instant,
     holds_answer: AtomicBool,
 }
@@ -86,7 +86,7 @@ impl Network {
         }
     }
 
-    /// Never empty.
+    /// Returns at least one address.
     pub async fn resolve(&self, address: &Address) -> Result<Vec<SocketAddr>, Unmeasured> {
         let (host, port) = (&address.host, address.port.unwrap_or_default());
         if let Ok(ip) = host.parse::<IpAddr>() {
@@ -101,7 +101,8 @@ impl Network {
         if found.is_empty() { Err(Unmeasured(format!("the name {host} has no address"))) } else { Ok(found) }
     }
 
-    /// Modules go through `greeting`, which knows the servers that a dropped connection harms.
+    /// Connects to the first of `peers` that answers. Modules use `connect` instead, which protects the servers that a
+    /// dropped connection harms.
     pub async fn dial(&self, address: &Address, peers: &[SocketAddr]) -> Result<Connection, Unmeasured> {
         let dial = async |(peer, turn): (SocketAddr, u32)| {
             if turn > 0 {
@@ -145,7 +146,7 @@ impl Network {
         self.finishing.closed().await;
     }
 
-    /// Has the run wait for `finished` before it answers, since a command exits once it has the answer.
+    /// Makes the run wait for `finished` before it answers, since a command exits once it has the answer.
     pub fn hold_answer(&self) {
         self.holds_answer.store(true, Ordering::Relaxed);
     }
@@ -154,13 +155,13 @@ impl Network {
         self.holds_answer.load(Ordering::Relaxed)
     }
 
-    /// As the system resolves it. The inner error is an answer, or silence.
+    /// Looks a name up through the system's resolvers. The inner error is a negative answer, or a timeout.
     pub async fn look_up(&self, name: &str, kind: RecordType) -> Result<Result<Message, NetError>, Unmeasured> {
         let resolver = self.system.as_ref().map_err(|error| Unmeasured::because("cannot make a resolver", error))?;
         Ok(resolver.lookup(name, kind).await.map(|lookup| lookup.message().clone()))
     }
 
-    /// What this one server says. A resolver would answer for `localhost` and its like without asking.
+    /// Asks this one server directly. A resolver would answer for `localhost` and similar names without asking it.
     pub async fn ask(
         &self,
         server: &Address,

@@ -12,7 +12,7 @@ use super::{About, AnyServiceCheck, Finding, Listing, RetryPolicy, Subject, hand
 use crate::answer::Failure;
 use crate::workers::Progress;
 
-/// For a run that has reached its deadline to hand over what it has.
+/// How long a run that has reached its deadline is given to hand over what it has.
 const HANDOVER: Duration = Duration::from_millis(200);
 
 type Modules = Vec<(Arc<dyn AnyServiceCheck>, RetryPolicy)>;
@@ -55,7 +55,8 @@ impl Services {
         modules
     }
 
-    /// Dropping the future ends the thread's work, but for the handshakes that must be finished.
+    /// Runs `work` on a new thread. Dropping the future ends that work, except for the handshakes that must be
+    /// finished.
     async fn on_thread<T: Default + Send + 'static>(
         self,
         work: impl AsyncFnOnce(Modules, &ServiceRun) -> T + Send + 'static,
@@ -68,7 +69,7 @@ impl Services {
         let permit = runs.try_acquire_owned().map_err(|_| Failure::Busy)?;
         let ((mut reply, mut answer), (progress_counts, mut counted)) = (oneshot::channel(), watch::channel((0, 0)));
         let body = move || {
-            // Held until the runtime has gone, and that waits for a read of a file that is stuck.
+            // The permit is held until the runtime is dropped, which waits for any read of a file that is stuck.
             let _permit = permit;
             handshake_budget::sync();
             let run = ServiceRun::new(concurrency, deadline.into(), progress_counts, partial_findings);
@@ -91,9 +92,9 @@ impl Services {
                     }
                 }),
             };
-            // A command exits as soon as it has the reply.
+            // The ledger is saved first, since a command exits as soon as it has the reply.
             handshake_budget::save();
-            // No one may be waiting any more.
+            // The caller may have stopped waiting.
             let _ = reply.send(output);
             if let Ok(runtime) = &runtime {
                 runtime.block_on(run.network.finished());

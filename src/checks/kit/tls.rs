@@ -47,7 +47,7 @@ pub enum Verify {
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 impl TlsFiles {
-    /// The system's, unless `ca_cert` names others.
+    /// The authorities that `ca_cert` names, or else the system's.
     fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, Unmeasured> {
         self.ca_cert.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
     }
@@ -128,7 +128,7 @@ pub struct PresentedChain {
 
 pub struct Handshake {
     pub stream: Result<Box<dyn Stream>, Unmeasured>,
-    /// It may be there though the handshake failed.
+    /// What the server presented, which may be known even if the handshake failed.
     pub presented: Option<PresentedChain>,
 }
 
@@ -187,7 +187,7 @@ impl Handshake {
     }
 }
 
-/// What a `verify_chain` key makes of a chain that is refused.
+/// The status that a `verify_chain` key gives to a chain that is refused.
 pub fn severity(verify_chain: Option<bool>) -> Option<Status> {
     match verify_chain {
         None => Some(Status::Warn),
@@ -237,7 +237,7 @@ pub fn verify_name(leaf: &CertificateDer, host: &str) -> Result<(), rustls::Erro
 struct Trust {
     verify: Verify,
     authorities: Authorities,
-    /// They are those of `ca_cert`.
+    /// The authorities come from `ca_cert`, and not from the system.
     is_own_authority: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -266,7 +266,7 @@ enum OnFailure {
     Record,
 }
 
-/// Verifies, and keeps what it was shown.
+/// Verifies a server's chain, and keeps it for the finding.
 #[derive(Debug)]
 struct RecordingVerifier {
     trust: Arc<Trust>,
@@ -293,7 +293,8 @@ impl RecordingVerifier {
         if self.on_failure == OnFailure::EndHandshake { verdict } else { Ok(()) }
     }
 
-    /// A signature by a key that is not verified proves nothing, and old certificates would only fail to parse.
+    /// Checks the handshake's signature only if the certificate is verified. Otherwise the signature proves nothing,
+    /// and an old certificate would only fail to parse.
     fn signed(
         &self,
         verify: impl FnOnce(&WebPkiSupportedAlgorithms) -> Result<HandshakeSignatureValid, rustls::Error>,

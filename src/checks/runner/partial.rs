@@ -1,5 +1,5 @@
-//! A run for a caller that cannot wait. Every check has its usual timeouts, so that none mistakes haste for a fault;
-//! what has not finished is dropped, and is an ERROR finding that says so.
+//! A run for a caller that cannot wait, such as `host_overview`. Every check keeps its usual timeouts, so that a short
+//! wait is never mistaken for a fault. What has not finished in time is dropped, and an ERROR finding says so.
 
 use std::sync::PoisonError;
 use std::time::Duration;

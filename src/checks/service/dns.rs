@@ -19,7 +19,8 @@ use crate::checks::kit::{
 };
 use crate::platform::sources;
 
-/// Before the attempt's end, so that a silent resolver does not take the others' answers with it.
+/// Each resolver is given up on this long before the attempt ends, so that a silent one does not lose the others'
+/// answers.
 const MARGIN: Duration = Duration::from_millis(20);
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -66,7 +67,7 @@ impl Kind {
         [A, AAAA, CNAME, MX, NS, PTR, SOA, SRV, TXT][self as usize]
     }
 
-    /// One spelling for each value.
+    /// Normalises a value, so that equal values compare as equal.
     fn comparable(self, value: &str) -> String {
         match (self, value.trim().parse::<IpAddr>()) {
             (Self::Txt, _) => value.to_owned(),

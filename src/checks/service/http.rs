@@ -71,7 +71,7 @@ impl HttpUrl {
         matches!(url.scheme(), "http" | "https").then_some(Self { url, address })
     }
 
-    /// The header for a request to `url`. A login goes only to its own origin.
+    /// The Authorization header for a request to `url`. A login goes only to its own origin.
     fn authorization(&self, url: &Url) -> Option<String> {
         let login = format!("{}:{}", self.url.username(), self.url.password().unwrap_or_default());
         let is_sent = login != ":" && url.origin() == self.url.origin();
@@ -223,7 +223,7 @@ async fn get(
     sender.send_request(request).await.map_err(failed)
 }
 
-/// It stops at the text, so a stream that never ends can be checked too.
+/// It stops reading once it has found the text, so a stream that never ends can be checked too.
 async fn body_contains(mut body: Incoming, text: &[u8]) -> Result<bool, Unmeasured> {
     let (mut recent, mut received) = (Vec::new(), 0);
     while !text.is_empty() && memchr::memmem::find(&recent, text).is_none() {

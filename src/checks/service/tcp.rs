@@ -16,7 +16,7 @@ use crate::checks::kit::{
 use crate::platform::sources;
 
 const MAX_BANNER_BYTES: u64 = 4096;
-/// A server that has spoken, and then is silent this long, has said all of its greeting.
+/// A server that has spoken, and then is silent this long, has sent all of its banner.
 const END_OF_BANNER: Duration = Duration::from_millis(500);
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -141,7 +141,7 @@ impl ServiceCheck for Tcp {
     }
 }
 
-/// What the server says, until that holds `expected` or it has finished.
+/// Reads what the server sends, until that holds `expected` or the server has finished.
 async fn banner(stream: Box<dyn Stream>, expected: &str) -> Result<String, Unmeasured> {
     let (mut stream, mut bytes) = (stream.take(MAX_BANNER_BYTES), Vec::new());
     while !String::from_utf8_lossy(&bytes).contains(expected) {

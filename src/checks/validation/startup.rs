@@ -1,4 +1,4 @@
-//! Why a daemon would not start, though each of its keys is right by itself.
+//! Finds why a daemon would not start, though each key of its config is valid by itself.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
@@ -18,9 +18,9 @@ use crate::host::Machine;
 use crate::platform::confine::Account;
 use crate::platform::token::{self, check_tokens};
 
-/// A step of a daemon's start, which changes nothing.
+/// A dry run of one step of a daemon's start.
 struct Step {
-    /// Those that it goes by. The first that is set takes the blame, unless the error points at another.
+    /// The keys that the step uses. A failure is reported at the first that is set, unless the error names another.
     keys: &'static [&'static str],
     depends_on: DependsOn,
     attempt: fn(&Settings) -> Result<()>,
@@ -29,7 +29,7 @@ struct Step {
 enum DependsOn {
     File,
     Host,
-    /// The privileges of whoever starts the daemon.
+    /// It depends on the privileges of the user who starts the daemon.
     DaemonUser,
 }
 
@@ -97,7 +97,8 @@ pub fn find(
     let mut flags = in_file.flags.clone();
     match scope {
         Scope::ThisHost => flags.extend(file.overrides.clone()),
-        // Half of a pair stays, since it is refused before any file is read.
+        // Another host's files cannot be read here, so their keys are dropped. A key that lacks its partner stays,
+        // since that is refused before any file is read.
         Scope::AnyHost => {
             for (key, _) in FILE_KEYS.iter().filter(|(_, other)| other.is_none_or(|other| root.get(other).is_some())) {
                 flags.remove(*key);
@@ -106,7 +107,7 @@ pub fn find(
     }
     let Ok(settings) = Settings::of_flags(flags.values().flatten()) else { return Vec::new() };
     let written = |key: &str| root.get(key).filter(|_| scope == Scope::AnyHost || !file.overrides.contains_key(key));
-    // Without a key whose value is bad or not known, a step would fail for a false reason.
+    // A step is skipped if one of its keys has a bad or unknown value, since it would fail for a false reason.
     let is_unsure =
         |key: &&str| written(key).is_some_and(|node| node.holds_unknown() || !in_file.flags.contains_key(*key));
 
@@ -135,7 +136,7 @@ fn longest_mention(error: &str, words: &[OsString]) -> usize {
     words.iter().filter_map(in_word).max().unwrap_or(0)
 }
 
-/// It speaks of keys where the daemon speaks of flags.
+/// Reports the error at the key, and rewrites each `--flag` in it as the config's key.
 fn blame(key: &str, place: &Place, why: &str) -> Problem {
     let command = Settings::command();
     let is_flag = |word: &&str| command.get_arguments().any(|flag| flag.get_long() == Some(*word));
@@ -158,7 +159,7 @@ fn has_address(settings: &Settings) -> Result<()> {
 fn may_use_port(settings: &Settings) -> Result<()> {
     let address = SocketAddr::new(settings.listen.bind, settings.listen.port);
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    // A socket that shares its address and never listens is in the way of no daemon that starts meanwhile.
+    // The socket shares its address and never listens, so it cannot get in the way of a daemon that starts meanwhile.
     let bound = socket(family, SocketType::STREAM, None)
         .and_then(|socket| set_socket_reuseaddr(&socket, true).and_then(|()| bind(&socket, &address)));
     let port = address.port();
@@ -169,7 +170,8 @@ fn may_use_port(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// A token that this user cannot read, or that would run no node anywhere, says nothing about the config.
+/// Tokens that this user cannot read, or that are too weak for any node, are left out, since they say nothing about the
+/// config.
 fn has_long_token(settings: &Settings) -> Result<()> {
     let found = [token::find(settings), token::previous(settings)].map(|found| found.ok().flatten());
     let usable = found
@@ -179,7 +181,7 @@ fn has_long_token(settings: &Settings) -> Result<()> {
     check_tokens(usable, settings.listen.bind, settings.fleet.nats.is_on())
 }
 
-/// The nearest thing that exists on the way to the token's file, if a daemon would have to store a token.
+/// The deepest existing ancestor of the token's file, if a daemon would have to store a new token.
 fn place_for_new_token(settings: &Settings) -> Result<Option<PathBuf>> {
     if matches!(token::find(settings), Ok(Some(_))) {
         return Ok(None);
@@ -189,7 +191,7 @@ fn place_for_new_token(settings: &Settings) -> Result<Option<PathBuf>> {
     Ok((nearest != token).then(|| nearest.to_owned()))
 }
 
-/// Whoever starts the daemon.
+/// Finds what would keep any user, even root, from storing a token.
 fn can_store_token(settings: &Settings) -> Result<()> {
     let Some(place) = place_for_new_token(settings)? else { return Ok(()) };
     let filesystem = statfs(&place).ok();
@@ -210,7 +212,7 @@ fn can_store_token(settings: &Settings) -> Result<()> {
 }
 
 fn may_have_token(settings: &Settings) -> Result<()> {
-    // What stops every user has been told already.
+    // The step before this one has already reported what stops every user.
     if can_store_token(settings).is_err() {
         return Ok(());
     }

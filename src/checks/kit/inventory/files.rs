@@ -1,21 +1,22 @@
-//! Finding an inventory's files where Ansible does. One that cannot be used is named, and costs only itself.
+//! Finds an inventory's files where Ansible does. A file that cannot be used is reported, and the others are still
+//! read.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
-use super::{DiscoveryFailure, spend};
+use super::{DiscoveryFailure, add_to_count};
 use crate::config::package::advice_on_file;
 use crate::config::{Content, read_settled, yaml};
 
-/// Of an inventory's own, or of one group's or host's variables.
+/// The most files that are read for an inventory's hosts, or for one group's or host's variables.
 const MAX_FILES: usize = 1024;
 const MAX_PROBLEMS: usize = 20;
-/// In a directory, Ansible passes over these too.
+/// In a directory, Ansible skips files with these endings.
 const IGNORED_ENDINGS: [&str; 12] =
     ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
 const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
-/// Of a group's or a host's files, only the first that is there counts.
+/// A group's or a host's file may have these endings. Only the first that exists is read.
 const VARIABLE_ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 #[derive(Default)]
@@ -60,7 +61,8 @@ pub fn sources(inventory: &Path, problems: &mut Problems) -> Vec<PathBuf> {
     files_under(inventory, is_source, problems)
 }
 
-/// The file itself, or all below a directory that is not hidden and that it `keeps`, in order of name.
+/// Returns `top` if it is a file. For a directory, it returns the files below it that are not hidden and that `keeps`
+/// accepts, in order of name.
 fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, problems: &mut Problems) -> Vec<PathBuf> {
     let (mut pending, mut entered, mut files) = (vec![top.to_owned()], HashSet::new(), Vec::new());
     while let Some(path) = pending.pop() {
@@ -91,7 +93,7 @@ fn entries(directory: &Path, problems: &mut Problems) -> BTreeMap<String, PathBu
     })
 }
 
-/// `group_vars` or `host_vars`.
+/// The files of a `group_vars` or `host_vars` directory.
 pub struct VariableFiles {
     directory: PathBuf,
     entries: BTreeMap<String, PathBuf>,
@@ -107,7 +109,7 @@ impl VariableFiles {
         Self { directory, entries, ignores_vaults, vaults: Vec::new() }
     }
 
-    /// Those of one group or host, which are added to the count of those `held`.
+    /// Reads the variables of one group or host, and adds their number to `held`.
     pub fn read(&mut self, owner: &str, held: &mut usize, problems: &mut Problems) -> Variables {
         let found = VARIABLE_ENDINGS.iter().find_map(|ending| self.entries.get(&format!("{owner}{ending}")));
         let Some(found) = found else { return Variables::default() };
@@ -136,7 +138,7 @@ impl VariableFiles {
             return Err(format!("{}: expected keys with values, such as `ansible_host: 192.0.2.1`", root.place));
         }
         let variables = Variables::of(&root);
-        *held = spend(*held, variables.count())?;
+        *held = add_to_count(*held, variables.count())?;
         Ok(variables)
     }
 

@@ -7,10 +7,10 @@ use crate::text::suggest;
 
 const ALL: usize = 0;
 const UNGROUPED: usize = 1;
-/// From a group to a parent, over all hosts. Groups that are nested absurdly would otherwise take minutes.
+/// The most steps from a group to a parent, summed over all hosts. Absurdly nested groups would otherwise take minutes.
 const MAX_STEPS: usize = 5_000_000;
 
-/// Each is known by its index.
+/// An inventory's groups, each of which is known by its index.
 pub struct Groups {
     groups: Vec<Group>,
     by_name: BTreeMap<String, usize>,
@@ -20,13 +20,13 @@ pub struct Groups {
 #[derive(Default)]
 struct Group {
     name: String,
-    /// Not only named as a child, or given variables.
+    /// It has a section of its own, and is not only named as a child or given variables.
     is_declared: bool,
     parents: BTreeSet<usize>,
-    /// As they were written, until the groups are ranked.
+    /// Its variables as they were written. `rank` merges them into `variables`.
     written: Vec<Variables>,
     variables: Variables,
-    /// By the longest way down from `all`.
+    /// The length of the longest path down from `all`.
     depth: usize,
     priority: i64,
 }
@@ -91,7 +91,8 @@ impl Groups {
         }
     }
 
-    /// Every group of a host that `listing` list, from the weakest to the strongest.
+    /// All the groups of a host, from the weakest to the strongest. `listing` holds the groups that list the host
+    /// directly.
     pub fn of_host(&mut self, listing: &[usize]) -> Result<Vec<usize>, &'static str> {
         let mut pending: Vec<usize> = listing.iter().copied().filter(|at| ![ALL, UNGROUPED].contains(at)).collect();
         if pending.is_empty() {
@@ -123,7 +124,7 @@ impl Groups {
         })
     }
 
-    /// Ansible refuses these, since each is most likely a misspelling.
+    /// The groups that have no section of their own. Ansible refuses these, since each is most likely a misspelling.
     pub fn undeclared(&self) -> impl Iterator<Item = &str> {
         self.groups.iter().filter(|group| !group.is_declared).map(|group| group.name.as_str())
     }
@@ -132,7 +133,7 @@ impl Groups {
         &self.groups[at].name
     }
 
-    /// Those that the inventory itself gives it.
+    /// The variables that the inventory itself gives the group, without those of `group_vars`.
     pub fn variables(&self, at: usize) -> &Variables {
         &self.groups[at].variables
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::variables::{Value, Variables};
 use super::{ParsedFile, Statement};
 
-pub(super) fn read(text: &str, file: &Path, source: &mut ParsedFile) -> Result<(), String> {
+pub(super) fn read(text: &str, file: &Path, parsed: &mut ParsedFile) -> Result<(), String> {
     let (mut group, mut kind) = ("ungrouped", "hosts");
     // Ansible also ends a line at a lone carriage return.
     let text = text.replace("\r\n", "\n");
@@ -22,27 +22,27 @@ pub(super) fn read(text: &str, file: &Path, source: &mut ParsedFile) -> Result<(
             if !is_group_name(group) || !matches!(kind, "hosts" | "children" | "vars") {
                 return Err(located("a section is [GROUP], [GROUP:children] or [GROUP:vars]"));
             }
-            source.statements.extend((kind != "vars").then(|| Statement::Group(group.to_owned())));
+            parsed.statements.extend((kind != "vars").then(|| Statement::Group(group.to_owned())));
         } else if kind == "children" {
             if !is_group_name(bare) {
                 return Err(located("that is no group's name"));
             }
-            source.statements.push(Statement::Child { parent: group.to_owned(), child: bare.to_owned() });
+            parsed.statements.push(Statement::Child { parent: group.to_owned(), child: bare.to_owned() });
         } else if kind == "vars" {
             let variable = variable(line).ok_or_else(|| located("a variable is written KEY=VALUE"))?;
-            source.statements.push(Statement::GroupVariables(group.to_owned(), Variables::from_iter([variable])));
+            parsed.statements.push(Statement::GroupVariables(group.to_owned(), Variables::from_iter([variable])));
         } else {
             let words = shlex::split(line).ok_or_else(|| located("a quote is not closed"))?;
             let Some((pattern, settings)) = words.split_first() else { continue };
             let variables = settings.iter().map(|setting| variable(setting)).collect::<Option<_>>();
             let variables = variables.ok_or_else(|| located("a host is followed only by KEY=VALUE"))?;
-            source.add_hosts(group, pattern, variables).map_err(located)?;
+            parsed.add_hosts(group, pattern, variables).map_err(located)?;
         }
     }
     Ok(())
 }
 
-/// It is repeated in messages, so it must not be a variable that has strayed.
+/// A group's name is repeated in messages, so a stray line with a variable must not pass for one.
 fn is_group_name(name: &str) -> bool {
     !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ":]=".contains(c))
 }

@@ -22,7 +22,7 @@ use files::{Problems, VariableFiles};
 use groups::Groups;
 use variables::Variables;
 
-/// Counting a host once for each group that lists it.
+/// The most hosts, where a host counts once for each group that lists it.
 const MAX_ENTRIES: usize = 50_000;
 const MAX_VARIABLES: usize = 300_000;
 const MAX_NAMED_HOSTS: usize = 5;
@@ -33,7 +33,7 @@ struct ParsedFile {
     statements: Vec<Statement>,
     /// Parts that Ansible too passes over with a warning.
     skipped: Vec<String>,
-    /// Those of the files before it too.
+    /// The number of hosts that this file and the earlier ones list.
     entries: usize,
 }
 
@@ -71,13 +71,14 @@ struct Inventory {
 
 #[derive(Default)]
 struct Host {
-    /// Those that list it.
+    /// The groups that list it.
     groups: Vec<usize>,
-    /// From each place that lists it, earliest first.
+    /// Its variables from each place that lists it, earliest first.
     variables: Vec<Rc<Variables>>,
 }
 
-/// Each host's name and address, and what could not be used. With no `groups`, all of the hosts. It blocks.
+/// Returns each host's name and address, and what could not be used. If `groups` is empty, it takes all the hosts. It
+/// blocks.
 pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(String, Address)>, Vec<DiscoveryFailure>) {
     let (mut inventory, mut problems) = (Inventory::default(), Problems::default());
     for file in files::sources(path, &mut problems) {
@@ -106,23 +107,23 @@ fn parse(text: &str, file: &Path, entries: usize) -> Result<ParsedFile, String> 
         let kinds = "a script, a plugin's settings, TOML or encrypted";
         return Err(format!("{} is {kinds}; only plain inventories are read", file.display()));
     }
-    let mut source = ParsedFile { entries, ..ParsedFile::default() };
+    let mut parsed = ParsedFile { entries, ..ParsedFile::default() };
     match root {
-        Ok(root) if is_groups(&root) || (is_yaml && !root.entries().is_empty()) => yaml::read(&root, &mut source)?,
+        Ok(root) if is_groups(&root) || (is_yaml && !root.entries().is_empty()) => yaml::read(&root, &mut parsed)?,
         Ok(root) if root.content == Content::Empty || root.content == Content::Map(Vec::new()) => {}
-        Err(problem) if is_yaml => ini::read(text, file, &mut source).map_err(|_| problem.to_string())?,
-        _ => ini::read(text, file, &mut source)?,
+        Err(problem) if is_yaml => ini::read(text, file, &mut parsed).map_err(|_| problem.to_string())?,
+        _ => ini::read(text, file, &mut parsed)?,
     }
-    Ok(source)
+    Ok(parsed)
 }
 
 impl Inventory {
-    /// Gives the parts of it that were skipped.
+    /// Adds a file's hosts and groups, and returns why any parts of it were skipped.
     fn add_file(&mut self, text: &str, file: &Path) -> Result<Vec<String>, String> {
-        let source = parse(text, file, self.entries)?;
-        self.variables = spend(self.variables, source.variable_count())?;
-        self.entries = source.entries;
-        for statement in source.statements {
+        let parsed = parse(text, file, self.entries)?;
+        self.variables = add_to_count(self.variables, parsed.variable_count())?;
+        self.entries = parsed.entries;
+        for statement in parsed.statements {
             match statement {
                 Statement::Group(name) => self.groups.declare(&name),
                 Statement::Child { parent, child } => self.groups.add_child(&parent, &child),
@@ -137,7 +138,7 @@ impl Inventory {
                 }
             }
         }
-        Ok(source.skipped)
+        Ok(parsed.skipped)
     }
 
     fn select(
@@ -169,10 +170,10 @@ impl Inventory {
                 let read = || group_files.read(self.groups.name(*group), &mut self.variables, problems);
                 of_groups.entry(*group).or_insert_with(read);
             }
-            // They are dropped with this host, so they do not add up.
+            // A host's own variables are dropped after it, so they are not added to the inventory's count.
             let mut held = self.variables;
             let own = host_files.read(name, &mut held, problems);
-            // Ansible's order, from the weakest to the strongest.
+            // The layers are in Ansible's order, from the weakest to the strongest.
             let layers: Vec<&Variables> = (groups.iter().map(|group| self.groups.variables(*group)))
                 .chain(groups.iter().filter_map(|group| of_groups.get(group)))
                 .chain(host.variables.iter().map(Rc::as_ref))
@@ -197,8 +198,8 @@ impl Inventory {
     }
 }
 
-/// How many variables are held with `more`.
-fn spend(held: usize, more: usize) -> Result<usize, String> {
+/// Adds `more` to the count of the variables that are held, unless that would pass the limit.
+fn add_to_count(held: usize, more: usize) -> Result<usize, String> {
     let all = Some(held + more).filter(|all| *all <= MAX_VARIABLES);
     all.ok_or_else(|| "an inventory may have at most 300,000 variables and groups".into())
 }

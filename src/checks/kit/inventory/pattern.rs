@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-/// The hosts that it stands for, unless they are more than `most`.
+/// The hosts that the pattern stands for. It is an error if there are more than `most`.
 pub fn names(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
     const NO_NAME: &str = "that is no host name";
     if pattern.len() > 300 || !pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte)) {
@@ -16,7 +16,7 @@ pub fn names(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
     if names.iter().all(is_name) { Ok(names) } else { Err(NO_NAME) }
 }
 
-/// A port after a host is SSH's.
+/// Drops a port after the host, since that port is SSH's.
 fn without_port(pattern: &str) -> &str {
     let is_whole = |host: &str| {
         !host.rsplit(']').next().unwrap_or(host).contains(':') && host.matches('[').count() == host.matches(']').count()
@@ -29,7 +29,7 @@ fn without_port(pattern: &str) -> &str {
         .unwrap_or(host)
 }
 
-/// `web[01:03]`, `db-[a:c]` and `n[0:8:2]`, written out.
+/// Expands ranges such as `web[01:03]`, `db-[a:c]` and `n[0:8:2]`.
 fn expand(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
     const MALFORMED: &str = "a range is written [01:20], [a:f] or [0:20:2]";
     const TOO_MANY: &str = "an inventory may list at most 50,000 hosts";

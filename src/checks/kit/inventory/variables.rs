@@ -7,11 +7,11 @@ use crate::config::{Content, YamlNode};
 
 /// Where both are set, Ansible's SSH connection goes by the first.
 const ADDRESS_KEYS: [&str; 2] = ["ansible_ssh_host", "ansible_host"];
-/// For one address, which also ends a variable that refers to itself.
+/// The most variables that are looked up for one address. This also ends a variable that refers to itself.
 const MAX_LOOKUPS: usize = 32;
 const MAX_TEMPLATE_BYTES: usize = 1024;
 
-/// In order of name, each once.
+/// Variables in order of name, with each name once.
 #[derive(Default)]
 pub struct Variables(Vec<(String, Value)>);
 
@@ -19,11 +19,11 @@ pub enum Value {
     Null,
     Text(String),
     Map(Variables),
-    /// No address is made from one, so its items are not kept.
+    /// No address is made from a list, so its items are not kept.
     List,
 }
 
-/// Of two with one name, the later holds.
+/// If two variables have the same name, the later wins.
 impl FromIterator<(String, Value)> for Variables {
     fn from_iter<I: IntoIterator<Item = (String, Value)>>(variables: I) -> Self {
         let mut all = Vec::from_iter(variables);
@@ -36,7 +36,7 @@ impl FromIterator<(String, Value)> for Variables {
 }
 
 impl Variables {
-    /// None, unless it is a map.
+    /// The entries of a map. Any other node gives no variables.
     pub fn of(node: &YamlNode) -> Self {
         let value = |node: &YamlNode| match &node.content {
             Content::Empty | Content::Unknown => Value::Null,
@@ -47,12 +47,12 @@ impl Variables {
         node.entries().iter().map(|(name, node)| (name.clone(), value(node))).collect()
     }
 
-    /// Each wins over those before it.
+    /// Each layer wins over those before it.
     pub fn merged(layers: impl IntoIterator<Item = Self>) -> Self {
         layers.into_iter().flat_map(|layer| layer.0).collect()
     }
 
-    /// A long text counts for several, so that this bounds their memory too.
+    /// Counts the variables. A long text counts as several, so that the count bounds their memory too.
     pub fn count(&self) -> usize {
         let count = |(name, value): &(String, Value)| match value {
             Value::Map(inner) => 1 + name.len() / 100 + inner.count(),
@@ -67,7 +67,7 @@ impl Variables {
     }
 }
 
-/// `None` where it cannot be told. Each of `layers` wins over those before it.
+/// A host's address, or `None` if it cannot be worked out. Each of `layers` wins over those before it.
 pub fn address(host: &str, layers: &[&Variables]) -> Option<Address> {
     let variables = HostVariables { host, layers, lookups_left: Cell::new(MAX_LOOKUPS) };
     let given = ADDRESS_KEYS.iter().find_map(|key| variables.get(key).filter(|value| !matches!(value, Value::Null)));

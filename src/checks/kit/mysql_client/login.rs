@@ -1,5 +1,5 @@
-//! From the greeting to a session. A server counts a handshake that is broken off, and not a login that it refuses,
-//! so a login that must not go on is finished with no password.
+//! Logs in to MySQL. A server counts a handshake that is broken off against the client, but not a login that it
+//! refuses. So a login that must not go on is finished without a password.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::checks::kit::handshake_budget::{Event, HandshakeOutcome};
 use crate::checks::kit::network::{Connection, MAX_RECEIVED_BYTES, Stream};
 use crate::checks::kit::tls::{Handshake, Tls, Verify};
 
-/// Who the server's log says was refused.
+/// The user name for a login without a password, which shows in the server's log.
 const PROBE_USER: &str = "fleetmind_probe";
 /// MySQL's connection_control holds back a refusal for longer each time, and the handshake is over by then.
 const WAIT_FOR_REFUSAL: Duration = Duration::from_secs(2);
@@ -31,7 +31,7 @@ const FAST_PATH_SUCCEEDED: &[u8] = &[1, 3];
 const PASSWORD_NEEDED: &[u8] = &[1, 4];
 const SEND_PUBLIC_KEY: &[u8] = &[2];
 const MAX_ROUNDS: usize = 8;
-/// A bad handshake, packets out of order, and errors and timeouts of reading them.
+/// The server's codes for a bad handshake, packets out of order, and an error or a timeout in reading them.
 const HANDSHAKE_ERRORS: [u16; 4] = [1043, 1156, 1158, 1159];
 
 #[derive(Clone)]
@@ -41,7 +41,7 @@ pub struct Login {
     /// The name that TLS expects.
     pub host: String,
     pub security: Security,
-    /// `None` if no TLS is tried.
+    /// It is `None` if no TLS is tried.
     pub tls: Option<Tls>,
 }
 
@@ -70,7 +70,7 @@ impl Failure {
     }
 }
 
-/// Answers a greeting for a module that has no login. The error is what came in the greeting's place.
+/// Answers a greeting for a module that has no login. It fails if the server sent an error in place of its greeting.
 pub async fn answer_greeting(stream: Box<dyn Stream>) -> Result<(), Error> {
     let mut wire = Wire::new(stream);
     if let Some(greeting) = Greeting::parse(&wire.receive().await?) {

@@ -1,4 +1,4 @@
-//! What each of MySQL's authentication plugins is given of a password.
+//! The form in which each of MySQL's authentication plugins is sent the password.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,14 +18,15 @@ const CLEAR: &[u8] = b"mysql_clear_password";
 /// The empty password, as the plugins that read text take it.
 pub const NONE: &[u8] = &[0];
 const NONCE_BYTES: usize = 20;
-/// What RSA's padding, OAEP with SHA-1, takes of a block.
+/// The bytes of a block that RSA's padding, OAEP with SHA-1, takes up.
 const PADDING_BYTES: usize = 42;
 
-/// How far this server may be shown the password itself. A scramble of it goes to any.
+/// The forms in which this server may be sent the password itself. Any server may be sent a scramble of it.
 #[derive(Clone, Copy)]
 pub struct Exposure {
     pub in_clear: bool,
-    /// Under a key that the server itself gives, in TLS or for RSA. Whoever poses as the server can read that.
+    /// It may be encrypted with a key that the server itself gives, in TLS or for RSA. Whoever poses as the server can
+    /// read that.
     pub to_its_key: bool,
     /// The server takes the link for secure, and expects no RSA on it.
     pub is_encrypted: bool,
@@ -47,7 +48,7 @@ pub fn answer(plugin: &[u8], nonce: &[u8], password: &str, exposure: Exposure) -
     }
 }
 
-/// `parameter` is the one that would allow it.
+/// Says why the password was not sent. `parameter` is the DSN's parameter that would allow it.
 pub fn identity_not_proved(parameter: &str) -> Unmeasured {
     Unmeasured(format!(
         "it asks for the password itself, and has not proved who it is, so none was sent; \
@@ -59,7 +60,7 @@ pub fn in_clear(password: &str) -> Vec<u8> {
     [password.as_bytes(), NONE].concat()
 }
 
-/// Under the RSA key in `packet`.
+/// Encrypts the password with the RSA key in `packet`.
 pub fn encrypted(packet: &[u8], nonce: &[u8], password: &str) -> Result<Vec<u8>, Unmeasured> {
     let (mut text, nonce) = (in_clear(password), nonce.iter().take(NONCE_BYTES));
     text.iter_mut().zip(nonce.cycle()).for_each(|(byte, mask)| *byte ^= mask);
@@ -68,7 +69,7 @@ pub fn encrypted(packet: &[u8], nonce: &[u8], password: &str) -> Result<Vec<u8>,
     Ok(mysql_common::crypto::encrypt(&text, key.as_bytes()))
 }
 
-/// The key written anew, since the library panics on one that is malformed or too short for the text.
+/// Checks the key and encodes it again, since the library panics on a key that is malformed or too short for the text.
 fn usable_key(pem: &[u8], text_bytes: usize) -> Option<String> {
     let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok()?;
     let key = SubjectPublicKeyInfoRef::from_der(&der).ok()?.subject_public_key.as_bytes()?;

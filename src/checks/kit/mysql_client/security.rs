@@ -51,18 +51,18 @@ impl Default for Security {
 #[derive(Clone, Copy, PartialEq)]
 enum TlsRequest {
     NoTls,
-    /// TLS, verified this far unless another parameter says otherwise.
+    /// Use TLS, and verify this far unless another parameter says otherwise.
     Tls(Verify),
-    /// TLS, verified this far or further.
+    /// Use TLS, and verify this far or further.
     AtLeast(Verify),
-    /// This says nothing of whether TLS is used.
+    /// Verify no further than this. It says nothing of whether TLS is used.
     AtMost(Verify),
     FallBack,
     Nothing,
 }
 
 impl Security {
-    /// `is_mariadb` if the DSN is written for MariaDB's own driver, whose `useSSL` verifies.
+    /// `is_mariadb` says that the DSN is written for MariaDB's own driver, whose `useSSL` verifies.
     pub fn parse(query: &str, is_mariadb: bool) -> Result<Self, String> {
         let (mut security, mut requests) = (Self::default(), Vec::new());
         for (key, (name, value)) in parameters(query) {
@@ -98,7 +98,7 @@ impl Security {
 
     fn take(&mut self, key: &str, value: String, is_mariadb: bool) -> Result<TlsRequest, &'static str> {
         use Verify::{Chain, ChainAndName, Nothing};
-        let word = plain(&value);
+        let word = normalised(&value);
         let flag = match word.as_str() {
             "true" | "1" | "yes" | "on" => Ok(true),
             "false" | "0" | "no" | "off" => Ok(false),
@@ -162,19 +162,21 @@ impl Security {
     }
 }
 
-/// By plain name, each with its name as written and its value. As in the drivers, the last of one name counts.
+/// A query's parameters by normalised name, each with its name as written and its value. As in the drivers, the last
+/// with one name counts.
 pub fn parameters(query: &str) -> BTreeMap<String, (&str, String)> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().trim().to_owned();
     let pairs = query.split(['&', ';', '?']).map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
-    pairs.map(|(name, value)| (plain(&decode(name)), (name, decode(value)))).collect()
+    pairs.map(|(name, value)| (normalised(&decode(name)), (name, decode(value)))).collect()
 }
 
 /// Drivers differ in letter case, and in what they put between words.
-fn plain(text: &str) -> String {
+fn normalised(text: &str) -> String {
     text.chars().filter(|letter| !"-_ +".contains(*letter)).flat_map(char::to_lowercase).collect()
 }
 
-/// What does not look like a parameter's name may be a stray part of a password.
+/// The name for a message. Text that does not look like a parameter's name is not shown, since it may be a stray part
+/// of a password.
 fn shown(name: &str) -> &str {
     let is_name = name.len() <= 48 && name.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_.".contains(&byte));
     if is_name { name } else { "a parameter" }

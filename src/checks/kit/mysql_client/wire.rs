@@ -1,7 +1,8 @@
 //! MySQL's packets, and queries in its text protocol.
 //!
-//! The drivers dial and set up TLS themselves. With one, nothing could bound what is received, see a request for the
-//! password before it is answered, or finish a handshake with a server that is not trusted.
+//! No driver is used, since the drivers connect and set up TLS themselves. With one, nothing could bound what is
+//! received, see a request for the password before it is answered, or finish a handshake with a server that is not
+//! trusted.
 
 use std::io;
 
@@ -11,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::checks::kit::network::{MAX_RECEIVED_BYTES, Stream};
 
 pub const OK: u8 = 0;
-/// It also begins a request to log in another way.
+/// This byte ends a list of packets. It also begins a request to log in another way.
 pub const END: u8 = 0xfe;
 const ERROR: u8 = 0xff;
 const NULL: u8 = 0xfb;
@@ -43,12 +44,13 @@ impl From<io::Error> for Error {
 /// The name and the value of each column that is not NULL.
 pub type Row = Vec<(String, String)>;
 
-/// A short packet with the number 0, the protocol's version, and a digit of the server's.
+/// A greeting is a short packet with the sequence number 0. It starts with the protocol's version, and a digit of the
+/// server's.
 pub fn starts_greeting(bytes: &[u8]) -> bool {
     matches!(bytes, [_, 0..4, 0, 0, PROTOCOL_VERSION, b'0'..=b'9', ..])
 }
 
-/// An error in the greeting's place. MariaDB may give it the number 1.
+/// Whether the server sent an error in place of its greeting. MariaDB may give that packet the sequence number 1.
 pub fn starts_refusal(bytes: &[u8]) -> bool {
     matches!(bytes, [_, 0..4, 0, 0 | 1, ERROR, _, ..])
 }
@@ -121,7 +123,7 @@ impl Wire {
         self.send(&[&[COM_QUERY], statement.as_bytes()].concat()).await?;
         match self.receive().await?.first() {
             Some(&OK) => return Ok(Vec::new()),
-            // That would be a request for a local file.
+            // Here the byte for NULL would begin a request for a local file.
             None | Some(&NULL) => return Err(Error::Malformed),
             Some(_) => {}
         }
@@ -134,7 +136,7 @@ impl Wire {
         };
         while let Some(packet) = self.next_in_list().await? {
             let mut definition = ParseBuf(&packet);
-            // After its catalog, its schema and two names of its table.
+            // The column's name comes after its catalog, its schema and two names of its table.
             let name = std::iter::from_fn(|| definition.checked_eat_lenenc_str()).nth(4).ok_or(Error::Malformed)?;
             spend(name.len())?;
             columns.push(String::from_utf8_lossy(name).into_owned());

@@ -1,4 +1,5 @@
-//! Go's `user:password@tcp(host:port)/` and `user@unix(/path)/`, and `mysql://user:password@host:port/`.
+//! Parses a MySQL DSN: Go's `user:password@tcp(host:port)/` and `user@unix(/path)/`, and
+//! `mysql://user:password@host:port/`.
 
 use std::path::PathBuf;
 
@@ -42,7 +43,7 @@ impl TryFrom<String> for Dsn {
         };
         let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
-        // Either way, parameters would pass for a part of the password or for the database, and be lost.
+        // In both cases the parameters would be taken for a part of the password or for the database, and be lost.
         let hides_query =
             url.is_some() && login.split_once('@').is_some_and(|(_, after)| after.contains('?') && after.contains('='));
         if hides_query || place.rsplit(')').next().is_some_and(|database| database.contains('=')) {
@@ -72,8 +73,8 @@ impl TryFrom<String> for Dsn {
     }
 }
 
-/// The socket that a parameter names. Any other that says where or as whom to log in is refused, since to pass it over
-/// would check another server or account than the one meant.
+/// The socket that a parameter names. Any other parameter that says where or as whom to log in is refused, since
+/// ignoring it would check another server or account than the one meant.
 fn socket_in(query: &str) -> Result<Option<PathBuf>, String> {
     let mut socket = None;
     for (key, (name, value)) in parameters(query) {

@@ -13,7 +13,7 @@ const STATUS: &str =
 const SYNTAX_ERROR: u16 = 1064;
 const PRIVILEGE_NEEDED: u16 = 1227;
 
-/// By name in lower case, with the older words for source and replica.
+/// A row's values by name in lower case. Newer names are mapped to the older ones, which say master and slave.
 #[derive(Default)]
 struct Fields(HashMap<String, String>);
 
@@ -107,7 +107,7 @@ impl Mysql {
         for thread in ["io", "sql"] {
             let state = source.text(&format!("slave_{thread}_running")).to_lowercase();
             if state != "yes" {
-                // Only the number: the text of an error quotes the statement that failed, data and all.
+                // Only the error's number is shown, since its text quotes the statement that failed, with its data.
                 let number = source.number(&format!("last_{thread}_errno")).filter(|number| *number > 0.0);
                 let error = number.map(|number| format!(", after error {number}")).unwrap_or_default();
                 let state = if state == "no" { "stopped" } else { &state };

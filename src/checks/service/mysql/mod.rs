@@ -136,8 +136,8 @@ impl ServiceCheck for Mysql {
 }
 
 impl Mysql {
-    /// `None` if no TLS is tried. Where the DSN asks for no verification, a server that passes it may still be
-    /// trusted with the password.
+    /// It gives `None` if no TLS is tried. The certificate is verified even if the DSN does not ask for that, since a
+    /// server that passes may be trusted with the password.
     fn tls_settings(&self, dsn: &Dsn) -> Option<(TlsFiles, Verify)> {
         let (security, is_socket) = (&dsn.security, matches!(dsn.server, Server::Unix(_)));
         let identity = if security.files.client_cert.is_some() { &security.files } else { &self.files };
@@ -150,7 +150,7 @@ impl Mysql {
     }
 }
 
-/// Connects and logs in, within the server's allowance of unfinished handshakes.
+/// Connects and logs in, within the server's budget of unfinished handshakes.
 async fn open(server: &Server, login: Login, attempt: Attempt<'_>) -> Result<Result<Wire, Failure>, Unmeasured> {
     let address = match server {
         Server::Unix(path) => return Ok(login.perform(Connection::to_socket(path).await?).await),

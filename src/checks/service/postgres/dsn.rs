@@ -1,5 +1,5 @@
-//! libpq's connection strings. The driver knows all of one but its TLS files, its verifying modes, its kinds of
-//! server and `require_auth`.
+//! Parses libpq's connection strings. The driver does most of that, but does not know the TLS files, the verifying
+//! modes, `target_session_attrs` or `require_auth`.
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ use super::login::RequireAuth;
 use crate::checks::kit::Address;
 use crate::checks::kit::tls::{TlsFiles, Verify};
 
-/// The driver's own messages may quote a part of the password.
+/// This replaces the driver's own messages, which may quote a part of the password.
 const MALFORMED: &str = "write `host=H user=U dbname=D` or postgres://USER@HOST/DB with libpq's usual keys; \
     in a URL, write @ and / in a password as %40 and %2F";
 const OWN_KEYS: [&str; 6] = ["require_auth", "sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs"];
@@ -88,7 +88,7 @@ impl TryFrom<String> for Dsn {
     }
 }
 
-/// The string without the keys that are handled here, and those with their values.
+/// Splits off the keys that are handled here. It returns the rest of the string, and those keys with their values.
 fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
     let mut own = Vec::new();
     let mut is_own = |key: &str, value: String| {
@@ -100,7 +100,7 @@ fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
         let (login, rest) =
             url.split_at(url.find(['@', '/']).filter(|at| url[*at..].starts_with('@')).map_or(0, |at| at + 1));
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        // Either way, a part of a password would pass for a host or a database.
+        // In both cases a part of a password would be taken for a host or a database.
         if place.contains('@') || login.split_once('?').is_some_and(|(_, after)| after.contains('=')) {
             return None;
         }

@@ -22,7 +22,7 @@ const RECEIVER: &str = concat!(
     wal_end!(),
     ") - pg_last_wal_replay_lsn() AS lag FROM pg_stat_wal_receiver"
 );
-/// What only receives WAL, such as pg_receivewal, replays none.
+/// A client that only receives WAL, such as pg_receivewal, replays none, so its `write_lsn` counts.
 const REPLICAS: &str = concat!(
     "SELECT concat_ws(' at ', application_name, host(client_addr)) AS name, state, ",
     wal_end!(),

@@ -1,5 +1,5 @@
-//! Which ways of logging in a server may ask for. The driver would answer any, so the request is judged before it
-//! gets there.
+//! Limits the ways of logging in that a server may ask for. The driver would answer any, so the server's request is
+//! inspected before the driver reads it.
 
 use std::error::Error;
 use std::io;
@@ -32,7 +32,7 @@ const METHODS: [(&str, Option<u8>); 7] = [
 #[derive(Clone, Debug, Default)]
 pub struct RequireAuth {
     named: Vec<&'static str>,
-    /// The methods that are named are the only ones allowed, and not the ones forbidden.
+    /// If true, only the named methods are allowed. If false, they are forbidden.
     is_allow_list: bool,
 }
 
@@ -80,7 +80,7 @@ impl Declined {
 type Plain = InspectedStream<Box<dyn Stream>>;
 type Connector = <MakeRustlsConnect as MakeTlsConnect<Plain>>::TlsConnect;
 
-/// The stream and the TLS to give the driver. The request comes on one or the other.
+/// Wraps the stream and the TLS connector for the driver, since the server's request may come in plain or in TLS.
 pub fn guard(
     connection: Connection,
     name: &str,
@@ -91,7 +91,7 @@ pub fn guard(
     let Connection { stream, is_local, .. } = connection;
     let asks_for_tls =
         config.get_ssl_mode() != SslMode::Disable && config.get_ssl_negotiation() != SslNegotiation::Direct;
-    // The answer to that is one byte, and the driver takes any but S for a no.
+    // The server answers a request for TLS with one byte, and the driver takes any byte but S for a no.
     let (answer_bytes, own) = (usize::from(asks_for_tls), allowed.clone());
     let plain =
         InspectedStream::new(stream, answer_bytes + REQUEST_BYTES, move |first| match first.split_at(answer_bytes) {
