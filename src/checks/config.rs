@@ -194,8 +194,11 @@ impl Config {
         }
         // The keys of an unknown module cannot be checked, so problems in its blocks are dropped.
         if !blocks::in_force(blocks, &mut Review::default()).is_empty() {
-            let note = || place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding"));
-            review.notes.extend(typo.is_none().then(note));
+            if typo.is_none() {
+                review
+                    .notes
+                    .push(place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding")));
+            }
             let check = Check::UnknownModule { nearest: typo.as_ref().and_then(|typo| typo.suggestion.clone()) };
             self.checks.push(Configured { name: name.to_owned(), check, place: Some(place.clone()) });
         }

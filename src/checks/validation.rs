@@ -62,9 +62,9 @@ pub fn validate(file: &ConfigFile, scope: Scope, daemon_user: DaemonUser) -> Val
 
 fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, daemon_user: DaemonUser, review: &mut Review) {
     review.notes.extend(notes.iter().cloned());
-    review
-        .notes
-        .extend(is_blank.then(|| Place::whole(&root.place.file).problem("it is empty, which is a WARN finding")));
+    if *is_blank {
+        review.notes.push(Place::whole(&root.place.file).problem("it is empty, which is a WARN finding"));
+    }
     let daemon_settings = FileSettings::read(root);
     if file.path().is_some() {
         review.problems.extend(startup::find(file, root, &daemon_settings, review.scope, daemon_user));

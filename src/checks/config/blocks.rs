@@ -40,8 +40,9 @@ pub fn in_force<'a>(blocks: &[&'a YamlNode], review: &mut Review) -> Vec<&'a Yam
             Content::Map(_) | Content::Empty | Content::Unknown => switch(block.get("enabled"), "enabled", review),
             _ => {
                 let lone = block.text().ok().flatten().and_then(|text| conform::switch(&text));
-                let problem = || block.place.problem("a module takes keys with values, or `false`");
-                review.problems.extend(lone.is_none().then(problem));
+                if lone.is_none() {
+                    review.problems.push(block.place.problem("a module takes keys with values, or `false`"));
+                }
                 lone
             }
         };

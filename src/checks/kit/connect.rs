@@ -77,11 +77,11 @@ pub async fn server_first(
     let (network, started) = (attempt.network, Instant::now());
     let peers = network.resolve(address).await?;
     let (server, resolving) = (Server::at(&peers), started.elapsed());
-    let is_expected = server.is_mysql() || address.port == Some(MYSQL_PORT);
+    let expects_mysql = server.is_mysql() || address.port == Some(MYSQL_PORT);
     let has_refused = server.is_mysql() && !server.times(Event::Refused).is_empty();
-    let waits = needs_banner || has_refused || (is_expected && !network.cannot_wait);
+    let waits_for_greeting = needs_banner || has_refused || (expects_mysql && !network.cannot_wait);
     let silent = |took| ServerFirstConnection { stream: silent_stream(), took, refusal: None };
-    if let Some(took) = greeting_wait::open_connection_time(server).filter(|_| !waits) {
+    if let Some(took) = greeting_wait::open_connection_time(server).filter(|_| !waits_for_greeting) {
         return Ok(silent(took));
     }
     if network.cannot_wait {
@@ -93,7 +93,8 @@ pub async fn server_first(
     let (took, short_wait) = (resolving + dialled.elapsed(), SHORT_WAIT + dialled.elapsed() * 2);
     let is_new = greeting_wait::is_unknown(server) && !network.cannot_wait;
     let greeting_wait = GreetingWait::begin(network, server, took);
-    let is_kept = is_expected || greeting_wait.is_some();
+    // A kept connection goes on waiting in the background, for `longest_wait`. The check itself waits only for `wait`.
+    let is_kept = expects_mysql || greeting_wait.is_some();
     let longest_wait = match &greeting_wait {
         Some(greeting_wait) if greeting_wait.is_awaited => {
             (network.deadline - MARGIN - tokio::time::Instant::now()).max(short_wait)
@@ -126,10 +127,12 @@ pub async fn server_first(
             None => handshake.await.1,
         }
     };
-    let wait = match () {
-        () if waits => LONGEST_HANDSHAKE,
-        () if is_new && is_kept => short_wait.max(UNKNOWN_PORT_WAIT),
-        () => short_wait,
+    let wait = if waits_for_greeting {
+        LONGEST_HANDSHAKE
+    } else if is_new && is_kept {
+        short_wait.max(UNKNOWN_PORT_WAIT)
+    } else {
+        short_wait
     };
     let until = (attempt.deadline - MARGIN).min(tokio::time::Instant::now() + wait);
     // The server accepted the connection, so the wait cannot fail the check. If it has not spoken by then, it counts as
@@ -155,12 +158,15 @@ async fn read_greeting(
     let is_silent = timeout(longest_wait, read).await.is_err();
     let (reader, writer) = tokio::io::split(stream);
     let stream = Box::new(tokio::io::join(Cursor::new(first.clone()).chain(reader), writer));
-    match () {
-        () if starts_greeting(&first) || starts_refusal(&first) => server.record_greeting(),
-        () if is_silent => return (FirstBytes::Nothing, stream),
-        () if first.is_empty() => return (FirstBytes::Closed, stream),
-        () => return (FirstBytes::Other, stream),
+    if !starts_greeting(&first) && !starts_refusal(&first) {
+        let first_bytes = match (is_silent, first.is_empty()) {
+            (true, _) => FirstBytes::Nothing,
+            (false, true) => FirstBytes::Closed,
+            (false, false) => FirstBytes::Other,
+        };
+        return (first_bytes, stream);
     }
+    server.record_greeting();
     let refusal = login::answer_greeting(stream).await.err().and_then(refusal);
     server.forget(&[Event::Refused]);
     if refusal.is_some() {

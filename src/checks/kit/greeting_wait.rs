@@ -80,7 +80,9 @@ impl GreetingWait {
         let is_first = {
             let mut open = open();
             let is_first = !open.contains_key(&server);
-            open.extend((is_first && slot.is_some()).then_some((server, took)));
+            if is_first && slot.is_some() {
+                open.insert(server, took);
+            }
             is_first
         };
         let mut is_awaited = false;

@@ -118,7 +118,10 @@ impl Services {
                 Ok(()) = counted.changed(), if progress.is_some() => {
                     // MCP wants each report to be further on than the last.
                     let (done, total) = *counted.borrow_and_update();
-                    progress.filter(|_| reported.replace(done) != Some(done)).inspect(|report| report(done, total));
+                    if let Some(report) = progress.filter(|_| reported != Some(done)) {
+                        reported = Some(done);
+                        report(done, total);
+                    }
                 }
             }
         }

@@ -20,8 +20,7 @@ impl Runner<'_> {
     pub async fn run_partially(&self, wait: Duration) -> Report {
         let (started, clock) = (Timestamp::now(), Instant::now());
         let until = clock + wait;
-        let late = || Failure::Tool(format!("no answer within {}", readable::duration(wait.as_secs_f64())));
-        let config = match timeout_at(until, self.config(None)).await.unwrap_or_else(|_| Err(late())) {
+        let config = match within(self.config(None), until, wait).await {
             Ok(config) => config,
             Err(why) => {
                 let finding = unchecked(&["all"], "config", &why).with_next("check_validate", json!({}));
@@ -31,22 +30,19 @@ impl Runner<'_> {
         let (lanes, mut findings) = by_lane(&config);
         let of_host = join_all(lanes.into_iter().map(async |(lane, checks)| {
             let names: Vec<&str> = checks.iter().map(|check| check.about().name).collect();
-            let found = timeout_at(until, self.on_host(lane, checks)).await.unwrap_or_else(|_| Err(late()));
+            let found = within(self.on_host(lane, checks), until, wait).await;
             found.unwrap_or_else(|why| (vec![unchecked(&names, "host", &why)], Vec::new()))
         }));
         let of_services = async {
             let partial_findings = PartialFindings::default();
             let services = Services { partial_findings: Some(partial_findings.clone()), ..self.services(&config) };
             let names: Vec<&str> = services.distinct_modules().iter().map(|about| about.name).collect();
-            timeout_at(until, service_thread::probe(services, None))
-                .await
-                .unwrap_or_else(|_| Err(late()))
-                .unwrap_or_else(|why| {
-                    let mut found =
-                        std::mem::take(&mut *partial_findings.lock().unwrap_or_else(PoisonError::into_inner));
-                    found.push(unchecked(&names, if found.is_empty() { "targets" } else { "other targets" }, &why));
-                    found
-                })
+            let found = within(service_thread::probe(services, None), until, wait).await;
+            found.unwrap_or_else(|why| {
+                let mut found = std::mem::take(&mut *partial_findings.lock().unwrap_or_else(PoisonError::into_inner));
+                found.push(unchecked(&names, if found.is_empty() { "targets" } else { "other targets" }, &why));
+                found
+            })
         };
         let (of_host, of_services) = join(of_host, of_services).await;
         let (of_host, gaps): (Vec<_>, Vec<_>) = of_host.into_iter().unzip();
@@ -56,6 +52,16 @@ impl Runner<'_> {
             ..Report::new(findings, &config.general.runbooks, started, clock.elapsed())
         }
     }
+}
+
+/// `until` is the end of the whole `wait`, which the error names.
+async fn within<T>(
+    work: impl Future<Output = Result<T, Failure>>,
+    until: Instant,
+    wait: Duration,
+) -> Result<T, Failure> {
+    let late = |_| Failure::Tool(format!("no answer within {}", readable::duration(wait.as_secs_f64())));
+    timeout_at(until, work).await.map_err(late)?
 }
 
 fn unchecked(modules: &[&str], target: &str, why: &Failure) -> Finding {

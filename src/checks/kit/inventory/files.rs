@@ -39,8 +39,10 @@ impl Problems {
     }
 
     pub fn finish(mut self, inventory: &Path) -> Vec<DiscoveryFailure> {
-        let why = format!("{} more parts of the inventory could not be used", self.more);
-        self.first.extend((self.more > 0).then(|| DiscoveryFailure { source: inventory.display().to_string(), why }));
+        if self.more > 0 {
+            let why = format!("{} more parts of the inventory could not be used", self.more);
+            self.first.push(DiscoveryFailure { source: inventory.display().to_string(), why });
+        }
         self.first
     }
 }
@@ -72,7 +74,9 @@ fn files_under(top: &Path, keeps: fn(&str, &Path) -> bool, problems: &mut Proble
         }
         if !path.is_dir() {
             // A pipe or a socket would never answer. A link that leads nowhere is reported when it is read.
-            files.extend((path == top || path.is_file() || !path.exists()).then_some(path));
+            if path == top || path.is_file() || !path.exists() {
+                files.push(path);
+            }
         } else if entered.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
             let entries = entries(&path, problems).into_iter().rev();
             pending.extend(

@@ -86,7 +86,9 @@ impl Groups {
             for &child in &children[parent] {
                 self.groups[child].depth = self.groups[child].depth.max(self.groups[parent].depth + 1);
                 parents_left[child] -= 1;
-                ranked.extend((parents_left[child] == 0).then_some(child));
+                if parents_left[child] == 0 {
+                    ranked.push(child);
+                }
             }
         }
     }

@@ -22,7 +22,9 @@ pub(super) fn read(text: &str, file: &Path, parsed: &mut ParsedFile) -> Result<(
             if !is_group_name(group) || !matches!(kind, "hosts" | "children" | "vars") {
                 return Err(located("a section is [GROUP], [GROUP:children] or [GROUP:vars]"));
             }
-            parsed.statements.extend((kind != "vars").then(|| Statement::Group(group.to_owned())));
+            if kind != "vars" {
+                parsed.statements.push(Statement::Group(group.to_owned()));
+            }
         } else if kind == "children" {
             if !is_group_name(bare) {
                 return Err(located("that is no group's name"));

@@ -91,9 +91,12 @@ impl TryFrom<String> for Dsn {
 /// Splits off the keys that are handled here. It returns the rest of the string, and those keys with their values.
 fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
     let mut own = Vec::new();
-    let mut is_own = |key: &str, value: String| {
-        own.extend(OWN_KEYS.contains(&key).then(|| (key.to_owned(), value)));
-        OWN_KEYS.contains(&key)
+    let mut take_if_own = |key: &str, value: String| {
+        let is_own = OWN_KEYS.contains(&key);
+        if is_own {
+            own.push((key.to_owned(), value));
+        }
+        is_own
     };
     if let Some(url) = text.strip_prefix("postgres://").or(text.strip_prefix("postgresql://")) {
         // As in libpq, only an @ before the first / ends a login.
@@ -109,7 +112,7 @@ fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
         pairs.retain(|pair| {
             !pair
                 .split_once('=')
-                .is_some_and(|(key, value)| is_own(key, percent_decode_str(value).decode_utf8_lossy().into()))
+                .is_some_and(|(key, value)| take_if_own(key, percent_decode_str(value).decode_utf8_lossy().into()))
         });
         return Some((format!("postgres://{login}{place}?{}", pairs.join("&")), own));
     }
@@ -119,7 +122,7 @@ fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
     let (mut rest, mut kept) = (text, String::new());
     while !rest.is_empty() {
         let pair = PAIR.with(|pair| pair.as_ref()?.captures(rest))?;
-        if !is_own(&pair[1], pair.get(2).or(pair.get(3))?.as_str().to_owned()) {
+        if !take_if_own(&pair[1], pair.get(2).or(pair.get(3))?.as_str().to_owned()) {
             kept.extend([&pair[0], " "]);
         }
         rest = &rest[pair[0].len()..];
