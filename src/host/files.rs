@@ -46,6 +46,24 @@ impl Read for File<'_> {
     }
 }
 
+/// An open file that is read by offset.
+pub(super) struct Records<'h> {
+    file: File<'h>,
+    path: PathBuf,
+    pub size_bytes: u64,
+}
+
+impl Records<'_> {
+    /// Fewer bytes than `length` come back where the file ends before that.
+    pub fn read_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, ReadError> {
+        let File { host, fd, key } = &self.file;
+        let mut bytes = vec![0; length];
+        let read = host.watched(*key, || rustix::io::pread(fd, &mut bytes[..], offset));
+        bytes.truncate(read.map_err(|cause| ReadError::at(&self.path, cause))?);
+        Ok(bytes)
+    }
+}
+
 fn cause_of(error: io::Error) -> Cause {
     error.downcast().unwrap_or(Cause::Failed(Errno::NOMEM))
 }
@@ -104,6 +122,14 @@ impl Host<'_> {
     pub(super) fn bytes(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
         let bytes = self.head(WatchKey::of(path.as_ref()), &path, MAX_FILE_BYTES + 1)?;
         if bytes.len() > MAX_FILE_BYTES { Err(ReadError::at(path, Cause::TooLarge)) } else { Ok(bytes) }
+    }
+
+    /// For a file of records that is too large, or too sparse, to read from its start.
+    pub(super) fn open_records(&self, path: impl AsRef<Path>) -> Result<Records<'_>, ReadError> {
+        let failed = |cause| ReadError::at(&path, cause);
+        let file = self.open(path.as_ref(), OFlags::NOCTTY).map_err(failed)?;
+        let stat = self.watched(file.key, || rustix::fs::fstat(&file.fd)).map_err(failed)?;
+        Ok(Records { file, path: path.as_ref().to_owned(), size_bytes: stat.st_size as u64 })
     }
 
     /// The file as text, without the white space or NULs around it.

@@ -44,6 +44,7 @@ mod netlink;
 mod program;
 mod sampler;
 mod sandbox;
+mod sqlite;
 mod virtualization;
 mod watch_key;
 
