@@ -42,6 +42,7 @@ pub enum Group {
     Status,
     Processes,
     Logs,
+    Files,
 }
 
 impl Source {
@@ -79,6 +80,7 @@ impl Group {
             Self::Status => "status",
             Self::Processes => "processes",
             Self::Logs => "logs",
+            Self::Files => "files",
         }
     }
 }

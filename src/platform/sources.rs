@@ -189,6 +189,30 @@ sources! {
         in_snap: InSnap::Hidden { what_is_left: "" },
         group: Group::Status,
     };
+    ACCOUNTS = Source {
+        name: "accounts",
+        reads: "/etc/passwd, /etc/group; outside the snap, /etc/nsswitch.conf and the names of systemd's user records",
+        paths: &["/etc/passwd", "/etc/group"],
+        needs: Privilege::None,
+        in_snap: InSnap::Open,
+        group: Group::Files,
+    };
+    SHADOW = Source {
+        name: "shadow",
+        reads: "the locks and dates in /etc/shadow",
+        paths: &["/etc/shadow"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "" },
+        group: Group::Files,
+    };
+    LOGINS = Source {
+        name: "logins",
+        reads: "lastlog, wtmp and wtmp.db in /var/log; outside the snap, /var/lib/lastlog and /var/lib/wtmpdb",
+        paths: &["/var/log/lastlog", "/var/log/wtmp"],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("log-observe"),
+        group: Group::Logs,
+    };
     SYSTEMD = Source {
         name: "systemd",
         reads: "systemd over D-Bus",
