@@ -1,7 +1,7 @@
 use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
 use crate::answer::ToolError;
-use crate::host::Host;
 use crate::host::users::{self, Password, User};
+use crate::host::{Host, logins};
 use crate::platform::sources;
 use crate::query::{Order, Plan};
 
@@ -74,7 +74,7 @@ impl TableTool for ListUsers {
             users::add_shadow(host, &mut users);
         }
         if plan.uses("last_login_at") {
-            users::add_last_logins(host, &mut users);
+            logins::add_last_logins(host, &mut users);
         }
         Ok(users.into())
     }

@@ -11,4 +11,5 @@ mod processes;
 mod sockets;
 mod storage;
 mod system;
+mod users;
 mod versions;
