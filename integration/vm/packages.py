@@ -108,7 +108,7 @@ def under_the_unit(guest: Guest, deb: Path) -> None:
     guest.sh("echo FLEETMIND_BIND=0.0.0.0 >/etc/fleetmind/environment; dpkg --install fleetmind.deb")
     check("an upgrade restarts it", guest.show("fleetmind", "MainPID") not in (pid, "0"))
     same("an upgrade keeps the token and identity", node.status() and node.node_id(), identity)
-    off_loopback.serves_tls(guest, node, 8765, "/var/lib/fleetmind")
+    off_loopback.serves_tls(guest, node, 9000, "/var/lib/fleetmind")
     guest.sh("rm /etc/fleetmind/environment")
     purge_deb(guest)
     left = guest.sh("pgrep --uid fleetmind || true; find /etc /var/lib -name 'fleetmind*'")
