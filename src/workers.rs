@@ -51,7 +51,8 @@ impl Workers {
             Err(CallError::Busy) => Err(Failure::Busy),
             Err(CallError::TimedOut) => Err(Failure::TimedOut(timeout)),
             Err(CallError::Stuck) => Err(Failure::Stuck(lane)),
-            Err(error) => Err(Failure::Bug(lane, error.to_string())),
+            Err(CallError::Executor(error)) => Err(error.into()),
+            Err(error @ CallError::Panicked(_)) => Err(Failure::Bug(lane, error.to_string())),
         }
     }
 }

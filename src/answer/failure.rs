@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fleetmind_actors::executor::CallError;
+use fleetmind_actors::supervisor::ActorError;
 
 use super::GapKind;
 
@@ -29,6 +30,8 @@ pub enum Failure {
     Stuck(&'static str),
     #[error("{0} met a bug in FleetMind ({1}); other tools still work")]
     Bug(&'static str, String),
+    #[error(transparent)]
+    Actor(#[from] ActorError),
     #[error("{0}")]
     Tool(String),
 }

@@ -14,6 +14,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fleetmind_actors::fleet::{Doubt, Link, Registry};
+use fleetmind_actors::supervisor::ActorError;
 use tokio::sync::Semaphore;
 
 use crate::answer::Gap;
@@ -38,13 +39,13 @@ pub struct Fleet {
 
 impl Fleet {
     /// Why the roster may not be the whole fleet.
-    pub async fn roster_doubts(&self) -> Vec<Gap> {
+    pub async fn roster_doubts(&self) -> Result<Vec<Gap>, ActorError> {
         let by_settings = self.is_aside.then(|| {
             let why = "only `fleetmind serve` joins the fleet, and this process is on its own";
             Gap::failed(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
         let aside = self.not_asked.borrow().clone().or(by_settings);
-        self.registry.doubts().await.into_iter().map(note).chain(aside).collect()
+        Ok(self.registry.doubts().await?.into_iter().map(note).chain(aside).collect())
     }
 
     pub fn note_not_asked(&self, note: Option<Gap>) {

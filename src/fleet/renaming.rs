@@ -21,9 +21,12 @@ pub async fn follow_hostname(registry: Registry, workers: Rc<Workers>, period: D
     let alarm = File::open(HOSTNAME).and_then(Receiver::from_file_unchecked).ok();
     loop {
         let read = workers.run("hostname", workers.timeout(), system::hostname).await.ok().and_then(Result::ok);
-        let must_poll = has_host_root || alarm.is_none() || read.is_none();
-        if let Some(name) = read.and_then(|name| parse_node_name(&name).ok()) {
-            registry.rename(name).await;
+        let mut must_poll = has_host_root || alarm.is_none() || read.is_none();
+        if let Some(name) = read.and_then(|name| parse_node_name(&name).ok())
+            && let Err(error) = registry.rename(name).await
+        {
+            tracing::warn!(%error, "cannot update this node's name; will try again");
+            must_poll = true;
         }
         tokio::select! {
             () = woken(alarm.as_ref()) => {}

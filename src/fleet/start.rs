@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use actix::Addr;
 use anyhow::Result;
 use fleetmind_actors::fleet::{Member, Peer, Setup, Store, parse_node_name};
 use fleetmind_actors::mesh;
 use fleetmind_actors::nats::{self, Broker};
+use fleetmind_actors::supervisor::ActorRef;
 use fleetmind_actors::token::{TokenKeeper, random_hex};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
@@ -73,8 +73,8 @@ impl Identity {
 /// How this node reaches the others.
 pub enum Linking {
     Alone,
-    Mesh(Addr<TokenKeeper>),
-    Nats(Addr<TokenKeeper>, Box<Broker>),
+    Mesh(ActorRef<TokenKeeper>),
+    Nats(ActorRef<TokenKeeper>, Box<Broker>),
 }
 
 /// `tools` are the names that this node advertises. It must be called within an actix system.

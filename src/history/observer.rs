@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Addr;
 use fleetmind_actors::history::{
     Access, Backlog, Inventory, Moment, Recalled, Recorder, Source, Store, Survey, Values,
 };
+use fleetmind_actors::supervisor::ActorRef;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
@@ -50,7 +50,7 @@ impl Recording {
         Access::Own { path: self.path.clone(), backlog: self.backlog.clone() }
     }
 
-    pub fn start(self, workers: Rc<Workers>) -> Addr<Recorder> {
+    pub fn start(self, workers: Rc<Workers>) -> ActorRef<Recorder> {
         if let Some(LeftBehind { note, .. }) = self.left_behind {
             tracing::warn!(why = note.why, fix = %note.fix, "this node begins a new history, without {}", note.what);
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fleetmind_actors::supervisor;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -41,6 +42,11 @@ impl Metrics {
         for (status, count) in nodes.into_iter().flatten() {
             peers.get_or_create(&[("status", status)]).set(count as i64);
         }
+        let (restarts, up) = (Family::<[Label; 1], Counter>::default(), Family::<[Label; 1], Gauge>::default());
+        for actor in supervisor::statuses() {
+            restarts.get_or_create(&[("actor", actor.name)]).inc_by(actor.restarts);
+            up.get_or_create(&[("actor", actor.name)]).set(actor.is_up.into());
+        }
         let mut registry = Registry::with_prefix("fleetmind");
         registry.register("tool_calls", "Tool calls", self.calls.clone());
         registry.register(
@@ -50,6 +56,8 @@ impl Metrics {
         );
         registry.register("executor_queue_depth", "Calls that are running or waiting", depth);
         registry.register("peers", "Other nodes in the roster", peers);
+        registry.register("actor_restarts", "Restarts of an actor after a panic", restarts);
+        registry.register("actor_up", "0 while an actor that keeps panicking waits for its next restart", up);
         let mut text = String::new();
         encode(&mut text, &registry).map(|()| text)
     }

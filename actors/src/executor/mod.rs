@@ -15,9 +15,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use actix::{Addr, Supervisor};
 use tokio::sync::{Semaphore, oneshot};
 
+use crate::supervisor::{self, ActorError, ActorRef};
 use pool::{Job, ToolExecutor};
 pub use watch::{Refusal, Source, Watch};
 
@@ -58,13 +58,13 @@ pub enum CallError {
     Stuck,
     #[error("it panicked: {0}")]
     Panicked(String),
-    #[error("the executor stopped")]
-    Stopped,
+    #[error(transparent)]
+    Executor(#[from] ActorError),
 }
 
 /// The way in to the `ToolExecutor` actor. Mailboxes are unbounded, so admission is decided here.
 pub struct Executor<W: Work> {
-    actor: Addr<ToolExecutor<W>>,
+    actor: ActorRef<ToolExecutor<W>>,
     admissions: Arc<Semaphore>,
     capacity: usize,
 }
@@ -73,7 +73,7 @@ impl<W: Work> Executor<W> {
     /// Starts the actor and its threads. Must be called within an actix system.
     pub fn start(limits: Limits) -> Self {
         Self {
-            actor: Supervisor::start(move |_| ToolExecutor::new(limits)),
+            actor: supervisor::start("ToolExecutor", |_| ToolExecutor::new(limits)),
             admissions: Arc::new(Semaphore::new(limits.calls)),
             capacity: limits.calls,
         }
@@ -90,7 +90,7 @@ impl<W: Work> Executor<W> {
         let permit = self.admissions.clone().try_acquire_owned().map_err(|_| CallError::Busy)?;
         let cancel = CancelOnDrop(Arc::default());
         let (reply, answer) = oneshot::channel();
-        self.actor.do_send(Job {
+        self.actor.tell(Job {
             work: Arc::new(work),
             timeout,
             deadline: Instant::now() + timeout,
@@ -99,11 +99,7 @@ impl<W: Work> Executor<W> {
             reply,
             _permit: permit,
         });
-        match tokio::time::timeout(timeout, answer).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Err(CallError::Stopped),
-            Err(_) => Err(CallError::TimedOut),
-        }
+        tokio::time::timeout(timeout, self.actor.monitor.reply(answer)).await.map_err(|_| CallError::TimedOut)??
     }
 }
 

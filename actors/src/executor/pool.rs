@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::watch::{Reads, TICK};
 use super::worker::{Finished, Worker, WorkerId};
 use super::{CallError, Limits, Source, Watch, Work};
+use crate::supervisor::Ping;
 
 pub(super) struct Job<W: Work> {
     pub work: Arc<W>,
@@ -141,9 +142,7 @@ impl<W: Work> ToolExecutor<W> {
                 self.hung.push((lane, worker));
             } else {
                 self.running.push(run);
-                continue;
             }
-            run.worker.written_off.store(true, Ordering::Relaxed);
         }
     }
 }
@@ -157,10 +156,19 @@ impl<W: Work> Actor for ToolExecutor<W> {
 }
 
 impl<W: Work> Supervised for ToolExecutor<W> {
+    /// Fails every job, since any of them may have caused the panic, and starts new workers. Only the record of what
+    /// is stuck is kept, because those threads still exist.
     fn restarting(&mut self, _: &mut Context<Self>) {
-        // A restart keeps the jobs and the workers, but drops the timer.
-        self.tick_is_due = false;
+        let (reads, hung) = (self.reads.clone(), std::mem::take(&mut self.hung));
+        *self = Self { reads, hung, last_worker: self.last_worker, ..Self::new(self.limits) };
+        self.reads.mark_all_stuck();
     }
+}
+
+impl<W: Work> Handler<Ping> for ToolExecutor<W> {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
 }
 
 impl<W: Work> Handler<Job<W>> for ToolExecutor<W> {

@@ -3,6 +3,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Barrier, Condvar, Mutex};
 
 use super::*;
+use crate::supervisor::testing::{EVERY_PLACE, allow_run_inside, crash, until};
+use crate::supervisor::unresponsive_actors;
+
+allow_run_inside!(ToolExecutor<Task>);
 
 const LONG: Duration = Duration::from_secs(20);
 
@@ -64,14 +68,6 @@ fn with_pool<F: Future<Output = ()>>(limits: Limits, test: impl FnOnce(Rc<Execut
 fn spawn(pool: &Rc<Executor<Task>>, task: Task) -> tokio::task::JoinHandle<Result<String, CallError>> {
     let pool = pool.clone();
     actix::spawn(async move { pool.call(task, LONG).await })
-}
-
-async fn until(mut holds: impl AsyncFnMut() -> bool) {
-    let started = Instant::now();
-    while !holds().await {
-        assert!(started.elapsed() < LONG, "the condition never held");
-        tokio::time::sleep(Duration::from_millis(2)).await;
-    }
 }
 
 /// Three runs that meet at a barrier can finish only on three threads.
@@ -195,5 +191,43 @@ fn a_caller_that_leaves_stops_its_work() {
         until(async || progress.arrivals() == 1).await;
         call.abort();
         until(async || progress.arrivals() >= 2).await;
+    });
+}
+
+#[test]
+fn a_panic_in_the_actor_fails_the_running_call_with_its_cause_and_the_pool_is_rebuilt() {
+    // The read must still be in progress, and not yet stuck, when the actor panics.
+    with_pool(Limits { patience: LONG, ..limits() }, async |pool| {
+        for (id, place) in (0..).zip(EVERY_PLACE) {
+            let gate = Arc::new(Gate::default());
+            let read = || reader(&gate, "mount", id..id + 1);
+            let running = spawn(&pool, read());
+            until(async || gate.arrivals() == 1).await;
+            crash(&pool.actor, place).await;
+            let error = ActorError { actor: "ToolExecutor", cause: "it panicked (boom)".into() };
+            assert_eq!(running.await.unwrap(), Err(CallError::Executor(error)));
+            assert_eq!(pool.depth(), 0);
+            assert_pool_is_whole(&pool).await;
+
+            // The old thread is still in the read, so no second thread may enter it.
+            assert_eq!((pool.call(read(), LONG).await.unwrap().as_str(), gate.arrivals()), ("[Err(Stuck)]", 1));
+            gate.open();
+            until(async || pool.call(read(), LONG).await.unwrap() == "[Ok(())]").await;
+        }
+    });
+}
+
+#[test]
+fn an_executor_whose_workers_are_all_blocked_is_still_healthy() {
+    with_pool(Limits { calls: 3, ..limits() }, async |pool| {
+        let gate = Arc::new(Gate::default());
+        let _calls = ["x", "y", "z"].map(|lane| {
+            let gate = gate.clone();
+            spawn(&pool, task(lane, move |_| format!("{:?}", gate.pass())))
+        });
+        until(async || gate.arrivals() == 3).await;
+        assert_eq!(pool.call(task("a", |_| String::new()), LONG).await, Err(CallError::Busy));
+        assert!(unresponsive_actors().await.is_empty());
+        gate.open();
     });
 }

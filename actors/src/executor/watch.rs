@@ -66,6 +66,15 @@ impl Reads {
         Some(source)
     }
 
+    /// Counts each read in progress as stuck until it returns. This is for reads whose workers are no longer watched:
+    /// otherwise, work that needs the same source would wait for them without limit.
+    pub(super) fn mark_all_stuck(&self) {
+        for read in self.lock().iter_mut() {
+            read.stuck_since.get_or_insert_with(Instant::now);
+        }
+        self.changed.notify_all();
+    }
+
     pub(super) fn is_reading(&self, worker: WorkerId) -> bool {
         self.lock().iter().any(|read| read.worker == worker)
     }

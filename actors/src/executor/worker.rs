@@ -1,9 +1,8 @@
 //! One thread of the pool. actix's `SyncArbiter` cannot replace a thread that hangs, so the actor owns its own.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, thread};
 
 use actix::{Addr, Message};
@@ -11,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::pool::ToolExecutor;
 use super::{CallError, Watch, Work};
+use crate::supervisor::panic_message;
 
 pub(super) type WorkerId = u64;
 
@@ -36,7 +36,8 @@ impl<W: Work> Worker<W> {
         let (runs, mut inbox) = mpsc::channel::<(Arc<W>, Watch)>(1);
         thread::Builder::new().name("executor".into()).spawn(move || {
             while let Some((work, watch)) = inbox.blocking_recv() {
-                let outcome = catch_unwind(AssertUnwindSafe(|| work.run(&watch))).map_err(panicked);
+                let outcome = catch_unwind(AssertUnwindSafe(|| work.run(&watch)))
+                    .map_err(|payload| CallError::Panicked(panic_message(payload)));
                 executor.do_send(Finished { worker: id, outcome });
             }
         })?;
@@ -49,7 +50,9 @@ impl<W: Work> Worker<W> {
     }
 }
 
-fn panicked(payload: Box<dyn Any + Send>) -> CallError {
-    let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    CallError::Panicked(message.unwrap_or("no message").to_owned())
+impl<W> Drop for Worker<W> {
+    /// No one will read the result of the run in progress, so it is stopped at its next read.
+    fn drop(&mut self) {
+        self.written_off.store(true, Ordering::Relaxed);
+    }
 }

@@ -9,6 +9,7 @@ use futures_util::Stream;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Member;
+use crate::supervisor::Ping;
 
 const MAX_SUBSCRIBERS: usize = 64;
 /// Enough for a beat of the largest mesh, whose nodes all beat together.
@@ -50,12 +51,12 @@ impl Stream for Subscription {
     }
 }
 
-/// The reply is dropped if there are too many subscribers.
+/// The reply is `None` if there are too many subscribers.
 pub(super) struct AddSubscriber {
     pub replay: Vec<Member>,
     /// Held for as long as the subscription lasts.
     pub interest: Arc<()>,
-    pub reply: oneshot::Sender<Subscription>,
+    pub reply: oneshot::Sender<Option<Subscription>>,
 }
 
 impl Message for AddSubscriber {
@@ -75,7 +76,18 @@ impl Actor for SseBroadcaster {
     type Context = Context<Self>;
 }
 
-impl Supervised for SseBroadcaster {}
+impl Supervised for SseBroadcaster {
+    /// A change may have been lost, so every stream is ended. Its subscriber then knows to subscribe again.
+    fn restarting(&mut self, _: &mut Context<Self>) {
+        self.0.clear();
+    }
+}
+
+impl Handler<Ping> for SseBroadcaster {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+}
 
 impl Handler<AddSubscriber> for SseBroadcaster {
     type Result = ();
@@ -84,7 +96,9 @@ impl Handler<AddSubscriber> for SseBroadcaster {
         self.0.retain(|subscriber| !subscriber.is_closed());
         let (sender, changes) = mpsc::channel(BACKLOG);
         let subscription = Subscription { replay: replay.into_iter(), changes, _interest: interest };
-        if self.0.len() < MAX_SUBSCRIBERS && reply.send(subscription).is_ok() {
+        if self.0.len() >= MAX_SUBSCRIBERS {
+            _ = reply.send(None);
+        } else if reply.send(Some(subscription)).is_ok() {
             self.0.push(sender);
         }
     }
@@ -118,7 +132,7 @@ mod tests {
             let subscribe = async || {
                 let (reply, subscription) = oneshot::channel();
                 broadcaster.do_send(AddSubscriber { replay: Vec::new(), interest: Arc::default(), reply });
-                subscription.await.unwrap().changes
+                subscription.await.unwrap().unwrap().changes
             };
             let (mut slow, mut quick) = (subscribe().await, subscribe().await);
             for number in 0..BACKLOG + 10 {

@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use actix::{Message, Recipient};
-use tokio::sync::oneshot::{self, Sender};
+use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::{Doubt, Member, Peer, Subscription};
+use crate::supervisor::{ActorError, Monitor};
 
 pub(crate) enum Request {
-    /// Answered once waiting longer would add little.
+    /// This is answered once waiting longer would add few nodes to the roster.
     Want(Sender<()>),
     Members(Sender<Vec<Member>>),
     Doubts(Sender<Vec<Doubt>>),
     KeepsRoster(Sender<bool>),
     Own(Sender<Peer>),
-    Rename(String),
-    Subscribe(Sender<Subscription>),
+    Rename(String, Sender<()>),
+    /// The registry replies with the channel on which the broadcaster will reply.
+    Subscribe(Sender<Receiver<Option<Subscription>>>),
     Leave(Sender<()>),
 }
 
@@ -24,50 +26,57 @@ impl Message for Request {
 }
 
 #[derive(Clone)]
-pub struct Registry(pub(super) Recipient<Request>);
+pub struct Registry {
+    pub(super) address: Recipient<Request>,
+    pub(super) monitor: Monitor,
+    pub(super) broadcaster: Monitor,
+}
 
 impl Registry {
-    async fn request<T>(&self, request: fn(Sender<T>) -> Request) -> Option<T> {
+    async fn request<T>(&self, request: impl FnOnce(Sender<T>) -> Request) -> Result<T, ActorError> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(request(reply)).await.ok()?;
-        answer.await.ok()
+        self.monitor.reply(async { self.address.send(request(reply)).await }).await?;
+        self.monitor.reply(answer).await
     }
 
-    /// Says that a client needs the roster, and gives a node that did not keep it this long to gather it.
-    pub async fn want(&self, patience: Duration) {
-        // What is still missing by then is among the doubts.
-        let _ = tokio::time::timeout(patience, self.request(Request::Want)).await;
+    /// Says that a client needs the roster. A node that was not keeping it gets up to `timeout` to gather it.
+    pub async fn want(&self, timeout: Duration) -> Result<(), ActorError> {
+        match tokio::time::timeout(timeout, self.request(Request::Want)).await {
+            Ok(outcome) => outcome,
+            // This is no failure: the roster can be used, and the registry reports what it may still lack.
+            Err(_) => Ok(()),
+        }
     }
 
-    /// Every known node, this one included, in order of name.
-    pub async fn members(&self) -> Vec<Member> {
-        self.request(Request::Members).await.unwrap_or_default()
+    /// Returns every known node, this one included, in order of name.
+    pub async fn members(&self) -> Result<Vec<Member>, ActorError> {
+        self.request(Request::Members).await
     }
 
-    pub async fn doubts(&self) -> Vec<Doubt> {
-        self.request(Request::Doubts).await.unwrap_or_default()
+    pub async fn doubts(&self) -> Result<Vec<Doubt>, ActorError> {
+        self.request(Request::Doubts).await
     }
 
-    pub async fn keeps_roster(&self) -> bool {
-        self.request(Request::KeepsRoster).await.unwrap_or_default()
+    pub async fn keeps_roster(&self) -> Result<bool, ActorError> {
+        self.request(Request::KeepsRoster).await
     }
 
-    pub async fn own(&self) -> Peer {
-        self.request(Request::Own).await.unwrap_or_default()
+    pub async fn own(&self) -> Result<Peer, ActorError> {
+        self.request(Request::Own).await
     }
 
     /// This node keeps its id, and the others learn its new name.
-    pub async fn rename(&self, name: String) {
-        self.0.send(Request::Rename(name)).await.unwrap_or_default()
+    pub async fn rename(&self, name: String) -> Result<(), ActorError> {
+        self.request(|reply| Request::Rename(name, reply)).await
     }
 
-    /// `None` if there are too many subscribers.
-    pub async fn subscribe(&self) -> Option<Subscription> {
-        self.request(Request::Subscribe).await
+    /// Returns `None` if there are too many subscribers.
+    pub async fn subscribe(&self) -> Result<Option<Subscription>, ActorError> {
+        self.broadcaster.reply(self.request(Request::Subscribe).await?).await
     }
 
     /// Tells the others that this node is stopping, and ends every subscription.
-    pub async fn leave(&self) {
-        self.request(Request::Leave).await.unwrap_or_default()
+    pub async fn leave(&self) -> Result<(), ActorError> {
+        self.request(Request::Leave).await
     }
 }

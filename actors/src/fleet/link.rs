@@ -4,6 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::time::Instant;
 
 use super::{Doubt, Greeting, Member, Welcome};
+use crate::supervisor::ActorError;
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
 
@@ -27,6 +28,15 @@ impl LinkError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    /// The request is invalid, or this node cannot take it.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Registry(#[from] ActorError),
+}
+
 pub type Reply = Result<Vec<u8>, LinkError>;
 
 /// Its bodies are made when they are sent, since they hold the time that is left.
@@ -48,8 +58,8 @@ pub trait Link {
     /// Ends by the deadline. Dropping the future stops the work on every node.
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, ()>;
 
-    /// A greeting that came over HTTP. The error says why it is refused.
-    fn greet(&self, greeting: Greeting) -> LocalBoxFuture<'_, Result<Welcome, String>>;
+    /// A greeting that came over HTTP.
+    fn greet(&self, greeting: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>>;
 
     /// For questions that do not come over HTTP.
     fn answer_with(&self, _: Responder) {}

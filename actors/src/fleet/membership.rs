@@ -41,6 +41,9 @@ pub(crate) enum Event<News> {
     Wanted,
     /// This node has a new name.
     Renamed(String),
+    /// The registry has panicked, perhaps in the middle of an event, and has missed what the link reported since. The
+    /// state machine keeps the roster, which is what a node stores, and starts everything else afresh.
+    Restarted,
     /// This node is stopping. It is the last event.
     Leave,
     News(News),

@@ -10,9 +10,12 @@ pub(crate) mod registry;
 pub(crate) mod roster;
 mod ticker;
 
+#[cfg(test)]
+mod tests;
+
 pub use broadcaster::{Announcement, Change, Subscription};
 pub use handle::Registry;
-pub use link::{Link, LinkError, MAX_REPLY_BYTES, Question, Reply, Responder};
+pub use link::{JoinError, Link, LinkError, MAX_REPLY_BYTES, Question, Reply, Responder};
 pub use membership::{Doubt, Setup, Timing};
 pub use namesakes::with_suffix;
 pub use peer::{Greeting, Member, Peer, Status, Welcome, parse_node_name, parse_url};

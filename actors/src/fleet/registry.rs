@@ -4,10 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix::{
-    Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, Supervised, Supervisor,
-    WrapFuture,
-};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
 use futures_util::future::{join, join_all};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
@@ -19,6 +16,7 @@ use super::membership::{Courier, Effect, Event, Membership};
 use super::roster::Now;
 use super::ticker::{Beat, HeartbeatTicker};
 use super::{Change, Member, Registry, Status};
+use crate::supervisor::{self, ActorRef, Monitor, Ping};
 
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Changes come in bursts, which share one write.
@@ -45,13 +43,14 @@ pub(crate) struct PeerRegistry<M> {
     started: Instant,
     courier: Option<Rc<dyn Courier<M>>>,
     store: Option<Arc<dyn Store>>,
-    broadcaster: Addr<SseBroadcaster>,
+    monitor: Monitor,
+    pub(super) broadcaster: ActorRef<SseBroadcaster>,
     /// A supervisor stops once no one holds its actor's address.
-    _ticker: Option<Addr<HeartbeatTicker>>,
+    _ticker: Option<ActorRef<HeartbeatTicker>>,
     /// Each subscription holds a copy.
     interest: Arc<()>,
     waiting: Vec<oneshot::Sender<()>>,
-    alarm: Option<(i64, SpawnHandle)>,
+    alarm: Option<i64>,
     is_dirty: bool,
     is_saving: bool,
     has_left: bool,
@@ -62,17 +61,24 @@ impl<M: Membership> PeerRegistry<M> {
         membership: impl FnOnce(Now) -> M + 'static,
         store: Option<Arc<dyn Store>>,
         linked: Option<Linked<M>>,
-    ) -> (Registry, Addr<Self>) {
-        let address = Supervisor::start(move |ctx: &mut Context<Self>| {
-            let ticker = |&Linked { heartbeat, phase, .. }: &Linked<M>| {
-                let registry = ctx.address().recipient();
-                Supervisor::start(move |_| HeartbeatTicker { period: heartbeat, phase, registry })
+    ) -> (Registry, ActorRef<Self>) {
+        let broadcaster = supervisor::start("SseBroadcaster", |_| SseBroadcaster::default());
+        let broadcaster_monitor = broadcaster.monitor.clone();
+        let actor = supervisor::start("PeerRegistry", |own: &ActorRef<Self>| {
+            let start_ticker = |linked: &Linked<M>| {
+                supervisor::start("HeartbeatTicker", |_| HeartbeatTicker {
+                    period: linked.heartbeat,
+                    phase: linked.phase,
+                    registry: own.address.clone().recipient(),
+                    registry_monitor: own.monitor.clone(),
+                })
             };
             Self {
                 membership: membership(Now { tick: 0, wall: Timestamp::now() }),
                 started: Instant::now(),
-                broadcaster: Supervisor::start(|_| SseBroadcaster::default()),
-                _ticker: linked.as_ref().map(ticker),
+                monitor: own.monitor.clone(),
+                broadcaster,
+                _ticker: linked.as_ref().map(start_ticker),
                 courier: linked.map(|linked| linked.courier),
                 store,
                 interest: Arc::default(),
@@ -83,7 +89,8 @@ impl<M: Membership> PeerRegistry<M> {
                 has_left: false,
             }
         });
-        (Registry(address.clone().recipient()), address)
+        let (address, monitor) = (actor.address.clone().recipient(), actor.monitor.clone());
+        (Registry { address, monitor, broadcaster: broadcaster_monitor }, actor)
     }
 
     fn now(&self) -> Now {
@@ -113,7 +120,7 @@ impl<M: Membership> PeerRegistry<M> {
                         let Member { peer, status, .. } = &announcement.member;
                         tracing::info!(node = peer.name(), node_id = peer.node_id, ?status, "the roster changed");
                     }
-                    self.broadcaster.do_send(*announcement);
+                    self.broadcaster.tell(*announcement);
                 }
                 Effect::Save => self.is_dirty = true,
                 Effect::TookNewId { old } => {
@@ -134,22 +141,25 @@ impl<M: Membership> PeerRegistry<M> {
         let Some(courier) = self.courier.clone() else { return };
         let registry = ctx.address();
         // A task of its own: the actor would poll all of its futures whenever one woke.
-        actix::spawn(async move {
+        self.monitor.spawn(async move {
             if let Some(news) = courier.run(errand).await {
                 registry.do_send(Inform(vec![news]));
             }
         });
     }
 
-    /// An alarm that is set too early does no harm, so it is moved only forward.
+    /// An alarm that rings too early does no harm, so a new one is set only if it is due sooner.
     fn set_alarm(&mut self, ctx: &mut Context<Self>) {
-        if let Some(due) = self.membership.next_alarm().filter(|due| self.alarm.is_none_or(|(set, _)| *due < set)) {
+        if let Some(due) = self.membership.next_alarm().filter(|due| self.alarm.is_none_or(|set| *due < set)) {
+            self.alarm = Some(due);
             let wait = Duration::from_millis((due - self.now().tick).max(1) as u64);
-            let handle = ctx.run_later(wait, |this, ctx| {
-                this.alarm = None;
-                this.apply(Event::Alarm, ctx);
+            ctx.run_later(wait, move |this, ctx| {
+                // A timer that an earlier one has replaced is ignored, since a supervised actor must not cancel any.
+                if this.alarm == Some(due) {
+                    this.alarm = None;
+                    this.apply(Event::Alarm, ctx);
+                }
             });
-            self.alarm.replace((due, handle)).map(|(_, later)| ctx.cancel_future(later));
         }
     }
 
@@ -178,8 +188,11 @@ impl<M: Membership> PeerRegistry<M> {
             .for_each(|member| (member.peer.name, member.peer.tools) = (Some(member.own_name.clone()), None));
         async move {
             let Some(store) = store else { return true };
-            let Ok(Err(error)) = tokio::task::spawn_blocking(move || store.save(&id, &members)).await else {
-                return true;
+            // A panic here cannot have touched the roster, so it counts as a failed write and causes no restart.
+            let error = match tokio::task::spawn_blocking(move || store.save(&id, &members)).await {
+                Ok(Ok(())) => return true,
+                Ok(Err(error)) => error,
+                Err(panic) => panic.into(),
             };
             tracing::warn!(%error, "cannot store the roster; until it can, a restart would have to learn it anew");
             false
@@ -188,7 +201,7 @@ impl<M: Membership> PeerRegistry<M> {
 
     fn leave(&mut self, done: oneshot::Sender<()>) {
         self.has_left = true;
-        self.broadcaster.do_send(CloseAll);
+        self.broadcaster.tell(CloseAll);
         let (now, mut farewells) = (self.now(), Vec::new());
         for effect in self.membership.apply(Event::Leave, now) {
             match effect {
@@ -198,7 +211,7 @@ impl<M: Membership> PeerRegistry<M> {
             }
         }
         let saved = self.save();
-        actix::spawn(async move {
+        self.monitor.spawn(async move {
             // Those that are not told in time will find it lost.
             let _ = timeout(FAREWELL_TIMEOUT, join(saved, join_all(farewells))).await;
             let _ = done.send(());
@@ -211,10 +224,21 @@ impl<M: Membership> Actor for PeerRegistry<M> {
 }
 
 impl<M: Membership> Supervised for PeerRegistry<M> {
-    fn restarting(&mut self, _: &mut Context<Self>) {
-        // A restart keeps the roster, but drops the timers.
-        (self.alarm, self.is_saving) = (None, false);
+    /// The roster is taken from memory and not from the store, which may be behind, full or absent.
+    fn restarting(&mut self, ctx: &mut Context<Self>) {
+        // The restart has dropped the timers, and perhaps a write that was due.
+        self.alarm = None;
+        self.is_dirty |= std::mem::take(&mut self.is_saving);
+        // A change may not have been announced, so subscribers must start again.
+        self.broadcaster.tell(CloseAll);
+        self.apply(Event::Restarted, ctx);
     }
+}
+
+impl<M: Membership> Handler<Ping> for PeerRegistry<M> {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
 }
 
 impl<M: Membership> Handler<Beat> for PeerRegistry<M> {
@@ -254,21 +278,26 @@ impl<M: Membership> Handler<Request> for PeerRegistry<M> {
             Request::Doubts(reply) => _ = reply.send(self.membership.doubts(now)),
             Request::KeepsRoster(reply) => _ = reply.send(self.membership.keeps_roster()),
             Request::Own(reply) => _ = reply.send(roster.own().clone()),
-            Request::Rename(name) if name == roster.own().name() => {}
-            Request::Rename(name) => {
-                tracing::info!(old = roster.own().name(), new = name, "the host was renamed");
-                self.apply(Event::Renamed(name), ctx);
+            Request::Rename(name, reply) => {
+                if name != roster.own().name() {
+                    tracing::info!(old = roster.own().name(), new = name, "the host was renamed");
+                    self.apply(Event::Renamed(name), ctx);
+                }
+                _ = reply.send(());
             }
+            Request::Want(reply) if self.has_left => _ = reply.send(()),
             Request::Want(reply) => {
                 self.waiting.retain(|waiter| !waiter.is_closed());
-                self.waiting.extend((!self.has_left).then_some(reply));
+                self.waiting.push(reply);
                 self.apply(Event::Wanted, ctx);
             }
             // It passes through here so that no change can fall between the replay and the stream.
             Request::Subscribe(reply) => {
                 let mut replay = roster.members(now);
                 replay.retain(|member| member.status == Status::Alive);
-                self.broadcaster.do_send(AddSubscriber { replay, interest: self.interest.clone(), reply });
+                let (sender, subscription) = oneshot::channel();
+                self.broadcaster.tell(AddSubscriber { replay, interest: self.interest.clone(), reply: sender });
+                _ = reply.send(subscription);
             }
             Request::Leave(done) => self.leave(done),
         }

@@ -67,6 +67,15 @@ impl Roster {
         Self { own, others: BTreeMap::new(), namesakes, capacity }
     }
 
+    /// Moves the nodes into a new roster. The index of names is built again, since a panic may have left it out of step.
+    pub fn take_rebuilt(&mut self) -> Self {
+        let mut rebuilt = Self::new(self.own.clone(), self.capacity);
+        for known in std::mem::take(&mut self.others).into_values() {
+            rebuilt.put(known);
+        }
+        rebuilt
+    }
+
     pub fn own(&self) -> &Peer {
         &self.own
     }

@@ -16,6 +16,8 @@ mod store;
 mod timeline;
 
 #[cfg(test)]
+mod recorder_tests;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{
-    Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, Supervisor,
-    WrapFuture,
+    Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseActFuture, Supervised, WrapFuture,
 };
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::backlog::Batch;
 use super::timeline::{self, Moment};
 use super::{Backlog, Recalled, Sample, Store, Survey, Values};
+use crate::supervisor::{self, ActorRef, Monitor, Ping, run_blocking};
 
 const SAMPLES_PER_BATCH: u32 = 6;
 /// How long starting and stopping wait for the disk.
@@ -22,7 +22,7 @@ const DISK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What is recorded. `None` from either of its futures is a look that failed.
 pub trait Source {
-    /// Called before the first survey.
+    /// Called before the first survey, and again after each restart of the recorder.
     fn resume(&self, recalled: Recalled);
 
     /// Rates are since the last sample, so the first one only serves as their start. The moment is when it was read,
@@ -34,6 +34,7 @@ pub trait Source {
 }
 
 pub struct Recorder {
+    monitor: Monitor,
     source: Rc<dyn Source>,
     interval: Duration,
     backlog: Arc<Backlog>,
@@ -44,6 +45,10 @@ pub struct Recorder {
     write_in: u32,
     is_sampling: bool,
     is_surveying: bool,
+    /// The next sample is the first since a restart. It may come too soon after the last to give true rates.
+    skips_next_sample: bool,
+    /// A step of the clock since the last process must be recorded once, and not again at each restart.
+    has_checked_clock: bool,
 }
 
 impl Recorder {
@@ -53,9 +58,10 @@ impl Recorder {
         interval: Duration,
         store: Option<Store>,
         backlog: Arc<Backlog>,
-    ) -> Addr<Self> {
+    ) -> ActorRef<Self> {
         let store = store.map(|store| Arc::new(Mutex::new(store)));
-        Supervisor::start(move |_| Self {
+        supervisor::start("Recorder", |own: &ActorRef<Self>| Self {
+            monitor: own.monitor.clone(),
             source,
             interval,
             backlog,
@@ -64,7 +70,20 @@ impl Recorder {
             write_in: 1,
             is_sampling: false,
             is_surveying: false,
+            skips_next_sample: false,
+            has_checked_clock: false,
         })
+    }
+
+    /// Gives the source the newest known state, so that its next survey neither misses nor repeats a change.
+    fn resume(&mut self, mut state: Recalled, unwritten: Batch) {
+        let has_checked_clock = std::mem::replace(&mut self.has_checked_clock, true);
+        let last_run = state.last_sample_at.filter(|_| !has_checked_clock);
+        let step = last_run.and_then(|last| timeline::step_since(last, Moment::now()));
+        state.last_sample_at = unwritten.samples.back().map(|sample| sample.span.until).or(state.last_sample_at);
+        state.inventories.extend(unwritten.inventories);
+        self.backlog.add_survey(Survey { changes: Vec::from_iter(step), inventories: state.inventories.clone() });
+        self.source.resume(state);
     }
 
     /// Not `run_interval`, which would make up for a stall with a burst.
@@ -89,13 +108,16 @@ impl Recorder {
     fn record(&mut self, now: Moment, values: Values) {
         let Some(last) = self.last.replace(now) else { return };
         let (span, step) = timeline::advance(last, now, self.interval);
-        self.backlog.add_sample(Sample { span, values });
         self.backlog.add_survey(Survey { changes: Vec::from_iter(step), ..Survey::default() });
+        if std::mem::take(&mut self.skips_next_sample) {
+            return;
+        }
+        self.backlog.add_sample(Sample { span, values });
         self.write_in = self.write_in.saturating_sub(1);
         if self.write_in == 0
             && let Some(Ok(store)) = self.store.clone().map(Mutex::try_lock_owned)
         {
-            actix::spawn(write(store, self.backlog.clone()));
+            self.monitor.spawn(write(store, self.backlog.clone()));
             self.write_in = SAMPLES_PER_BATCH;
         }
     }
@@ -130,15 +152,13 @@ impl Recorder {
 }
 
 async fn write(mut store: OwnedMutexGuard<Store>, backlog: Arc<Backlog>) {
-    if let Err(error) = spawn_blocking(move || store.drain(&backlog)).await {
-        tracing::warn!(%error, "history was not written");
-    }
+    run_blocking(move || store.drain(&backlog)).await;
 }
 
 async fn recall(store: Option<Arc<Mutex<Store>>>) -> Option<Recalled> {
     let mut store = store?.lock_owned().await;
     // What is wrong with it is dealt with, and logged, by the first write.
-    spawn_blocking(move || store.recall()).await.ok()?.ok()
+    run_blocking(move || store.recall()).await.ok()
 }
 
 impl Actor for Recorder {
@@ -146,27 +166,33 @@ impl Actor for Recorder {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         (self.is_sampling, self.is_surveying) = (false, true);
-        let is_first_start = self.last.is_none();
+        // The backlog is empty at the first start. After a restart, it is newer than the store.
+        let unwritten = self.backlog.batch();
         self.sample(ctx);
         self.await_request(ctx);
-        ctx.spawn(timeout(DISK_PATIENCE, recall(self.store.clone())).into_actor(self).map(
-            move |recalled, this, ctx| {
-                let recalled = recalled.ok().flatten().unwrap_or_default();
-                // After a restart of this actor alone, the backlog has the samples that followed.
-                let last_run = recalled.last_sample_at.filter(|_| is_first_start);
-                let step = last_run.and_then(|last| timeline::step_since(last, Moment::now()));
-                this.backlog
-                    .add_survey(Survey { changes: Vec::from_iter(step), inventories: recalled.inventories.clone() });
-                this.source.resume(recalled);
-                this.is_surveying = false;
-                this.survey(ctx);
-            },
-        ));
+        let stored = timeout(DISK_PATIENCE, recall(self.store.clone()));
+        ctx.spawn(stored.into_actor(self).map(move |stored, this, ctx| {
+            // Recording goes on without a store that cannot be read.
+            this.resume(stored.ok().flatten().unwrap_or_default(), unwritten);
+            this.is_surveying = false;
+            this.survey(ctx);
+        }));
         self.tick_later(ctx);
     }
 }
 
-impl Supervised for Recorder {}
+impl Supervised for Recorder {
+    /// The backlog and the store outlive a panic, and `started` resumes from them.
+    fn restarting(&mut self, _: &mut Context<Self>) {
+        self.skips_next_sample = self.last.is_some();
+    }
+}
+
+impl Handler<Ping> for Recorder {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+}
 
 /// Writes the backlog now, before the process ends.
 pub struct Flush;
@@ -176,16 +202,17 @@ impl Message for Flush {
 }
 
 impl Handler<Flush> for Recorder {
-    type Result = ResponseFuture<()>;
+    type Result = ResponseActFuture<Self, ()>;
 
     fn handle(&mut self, _: Flush, _: &mut Context<Self>) -> Self::Result {
         let (store, backlog) = (self.store.clone(), self.backlog.clone());
-        Box::pin(async move {
+        let flush = async move {
             if let Some(store) = store
                 && timeout(DISK_PATIENCE, async { write(store.lock_owned().await, backlog).await }).await.is_err()
             {
                 tracing::warn!("the last of the history was not written in time");
             }
-        })
+        };
+        Box::pin(flush.into_actor(self))
     }
 }

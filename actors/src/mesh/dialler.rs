@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use actix::Addr;
 use awc::error::{ConnectError, PayloadError, SendRequestError};
 use awc::http::{Method, StatusCode, header};
 use tokio::sync::OnceCell;
@@ -13,6 +12,7 @@ use url::{Host, Url};
 
 use super::tls::PeerTls;
 use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
+use crate::supervisor::ActorRef;
 use crate::token::{GetPeerTls, TokenKeeper};
 
 /// Less than the server's, so that it never closes a connection just as it is reused.
@@ -21,7 +21,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(100);
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 
 pub(super) struct Dialler {
-    tokens: Addr<TokenKeeper>,
+    tokens: ActorRef<TokenKeeper>,
     tls: OnceCell<PeerTls>,
     /// awc looks at a kept connection only when its address is dialled again, so a shared client would hold those of
     /// nodes that have gone for good.
@@ -41,12 +41,12 @@ impl<T: Clone> InUse<T> {
 }
 
 impl Dialler {
-    pub fn new(tokens: Addr<TokenKeeper>) -> Self {
+    pub fn new(tokens: ActorRef<TokenKeeper>) -> Self {
         Self { tokens, tls: OnceCell::new(), clients: RefCell::new(InUse(HashMap::new())) }
     }
 
     async fn client(&self, address: &str) -> Result<awc::Client, LinkError> {
-        let derive = async || self.tokens.send(GetPeerTls).await.map_err(|error| error.to_string())?;
+        let derive = async || self.tokens.ask(GetPeerTls).await.map_err(|error| error.to_string())?;
         let tls = self.tls.get_or_try_init(derive).await.map_err(LinkError::Unreachable)?;
         Ok(self.clients.borrow_mut().get(address, Instant::now(), || {
             let connector =

@@ -71,6 +71,7 @@ impl Membership for Gossip {
             Event::Wanted => {}
             // Each exchange of heartbeats carries both names.
             Event::Renamed(name) => self.roster.rename(name),
+            Event::Restarted => self.restart(now),
             Event::Leave => self.say_farewell(now),
             Event::News(Dialled { url, outcome }) => {
                 self.note_seed(&url, outcome.as_ref().err());
@@ -132,6 +133,26 @@ impl Gossip {
             gossip.dial(url, now);
         }
         gossip
+    }
+
+    fn restart(&mut self, now: Now) {
+        *self = Self {
+            roster: self.roster.take_rebuilt(),
+            seeds: std::mem::take(&mut self.seeds),
+            dialling: BTreeSet::new(),
+            with_news: BTreeSet::new(),
+            last_beat: now.tick,
+            last_seed_try: now.tick,
+            // This node could not hear the others while it was down, so their silence proves nothing.
+            no_eviction_before: now.tick + self.eviction,
+            effects: Vec::new(),
+            ..*self
+        };
+        // The interrupted event may have changed the roster without asking for it to be saved.
+        self.effects.extend(self.roster.others().next().map(|_| Effect::Save));
+        for url in self.urls(|known| known.status != Status::Left) {
+            self.dial(url, now);
+        }
     }
 
     /// The error says what is wrong with the greeting.

@@ -10,7 +10,7 @@ mod simulation;
 use std::rc::Rc;
 use std::time::Duration;
 
-use actix::{Addr, Context, Handler, Message, Recipient};
+use actix::{Context, Handler, Message};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
@@ -22,7 +22,8 @@ pub use tls::{PEER_PROTOCOL, PeerTls, crypto_provider};
 
 use crate::fleet::membership::Courier;
 use crate::fleet::registry::{Linked, PeerRegistry};
-use crate::fleet::{Greeting, Link, LinkError, Question, Registry, Setup, Welcome};
+use crate::fleet::{Greeting, JoinError, Link, LinkError, Question, Registry, Setup, Welcome};
+use crate::supervisor::ActorRef;
 use crate::token::TokenKeeper;
 use dialler::Dialler;
 use gossip::{Dial, Dialled, Gossip};
@@ -33,14 +34,14 @@ const MEETINGS_AT_ONCE: usize = 16;
 /// More than a mesh has nodes, so that stopped nodes cannot keep healthy ones from being asked.
 const CALLS_AT_ONCE: usize = 256;
 
-pub fn join(setup: Setup, seeds: Vec<String>, tokens: Addr<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
+pub fn join(setup: Setup, seeds: Vec<String>, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
     let Setup { own, timing, remembered, store } = setup;
     let greeter = Rc::new(Greeter { dialler: Dialler::new(tokens), meetings: Semaphore::new(MEETINGS_AT_ONCE) });
     // All beat together, so that each wakes once for all its peers.
     let linked = Linked { courier: greeter.clone(), heartbeat: timing.heartbeat, phase: Duration::ZERO };
     let gossip = move |now| Gossip::new(own, timing, seeds, remembered, now);
-    let (registry, address) = PeerRegistry::supervised(gossip, store, Some(linked));
-    (registry, Rc::new(Mesh { greeter, registry: address.recipient() }))
+    let (registry, actor) = PeerRegistry::supervised(gossip, store, Some(linked));
+    (registry, Rc::new(Mesh { greeter, registry: actor }))
 }
 
 /// A fleet of one. It sets no timer, and leaves the peers in its store for a later run in a fleet.
@@ -75,7 +76,7 @@ impl Courier<Gossip> for Greeter {
 
 struct Mesh {
     greeter: Rc<Greeter>,
-    registry: Recipient<Greet>,
+    registry: ActorRef<PeerRegistry<Gossip>>,
 }
 
 impl Link for Mesh {
@@ -87,8 +88,8 @@ impl Link for Mesh {
         }))
     }
 
-    fn greet(&self, greeting: Greeting) -> LocalBoxFuture<'_, Result<Welcome, String>> {
-        Box::pin(async { self.registry.send(Greet(greeting)).await.map_err(|error| error.to_string())? })
+    fn greet(&self, greeting: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
+        Box::pin(async { self.registry.ask(Greet(greeting)).await?.map_err(JoinError::Refused) })
     }
 }
 

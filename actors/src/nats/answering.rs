@@ -2,10 +2,12 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -67,7 +69,8 @@ impl Answering {
         let (this, post, own, work) =
             (self.clone(), post.clone(), key.clone(), responder(key.0.clone(), question.into()));
         let task = actix::spawn(async move {
-            if let Ok(Some(bytes)) = timeout_at(deadline, work).await {
+            // The entry must be removed even after a panic, or it would take up one of the slots for good.
+            if let Ok(Ok(Some(bytes))) = timeout_at(deadline, AssertUnwindSafe(work).catch_unwind()).await {
                 let reply = (bytes.len(), if bytes.len() <= MAX_REPLY_BYTES { bytes.into() } else { Bytes::new() });
                 let (step, body) = first_word(&post, reply.clone(), inline_bytes);
                 this.keep(&own, reply);

@@ -101,6 +101,7 @@ impl Membership for Attendance {
                 self.was_renamed = true;
                 self.pulse(now);
             }
+            Event::Restarted => self.restart(now),
             Event::Leave => {
                 self.say(To::Watchers, Presence::Leave {});
                 self.save();
@@ -194,6 +195,26 @@ impl Attendance {
             remembered.into_iter().for_each(|member| attendance.hear_of(member, now));
         }
         attendance
+    }
+
+    /// Messages were lost while the registry was down, so it recovers as it does after an outage of the broker.
+    fn restart(&mut self, now: Now) {
+        self.effects.clear();
+        self.roster = self.roster.take_rebuilt();
+        match &mut self.watch {
+            Some(watch) => {
+                watch.ids.clear();
+                watch.replaced.clear();
+            }
+            None => {
+                self.roster.forget(|_| true);
+                self.effects.push(Effect::Errand(Errand::Watch(false)));
+            }
+        }
+        self.save();
+        if self.connection == Connection::Up {
+            self.hail_all(now);
+        }
     }
 
     fn is_filling(&self, now: Now) -> bool {

@@ -134,3 +134,33 @@ impl Letter {
 pub(crate) fn is_instance(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nodes of other versions send and expect exactly these names.
+    #[test]
+    fn every_kind_of_message_keeps_its_wire_format() {
+        for content in [
+            r#"{"presence":{"pulse":{"clock":"2026-01-01T00:00:00Z","name":"web"}}}"#,
+            r#"{"presence":{"hail":{"tools":"00"}}}"#,
+            r#"{"presence":{"here":{"peer":{"node_id":"a"},"gateway":true}}}"#,
+            r#"{"presence":{"welcome":{}}}"#,
+            r#"{"presence":{"list":{"after":"a"}}}"#,
+            r#"{"presence":{"page":{"after":"a","members":[],"more":true,"filling":false,"kept_seconds":1.0}}}"#,
+            r#"{"presence":{"yield":{"node_id":"a"}}}"#,
+            r#"{"presence":{"leave":{}}}"#,
+            r#"{"call":{"id":1,"step":{"ask":{"inline_bytes":1,"keep_seconds":1.0}}}}"#,
+            r#"{"call":{"id":1,"step":{"reply":{"total_bytes":1,"offset":0}}}}"#,
+            r#"{"call":{"id":1,"step":{"pull":{"offset":0}}}}"#,
+            r#"{"call":{"id":1,"step":{"gone":{}}}}"#,
+            r#"{"call":{"id":1,"step":{"cancel":{}}}}"#,
+            r#"{"probe":{}}"#,
+        ] {
+            let text = format!(r#"{{"from":"a","sequence":1,"challenge":"c","echo":"e","says":{content}}}"#) + "\nbody";
+            let parsed = Letter::parse(text.clone().into()).expect(content);
+            assert_eq!(String::from_utf8(parsed.to_bytes()).unwrap(), text);
+        }
+    }
+}

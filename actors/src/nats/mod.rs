@@ -18,8 +18,8 @@ mod simulation;
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
-use actix::{Addr, Recipient};
 use async_nats::{ClientError, Event};
 use bytes::Bytes;
 use futures_util::future::{self, LocalBoxFuture, ready};
@@ -33,7 +33,8 @@ pub(crate) use seal::Seal;
 
 use crate::fleet::membership::Courier;
 use crate::fleet::registry::{Inform, Linked, PeerRegistry};
-use crate::fleet::{Doubt, Greeting, Link, Question, Registry, Responder, Setup, Timing, Welcome};
+use crate::fleet::{Doubt, Greeting, JoinError, Link, Question, Registry, Responder, Setup, Timing, Welcome};
+use crate::supervisor::ActorRef;
 use crate::token::{GetSeals, TokenKeeper};
 use answering::Answering;
 use asking::{Arrival, Asking};
@@ -46,9 +47,11 @@ use post::{Parcel, Post, Received};
 /// Letters that are opened before anything else gets a turn.
 const BATCH: usize = 64;
 const EVENTS_WAITING: usize = 16;
+/// How long to wait before asking again for keys that the TokenKeeper failed to give.
+const KEYS_RETRY: Duration = Duration::from_secs(1);
 
 /// It returns at once, and connects in the background for as long as that takes.
-pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: Addr<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
+pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
     let Setup { own, timing, remembered, store } = setup;
     let instance = own.instance.clone().unwrap_or_default();
     let health = Rc::new(RefCell::new(Health::new(broker.name(), timing.eviction)));
@@ -58,8 +61,8 @@ pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: Addr<TokenKe
     let phase = timing.heartbeat.mul_f64(fastrand::f64());
     let linked = Linked { courier: nats.clone(), heartbeat: timing.heartbeat, phase };
     let attendance = move |now| Attendance::new(own, timing, is_gateway, remembered, now);
-    let (registry, address) = PeerRegistry::supervised(attendance, store, Some(linked));
-    nats.registry.get_or_init(|| address.recipient());
+    let (registry, actor) = PeerRegistry::supervised(attendance, store, Some(linked));
+    nats.registry.get_or_init(|| actor);
     actix::spawn(nats.clone().connect(instance, broker, timing, tokens));
     (registry, nats)
 }
@@ -68,15 +71,21 @@ struct Nats {
     health: Rc<RefCell<Health>>,
     /// There once the keys are derived.
     post: OnceCell<Rc<Post>>,
-    registry: OnceCell<Recipient<Inform<News>>>,
+    registry: OnceCell<ActorRef<PeerRegistry<Attendance>>>,
     asking: Asking,
     answering: Rc<Answering>,
     watching: RefCell<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Nats {
-    async fn connect(self: Rc<Self>, instance: String, broker: Broker, timing: Timing, tokens: Addr<TokenKeeper>) {
-        let Ok(Some(seals)) = tokens.send(GetSeals).await else { return self.fail("the key derivation failed").await };
+    async fn connect(self: Rc<Self>, instance: String, broker: Broker, timing: Timing, tokens: ActorRef<TokenKeeper>) {
+        let seals = loop {
+            match tokens.ask(GetSeals).await {
+                Ok(seals) => break seals,
+                Err(error) => self.fail(&error.to_string()).await,
+            }
+            tokio::time::sleep(KEYS_RETRY).await;
+        };
         let ((servers, options), (tell, mut events)) =
             (broker.into_parts(timing.heartbeat), mpsc::channel(EVENTS_WAITING));
         let options = telling(options, tell);
@@ -100,14 +109,14 @@ impl Nats {
         match event {
             Event::Connected => {
                 self.health.borrow_mut().connected(post.server_id());
-                self.inform(vec![News::Connected]).await;
+                self.inform(News::Connected).await;
             }
             Event::Disconnected => self.fail("the connection was lost").await,
             Event::ClientError(ClientError::Other(why)) => self.fail(&why).await,
             Event::ServerError(error) => self.health.borrow_mut().complained(&error.to_string()),
             Event::SlowConsumer(_) => {
                 self.health.borrow_mut().was_upset("this node fell behind as a slow consumer, and dropped messages");
-                self.inform(vec![News::Overrun]).await;
+                self.inform(News::Overrun).await;
             }
             Event::ClientError(_) | Event::LameDuckMode | Event::Draining | Event::Closed => {}
         }
@@ -115,19 +124,31 @@ impl Nats {
 
     async fn fail(&self, why: &str) {
         self.health.borrow_mut().failed(why);
-        self.inform(vec![News::Disconnected]).await;
+        self.inform(News::Disconnected).await;
     }
 
-    async fn inform(&self, news: Vec<News>) {
-        if let Some(registry) = self.registry.get().filter(|_| !news.is_empty()) {
-            registry.send(Inform(news)).await.unwrap_or_default();
+    /// Reports a change of the connection. It waits for a paused registry, which has no other way to learn of it.
+    async fn inform(&self, news: News) {
+        if let Some(registry) = self.registry.get()
+            && let Err(error) = registry.address.send(Inform(vec![news])).await
+        {
+            tracing::warn!(%error, "the registry failed while it took in a change of the connection to the broker");
         }
     }
 
     async fn sort(&self, post: &Rc<Post>, parcels: impl Stream<Item = Parcel> + Unpin) {
+        let Some(registry) = self.registry.get() else { return };
         let mut batches = parcels.ready_chunks(BATCH);
         while let Some(batch) = batches.next().await {
-            self.inform(batch.into_iter().filter_map(|parcel| self.route(post, post.open(parcel)?)).collect()).await;
+            // A panic over one message must not end this loop, or the node would never hear the broker again.
+            let route = |parcel| registry.monitor.catch_panic(|| self.route(post, post.open(parcel)?)).flatten();
+            let news: Vec<News> = batch.into_iter().filter_map(route).collect();
+            if !news.is_empty()
+                && let Err(error) = registry.ask(Inform(news)).await
+            {
+                // When the registry is back, it asks every node to introduce itself again.
+                tracing::debug!(%error, "messages about the fleet's members were dropped");
+            }
         }
     }
 
@@ -209,8 +230,9 @@ impl Link for Nats {
         })
     }
 
-    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, String>> {
-        Box::pin(ready(Err("this node is on a NATS broker, and in no mesh; give the other node --nats-url".into())))
+    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
+        let why = "this node is on a NATS broker, and in no mesh; give the other node --nats-url";
+        Box::pin(ready(Err(JoinError::Refused(why.into()))))
     }
 
     fn answer_with(&self, responder: Responder) {

@@ -235,6 +235,26 @@ fn a_new_gateway_of_an_old_fleet_vouches_for_no_past_until_one_that_knows_it_is_
 }
 
 #[test]
+fn a_registry_that_restarts_after_a_panic_keeps_the_living_and_the_dead_and_follows_them_again() {
+    let mut world = World::of(5);
+    world.processes[3].is_up = false;
+    world.want(1);
+    world.run(60 * SECOND);
+    let counts = |world: &World, at| [Status::Alive, Status::Lost].map(|status| world.count(at, status));
+    for watcher in [0, 1] {
+        // The panic may have come before the link was told to subscribe.
+        world.processes[watcher].is_watching = false;
+        world.step(watcher, Event::Restarted);
+        assert_eq!(counts(&world, watcher), [4, 1]);
+    }
+    world.processes[4].is_up = false;
+    world.run(60 * SECOND);
+    for watcher in [0, 1] {
+        assert_eq!((counts(&world, watcher), world.doubts(watcher)), ([3, 2], String::new()));
+    }
+}
+
+#[test]
 fn a_restarted_gateway_still_names_what_died_while_it_was_down() {
     let mut world = World::of(5);
     let remembered = world.members(0).into_iter().filter(|member| !member.is_self).collect();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr, Context, Handler, Message, ResponseFuture, Supervised, Supervisor};
+use actix::{Actor, Context, Handler, Message, ResponseActFuture, Supervised, WrapFuture};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use rustls::ServerConfig;
@@ -10,6 +10,7 @@ use rustls::ServerConfig;
 use super::{Derived, Holding, Token};
 use crate::mesh::PeerTls;
 use crate::nats::Seal;
+use crate::supervisor::{self, ActorRef, Ping, run_blocking};
 
 /// Which token a caller presented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,39 +21,54 @@ pub struct Credential {
     pub is_previous: bool,
 }
 
-/// What takes the slow derivation.
+/// Everything that needs the slow key derivation.
 struct Keys {
     client_tokens: Vec<Token>,
-    tls: Result<PeerTls, String>,
+    peer_tls: Result<PeerTls, String>,
     seals: Vec<Seal>,
-    for_token: Option<Arc<ServerConfig>>,
-    for_client_token: Option<Arc<ServerConfig>>,
+    tls_for_token: Result<Arc<ServerConfig>, String>,
+    tls_for_client_token: Result<Arc<ServerConfig>, String>,
+}
+
+type LazyKeys = Shared<LocalBoxFuture<'static, Arc<Keys>>>;
+
+impl Keys {
+    /// The keys are derived on another thread when they are first needed, so that start-up does not wait for them.
+    fn lazily(current: Token, previous: Option<Token>) -> LazyKeys {
+        run_blocking(move || Arc::new(Self::derive(&current, previous.as_ref()))).boxed_local().shared()
+    }
+
+    fn derive(current: &Token, previous: Option<&Token>) -> Self {
+        let (current, previous) = (Derived::from(current), previous.map(Derived::from));
+        let both = || [Some(&current), previous.as_ref()].into_iter().flatten();
+        let tls_for = |kind: Holding| kind.server(&current, previous.as_ref()).map_err(|error| error.to_string());
+        Self {
+            client_tokens: both().map(Derived::client_token).collect(),
+            seals: both().map(Seal::from).collect(),
+            peer_tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
+            tls_for_token: tls_for(Holding::Token),
+            tls_for_client_token: tls_for(Holding::ClientToken),
+        }
+    }
 }
 
 pub struct TokenKeeper {
-    /// The current one first.
-    tokens: Vec<Token>,
-    /// Worked out on another thread when first needed, so that start-up does not wait for it.
-    keys: Shared<LocalBoxFuture<'static, Option<Arc<Keys>>>>,
+    current: Token,
+    previous: Option<Token>,
+    keys: LazyKeys,
 }
 
 impl TokenKeeper {
-    pub fn supervised(current: &Token, previous: Option<&Token>) -> Addr<Self> {
+    /// Must be called within an actix system.
+    pub fn supervised(current: &Token, previous: Option<&Token>) -> ActorRef<Self> {
         let (current, previous) = (current.clone(), previous.filter(|previous| !previous.is(current)).cloned());
-        let tokens = [Some(current.clone()), previous.clone()].into_iter().flatten().collect();
-        let derive = move || {
-            let (current, previous) = (Derived::from(&current), previous.as_ref().map(Derived::from));
-            let both = || [Some(&current), previous.as_ref()].into_iter().flatten();
-            Arc::new(Keys {
-                client_tokens: both().map(Derived::client_token).collect(),
-                seals: both().map(Seal::from).collect(),
-                tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
-                for_token: Holding::Token.server(&current, previous.as_ref()).ok(),
-                for_client_token: Holding::ClientToken.server(&current, previous.as_ref()).ok(),
-            })
-        };
-        let keys = async { tokio::task::spawn_blocking(derive).await.ok() }.boxed_local().shared();
-        Supervisor::start(|_| Self { tokens, keys })
+        let keys = Keys::lazily(current.clone(), previous.clone());
+        supervisor::start("TokenKeeper", |_| Self { current, previous, keys })
+    }
+
+    /// Replies with what `read` takes from the keys, once they have been derived.
+    fn with_keys<T>(&self, read: impl FnOnce(&Keys) -> T + 'static) -> ResponseActFuture<Self, T> {
+        Box::pin(self.keys.clone().map(|keys| read(&keys)).into_actor(self))
     }
 }
 
@@ -60,8 +76,20 @@ impl Actor for TokenKeeper {
     type Context = Context<Self>;
 }
 
-impl Supervised for TokenKeeper {}
+impl Supervised for TokenKeeper {
+    /// The tokens never change, so they are kept. The keys are derived again, since that may be what panicked.
+    fn restarting(&mut self, _: &mut Context<Self>) {
+        self.keys = Keys::lazily(self.current.clone(), self.previous.clone());
+    }
+}
 
+impl Handler<Ping> for TokenKeeper {
+    type Result = ();
+
+    fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+}
+
+/// The reply is `None` if the token is not valid.
 pub struct Authenticate(pub Token);
 
 impl Message for Authenticate {
@@ -69,14 +97,18 @@ impl Message for Authenticate {
 }
 
 impl Handler<Authenticate> for TokenKeeper {
-    type Result = ResponseFuture<Option<Credential>>;
+    type Result = ResponseActFuture<Self, Option<Credential>>;
 
     fn handle(&mut self, Authenticate(presented): Authenticate, _: &mut Context<Self>) -> Self::Result {
-        let find = move |known: &[Token], is_client| {
-            known.iter().position(|token| token.is(&presented)).map(|at| Credential { is_client, is_previous: at > 0 })
-        };
-        let (full, keys) = (find(&self.tokens, false), self.keys.clone());
-        Box::pin(async move { if full.is_some() { full } else { find(&keys.await?.client_tokens, true) } })
+        // A full token is checked without waiting for the keys.
+        match [Some(&self.current), self.previous.as_ref()].into_iter().flatten().position(|token| token.is(&presented))
+        {
+            Some(index) => Box::pin(actix::fut::ready(Some(Credential { is_client: false, is_previous: index > 0 }))),
+            None => self.with_keys(move |keys| {
+                let index = keys.client_tokens.iter().position(|token| token.is(&presented))?;
+                Some(Credential { is_client: true, is_previous: index > 0 })
+            }),
+        }
     }
 }
 
@@ -87,54 +119,72 @@ impl Message for GetPeerTls {
 }
 
 impl Handler<GetPeerTls> for TokenKeeper {
-    type Result = ResponseFuture<Result<PeerTls, String>>;
+    type Result = ResponseActFuture<Self, Result<PeerTls, String>>;
 
     fn handle(&mut self, _: GetPeerTls, _: &mut Context<Self>) -> Self::Result {
-        let keys = self.keys.clone();
-        Box::pin(async { keys.await.ok_or("the key derivation failed")?.tls.clone() })
+        self.with_keys(|keys| keys.peer_tls.clone())
     }
 }
 
 pub struct GetCallerTls(pub Holding);
 
 impl Message for GetCallerTls {
-    type Result = Option<Arc<ServerConfig>>;
+    type Result = Result<Arc<ServerConfig>, String>;
 }
 
 impl Handler<GetCallerTls> for TokenKeeper {
-    type Result = ResponseFuture<Option<Arc<ServerConfig>>>;
+    type Result = ResponseActFuture<Self, Result<Arc<ServerConfig>, String>>;
 
-    fn handle(&mut self, GetCallerTls(holding): GetCallerTls, _: &mut Context<Self>) -> Self::Result {
-        let keys = self.keys.clone();
-        Box::pin(async move {
-            let keys = keys.await?;
-            match holding {
-                Holding::Token => keys.for_token.clone(),
-                Holding::ClientToken => keys.for_client_token.clone(),
-            }
+    fn handle(&mut self, GetCallerTls(kind): GetCallerTls, _: &mut Context<Self>) -> Self::Result {
+        self.with_keys(move |keys| match kind {
+            Holding::Token => keys.tls_for_token.clone(),
+            Holding::ClientToken => keys.tls_for_client_token.clone(),
         })
     }
 }
 
-/// The current token's first.
+/// The reply has one seal for each token, the current token's first.
 pub(crate) struct GetSeals;
 
 impl Message for GetSeals {
-    type Result = Option<Vec<Seal>>;
+    type Result = Vec<Seal>;
 }
 
 impl Handler<GetSeals> for TokenKeeper {
-    type Result = ResponseFuture<Option<Vec<Seal>>>;
+    type Result = ResponseActFuture<Self, Vec<Seal>>;
 
     fn handle(&mut self, _: GetSeals, _: &mut Context<Self>) -> Self::Result {
-        let keys = self.keys.clone();
-        Box::pin(async { Some(keys.await?.seals.clone()) })
+        self.with_keys(|keys| keys.seals.clone())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::supervisor::testing::{EVERY_PLACE, allow_run_inside, crash, run_inside};
+
+    allow_run_inside!(TokenKeeper);
+
+    #[test]
+    fn tokens_still_verify_after_a_panic() {
+        let [current, previous, wrong] = ["new", "old", "wrong"].map(|text| Token::parse(text).unwrap());
+        let client = Derived::from(&current).client_token();
+        actix::System::new().block_on(async {
+            let keeper = TokenKeeper::supervised(&current, Some(&previous));
+            let check = async |token: &Token| keeper.ask(Authenticate(token.clone())).await;
+
+            let failing = || run_blocking(|| std::panic::resume_unwind(Box::new("no keys"))).boxed_local().shared();
+            run_inside(&keeper, move |this, _| this.keys = failing()).await.unwrap();
+            assert_eq!(check(&client).await.unwrap_err().cause, "it panicked (no keys)");
+            for place in EVERY_PLACE {
+                crash(&keeper, place).await;
+                assert_eq!(check(&previous).await, Ok(Some(Credential { is_client: false, is_previous: true })));
+            }
+            assert_eq!(check(&client).await, Ok(Some(Credential { is_client: true, is_previous: false })));
+            assert_eq!(check(&wrong).await, Ok(None));
+            assert!(keeper.ask(GetPeerTls).await.unwrap().is_ok());
+        });
+    }
 
     #[test]
     fn only_the_two_tokens_and_their_client_tokens_pass() {
@@ -152,7 +202,7 @@ mod tests {
                 (token("ne"), None),
                 (token("NEW"), None),
             ] {
-                assert_eq!(keeper.send(Authenticate(presented)).await.unwrap(), expected);
+                assert_eq!(keeper.ask(Authenticate(presented)).await.unwrap(), expected);
             }
         });
     }

@@ -91,9 +91,13 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
         let registry = toolbox.fleet().registry.clone();
         let stop = async {
             signal.await;
-            registry.leave().await;
-            if let Some(recorder) = &recorder {
-                recorder.send(Flush).await.unwrap_or_default();
+            if let Err(error) = registry.leave().await {
+                tracing::warn!(%error, "the other nodes may not have been told that this one is stopping");
+            }
+            if let Some(recorder) = &recorder
+                && let Err(error) = recorder.ask(Flush).await
+            {
+                tracing::warn!(%error, "the last of the history was not written");
             }
         };
         let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use actix_web::http::header::{self, AsHeaderName};
 use actix_web::{HttpRequest, HttpResponse};
+use fleetmind_actors::supervisor::ActorError;
 use fleetmind_actors::token::{Authenticate, Credential, Token};
 
 use super::connection::{Channel, Security};
-use super::{Node, refusal};
+use super::{Node, actor_failure, refusal};
 use crate::server::audit::Caller;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +59,7 @@ pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> R
 pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
     let credential = match security(request) {
         Security::Peer => "peer",
-        _ => match credential(request, node).await {
+        _ => match credential(request, node).await? {
             None => {
                 let mut response = HttpResponse::Unauthorized();
                 response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
@@ -82,8 +83,17 @@ pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Righ
     })
 }
 
-async fn credential(request: &HttpRequest, node: &Node) -> Option<Credential> {
+/// Returns `None` if the request has no valid token, and an error if its token could not be checked.
+async fn credential(request: &HttpRequest, node: &Node) -> Result<Option<Credential>, HttpResponse> {
+    let Some(token) = bearer_token(request) else { return Ok(None) };
+    node.tokens.ask(Authenticate(token)).await.map_err(|error| {
+        // The caller is still unknown, so it is not shown the panic's message.
+        actor_failure(ActorError { cause: "it failed (the node's log says how)".into(), ..error })
+    })
+}
+
+fn bearer_token(request: &HttpRequest) -> Option<Token> {
     let authorization = text(request, header::AUTHORIZATION)?;
     let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-    node.tokens.send(Authenticate(Token::parse(token).ok()?)).await.ok()?
+    Token::parse(token).ok()
 }

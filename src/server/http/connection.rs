@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Addr;
 use fleetmind_actors::mesh::PEER_PROTOCOL;
+use fleetmind_actors::supervisor::{ActorError, ActorRef};
 use fleetmind_actors::token::{GetCallerTls, GetPeerTls, Holding, TokenKeeper};
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
@@ -59,7 +59,7 @@ impl Channel {
 
 pub struct Tls {
     pub for_clients: Option<Arc<ServerConfig>>,
-    pub tokens: Addr<TokenKeeper>,
+    pub tokens: ActorRef<TokenKeeper>,
     /// Only a node in a mesh does.
     pub takes_peers: bool,
 }
@@ -76,11 +76,17 @@ impl Tls {
         let holding = start.client_hello().alpn().and_then(|mut offered| offered.find_map(Holding::from_protocol));
         let config = match holding {
             _ if is_peer && !self.takes_peers => None,
-            _ if is_peer => self.tokens.send(GetPeerTls).await.ok().and_then(Result::ok).map(|tls| tls.server),
-            Some(holding) => self.tokens.send(GetCallerTls(holding)).await.ok().flatten(),
+            _ if is_peer => Some(from_keeper(self.tokens.ask(GetPeerTls).await)?.server),
+            Some(holding) => Some(from_keeper(self.tokens.ask(GetCallerTls(holding)).await)?),
             None => self.for_clients.clone(),
         };
         let handshake = start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?);
         Ok(Either::Right(Box::new(timeout(patience, handshake).await??)))
     }
+}
+
+/// Before its handshake a caller cannot be told why it is turned away, so the cause goes to the log.
+fn from_keeper<T>(reply: Result<Result<T, String>, ActorError>) -> io::Result<T> {
+    let config = reply.map_err(|error| error.to_string()).flatten();
+    config.inspect_err(|why| tracing::warn!(why, "cannot take a TLS connection")).map_err(io::Error::other)
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse, Responder, web};
 use actix_web_lab::sse::{Data, Event, Sse};
-use fleetmind_actors::fleet::{Change, Link, Member, Registry, Status};
+use fleetmind_actors::fleet::{Change, JoinError, Link, Member, Registry, Status};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::body::{keep_connection, read_body};
 use super::caller::{Right, admit};
-use super::{Node, busy, refusal};
+use super::{Node, actor_failure, busy, refusal};
 use crate::fleet::ROSTER_PATIENCE;
 use crate::server::audit::Caller;
 use crate::server::toolbox::answer_peer;
@@ -57,8 +57,11 @@ fn overloaded(why: &str) -> HttpResponse {
 
 async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
     let (_, link) = admit_to_fleet(&request, &node, Right::Join).await?;
-    let welcome = link.greet(parsed(&request, body).await?).await;
-    Ok(HttpResponse::Ok().json(welcome.map_err(|why| refusal(HttpResponse::BadRequest(), &why))?))
+    match link.greet(parsed(&request, body).await?).await {
+        Ok(response) => Ok(HttpResponse::Ok().json(response)),
+        Err(JoinError::Refused(why)) => Err(refusal(HttpResponse::BadRequest(), &why)),
+        Err(JoinError::Registry(error)) => Err(actor_failure(error)),
+    }
 }
 
 async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
@@ -66,16 +69,16 @@ async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -
     Ok(HttpResponse::Ok().json(answer_peer(node.toolbox(), &caller, parsed(&request, body).await?).await))
 }
 
-async fn wanted_registry(node: &Node) -> &Registry {
+async fn wanted_registry(node: &Node) -> Result<&Registry, HttpResponse> {
     let registry = &node.toolbox().fleet().registry;
-    registry.want(ROSTER_PATIENCE).await;
-    registry
+    registry.want(ROSTER_PATIENCE).await.map_err(actor_failure)?;
+    Ok(registry)
 }
 
 async fn peers(request: HttpRequest, node: web::Data<Node>) -> Answer {
     admit_to_fleet(&request, &node, Right::Observe).await?;
-    let alive =
-        wanted_registry(&node).await.members().await.into_iter().filter(|member| member.status == Status::Alive);
+    let members = wanted_registry(&node).await?.members().await.map_err(actor_failure)?;
+    let alive = members.into_iter().filter(|member| member.status == Status::Alive);
     Ok(HttpResponse::Ok().json(json!({"peers": alive.map(|member| member.peer).collect::<Vec<_>>()})))
 }
 
@@ -88,7 +91,7 @@ async fn own(request: HttpRequest, node: web::Data<Node>) -> Answer {
 /// A lone node serves this too, as a fleet of one.
 async fn events(request: HttpRequest, node: web::Data<Node>) -> Answer {
     admit(&request, &node, Right::Observe).await?;
-    let subscription = wanted_registry(&node).await.subscribe().await;
+    let subscription = wanted_registry(&node).await?.subscribe().await.map_err(actor_failure)?;
     let subscription = subscription.ok_or_else(|| overloaded("this node has too many subscribers"))?;
     keep_connection(&request);
     let held = request.clone();
@@ -111,8 +114,11 @@ async fn metrics(request: HttpRequest, node: web::Data<Node>) -> Answer {
     admit(&request, &node, Right::Observe).await?;
     // A scrape does not ask for the roster: every node is scraped, and each would then follow all the others.
     let fleet = node.toolbox().fleet();
-    let (roster, is_known) =
-        (fleet.registry.members().await, fleet.registry.keeps_roster().await && !fleet.has_outage());
+    // If the registry does not answer, the peers are left out. The scrape must still show its restarts.
+    let (roster, is_known) = match (fleet.registry.members().await, fleet.registry.keeps_roster().await) {
+        (Ok(roster), Ok(keeps_roster)) => (roster, keeps_roster && !fleet.has_outage()),
+        _ => (Vec::new(), false),
+    };
     let count = |statuses: &[Status]| {
         roster.iter().filter(|member| !member.is_self && statuses.contains(&member.status)).count()
     };

@@ -13,9 +13,9 @@ mod plain;
 mod request_span;
 mod server;
 
-use actix::Addr;
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
+use fleetmind_actors::supervisor::{ActorError, ActorRef, unresponsive_actors};
 use fleetmind_actors::token::TokenKeeper;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ use crate::server::toolbox::Toolbox;
 /// What the handlers share.
 pub struct Node {
     pub access: Access,
-    pub tokens: Addr<TokenKeeper>,
+    pub tokens: ActorRef<TokenKeeper>,
     pub plain_http: PlainHttp,
     /// In PEM, if the node made it.
     pub own_certificate: Option<String>,
@@ -56,8 +56,12 @@ fn routes(config: &mut web::ServiceConfig) {
         .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
 }
 
+/// This takes no token, so it names the actors that do not answer but leaves the cause to the log.
 async fn healthz() -> HttpResponse {
-    HttpResponse::Ok().json(json!({"status": "ok"}))
+    match unresponsive_actors().await.as_slice() {
+        [] => HttpResponse::Ok().json(json!({"status": "ok"})),
+        actors => busy().json(json!({"status": "failing", "unresponsive_actors": actors})),
+    }
 }
 
 async fn certificate(request: HttpRequest, node: web::Data<Node>) -> HttpResponse {
@@ -74,9 +78,60 @@ fn refusal(mut response: HttpResponseBuilder, why: &str) -> HttpResponse {
     response.json(json!({"error": why}))
 }
 
+fn actor_failure(error: ActorError) -> HttpResponse {
+    refusal(HttpResponse::InternalServerError(), &error.to_string())
+}
+
 /// A 503 that says when to come back.
 fn busy() -> HttpResponseBuilder {
     let mut response = HttpResponse::ServiceUnavailable();
     response.insert_header((header::RETRY_AFTER, 1));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+    use std::time::Duration;
+
+    use actix_web::body::to_bytes;
+    use fleetmind_actors::history::{Moment, Recalled, Recorder, Source, Survey, Values};
+    use fleetmind_actors::supervisor::statuses;
+    use futures_util::future::LocalBoxFuture;
+
+    use super::*;
+    use crate::server::metrics::Metrics;
+
+    /// The recorder samples as it starts, so this keeps it in a panic loop.
+    struct Panicking;
+
+    impl Source for Panicking {
+        fn resume(&self, _: Recalled) {}
+
+        fn sample(self: Rc<Self>) -> LocalBoxFuture<'static, Option<(Moment, Values)>> {
+            std::panic::resume_unwind(Box::new("a secret"))
+        }
+
+        fn survey(self: Rc<Self>, _: bool) -> LocalBoxFuture<'static, Option<Survey>> {
+            Box::pin(async { None })
+        }
+    }
+
+    #[test]
+    fn an_actor_in_a_panic_loop_fails_healthz_and_shows_in_the_metrics() {
+        actix::System::new().block_on(async {
+            assert_eq!(healthz().await.status(), 200);
+            let _recorder = Recorder::supervised(Rc::new(Panicking), Duration::from_secs(10), None, Default::default());
+            let response = healthz().await;
+            assert_eq!(response.status(), 503);
+            let body = to_bytes(response.into_body()).await.unwrap();
+            assert_eq!(body, r#"{"status":"failing","unresponsive_actors":["Recorder"]}"#);
+
+            let (metrics, restarts) = (Metrics::default().text(0, None).unwrap(), statuses()[0].restarts);
+            assert!(
+                restarts >= 2 && metrics.contains(&format!("actor_restarts_total{{actor=\"Recorder\"}} {restarts}\n"))
+            );
+            assert!(metrics.contains("fleetmind_actor_up{actor=\"Recorder\"} 0\n"), "{metrics}");
+        });
+    }
 }

@@ -117,7 +117,7 @@ impl Toolbox {
             Err(Failure::Busy) => "busy",
             Err(Failure::TimedOut(_)) => "timeout",
             Err(Failure::Stuck(_)) => "stuck",
-            Err(Failure::Bug(..)) => "panic",
+            Err(Failure::Bug(..) | Failure::Actor(_)) => "panic",
             Err(Failure::Tool(_)) => "error",
         };
         outcome

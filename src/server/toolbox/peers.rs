@@ -16,7 +16,10 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// `None` if this node is not among those asked.
 async fn answer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Option<PeerReply<Box<RawValue>>> {
-    let call = call.meant_for(&toolbox.fleet().registry.own().await)?;
+    let call = match toolbox.fleet().registry.own().await {
+        Ok(own) => call.meant_for(&own)?,
+        Err(error) => return Some(PeerReply::failed(error.to_string())),
+    };
     if call.merge.is_some() && call.revision != Some(REVISION) {
         return Some(PeerReply::of_other_revision(Some(REVISION), call.revision));
     }

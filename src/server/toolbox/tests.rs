@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use fleetmind_actors::fleet::{Greeting, Link, LinkError, Question, Welcome};
+use fleetmind_actors::fleet::{Greeting, JoinError, Link, LinkError, Question, Welcome};
 use fleetmind_actors::token::{Token, TokenKeeper};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ impl Link for Faulty {
         Box::pin(async {})
     }
 
-    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, String>> {
+    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
         unreachable!()
     }
 }
