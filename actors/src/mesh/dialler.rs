@@ -1,15 +1,14 @@
 //! Requests to one other node: HTTP/1.1 in mutual TLS, on kept-alive connections.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use awc::error::{ConnectError, PayloadError, SendRequestError};
 use awc::http::{Method, StatusCode, header};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
+use super::client_cache::ClientCache;
 use super::tls::PeerTls;
 use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
 use crate::supervisor::ActorRef;
@@ -25,30 +24,18 @@ pub(super) struct Dialler {
     tls: OnceCell<PeerTls>,
     /// awc looks at a kept connection only when its address is dialled again, so a shared client would hold those of
     /// nodes that have gone for good.
-    clients: RefCell<InUse<awc::Client>>,
-}
-
-/// By address, each with its last use.
-struct InUse<T>(HashMap<String, (T, Instant)>);
-
-impl<T: Clone> InUse<T> {
-    fn get(&mut self, address: &str, now: Instant, new: impl FnOnce() -> T) -> T {
-        self.0.retain(|_, (_, last_use)| now - *last_use < KEEP_ALIVE);
-        let (value, last_use) = self.0.entry(address.to_owned()).or_insert_with(|| (new(), now));
-        *last_use = now;
-        value.clone()
-    }
+    clients: ClientCache<awc::Client>,
 }
 
 impl Dialler {
     pub fn new(tokens: ActorRef<TokenKeeper>) -> Self {
-        Self { tokens, tls: OnceCell::new(), clients: RefCell::new(InUse(HashMap::new())) }
+        Self { tokens, tls: OnceCell::new(), clients: ClientCache::new(KEEP_ALIVE) }
     }
 
     async fn client(&self, address: &str) -> Result<awc::Client, LinkError> {
         let derive = async || self.tokens.ask(GetPeerTls).await.map_err(|error| error.to_string())?;
         let tls = self.tls.get_or_try_init(derive).await.map_err(LinkError::Unreachable)?;
-        Ok(self.clients.borrow_mut().get(address, Instant::now(), || {
+        Ok(self.clients.get(address, || {
             let connector =
                 awc::Connector::new().rustls_0_23(tls.client.clone()).timeout(NEVER).handshake_timeout(NEVER);
             let builder = awc::Client::builder().connector(connector.conn_keep_alive(KEEP_ALIVE).conn_lifetime(NEVER));
@@ -114,22 +101,4 @@ fn unreachable(error: SendRequestError) -> LinkError {
         true => "unreachable: it does not have this fleet's token".to_owned(),
         false => format!("unreachable: {text}"),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::rc::Rc;
-
-    use super::*;
-
-    #[test]
-    fn the_client_of_a_node_that_has_gone_is_dropped_and_that_of_one_in_use_is_kept() {
-        let (mut clients, start) = (InUse(HashMap::new()), Instant::now());
-        let gone = Rc::downgrade(&clients.get("gone", start, || Rc::new(0)));
-        for half in 0..3 {
-            assert!(gone.upgrade().is_some());
-            assert_eq!(*clients.get("kept", start + KEEP_ALIVE / 2 * half, || Rc::new(half)), 0);
-        }
-        assert!(gone.upgrade().is_none());
-    }
 }

@@ -1,5 +1,6 @@
 //! The link in which every node dials every other.
 
+mod client_cache;
 mod dialler;
 pub(crate) mod gossip;
 mod tls;
