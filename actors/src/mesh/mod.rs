@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{timeout, timeout_at};
 
 pub use dialler::request_to;
+pub(crate) use tls::x25519_only_provider;
 pub use tls::{PEER_PROTOCOL, PeerTls, crypto_provider};
 
 use crate::fleet::membership::Courier;

@@ -7,7 +7,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::UnixTime;
 use rustls::server::WebPkiClientVerifier;
 use rustls::time_provider::TimeProvider;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, NamedGroup, RootCertStore, ServerConfig};
 
 use crate::token::Derived;
 use crate::token::authority::{AnyNode, Authority, FIXED_TIME, Issued, TlsError};
@@ -29,13 +29,21 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
+/// For a server whose clients are all FleetMind. A rustls server ranks the key exchanges itself, whatever their order
+/// here. If it knew P-384, it would spend a round trip to reject the client's X25519 share and ask for that.
+pub(crate) fn x25519_only_provider() -> Arc<CryptoProvider> {
+    let mut provider = CryptoProvider::clone(&crypto_provider());
+    provider.kx_groups.retain(|group| group.name() == NamedGroup::X25519);
+    Arc::new(provider)
+}
+
 impl PeerTls {
     pub(crate) fn new(current: &Derived, previous: Option<&Derived>) -> Result<Self, TlsError> {
         let (authority, previous) = (Authority::of_fleet(current)?, previous.map(Authority::of_fleet).transpose()?);
         let Issued { chain, key } = authority.issue(previous.as_ref())?;
         let (roots, provider) = (authority.roots(previous.as_ref())?, crypto_provider());
         let versions = &[&rustls::version::TLS13];
-        let mut server = ServerConfig::builder_with_details(provider.clone(), Arc::new(FixedTime))
+        let mut server = ServerConfig::builder_with_details(x25519_only_provider(), Arc::new(FixedTime))
             .with_protocol_versions(versions)?
             .with_client_cert_verifier(
                 WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?,

@@ -6,7 +6,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::authority::{AnyNode, Authority, Issued, TlsError};
 use super::{Derived, Token};
-use crate::mesh::crypto_provider;
+use crate::mesh::{crypto_provider, x25519_only_provider};
 
 /// Which token a caller has, and so which authority it trusts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +35,7 @@ impl Holding {
             Self::ClientToken => Authority::of_clients(&derived.client_token()),
         };
         let Issued { chain, key } = authority(current)?.issue(previous.map(authority).transpose()?.as_ref())?;
-        let mut config = ServerConfig::builder_with_provider(crypto_provider())
+        let mut config = ServerConfig::builder_with_provider(x25519_only_provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
@@ -75,6 +75,7 @@ mod tests {
             ClientConnection::new(config, "192.0.2.10".try_into().unwrap()).unwrap().into(),
             ServerConnection::new(node.into()).unwrap().into(),
         ];
+        // Four turns are too few if the node asks for another key exchange than the one that the caller began.
         for _ in 0..4 {
             let mut bytes = Vec::new();
             while sides[0].wants_write() {
