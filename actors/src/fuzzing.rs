@@ -1,4 +1,4 @@
-//! What the fuzzer runs: it takes any bytes, and panics only on a bug. A test runs it on its seeds.
+//! The fuzzer's entry point. It takes any bytes, and panics only on a bug. A test runs it on the fuzzer's seeds.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use crate::fleet::membership::{Event, Membership};
 use crate::fleet::roster::Now;
 use crate::fleet::{Peer, Timing};
-use crate::mesh::gossip::{Dialled, Gossip};
-use crate::nats::attendance::{Attendance, News};
-use crate::nats::message::{Letter, Says};
+use crate::mesh::gossip::{DialResult, Gossip};
+use crate::nats::membership::{BrokerEvent, BrokerMembership};
+use crate::nats::message::{Content, Message};
 
 const TIMING: Timing = Timing {
     heartbeat: Duration::from_secs(10),
@@ -18,7 +18,8 @@ const TIMING: Timing = Timing {
     retention: Duration::from_secs(100),
 };
 
-/// Each line goes, as whatever it can be read as, to the state machines of both links. Nothing is sent.
+/// Parses each line as every kind of peer message, and feeds those that parse to the state machines of both links.
+/// Nothing is sent.
 pub fn peer_messages(bytes: &[u8]) {
     let own = Peer {
         node_id: "own".into(),
@@ -28,22 +29,27 @@ pub fn peer_messages(bytes: &[u8]) {
     };
     let mut now = Now { tick: 0, wall: Timestamp::UNIX_EPOCH };
     let mut gossip = Gossip::new(own.clone(), TIMING, Vec::new(), Vec::new(), now);
-    let mut attendance = Attendance::new(own, TIMING, true, Vec::new(), now);
-    attendance.apply(Event::News(News::Connected), now);
+    let mut on_broker = BrokerMembership::new(own, TIMING, true, Vec::new(), now);
+    on_broker.apply(Event::Link(BrokerEvent::Connected), now);
     for line in bytes.split_inclusive(|byte| *byte == b'\n') {
         now.tick += 7000;
-        serde_json::from_slice(line).into_iter().for_each(|greeting| _ = gossip.greeted(greeting, now));
-        if let Ok(welcome) = serde_json::from_slice(line) {
-            gossip.apply(Event::News(Dialled { url: "http://a".into(), outcome: Ok(welcome) }), now);
+        serde_json::from_slice(line).into_iter().for_each(|request| _ = gossip.handle_join_request(request, now));
+        if let Ok(response) = serde_json::from_slice(line) {
+            gossip.apply(Event::Link(DialResult { url: "http://a".into(), outcome: Ok(response) }), now);
         }
-        if let Some(Letter { head, .. }) = Letter::parse(line.to_vec().into())
-            && let Says::Presence(presence) = head.says
+        if let Some(Message { header, .. }) = Message::parse(line.to_vec().into())
+            && let Content::Presence(presence) = header.content
         {
-            attendance.apply(Event::News(News::Said { from: head.from, challenge: head.challenge, presence }), now);
+            on_broker.apply(
+                Event::Link(BrokerEvent::Received { from: header.from, challenge: header.challenge, presence }),
+                now,
+            );
         }
-        [Event::Beat, Event::Alarm].into_iter().for_each(|event| _ = gossip.apply(event, now));
-        [Event::Beat, Event::News(News::Echo)].into_iter().for_each(|event| _ = attendance.apply(event, now));
-        for members in [gossip.roster().members(now), attendance.roster().members(now)] {
+        [Event::Heartbeat, Event::Timer].into_iter().for_each(|event| _ = gossip.apply(event, now));
+        [Event::Heartbeat, Event::Link(BrokerEvent::OwnHeartbeat)]
+            .into_iter()
+            .for_each(|event| _ = on_broker.apply(event, now));
+        for members in [gossip.roster().members(now), on_broker.roster().members(now)] {
             let others: Vec<_> =
                 members.iter().filter(|member| !member.is_self).map(|member| &member.peer.node_id).collect();
             assert_eq!((others.len() + 1, others.iter().collect::<BTreeSet<_>>().len()), (members.len(), others.len()));

@@ -1,8 +1,8 @@
-//! A fixed pool of threads for blocking, repeatable work, which no stuck read can drain.
+//! A fixed pool of threads for blocking work that is safe to repeat. A stuck read cannot use up the pool.
 //!
 //! Work announces each read that might block through its [`Watch`]. A thread that stays in one read too long is
-//! written off and replaced, and the work starts over on another thread, where that read fails at once. No one
-//! starts the same read again until the stuck one has returned.
+//! abandoned and replaced. The work then starts over on another thread, where that read fails at once. No one starts
+//! the same read again until the stuck one has returned.
 
 mod pool;
 mod watch;
@@ -25,7 +25,8 @@ pub use watch::{Refusal, Source, Watch};
 pub trait Work: Send + Sync + 'static {
     type Output: Send + 'static;
 
-    /// Work in one lane shares a part of the pool, so that it cannot crowd out the rest.
+    /// Names the group that this work belongs to. Each lane may use only a few workers, so that it cannot crowd out the
+    /// others.
     fn lane(&self) -> &'static str;
 
     fn run(&self, watch: &Watch) -> Self::Output;
@@ -35,16 +36,16 @@ pub trait Work: Send + Sync + 'static {
 pub struct Limits {
     pub workers: usize,
     pub workers_per_lane: usize,
-    /// Calls running or waiting.
+    /// The most calls that may be running or waiting at once.
     pub calls: usize,
     pub waiting_per_lane: usize,
     /// How long one read may take before it counts as stuck.
-    pub patience: Duration,
+    pub stuck_after: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { workers: 8, workers_per_lane: 2, calls: 128, waiting_per_lane: 64, patience: Duration::from_secs(1) }
+        Self { workers: 8, workers_per_lane: 2, calls: 128, waiting_per_lane: 64, stuck_after: Duration::from_secs(1) }
     }
 }
 
@@ -62,7 +63,7 @@ pub enum CallError {
     Executor(#[from] ActorError),
 }
 
-/// The way in to the `ToolExecutor` actor. Mailboxes are unbounded, so admission is decided here.
+/// The handle of the `ToolExecutor` actor. It limits the number of calls, because an actix mailbox does not.
 pub struct Executor<W: Work> {
     actor: ActorRef<ToolExecutor<W>>,
     admissions: Arc<Semaphore>,
@@ -79,14 +80,14 @@ impl<W: Work> Executor<W> {
         }
     }
 
-    /// Calls running or waiting.
+    /// Returns the number of calls that are running or waiting.
     pub fn depth(&self) -> usize {
         self.capacity - self.admissions.available_permits()
     }
 
     /// Dropping the future cancels the work at its next read.
     pub async fn call(&self, work: W, timeout: Duration) -> Result<W::Output, CallError> {
-        // The permit rides in the message: a caller that gives up must not free a slot that is still busy.
+        // The job holds the permit, so that a caller that gives up does not free a slot that is still busy.
         let permit = self.admissions.clone().try_acquire_owned().map_err(|_| CallError::Busy)?;
         let cancel = CancelOnDrop(Arc::default());
         let (reply, answer) = oneshot::channel();
@@ -95,7 +96,7 @@ impl<W: Work> Executor<W> {
             timeout,
             deadline: Instant::now() + timeout,
             cancelled: cancel.0.clone(),
-            given_up_on: Vec::new(),
+            skipped_sources: Vec::new(),
             reply,
             _permit: permit,
         });

@@ -18,14 +18,14 @@ pub(super) struct Job<W: Work> {
     pub timeout: Duration,
     pub deadline: Instant,
     pub cancelled: Arc<AtomicBool>,
-    pub given_up_on: Vec<Source>,
+    pub skipped_sources: Vec<Source>,
     pub reply: oneshot::Sender<Result<W::Output, CallError>>,
     pub _permit: OwnedSemaphorePermit,
 }
 
 impl<W: Work> Job<W> {
     fn answer(self, outcome: Result<W::Output, CallError>) {
-        // The caller may have gone.
+        // A failure is ignored, since it means that the caller has stopped waiting.
         let _ = self.reply.send(outcome);
     }
 }
@@ -44,13 +44,13 @@ pub(super) struct ToolExecutor<W: Work> {
     limits: Limits,
     reads: Arc<Reads>,
     waiting: VecDeque<Job<W>>,
-    /// A stack, so that a quiet daemon keeps only one thread's memory warm.
+    /// This is used as a stack, so that a quiet daemon reuses one thread and touches only that thread's memory.
     idle: Vec<Worker<W>>,
     running: Vec<Run<W>>,
-    /// Lanes with a run that hangs outside any watched read, and the worker it holds.
+    /// Each lane whose work hangs outside any watched read, with the worker that the work still occupies.
     hung: Vec<(&'static str, WorkerId)>,
     last_worker: WorkerId,
-    tick_is_due: bool,
+    is_tick_scheduled: bool,
 }
 
 impl<W: Work> ToolExecutor<W> {
@@ -63,19 +63,19 @@ impl<W: Work> ToolExecutor<W> {
             running: Vec::new(),
             hung: Vec::new(),
             last_worker: 0,
-            tick_is_due: false,
+            is_tick_scheduled: false,
         }
     }
 
     fn advance(&mut self, ctx: &mut Context<Self>) {
         self.fill_pool(ctx);
         self.start_waiting_jobs();
-        // An idle daemon sets no timer.
-        if !self.tick_is_due && (!self.running.is_empty() || !self.waiting.is_empty()) {
-            self.tick_is_due = true;
+        // The timer runs only while there is work, so that an idle daemon is not woken.
+        if !self.is_tick_scheduled && (!self.running.is_empty() || !self.waiting.is_empty()) {
+            self.is_tick_scheduled = true;
             ctx.run_later(TICK, |this, ctx| {
-                this.tick_is_due = false;
-                this.write_off_stuck_workers();
+                this.is_tick_scheduled = false;
+                this.replace_stuck_workers();
                 this.advance(ctx);
             });
         }
@@ -116,8 +116,8 @@ impl<W: Work> ToolExecutor<W> {
             worker: worker.id,
             deadline: job.deadline,
             cancelled: job.cancelled.clone(),
-            written_off: worker.written_off.clone(),
-            given_up_on: job.given_up_on.clone(),
+            abandoned: worker.abandoned.clone(),
+            skipped_sources: job.skipped_sources.clone(),
         };
         if worker.start(job.work.clone(), watch) {
             self.running.push(Run { worker, job, overdue: Duration::ZERO });
@@ -126,18 +126,18 @@ impl<W: Work> ToolExecutor<W> {
         }
     }
 
-    fn write_off_stuck_workers(&mut self) {
+    fn replace_stuck_workers(&mut self) {
         for mut run in std::mem::take(&mut self.running) {
             let (worker, lane) = (run.worker.id, run.job.work.lane());
             if run.job.deadline < Instant::now() && !self.reads.is_reading(worker) {
                 run.overdue += TICK;
             }
-            // A short deadline must leave time to run again.
-            if let Some(source) = self.reads.tick(worker, self.limits.patience.min(run.job.timeout / 4)) {
+            // A read may take at most a quarter of the call's time, so that there is time to run the work again.
+            if let Some(source) = self.reads.tick(worker, self.limits.stuck_after.min(run.job.timeout / 4)) {
                 tracing::warn!(tool = lane, source = source.kind, "a read is stuck; its thread is replaced");
-                run.job.given_up_on.push(source);
+                run.job.skipped_sources.push(source);
                 self.waiting.push_front(run.job);
-            } else if run.overdue > self.limits.patience {
+            } else if run.overdue > self.limits.stuck_after {
                 tracing::warn!(tool = lane, "a call hangs past its deadline; its thread is replaced");
                 self.hung.push((lane, worker));
             } else {

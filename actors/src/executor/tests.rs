@@ -58,7 +58,7 @@ impl Gate {
 }
 
 fn limits() -> Limits {
-    Limits { workers: 3, patience: Duration::from_millis(200), ..Limits::default() }
+    Limits { workers: 3, stuck_after: Duration::from_millis(200), ..Limits::default() }
 }
 
 fn with_pool<F: Future<Output = ()>>(limits: Limits, test: impl FnOnce(Rc<Executor<Task>>) -> F) {
@@ -95,7 +95,7 @@ fn reader(gate: &Arc<Gate>, kind: &'static str, ids: std::ops::Range<u64>) -> Ta
 #[test]
 fn a_panic_fails_its_call_and_the_pool_keeps_its_size() {
     with_pool(limits(), async |pool| {
-        // Not `panic!`: printing a backtrace can take long enough to count as a stuck read.
+        // This avoids `panic!`, because printing a backtrace can take long enough to count as a stuck read.
         let boom = || std::panic::resume_unwind(Box::new("boom"));
         for _ in 0..10 {
             let outcome = pool.call(task("a", move |watch| watch.read(FILE, boom).unwrap()), LONG).await;
@@ -197,7 +197,7 @@ fn a_caller_that_leaves_stops_its_work() {
 #[test]
 fn a_panic_in_the_actor_fails_the_running_call_with_its_cause_and_the_pool_is_rebuilt() {
     // The read must still be in progress, and not yet stuck, when the actor panics.
-    with_pool(Limits { patience: LONG, ..limits() }, async |pool| {
+    with_pool(Limits { stuck_after: LONG, ..limits() }, async |pool| {
         for (id, place) in (0..).zip(EVERY_PLACE) {
             let gate = Arc::new(Gate::default());
             let read = || reader(&gate, "mount", id..id + 1);

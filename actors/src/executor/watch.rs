@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::worker::WorkerId;
 
-/// Reads are timed in ticks of the watchdog, not by the clock, so a process that was stopped or throttled does not
-/// wake to find all its reads overdue.
+/// Reads are timed in ticks of the watchdog and not by the clock. Otherwise a process that was stopped or throttled
+/// would wake to find all its reads overdue.
 pub(super) const TICK: Duration = Duration::from_millis(25);
-const FEWEST_TICKS: u32 = 3;
-/// Sources fail together (all the mounts of one server). Each that stuck this lately halves the wait for the next.
+const MIN_TICKS: u32 = 3;
+/// Sources tend to fail together, as all the mounts of one server do. So each read of the same kind that got stuck
+/// within this time halves the wait for the next.
 const SAME_INCIDENT: Duration = Duration::from_secs(5);
 
 /// Something that a read can get stuck on.
@@ -18,7 +19,7 @@ const SAME_INCIDENT: Duration = Duration::from_secs(5);
 pub struct Source {
     pub kind: &'static str,
     pub id: u64,
-    /// With this many reads of its kind stuck, it is not tried.
+    /// The source is not read while this many reads of its kind are stuck.
     pub most_stuck: usize,
 }
 
@@ -35,7 +36,7 @@ struct Read {
     source: Source,
     ticks: u32,
     stuck_since: Option<Instant>,
-    awaited: bool,
+    has_waiter: bool,
 }
 
 #[derive(Default)]
@@ -50,15 +51,16 @@ impl Reads {
     }
 
     /// Ages the worker's read by one tick, and returns its source if that makes it stuck.
-    pub(super) fn tick(&self, worker: WorkerId, patience: Duration) -> Option<Source> {
+    pub(super) fn tick(&self, worker: WorkerId, stuck_after: Duration) -> Option<Source> {
         let mut open = self.lock();
         let index = open.iter().position(|read| read.worker == worker)?;
         let source = open[index].source;
-        let lately = |read: &&Read| read.stuck_since.is_some_and(|since| since.elapsed() < SAME_INCIDENT);
-        let siblings = open.iter().filter(|read| read.source.kind == source.kind).filter(lately).count();
-        let allowed = (patience.div_duration_f64(TICK) as u32) >> siblings.min(31);
+        let is_recently_stuck = |read: &&Read| read.stuck_since.is_some_and(|since| since.elapsed() < SAME_INCIDENT);
+        let recently_stuck =
+            open.iter().filter(|read| read.source.kind == source.kind).filter(is_recently_stuck).count();
+        let allowed = (stuck_after.div_duration_f64(TICK) as u32) >> recently_stuck.min(31);
         open[index].ticks += 1;
-        if open[index].ticks < allowed.max(FEWEST_TICKS) {
+        if open[index].ticks < allowed.max(MIN_TICKS) {
             return None;
         }
         open[index].stuck_since = Some(Instant::now());
@@ -80,15 +82,16 @@ impl Reads {
     }
 }
 
-/// One run's link to the watchdog.
+/// Lets one run of the work announce its reads to the watchdog.
 pub struct Watch {
     pub(super) reads: Arc<Reads>,
     pub(super) worker: WorkerId,
     pub(super) deadline: Instant,
     pub(super) cancelled: Arc<AtomicBool>,
-    pub(super) written_off: Arc<AtomicBool>,
-    /// Refused even if they have since returned, or a slow source would restart the work for ever.
-    pub(super) given_up_on: Vec<Source>,
+    pub(super) abandoned: Arc<AtomicBool>,
+    /// The sources that this work got stuck on before. They are refused even if the read has since returned, or a slow
+    /// source would restart the work for ever.
+    pub(super) skipped_sources: Vec<Source>,
 }
 
 impl Watch {
@@ -96,9 +99,9 @@ impl Watch {
         self.deadline
     }
 
-    /// True once no one will read this run's result.
+    /// Returns true once no one will read this run's result.
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Relaxed) || self.written_off.load(Ordering::Relaxed)
+        self.cancelled.load(Ordering::Relaxed) || self.abandoned.load(Ordering::Relaxed)
     }
 
     /// Runs `read`, which may block for ever. It must not start another watched read, and the caller must hold no
@@ -109,7 +112,7 @@ impl Watch {
     }
 
     fn enter(&self, source: Source) -> Result<OpenRead<'_>, Refusal> {
-        if self.given_up_on.contains(&source) {
+        if self.skipped_sources.contains(&source) {
             return Err(Refusal::Stuck);
         }
         let mut open = self.reads.lock();
@@ -119,8 +122,9 @@ impl Watch {
             }
             match open.iter_mut().find(|read| read.source == source) {
                 Some(read) if read.stuck_since.is_some() => return Err(Refusal::Stuck),
-                // Wait to see how that one ends, so that one source never holds two threads.
-                Some(read) => read.awaited = true,
+                // Another worker is reading this source. Waiting for it ensures that one source never blocks two
+                // threads.
+                Some(read) => read.has_waiter = true,
                 None => break,
             }
             open = self.reads.changed.wait(open).unwrap_or_else(PoisonError::into_inner);
@@ -129,7 +133,7 @@ impl Watch {
         if stuck.count() >= source.most_stuck {
             return Err(Refusal::TooManyStuck);
         }
-        open.push(Read { worker: self.worker, source, ticks: 0, stuck_since: None, awaited: false });
+        open.push(Read { worker: self.worker, source, ticks: 0, stuck_since: None, has_waiter: false });
         Ok(OpenRead(self))
     }
 }
@@ -140,7 +144,7 @@ impl Drop for OpenRead<'_> {
     fn drop(&mut self) {
         let mut open = self.0.reads.lock();
         let index = open.iter().position(|read| read.worker == self.0.worker);
-        if index.is_some_and(|index| open.swap_remove(index).awaited) {
+        if index.is_some_and(|index| open.swap_remove(index).has_waiter) {
             self.0.reads.changed.notify_all();
         }
     }

@@ -17,7 +17,7 @@ pub(super) type WorkerId = u64;
 /// The thread ends once this is dropped and its run has returned.
 pub(super) struct Worker<W> {
     pub id: WorkerId,
-    pub written_off: Arc<AtomicBool>,
+    pub abandoned: Arc<AtomicBool>,
     runs: mpsc::Sender<(Arc<W>, Watch)>,
 }
 
@@ -32,7 +32,7 @@ impl<W: Work> Message for Finished<W> {
 
 impl<W: Work> Worker<W> {
     pub fn spawn(id: WorkerId, executor: Addr<ToolExecutor<W>>) -> io::Result<Self> {
-        // Not std's channel, which spins before it sleeps.
+        // This is tokio's channel, because std's spins before it sleeps.
         let (runs, mut inbox) = mpsc::channel::<(Arc<W>, Watch)>(1);
         thread::Builder::new().name("executor".into()).spawn(move || {
             while let Some((work, watch)) = inbox.blocking_recv() {
@@ -41,10 +41,10 @@ impl<W: Work> Worker<W> {
                 executor.do_send(Finished { worker: id, outcome });
             }
         })?;
-        Ok(Self { id, written_off: Arc::default(), runs })
+        Ok(Self { id, abandoned: Arc::default(), runs })
     }
 
-    /// False if the thread is gone. Never blocks: only an idle worker is given a run.
+    /// Returns false if the thread has ended. It never blocks, because only an idle worker is given work.
     pub fn start(&self, work: Arc<W>, watch: Watch) -> bool {
         self.runs.try_send((work, watch)).is_ok()
     }
@@ -53,6 +53,6 @@ impl<W: Work> Worker<W> {
 impl<W> Drop for Worker<W> {
     /// No one will read the result of the run in progress, so it is stopped at its next read.
     fn drop(&mut self) {
-        self.written_off.store(true, Ordering::Relaxed);
+        self.abandoned.store(true, Ordering::Relaxed);
     }
 }

@@ -1,4 +1,4 @@
-//! The `SseBroadcaster` actor: it hands each change in the roster to those who watch.
+//! The `SseBroadcaster` actor: it sends each change in the roster to every subscriber.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::Member;
 use crate::supervisor::Ping;
 
 const MAX_SUBSCRIBERS: usize = 64;
-/// Enough for a beat of the largest mesh, whose nodes all beat together.
+/// This holds one round of heartbeats from the largest mesh, whose nodes all send theirs at the same moment.
 const BACKLOG: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,12 +32,12 @@ impl Message for Announcement {
     type Result = ();
 }
 
-/// An addition for each node that is alive, and then the changes. It ends if the subscriber falls behind: that then
-/// knows to subscribe again, and misses nothing unawares.
+/// A stream that starts with `PeerAdded` for each live node, and goes on with the changes. It ends if the subscriber
+/// falls behind, so that the subscriber knows to subscribe again and never misses a change unawares.
 pub struct Subscription {
     replay: std::vec::IntoIter<Member>,
     changes: mpsc::Receiver<Arc<Announcement>>,
-    _interest: Arc<()>,
+    _subscriber_count: Arc<()>,
 }
 
 impl Stream for Subscription {
@@ -54,8 +54,8 @@ impl Stream for Subscription {
 /// The reply is `None` if there are too many subscribers.
 pub(super) struct AddSubscriber {
     pub replay: Vec<Member>,
-    /// Held for as long as the subscription lasts.
-    pub interest: Arc<()>,
+    /// The subscription holds this while it lasts, which lets the registry count its subscribers.
+    pub subscriber_count: Arc<()>,
     pub reply: oneshot::Sender<Option<Subscription>>,
 }
 
@@ -92,10 +92,10 @@ impl Handler<Ping> for SseBroadcaster {
 impl Handler<AddSubscriber> for SseBroadcaster {
     type Result = ();
 
-    fn handle(&mut self, AddSubscriber { replay, interest, reply }: AddSubscriber, _: &mut Context<Self>) {
+    fn handle(&mut self, AddSubscriber { replay, subscriber_count, reply }: AddSubscriber, _: &mut Context<Self>) {
         self.0.retain(|subscriber| !subscriber.is_closed());
         let (sender, changes) = mpsc::channel(BACKLOG);
-        let subscription = Subscription { replay: replay.into_iter(), changes, _interest: interest };
+        let subscription = Subscription { replay: replay.into_iter(), changes, _subscriber_count: subscriber_count };
         if self.0.len() >= MAX_SUBSCRIBERS {
             _ = reply.send(None);
         } else if reply.send(Some(subscription)).is_ok() {
@@ -131,7 +131,7 @@ mod tests {
             let broadcaster = SseBroadcaster::default().start();
             let subscribe = async || {
                 let (reply, subscription) = oneshot::channel();
-                broadcaster.do_send(AddSubscriber { replay: Vec::new(), interest: Arc::default(), reply });
+                broadcaster.do_send(AddSubscriber { replay: Vec::new(), subscriber_count: Arc::default(), reply });
                 subscription.await.unwrap().unwrap().changes
             };
             let (mut slow, mut quick) = (subscribe().await, subscribe().await);

@@ -10,9 +10,9 @@ use crate::supervisor::{ActorError, Monitor};
 
 pub(crate) enum Request {
     /// This is answered once waiting longer would add few nodes to the roster.
-    Want(Sender<()>),
+    PrepareRoster(Sender<()>),
     Members(Sender<Vec<Member>>),
-    Doubts(Sender<Vec<Doubt>>),
+    Gaps(Sender<Vec<Doubt>>),
     KeepsRoster(Sender<bool>),
     Own(Sender<Peer>),
     Rename(String, Sender<()>),
@@ -41,7 +41,7 @@ impl Registry {
 
     /// Says that a client needs the roster. A node that was not keeping it gets up to `timeout` to gather it.
     pub async fn want(&self, timeout: Duration) -> Result<(), ActorError> {
-        match tokio::time::timeout(timeout, self.request(Request::Want)).await {
+        match tokio::time::timeout(timeout, self.request(Request::PrepareRoster)).await {
             Ok(outcome) => outcome,
             // This is no failure: the roster can be used, and the registry reports what it may still lack.
             Err(_) => Ok(()),
@@ -54,7 +54,7 @@ impl Registry {
     }
 
     pub async fn doubts(&self) -> Result<Vec<Doubt>, ActorError> {
-        self.request(Request::Doubts).await
+        self.request(Request::Gaps).await
     }
 
     pub async fn keeps_roster(&self) -> Result<bool, ActorError> {

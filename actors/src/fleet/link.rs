@@ -1,4 +1,4 @@
-//! How one node asks the others. The tools know no more of a link than this.
+//! How one node asks the others. This is all that the tools know of the mesh or of NATS.
 
 use futures_util::future::LocalBoxFuture;
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ pub enum LinkError {
     /// The node gave no answer.
     #[error("{0}")]
     Unreachable(String),
-    /// It answered, but not usably.
+    /// The node answered, but its reply cannot be used.
     #[error("{0}")]
     BadReply(String),
 }
@@ -39,37 +39,37 @@ pub enum JoinError {
 
 pub type Reply = Result<Vec<u8>, LinkError>;
 
-/// Its bodies are made when they are sent, since they hold the time that is left.
+/// One request to many nodes. Each body is built just before it is sent, because it states the time that is left.
 pub struct Question<'a> {
     pub nodes: &'a [&'a Member],
-    /// For the node at this index.
+    /// Builds the body for the node at this index.
     pub body_for: &'a dyn Fn(usize) -> Vec<u8>,
-    /// One from which any node can tell whether it is meant.
+    /// Builds a body for a broadcast, from which each node can tell whether it is addressed.
     pub body_for_all: &'a dyn Fn() -> Vec<u8>,
     pub deadline: Instant,
-    /// Told of each node exactly once, by its index, as soon as its outcome is known.
+    /// This is called exactly once for each node, with its index, as soon as the outcome is known.
     pub on_reply: &'a dyn Fn(usize, Reply),
 }
 
-/// Takes the asker's name and a question's body. `None` if this node is not meant.
+/// Answers a question, given the asker's name and the body. It returns `None` if this node is not addressed.
 pub type Responder = Box<dyn Fn(String, Vec<u8>) -> LocalBoxFuture<'static, Option<Vec<u8>>>>;
 
 pub trait Link {
-    /// Ends by the deadline. Dropping the future stops the work on every node.
+    /// Asks the nodes, and returns by the deadline. Dropping the future stops the work on every node.
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, ()>;
 
-    /// A greeting that came over HTTP.
-    fn greet(&self, greeting: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>>;
+    /// Handles a join request that came over HTTP.
+    fn greet(&self, request: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>>;
 
-    /// For questions that do not come over HTTP.
+    /// Sets the responder for questions that arrive over the link itself, and not over HTTP.
     fn answer_with(&self, _: Responder) {}
 
-    /// What is wrong with the link itself, so that no other node can be heard.
+    /// Returns what is wrong with the link itself, if this node can hear no other.
     fn outage(&self) -> Option<Doubt> {
         None
     }
 
-    /// An outage that is over here, but may not be for every node.
+    /// Returns an outage that has just ended for this node, and from which other nodes may not have recovered yet.
     fn upset(&self) -> Option<Doubt> {
         None
     }

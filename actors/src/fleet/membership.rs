@@ -1,4 +1,5 @@
-//! What the registry needs of a link's rules for who is in the fleet. Events and the time go in, and effects come out.
+//! The interface between the registry and each link's rules for who is in the fleet. Events and the time go in, and
+//! effects come out.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use super::{Announcement, Member, Peer, Store};
 pub struct Timing {
     pub heartbeat: Duration,
     pub eviction: Duration,
-    /// How long a node that left or was lost is still named.
+    /// How long a node that left or was lost stays in the roster.
     pub retention: Duration,
 }
 
@@ -33,56 +34,57 @@ pub struct Doubt {
     pub fix: &'static str,
 }
 
-pub(crate) enum Event<News> {
-    Beat,
-    /// The time from [`Membership::next_alarm`] has come.
-    Alarm,
+pub(crate) enum Event<LinkEvent> {
+    Heartbeat,
+    /// The time that [`Membership::next_timer`] gave has come.
+    Timer,
     /// A client is using the roster.
-    Wanted,
+    RosterUsed,
     /// This node has a new name.
     Renamed(String),
     /// The registry has panicked, perhaps in the middle of an event, and has missed what the link reported since. The
-    /// state machine keeps the roster, which is what a node stores, and starts everything else afresh.
+    /// state machine keeps the roster, which is what a node stores, drops its work in progress, and contacts the
+    /// other nodes again.
     Restarted,
-    /// This node is stopping. It is the last event.
+    /// This node is stopping. No event follows this one.
     Leave,
-    News(News),
+    Link(LinkEvent),
 }
 
 #[derive(Debug)]
-pub(crate) enum Effect<Errand> {
-    Errand(Errand),
+pub(crate) enum Effect<Command> {
+    Command(Command),
     Announce(Box<Announcement>),
     Save,
     TookNewId { old: String },
 }
 
-/// A pure state machine.
+/// A state machine that decides who is in the fleet. It does no I/O and reads no clock.
 pub(crate) trait Membership: Unpin + 'static {
-    /// What its link has learnt.
-    type News: Send;
-    /// What its link is to do.
-    type Errand;
+    /// What the link reports to the state machine.
+    type LinkEvent: Send;
+    /// What the state machine tells the link to do.
+    type Command;
 
-    fn apply(&mut self, event: Event<Self::News>, now: Now) -> Vec<Effect<Self::Errand>>;
-    fn next_alarm(&self) -> Option<i64>;
+    fn apply(&mut self, event: Event<Self::LinkEvent>, now: Now) -> Vec<Effect<Self::Command>>;
+    fn next_timer(&self) -> Option<i64>;
     fn roster(&self) -> &Roster;
     fn doubts(&self, now: Now) -> Vec<Doubt>;
 
-    /// Whether it follows the other nodes at present.
+    /// Returns whether this node is tracking the others at present. An idle node on NATS is not.
     fn keeps_roster(&self) -> bool {
         true
     }
 
-    /// Whether a short wait would give a fuller roster.
+    /// Returns whether a short wait would give a fuller roster.
     fn is_gathering(&self) -> bool {
         false
     }
 }
 
-/// The side of a link that runs a membership's errands.
-pub(crate) trait Courier<M: Membership> {
-    fn run(self: Rc<Self>, errand: M::Errand) -> LocalBoxFuture<'static, Option<M::News>>;
+/// The part of a link that carries out a membership's commands. A command may result in an event.
+pub(crate) trait Transport<M: Membership> {
+    fn run(self: Rc<Self>, command: M::Command) -> LocalBoxFuture<'static, Option<M::LinkEvent>>;
 }
 
 pub(crate) fn milliseconds(span: Duration) -> i64 {

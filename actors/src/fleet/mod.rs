@@ -1,10 +1,11 @@
-//! What a fleet is on any link: the roster, the actors that keep it, and the interfaces that a link fills in.
+//! The parts of a fleet that the mesh and NATS share: the roster, the actors that keep it, and the traits that each
+//! link implements.
 
 mod broadcaster;
 mod handle;
 mod link;
 pub(crate) mod membership;
-mod namesakes;
+mod name_index;
 mod peer;
 pub(crate) mod registry;
 pub(crate) mod roster;
@@ -17,6 +18,6 @@ pub use broadcaster::{Announcement, Change, Subscription};
 pub use handle::Registry;
 pub use link::{JoinError, Link, LinkError, MAX_REPLY_BYTES, Question, Reply, Responder};
 pub use membership::{Doubt, Setup, Timing};
-pub use namesakes::with_suffix;
+pub use name_index::with_suffix;
 pub use peer::{Greeting, Member, Peer, Status, Welcome, parse_node_name, parse_url};
 pub use registry::Store;

@@ -1,4 +1,4 @@
-//! What nodes tell each other. Unknown fields are ignored, so that versions can be mixed.
+//! The messages that nodes exchange about themselves. Unknown fields are ignored, so that a fleet can mix versions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ const MAX_PEER_BYTES: usize = 8192;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Peer {
     pub node_id: String,
-    /// Empty for a node that takes no connections from others.
+    /// This is empty for a node that takes no connections from others.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub advertise_url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,16 +25,17 @@ pub struct Peer {
     /// When its process started, by its own clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_at: Option<Timestamp>,
-    /// From the node itself, its clock as it sent this. In a roster, when the roster's owner last heard of it.
+    /// In a message from the node itself, this is its clock at sending. In a roster, it is when the roster's owner last
+    /// heard of the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat: Option<Timestamp>,
-    /// New for each process, which tells a clone from the original.
+    /// A random id for each process, which tells a cloned machine from the original.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
 }
 
 impl Peer {
-    /// Validated, and with its URL in the one form that URLs are compared in.
+    /// Validates the peer, and normalises its URL so that URLs can be compared as strings.
     pub(crate) fn dialable(self) -> Result<Self, String> {
         let advertise_url = parse_url(&self.advertise_url).map_err(|why| format!("advertise_url: {why}"))?;
         Self { advertise_url, ..self }.validated()
@@ -48,7 +49,8 @@ impl Peer {
         if is_small { Ok(self) } else { Err(format!("a peer may be at most {MAX_PEER_BYTES} bytes of JSON")) }
     }
 
-    /// Of two processes with one id, both see the same two start times, so both agree that the later gives way.
+    /// Decides which of two processes with one id must take a new id. Both compare the same two start times, so they
+    /// agree that it is the later one.
     pub(crate) fn started_after(&self, other: &Self) -> bool {
         (self.joined_at, &self.instance) > (other.joined_at, &other.instance)
     }
@@ -63,7 +65,7 @@ pub fn parse_node_name(text: &str) -> Result<String, &'static str> {
     fits.then(|| text.to_owned()).ok_or("write 1 to 200 bytes, with no control character")
 }
 
-/// `http://host:port`, from that with any path, or from a bare `host:port`.
+/// Normalises a URL, or a bare `host:port`, to the form `http://host:port`. Any path is dropped.
 pub fn parse_url(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let url = url::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") }).ok();
@@ -76,7 +78,7 @@ pub fn parse_url(text: &str) -> Result<String, &'static str> {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Alive,
-    /// Another node, or the last run of this one, had it as alive. It is being tried.
+    /// Another node, or this node's previous process, listed it as alive. This node is trying to reach it.
     Unconfirmed,
     Left,
     #[serde(other)]
@@ -86,15 +88,15 @@ pub enum Status {
 /// A peer, as one node sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
-    /// Its name is distinct within the roster.
+    /// The name here is unique within the roster: a shared name has a suffix.
     #[serde(flatten)]
     pub peer: Peer,
     pub status: Status,
-    /// Since any node last heard from it. An age, because clocks differ.
+    /// The time since any node last heard from it. It is an age and not a timestamp, because the nodes' clocks differ.
     pub last_seen_seconds: f64,
     #[serde(skip)]
     pub is_self: bool,
-    /// The name that it gave itself.
+    /// The name that the node gave itself, without any suffix.
     #[serde(skip)]
     pub own_name: String,
     /// How far its clock is ahead of this node's.
@@ -102,11 +104,12 @@ pub struct Member {
     pub clock_offset_seconds: Option<f64>,
 }
 
-/// A join, a heartbeat and a farewell are all this message.
+/// The body of `POST /fleet/join`. A node sends it to join, as its heartbeat, and to leave.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub peer: Peer,
-    /// Of the ids that the sender has as alive. If the receiver's is the same, it sends no roster.
+    /// A digest of the ids that the sender lists as alive. If the receiver's digest is the same, it replies without its
+    /// roster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -115,12 +118,12 @@ pub struct Greeting {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Welcome {
-    /// The receiver itself.
+    /// The node that answers.
     pub peer: Peer,
-    /// Those that it has as alive.
+    /// The nodes that it lists as alive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Peer>,
-    /// The others, so that a newcomer can name a node that died before it came.
+    /// The nodes that are not alive, so that a newcomer can name a node that died before it joined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Member>,
 }

@@ -1,4 +1,4 @@
-//! The `PeerRegistry` actor: it feeds a membership's state machine, and carries out its effects.
+//! The `PeerRegistry` actor: it feeds events to a [`Membership`] state machine, and carries out the effects.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,45 +12,45 @@ use tokio::time::timeout;
 
 use super::broadcaster::{AddSubscriber, CloseAll, SseBroadcaster};
 use super::handle::Request;
-use super::membership::{Courier, Effect, Event, Membership};
+use super::membership::{Effect, Event, Membership, Transport};
 use super::roster::Now;
-use super::ticker::{Beat, HeartbeatTicker};
+use super::ticker::{Heartbeat, HeartbeatTicker};
 use super::{Change, Member, Registry, Status};
 use crate::supervisor::{self, ActorRef, Monitor, Ping};
 
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
-/// Changes come in bursts, which share one write.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A write waits this long, so that a burst of changes shares it.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
-/// While a large fleet forms, the roster changes all the time.
-const SAVE_REST: Duration = Duration::from_secs(2);
+/// The least time between two writes. While a large fleet forms, the roster changes all the time.
+const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 const SAVE_RETRY: Duration = Duration::from_secs(60);
 
-/// Where a node keeps its identity and its peers. It may block.
+/// Where a node stores its identity and its peers. Saving may block.
 pub trait Store: Send + Sync {
     fn save(&self, node_id: &str, members: &[Member]) -> std::io::Result<()>;
 }
 
-/// What a fleet of one has not.
-pub(crate) struct Linked<M> {
-    pub courier: Rc<dyn Courier<M>>,
+/// What the registry needs to reach other nodes. A node that is in no fleet has none.
+pub(crate) struct LinkSetup<M> {
+    pub transport: Rc<dyn Transport<M>>,
     pub heartbeat: Duration,
-    /// How far its beats are ahead of the multiples of `heartbeat`.
+    /// How long before each multiple of `heartbeat` this node sends its heartbeat.
     pub phase: Duration,
 }
 
 pub(crate) struct PeerRegistry<M> {
     membership: M,
     started: Instant,
-    courier: Option<Rc<dyn Courier<M>>>,
+    transport: Option<Rc<dyn Transport<M>>>,
     store: Option<Arc<dyn Store>>,
     monitor: Monitor,
     pub(super) broadcaster: ActorRef<SseBroadcaster>,
-    /// A supervisor stops once no one holds its actor's address.
+    /// This keeps the ticker running: an actor stops once no one holds its address.
     _ticker: Option<ActorRef<HeartbeatTicker>>,
-    /// Each subscription holds a copy.
-    interest: Arc<()>,
+    /// Each subscription holds a clone, so the reference count tells whether anyone is subscribed.
+    subscriber_count: Arc<()>,
     waiting: Vec<oneshot::Sender<()>>,
-    alarm: Option<i64>,
+    timer: Option<i64>,
     is_dirty: bool,
     is_saving: bool,
     has_left: bool,
@@ -60,15 +60,15 @@ impl<M: Membership> PeerRegistry<M> {
     pub fn supervised(
         membership: impl FnOnce(Now) -> M + 'static,
         store: Option<Arc<dyn Store>>,
-        linked: Option<Linked<M>>,
+        link: Option<LinkSetup<M>>,
     ) -> (Registry, ActorRef<Self>) {
         let broadcaster = supervisor::start("SseBroadcaster", |_| SseBroadcaster::default());
         let broadcaster_monitor = broadcaster.monitor.clone();
         let actor = supervisor::start("PeerRegistry", |own: &ActorRef<Self>| {
-            let start_ticker = |linked: &Linked<M>| {
+            let start_ticker = |link: &LinkSetup<M>| {
                 supervisor::start("HeartbeatTicker", |_| HeartbeatTicker {
-                    period: linked.heartbeat,
-                    phase: linked.phase,
+                    period: link.heartbeat,
+                    phase: link.phase,
                     registry: own.address.clone().recipient(),
                     registry_monitor: own.monitor.clone(),
                 })
@@ -78,12 +78,12 @@ impl<M: Membership> PeerRegistry<M> {
                 started: Instant::now(),
                 monitor: own.monitor.clone(),
                 broadcaster,
-                _ticker: linked.as_ref().map(start_ticker),
-                courier: linked.map(|linked| linked.courier),
+                _ticker: link.as_ref().map(start_ticker),
+                transport: link.map(|link| link.transport),
                 store,
-                interest: Arc::default(),
+                subscriber_count: Arc::default(),
                 waiting: Vec::new(),
-                alarm: None,
+                timer: None,
                 is_dirty: false,
                 is_saving: false,
                 has_left: false,
@@ -97,25 +97,25 @@ impl<M: Membership> PeerRegistry<M> {
         Now { tick: self.started.elapsed().as_millis() as i64, wall: Timestamp::now() }
     }
 
-    fn apply(&mut self, event: Event<M::News>, ctx: &mut Context<Self>) {
+    fn apply(&mut self, event: Event<M::LinkEvent>, ctx: &mut Context<Self>) {
         if !self.has_left {
-            self.act(ctx, |membership, now| ((), membership.apply(event, now)));
+            self.run_step(ctx, |membership, now| ((), membership.apply(event, now)));
         }
     }
 
-    /// For a step of the membership that has an answer as well as effects.
-    pub fn act<T>(
+    /// Runs one step of the state machine, carries out its effects, and returns its answer.
+    pub fn run_step<T>(
         &mut self,
         ctx: &mut Context<Self>,
-        step: impl FnOnce(&mut M, Now) -> (T, Vec<Effect<M::Errand>>),
+        step: impl FnOnce(&mut M, Now) -> (T, Vec<Effect<M::Command>>),
     ) -> T {
         let (now, was_gathering) = (self.now(), self.membership.is_gathering());
         let (answer, effects) = step(&mut self.membership, now);
         for effect in effects {
             match effect {
-                Effect::Errand(errand) => self.run(errand, ctx),
+                Effect::Command(command) => self.run(command, ctx),
                 Effect::Announce(announcement) => {
-                    // Learning of a thousand nodes that were there all along is no change.
+                    // Nothing is logged while the roster is first gathered, since those nodes were there all along.
                     if announcement.change != Change::Heartbeat && !was_gathering {
                         let Member { peer, status, .. } = &announcement.member;
                         tracing::info!(node = peer.name(), node_id = peer.node_id, ?status, "the roster changed");
@@ -133,31 +133,31 @@ impl<M: Membership> PeerRegistry<M> {
             self.waiting.drain(..).for_each(|waiter| _ = waiter.send(()));
         }
         self.save_soon(ctx);
-        self.set_alarm(ctx);
+        self.set_timer(ctx);
         answer
     }
 
-    fn run(&self, errand: M::Errand, ctx: &mut Context<Self>) {
-        let Some(courier) = self.courier.clone() else { return };
+    fn run(&self, command: M::Command, ctx: &mut Context<Self>) {
+        let Some(transport) = self.transport.clone() else { return };
         let registry = ctx.address();
-        // A task of its own: the actor would poll all of its futures whenever one woke.
+        // Each command gets its own task, because an actor polls all of its futures whenever one of them wakes.
         self.monitor.spawn(async move {
-            if let Some(news) = courier.run(errand).await {
-                registry.do_send(Inform(vec![news]));
+            if let Some(event) = transport.run(command).await {
+                registry.do_send(LinkEvents(vec![event]));
             }
         });
     }
 
-    /// An alarm that rings too early does no harm, so a new one is set only if it is due sooner.
-    fn set_alarm(&mut self, ctx: &mut Context<Self>) {
-        if let Some(due) = self.membership.next_alarm().filter(|due| self.alarm.is_none_or(|set| *due < set)) {
-            self.alarm = Some(due);
+    /// A timer that fires too early does no harm, so a new one is set only if it is due sooner.
+    fn set_timer(&mut self, ctx: &mut Context<Self>) {
+        if let Some(due) = self.membership.next_timer().filter(|due| self.timer.is_none_or(|set| *due < set)) {
+            self.timer = Some(due);
             let wait = Duration::from_millis((due - self.now().tick).max(1) as u64);
             ctx.run_later(wait, move |this, ctx| {
-                // A timer that an earlier one has replaced is ignored, since a supervised actor must not cancel any.
-                if this.alarm == Some(due) {
-                    this.alarm = None;
-                    this.apply(Event::Alarm, ctx);
+                // A timer that has been replaced is ignored here, since a supervised actor must not cancel futures.
+                if this.timer == Some(due) {
+                    this.timer = None;
+                    this.apply(Event::Timer, ctx);
                 }
             });
         }
@@ -168,7 +168,7 @@ impl<M: Membership> PeerRegistry<M> {
             ctx.run_later(SAVE_DELAY, |this, ctx| {
                 ctx.spawn(this.save().into_actor(this).map(|is_saved, this, ctx| {
                     this.is_dirty |= !is_saved;
-                    ctx.run_later(if is_saved { SAVE_REST } else { SAVE_RETRY }, |this, ctx| {
+                    ctx.run_later(if is_saved { SAVE_INTERVAL } else { SAVE_RETRY }, |this, ctx| {
                         this.is_saving = false;
                         this.save_soon(ctx);
                     });
@@ -177,7 +177,7 @@ impl<M: Membership> PeerRegistry<M> {
         }
     }
 
-    /// False if it is worth another try.
+    /// Writes the roster if it has changed. Returns false if the write failed and should be tried again.
     fn save(&mut self) -> impl Future<Output = bool> + use<M> {
         let is_due = std::mem::take(&mut self.is_dirty);
         let (store, roster) = (self.store.clone().filter(|_| is_due), self.membership.roster());
@@ -202,18 +202,20 @@ impl<M: Membership> PeerRegistry<M> {
     fn leave(&mut self, done: oneshot::Sender<()>) {
         self.has_left = true;
         self.broadcaster.tell(CloseAll);
-        let (now, mut farewells) = (self.now(), Vec::new());
+        let (now, mut leave_messages) = (self.now(), Vec::new());
         for effect in self.membership.apply(Event::Leave, now) {
             match effect {
-                Effect::Errand(errand) => farewells.extend(self.courier.clone().map(|courier| courier.run(errand))),
+                Effect::Command(command) => {
+                    leave_messages.extend(self.transport.clone().map(|transport| transport.run(command)))
+                }
                 Effect::Save => self.is_dirty = true,
                 Effect::Announce(_) | Effect::TookNewId { .. } => {}
             }
         }
         let saved = self.save();
         self.monitor.spawn(async move {
-            // Those that are not told in time will find it lost.
-            let _ = timeout(FAREWELL_TIMEOUT, join(saved, join_all(farewells))).await;
+            // A node that is not told in time will list this one as lost instead.
+            let _ = timeout(LEAVE_TIMEOUT, join(saved, join_all(leave_messages))).await;
             let _ = done.send(());
         });
     }
@@ -227,7 +229,7 @@ impl<M: Membership> Supervised for PeerRegistry<M> {
     /// The roster is taken from memory and not from the store, which may be behind, full or absent.
     fn restarting(&mut self, ctx: &mut Context<Self>) {
         // The restart has dropped the timers, and perhaps a write that was due.
-        self.alarm = None;
+        self.timer = None;
         self.is_dirty |= std::mem::take(&mut self.is_saving);
         // A change may not have been announced, so subscribers must start again.
         self.broadcaster.tell(CloseAll);
@@ -241,41 +243,41 @@ impl<M: Membership> Handler<Ping> for PeerRegistry<M> {
     fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
 }
 
-impl<M: Membership> Handler<Beat> for PeerRegistry<M> {
+impl<M: Membership> Handler<Heartbeat> for PeerRegistry<M> {
     type Result = ();
 
-    fn handle(&mut self, _: Beat, ctx: &mut Context<Self>) {
-        if Arc::strong_count(&self.interest) > 1 {
-            self.apply(Event::Wanted, ctx);
+    fn handle(&mut self, _: Heartbeat, ctx: &mut Context<Self>) {
+        if Arc::strong_count(&self.subscriber_count) > 1 {
+            self.apply(Event::RosterUsed, ctx);
         }
-        self.apply(Event::Beat, ctx);
+        self.apply(Event::Heartbeat, ctx);
     }
 }
 
-/// What the link has learnt.
-pub(crate) struct Inform<News>(pub Vec<News>);
+/// A batch of events from the link.
+pub(crate) struct LinkEvents<LinkEvent>(pub Vec<LinkEvent>);
 
-impl<News> Message for Inform<News> {
+impl<LinkEvent> Message for LinkEvents<LinkEvent> {
     type Result = ();
 }
 
-impl<M: Membership> Handler<Inform<M::News>> for PeerRegistry<M> {
+impl<M: Membership> Handler<LinkEvents<M::LinkEvent>> for PeerRegistry<M> {
     type Result = ();
 
-    fn handle(&mut self, Inform(all): Inform<M::News>, ctx: &mut Context<Self>) {
-        all.into_iter().for_each(|news| self.apply(Event::News(news), ctx));
+    fn handle(&mut self, LinkEvents(all): LinkEvents<M::LinkEvent>, ctx: &mut Context<Self>) {
+        all.into_iter().for_each(|event| self.apply(Event::Link(event), ctx));
     }
 }
 
 impl<M: Membership> Handler<Request> for PeerRegistry<M> {
     type Result = ();
 
-    /// A reply that cannot be sent is one that no one waits for any more.
+    /// A failure to send a reply is ignored, since it means that the caller has stopped waiting.
     fn handle(&mut self, request: Request, ctx: &mut Context<Self>) {
         let (now, roster) = (self.now(), self.membership.roster());
         match request {
             Request::Members(reply) => _ = reply.send(roster.members(now)),
-            Request::Doubts(reply) => _ = reply.send(self.membership.doubts(now)),
+            Request::Gaps(reply) => _ = reply.send(self.membership.doubts(now)),
             Request::KeepsRoster(reply) => _ = reply.send(self.membership.keeps_roster()),
             Request::Own(reply) => _ = reply.send(roster.own().clone()),
             Request::Rename(name, reply) => {
@@ -285,18 +287,22 @@ impl<M: Membership> Handler<Request> for PeerRegistry<M> {
                 }
                 _ = reply.send(());
             }
-            Request::Want(reply) if self.has_left => _ = reply.send(()),
-            Request::Want(reply) => {
+            Request::PrepareRoster(reply) if self.has_left => _ = reply.send(()),
+            Request::PrepareRoster(reply) => {
                 self.waiting.retain(|waiter| !waiter.is_closed());
                 self.waiting.push(reply);
-                self.apply(Event::Wanted, ctx);
+                self.apply(Event::RosterUsed, ctx);
             }
-            // It passes through here so that no change can fall between the replay and the stream.
+            // The registry forwards this request, so that no change can fall between the replay and the stream.
             Request::Subscribe(reply) => {
                 let mut replay = roster.members(now);
                 replay.retain(|member| member.status == Status::Alive);
                 let (sender, subscription) = oneshot::channel();
-                self.broadcaster.tell(AddSubscriber { replay, interest: self.interest.clone(), reply: sender });
+                self.broadcaster.tell(AddSubscriber {
+                    replay,
+                    subscriber_count: self.subscriber_count.clone(),
+                    reply: sender,
+                });
                 _ = reply.send(subscription);
             }
             Request::Leave(done) => self.leave(done),

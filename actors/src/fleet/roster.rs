@@ -1,11 +1,11 @@
-//! The nodes that one node knows of, and the views of them that it gives out.
+//! The nodes that this node knows of.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::namesakes::Namesakes;
+use super::name_index::NameIndex;
 use super::{Announcement, Change, Member, Peer, Status};
 
 #[derive(Clone, Copy)]
@@ -16,36 +16,36 @@ pub(crate) struct Now {
 }
 
 impl Now {
-    /// The tick of a moment that another node gave as an age.
+    /// Converts an age that another node reported into a local tick.
     pub fn before(self, age_seconds: f64) -> i64 {
         self.tick - (age_seconds.clamp(0.0, 1e12) * 1000.0) as i64
     }
 
-    /// How far another clock is ahead, in seconds.
+    /// Returns how far another node's clock is ahead of this one's, in seconds.
     pub fn offset_of(self, theirs: Timestamp) -> f64 {
         theirs.duration_since(self.wall).as_millis() as f64 / 1000.0
     }
 }
 
-pub(crate) struct Known {
-    /// Its id and name change only through [`Roster::put`].
+pub(crate) struct RosterEntry {
+    /// The id and the name must change only through [`Roster::put`], which keeps the name index up to date.
     pub peer: Peer,
     pub status: Status,
-    /// While it is alive, when this node last heard from it. Otherwise, when any node did.
-    pub seen: i64,
+    /// For a live node, the tick at which this node last heard from it. For any other, the tick at which any node did.
+    pub last_seen: i64,
     pub clock_offset_seconds: Option<f64>,
 }
 
-impl Known {
-    /// What another node needs to reach it or to name it. There may be thousands to read, so it is short, and a node
-    /// tells the rest itself.
-    pub fn hearsay(&self, now: Now) -> Member {
+impl RosterEntry {
+    /// Returns only what another node needs to reach this one or to name it. A reply may hold thousands of these, and
+    /// each node sends its other details itself.
+    pub fn summary(&self, now: Now) -> Member {
         let Peer { node_id, advertise_url, name, labels, instance, .. } = self.peer.clone();
         let labels = labels.filter(|labels| !labels.is_empty());
         Member {
             peer: Peer { node_id, advertise_url, name, labels, instance, ..Peer::default() },
             status: self.status,
-            last_seen_seconds: (now.tick - self.seen) as f64 / 1000.0,
+            last_seen_seconds: (now.tick - self.last_seen) as f64 / 1000.0,
             is_self: false,
             own_name: String::new(),
             clock_offset_seconds: None,
@@ -55,23 +55,23 @@ impl Known {
 
 pub(crate) struct Roster {
     own: Peer,
-    others: BTreeMap<String, Known>,
-    namesakes: Namesakes,
+    others: BTreeMap<String, RosterEntry>,
+    name_index: NameIndex,
     capacity: usize,
 }
 
 impl Roster {
     pub fn new(own: Peer, capacity: usize) -> Self {
-        let mut namesakes = Namesakes::default();
-        namesakes.add(&own);
-        Self { own, others: BTreeMap::new(), namesakes, capacity }
+        let mut name_index = NameIndex::default();
+        name_index.add(&own);
+        Self { own, others: BTreeMap::new(), name_index, capacity }
     }
 
     /// Moves the nodes into a new roster. The index of names is built again, since a panic may have left it out of step.
     pub fn take_rebuilt(&mut self) -> Self {
         let mut rebuilt = Self::new(self.own.clone(), self.capacity);
-        for known in std::mem::take(&mut self.others).into_values() {
-            rebuilt.put(known);
+        for entry in std::mem::take(&mut self.others).into_values() {
+            rebuilt.put(entry);
         }
         rebuilt
     }
@@ -80,60 +80,60 @@ impl Roster {
         &self.own
     }
 
-    /// This node's instance becomes its id. Returns the old one.
+    /// Makes this process's instance id the node's id, and returns the old id.
     pub fn take_new_id(&mut self) -> String {
-        self.namesakes.remove(&self.own);
+        self.name_index.remove(&self.own);
         let new = self.own.instance.clone().unwrap_or_default();
         let old = std::mem::replace(&mut self.own.node_id, new);
-        self.namesakes.add(&self.own);
+        self.name_index.add(&self.own);
         old
     }
 
     pub fn rename(&mut self, name: String) {
-        self.namesakes.remove(&self.own);
+        self.name_index.remove(&self.own);
         self.own.name = Some(name);
-        self.namesakes.add(&self.own);
+        self.name_index.add(&self.own);
     }
 
-    pub fn get(&self, id: &str) -> Option<&Known> {
+    pub fn get(&self, id: &str) -> Option<&RosterEntry> {
         self.others.get(id)
     }
 
-    pub fn get_mut(&mut self, id: &str) -> Option<&mut Known> {
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut RosterEntry> {
         self.others.get_mut(id)
     }
 
-    /// In order of id.
-    pub fn others(&self) -> impl Iterator<Item = &Known> {
+    /// Returns every node but this one, in order of id.
+    pub fn others(&self) -> impl Iterator<Item = &RosterEntry> {
         self.others.values()
     }
 
-    pub fn others_mut(&mut self) -> impl Iterator<Item = &mut Known> {
+    pub fn others_mut(&mut self) -> impl Iterator<Item = &mut RosterEntry> {
         self.others.values_mut()
     }
 
-    pub fn others_after(&self, id: &str) -> impl Iterator<Item = &Known> {
-        self.others.range::<str, _>((Bound::Excluded(id), Bound::Unbounded)).map(|(_, known)| known)
+    pub fn others_after(&self, id: &str) -> impl Iterator<Item = &RosterEntry> {
+        self.others.range::<str, _>((Bound::Excluded(id), Bound::Unbounded)).map(|(_, entry)| entry)
     }
 
-    pub fn put(&mut self, mut known: Known) {
+    pub fn put(&mut self, mut entry: RosterEntry) {
         // Most nodes have the same tools, and can share one list.
-        if known.peer.tools == self.own.tools {
-            known.peer.tools.clone_from(&self.own.tools);
+        if entry.peer.tools == self.own.tools {
+            entry.peer.tools.clone_from(&self.own.tools);
         }
-        self.namesakes.add(&known.peer);
-        if let Some(replaced) = self.others.insert(known.peer.node_id.clone(), known) {
-            self.namesakes.remove(&replaced.peer);
+        self.name_index.add(&entry.peer);
+        if let Some(replaced) = self.others.insert(entry.peer.node_id.clone(), entry) {
+            self.name_index.remove(&replaced.peer);
         }
     }
 
-    /// Whether any were forgotten.
-    pub fn forget(&mut self, is_unwanted: impl Fn(&Known) -> bool) -> bool {
+    /// Removes the matching nodes, and returns whether there were any.
+    pub fn forget(&mut self, is_unwanted: impl Fn(&RosterEntry) -> bool) -> bool {
         let before = self.others.len();
-        self.others.retain(|_, known| {
-            let is_unwanted = is_unwanted(known);
+        self.others.retain(|_, entry| {
+            let is_unwanted = is_unwanted(entry);
             if is_unwanted {
-                self.namesakes.remove(&known.peer);
+                self.name_index.remove(&entry.peer);
             }
             !is_unwanted
         });
@@ -144,40 +144,41 @@ impl Roster {
         self.others.len() >= self.capacity
     }
 
-    /// For this id. A full roster forgets the node that has been gone longest. False if all are alive.
+    /// Makes room for a node with this id. A full roster forgets the node that has been gone longest. Returns false if
+    /// it is full of live nodes.
     pub fn make_room(&mut self, id: &str) -> bool {
         if !self.is_full() || self.others.contains_key(id) {
             return true;
         }
-        let gone = self.others().filter(|known| known.status != Status::Alive);
-        let oldest = gone.min_by_key(|known| known.seen).map(|known| known.peer.node_id.clone());
-        oldest.is_some_and(|id| self.forget(|known| known.peer.node_id == id))
+        let gone = self.others().filter(|entry| entry.status != Status::Alive);
+        let oldest = gone.min_by_key(|entry| entry.last_seen).map(|entry| entry.peer.node_id.clone());
+        oldest.is_some_and(|id| self.forget(|entry| entry.peer.node_id == id))
     }
 
-    /// Every node, this one included, in order of name.
+    /// Returns every node, this one included, in order of name.
     pub fn members(&self, now: Now) -> Vec<Member> {
         let mut members: Vec<Member> =
-            std::iter::once(None).chain(self.others().map(Some)).map(|known| self.member(known, now)).collect();
+            std::iter::once(None).chain(self.others().map(Some)).map(|entry| self.member(entry, now)).collect();
         members.sort_by(|a, b| a.peer.name.cmp(&b.peer.name));
         members
     }
 
-    /// `None` is this node.
+    /// An `id` of `None` means this node.
     pub fn announcement(&self, change: Change, id: Option<&str>, now: Now) -> Box<Announcement> {
         Box::new(Announcement { change, member: self.member(id.and_then(|id| self.get(id)), now) })
     }
 
-    fn member(&self, known: Option<&Known>, now: Now) -> Member {
-        let peer = known.map_or(&self.own, |known| &known.peer);
-        let age = known.map_or(0, |known| now.tick - known.seen);
+    fn member(&self, entry: Option<&RosterEntry>, now: Now) -> Member {
+        let peer = entry.map_or(&self.own, |entry| &entry.peer);
+        let age = entry.map_or(0, |entry| now.tick - entry.last_seen);
         let last_heartbeat = now.wall.checked_sub(SignedDuration::from_millis(age)).ok();
         Member {
-            peer: Peer { name: Some(self.namesakes.distinct_name(peer)), last_heartbeat, ..peer.clone() },
-            status: known.map_or(Status::Alive, |known| known.status),
+            peer: Peer { name: Some(self.name_index.distinct_name(peer)), last_heartbeat, ..peer.clone() },
+            status: entry.map_or(Status::Alive, |entry| entry.status),
             last_seen_seconds: age as f64 / 1000.0,
-            is_self: known.is_none(),
+            is_self: entry.is_none(),
             own_name: peer.name().to_owned(),
-            clock_offset_seconds: known.map_or(Some(0.0), |known| known.clock_offset_seconds),
+            clock_offset_seconds: entry.map_or(Some(0.0), |entry| entry.clock_offset_seconds),
         }
     }
 }

@@ -10,11 +10,11 @@ use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::broadcaster::SseBroadcaster;
-use super::membership::Courier;
-use super::registry::{Linked, PeerRegistry};
+use super::membership::Transport;
+use super::registry::{LinkSetup, PeerRegistry};
 use super::ticker::HeartbeatTicker;
 use super::*;
-use crate::mesh::gossip::{Dial, Dialled, Gossip};
+use crate::mesh::gossip::{Dial, DialResult, Gossip};
 use crate::supervisor::testing::{EVERY_PLACE, PanicIn, allow_run_inside, boom, crash, restarts_of, run_inside, until};
 use crate::supervisor::{self, ActorRef};
 
@@ -33,14 +33,14 @@ struct Network {
     panics_left: Cell<u32>,
 }
 
-impl Courier<Gossip> for Network {
-    fn run(self: Rc<Self>, Dial { url, .. }: Dial) -> LocalBoxFuture<'static, Option<Dialled>> {
+impl Transport<Gossip> for Network {
+    fn run(self: Rc<Self>, Dial { url, .. }: Dial) -> LocalBoxFuture<'static, Option<DialResult>> {
         Box::pin(async move {
             if self.panics_left.replace(self.panics_left.get().saturating_sub(1)) > 0 {
                 boom();
             }
             let peer = peer(url.trim_start_matches("http://"));
-            Some(Dialled { url, outcome: Ok(Box::new(Welcome { peer, peers: Vec::new(), absent: Vec::new() })) })
+            Some(DialResult { url, outcome: Ok(Box::new(Welcome { peer, peers: Vec::new(), absent: Vec::new() })) })
         })
     }
 }
@@ -61,7 +61,7 @@ fn start(panics: u32, store: Option<Arc<dyn Store>>) -> (Registry, ActorRef<Peer
     let timing = Timing { heartbeat: HOUR, eviction: HOUR, retention: HOUR };
     let seeds = vec!["http://b".to_owned(), "http://c".to_owned()];
     let network = Rc::new(Network { panics_left: Cell::new(panics) });
-    let linked = Linked { courier: network, heartbeat: HOUR, phase: Duration::ZERO };
+    let linked = LinkSetup { transport: network, heartbeat: HOUR, phase: Duration::ZERO };
     PeerRegistry::supervised(move |now| Gossip::new(peer("a"), timing, seeds, Vec::new(), now), store, Some(linked))
 }
 
@@ -147,7 +147,7 @@ fn the_broadcaster_ends_old_subscriptions_and_serves_new_ones() {
             old.count().await;
 
             let new = registry.subscribe().await.unwrap().unwrap();
-            run_inside(&actor, |_, ctx| ctx.notify(super::ticker::Beat)).await.unwrap();
+            run_inside(&actor, |_, ctx| ctx.notify(super::ticker::Heartbeat)).await.unwrap();
             let changes: Vec<Change> = new.map(|event| event.change).take(4).collect().await;
             assert_eq!(changes, [Change::PeerAdded, Change::PeerAdded, Change::PeerAdded, Change::Heartbeat]);
         }

@@ -1,4 +1,4 @@
-//! The `HeartbeatTicker` actor.
+//! The `HeartbeatTicker` actor: it tells the registry when a heartbeat is due.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -6,34 +6,34 @@ use actix::{Actor, AsyncContext, Context, Handler, Message, Recipient, Supervise
 
 use crate::supervisor::{Monitor, Ping};
 
-pub(super) struct Beat;
+pub(super) struct Heartbeat;
 
-impl Message for Beat {
+impl Message for Heartbeat {
     type Result = ();
 }
 
 pub(super) struct HeartbeatTicker {
     pub period: Duration,
     pub phase: Duration,
-    pub registry: Recipient<Beat>,
+    pub registry: Recipient<Heartbeat>,
     pub registry_monitor: Monitor,
 }
 
 impl HeartbeatTicker {
-    /// A paused registry gets no beats, so that they cannot pile up in its mailbox.
-    fn beat(&self) {
+    /// A paused registry gets no heartbeats, so that they cannot pile up in its mailbox.
+    fn send_heartbeat(&self) {
         if !self.registry_monitor.is_paused() {
-            self.registry.do_send(Beat);
+            self.registry.do_send(Heartbeat);
         }
     }
 
-    /// Beats go by the wall clock, so nodes with the same phase beat together. The wait itself is monotonic, so a step
-    /// of the clock only shifts the phase.
+    /// Heartbeats are aligned to the wall clock, so that nodes with the same phase send theirs together. The wait
+    /// itself uses the monotonic clock, so a step of the wall clock only shifts the phase.
     fn wait(&self, ctx: &mut Context<Self>) {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default() + self.phase;
         let into_period = Duration::from_nanos((since_epoch.as_nanos() % self.period.as_nanos().max(1)) as u64);
         ctx.run_later(self.period - into_period, |this, ctx| {
-            this.beat();
+            this.send_heartbeat();
             this.wait(ctx);
         });
     }
@@ -43,7 +43,7 @@ impl Actor for HeartbeatTicker {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        self.beat();
+        self.send_heartbeat();
         self.wait(ctx);
     }
 }

@@ -1,11 +1,11 @@
-//! What has been measured and not yet written. This process's readers see it too, so they are up to date, and still
-//! have the last half hour when the store cannot be written.
+//! What has been measured and not yet written. Readers in this process see it too, so they are up to date, and they
+//! still have the last half hour when the store cannot be written.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::requests::Requests;
+use super::survey_requests::SurveyRequests;
 use super::{Change, Inventory, Sample, StoreError, Survey};
 
 const MAX_SAMPLES: usize = 180;
@@ -15,9 +15,9 @@ const MAX_CHANGES: usize = 4096;
 pub(super) struct Batch {
     pub samples: VecDeque<Arc<Sample>>,
     pub changes: VecDeque<Arc<Change>>,
-    /// By kind, the time of the last change that did not fit.
+    /// For each kind, the time of the last change that was dropped because the backlog was full.
     pub dropped: BTreeMap<String, i64>,
-    /// All of them, written or not: a store that starts anew needs each again.
+    /// Every inventory, even those already written, because a store that is created anew needs them all.
     pub inventories: BTreeMap<String, Arc<Inventory>>,
 }
 
@@ -25,13 +25,13 @@ pub(super) struct Batch {
 struct State {
     batch: Batch,
     trouble: Option<StoreError>,
-    is_store_suspect: bool,
+    needs_integrity_check: bool,
 }
 
 #[derive(Default)]
 pub struct Backlog {
     state: Mutex<State>,
-    pub(super) requests: Requests,
+    pub(super) survey_requests: SurveyRequests,
 }
 
 impl Backlog {
@@ -39,23 +39,25 @@ impl Backlog {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Why the last write failed, if it did.
+    /// Returns why the last write failed, if it did.
     pub fn trouble(&self) -> Option<StoreError> {
         self.lock().trouble.clone()
     }
 
-    /// Has the recorder look for every kind of change, and blocks until what it found is here. False if it is not yet.
-    pub fn catch_up(&self, patience: Duration) -> bool {
-        self.requests.make(patience)
+    /// Has the recorder look for every kind of change, and blocks until the results are in the backlog. Returns false
+    /// after the timeout.
+    pub fn catch_up(&self, timeout: Duration) -> bool {
+        self.survey_requests.make(timeout)
     }
 
-    /// A reader met damage where a write may never look.
+    /// Has the next write check the whole store. A reader calls this when it meets damage, which a write might never
+    /// touch.
     pub fn suspect_store(&self) {
-        self.lock().is_store_suspect = true;
+        self.lock().needs_integrity_check = true;
     }
 
-    pub(super) fn take_suspicion(&self) -> bool {
-        std::mem::take(&mut self.lock().is_store_suspect)
+    pub(super) fn take_check_request(&self) -> bool {
+        std::mem::take(&mut self.lock().needs_integrity_check)
     }
 
     pub(super) fn add_sample(&self, sample: Sample) {
@@ -78,8 +80,8 @@ impl Backlog {
         self.lock().batch.clone()
     }
 
-    /// Returns the trouble that there was before.
-    pub(super) fn settle(&self, tried: &Batch, outcome: Result<(), StoreError>) -> Option<StoreError> {
+    /// Records the outcome of a write, and removes what was written. Returns the previous write's error.
+    pub(super) fn finish_write(&self, tried: &Batch, outcome: Result<(), StoreError>) -> Option<StoreError> {
         let mut state = self.lock();
         if outcome.is_ok() {
             let batch = &mut state.batch;

@@ -25,7 +25,7 @@ pub enum StoreError {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         let Some(failure) = error.sqlite_error() else {
-            // The file is sound to SQLite, but a column holds what was never written there.
+            // SQLite itself found nothing wrong, but a column holds a value that FleetMind never writes there.
             return Self::Corrupt(error.to_string());
         };
         match failure.code {

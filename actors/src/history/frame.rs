@@ -1,4 +1,5 @@
-//! What one row holds: a list in postcard's encoding, of a sample's values or of the summaries of many.
+//! A frame is one row of the store. It holds either one sample's values or the summaries of many samples, as a list in
+//! postcard's encoding.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Span, Stats};
 
-/// Of each metric in `top`, a summary keeps the subjects with the highest peaks, and those with the highest totals.
+/// For each metric in `top`, a summary keeps this many subjects with the highest peaks, and as many with the highest
+/// totals.
 const TOP_KEPT: usize = 6;
 
-/// The ids of a metric's name and of its subject's.
+/// The ids of the metric and of the subject, in the `names` table.
 pub(super) type Key = (u32, u32);
 
 pub(super) type Reading = (Key, f32);
@@ -20,7 +22,7 @@ pub(super) struct Summary {
     min: f32,
     mean: f32,
     max: f32,
-    /// From the start of the frame to the end of the sample with the peak.
+    /// The time from the start of the frame to the end of the sample with the peak.
     peak_ms: u32,
     /// How much of the frame it was measured for.
     measured_ms: u32,
@@ -55,8 +57,8 @@ impl Rollup {
         }
     }
 
-    /// A subject that is kept keeps all its metrics.
-    pub fn keep_leaders(&mut self) {
+    /// Drops the subjects that rank high in no metric. A subject that is kept keeps all its metrics.
+    pub fn keep_top_subjects(&mut self) {
         let mut leaders = BTreeSet::new();
         let mut entries: Vec<_> = self.0.iter().collect();
         for of_metric in entries.chunk_by_mut(|(a, _), (b, _)| a.0 == b.0) {

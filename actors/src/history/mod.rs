@@ -1,18 +1,18 @@
-//! The flight recorder: an actor that samples a [`Source`] and keeps what it says in SQLite, and the way to read it.
+//! The history: an actor that samples a [`Source`] and stores the results in SQLite, and a reader for the store.
 //!
-//! Times are milliseconds of the wall clock. That clock can step, so the store orders and ages its rows by an odometer
-//! instead: the milliseconds that it has recorded so far.
+//! Times are milliseconds of the wall clock. That clock can step, so the store orders and ages its rows by a counter
+//! instead: the milliseconds that it has recorded so far. The schema calls this counter the odometer.
 
 mod backlog;
 mod error;
 mod frame;
 mod reader;
 mod recorder;
-mod requests;
 mod retention;
 mod schema;
 mod series;
 mod store;
+mod survey_requests;
 mod timeline;
 
 #[cfg(test)]
@@ -37,9 +37,9 @@ pub use timeline::Moment;
 pub enum Access {
     #[default]
     Off,
-    /// This process records it. In place of a path, it may have the reason why there is none.
+    /// This process records the history. If it has no store, `path` says why.
     Own { path: Result<PathBuf, String>, backlog: Arc<Backlog> },
-    /// A daemon may, in one of the slots in `nodes`.
+    /// Another process may be recording it, in `file` in one of the numbered folders of `nodes`.
     Daemons { nodes: PathBuf, file: String },
 }
 
@@ -60,11 +60,11 @@ impl Span {
     }
 }
 
-/// What a metric is of. A metric of the whole host has the empty one.
+/// What a metric measures, such as one disk or one process. A metric of the whole host has an empty subject.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Subject {
     pub name: String,
-    /// Kept as it is, and given back with the name.
+    /// The store does not interpret this text, and returns it with the name.
     pub details: String,
 }
 
@@ -77,9 +77,9 @@ pub struct Value {
 
 #[derive(Clone, Debug, Default)]
 pub struct Values {
-    /// Measured every time.
+    /// The values that are in every sample.
     pub steady: Vec<Value>,
-    /// Of the few subjects that lead at the moment, out of many that come and go.
+    /// The values of the few subjects that rank highest at the moment, out of many that come and go.
     pub top: Vec<Value>,
 }
 
@@ -92,7 +92,7 @@ pub struct Sample {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     pub time: i64,
-    /// If `time` is only when it was noticed: the last look that did not show it.
+    /// If `time` is only when the change was noticed, this is the time of the last survey that did not show it.
     pub not_before: Option<i64>,
     pub kind: String,
     pub subject: String,
@@ -100,15 +100,16 @@ pub struct Change {
     pub after: Option<String>,
 }
 
-/// The kind of the one change that the recorder itself sees.
+/// The kind of change that records a step of the wall clock. The recorder detects this one itself.
 pub const CLOCK_STEP: &str = "clock_step";
 
-/// The state of things of one kind, by their names. It is stored so that the next run can tell what has changed.
+/// The state of each thing of one kind by its name, such as each package's version. It is stored so that the next run
+/// can tell what has changed.
 pub type Inventory = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub struct Survey {
     pub changes: Vec<Change>,
-    /// Those that differ from the last survey's.
+    /// Only the inventories that differ from the last survey's.
     pub inventories: BTreeMap<String, Arc<Inventory>>,
 }

@@ -1,4 +1,4 @@
-//! Reading the store, and the backlog with it.
+//! Reads the store and the backlog as one history.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,15 +11,15 @@ use super::retention::SUMMARY_MS;
 use super::schema::{self, Tier};
 use super::{Backlog, Change, Inventory, Span, StoreError};
 
-/// Longer than a write holds it on a sound disk.
+/// How long a reader waits for the lock. On a healthy disk, no write holds it that long.
 const LOCK_WAIT: Duration = Duration::from_millis(400);
-/// No frame is longer, which bounds a search by time.
+/// No frame is longer than this, which bounds a search by time.
 const LONGEST_FRAME_MS: i64 = 4 * SUMMARY_MS;
 
-/// Runs a step that reads the disk, and so may hang. False if it refused to.
+/// Runs a step that reads the disk, and so may hang, under a watchdog. It returns false if it refused to run the step.
 pub type Guard<'a> = &'a dyn Fn(&mut dyn FnMut()) -> bool;
 
-/// One consistent view. The recorder cannot write while it lasts.
+/// One consistent view of the history. The recorder cannot write while it exists.
 pub struct Reader<'a> {
     db: Option<Connection>,
     guard: Guard<'a>,
@@ -40,16 +40,17 @@ impl<'a> Reader<'a> {
             }
             let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             db.busy_timeout(LOCK_WAIT)?;
-            // Root may be reading a file that a lesser user wrote.
+            // The schema is not trusted, because root may be reading a file that a less privileged user wrote.
             db.execute_batch("PRAGMA trusted_schema = OFF; BEGIN")?;
             if !schema::is_present(&db)? {
                 return Ok(None);
             }
-            schema::keep_small(&db)?;
+            schema::limit_memory(&db)?;
             Ok(Some(db))
         };
         let db = path.map(|path| guarded(guard, || open(path))).transpose()?.flatten();
-        // Taken under the store's lock: what is written but still in the backlog is then the store's last batch.
+        // The backlog is copied while the store is locked. So if anything is in both, it is the store's last batch,
+        // which is removed from the copy here.
         let mut reader = Self { db, guard, unwritten: backlog.map(Backlog::batch).unwrap_or_default() };
         let last = reader.last_stored()?;
         if let Some(index) = reader.unwritten.samples.iter().position(|sample| Some(sample.span) == last) {
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Within [`Self::each_row`], which has the guard.
+    /// Looks up a name. Call it only within [`Self::each_row`], which provides the guard.
     pub(super) fn name(&self, id: u32) -> Result<super::Subject, StoreError> {
         let db = self.db.as_ref().ok_or(StoreError::Stuck)?;
         let subject = |row: &Row| Ok(super::Subject { name: row.get(0)?, details: row.get(1)? });
@@ -87,13 +88,13 @@ impl<'a> Reader<'a> {
         Ok(last)
     }
 
-    /// The newest sample's.
+    /// Returns the span of the newest sample.
     pub fn last_span(&self) -> Result<Option<Span>, StoreError> {
         Ok(self.unwritten.samples.back().map(|sample| sample.span).or(self.last_stored()?))
     }
 
-    /// Each stored frame that overlaps the window, in the order of recording. Its span comes with `columns`. Summaries
-    /// stand in where the samples are gone, or with `is_coarse` wherever there are any.
+    /// Calls `each` with the span and the `columns` of each stored frame that overlaps the window, in the order of
+    /// recording. Summaries are used where the samples are gone, or, with `is_coarse`, wherever there are any.
     pub(super) fn each_frame(
         &self,
         window: Span,
@@ -102,28 +103,30 @@ impl<'a> Reader<'a> {
         mut each: impl FnMut(Tier, Span, &Row) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let Some(db) = &self.db else { return Ok(()) };
-        let seam = guarded(self.guard, || {
+        let boundary = guarded(self.guard, || {
             Ok(match is_coarse {
-                true => schema::edge(db, Tier::Summaries, "max")?.unwrap_or(0),
-                false => schema::edge(db, Tier::Samples, "min")?.map_or(i64::MAX, |first| first.saturating_sub(1)),
+                true => schema::odometer_bound(db, Tier::Summaries, "max")?.unwrap_or(0),
+                false => {
+                    schema::odometer_bound(db, Tier::Samples, "min")?.map_or(i64::MAX, |first| first.saturating_sub(1))
+                }
             })
         })?;
         for (tier, side) in [(Tier::Summaries, "<="), (Tier::Samples, ">")] {
             let table = tier.table();
-            // The inner search keeps the frames themselves out of SQLite's sorter.
+            // The subquery sorts only the keys, which keeps the large frames out of SQLite's sorter.
             let sql = format!(
                 "SELECT since_ms, until_ms{columns} FROM {table} WHERE odometer IN (
                     SELECT odometer FROM {table} INDEXED BY {table}_by_time
                     WHERE until_ms > ?1 AND until_ms < ?2 AND since_ms < ?3 AND odometer {side} ?4
                 ) ORDER BY odometer"
             );
-            let bounds = (window.since, window.until.saturating_add(LONGEST_FRAME_MS), window.until, seam);
+            let bounds = (window.since, window.until.saturating_add(LONGEST_FRAME_MS), window.until, boundary);
             self.each_row(&sql, bounds, |row| each(tier, Span { since: row.get(0)?, until: row.get(1)? }, row))?;
         }
         Ok(())
     }
 
-    /// The stretches that were recorded and touch the window, in order of time.
+    /// Returns the recorded spans that touch the window, in order of time.
     pub fn coverage(&self, window: Span) -> Result<Vec<Span>, StoreError> {
         let unwritten = self.unwritten.samples.iter().map(|sample| sample.span);
         let mut spans: Vec<Span> = unwritten.filter(|span| span.overlaps(window)).collect();
@@ -140,7 +143,7 @@ impl<'a> Reader<'a> {
         Ok(spans)
     }
 
-    /// Of these kinds, or with none of all, in the order of recording.
+    /// Returns the changes of these kinds, in the order of recording. An empty `kinds` selects every kind.
     pub fn changes(&self, window: Span, kinds: &[&str]) -> Result<Vec<Change>, StoreError> {
         let is_wanted = |kind: &str| kinds.is_empty() || kinds.contains(&kind);
         let mut changes = Vec::new();
@@ -158,7 +161,7 @@ impl<'a> Reader<'a> {
         Ok(changes)
     }
 
-    /// Whether there is any of this kind, at any time.
+    /// Returns whether a change of this kind was recorded at any time.
     pub fn has_change(&self, kind: &str) -> Result<bool, StoreError> {
         let mut is_found = self.unwritten.changes.iter().any(|change| change.kind == kind);
         self.each_row("SELECT 1 FROM changes WHERE kind = ? LIMIT 1", [kind], |_| {
@@ -177,7 +180,7 @@ impl<'a> Reader<'a> {
         Ok(self.unwritten.inventories.get(name).map_or(stored, |newer| (**newer).clone()))
     }
 
-    /// By kind, the time up to which some changes were dropped for want of room.
+    /// Returns, for each kind, the time up to which some changes were dropped for lack of room.
     pub fn dropped_changes(&self) -> Result<BTreeMap<String, i64>, StoreError> {
         let mut dropped = BTreeMap::new();
         self.each_row("SELECT kind, until_ms FROM dropped_changes", (), |row| {

@@ -1,4 +1,5 @@
-//! The `Recorder` actor. It samples, surveys and writes, each at most once at a time, so that none delays another.
+//! The `Recorder` actor. It samples metrics, surveys the host for changes, and writes the store. The three run
+//! independently, so that none delays another, and at most one of each runs at a time.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,18 +19,18 @@ use crate::supervisor::{self, ActorRef, Monitor, Ping, run_blocking};
 
 const SAMPLES_PER_BATCH: u32 = 6;
 /// How long starting and stopping wait for the disk.
-const DISK_PATIENCE: Duration = Duration::from_secs(5);
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What is recorded. `None` from either of its futures is a look that failed.
+/// What the recorder reads. Its futures return `None` when a read fails.
 pub trait Source {
     /// Called before the first survey, and again after each restart of the recorder.
-    fn resume(&self, recalled: Recalled);
+    fn resume(&self, stored: Recalled);
 
-    /// Rates are since the last sample, so the first one only serves as their start. The moment is when it was read,
-    /// which on a busy host is well before it arrives.
+    /// Measures the metrics. Rates cover the time since the last sample, so the first sample serves only as a baseline.
+    /// The moment is when the values were read, which on a busy host is well before they are returned.
     fn sample(self: Rc<Self>) -> LocalBoxFuture<'static, Option<(Moment, Values)>>;
 
-    /// A thorough one also looks at what is not due yet.
+    /// Looks for changes. A thorough survey also covers the topics that are not due yet.
     fn survey(self: Rc<Self>, is_thorough: bool) -> LocalBoxFuture<'static, Option<Survey>>;
 }
 
@@ -38,10 +39,11 @@ pub struct Recorder {
     source: Rc<dyn Source>,
     interval: Duration,
     backlog: Arc<Backlog>,
-    /// Held by the thread that is using it. Without one, there is only the backlog.
+    /// The thread that uses the store holds this lock. Without a store, only the backlog is kept.
     store: Option<Arc<Mutex<Store>>>,
     last: Option<Moment>,
-    /// Samples to go. The first is written at once, so that other processes soon find a store.
+    /// The number of samples until the next write. The first is written at once, so that other processes soon find a
+    /// store.
     write_in: u32,
     is_sampling: bool,
     is_surveying: bool,
@@ -86,7 +88,7 @@ impl Recorder {
         self.source.resume(state);
     }
 
-    /// Not `run_interval`, which would make up for a stall with a burst.
+    /// This avoids `run_interval`, which would make up for a stall with a burst of ticks.
     fn tick_later(&self, ctx: &mut Context<Self>) {
         ctx.run_later(self.interval, |this, ctx| {
             this.tick_later(ctx);
@@ -126,25 +128,25 @@ impl Recorder {
         if std::mem::replace(&mut self.is_surveying, true) {
             return;
         }
-        let request = self.backlog.requests.waiting();
+        let request = self.backlog.survey_requests.waiting();
         ctx.spawn(self.source.clone().survey(request.is_some()).into_actor(self).map(move |survey, this, ctx| {
             this.is_surveying = false;
             let Some(survey) = survey else { return };
             this.backlog.add_survey(survey);
-            request.into_iter().for_each(|number| this.backlog.requests.serve_through(number));
+            request.into_iter().for_each(|number| this.backlog.survey_requests.serve_through(number));
             this.survey_if_asked(ctx);
         }));
     }
 
     fn survey_if_asked(&mut self, ctx: &mut Context<Self>) {
-        if self.backlog.requests.waiting().is_some() {
+        if self.backlog.survey_requests.waiting().is_some() {
             self.survey(ctx);
         }
     }
 
     fn await_request(&self, ctx: &mut Context<Self>) {
         let backlog = self.backlog.clone();
-        ctx.spawn(async move { backlog.requests.next().await }.into_actor(self).map(|(), this, ctx| {
+        ctx.spawn(async move { backlog.survey_requests.next().await }.into_actor(self).map(|(), this, ctx| {
             this.await_request(ctx);
             this.survey_if_asked(ctx);
         }));
@@ -152,13 +154,13 @@ impl Recorder {
 }
 
 async fn write(mut store: OwnedMutexGuard<Store>, backlog: Arc<Backlog>) {
-    run_blocking(move || store.drain(&backlog)).await;
+    run_blocking(move || store.flush(&backlog)).await;
 }
 
-async fn recall(store: Option<Arc<Mutex<Store>>>) -> Option<Recalled> {
+async fn load_state(store: Option<Arc<Mutex<Store>>>) -> Option<Recalled> {
     let mut store = store?.lock_owned().await;
-    // What is wrong with it is dealt with, and logged, by the first write.
-    run_blocking(move || store.recall()).await.ok()
+    // An error is ignored here, because the first write meets it too, and then handles and logs it.
+    run_blocking(move || store.load_state()).await.ok()
 }
 
 impl Actor for Recorder {
@@ -170,7 +172,7 @@ impl Actor for Recorder {
         let unwritten = self.backlog.batch();
         self.sample(ctx);
         self.await_request(ctx);
-        let stored = timeout(DISK_PATIENCE, recall(self.store.clone()));
+        let stored = timeout(DISK_TIMEOUT, load_state(self.store.clone()));
         ctx.spawn(stored.into_actor(self).map(move |stored, this, ctx| {
             // Recording goes on without a store that cannot be read.
             this.resume(stored.ok().flatten().unwrap_or_default(), unwritten);
@@ -208,7 +210,7 @@ impl Handler<Flush> for Recorder {
         let (store, backlog) = (self.store.clone(), self.backlog.clone());
         let flush = async move {
             if let Some(store) = store
-                && timeout(DISK_PATIENCE, async { write(store.lock_owned().await, backlog).await }).await.is_err()
+                && timeout(DISK_TIMEOUT, async { write(store.lock_owned().await, backlog).await }).await.is_err()
             {
                 tracing::warn!("the last of the history was not written in time");
             }

@@ -75,11 +75,11 @@ fn after_a_panic_the_recorder_goes_on_sampling_and_records_each_change_once() {
 
             host.panics_in_next_sample.set(true);
             until(async || restarts_of("Recorder") == 1).await;
-            for place in EVERY_PLACE {
+            for position in EVERY_PLACE {
                 // One change is seen before the panic, and the next is made while the recorder may be down.
                 host.version.set(host.version.get() + 1);
                 host.wait_for_surveys().await;
-                crash(&recorder, place).await;
+                crash(&recorder, position).await;
                 host.version.set(host.version.get() + 1);
                 host.wait_for_surveys().await;
             }

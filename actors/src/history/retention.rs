@@ -1,26 +1,28 @@
-//! Summarising samples, and dropping what is too old or does not fit.
+//! Summarises samples, and deletes what is too old or does not fit.
 
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::frame::{Reading, Rollup, Summary};
-use super::schema::{Tier, edge};
+use super::schema::{Tier, odometer_bound};
 use super::{Span, StoreError};
 
 pub(super) const SUMMARY_MS: i64 = 15 * 60_000;
 const SUMMARY_SAMPLES: usize = 90;
 const DAY_MS: i64 = 86_400_000;
 const DAYS_KEPT: i64 = 30;
-/// Each kind of change may have a row for this much of the store, so that a flood of one cannot push out the others.
+/// Each kind of change may have one row for each this many bytes of the store's limit, so that a flood of one kind
+/// cannot push out the others.
 const BYTES_PER_CHANGE: u64 = 16 * 1024;
 
-/// Until when a name in use at `odometer` is kept. It is rounded up so that most batches leave the names as they are.
-pub(super) fn lease(odometer: i64) -> i64 {
+/// Returns the odometer up to which a name that is in use at `odometer` is kept. It is rounded up, so that most batches
+/// need not update the names.
+pub(super) fn name_expiry(odometer: i64) -> i64 {
     (odometer / SUMMARY_MS).saturating_add(1).saturating_mul(SUMMARY_MS)
 }
 
-/// SQLite's own check, and that every frame can be decoded.
+/// Runs SQLite's integrity check, and checks that every frame can be decoded.
 pub(super) fn check(db: &Connection) -> Result<(), StoreError> {
     let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if verdict != "ok" {
@@ -50,16 +52,17 @@ pub(super) fn apply(db: &Connection, odometer: i64, max_bytes: u64) -> Result<()
         drop_unused_names(db)?;
     }
     cap_changes(db, (max_bytes / BYTES_PER_CHANGE) as i64)?;
-    // The rest is for the journal of a write.
+    // The last eighth of the limit is left for the journal of a write.
     while used_bytes(db)? > max_bytes - max_bytes / 8 && make_room(db, odometer)? {
         drop_unused_names(db)?;
     }
     Ok(())
 }
 
-/// Summarises each finished run of samples. A run ends at a gap, so gaps stay exact. True if there was one.
+/// Summarises each finished run of samples, and returns whether there was any. A run ends at a gap, so that gaps stay
+/// exact.
 fn summarise(db: &Connection) -> Result<bool, StoreError> {
-    let done = edge(db, Tier::Summaries, "max")?.unwrap_or(0);
+    let done = odometer_bound(db, Tier::Summaries, "max")?.unwrap_or(0);
     let mut select = db.prepare("SELECT odometer, since_ms, until_ms FROM samples WHERE odometer > ? ORDER BY 1")?;
     let heads = select.query_map([done], |row| Ok((row.get(0)?, Span { since: row.get(1)?, until: row.get(2)? })))?;
     let (mut run, mut has_any): (Vec<(i64, Span)>, _) = (Vec::new(), false);
@@ -88,7 +91,7 @@ fn insert_summary(db: &Connection, first: i64, last: i64, span: Span) -> Result<
             rollup.add(span, &postcard::from_bytes::<Vec<Reading>>(&row.get::<_, Vec<u8>>(column)?)?);
         }
     }
-    top.keep_leaders();
+    top.keep_top_subjects();
     let (steady, top) = (steady.summaries(span), top.summaries(span));
     let blobs = [postcard::to_allocvec(&steady)?, postcard::to_allocvec(&top)?];
     db.execute(
@@ -100,27 +103,30 @@ fn insert_summary(db: &Connection, first: i64, last: i64, span: Span) -> Result<
     Ok(names.into_iter().try_for_each(|id| renew.execute(params![last, id]).map(drop))?)
 }
 
-/// Only up to the end of a summary, so that the tiers meet exactly. True if any went.
+/// Deletes samples up to the end of a summary, so that the two tiers meet exactly. Returns whether any were deleted.
 fn drop_samples(db: &Connection, odometer: i64) -> Result<bool, StoreError> {
     let delete = "DELETE FROM samples WHERE odometer <= (SELECT max(odometer) FROM summaries WHERE odometer <= ?)";
     Ok(db.execute(delete, [odometer])? > 0)
 }
 
 fn drop_unused_names(db: &Connection) -> Result<(), StoreError> {
-    let oldest = [edge(db, Tier::Samples, "min")?, edge(db, Tier::Summaries, "min")?].map(|min| min.unwrap_or(1));
+    let oldest = [odometer_bound(db, Tier::Samples, "min")?, odometer_bound(db, Tier::Summaries, "min")?]
+        .map(|min| min.unwrap_or(1));
     Ok(db.execute("DELETE FROM names WHERE in_samples < ? AND in_summaries < ?", oldest).map(drop)?)
 }
 
-/// Shortens the tier that is nearer to its full length. False if nothing more can go.
+/// Shortens the tier that is nearer to its full retention. Returns false if nothing more can be deleted.
 fn make_room(db: &Connection, odometer: i64) -> Result<bool, StoreError> {
-    let Some((samples, summaries)) = edge(db, Tier::Samples, "min")?.zip(edge(db, Tier::Summaries, "min")?) else {
+    let Some((samples, summaries)) =
+        odometer_bound(db, Tier::Samples, "min")?.zip(odometer_bound(db, Tier::Summaries, "min")?)
+    else {
         return Ok(false);
     };
     let next_summary = "SELECT odometer FROM summaries WHERE odometer >= ? ORDER BY 1 LIMIT 1";
     match db.query_row(next_summary, [samples], |row| row.get(0)).optional()? {
         Some(end) if odometer - samples >= (odometer - summaries) / DAYS_KEPT => drop_samples(db, end),
-        // The newest one marks how far the samples have been summarised.
-        _ if edge(db, Tier::Summaries, "max")? == Some(summaries) => Ok(false),
+        // The newest summary must stay, because it marks how far the samples have been summarised.
+        _ if odometer_bound(db, Tier::Summaries, "max")? == Some(summaries) => Ok(false),
         _ => {
             let older =
                 "DELETE FROM summaries WHERE odometer <= ? AND odometer < (SELECT max(odometer) FROM summaries)";
@@ -134,11 +140,11 @@ fn used_bytes(db: &Connection) -> Result<u64, StoreError> {
     Ok(count("page_count")?.saturating_sub(count("freelist_count")?) * count("page_size")?)
 }
 
-fn cap_changes(db: &Connection, most: i64) -> Result<(), StoreError> {
-    let mut floods = db.prepare("SELECT kind FROM changes GROUP BY kind HAVING count(*) > ?")?;
-    for kind in floods.query_map([most], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+fn cap_changes(db: &Connection, max_rows: i64) -> Result<(), StoreError> {
+    let mut over_limit = db.prepare("SELECT kind FROM changes GROUP BY kind HAVING count(*) > ?")?;
+    for kind in over_limit.query_map([max_rows], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
         let last_to_go = "SELECT id, time_ms FROM changes WHERE kind = ? ORDER BY id DESC LIMIT 1 OFFSET ?";
-        let (id, time): (i64, i64) = db.query_row(last_to_go, params![kind, most], |row| row.try_into())?;
+        let (id, time): (i64, i64) = db.query_row(last_to_go, params![kind, max_rows], |row| row.try_into())?;
         db.execute("DELETE FROM changes WHERE kind = ? AND id <= ?", params![kind, id])?;
         note_dropped(db, &kind, time)?;
     }

@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use super::StoreError;
 
 const VERSION: i32 = 1;
-/// "FMHS".
+/// The bytes of "FMHS", which mark the file as FleetMind's history store.
 const APPLICATION_ID: i32 = 0x464D_4853;
 
 /// The two tables of frames.
@@ -24,7 +24,8 @@ impl Tier {
     }
 }
 
-/// `steady` and `top` are encoded as `frame.rs` has it. A name is kept until the odometers in its row are pruned.
+/// `frame.rs` defines the encoding of `steady` and `top`. A row of `names` is kept until the frames up to its
+/// `in_samples` and `in_summaries` have been deleted.
 const TABLES: &str = "
     CREATE TABLE samples (
         odometer INTEGER PRIMARY KEY, since_ms INTEGER NOT NULL, until_ms INTEGER NOT NULL,
@@ -47,12 +48,13 @@ const TABLES: &str = "
     CREATE TABLE inventories (name TEXT PRIMARY KEY, items TEXT NOT NULL);
 ";
 
-/// For a connection whose format [`is_present`] has passed: a newer one might not survive any other statement.
-pub(super) fn keep_small(db: &Connection) -> Result<(), StoreError> {
+/// Keeps SQLite's cache small. Call it only after [`is_present`] has accepted the format, because any other statement
+/// might damage a store of a newer format.
+pub(super) fn limit_memory(db: &Connection) -> Result<(), StoreError> {
     Ok(db.execute_batch("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?)
 }
 
-/// False for an empty database.
+/// Checks the store's format, and returns false for an empty database.
 pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
     let header = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     match (header("application_id")?, header("user_version")?) {
@@ -64,16 +66,17 @@ pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
     }
 }
 
-/// The journal stays the default rollback one. With a write-ahead log, a reader would need the right to write.
+/// Creates the tables. The store keeps the default rollback journal, because with a write-ahead log a reader would need
+/// the right to write.
 pub(super) fn create(db: &Connection) -> Result<(), StoreError> {
-    // Pages of 8 KiB hold several frames each. auto_vacuum gives pruned ones back to the disk.
+    // A page of 8 KiB holds several frames. auto_vacuum returns freed pages to the filesystem.
     Ok(db.execute_batch(&format!(
         "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL;
          BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {TABLES} COMMIT;"
     ))?)
 }
 
-/// The least or the greatest odometer of a tier.
-pub(super) fn edge(db: &Connection, tier: Tier, aggregate: &str) -> Result<Option<i64>, StoreError> {
+/// Returns the least or the greatest odometer of a tier. `aggregate` is `min` or `max`.
+pub(super) fn odometer_bound(db: &Connection, tier: Tier, aggregate: &str) -> Result<Option<i64>, StoreError> {
     Ok(db.query_row(&format!("SELECT {aggregate}(odometer) FROM {}", tier.table()), [], |row| row.get(0))?)
 }

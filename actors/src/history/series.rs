@@ -1,4 +1,4 @@
-//! Frames turned into series, each cut to a few points.
+//! Turns frames into series, each reduced to a few points.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,23 +7,23 @@ use super::retention::SUMMARY_MS;
 use super::schema::Tier;
 use super::{Reader, Span, StoreError, Subject};
 
-/// Of one or more measurements.
+/// The statistics of one or more measurements.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stats {
     pub min: f64,
     pub max: f64,
     /// The end of the first sample that reached `max`.
     pub peak_at: i64,
-    /// Of the measurement that ends last.
+    /// The value of the measurement that ends last.
     pub last: f64,
-    /// That was summarised with others, and `last` is their mean.
+    /// True if the last measurement is known only from a summary, so that `last` is the summary's mean.
     pub is_last_a_mean: bool,
-    /// From the first measurement to the last.
+    /// The time from the first measurement to the last.
     pub span: Span,
     pub measured_ms: i64,
     /// The length of the shortest frame among them.
     pub shortest_ms: i64,
-    /// Of each value times its milliseconds.
+    /// The sum of each value times its duration in milliseconds.
     pub(super) sum: f64,
 }
 
@@ -57,7 +57,7 @@ impl Stats {
         self.sum += other.sum;
     }
 
-    /// Weighted by time.
+    /// Returns the mean, weighted by time.
     pub fn mean(&self) -> f64 {
         self.sum / self.measured_ms as f64
     }
@@ -68,7 +68,7 @@ pub struct Series {
     pub metric: String,
     pub subject: Subject,
     pub whole: Stats,
-    /// In order of time. A stretch with no measurement has no point.
+    /// The points are in order of time. A part of the window with no measurement has no point.
     pub points: Vec<Stats>,
 }
 
@@ -77,19 +77,19 @@ pub struct Request<'a> {
     /// The window is cut into this many equal parts.
     pub points: usize,
     pub with_top: bool,
-    /// Given a metric and the name of its subject.
+    /// Decides whether a series is included, given its metric and the name of its subject.
     pub wants: &'a dyn Fn(&str, &str) -> bool,
 }
 
-/// Series being gathered.
-struct Gathering<'a> {
+/// Collects the points of each series while the frames are read.
+struct SeriesBuilder<'a> {
     request: &'a Request<'a>,
     slots: HashMap<(String, Subject), usize>,
-    /// Each with the number of its part of the window.
+    /// The points of each series, each with the index of its part of the window.
     points: Vec<Vec<(i64, Stats)>>,
 }
 
-impl Gathering<'_> {
+impl SeriesBuilder<'_> {
     fn slot(&mut self, metric: &str, subject: &Subject) -> Option<usize> {
         if !(self.request.wants)(metric, &subject.name) {
             return None;
@@ -109,7 +109,7 @@ impl Gathering<'_> {
         let points = &mut self.points[slot];
         match points.last_mut() {
             Some((last, point)) if *last == part => point.add(&stats),
-            // Out of order only after the clock has stepped back.
+            // Frames arrive out of order only after the clock has stepped back.
             _ => match points.binary_search_by_key(&part, |(part, _)| *part) {
                 Ok(index) => points[index].1.add(&stats),
                 Err(index) => points.insert(index, (part, stats)),
@@ -143,7 +143,7 @@ impl Reader<'_> {
             let wants = |metric: &str, subject: &str| {
                 all.iter().any(|series| is_due(series) && series.metric == metric && series.subject.name == subject)
             };
-            // Two points are too short for a summary to stand in.
+            // With two points, each is shorter than a summary, so the samples are read and not the summaries.
             let last_frame = Span { since: until.saturating_sub(SUMMARY_MS * 3 / 2).max(window.since), until };
             for found in self.series(&Request { window: last_frame, points: 2, with_top: true, wants: &wants })? {
                 for series in all.iter_mut().filter(|own| own.metric == found.metric && own.subject == found.subject) {
@@ -157,44 +157,45 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// In order of name. A frame that reaches into the window counts in full.
+    /// Returns the series in order of name. A frame that overlaps the window counts in full.
     pub fn series(&self, request: &Request) -> Result<Vec<Series>, StoreError> {
-        let mut gathering = Gathering { request, slots: HashMap::new(), points: Vec::new() };
+        let mut builder = SeriesBuilder { request, slots: HashMap::new(), points: Vec::new() };
         let mut by_key: HashMap<Key, Option<usize>> = HashMap::new();
-        // One frame mostly has its keys where the last one did, which spares hashing each.
-        let mut by_place: [Vec<(Key, Option<usize>)>; 2] = Default::default();
+        // A frame mostly has its keys in the same positions as the one before, so this cache saves hashing each key.
+        let mut by_position: [Vec<(Key, Option<usize>)>; 2] = Default::default();
         let is_coarse = request.window.length() / request.points.max(1) as i64 >= SUMMARY_MS;
         let (columns, lists) = if request.with_top { (", steady, top", 2) } else { (", steady", 1) };
 
         self.each_frame(request.window, is_coarse, columns, |tier, span, row| {
-            let part = gathering.part(span);
-            for (list, by_place) in by_place.iter_mut().enumerate().take(lists) {
-                let mut add = |place: usize, key: Key, stats: &dyn Fn() -> Stats| {
-                    if by_place.get(place).is_none_or(|(last, _)| *last != key) {
+            let part = builder.part(span);
+            for (list, by_position) in by_position.iter_mut().enumerate().take(lists) {
+                let mut add = |position: usize, key: Key, stats: &dyn Fn() -> Stats| {
+                    if by_position.get(position).is_none_or(|(last, _)| *last != key) {
                         let slot = match by_key.get(&key) {
                             Some(slot) => *slot,
                             None => {
-                                let slot = gathering.slot(&self.name(key.0)?.name, &self.name(key.1)?);
+                                let slot = builder.slot(&self.name(key.0)?.name, &self.name(key.1)?);
                                 *by_key.entry(key).or_insert(slot)
                             }
                         };
-                        by_place.resize(by_place.len().max(place + 1), (key, slot));
-                        by_place[place] = (key, slot);
+                        by_position.resize(by_position.len().max(position + 1), (key, slot));
+                        by_position[position] = (key, slot);
                     }
-                    by_place[place].1.into_iter().for_each(|slot| gathering.add(slot, part, stats()));
+                    by_position[position].1.into_iter().for_each(|slot| builder.add(slot, part, stats()));
                     Ok::<_, StoreError>(())
                 };
                 let blob = row.get_ref(2 + list)?.as_blob().map_err(rusqlite::Error::from)?;
                 match tier {
                     Tier::Samples => {
-                        for (place, (key, value)) in postcard::from_bytes::<Vec<Reading>>(blob)?.into_iter().enumerate()
+                        for (position, (key, value)) in
+                            postcard::from_bytes::<Vec<Reading>>(blob)?.into_iter().enumerate()
                         {
-                            add(place, key, &|| Stats::of(value, span, span.length()))?;
+                            add(position, key, &|| Stats::of(value, span, span.length()))?;
                         }
                     }
                     Tier::Summaries => {
-                        for (place, summary) in postcard::from_bytes::<Vec<Summary>>(blob)?.iter().enumerate() {
-                            add(place, summary.key, &|| summary.stats(span))?;
+                        for (position, summary) in postcard::from_bytes::<Vec<Summary>>(blob)?.iter().enumerate() {
+                            add(position, summary.key, &|| summary.stats(span))?;
                         }
                     }
                 }
@@ -203,13 +204,13 @@ impl Reader<'_> {
         })?;
 
         for sample in self.unwritten.samples.iter().filter(|sample| sample.span.overlaps(request.window)) {
-            let part = gathering.part(sample.span);
+            let part = builder.part(sample.span);
             for value in [&sample.values.steady, &sample.values.top].into_iter().take(lists).flatten() {
-                if let Some(slot) = gathering.slot(value.metric, &value.subject) {
-                    gathering.add(slot, part, Stats::of(value.value, sample.span, sample.span.length()));
+                if let Some(slot) = builder.slot(value.metric, &value.subject) {
+                    builder.add(slot, part, Stats::of(value.value, sample.span, sample.span.length()));
                 }
             }
         }
-        Ok(gathering.finish())
+        Ok(builder.finish())
     }
 }

@@ -15,18 +15,18 @@ use super::frame::Reading;
 use super::schema::{self, Tier};
 use super::{Backlog, Inventory, Sample, StoreError, Value, retention};
 
-/// Longer than any reader holds it.
+/// How long a write waits for the lock. No reader holds it that long.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Store {
     path: PathBuf,
     max_bytes: u64,
     is_checked: bool,
-    /// As it holds them.
+    /// The inventories that the file holds, so that unchanged ones are not written again.
     inventories: BTreeMap<String, Arc<Inventory>>,
 }
 
-/// What the last run left.
+/// The state from which recording resumes.
 #[derive(Default)]
 pub struct Recalled {
     pub last_sample_at: Option<i64>,
@@ -43,8 +43,8 @@ impl Store {
         self.write(&Batch { samples: samples.into_iter().map(Arc::new).collect(), ..Batch::default() })
     }
 
-    /// Opening it also rolls back a write that was cut short.
-    pub(super) fn recall(&mut self) -> Result<Recalled, StoreError> {
+    /// Reads what the last run stored. Opening the file also rolls back a write that was cut short.
+    pub(super) fn load_state(&mut self) -> Result<Recalled, StoreError> {
         if !self.path.exists() {
             return Ok(Recalled::default());
         }
@@ -53,26 +53,26 @@ impl Store {
             return Ok(Recalled::default());
         }
         let last = "SELECT until_ms FROM samples ORDER BY odometer DESC LIMIT 1";
-        let mut recalled =
+        let mut stored =
             Recalled { last_sample_at: db.query_row(last, [], |row| row.get(0)).optional()?, ..Recalled::default() };
         let mut select = db.prepare("SELECT name, items FROM inventories")?;
         for row in select.query_map([], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
             let (name, items) = row?;
-            recalled.inventories.extend(serde_json::from_str(&items).map(|items| (name, Arc::new(items))));
+            stored.inventories.extend(serde_json::from_str(&items).map(|items| (name, Arc::new(items))));
         }
-        Ok(recalled)
+        Ok(stored)
     }
 
     /// Writes all of the backlog or none of it.
-    pub(super) fn drain(&mut self, backlog: &Backlog) {
-        self.is_checked &= !backlog.take_suspicion();
+    pub(super) fn flush(&mut self, backlog: &Backlog) {
+        self.is_checked &= !backlog.take_check_request();
         let batch = backlog.batch();
         let outcome = match self.write(&batch) {
             Err(StoreError::Corrupt(why)) => self.set_aside(&why).and_then(|()| self.write(&batch)),
             outcome => outcome,
         };
         let path = self.path.display();
-        match (backlog.settle(&batch, outcome.clone()), outcome) {
+        match (backlog.finish_write(&batch, outcome.clone()), outcome) {
             (Some(_), Ok(())) => tracing::info!(%path, "history is being written again"),
             (before, Err(why)) if before.as_ref() != Some(&why) => {
                 tracing::warn!(%path, %why, "history is not being written");
@@ -85,13 +85,14 @@ impl Store {
         let db = Connection::open(&self.path)?;
         db.busy_timeout(LOCK_WAIT)?;
         schema::is_present(&db)?;
-        schema::keep_small(&db)?;
+        schema::limit_memory(&db)?;
         Ok(db)
     }
 
     fn write(&mut self, batch: &Batch) -> Result<(), StoreError> {
-        self.ensure_room()?;
-        // SQLite would let everyone read it. Closing a descriptor drops this process's locks, so it is opened only if new.
+        self.check_free_space()?;
+        // The file is created here, because SQLite would make it readable by everyone. An existing file is not opened,
+        // because closing any descriptor of it would drop this process's locks.
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path) {
             Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
             _ => {}
@@ -119,8 +120,8 @@ impl Store {
         Ok(())
     }
 
-    /// The last of a disk is better spent on whatever the host is for.
-    fn ensure_room(&self) -> Result<(), StoreError> {
+    /// Refuses to write to a nearly full disk, so that the remaining space is left to the host's own work.
+    fn check_free_space(&self) -> Result<(), StoreError> {
         let disk = rustix::fs::statvfs(self.path.parent().unwrap_or(&self.path)).map_err(std::io::Error::from)?;
         let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
         let reserve = (bytes(disk.f_blocks) / 20).min(256 << 20);
@@ -135,19 +136,19 @@ impl Store {
         };
         let aside = with(&self.path, &format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
         fs::rename(&self.path, &aside)?;
-        // There seldom is one.
+        // There is usually no journal, so a failure is ignored.
         let _ = fs::rename(with(&self.path, "-journal"), with(&aside, "-journal"));
         tracing::warn!(path = %aside.display(), why, "the history was corrupt, and has been set aside");
         Ok(())
     }
 }
 
-/// Returns the odometer after them.
+/// Returns the odometer's value after the last sample.
 fn insert_samples(db: &Connection, batch: &Batch) -> Result<i64, StoreError> {
-    let mut odometer = schema::edge(db, Tier::Samples, "max")?.unwrap_or(0);
+    let mut odometer = schema::odometer_bound(db, Tier::Samples, "max")?.unwrap_or(0);
     let length = |sample: &Sample| sample.span.length().max(1);
     let end = batch.samples.iter().fold(odometer, |sum, sample| sum.saturating_add(length(sample)));
-    let mut names = Names { db, in_samples: retention::lease(end), ids: HashMap::new() };
+    let mut names = Names { db, in_samples: retention::name_expiry(end), ids: HashMap::new() };
     let mut insert = db.prepare("INSERT INTO samples VALUES (?, ?, ?, ?, ?)")?;
     for sample in &batch.samples {
         odometer = odometer.saturating_add(length(sample));

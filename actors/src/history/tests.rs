@@ -24,7 +24,7 @@ fn value(metric: &'static str, name: &str, value: f32) -> Value {
     Value { metric, subject: Arc::new(Subject { name: name.to_owned(), details: format!("about {name}") }), value }
 }
 
-/// The `index`th of a run of samples that are `length` long.
+/// Makes the sample at `index` in a series of samples that are each `length` long.
 fn sample(index: i64, length: i64, load: f32, top: Vec<Value>) -> Sample {
     let span = Span { since: START + index * length, until: START + (index + 1) * length };
     Sample { span, values: Values { steady: vec![value("load", "", load)], top } }
@@ -62,7 +62,7 @@ impl Fixture {
 
     fn write(&mut self, sample: Sample) -> Option<StoreError> {
         self.backlog.add_sample(sample);
-        self.store.drain(&self.backlog);
+        self.store.flush(&self.backlog);
         self.backlog.trouble()
     }
 
@@ -92,7 +92,7 @@ fn a_day_is_kept_in_full_and_thirty_with_their_peaks() {
     assert_eq!((points_in(end - DAY), points_in(end - 2 * DAY)), (12, 4));
     let jobs = fixture.series(ALL_TIME, 1, "cpu");
     assert_eq!((jobs.len(), jobs[0].subject.details.as_str()), (30, "about job 10"));
-    // Those of the two metrics, and the empty one.
+    // Besides the 30 jobs, there are the two metrics' names and the empty subject.
     assert_eq!(fixture.count("names"), 30 + 3);
 }
 
@@ -148,7 +148,7 @@ fn what_is_both_written_and_still_in_the_backlog_counts_once() {
         backlog.add_sample(sample(0, MINUTE, 1.0, Vec::new()));
         backlog.add_survey(Survey { changes: vec![change("mount", START)], ..Survey::default() });
     }
-    fixture.store.drain(&twin);
+    fixture.store.flush(&twin);
     fixture.backlog.add_sample(sample(1, MINUTE, 3.0, Vec::new()));
     fixture.backlog.add_survey(Survey { changes: vec![change("mount", START + 1)], ..Survey::default() });
     assert_eq!(fixture.series(ALL_TIME, 1, "load")[0].whole.mean(), 2.0);
@@ -157,7 +157,7 @@ fn what_is_both_written_and_still_in_the_backlog_counts_once() {
 }
 
 #[test]
-fn a_flood_of_one_kind_of_change_spares_the_others_and_is_owned_up_to() {
+fn a_flood_of_one_kind_of_change_spares_the_others_and_is_reported() {
     let mut fixture = Fixture::new(1 << 20);
     let changes = [change("reboot", 1)].into_iter().chain((2..=100).map(|time| change("restart", time))).collect();
     fixture.backlog.add_survey(Survey { changes, ..Survey::default() });
@@ -197,7 +197,7 @@ fn a_newer_or_foreign_database_is_left_as_it_is() {
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(0x5EED), failure_persistence: None, cases: 24, ..Config::default() })]
 
-    /// `None` is a sample that was never taken. The last few stay in the backlog.
+    /// A load of `None` is a sample that was never taken. The last few samples stay in the backlog.
     #[test]
     fn summaries_say_what_the_samples_do(loads in prop::collection::vec(prop::option::weighted(0.97, 0u16..1000), 1..400), unwritten in 0usize..6) {
         let mut fixture = Fixture::new(64 << 20);

@@ -1,4 +1,4 @@
-//! Which stretch of the wall clock each sample stands for.
+//! Works out which span of the wall clock each sample covers, and detects steps of that clock.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::{CLOCK_STEP, Change, Span};
 
-/// A time service slews the clock by far less between two samples.
+/// A difference of this much counts as a step. A time service slews the clock by far less between two samples.
 const STEP_MS: i64 = 2000;
 
-/// Both clocks at one moment.
+/// A reading of the wall clock and the boot clock, taken at the same moment.
 #[derive(Clone, Copy)]
 pub struct Moment {
     wall: i64,
-    /// Never steps, and runs on through a suspend.
+    /// This clock never steps, and keeps running through a suspend.
     since_boot: i64,
 }
 
@@ -28,14 +28,14 @@ impl Moment {
         self.wall
     }
 
-    /// When `earlier` was, by the wall clock as it is set at this moment.
+    /// Returns the time of `earlier` by the wall clock as it is set at this moment.
     pub fn date_of(self, earlier: Self) -> i64 {
         self.wall - (self.since_boot - earlier.since_boot)
     }
 }
 
-/// The span of a sample taken `now`, and the step that the clock has made since the `last` one. After a step, a
-/// suspend or a stall, the span does not reach back to the last one's, and so leaves a gap.
+/// Returns the span of a sample taken `now`, and any step that the clock has made since the `last` sample. After a
+/// step, a suspend or a stall, the span does not reach back to the last sample, and so leaves a gap.
 pub(super) fn advance(last: Moment, now: Moment, interval: Duration) -> (Span, Option<Change>) {
     let (elapsed, interval) = (now.since_boot - last.since_boot, interval.as_millis() as i64);
     let expected = last.wall + elapsed;
@@ -45,7 +45,8 @@ pub(super) fn advance(last: Moment, now: Moment, interval: Duration) -> (Span, O
     (Span { since, until: now.wall }, has_stepped.then(|| step(expected, now.wall)))
 }
 
-/// The least step back that the clock has made while nothing was recording. A step ahead looks like time passing.
+/// Detects that the clock stepped back while nothing was recording, and returns the smallest step that explains it. A
+/// step ahead cannot be detected, since it looks like time passing.
 pub(super) fn step_since(last_sample_at: i64, now: Moment) -> Option<Change> {
     (last_sample_at.saturating_sub(now.wall) >= STEP_MS).then(|| step(last_sample_at, now.wall))
 }
@@ -63,7 +64,7 @@ fn step(from: i64, to: i64) -> Change {
 }
 
 impl Change {
-    /// If it is a step of the clock, its size, to the nearest second.
+    /// If this change is a step of the clock, returns its size, rounded to the nearest second.
     pub fn step_ms(&self) -> Option<i64> {
         let seconds = self.subject.strip_suffix(" s").filter(|_| self.kind == CLOCK_STEP)?;
         seconds.parse::<i64>().ok()?.checked_mul(1000)

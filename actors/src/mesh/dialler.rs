@@ -14,16 +14,16 @@ use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
 use crate::supervisor::ActorRef;
 use crate::token::{GetPeerTls, TokenKeeper};
 
-/// Less than the server's, so that it never closes a connection just as it is reused.
+/// This is shorter than the server's, so that the server never closes a connection just as it is reused.
 const KEEP_ALIVE: Duration = Duration::from_secs(100);
-/// Callers set their own deadlines.
+/// This turns awc's timeouts off, because callers set their own deadlines.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 
 pub(super) struct Dialler {
     tokens: ActorRef<TokenKeeper>,
     tls: OnceCell<PeerTls>,
-    /// awc looks at a kept connection only when its address is dialled again, so a shared client would hold those of
-    /// nodes that have gone for good.
+    /// Each address has its own client. awc checks a kept connection only when its address is dialled again, so one
+    /// shared client would keep its connections to nodes that have gone for good.
     clients: ClientCache<awc::Client>,
 }
 
@@ -43,14 +43,14 @@ impl Dialler {
         }))
     }
 
-    /// It sets no deadline. Dropping the future cancels the request at both ends.
+    /// Sends an HTTP POST, with no deadline. Dropping the future cancels the request at both ends.
     pub async fn post(&self, url: &str, path: &str, body: Vec<u8>) -> Reply {
-        // The URLs say `http`, as the port's other clients use it; peers always speak TLS there.
+        // Advertised URLs say `http`, because other clients of the port may use that. Peers always use TLS.
         let address = authority(url);
         let (url, client) = (format!("https://{address}{path}"), self.client(&address).await?);
         let send = || request_to(&client, Method::POST, &url).content_type("application/json").send_body(body.clone());
         let sent = match send().await {
-            // A kept connection may have died with the peer's last process.
+            // The request is tried once more, because a kept connection may have died when the peer restarted.
             Err(
                 SendRequestError::Send(_)
                 | SendRequestError::Response(_)
@@ -71,21 +71,23 @@ impl Dialler {
     }
 }
 
-/// awc gives TLS an IPv6 address with its brackets, which is no name. So a name stands in for it, and is never looked up.
+/// Builds a request, and works around a fault in awc: it passes an IPv6 address to TLS with its brackets, which is not
+/// a valid server name. Such a URL gets a placeholder name, which is never looked up.
 pub fn request_to(client: &awc::Client, method: Method, url: &str) -> awc::ClientRequest {
     let with_stand_in = || {
         let mut url = Url::parse(url).ok().filter(|url| url.scheme() == "https")?;
         let Host::Ipv6(address) = url.host()? else { return None };
         let (address, authority) =
             (SocketAddr::from((address, url.port_or_known_default()?)), url.authority().to_owned());
-        // Connections are kept by name, so each address needs its own.
+        // awc pools connections by name, so each address needs its own name.
         url.set_host(Some(&format!("ip{}.invalid", address.ip().to_string().replace([':', '.'], "x")))).ok()?;
         Some(client.request(method.clone(), url.as_str()).address(address).insert_header((header::HOST, authority)))
     };
     with_stand_in().unwrap_or_else(|| client.request(method.clone(), url))
 }
 
-/// With its port written out, since the default would change with the scheme.
+/// Returns the URL's host and port. Port 80 is written out, because the default would change once the scheme becomes
+/// `https`.
 fn authority(url: &str) -> String {
     let (scheme, authority) = url.split_once("://").unwrap_or(("http", url));
     let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());

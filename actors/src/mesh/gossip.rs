@@ -1,29 +1,29 @@
-//! Who is in a mesh.
+//! The state machine that decides who is in a mesh.
 //!
-//! A node is alive only to those who have heard from it directly. What other nodes say of it is a reason to dial it,
-//! and never evicts or revives it. Of each pair, the node with the lower id dials at each beat, and that one exchange
-//! tells both that the other lives.
+//! A node counts another as alive only if it has heard from it directly. What other nodes report is a reason to dial
+//! it, but never evicts or revives it. In each pair, the node with the lower id dials at each heartbeat, and that one
+//! exchange tells both that the other is alive.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fleet::membership::{self, Event, Membership, milliseconds};
-use crate::fleet::roster::{Known, Now, Roster};
+use crate::fleet::roster::{Now, Roster, RosterEntry};
 use crate::fleet::{Change, Doubt, Greeting, Member, Peer, Status, Timing, Welcome};
 use crate::token::hex;
 
-/// Past this, a mesh has long stopped being the right link.
+/// A fleet should move to NATS long before it has this many nodes.
 const MAX_MEMBERS: usize = 1024;
 const SEED_RETRY_MS: i64 = 500;
-const SEEDS_DOUBTED: usize = 3;
+const MAX_SEEDS_REPORTED: usize = 3;
 
-/// To be answered by one [`Dialled`].
+/// A command to send a join request. The link must answer it with one [`DialResult`].
 #[derive(Debug)]
 pub(crate) struct Dial {
     pub url: String,
-    pub greeting: Box<Greeting>,
+    pub request: Box<Greeting>,
 }
 
-pub(crate) struct Dialled {
+pub(crate) struct DialResult {
     pub url: String,
     pub outcome: Result<Box<Welcome>, String>,
 }
@@ -42,41 +42,41 @@ pub(crate) struct Gossip {
     heartbeat: i64,
     eviction: i64,
     retention: i64,
-    /// By URL.
+    /// The seeds, by URL.
     seeds: BTreeMap<String, Seed>,
     dialling: BTreeSet<String>,
     /// The nodes whose rosters differed from this one's when they last called.
-    with_news: BTreeSet<String>,
-    last_beat: i64,
+    with_different_roster: BTreeSet<String>,
+    last_heartbeat: i64,
     last_seed_try: i64,
-    /// A node that was itself stopped must hear the others out before it evicts them.
+    /// After this node was itself stopped, the others get time to answer before any is evicted.
     no_eviction_before: i64,
     effects: Vec<Effect>,
 }
 
 impl Membership for Gossip {
-    type News = Dialled;
-    type Errand = Dial;
+    type LinkEvent = DialResult;
+    type Command = Dial;
 
-    fn apply(&mut self, event: Event<Dialled>, now: Now) -> Vec<Effect> {
-        if now.tick - self.last_beat > 2 * self.heartbeat {
-            (self.last_beat, self.no_eviction_before) = (now.tick, now.tick + self.eviction);
+    fn apply(&mut self, event: Event<DialResult>, now: Now) -> Vec<Effect> {
+        if now.tick - self.last_heartbeat > 2 * self.heartbeat {
+            (self.last_heartbeat, self.no_eviction_before) = (now.tick, now.tick + self.eviction);
         }
         match event {
-            Event::Beat => self.beat(now),
-            Event::Alarm => {
+            Event::Heartbeat => self.on_heartbeat(now),
+            Event::Timer => {
                 self.evict(now);
                 self.try_seeds(now);
             }
-            Event::Wanted => {}
-            // Each exchange of heartbeats carries both names.
+            Event::RosterUsed => {}
+            // Nothing needs sending, because each exchange of heartbeats carries both names.
             Event::Renamed(name) => self.roster.rename(name),
             Event::Restarted => self.restart(now),
-            Event::Leave => self.say_farewell(now),
-            Event::News(Dialled { url, outcome }) => {
+            Event::Leave => self.send_leave(now),
+            Event::Link(DialResult { url, outcome }) => {
                 self.note_seed(&url, outcome.as_ref().err());
                 match outcome {
-                    Ok(welcome) => self.welcomed(&url, *welcome, now),
+                    Ok(response) => self.handle_join_response(&url, *response, now),
                     Err(_) => self.dial_ended(&url),
                 }
             }
@@ -84,8 +84,8 @@ impl Membership for Gossip {
         std::mem::take(&mut self.effects)
     }
 
-    fn next_alarm(&self) -> Option<i64> {
-        let evictions = self.alive().map(|known| (known.seen + self.eviction).max(self.no_eviction_before));
+    fn next_timer(&self) -> Option<i64> {
+        let evictions = self.alive().map(|entry| (entry.last_seen + self.eviction).max(self.no_eviction_before));
         evictions.chain(self.silent_seeds().next().map(|_| self.last_seed_try + SEED_RETRY_MS)).min()
     }
 
@@ -93,21 +93,21 @@ impl Membership for Gossip {
         &self.roster
     }
 
-    /// A whole fleet may lie behind each seed that has not answered, and is no known node.
+    /// Reports each seed that has not answered and is not a known node, since it may lead to any number of other nodes.
     fn doubts(&self, _: Now) -> Vec<Doubt> {
         let is_known = |url: &String| {
             self.roster
                 .others()
-                .map(|known| &known.peer)
+                .map(|entry| &entry.peer)
                 .chain([self.roster.own()])
                 .any(|peer| peer.advertise_url == *url)
         };
-        let doubt = |(url, seed): (&String, &Seed)| Doubt {
+        let gap = |(url, seed): (&String, &Seed)| Doubt {
             what: format!("any nodes that only the seed {url} knows"),
             why: seed.failure.clone().unwrap_or("it has not answered yet".into()),
             fix: "start it, or correct --join-url or the token",
         };
-        self.silent_seeds().filter(|(url, _)| !is_known(url)).take(SEEDS_DOUBTED).map(doubt).collect()
+        self.silent_seeds().filter(|(url, _)| !is_known(url)).take(MAX_SEEDS_REPORTED).map(gap).collect()
     }
 }
 
@@ -120,16 +120,16 @@ impl Gossip {
             retention: milliseconds(timing.retention),
             seeds: seeds.into_iter().map(|url| (url, Seed::default())).collect(),
             dialling: BTreeSet::new(),
-            with_news: BTreeSet::new(),
-            last_beat: now.tick,
+            with_different_roster: BTreeSet::new(),
+            last_heartbeat: now.tick,
             last_seed_try: now.tick,
             no_eviction_before: now.tick,
             effects: Vec::new(),
         };
         for member in remembered.into_iter().filter(|member| !member.peer.advertise_url.is_empty()) {
             let url = member.peer.advertise_url.clone();
-            gossip.hear_of(member.peer, member.status, member.last_seen_seconds, now);
-            // Even one that had left: it may have come back while this node was down.
+            gossip.record_second_hand(member.peer, member.status, member.last_seen_seconds, now);
+            // Even a node that had left is dialled, since it may have come back while this node was down.
             gossip.dial(url, now);
         }
         gossip
@@ -140,8 +140,8 @@ impl Gossip {
             roster: self.roster.take_rebuilt(),
             seeds: std::mem::take(&mut self.seeds),
             dialling: BTreeSet::new(),
-            with_news: BTreeSet::new(),
-            last_beat: now.tick,
+            with_different_roster: BTreeSet::new(),
+            last_heartbeat: now.tick,
             last_seed_try: now.tick,
             // This node could not hear the others while it was down, so their silence proves nothing.
             no_eviction_before: now.tick + self.eviction,
@@ -150,30 +150,31 @@ impl Gossip {
         };
         // The interrupted event may have changed the roster without asking for it to be saved.
         self.effects.extend(self.roster.others().next().map(|_| Effect::Save));
-        for url in self.urls(|known| known.status != Status::Left) {
+        for url in self.urls(|entry| entry.status != Status::Left) {
             self.dial(url, now);
         }
     }
 
-    /// The error says what is wrong with the greeting.
-    pub fn greeted(&mut self, greeting: Greeting, now: Now) -> (Result<Welcome, String>, Vec<Effect>) {
-        let welcome = greeting.peer.dialable().and_then(|peer| match self.roster.make_room(&peer.node_id) {
-            true => Ok(self.welcome(Greeting { peer, ..greeting }, now)),
+    /// Answers another node's join request. The error says why the request is refused.
+    pub fn handle_join_request(&mut self, request: Greeting, now: Now) -> (Result<Welcome, String>, Vec<Effect>) {
+        let response = request.peer.dialable().and_then(|peer| match self.roster.make_room(&peer.node_id) {
+            true => Ok(self.respond(Greeting { peer, ..request }, now)),
             false => Err("this node's roster is full".into()),
         });
-        (welcome, std::mem::take(&mut self.effects))
+        (response, std::mem::take(&mut self.effects))
     }
 
-    fn welcome(&mut self, Greeting { peer, digest, leaving }: Greeting, now: Now) -> Welcome {
+    fn respond(&mut self, Greeting { peer, digest, leaving }: Greeting, now: Now) -> Welcome {
         let (id, wants_tools) = (peer.node_id.clone(), peer.tools.is_some() || digest.is_none());
-        // If its id was alive elsewhere, it has moved or is a clone. It is told where, to find out which.
+        // If this id was alive at another address, the sender has moved or is a clone. The reply gives it that address,
+        // so that it can dial it and find out which.
         let elsewhere =
-            |known: &&Known| known.status == Status::Alive && known.peer.advertise_url != peer.advertise_url;
-        let rival = self.roster.get(&id).filter(elsewhere).map(|known| known.peer.clone());
+            |entry: &&RosterEntry| entry.status == Status::Alive && entry.peer.advertise_url != peer.advertise_url;
+        let same_id_elsewhere = self.roster.get(&id).filter(elsewhere).map(|entry| entry.peer.clone());
         if leaving {
-            self.hear_farewell(&peer, now)
+            self.record_leave(&peer, now)
         } else {
-            self.hear_from(peer, now)
+            self.record_direct_contact(peer, now)
         }
 
         let members = if leaving || digest == Some(self.digest()) {
@@ -181,44 +182,46 @@ impl Gossip {
         } else if digest.is_none() {
             self.roster.members(now)
         } else {
-            self.with_news.insert(id);
-            // Hearsay is not passed on until it has been tried.
-            let tried = self.roster.others().filter(|known| known.status != Status::Unconfirmed);
-            tried.map(|known| known.hearsay(now)).collect()
+            self.with_different_roster.insert(id);
+            // A node that this one knows only from another's report is not passed on until it has been dialled.
+            let tried = self.roster.others().filter(|entry| entry.status != Status::Unconfirmed);
+            tried.map(|entry| entry.summary(now)).collect()
         };
         let (alive, absent): (Vec<_>, _) = members.into_iter().partition(|member| member.status == Status::Alive);
-        let peers = alive.into_iter().map(|member| member.peer).chain(rival.filter(|_| digest.is_some())).collect();
+        let peers =
+            alive.into_iter().map(|member| member.peer).chain(same_id_elsewhere.filter(|_| digest.is_some())).collect();
         Welcome { peer: self.introduction(wants_tools, now), peers, absent }
     }
 
-    /// The same on all nodes that have the same nodes as alive.
+    /// Returns a digest of the live nodes' ids. It does not depend on their order, so nodes that agree have the same
+    /// one.
     fn digest(&self) -> String {
         let fnv = |peer: &Peer| {
             (peer.node_id.bytes())
                 .fold(0xcbf2_9ce4_8422_2325u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
         };
-        let alive = self.alive().map(|known| &known.peer).chain([self.roster.own()]);
+        let alive = self.alive().map(|entry| &entry.peer).chain([self.roster.own()]);
         hex(&alive.map(fnv).fold(0, u64::wrapping_add).to_be_bytes())
     }
 
-    fn say_farewell(&mut self, now: Now) {
-        let greeting = Box::new(Greeting { peer: self.introduction(false, now), digest: None, leaving: true });
-        for url in self.urls(|known| known.status == Status::Alive) {
-            self.effects.push(Effect::Errand(Dial { url, greeting: greeting.clone() }));
+    fn send_leave(&mut self, now: Now) {
+        let request = Box::new(Greeting { peer: self.introduction(false, now), digest: None, leaving: true });
+        for url in self.urls(|entry| entry.status == Status::Alive) {
+            self.effects.push(Effect::Command(Dial { url, request: request.clone() }));
         }
-        // For when each was last seen.
+        // The roster is saved so that the store has the time at which each node was last seen.
         self.effects.extend(self.roster.others().next().map(|_| Effect::Save));
     }
 
-    fn alive(&self) -> impl Iterator<Item = &Known> {
-        self.roster.others().filter(|known| known.status == Status::Alive)
+    fn alive(&self) -> impl Iterator<Item = &RosterEntry> {
+        self.roster.others().filter(|entry| entry.status == Status::Alive)
     }
 
     fn silent_seeds(&self) -> impl Iterator<Item = (&String, &Seed)> {
         self.seeds.iter().filter(|(_, seed)| seed.node_id.is_none())
     }
 
-    /// A failure is logged once, and not at every try.
+    /// Records the outcome of dialling a seed. A failure is logged once, and not at every try.
     fn note_seed(&mut self, url: &str, failure: Option<&String>) {
         if let Some(seed) = self.seeds.get_mut(url).filter(|seed| seed.failure.as_ref() != failure) {
             failure.inspect(|why| tracing::warn!(url, why, "cannot join at this seed; will keep trying"));
@@ -226,25 +229,26 @@ impl Gossip {
         }
     }
 
-    fn beat(&mut self, now: Now) {
-        self.last_beat = now.tick;
-        if self.roster.forget(|known| known.status != Status::Alive && now.tick - known.seen >= self.retention) {
+    fn on_heartbeat(&mut self, now: Now) {
+        self.last_heartbeat = now.tick;
+        if self.roster.forget(|entry| entry.status != Status::Alive && now.tick - entry.last_seen >= self.retention) {
             self.effects.push(Effect::Save);
         }
-        self.with_news.retain(|id| self.roster.get(id).is_some());
-        let is_due = |known: &Known| match known.status {
-            // The other side dials too if it has missed a beat, as it does when only one can reach the other.
+        self.with_different_roster.retain(|id| self.roster.get(id).is_some());
+        let is_due = |entry: &RosterEntry| match entry.status {
+            // The node with the higher id dials too if it has missed a heartbeat, which happens when only it can open a
+            // connection.
             Status::Alive => {
-                self.roster.own().node_id < known.peer.node_id
-                    || self.with_news.contains(&known.peer.node_id)
-                    || now.tick - known.seen > self.heartbeat * 3 / 2
+                self.roster.own().node_id < entry.peer.node_id
+                    || self.with_different_roster.contains(&entry.peer.node_id)
+                    || now.tick - entry.last_seen > self.heartbeat * 3 / 2
             }
             Status::Unconfirmed | Status::Lost => true,
             Status::Left => false,
         };
-        // A seed whose node has gone may have been replaced.
+        // A seed is dialled again once its node has gone, since a new node may have taken the address.
         let is_alive = |id: &String| {
-            *id == self.roster.own().node_id || self.roster.get(id).is_some_and(|known| known.status == Status::Alive)
+            *id == self.roster.own().node_id || self.roster.get(id).is_some_and(|entry| entry.status == Status::Alive)
         };
         let seeds = self.seeds.iter().filter(|(_, seed)| !seed.node_id.as_ref().is_some_and(is_alive));
         for url in self.urls(is_due).into_iter().chain(seeds.map(|(url, _)| url.clone())).collect::<Vec<_>>() {
@@ -261,39 +265,40 @@ impl Gossip {
     }
 
     fn evict(&mut self, now: Now) {
-        let is_silent = |known: &Known| {
-            known.status == Status::Alive && now.tick >= (known.seen + self.eviction).max(self.no_eviction_before)
+        let is_silent = |entry: &RosterEntry| {
+            entry.status == Status::Alive && now.tick >= (entry.last_seen + self.eviction).max(self.no_eviction_before)
         };
         let silent: Vec<String> =
-            self.roster.others().filter(|known| is_silent(known)).map(|known| known.peer.node_id.clone()).collect();
+            self.roster.others().filter(|entry| is_silent(entry)).map(|entry| entry.peer.node_id.clone()).collect();
         for id in silent {
             self.remove(&id, Status::Lost, now);
         }
     }
 
-    fn welcomed(&mut self, url: &str, Welcome { peer, peers, absent }: Welcome, now: Now) {
+    fn handle_join_response(&mut self, url: &str, Welcome { peer, peers, absent }: Welcome, now: Now) {
         if let Ok(peer) = peer.dialable() {
             let id = peer.node_id.clone();
             self.seeds.entry(url.to_owned()).and_modify(|seed| seed.node_id = Some(id.clone()));
-            self.hear_from(peer, now);
-            self.with_news.remove(&id);
+            self.record_direct_contact(peer, now);
+            self.with_different_roster.remove(&id);
         }
         self.dial_ended(url);
         for peer in peers {
-            self.hear_of(peer, Status::Alive, 0.0, now);
+            self.record_second_hand(peer, Status::Alive, 0.0, now);
         }
         for member in absent {
-            self.hear_of(member.peer, member.status, member.last_seen_seconds, now);
+            self.record_second_hand(member.peer, member.status, member.last_seen_seconds, now);
         }
     }
 
     fn dial_ended(&mut self, url: &str) {
         self.dialling.remove(url);
-        let is_there = |known: &&mut Known| known.status == Status::Unconfirmed && known.peer.advertise_url == url;
-        self.roster.others_mut().filter(is_there).for_each(|known| known.status = Status::Lost);
+        let is_there =
+            |entry: &&mut RosterEntry| entry.status == Status::Unconfirmed && entry.peer.advertise_url == url;
+        self.roster.others_mut().filter(is_there).for_each(|entry| entry.status = Status::Lost);
     }
 
-    fn hear_from(&mut self, mut peer: Peer, now: Now) {
+    fn record_direct_contact(&mut self, mut peer: Peer, now: Now) {
         if peer.node_id == self.roster.own().node_id && !self.yield_id_to(&peer, now) {
             return;
         }
@@ -302,25 +307,25 @@ impl Gossip {
             return;
         }
         let before = self.roster.get(&id);
-        let is_same_process = before.is_some_and(|known| known.peer.instance == peer.instance);
-        // A heartbeat that its own farewell overtook.
-        if is_same_process && peer.instance.is_some() && before.is_some_and(|known| known.status == Status::Left) {
+        let is_same_process = before.is_some_and(|entry| entry.peer.instance == peer.instance);
+        // This heartbeat was sent before the node left, but arrived later, so it must not revive the node.
+        if is_same_process && peer.instance.is_some() && before.is_some_and(|entry| entry.status == Status::Left) {
             return;
         }
         let clock_offset_seconds = peer.last_heartbeat.take().map(|theirs| now.offset_of(theirs));
         peer.tools = peer.tools.or_else(|| before?.peer.tools.clone());
-        let was_alive = before.is_some_and(|known| known.status == Status::Alive);
-        if !was_alive || before.is_some_and(|known| known.peer != peer) {
+        let was_alive = before.is_some_and(|entry| entry.status == Status::Alive);
+        if !was_alive || before.is_some_and(|entry| entry.peer != peer) {
             self.effects.push(Effect::Save);
         }
-        self.roster.put(Known { peer, status: Status::Alive, seen: now.tick, clock_offset_seconds });
+        self.roster.put(RosterEntry { peer, status: Status::Alive, last_seen: now.tick, clock_offset_seconds });
         self.announce(if was_alive { Change::Heartbeat } else { Change::PeerAdded }, Some(&id), now);
     }
 
-    /// Whether `other` is a second process with this node's id, and this one gave way.
+    /// Handles a peer that has this node's id. Returns true if it is a second process, and this one has taken a new id.
     fn yield_id_to(&mut self, other: &Peer, now: Now) -> bool {
         let own = self.roster.own();
-        // At this node's own address, it is a message from its last process, still on its way.
+        // A message with this node's own address is a late one from its previous process, and not from a clone.
         if other.instance.is_none() || other.instance == own.instance || other.advertise_url == own.advertise_url {
             return false;
         }
@@ -328,23 +333,24 @@ impl Gossip {
         if yields {
             self.effects.extend([Effect::TookNewId { old: self.roster.take_new_id() }, Effect::Save]);
         }
-        // Either way, the others may have the wrong one at this id.
-        for url in self.urls(|known| known.status == Status::Alive) {
+        // Whichever process keeps the id, the other nodes may list the wrong one under it, so all are dialled.
+        for url in self.urls(|entry| entry.status == Status::Alive) {
             self.dial(url, now);
         }
         yields
     }
 
-    fn hear_farewell(&mut self, peer: &Peer, now: Now) {
-        if let Some(known) = self.roster.get_mut(&peer.node_id).filter(|known| known.peer.instance == peer.instance) {
-            known.seen = now.tick;
+    fn record_leave(&mut self, peer: &Peer, now: Now) {
+        if let Some(entry) = self.roster.get_mut(&peer.node_id).filter(|entry| entry.peer.instance == peer.instance) {
+            entry.last_seen = now.tick;
             self.remove(&peer.node_id, Status::Left, now);
         }
     }
 
-    fn hear_of(&mut self, peer: Peer, status: Status, age_seconds: f64, now: Now) {
-        // Most of what is heard is of these, and checking it would be most of the cost of forming a fleet.
-        if self.roster.get(&peer.node_id).is_some_and(|known| known.status == Status::Alive) {
+    fn record_second_hand(&mut self, peer: Peer, status: Status, age_seconds: f64, now: Now) {
+        // Most reports are of nodes that are already alive here. Validating them would be most of the cost of forming a
+        // fleet.
+        if self.roster.get(&peer.node_id).is_some_and(|entry| entry.status == Status::Alive) {
             return;
         }
         if status == Status::Alive
@@ -354,23 +360,28 @@ impl Gossip {
             return;
         }
         let Ok(peer) = peer.dialable() else { return };
-        let (url, seen) = (peer.advertise_url.clone(), now.before(age_seconds));
+        let (url, last_seen) = (peer.advertise_url.clone(), now.before(age_seconds));
         let may_live = matches!(status, Status::Alive | Status::Unconfirmed);
         let has_room = !self.roster.is_full() || (may_live && self.roster.make_room(&peer.node_id));
         let is_worth_dialling = match self.roster.get(&peer.node_id) {
             _ if peer.node_id == self.roster.own().node_id => url != self.roster.own().advertise_url,
-            Some(known) => {
-                let is_new_process = known.peer.instance != peer.instance;
-                if seen > known.seen && (is_new_process || known.status != Status::Left) {
+            Some(entry) => {
+                let is_new_process = entry.peer.instance != peer.instance;
+                if last_seen > entry.last_seen && (is_new_process || entry.status != Status::Left) {
                     let status = if may_live { Status::Lost } else { status };
-                    self.roster.put(Known { peer, status, seen, clock_offset_seconds: known.clock_offset_seconds });
+                    self.roster.put(RosterEntry {
+                        peer,
+                        status,
+                        last_seen,
+                        clock_offset_seconds: entry.clock_offset_seconds,
+                    });
                 }
                 is_new_process
             }
-            None if !has_room || now.tick - seen >= self.retention => false,
+            None if !has_room || now.tick - last_seen >= self.retention => false,
             None => {
                 let status = if may_live { Status::Unconfirmed } else { status };
-                self.roster.put(Known { peer, status, seen, clock_offset_seconds: None });
+                self.roster.put(RosterEntry { peer, status, last_seen, clock_offset_seconds: None });
                 self.effects.push(Effect::Save);
                 true
             }
@@ -381,8 +392,8 @@ impl Gossip {
     }
 
     fn remove(&mut self, id: &str, status: Status, now: Now) {
-        let Some(known) = self.roster.get_mut(id) else { return };
-        if std::mem::replace(&mut known.status, status) == Status::Alive {
+        let Some(entry) = self.roster.get_mut(id) else { return };
+        if std::mem::replace(&mut entry.status, status) == Status::Alive {
             self.announce(Change::PeerRemoved, Some(id), now);
         }
         self.effects.push(Effect::Save);
@@ -390,12 +401,12 @@ impl Gossip {
 
     fn dial(&mut self, url: String, now: Now) {
         if self.dialling.insert(url.clone()) {
-            let is_routine = |known: &Known| {
-                known.status == Status::Alive && known.peer.advertise_url == url && known.peer.tools.is_some()
+            let is_routine = |entry: &RosterEntry| {
+                entry.status == Status::Alive && entry.peer.advertise_url == url && entry.peer.tools.is_some()
             };
             let peer = self.introduction(!self.roster.others().any(is_routine), now);
-            let greeting = Box::new(Greeting { peer, digest: Some(self.digest()), leaving: false });
-            self.effects.push(Effect::Errand(Dial { url, greeting }));
+            let request = Box::new(Greeting { peer, digest: Some(self.digest()), leaving: false });
+            self.effects.push(Effect::Command(Dial { url, request }));
         }
     }
 
@@ -404,11 +415,11 @@ impl Gossip {
         Peer { tools: own.tools.filter(|_| with_tools), last_heartbeat: Some(now.wall), ..own }
     }
 
-    fn urls(&self, wanted: impl Fn(&Known) -> bool) -> Vec<String> {
-        self.roster.others().filter(|known| wanted(known)).map(|known| known.peer.advertise_url.clone()).collect()
+    fn urls(&self, wanted: impl Fn(&RosterEntry) -> bool) -> Vec<String> {
+        self.roster.others().filter(|entry| wanted(entry)).map(|entry| entry.peer.advertise_url.clone()).collect()
     }
 
-    /// `None` is this node.
+    /// An `id` of `None` means this node.
     fn announce(&mut self, change: Change, id: Option<&str>, now: Now) {
         self.effects.push(Effect::Announce(self.roster.announcement(change, id, now)));
     }

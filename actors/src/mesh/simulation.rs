@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::gossip::{Dial, Dialled, Gossip};
+use super::gossip::{Dial, DialResult, Gossip};
 use crate::fleet::membership::{Effect, Event, Membership};
 use crate::fleet::roster::Now;
 use crate::fleet::*;
@@ -19,18 +19,18 @@ const TIMING: Timing = Timing {
 };
 
 enum Step {
-    Beat,
-    Alarm,
-    /// A greeting arrives from this process.
-    Greet(usize, Box<Greeting>),
-    Finish(Dialled),
+    Heartbeat,
+    Timer,
+    /// A join request arrives from this process.
+    Join(usize, Box<Greeting>),
+    Finish(DialResult),
 }
 
 struct Process {
     machine: Gossip,
     is_up: bool,
     skew: i64,
-    alarm: Option<i64>,
+    timer: Option<i64>,
     changes: Vec<(Change, String)>,
 }
 
@@ -39,7 +39,7 @@ struct World {
     random: u64,
     time: i64,
     processes: Vec<Process>,
-    /// By time, and then by when it was queued.
+    /// The steps are ordered by time, and then by when they were queued.
     steps: BTreeMap<(i64, u64), (usize, Step)>,
     queued: u64,
     loss_percent: u64,
@@ -81,12 +81,12 @@ impl World {
             ..Peer::default()
         };
         let machine = Gossip::new(own, TIMING, seeds.iter().copied().map(url).collect(), remembered, now);
-        self.processes.push(Process { machine, is_up: true, skew: 0, alarm: None, changes: Vec::new() });
-        self.queue(0, index, Step::Beat);
+        self.processes.push(Process { machine, is_up: true, skew: 0, timer: None, changes: Vec::new() });
+        self.queue(0, index, Step::Heartbeat);
         index
     }
 
-    /// A new process with the identity and the peers of an earlier one, and no seed.
+    /// Starts a process that has the identity and the peers of an earlier one, and no seed.
     fn start_from(&mut self, earlier: usize, port: usize) -> usize {
         let (id, members) = (self.own(earlier).node_id.clone(), self.members(earlier));
         self.start(&id, port, &[], members.into_iter().filter(|member| !member.is_self).collect())
@@ -121,46 +121,48 @@ impl World {
     fn step(&mut self, process: usize, step: Step) {
         let (now, own_url) = (self.now(process), self.own(process).advertise_url.clone());
         let effects = match step {
-            Step::Greet(from, _) if !self.processes[process].is_up => {
-                return self.queue(0, from, Step::Finish(Dialled { url: own_url, outcome: Err("refused".into()) }));
+            Step::Join(from, _) if !self.processes[process].is_up => {
+                return self.queue(0, from, Step::Finish(DialResult { url: own_url, outcome: Err("refused".into()) }));
             }
             _ if !self.processes[process].is_up => return,
-            Step::Beat => {
-                self.queue(10 * SECOND, process, Step::Beat);
-                self.processes[process].machine.apply(Event::Beat, now)
+            Step::Heartbeat => {
+                self.queue(10 * SECOND, process, Step::Heartbeat);
+                self.processes[process].machine.apply(Event::Heartbeat, now)
             }
-            Step::Alarm if self.processes[process].alarm != Some(self.time) => return,
-            Step::Alarm => {
-                self.processes[process].alarm = None;
-                self.processes[process].machine.apply(Event::Alarm, now)
+            Step::Timer if self.processes[process].timer != Some(self.time) => return,
+            Step::Timer => {
+                self.processes[process].timer = None;
+                self.processes[process].machine.apply(Event::Timer, now)
             }
-            Step::Finish(dialled) => self.processes[process].machine.apply(Event::News(dialled), now),
-            Step::Greet(from, greeting) => {
-                let (welcome, effects) = self.processes[process].machine.greeted(*greeting, now);
+            Step::Finish(dialled) => self.processes[process].machine.apply(Event::Link(dialled), now),
+            Step::Join(from, request) => {
+                let (response, effects) = self.processes[process].machine.handle_join_request(*request, now);
                 self.send(
                     from,
                     from,
                     own_url.clone(),
-                    Some(Step::Finish(Dialled { url: own_url, outcome: welcome.map(Box::new) })),
+                    Some(Step::Finish(DialResult { url: own_url, outcome: response.map(Box::new) })),
                 );
                 effects
             }
         };
         for effect in effects {
             match effect {
-                Effect::Errand(Dial { url, greeting }) => {
+                Effect::Command(Dial { url, request }) => {
                     let is_cut = self.cuts.contains(&(self.own(process).advertise_url.clone(), url.clone()));
                     let target = self.up().into_iter().find(|other| self.own(*other).advertise_url == url && !is_cut);
-                    self.send(process, target.unwrap_or(process), url, target.map(|_| Step::Greet(process, greeting)));
+                    self.send(process, target.unwrap_or(process), url, target.map(|_| Step::Join(process, request)));
                 }
-                Effect::Announce(news) => self.processes[process].changes.push((news.change, news.member.peer.node_id)),
+                Effect::Announce(announcement) => {
+                    self.processes[process].changes.push((announcement.change, announcement.member.peer.node_id))
+                }
                 Effect::Save | Effect::TookNewId { .. } => {}
             }
         }
-        let due = self.processes[process].machine.next_alarm().map(|due| due.max(self.time + 1));
-        if let Some(due) = due.filter(|due| self.processes[process].alarm.is_none_or(|set| *due < set)) {
-            self.processes[process].alarm = Some(due);
-            self.queue(due - self.time, process, Step::Alarm);
+        let due = self.processes[process].machine.next_timer().map(|due| due.max(self.time + 1));
+        if let Some(due) = due.filter(|due| self.processes[process].timer.is_none_or(|set| *due < set)) {
+            self.processes[process].timer = Some(due);
+            self.queue(due - self.time, process, Step::Timer);
         }
     }
 
@@ -169,11 +171,12 @@ impl World {
         let (delay, is_lost) = (1 + self.below(self.most_delay) as i64, self.below(100) < self.loss_percent);
         match message.filter(|_| !is_lost) {
             Some(step) => self.queue(delay, to, step),
-            None => self.queue(5 * SECOND, dialler, Step::Finish(Dialled { url, outcome: Err("timed out".into()) })),
+            None => self.queue(5 * SECOND, dialler, Step::Finish(DialResult { url, outcome: Err("timed out".into()) })),
         }
     }
 
-    /// Each node that is up has exactly those as alive, at their addresses, under distinct names.
+    /// Asserts that each running node lists exactly the running nodes as alive, at their addresses and under distinct
+    /// names.
     #[track_caller]
     fn assert_converged(&self, context: &str) {
         let place = |peer: &Peer| (peer.node_id.clone(), peer.advertise_url.clone());
@@ -217,7 +220,7 @@ fn any_mix_of_loss_delay_restarts_clones_skew_and_partitions_converges() {
                     let other = world.processes[*other].machine.roster().own().advertise_url.clone();
                     [(url(port), other.clone()), (other, url(port))]
                 })),
-                // A restart in place, a move, and a clone.
+                // Kind 3 is a restart in place, 4 is a move, and 5 is a clone.
                 kind => {
                     world.processes[one].is_up = kind == 5;
                     world.start_from(one, if kind == 3 { port } else { fresh_port });
@@ -326,6 +329,6 @@ fn a_node_that_was_itself_stopped_evicts_no_one_on_waking() {
     let mut world = fleet(3);
     world.time += 600 * SECOND;
     let now = world.now(0);
-    let effects = world.processes[0].machine.apply(Event::Alarm, now);
+    let effects = world.processes[0].machine.apply(Event::Timer, now);
     assert!(effects.is_empty(), "{effects:?}");
 }

@@ -10,9 +10,9 @@ use rustls::time_provider::TimeProvider;
 use rustls::{ClientConfig, NamedGroup, RootCertStore, ServerConfig};
 
 use crate::token::Derived;
-use crate::token::authority::{AnyNode, Authority, FIXED_TIME, Issued, TlsError};
+use crate::token::authority::{Authority, FIXED_TIME, Issued, NodeVerifier, TlsError};
 
-/// What a peer offers in ALPN, to tell itself from a client. HTTP/1.1 follows.
+/// A peer offers this name in ALPN, which tells it from a client. The connection then carries HTTP/1.1.
 pub const PEER_PROTOCOL: &[u8] = b"fleetmind-peer/1";
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct PeerTls {
 #[allow(deprecated)] // It has no post-quantum key exchange; the provider that has needs a large C library.
 pub fn crypto_provider() -> Arc<CryptoProvider> {
     use rustls::crypto::ring::{default_provider, kx_group};
-    // Its own first choice is P-384, which took a quarter of the time of a join.
+    // The provider's own first choice is P-384, which took a quarter of the time of a join.
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
@@ -52,10 +52,10 @@ impl PeerTls {
         let mut client = ClientConfig::builder_with_details(provider, Arc::new(FixedTime))
             .with_protocol_versions(versions)?
             .dangerous()
-            .with_custom_certificate_verifier(AnyNode::new(roots, RootCertStore::empty())?)
+            .with_custom_certificate_verifier(NodeVerifier::new(roots, RootCertStore::empty())?)
             .with_client_auth_cert(chain, key)?;
         (server.alpn_protocols, client.alpn_protocols) = (vec![PEER_PROTOCOL.into()], vec![PEER_PROTOCOL.into()]);
-        // Connections are kept, and a ticket could never expire by a clock that stands still.
+        // Resumption is off: connections are kept open anyway, and with a fixed time a ticket would never expire.
         (server.send_tls13_tickets, client.resumption) = (0, Resumption::disabled());
         Ok(Self { server: Arc::new(server), client: Arc::new(client) })
     }

@@ -15,7 +15,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// Three unanswered pings end a connection.
 const PING_PERIODS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
-const MESSAGES_WAITING_TO_GO: usize = 64;
+const SEND_QUEUE_LENGTH: usize = 64;
 
 /// A server's URL, and the user and password, or the token, that were written in it.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl std::str::FromStr for ServerUrl {
 pub struct Broker {
     servers: Vec<ServerUrl>,
     options: ConnectOptions,
-    /// TLS was not asked for, but is needed to keep the login secret.
+    /// True if TLS was not asked for, but was turned on to keep the login secret.
     is_upgraded: bool,
 }
 
@@ -77,7 +77,8 @@ impl Broker {
         Ok(Self { servers, options, is_upgraded: false })
     }
 
-    /// A password or token is sent as it is, so it goes to another machine only in TLS. An NKey only signs.
+    /// Turns on TLS for each server on another machine, if the login is a password or a token, which NATS sends in
+    /// clear. An NKey needs no TLS, since it only signs.
     pub fn keeping_the_login_secret(mut self) -> Self {
         let has_login = self.servers.iter().any(|server| server.login.is_some());
         for server in self.servers.iter_mut().filter(|server| has_login && server.is_in_clear()) {
@@ -89,7 +90,7 @@ impl Broker {
         self
     }
 
-    /// The text of a credentials file, or of a user's NKey seed.
+    /// Logs in with the text of a credentials file, or of a user's NKey seed.
     pub fn with_credentials(self, text: &str) -> std::io::Result<Self> {
         let options = match text.trim_start_matches('\u{feff}').trim() {
             text if text.starts_with("SU") => {
@@ -98,13 +99,13 @@ impl Broker {
                 nkeys::KeyPair::from_seed(seed).map_err(|_| std::io::Error::other("its NKey seed is damaged"))?;
                 self.options.nkey(seed.to_owned())
             }
-            // Its last line must be ended too.
+            // The library's parser needs a newline after the last line.
             file => self.options.credentials(&format!("{file}\n"))?,
         };
         Ok(Self { options, ..self })
     }
 
-    /// PEM files, which are read anew for each connection. Either makes TLS a must.
+    /// Takes the paths of PEM files, which are read anew for each connection. Giving either one makes TLS required.
     pub fn with_tls(mut self, authorities: Option<PathBuf>, identity: Option<(PathBuf, PathBuf)>) -> Self {
         if let Some(authorities) = authorities {
             self.options = self.options.add_root_certificates(authorities);
@@ -126,7 +127,7 @@ impl Broker {
         let options = (self.options.name("fleetmind").retry_on_initial_connect())
             // A node connects only to addresses that its operator gave. A cluster's own may lie behind NAT.
             .ignore_discovered_servers()
-            .client_capacity(MESSAGES_WAITING_TO_GO)
+            .client_capacity(SEND_QUEUE_LENGTH)
             .ping_interval((heartbeat / 2).clamp(PING_PERIODS.0, PING_PERIODS.1))
             .reconnect_delay_callback(move |attempt| match has_begun.swap(true, Ordering::Relaxed) {
                 true => longest_wait(attempt, heartbeat).mul_f64(fastrand::f64()),
@@ -136,29 +137,29 @@ impl Broker {
     }
 }
 
-/// Passes the connection's events on. The library's own event for a refused connection or certificate says only "IO
-/// error", so that one is replaced by the cause, which the library shows before its next attempt.
-pub(super) fn telling(options: ConnectOptions, tell: mpsc::Sender<Event>) -> ConnectOptions {
+/// Forwards the connection's events to a channel. For a refused connection or certificate, the library's event says
+/// only "IO error". That event is replaced by the real cause, which the library reveals before its next attempt.
+pub(super) fn forward_events(options: ConnectOptions, event_sender: mpsc::Sender<Event>) -> ConnectOptions {
     let (failure, vague) = (|why| Event::ClientError(ClientError::Other(why)), ConnectErrorKind::Io.to_string());
-    let (tell_cause, vague_event) = (tell.clone(), failure(vague.clone()));
+    let (cause_sender, vague_event) = (event_sender.clone(), failure(vague.clone()));
     let options = options.reconnect_to_server_callback(move |servers, _| {
         let cause =
             servers.iter().find_map(|server| server.last_error.as_ref()?.strip_prefix(&vague)?.strip_prefix(": "));
-        cause.map(|cause| tell_cause.try_send(failure(cause.to_owned())));
+        cause.map(|cause| cause_sender.try_send(failure(cause.to_owned())));
         async { None }
     });
     options.event_callback(move |event| {
-        let tell = Some(tell.clone()).filter(|_| event != vague_event);
+        let event_sender = Some(event_sender.clone()).filter(|_| event != vague_event);
         async move {
-            if let Some(tell) = tell {
-                tell.send(event).await.unwrap_or_default();
+            if let Some(event_sender) = event_sender {
+                event_sender.send(event).await.unwrap_or_default();
             }
         }
     })
 }
 
-/// Each node waits a random part of this, so that a fleet does not come back all at once. It is never over a heartbeat,
-/// so all are back before any would be evicted.
+/// Returns the longest wait before a reconnection. Each node waits a random part of it, so that a fleet does not come
+/// back all at once. It is never over a heartbeat, so that all are back before any would be evicted.
 fn longest_wait(attempt: usize, heartbeat: Duration) -> Duration {
     (FIRST_BACKOFF * (1 << (attempt.clamp(1, 16) - 1))).min(LONGEST_BACKOFF).min(heartbeat)
 }

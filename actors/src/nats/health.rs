@@ -1,4 +1,4 @@
-//! The state of the connection to the broker, in words that blame no node for it.
+//! Tracks the connection to the broker, so that a fault of the broker is not blamed on the other nodes.
 
 use std::time::Duration;
 
@@ -6,25 +6,25 @@ use tokio::time::Instant;
 
 use crate::fleet::Doubt;
 
-/// A message to itself that takes longer than this means that the broker is not doing its job.
-const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// If a message that this node sends to itself takes longer than this, the broker is not passing messages on.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_QUOTED_CHARS: usize = 200;
-/// Of one outage.
+/// The most distinct failures that are logged during one outage.
 const FAILURES_LOGGED: usize = 5;
 
 pub(super) struct Health {
     broker: String,
     /// How long the other nodes may take to come back after an outage.
     recovery: Duration,
-    /// Since when, and why.
+    /// While there is no connection: since when, and why.
     down: Option<(Instant, String)>,
     logged: Vec<String>,
     server_id: Option<String>,
-    /// When the oldest message to itself that has not come back was sent.
+    /// When this node sent the oldest message to itself that has not come back yet.
     probed_at: Option<Instant>,
     /// The broker's last `-ERR` on this connection.
-    complaint: Option<String>,
-    upset: Option<(Instant, &'static str)>,
+    server_error: Option<String>,
+    disruption: Option<(Instant, &'static str)>,
 }
 
 impl Health {
@@ -37,8 +37,8 @@ impl Health {
             logged: Vec::new(),
             server_id: None,
             probed_at: None,
-            complaint: None,
-            upset: None,
+            server_error: None,
+            disruption: None,
         }
     }
 
@@ -48,16 +48,16 @@ impl Health {
 
     pub fn connected(&mut self, server_id: String) {
         tracing::info!(broker = self.broker, server_id, "connected to the NATS broker");
-        (self.down, self.probed_at, self.complaint) = (None, None, None);
+        (self.down, self.probed_at, self.server_error) = (None, None, None);
         self.logged.clear();
         let cause = self.server_id.replace(server_id).map(|last| match Some(last) == self.server_id {
             true => "this node lost its connection to a broker that stayed up, as a slow consumer does",
             false => "the broker restarted, or this node moved to another of its servers",
         });
-        cause.into_iter().for_each(|cause| self.was_upset(cause));
+        cause.into_iter().for_each(|cause| self.note_disruption(cause));
     }
 
-    /// A failure is logged once, and not at every try.
+    /// Records that the broker cannot be reached. Each cause is logged once, and not at every try.
     pub fn failed(&mut self, why: &str) {
         let why: String = why.chars().take(MAX_QUOTED_CHARS).collect();
         if self.logged.len() < FAILURES_LOGGED && !self.logged.contains(&why) {
@@ -67,49 +67,51 @@ impl Health {
         self.down = Some((self.down.as_ref().map_or_else(Instant::now, |(since, _)| *since), why));
     }
 
-    pub fn complained(&mut self, complaint: &str) {
-        let complaint: String = complaint.chars().take(MAX_QUOTED_CHARS).collect();
-        if self.complaint.is_none() {
-            tracing::warn!(broker = self.broker, complaint, "the NATS broker refuses something");
+    pub fn note_server_error(&mut self, server_error: &str) {
+        let server_error: String = server_error.chars().take(MAX_QUOTED_CHARS).collect();
+        if self.server_error.is_none() {
+            tracing::warn!(broker = self.broker, complaint = server_error, "the NATS broker refuses something");
         }
-        self.complaint = Some(complaint);
+        self.server_error = Some(server_error);
     }
 
-    pub fn was_upset(&mut self, cause: &'static str) {
+    pub fn note_disruption(&mut self, cause: &'static str) {
         if self.upset().is_none() {
             tracing::warn!(broker = self.broker, cause, "messages may have been lost");
         }
-        self.upset = Some((Instant::now(), cause));
+        self.disruption = Some((Instant::now(), cause));
     }
 
-    pub fn probed(&mut self) {
+    pub fn note_probe_sent(&mut self) {
         self.probed_at.get_or_insert_with(Instant::now);
     }
 
-    pub fn was_heard(&mut self) {
+    pub fn note_message_passed(&mut self) {
         self.probed_at = None;
     }
 
-    /// How long it has lasted.
+    /// Returns the current outage, and how long it has lasted.
     pub fn outage(&self) -> Option<(Duration, Doubt)> {
         let (age, state) = match (&self.down, self.probed_at) {
             (Some((since, why)), _) => (since.elapsed(), format!("cannot be reached: {why}")),
-            (None, Some(since)) if since.elapsed() >= PROBE_PATIENCE => {
-                let complaint = self.complaint.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
-                (since.elapsed(), format!("passes no messages on{complaint}"))
+            (None, Some(since)) if since.elapsed() >= PROBE_TIMEOUT => {
+                let server_error =
+                    self.server_error.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
+                (since.elapsed(), format!("passes no messages on{server_error}"))
             }
             _ => return None,
         };
-        let doubt = Doubt {
+        let gap = Doubt {
             what: "every other node; any status shown is from before this".into(),
             why: format!("for {} s, the NATS broker at {} {state}", age.as_secs(), self.broker),
             fix: "check the broker, --nats-url and this node's login and permissions; the nodes themselves may be well",
         };
-        Some((age, doubt))
+        Some((age, gap))
     }
 
     pub fn upset(&self) -> Option<Doubt> {
-        let (since, cause) = self.upset.filter(|(since, _)| since.elapsed() < self.recovery && self.is_connected())?;
+        let (since, cause) =
+            self.disruption.filter(|(since, _)| since.elapsed() < self.recovery && self.is_connected())?;
         Some(Doubt {
             what: "any nodes that are not back on the NATS broker yet".into(),
             why: format!("{} s ago, {cause}", since.elapsed().as_secs()),

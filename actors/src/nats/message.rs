@@ -1,4 +1,4 @@
-//! What nodes say through a broker. Unknown fields, and messages of unknown kinds, are ignored.
+//! The messages that nodes send through a broker. Unknown fields, and messages of unknown kinds, are ignored.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{Member, Peer};
 
-/// A process goes by its `instance`.
+/// Where a message is sent. A single process is addressed by its `instance`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum To {
+pub(crate) enum Destination {
     All,
     /// The nodes that keep the roster.
     Watchers,
     Instance(String),
 }
 
-/// The kind of subject that a message came on. Each keeps its sender's order.
+/// The kind of subject that a message came on. One sender's messages stay in order only within one channel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Channel {
     All,
@@ -24,57 +24,63 @@ pub(crate) enum Channel {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Head {
+pub(crate) struct Header {
     pub from: String,
-    /// Higher in each message of a process.
+    /// This rises with each message that the sender sends, which exposes a replay.
     pub sequence: u64,
-    /// What the receiver must echo to be believed.
+    /// A random value that the receiver must send back as `echo` before the sender trusts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub challenge: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub echo: Option<String>,
-    pub says: Says,
+    #[serde(rename = "says")]
+    pub content: Content,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Says {
+pub(crate) enum Content {
     Presence(Presence),
     Call {
         id: u64,
         step: Step,
     },
-    /// To the sender itself, to see that the broker passes messages on.
+    /// A node sends this to itself, to see that the broker passes messages on.
     Probe {},
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Presence {
-    Pulse {
+    #[serde(rename = "pulse")]
+    Heartbeat {
         clock: Timestamp,
-        /// Only from a node that was renamed while it ran.
+        /// Only a node that was renamed while it ran sends this.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         name: Option<String>,
     },
-    /// Asks for `Here`, which leaves the tools out if their digest is this.
-    Hail {
+    /// Asks the receiver for an `Introduce`. That leaves out the list of tools if `tools` is the list's digest.
+    #[serde(rename = "hail")]
+    Discover {
         tools: String,
     },
-    Here {
+    #[serde(rename = "here")]
+    Introduce {
         peer: Box<Peer>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         gateway: bool,
     },
     /// Ends the handshake: each side has now echoed the other's challenge.
-    Welcome {},
-    /// Asks a gateway for its roster, from after this id.
+    #[serde(rename = "welcome")]
+    HandshakeDone {},
+    /// Asks a gateway for the page of its roster that starts after this id.
     List {
         after: String,
     },
     Page(Page),
-    /// An older process has this id too.
-    Yield {
+    /// Tells the receiver to take a new id, because an older process has this one too.
+    #[serde(rename = "yield")]
+    GiveUpId {
         node_id: String,
     },
     Leave {},
@@ -85,21 +91,21 @@ pub(crate) struct Page {
     pub after: String,
     pub members: Vec<Member>,
     pub more: bool,
-    /// The gateway's own roster is not whole yet.
+    /// True if the gateway's own roster is not complete yet.
     pub filling: bool,
-    /// How far back it knows of every death.
+    /// How far back the gateway knows of every node that died.
     pub kept_seconds: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Step {
-    /// The body is the question. A reply of over `inline_bytes` is only offered.
+    /// The body is the question. A reply of over `inline_bytes` is not sent at once: only its size is, as an offer.
     Ask {
         inline_bytes: usize,
         keep_seconds: f64,
     },
-    /// The body is the reply from `offset` on, or some of that. An offer has none.
+    /// The body is a piece of the reply, from `offset` on. An offer has an empty body.
     Reply {
         total_bytes: usize,
         offset: usize,
@@ -112,25 +118,25 @@ pub(crate) enum Step {
     Cancel {},
 }
 
-pub(crate) struct Letter {
-    pub head: Head,
+pub(crate) struct Message {
+    pub header: Header,
     pub body: Bytes,
 }
 
-impl Letter {
-    /// One line of JSON, and then the body.
+impl Message {
+    /// Encodes the header as one line of JSON, followed by the body.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&serde_json::to_vec(&self.head).unwrap_or_default(), &b"\n"[..], &self.body].concat()
+        [&serde_json::to_vec(&self.header).unwrap_or_default(), &b"\n"[..], &self.body].concat()
     }
 
     pub fn parse(bytes: Bytes) -> Option<Self> {
         let end = bytes.iter().position(|byte| *byte == b'\n')?;
-        let head: Head = serde_json::from_slice(&bytes[..end]).ok()?;
-        is_instance(&head.from).then(|| Self { head, body: bytes.slice(end + 1..) })
+        let header: Header = serde_json::from_slice(&bytes[..end]).ok()?;
+        is_instance(&header.from).then(|| Self { header, body: bytes.slice(end + 1..) })
     }
 }
 
-/// An instance becomes part of a subject, where a dot, a space or a wildcard would mean something.
+/// Checks that an instance id is safe as part of a subject, where a dot, a space or a wildcard has a meaning.
 pub(crate) fn is_instance(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
@@ -159,7 +165,7 @@ mod tests {
             r#"{"probe":{}}"#,
         ] {
             let text = format!(r#"{{"from":"a","sequence":1,"challenge":"c","echo":"e","says":{content}}}"#) + "\nbody";
-            let parsed = Letter::parse(text.clone().into()).expect(content);
+            let parsed = Message::parse(text.clone().into()).expect(content);
             assert_eq!(String::from_utf8(parsed.to_bytes()).unwrap(), text);
         }
     }

@@ -1,15 +1,16 @@
-//! The link through a NATS broker, which is trusted with nothing: it only passes sealed letters on.
+//! The link through a NATS broker. The broker is not trusted: it only passes on messages that are encrypted and
+//! authenticated ("sealed").
 
-mod answering;
-mod asking;
-pub(crate) mod attendance;
 mod broker;
-mod gathering;
+mod client;
+mod collector;
+mod discovery;
 mod health;
-mod listing;
+mod incoming;
+pub(crate) mod membership;
 pub(crate) mod message;
-mod post;
-mod roll_call;
+mod outgoing;
+mod roster_copy;
 mod seal;
 mod sessions;
 
@@ -31,37 +32,37 @@ use tokio_util::task::AbortOnDropHandle;
 pub use broker::{Broker, ServerUrl};
 pub(crate) use seal::Seal;
 
-use crate::fleet::membership::Courier;
-use crate::fleet::registry::{Inform, Linked, PeerRegistry};
+use crate::fleet::membership::Transport;
+use crate::fleet::registry::{LinkEvents, LinkSetup, PeerRegistry};
 use crate::fleet::{Doubt, Greeting, JoinError, Link, Question, Registry, Responder, Setup, Timing, Welcome};
 use crate::supervisor::ActorRef;
 use crate::token::{GetSeals, TokenKeeper};
-use answering::Answering;
-use asking::{Arrival, Asking};
-use attendance::{Attendance, Errand, News};
-use broker::telling;
+use broker::forward_events;
+use client::{Received, SealedClient, SealedMessage};
 use health::Health;
-use message::{Channel, Head, Letter, Presence, Says, Step, To};
-use post::{Parcel, Post, Received};
+use incoming::IncomingCalls;
+use membership::{BrokerEvent, BrokerMembership, Command};
+use message::{Channel, Content, Destination, Header, Message, Presence, Step};
+use outgoing::{Arrival, OutgoingCalls};
 
-/// Letters that are opened before anything else gets a turn.
+/// The most messages that are decrypted before other tasks get a turn.
 const BATCH: usize = 64;
-const EVENTS_WAITING: usize = 16;
+const EVENT_QUEUE_LENGTH: usize = 16;
 /// How long to wait before asking again for keys that the TokenKeeper failed to give.
 const KEYS_RETRY: Duration = Duration::from_secs(1);
 
-/// It returns at once, and connects in the background for as long as that takes.
+/// Starts the link. It returns at once, and connects in the background for as long as that takes.
 pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
     let Setup { own, timing, remembered, store } = setup;
     let instance = own.instance.clone().unwrap_or_default();
     let health = Rc::new(RefCell::new(Health::new(broker.name(), timing.eviction)));
-    let (post, registry, asking, answering, watching) = Default::default();
-    let nats = Rc::new(Nats { health, post, registry, asking, answering, watching });
-    // Spread out, so that the broker and the watchers have an even load.
+    let (client, registry, outgoing, incoming, watching) = Default::default();
+    let nats = Rc::new(Nats { health, client, registry, outgoing, incoming, watching });
+    // Each node sends its heartbeats at a random phase, so that the broker and the watchers have an even load.
     let phase = timing.heartbeat.mul_f64(fastrand::f64());
-    let linked = Linked { courier: nats.clone(), heartbeat: timing.heartbeat, phase };
-    let attendance = move |now| Attendance::new(own, timing, is_gateway, remembered, now);
-    let (registry, actor) = PeerRegistry::supervised(attendance, store, Some(linked));
+    let link_setup = LinkSetup { transport: nats.clone(), heartbeat: timing.heartbeat, phase };
+    let membership = move |now| BrokerMembership::new(own, timing, is_gateway, remembered, now);
+    let (registry, actor) = PeerRegistry::supervised(membership, store, Some(link_setup));
     nats.registry.get_or_init(|| actor);
     actix::spawn(nats.clone().connect(instance, broker, timing, tokens));
     (registry, nats)
@@ -69,11 +70,11 @@ pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<Tok
 
 struct Nats {
     health: Rc<RefCell<Health>>,
-    /// There once the keys are derived.
-    post: OnceCell<Rc<Post>>,
-    registry: OnceCell<ActorRef<PeerRegistry<Attendance>>>,
-    asking: Asking,
-    answering: Rc<Answering>,
+    /// This is set once the keys have been derived.
+    client: OnceCell<Rc<SealedClient>>,
+    registry: OnceCell<ActorRef<PeerRegistry<BrokerMembership>>>,
+    outgoing: OutgoingCalls,
+    incoming: Rc<IncomingCalls>,
     watching: RefCell<Option<AbortOnDropHandle<()>>>,
 }
 
@@ -86,37 +87,41 @@ impl Nats {
             }
             tokio::time::sleep(KEYS_RETRY).await;
         };
-        let ((servers, options), (tell, mut events)) =
-            (broker.into_parts(timing.heartbeat), mpsc::channel(EVENTS_WAITING));
-        let options = telling(options, tell);
+        let ((servers, options), (event_sender, mut events)) =
+            (broker.into_parts(timing.heartbeat), mpsc::channel(EVENT_QUEUE_LENGTH));
+        let options = forward_events(options, event_sender);
         let client = match options.connect(servers).await {
             Ok(client) => client,
             Err(error) => return self.fail(&error.to_string()).await,
         };
-        let post = self.post.get_or_init(|| Rc::new(Post::new(instance, self.health.clone(), client, seals)));
-        // A handshake's end must be seen before the question that follows it.
-        let (direct, all) = (post.subscribe(Some(Channel::Direct)).await, post.subscribe(Some(Channel::All)).await);
-        let parcels = stream::select_with_strategy(direct, all, |(): &mut ()| PollNext::Left);
+        let client =
+            self.client.get_or_init(|| Rc::new(SealedClient::new(instance, self.health.clone(), client, seals)));
+        // Direct messages go first, because the end of a handshake must be seen before the broadcast question that
+        // follows it.
+        let (direct, all) = (client.subscribe(Some(Channel::Direct)).await, client.subscribe(Some(Channel::All)).await);
+        let messages = stream::select_with_strategy(direct, all, |(): &mut ()| PollNext::Left);
         let follow = async {
             while let Some(event) = events.recv().await {
-                self.note(post, event).await;
+                self.handle_connection_event(client, event).await;
             }
         };
-        future::join(self.sort(post, parcels), follow).await;
+        future::join(self.receive_all(client, messages), follow).await;
     }
 
-    async fn note(&self, post: &Post, event: Event) {
+    async fn handle_connection_event(&self, client: &SealedClient, event: Event) {
         match event {
             Event::Connected => {
-                self.health.borrow_mut().connected(post.server_id());
-                self.inform(News::Connected).await;
+                self.health.borrow_mut().connected(client.server_id());
+                self.report_to_registry(BrokerEvent::Connected).await;
             }
             Event::Disconnected => self.fail("the connection was lost").await,
             Event::ClientError(ClientError::Other(why)) => self.fail(&why).await,
-            Event::ServerError(error) => self.health.borrow_mut().complained(&error.to_string()),
+            Event::ServerError(error) => self.health.borrow_mut().note_server_error(&error.to_string()),
             Event::SlowConsumer(_) => {
-                self.health.borrow_mut().was_upset("this node fell behind as a slow consumer, and dropped messages");
-                self.inform(News::Overrun).await;
+                self.health
+                    .borrow_mut()
+                    .note_disruption("this node fell behind as a slow consumer, and dropped messages");
+                self.report_to_registry(BrokerEvent::MessagesDropped).await;
             }
             Event::ClientError(_) | Event::LameDuckMode | Event::Draining | Event::Closed => {}
         }
@@ -124,27 +129,27 @@ impl Nats {
 
     async fn fail(&self, why: &str) {
         self.health.borrow_mut().failed(why);
-        self.inform(News::Disconnected).await;
+        self.report_to_registry(BrokerEvent::Disconnected).await;
     }
 
     /// Reports a change of the connection. It waits for a paused registry, which has no other way to learn of it.
-    async fn inform(&self, news: News) {
+    async fn report_to_registry(&self, event: BrokerEvent) {
         if let Some(registry) = self.registry.get()
-            && let Err(error) = registry.address.send(Inform(vec![news])).await
+            && let Err(error) = registry.address.send(LinkEvents(vec![event])).await
         {
             tracing::warn!(%error, "the registry failed while it took in a change of the connection to the broker");
         }
     }
 
-    async fn sort(&self, post: &Rc<Post>, parcels: impl Stream<Item = Parcel> + Unpin) {
+    async fn receive_all(&self, client: &Rc<SealedClient>, messages: impl Stream<Item = SealedMessage> + Unpin) {
         let Some(registry) = self.registry.get() else { return };
-        let mut batches = parcels.ready_chunks(BATCH);
+        let mut batches = messages.ready_chunks(BATCH);
         while let Some(batch) = batches.next().await {
             // A panic over one message must not end this loop, or the node would never hear the broker again.
-            let route = |parcel| registry.monitor.catch_panic(|| self.route(post, post.open(parcel)?)).flatten();
-            let news: Vec<News> = batch.into_iter().filter_map(route).collect();
-            if !news.is_empty()
-                && let Err(error) = registry.ask(Inform(news)).await
+            let route = |sealed| registry.monitor.catch_panic(|| self.route(client, client.open(sealed)?)).flatten();
+            let events: Vec<BrokerEvent> = batch.into_iter().filter_map(route).collect();
+            if !events.is_empty()
+                && let Err(error) = registry.ask(LinkEvents(events)).await
             {
                 // When the registry is back, it asks every node to introduce itself again.
                 tracing::debug!(%error, "messages about the fleet's members were dropped");
@@ -152,64 +157,68 @@ impl Nats {
         }
     }
 
-    /// Returns what is for the registry.
-    fn route(&self, post: &Rc<Post>, received: Received) -> Option<News> {
-        let Letter { head: Head { from, challenge, says, .. }, body } = match received {
-            Received::Fresh(letter) => letter,
-            // Anyone may ask who this is. The answer proves nothing to this node, and runs no tool.
-            Received::Unproven(head @ Head { says: Says::Presence(Presence::Hail { .. }), .. }) => {
-                Letter { head, body: Bytes::new() }
+    /// Passes a message to the part of the link that handles it. One that is for the registry is returned.
+    fn route(&self, client: &Rc<SealedClient>, received: Received) -> Option<BrokerEvent> {
+        let Message { header: Header { from, challenge, content, .. }, body } = match received {
+            Received::Fresh(message) => message,
+            // A discovery is answered even if it may be a replay, because the answer runs no tool and makes this node
+            // trust no one.
+            Received::Unproven(header @ Header { content: Content::Presence(Presence::Discover { .. }), .. }) => {
+                Message { header, body: Bytes::new() }
             }
-            Received::Unproven(head) => return Some(News::Stranger(head.from)),
+            Received::Unproven(header) => return Some(BrokerEvent::UnknownSender(header.from)),
             Received::Absent(instance) => {
-                self.asking.take(None, &instance, Arrival::Absent);
+                self.outgoing.receive(None, &instance, Arrival::Absent);
                 return None;
             }
         };
-        match says {
-            Says::Presence(Presence::Pulse { .. }) if from == post.instance => return Some(News::Echo),
-            _ if from == post.instance => {}
-            Says::Presence(Presence::Welcome {}) => self.asking.take(None, &from, Arrival::Met),
-            Says::Presence(presence) => return Some(News::Said { from, challenge, presence }),
-            Says::Call { id, step: step @ (Step::Reply { .. } | Step::Gone {}) } => {
-                self.asking.take(Some(id), &from, Arrival::Step(step, body));
+        match content {
+            Content::Presence(Presence::Heartbeat { .. }) if from == client.instance => {
+                return Some(BrokerEvent::OwnHeartbeat);
             }
-            Says::Call { id, step } => self.answering.take(post, (from, id), step, body),
-            Says::Probe {} => {}
+            _ if from == client.instance => {}
+            Content::Presence(Presence::HandshakeDone {}) => self.outgoing.receive(None, &from, Arrival::HandshakeDone),
+            Content::Presence(presence) => return Some(BrokerEvent::Received { from, challenge, presence }),
+            Content::Call { id, step: step @ (Step::Reply { .. } | Step::Gone {}) } => {
+                self.outgoing.receive(Some(id), &from, Arrival::Step(step, body));
+            }
+            Content::Call { id, step } => self.incoming.receive(client, (from, id), step, body),
+            Content::Probe {} => {}
         }
         None
     }
 
-    async fn watch(self: Rc<Self>, post: Rc<Post>, is_on: bool) {
+    async fn watch(self: Rc<Self>, client: Rc<SealedClient>, is_on: bool) {
         if is_on == self.watching.borrow().is_some() {
             return;
         }
-        post.sessions.borrow_mut().set_watching(is_on);
+        client.sessions.borrow_mut().set_watching(is_on);
         if !is_on {
-            self.health.borrow_mut().was_heard();
+            self.health.borrow_mut().note_message_passed();
             return drop(self.watching.take());
         }
-        let parcels = stream::select(post.subscribe(Some(Channel::Watchers)).await, post.subscribe(None).await);
+        let messages = stream::select(client.subscribe(Some(Channel::Watchers)).await, client.subscribe(None).await);
         let this = self.clone();
-        self.watching
-            .replace(Some(AbortOnDropHandle::new(actix::spawn(async move { this.sort(&post, parcels).await }))));
+        self.watching.replace(Some(AbortOnDropHandle::new(actix::spawn(async move {
+            this.receive_all(&client, messages).await
+        }))));
     }
 }
 
-impl Courier<Attendance> for Nats {
-    fn run(self: Rc<Self>, errand: Errand) -> LocalBoxFuture<'static, Option<News>> {
+impl Transport<BrokerMembership> for Nats {
+    fn run(self: Rc<Self>, command: Command) -> LocalBoxFuture<'static, Option<BrokerEvent>> {
         Box::pin(async move {
-            let post = self.post.get()?.clone();
-            match errand {
-                Errand::Watch(is_on) => self.watch(post, is_on).await,
-                Errand::Say { to, echo, presence } => {
-                    if to == To::All || (to == To::Watchers && self.watching.borrow().is_some()) {
-                        self.health.borrow_mut().probed();
+            let client = self.client.get()?.clone();
+            match command {
+                Command::Watch(is_on) => self.watch(client, is_on).await,
+                Command::Send { to, echo, presence } => {
+                    if to == Destination::All || (to == Destination::Watchers && self.watching.borrow().is_some()) {
+                        self.health.borrow_mut().note_probe_sent();
                     }
                     let is_last = matches!(presence, Presence::Leave {});
-                    post.send(&to, Says::Presence(presence), echo, Bytes::new()).await;
+                    client.send(&to, Content::Presence(presence), echo, Bytes::new()).await;
                     if is_last {
-                        post.flush().await;
+                        client.flush().await;
                     }
                 }
             }
@@ -221,11 +230,10 @@ impl Courier<Attendance> for Nats {
 impl Link for Nats {
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, ()> {
         Box::pin(async move {
-            match self.post.get() {
-                Some(post) => self.asking.ask(post, question).await,
-                None => {
-                    (0..question.nodes.len()).for_each(|node| (question.on_reply)(node, Err(asking::broker_is_out())))
-                }
+            match self.client.get() {
+                Some(client) => self.outgoing.ask(client, question).await,
+                None => (0..question.nodes.len())
+                    .for_each(|node| (question.on_reply)(node, Err(outgoing::broker_is_down()))),
             }
         })
     }
@@ -236,11 +244,11 @@ impl Link for Nats {
     }
 
     fn answer_with(&self, responder: Responder) {
-        self.answering.responder.get_or_init(|| responder);
+        self.incoming.responder.get_or_init(|| responder);
     }
 
     fn outage(&self) -> Option<Doubt> {
-        self.health.borrow().outage().map(|(_, doubt)| doubt)
+        self.health.borrow().outage().map(|(_, gap)| gap)
     }
 
     fn upset(&self) -> Option<Doubt> {

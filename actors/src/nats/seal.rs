@@ -1,10 +1,10 @@
-//! One token's subjects and key. These constants are part of the wire protocol.
+//! The subjects and the encryption key that are derived from one token. These constants are part of the wire protocol.
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use super::message::To;
+use super::message::Destination;
 use crate::token::{Derived, hex};
 
 const VERSION: u8 = 1;
@@ -26,27 +26,28 @@ impl From<&Derived> for Seal {
 }
 
 impl Seal {
-    pub(super) fn subject(&self, to: &To) -> String {
+    pub(super) fn subject(&self, to: &Destination) -> String {
         match to {
-            To::All => format!("{}.all", self.prefix),
-            To::Watchers => format!("{}.watchers", self.prefix),
-            To::Instance(instance) => format!("{}.node.{instance}", self.prefix),
+            Destination::All => format!("{}.all", self.prefix),
+            Destination::Watchers => format!("{}.watchers", self.prefix),
+            Destination::Instance(instance) => format!("{}.node.{instance}", self.prefix),
         }
     }
 
-    /// Where the broker tells `asker` that no one listens for `instance`.
+    /// Returns the subject on which the broker tells `asker` that no one listens for `instance`.
     pub(super) fn absence_subject(&self, asker: &str, instance: &str) -> String {
         format!("{}.absent.{asker}.{instance}", self.prefix)
     }
 
-    /// Each message has a key of its own: a large fleet sends too many for random nonces under one.
+    /// Derives a key for one message. A large fleet sends too many messages to use random nonces safely under a single
+    /// key.
     fn key_for(&self, salt: &[u8]) -> Option<(LessSafeKey, Nonce)> {
         let key = UnboundKey::new(&CHACHA20_POLY1305, hmac::sign(&self.key, salt).as_ref()).ok()?;
         Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN])))
     }
 
-    /// It opens only on this subject.
-    pub(super) fn close(&self, subject: &str, text: &[u8]) -> Option<Vec<u8>> {
+    /// Encrypts `text`. The subject is authenticated too, so the broker cannot deliver the message on another one.
+    pub(super) fn encrypt(&self, subject: &str, text: &[u8]) -> Option<Vec<u8>> {
         let mut salt = [0; SALT_BYTES];
         SystemRandom::new().fill(&mut salt).ok()?;
         let (key, nonce) = self.key_for(&salt)?;
@@ -56,7 +57,7 @@ impl Seal {
         Some(sealed)
     }
 
-    pub(super) fn open(&self, subject: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn decrypt(&self, subject: &str, sealed: &[u8]) -> Option<Vec<u8>> {
         let (salt, rest) = sealed.strip_prefix(&[VERSION])?.split_at_checked(SALT_BYTES)?;
         let ((key, nonce), mut text) = (self.key_for(salt)?, rest.to_vec());
         let length = key.open_in_place(nonce, Aad::from(subject), &mut text).ok()?.len();
@@ -73,15 +74,15 @@ mod tests {
     #[test]
     fn only_the_same_token_subject_and_bytes_open() {
         let [ours, theirs] = ["ours", "theirs"].map(|token| Seal::from(&Derived::from(&Token::parse(token).unwrap())));
-        assert_ne!(ours.subject(&To::All), theirs.subject(&To::All));
-        let sealed = ours.close("a", b"a question").unwrap();
-        assert_eq!(ours.open("a", &sealed).unwrap(), b"a question");
-        assert_ne!(ours.close("a", b"a question").unwrap()[1 + SALT_BYTES..], sealed[1 + SALT_BYTES..]);
-        assert_eq!([ours.open("b", &sealed), theirs.open("a", &sealed)], [None, None]);
+        assert_ne!(ours.subject(&Destination::All), theirs.subject(&Destination::All));
+        let sealed = ours.encrypt("a", b"a question").unwrap();
+        assert_eq!(ours.decrypt("a", &sealed).unwrap(), b"a question");
+        assert_ne!(ours.encrypt("a", b"a question").unwrap()[1 + SALT_BYTES..], sealed[1 + SALT_BYTES..]);
+        assert_eq!([ours.decrypt("b", &sealed), theirs.decrypt("a", &sealed)], [None, None]);
         for at in 0..sealed.len() {
             let mut altered = sealed.clone();
             altered[at] ^= 1;
-            assert_eq!([ours.open("a", &altered), ours.open("a", &sealed[..at])], [None, None]);
+            assert_eq!([ours.decrypt("a", &altered), ours.decrypt("a", &sealed[..at])], [None, None]);
         }
     }
 }

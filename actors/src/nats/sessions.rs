@@ -1,36 +1,37 @@
-//! Telling a new message from a replayed one, with no trust in any clock.
+//! Tells a new message from a replayed one, without trusting any clock.
 //!
-//! A process is believed once it has echoed this node's challenge, and from then on only while its sequence numbers
-//! rise. The challenge changes whenever a process is forgotten, so what that one sent before can never count again.
+//! A process is trusted once it has echoed this node's challenge, and from then on only while its sequence numbers
+//! rise. The challenge changes whenever a process is forgotten, so that its earlier messages can never be accepted
+//! again.
 
 use std::collections::HashMap;
 
-use super::message::{Channel, Head};
+use super::message::{Channel, Header};
 use crate::token::random_hex;
 
-/// A node that keeps no roster has one only with each process that has hailed it.
-const MOST_WHILE_IDLE: usize = 4096;
-const MOST_WHILE_WATCHING: usize = 400_000;
+/// An idle node needs few sessions: one with each process that has asked it to introduce itself.
+const MAX_SESSIONS_WHILE_IDLE: usize = 4096;
+const MAX_SESSIONS_WHILE_WATCHING: usize = 400_000;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Fresh,
     Replayed,
-    /// It was sealed by a node of the fleet, but there is no telling when.
+    /// A node of the fleet sealed the message, but it may be a replay.
     Unproven,
 }
 
 #[derive(Default)]
 struct Session {
-    /// Which of this node's tokens it has.
+    /// The index of the token that the other process shares with this node.
     seal: usize,
-    /// By channel, the last sequence number.
-    floors: [u64; 3],
+    /// The last sequence number that was accepted on each channel.
+    last_sequences: [u64; 3],
 }
 
 pub(super) struct Sessions {
     instance: String,
-    /// `None` only if the system has no randomness.
+    /// This is `None` only if the system's random number generator failed.
     challenge: Option<String>,
     own: Session,
     others: HashMap<String, Session>,
@@ -40,7 +41,7 @@ pub(super) struct Sessions {
 impl Sessions {
     pub fn new(instance: String) -> Self {
         let (own, others) = Default::default();
-        Self { instance, challenge: random_hex::<16>().ok(), own, others, capacity: MOST_WHILE_IDLE }
+        Self { instance, challenge: random_hex::<16>().ok(), own, others, capacity: MAX_SESSIONS_WHILE_IDLE }
     }
 
     pub fn challenge(&self) -> Option<String> {
@@ -52,7 +53,7 @@ impl Sessions {
     }
 
     pub fn set_watching(&mut self, is_watching: bool) {
-        self.capacity = if is_watching { MOST_WHILE_WATCHING } else { MOST_WHILE_IDLE };
+        self.capacity = if is_watching { MAX_SESSIONS_WHILE_WATCHING } else { MAX_SESSIONS_WHILE_IDLE };
         if !is_watching {
             self.start_over();
         }
@@ -62,33 +63,34 @@ impl Sessions {
         (self.challenge, self.others) = (random_hex::<16>().ok(), HashMap::new());
     }
 
-    pub fn admit(&mut self, head: &Head, channel: Channel, seal: usize) -> Verdict {
-        let session = if head.from == self.instance { Some(&mut self.own) } else { self.others.get_mut(&head.from) };
+    pub fn admit(&mut self, header: &Header, channel: Channel, seal: usize) -> Verdict {
+        let session =
+            if header.from == self.instance { Some(&mut self.own) } else { self.others.get_mut(&header.from) };
         if let Some(session) = session {
-            let floor = &mut session.floors[channel as usize];
-            let is_new = head.sequence > *floor;
-            *floor = head.sequence.max(*floor);
+            let last_sequence = &mut session.last_sequences[channel as usize];
+            let is_new = header.sequence > *last_sequence;
+            *last_sequence = header.sequence.max(*last_sequence);
             return if is_new { Verdict::Fresh } else { Verdict::Replayed };
         }
-        if head.echo.is_none() || head.echo != self.challenge {
+        if header.echo.is_none() || header.echo != self.challenge {
             return Verdict::Unproven;
         }
         if self.others.len() >= self.capacity {
             self.start_over();
             return Verdict::Unproven;
         }
-        self.others.insert(head.from.clone(), Session { seal, floors: [head.sequence; 3] });
+        self.others.insert(header.from.clone(), Session { seal, last_sequences: [header.sequence; 3] });
         Verdict::Fresh
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::message::Says;
+    use super::super::message::Content;
     use super::*;
 
-    fn head(from: &str, sequence: u64, echo: Option<String>) -> Head {
-        Head { from: from.into(), sequence, challenge: None, echo, says: Says::Probe {} }
+    fn header(from: &str, sequence: u64, echo: Option<String>) -> Header {
+        Header { from: from.into(), sequence, challenge: None, echo, content: Content::Probe {} }
     }
 
     #[test]
@@ -99,10 +101,10 @@ mod tests {
             for sequence in 1..400 {
                 let echo = sessions.challenge().filter(|_| random.u8(..4) == 0);
                 let channel = [Channel::All, Channel::Watchers, Channel::Direct][random.usize(..3)];
-                recorded.push((head(["a", "b", "own"][random.usize(..3)], sequence, echo), channel));
-                for (head, channel) in [&recorded[recorded.len() - 1], &recorded[random.usize(..recorded.len())]] {
-                    let is_fresh = sessions.admit(head, *channel, 0) == Verdict::Fresh;
-                    assert!(!is_fresh || accepted.insert(head.sequence), "seed {seed}");
+                recorded.push((header(["a", "b", "own"][random.usize(..3)], sequence, echo), channel));
+                for (header, channel) in [&recorded[recorded.len() - 1], &recorded[random.usize(..recorded.len())]] {
+                    let is_fresh = sessions.admit(header, *channel, 0) == Verdict::Fresh;
+                    assert!(!is_fresh || accepted.insert(header.sequence), "seed {seed}");
                 }
                 if random.u8(..50) == 0 {
                     sessions.set_watching(false);
@@ -115,8 +117,9 @@ mod tests {
     #[test]
     fn a_restarted_node_believes_nothing_that_was_sent_to_its_last_process() {
         let mut before = Sessions::new("own".into());
-        let (handshake, question) = (head("a", 1, before.challenge()), head("a", 2, None));
-        let admit = |sessions: &mut Sessions| [&handshake, &question].map(|head| sessions.admit(head, Channel::All, 0));
+        let (handshake, question) = (header("a", 1, before.challenge()), header("a", 2, None));
+        let admit =
+            |sessions: &mut Sessions| [&handshake, &question].map(|header| sessions.admit(header, Channel::All, 0));
         assert_eq!(admit(&mut before), [Verdict::Fresh, Verdict::Fresh]);
         assert_eq!(admit(&mut before), [Verdict::Replayed, Verdict::Replayed]);
         assert_eq!(admit(&mut Sessions::new("new".into())), [Verdict::Unproven, Verdict::Unproven]);

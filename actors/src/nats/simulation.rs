@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::attendance::{Attendance, Errand, News};
-use super::message::{Presence, To};
+use super::membership::{BrokerEvent, BrokerMembership, Command};
+use super::message::{Destination, Presence};
 use crate::fleet::membership::{Effect, Event, Membership};
 use crate::fleet::roster::Now;
 use crate::fleet::{Change, Member, Peer, Status, Timing};
@@ -19,11 +19,11 @@ const TIMING: Timing = Timing {
 };
 
 struct Process {
-    machine: Attendance,
+    machine: BrokerMembership,
     is_up: bool,
     is_watching: bool,
     removals: usize,
-    /// Messages in and out.
+    /// The number of messages that it has sent and received.
     traffic: usize,
 }
 
@@ -31,8 +31,8 @@ struct World {
     random: fastrand::Rng,
     time: i64,
     processes: Vec<Process>,
-    /// By time, and then by when it was queued.
-    events: BTreeMap<(i64, usize), (usize, Event<News>)>,
+    /// The events are ordered by time, and then by when they were queued.
+    events: BTreeMap<(i64, usize), (usize, Event<BrokerEvent>)>,
     queued: usize,
     loss_percent: u8,
     delay: i64,
@@ -60,7 +60,7 @@ impl World {
         Now { tick: self.time, wall: Timestamp::from_millisecond(1_800_000_000_000 + self.time).unwrap() }
     }
 
-    fn queue(&mut self, after: i64, process: usize, event: Event<News>) {
+    fn queue(&mut self, after: i64, process: usize, event: Event<BrokerEvent>) {
         self.queued += 1;
         self.events.insert((self.time + after, self.queued), (process, event));
     }
@@ -74,11 +74,11 @@ impl World {
             instance: Some(format!("{index:06}")),
             ..Peer::default()
         };
-        let machine = Attendance::new(own, TIMING, is_gateway, remembered, now);
+        let machine = BrokerMembership::new(own, TIMING, is_gateway, remembered, now);
         self.processes.push(Process { machine, is_up: true, is_watching: false, removals: 0, traffic: 0 });
-        self.queue(0, index, Event::News(News::Connected));
+        self.queue(0, index, Event::Link(BrokerEvent::Connected));
         let phase = self.random.i64(1..10 * SECOND);
-        self.queue(phase, index, Event::Beat);
+        self.queue(phase, index, Event::Heartbeat);
         index
     }
 
@@ -94,44 +94,51 @@ impl World {
         self.time = end;
     }
 
-    fn step(&mut self, process: usize, event: Event<News>) {
-        if matches!(event, Event::Beat) {
-            self.queue(10 * SECOND, process, Event::Beat);
+    fn step(&mut self, process: usize, event: Event<BrokerEvent>) {
+        if matches!(event, Event::Heartbeat) {
+            self.queue(10 * SECOND, process, Event::Heartbeat);
         }
-        let (now, alarm) = (self.now(), self.processes[process].machine.next_alarm());
+        let (now, timer) = (self.now(), self.processes[process].machine.next_timer());
         for effect in self.processes[process].machine.apply(event, now) {
             match effect {
-                Effect::Errand(Errand::Watch(is_on)) => self.processes[process].is_watching = is_on,
-                Effect::Errand(Errand::Say { to, presence, .. }) => self.publish(process, &to, &presence),
-                Effect::Announce(news) => {
-                    self.processes[process].removals += usize::from(news.change == Change::PeerRemoved)
+                Effect::Command(Command::Watch(is_on)) => self.processes[process].is_watching = is_on,
+                Effect::Command(Command::Send { to, presence, .. }) => self.publish(process, &to, &presence),
+                Effect::Announce(announcement) => {
+                    self.processes[process].removals += usize::from(announcement.change == Change::PeerRemoved)
                 }
                 Effect::Save | Effect::TookNewId { .. } => {}
             }
         }
-        if let Some(due) = self.processes[process].machine.next_alarm().filter(|due| Some(*due) != alarm) {
-            self.queue(due - self.time, process, Event::Alarm);
+        if let Some(due) = self.processes[process].machine.next_timer().filter(|due| Some(*due) != timer) {
+            self.queue(due - self.time, process, Event::Timer);
         }
     }
 
-    fn publish(&mut self, sender: usize, to: &To, presence: &Presence) {
+    fn publish(&mut self, sender: usize, to: &Destination, presence: &Presence) {
         self.processes[sender].traffic += 1;
         let receivers: Vec<usize> = match to {
-            To::All => (0..self.processes.len()).filter(|other| *other != sender).collect(),
-            To::Watchers => (0..self.processes.len()).filter(|other| self.processes[*other].is_watching).collect(),
-            To::Instance(instance) => vec![instance.parse().unwrap()],
+            Destination::All => (0..self.processes.len()).filter(|other| *other != sender).collect(),
+            Destination::Watchers => {
+                (0..self.processes.len()).filter(|other| self.processes[*other].is_watching).collect()
+            }
+            Destination::Instance(instance) => vec![instance.parse().unwrap()],
         };
         for receiver in receivers {
-            let said = News::Said { from: format!("{sender:06}"), challenge: None, presence: presence.clone() };
+            let received =
+                BrokerEvent::Received { from: format!("{sender:06}"), challenge: None, presence: presence.clone() };
             if self.random.u8(..100) >= self.loss_percent {
                 self.processes[receiver].traffic += 1;
-                self.queue(self.delay, receiver, Event::News(if receiver == sender { News::Echo } else { said }));
+                self.queue(
+                    self.delay,
+                    receiver,
+                    Event::Link(if receiver == sender { BrokerEvent::OwnHeartbeat } else { received }),
+                );
             }
         }
     }
 
-    fn want(&mut self, process: usize) {
-        self.step(process, Event::Wanted);
+    fn use_roster(&mut self, process: usize) {
+        self.step(process, Event::RosterUsed);
     }
 
     fn members(&self, process: usize) -> Vec<Member> {
@@ -143,15 +150,15 @@ impl World {
     }
 
     fn doubts(&self, process: usize) -> String {
-        self.processes[process].machine.doubts(self.now()).into_iter().map(|doubt| doubt.why).collect()
+        self.processes[process].machine.doubts(self.now()).into_iter().map(|gap| gap.why).collect()
     }
 }
 
 #[test]
-fn an_idle_node_sends_its_pulses_and_hears_nothing_whatever_the_fleets_size() {
+fn an_idle_node_sends_its_heartbeats_and_hears_nothing_whatever_the_fleets_size() {
     for size in [3, 300] {
         let mut world = World::of(size);
-        world.want(1);
+        world.use_roster(1);
         world.run(320 * SECOND);
         world.processes.iter_mut().for_each(|process| process.traffic = 0);
         world.run(100 * SECOND);
@@ -166,7 +173,7 @@ fn a_gateway_tells_a_new_watcher_of_the_dead_over_many_pages_and_without_one_it_
     world.processes[100..110].iter_mut().for_each(|process| process.is_up = false);
     world.run(60 * SECOND);
     world.processes[200].is_up = false;
-    world.want(1);
+    world.use_roster(1);
     assert!(world.processes[1].machine.is_gathering());
     world.run(SECOND);
     let counts =
@@ -177,7 +184,7 @@ fn a_gateway_tells_a_new_watcher_of_the_dead_over_many_pages_and_without_one_it_
     assert_eq!(counts(&world, 1), [1489, 0, 11]);
 
     world.processes[0].is_up = false;
-    world.want(2);
+    world.use_roster(2);
     world.run(SECOND);
     assert!(world.doubts(2).contains("still filling") && world.doubts(2).contains("no gateway"));
     world.run(11 * SECOND);
@@ -202,7 +209,7 @@ fn callers_wait_for_as_long_as_a_slow_broker_needs() {
     for (delay, loss_percent) in [(5, 0), (400, 0), (5, 100)] {
         let mut world = World::of(5);
         (world.delay, world.loss_percent) = (delay, loss_percent);
-        world.want(1);
+        world.use_roster(1);
         let began = world.time;
         while world.processes[1].machine.is_gathering() {
             world.run(10);
@@ -224,7 +231,7 @@ fn a_new_gateway_of_an_old_fleet_vouches_for_no_past_until_one_that_knows_it_is_
     world.processes[0].is_up = false;
     let new = world.start("new", true, Vec::new());
     world.run(30 * SECOND);
-    world.want(1);
+    world.use_roster(1);
     world.run(SECOND);
     assert!([new, 1].iter().all(|watcher| world.doubts(*watcher).contains("the fleet is older")));
     world.start("id0", true, remembered);
@@ -238,7 +245,7 @@ fn a_new_gateway_of_an_old_fleet_vouches_for_no_past_until_one_that_knows_it_is_
 fn a_registry_that_restarts_after_a_panic_keeps_the_living_and_the_dead_and_follows_them_again() {
     let mut world = World::of(5);
     world.processes[3].is_up = false;
-    world.want(1);
+    world.use_roster(1);
     world.run(60 * SECOND);
     let counts = |world: &World, at| [Status::Alive, Status::Lost].map(|status| world.count(at, status));
     for watcher in [0, 1] {
@@ -273,7 +280,7 @@ fn any_mix_of_loss_restarts_and_clones_converges_and_the_original_keeps_its_id()
             let up: Vec<usize> = (1..world.processes.len()).filter(|process| world.processes[*process].is_up).collect();
             let (one, kind) = (up[world.random.usize(..up.len())], world.random.u8(..3));
             let id = world.processes[one].machine.roster().own().node_id.clone();
-            world.want(one);
+            world.use_roster(one);
             world.run(SECOND);
             world.processes[one].is_up = kind != 0 || one == 1;
             if kind < 2 {
@@ -283,7 +290,7 @@ fn any_mix_of_loss_restarts_and_clones_converges_and_the_original_keeps_its_id()
             world.run(span);
         }
         world.loss_percent = 0;
-        world.want(1);
+        world.use_roster(1);
         world.run(120 * SECOND);
         let place = |peer: &Peer| (peer.node_id.clone(), peer.instance.clone());
         let up = world.processes.iter().filter(|process| process.is_up);

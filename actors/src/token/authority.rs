@@ -1,4 +1,4 @@
-//! Certificate authorities that follow from a token, so that TLS needs no files and no set-up.
+//! Certificate authorities that are derived from a token, so that TLS needs no files and no set-up.
 //!
 //! A certificate proves only that its holder knows the token, so names and dates play no part.
 
@@ -16,7 +16,7 @@ use super::{Derived, Token, hex};
 use crate::mesh::crypto_provider;
 
 const NODE_NAME: &str = "peer.fleetmind.invalid";
-/// A wrong clock must not cut a node off.
+/// Certificates are checked against this time and not the clock, so that a wrong clock cannot cut a node off.
 pub(crate) const FIXED_TIME: UnixTime = UnixTime::since_unix_epoch(Duration::from_secs(2_000_000_000));
 /// PKCS #8 for an Ed25519 key, up to its 32-byte seed (RFC 8410).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
@@ -33,7 +33,7 @@ impl Authority {
         Self::from_seed(derived.authority_seed())
     }
 
-    /// Every client could sign with it, so no holder of the full token trusts it.
+    /// Any client can sign with this authority, so a holder of the full token must never trust it.
     pub fn of_clients(client_token: &Token) -> Result<Self, TlsError> {
         let key = hmac::Key::new(hmac::HMAC_SHA256, client_token.expose().as_bytes());
         Self::from_seed(hmac::sign(&key, b"client certificate authority"))
@@ -52,7 +52,7 @@ impl Authority {
         Ok(params.signed_by(key, &Issuer::from_params(&self.params, &self.key))?.into())
     }
 
-    /// A certificate for a new key.
+    /// Makes a new key, and a certificate for it.
     pub fn issue(&self, previous: Option<&Self>) -> Result<Issued, TlsError> {
         let key = KeyPair::generate_for(&PKCS_ED25519)?;
         let mut chain = vec![self.sign(&CertificateParams::new([NODE_NAME.to_owned()])?, &key)?];
@@ -75,15 +75,15 @@ pub(crate) struct Issued {
     pub key: PrivateKeyDer<'static>,
 }
 
-/// The usual checks, for the one name that all nodes have, whatever address was dialled.
+/// Verifies a node's certificate against the one name that all nodes share, whatever address was dialled.
 #[derive(Debug)]
-pub(crate) struct AnyNode {
+pub(crate) struct NodeVerifier {
     by_token: Arc<WebPkiServerVerifier>,
-    /// For a proxy that stands before a node, and has a certificate for the name that was dialled.
+    /// This verifies a proxy in front of a node, which has an ordinary certificate for the name that was dialled.
     by_name: Option<Arc<WebPkiServerVerifier>>,
 }
 
-impl AnyNode {
+impl NodeVerifier {
     pub fn new(of_token: Arc<RootCertStore>, others: RootCertStore) -> Result<Arc<Self>, TlsError> {
         let verifier = |roots| WebPkiServerVerifier::builder_with_provider(roots, crypto_provider()).build();
         let by_name = (!others.is_empty()).then(|| verifier(Arc::new(others))).transpose()?;
@@ -91,7 +91,7 @@ impl AnyNode {
     }
 }
 
-impl ServerCertVerifier for AnyNode {
+impl ServerCertVerifier for NodeVerifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,

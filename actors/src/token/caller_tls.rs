@@ -1,10 +1,11 @@
-//! TLS between a node and a caller that has a token. The node proves that it knows that token before it is sent.
+//! TLS between a node and a caller that has a token. The node proves that it knows the token before the caller sends
+//! it.
 
 use std::sync::Arc;
 
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use super::authority::{AnyNode, Authority, Issued, TlsError};
+use super::authority::{Authority, Issued, NodeVerifier, TlsError};
 use super::{Derived, Token};
 use crate::mesh::{crypto_provider, x25519_only_provider};
 
@@ -16,7 +17,7 @@ pub enum Holding {
 }
 
 impl Holding {
-    /// What the caller offers in ALPN. HTTP/1.1 follows.
+    /// Returns the name that the caller offers in ALPN. The connection then carries HTTP/1.1.
     fn protocol(self) -> &'static [u8] {
         match self {
             Self::Token => b"fleetmind-token/1",
@@ -25,10 +26,10 @@ impl Holding {
     }
 
     pub fn from_protocol(offered: &[u8]) -> Option<Self> {
-        [Self::Token, Self::ClientToken].into_iter().find(|holding| holding.protocol() == offered)
+        [Self::Token, Self::ClientToken].into_iter().find(|token_kind| token_kind.protocol() == offered)
     }
 
-    /// The node's side.
+    /// Builds the node's TLS configuration for callers with this kind of token.
     pub(super) fn server(self, current: &Derived, previous: Option<&Derived>) -> Result<Arc<ServerConfig>, TlsError> {
         let authority = |derived: &Derived| match self {
             Self::Token => Authority::of_fleet(derived),
@@ -44,19 +45,20 @@ impl Holding {
     }
 }
 
-/// The caller's side. It also trusts `others`, for the name that it dials. A full token takes a good part of a second.
+/// Builds the caller's TLS configuration. It also trusts the authorities in `others`, for the name that it dials. With
+/// a full token, this blocks for a good part of a second.
 pub fn tls_for_caller(token: &Token, others: RootCertStore) -> Result<Arc<ClientConfig>, TlsError> {
-    let (holding, authority) = match token.is_client_token() {
+    let (token_kind, authority) = match token.is_client_token() {
         true => (Holding::ClientToken, Authority::of_clients(token)?),
         false => (Holding::Token, Authority::of_fleet(&Derived::from(token))?),
     };
     let mut config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(AnyNode::new(authority.roots(None)?, others)?)
+        .with_custom_certificate_verifier(NodeVerifier::new(authority.roots(None)?, others)?)
         .with_no_client_auth();
     // A proxy may refuse a client with which it has no protocol in common.
-    config.alpn_protocols = vec![holding.protocol().into(), b"http/1.1".into()];
+    config.alpn_protocols = vec![token_kind.protocol().into(), b"http/1.1".into()];
     Ok(Arc::new(config))
 }
 
@@ -68,7 +70,7 @@ mod tests {
 
     fn shakes_hands(caller: &Token, node: &Arc<ServerConfig>) -> bool {
         let config = tls_for_caller(caller, RootCertStore::empty()).unwrap();
-        // An impostor would agree to any protocol.
+        // ALPN is turned off so that only the certificate decides: an impostor would agree to any protocol.
         let mut node = ServerConfig::clone(node);
         node.alpn_protocols.clear();
         let mut sides: [Connection; 2] = [
@@ -106,7 +108,7 @@ mod tests {
             (&of_new.client_token(), &for_clients, true),
             (&of_old.client_token(), &for_clients, true),
             (&of_other.client_token(), &for_clients, false),
-            // Else a client could pose as a node, and be sent the full token.
+            // Otherwise a client could pose as a node, and be sent the full token.
             (&new, &for_clients, false),
         ] {
             assert_eq!(shakes_hands(caller, node), is_trusted, "{}", caller.expose());

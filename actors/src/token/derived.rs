@@ -1,4 +1,5 @@
-//! Keys that follow from a token. These constants are part of the wire protocol, and of every client's configuration.
+//! Keys that are derived from a token. These constants must not change: they are part of the wire protocol, and every
+//! client token depends on them.
 
 use std::num::NonZeroU32;
 
@@ -14,7 +15,7 @@ const CLIENT_PREFIX: &str = "fmc_";
 pub struct Derived(hmac::Key);
 
 impl From<&Token> for Derived {
-    /// Takes a good part of a second.
+    /// This blocks for a good part of a second.
     fn from(token: &Token) -> Self {
         let mut master = [0; 32];
         pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ITERATIONS, SALT, token.expose().as_bytes(), &mut master);

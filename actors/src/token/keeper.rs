@@ -1,4 +1,4 @@
-//! The actor that alone knows which tokens are valid.
+//! The `TokenKeeper` actor: it alone knows which tokens are valid, and it holds their derived keys.
 
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use crate::supervisor::{self, ActorRef, Ping, run_blocking};
 /// Which token a caller presented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Credential {
-    /// One that may call tools and watch the roster, but not join.
+    /// A client token may call tools and watch the roster, but may not join the fleet.
     pub is_client: bool,
-    /// It is, or derives from, the token that is only accepted.
+    /// It is the previous token, or is derived from it. That token is still accepted while a fleet changes tokens.
     pub is_previous: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Bearer tokens, and the keys that follow from them.
+//! Bearer tokens, and the keys that are derived from them.
 
 pub(crate) mod authority;
 mod caller_tls;
@@ -39,7 +39,7 @@ impl Token {
         }
     }
 
-    /// 32 random bytes, in hexadecimal.
+    /// Makes a token of 32 random bytes, in hexadecimal.
     pub fn generate() -> Result<Self, TokenError> {
         Ok(Self(random_hex::<32>()?.into()))
     }
@@ -48,7 +48,8 @@ impl Token {
         self.0.expose_secret()
     }
 
-    /// In constant time. Digests all have one length, so comparing them does not reveal the token's.
+    /// Compares in constant time. It compares digests, which all have one length, so that the token's length is not
+    /// revealed either.
     fn is(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|token| digest(&SHA256, token.expose().as_bytes()));
         ours.as_ref().ct_eq(theirs.as_ref()).into()

@@ -6,13 +6,13 @@ use std::ops::Bound;
 use super::message::{Page, Presence};
 use crate::fleet::roster::{Now, Roster};
 
-/// With one more node of the largest size, it is within a broker's `max_payload` of 64 KiB.
+/// A page of this size, plus one more node of the largest size, fits a broker's `max_payload` of 64 KiB.
 const PAGE_BYTES: usize = 48 << 10;
 
-/// A gateway's answer to `List`.
+/// Builds a gateway's answer to `List`.
 pub(super) fn page(roster: &Roster, after: String, filling: bool, kept_seconds: f64, now: Now) -> Page {
     let (mut members, mut bytes, mut rest) = (Vec::new(), 0, roster.others_after(&after).peekable());
-    while let Some(member) = rest.next_if(|_| bytes < PAGE_BYTES).map(|known| known.hearsay(now)) {
+    while let Some(member) = rest.next_if(|_| bytes < PAGE_BYTES).map(|entry| entry.summary(now)) {
         bytes += serde_json::to_vec(&member).map_or(PAGE_BYTES, |json| json.len() + 1);
         members.push(member);
     }
@@ -22,34 +22,34 @@ pub(super) fn page(roster: &Roster, after: String, filling: bool, kept_seconds: 
 }
 
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct RosterCopy {
     /// The ids of the nodes that say that they are gateways.
     gateways: BTreeSet<String>,
-    /// Those whose whole roster has come. Each may know of deaths that the others do not.
+    /// The gateways whose complete roster has been copied. Each may know of deaths that the others do not.
     copied: BTreeSet<String>,
     asked: Option<String>,
-    /// The last id that has come. Pages are in order of id, so any gateway can go on from there.
+    /// The last id that was received. Pages are in order of id, so any gateway can continue from there.
     after: String,
-    /// Some page of this pass came from a gateway whose own roster was still filling.
+    /// True if a page of this pass came from a gateway whose own roster was still filling.
     is_partial: bool,
-    /// Every page has come at least once.
+    /// True once every page has been received at least once.
     pub has_history: bool,
-    /// And in some pass, none of them was partial.
+    /// True once a whole pass has had no partial page.
     pub is_whole: bool,
 }
 
-impl Listing {
-    /// Whether it is to be asked now, since no other is.
+impl RosterCopy {
+    /// Adds a gateway. Returns true if it should be asked now, because it is new and no other is being asked.
     pub fn add_gateway(&mut self, id: &str) -> bool {
         self.gateways.insert(id.to_owned()) && self.is_idle()
     }
 
-    /// After an outage, in which nodes may have come and gone.
+    /// Starts copying again after an outage, during which nodes may have come and gone.
     pub fn start_over(&mut self) {
         *self = Self { has_history: self.has_history, ..Self::default() };
     }
 
-    /// The next gateway in turn that is alive, and what to ask it.
+    /// Chooses the next live gateway in turn, and returns its id and the request to send it.
     pub fn ask_next(&mut self, is_alive: impl Fn(&str) -> bool) -> Option<(String, Presence)> {
         self.gateways.retain(|id| is_alive(id));
         self.copied.retain(|id| is_alive(id));
@@ -67,7 +67,7 @@ impl Listing {
         !self.is_idle() && self.after == after
     }
 
-    /// `next` is the page's last id, if more follow.
+    /// Records a page, and returns the request for the next one. `next` is the page's last id, if more pages follow.
     pub fn advance(&mut self, next: Option<String>, was_filling: bool) -> Option<Presence> {
         self.is_partial |= was_filling;
         if next.is_none() {

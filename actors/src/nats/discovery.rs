@@ -1,24 +1,24 @@
-//! How long callers are kept waiting for the answers to a hail.
+//! Decides how long callers wait for the answers after this node has asked all the others to introduce themselves.
 
-/// The answers have stopped coming once there has been none for this long, and for two trips to the broker.
+/// The discovery ends once no answer has come for this long, plus two round trips to the broker.
 pub(super) const QUIET_MS: i64 = 300;
 
 #[derive(Default)]
-pub(super) struct RollCall {
+pub(super) struct Discovery {
     began: i64,
-    /// `None` once it is over.
+    /// This is `None` once the discovery is over.
     latest_end: Option<i64>,
-    /// Known once this node's own pulse has come back. Until then, silence says nothing.
+    /// This is known once this node's own heartbeat has come back. Until then, silence may only mean a slow broker.
     round_trip: Option<i64>,
     last_answer: Option<i64>,
 }
 
-impl RollCall {
+impl Discovery {
     pub fn begin(now: i64, latest_end: i64) -> Self {
         Self { began: now, latest_end: Some(latest_end), ..Self::default() }
     }
 
-    pub fn echoed(&mut self, now: i64) {
+    pub fn note_own_heartbeat(&mut self, now: i64) {
         self.round_trip.get_or_insert(now - self.began);
     }
 
@@ -31,7 +31,7 @@ impl RollCall {
         self.latest_end.map(|latest| quiet_at.unwrap_or(latest))
     }
 
-    pub fn pass(&mut self, now: i64) {
+    pub fn end_if_due(&mut self, now: i64) {
         if self.ends_at().is_some_and(|end| now >= end) {
             self.latest_end = None;
         }

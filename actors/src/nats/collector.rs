@@ -1,7 +1,7 @@
-//! The replies to one question, with no I/O: whom to ask again, and what to fetch next.
+//! Collects the replies to one question. It does no I/O, and only decides whom to ask again and what to fetch next.
 //!
-//! A broker has no flow control, and drops a client that falls behind. So small replies come at once, and a large one
-//! is only offered, and then fetched piece by piece, a few at a time.
+//! A broker has no flow control, and drops a client that falls behind. So small replies are sent at once, but a large
+//! one is only offered. It is then fetched piece by piece, from a few nodes at a time.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,10 +12,11 @@ use tokio::time::Instant;
 use super::message::Step;
 use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
 
-/// What may be on its way at once: of replies that come unasked, and again of those that are fetched.
+/// The most bytes that may be in flight. Inline replies and fetched replies each have this allowance.
 const WINDOW_BYTES: usize = 8 << 20;
-const LEAST_INLINE_BYTES: usize = 256;
-/// Longer than a node takes to move to another server of a cluster.
+const MIN_INLINE_BYTES: usize = 256;
+/// A node is given up after it has been absent this long, which is longer than a move to another server of a cluster
+/// takes.
 const ABSENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
@@ -32,14 +33,14 @@ enum State {
     Done,
 }
 
-struct Node {
+struct NodeProgress {
     state: State,
-    /// Since when the broker has said at every round that it is not connected, and the last of those rounds.
+    /// Since when the broker has reported in every round that the node is not connected, and the last such round.
     absent: Option<(Instant, u32)>,
 }
 
-pub(super) struct Gathering {
-    nodes: Vec<Node>,
+pub(super) struct ReplyCollector {
+    nodes: Vec<NodeProgress>,
     pending: usize,
     offers: VecDeque<usize>,
     pulling_bytes: usize,
@@ -48,17 +49,17 @@ pub(super) struct Gathering {
 }
 
 pub(super) fn inline_bytes(nodes: usize) -> usize {
-    (WINDOW_BYTES / nodes.max(1)).max(LEAST_INLINE_BYTES)
+    (WINDOW_BYTES / nodes.max(1)).max(MIN_INLINE_BYTES)
 }
 
 pub(super) fn not_connected() -> LinkError {
     LinkError::Unreachable("unreachable: it is not connected to the broker, or has just restarted".into())
 }
 
-impl Gathering {
+impl ReplyCollector {
     pub fn new(nodes: usize) -> Self {
         let (offers, actions) = Default::default();
-        let all = (0..nodes).map(|_| Node { state: State::Silent, absent: None }).collect();
+        let all = (0..nodes).map(|_| NodeProgress { state: State::Silent, absent: None }).collect();
         Self { nodes: all, pending: nodes, offers, pulling_bytes: 0, round: 0, actions }
     }
 
@@ -93,20 +94,20 @@ impl Gathering {
                 }
             }
             (Step::Gone {}, State::Pulling { .. }) => self.set(node, State::Silent),
-            // A repeat, or overtaken.
+            // Anything else is a duplicate, or is out of date.
             _ => {}
         }
         self.start_pulls();
     }
 
-    /// It has only now come to believe this node, so it ignored what came before.
-    pub fn met(&mut self, node: usize) {
+    /// Asks a node again after a handshake, because it ignored this node's messages until then.
+    pub fn note_handshake_done(&mut self, node: usize) {
         if matches!(self.nodes[node].state, State::Silent) {
             self.actions.push_back(Action::Ask(node));
         }
     }
 
-    /// With `may_give_up`, a node that stays absent is not waited for.
+    /// Records that the broker reports the node as not connected. With `may_give_up`, a node that stays absent fails.
     pub fn note_absence(&mut self, node: usize, may_give_up: bool, now: Instant) {
         let since = self.absent_since(node).unwrap_or(now);
         self.nodes[node].absent = Some((since, self.round));
@@ -126,7 +127,7 @@ impl Gathering {
         self.nodes[node].absent.filter(|(_, round)| round + 1 >= self.round).map(|(since, _)| since)
     }
 
-    /// Repeats whatever may have been lost.
+    /// Repeats each request that may have been lost.
     pub fn next_round(&mut self) {
         self.round += 1;
         let are_others_waiting = !self.offers.is_empty();
@@ -135,11 +136,13 @@ impl Gathering {
                 State::Silent => self.actions.push_back(Action::Ask(node)),
                 State::Pulling { total, bytes, idle_rounds } => {
                     *idle_rounds += 1;
-                    // A node that died half-way must not keep the others' replies out.
+                    // A stalled transfer goes to the back of the queue, so that a node that died half-way cannot block
+                    // the others.
                     if *idle_rounds > 1 && are_others_waiting {
                         let total = *total;
                         self.queue(node, total);
-                    // Ever more rarely, since on a slow link each repeat delays the piece after it.
+                    // The request is repeated ever more rarely, because on a slow link each repeat delays the next
+                    // piece.
                     } else if *idle_rounds > 1 && idle_rounds.is_power_of_two() {
                         self.actions.push_back(Action::Pull { node, offset: bytes.len() });
                     }
@@ -194,12 +197,12 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let size = |random: &mut fastrand::Rng| [0, 40, PIECE, PIECE + 1, MAX_REPLY_BYTES][random.usize(..5)];
             let replies: Vec<Bytes> = (0..20).map(|node| vec![node; size(&mut random)].into()).collect();
-            let (mut gathering, mut delivered) = (Gathering::new(replies.len()), vec![None; replies.len()]);
-            // These offer, and then die.
+            let (mut collector, mut delivered) = (ReplyCollector::new(replies.len()), vec![None; replies.len()]);
+            // These nodes offer a reply, and then die.
             let is_dying = |node: usize| node < 3 && replies[node].len() > PIECE;
             for _ in 0..2000 {
-                gathering.next_round();
-                while let Some(action) = gathering.actions.pop_front() {
+                collector.next_round();
+                while let Some(action) = collector.actions.pop_front() {
                     let (node, offset, end) = match action {
                         Action::Deliver(node, reply) => {
                             assert!(delivered[node].replace(reply).is_none(), "seed {seed}");
@@ -213,8 +216,8 @@ mod tests {
                         (replies[node].len(), [0, 1, 1, 1, 1, 1, 1, 1, 1, 2][random.usize(..10)]);
                     for _ in 0..copies {
                         let piece = replies[node].slice(offset..end.min(total_bytes));
-                        gathering.receive(node, Step::Reply { total_bytes, offset }, piece);
-                        assert!(gathering.pulling_bytes <= WINDOW_BYTES);
+                        collector.receive(node, Step::Reply { total_bytes, offset }, piece);
+                        assert!(collector.pulling_bytes <= WINDOW_BYTES);
                     }
                 }
             }
@@ -226,25 +229,25 @@ mod tests {
 
     #[test]
     fn a_piece_that_is_slow_to_come_is_asked_for_ever_more_rarely() {
-        let mut gathering = Gathering::new(1);
-        gathering.receive(0, Step::Reply { total_bytes: PIECE, offset: 0 }, Bytes::new());
-        (0..15).for_each(|_| gathering.next_round());
-        assert_eq!(gathering.actions.len(), 4);
+        let mut collector = ReplyCollector::new(1);
+        collector.receive(0, Step::Reply { total_bytes: PIECE, offset: 0 }, Bytes::new());
+        (0..15).for_each(|_| collector.next_round());
+        assert_eq!(collector.actions.len(), 4);
     }
 
     #[test]
     fn only_an_unbroken_absence_ends_the_wait() {
-        let (mut gathering, start) = (Gathering::new(3), Instant::now());
+        let (mut collector, start) = (ReplyCollector::new(3), Instant::now());
         for second in 0..3 {
-            gathering.next_round();
+            collector.next_round();
             let now = start + Duration::from_secs(second);
-            gathering.note_absence(0, true, now);
-            gathering.note_absence(1, false, now);
+            collector.note_absence(0, true, now);
+            collector.note_absence(1, false, now);
             if second != 1 {
-                gathering.note_absence(2, true, now);
+                collector.note_absence(2, true, now);
             }
         }
-        assert_eq!(gathering.pending().collect::<Vec<_>>(), [1, 2]);
-        assert_eq!(gathering.actions.back(), Some(&Action::Deliver(0, Err(not_connected()))));
+        assert_eq!(collector.pending().collect::<Vec<_>>(), [1, 2]);
+        assert_eq!(collector.actions.back(), Some(&Action::Deliver(0, Err(not_connected()))));
     }
 }

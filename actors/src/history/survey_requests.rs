@@ -1,11 +1,11 @@
-//! Readers that ask the recorder for a survey now, so that a change just made is in their answer.
+//! Lets a reader ask the recorder for a survey now, so that its answer includes a change that was just made.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
-/// Requests are counted and not queued: one survey serves all that came before it began.
+/// Requests are counted and not queued, because one survey serves all that were made before it began.
 #[derive(Default)]
 struct Counts {
     made: u64,
@@ -13,24 +13,24 @@ struct Counts {
 }
 
 #[derive(Default)]
-pub(super) struct Requests {
+pub(super) struct SurveyRequests {
     counts: Mutex<Counts>,
     on_made: Notify,
     on_served: Condvar,
 }
 
-impl Requests {
+impl SurveyRequests {
     fn lock(&self) -> MutexGuard<'_, Counts> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Blocks until it has been served. False if that took too long.
-    pub fn make(&self, patience: Duration) -> bool {
+    /// Makes a request, and blocks until it has been served. Returns false after the timeout.
+    pub fn make(&self, timeout: Duration) -> bool {
         let mut counts = self.lock();
         counts.made += 1;
         let own = counts.made;
         self.on_made.notify_one();
-        let waited = self.on_served.wait_timeout_while(counts, patience, |counts| counts.served < own);
+        let waited = self.on_served.wait_timeout_while(counts, timeout, |counts| counts.served < own);
         waited.unwrap_or_else(PoisonError::into_inner).0.served >= own
     }
 
@@ -38,7 +38,7 @@ impl Requests {
         self.on_made.notified().await;
     }
 
-    /// The number of the newest, if it has yet to be served.
+    /// Returns the number of the newest request, if that has not been served yet.
     pub fn waiting(&self) -> Option<u64> {
         let counts = self.lock();
         Some(counts.made).filter(|made| *made > counts.served)
