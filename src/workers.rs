@@ -84,7 +84,7 @@ impl Watchdog for Watch {
 
     fn watch(&self, source: host::WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
         let host::WatchKey { kind, id, most_stuck } = source;
-        self.read(Source { kind, id, most_stuck }, read).map_err(|refusal| match refusal {
+        self.read(Source { kind, id, max_stuck: most_stuck }, read).map_err(|refusal| match refusal {
             Refusal::Stuck => Cause::Stuck,
             Refusal::TooManyStuck => Cause::TooManyStuck,
             Refusal::Cancelled => Cause::Cancelled,

@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use fleetmind_actors::fleet::{Doubt, Link, Registry};
+use fleetmind_actors::fleet::{Link, Registry, RosterGap};
 use fleetmind_actors::supervisor::ActorError;
 use tokio::sync::Semaphore;
 
@@ -45,7 +45,7 @@ impl Fleet {
             Gap::failed(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
         let aside = self.not_asked.borrow().clone().or(by_settings);
-        Ok(self.registry.doubts().await?.into_iter().map(note).chain(aside).collect())
+        Ok(self.registry.gaps().await?.into_iter().map(note).chain(aside).collect())
     }
 
     pub fn note_not_asked(&self, note: Option<Gap>) {
@@ -54,7 +54,7 @@ impl Fleet {
 
     /// What is wrong with the link itself, or was a moment ago.
     pub fn link_doubt(&self) -> Option<Gap> {
-        self.link.as_ref().and_then(|link| link.outage().or_else(|| link.upset())).map(note)
+        self.link.as_ref().and_then(|link| link.outage().or_else(|| link.recent_disruption())).map(note)
     }
 
     /// Whether a fleet is known to be there, and this process can ask none of its other nodes.
@@ -68,6 +68,6 @@ impl Fleet {
     }
 }
 
-fn note(Doubt { what, why, fix }: Doubt) -> Gap {
+fn note(RosterGap { what, why, fix }: RosterGap) -> Gap {
     Gap::failed(what, why, fix)
 }

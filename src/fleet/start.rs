@@ -24,7 +24,7 @@ pub struct Identity {
     node_id: String,
     /// Empty if it serves no HTTP.
     advertise_url: String,
-    remembered: Vec<Member>,
+    stored_members: Vec<Member>,
     slot: Option<Slot>,
     /// Why it is not stored, though it was to be.
     trouble: Option<String>,
@@ -38,7 +38,7 @@ impl Identity {
         Ok(Self {
             node_id: random_hex::<8>()?,
             advertise_url,
-            remembered: Vec::new(),
+            stored_members: Vec::new(),
             slot: None,
             trouble: None,
             repair: None,
@@ -53,7 +53,7 @@ impl Identity {
         let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &claimant, &fresh.node_id));
         Ok(match claim {
             Ok(Claim { slot, node_id, members, repair, trouble }) => {
-                Self { node_id, remembered: members, slot: Some(slot), trouble, repair, ..fresh }
+                Self { node_id, stored_members: members, slot: Some(slot), trouble, repair, ..fresh }
             }
             Err(error) => Self { trouble: Some(format!("{error:#}")), ..fresh },
         })
@@ -104,10 +104,10 @@ pub fn start(
         instance: Some(random_hex::<8>()?),
     };
     let store = identity.slot.map(|slot| Arc::new(slot) as Arc<dyn Store>);
-    let mut setup = Setup { own, timing: settings.timing(), remembered: identity.remembered, store };
+    let mut setup = Setup { own, timing: settings.timing(), stored_members: identity.stored_members, store };
     let linked = |(registry, link)| (registry, Some(link));
     let (registry, link) = match linking {
-        Linking::Alone => (mesh::alone(setup), None),
+        Linking::Alone => (mesh::standalone(setup), None),
         Linking::Mesh(tokens) => linked(mesh::join(setup, settings.join_url.clone(), tokens)),
         Linking::Nats(tokens, broker) => {
             // No node dials it, so it has an address to show only if it is given one.

@@ -102,7 +102,7 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
         Access::Own { path, backlog } => {
             let stored = attempt(path.as_deref().ok(), Some(backlog));
             let what = "all but the last 180 samples that are not yet stored";
-            match (&stored, backlog.trouble()) {
+            match (&stored, backlog.write_error()) {
                 (Err(error), _) => host.note(gap_for("the stored history", error)),
                 (Ok(_), Some(error)) => {
                     host.note(Gap { why: format!("writing has stopped: {error}"), ..gap_for(what, &error) })
@@ -113,7 +113,7 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
                 host.note(Gap::failed("all but the last 180 samples", why, "put that right, and restart the daemon"));
             }
             if matches!(stored, Err(StoreError::Corrupt(_))) {
-                backlog.suspect_store();
+                backlog.request_integrity_check();
             }
             stored.or_else(|_| attempt(None, Some(backlog))).ok()
         }

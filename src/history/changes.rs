@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetmind_actors::history::{Access, CLOCK_STEP, Reader, Recalled, Span, StoreError};
+use fleetmind_actors::history::{Access, CLOCK_STEP, Reader, Span, StoreError, StoredState};
 
 use super::redate::{Dated, redated};
 use super::topics::PACKAGES;
@@ -84,12 +84,12 @@ fn from(reader: &Reader, since: i64) -> Result<Vec<Dated>, StoreError> {
 }
 
 /// With the time between the daemon's samples.
-fn stored_packages(reader: &Reader) -> Result<Option<(Recalled, Duration)>, StoreError> {
+fn stored_packages(reader: &Reader) -> Result<Option<(StoredState, Duration)>, StoreError> {
     let Some(last) = reader.last_span()? else { return Ok(None) };
     let packages = Some(reader.inventory(PACKAGES.name)?).filter(|packages| !packages.is_empty());
     let inventories = BTreeMap::from_iter(packages.map(|packages| (PACKAGES.name.to_owned(), Arc::new(packages))));
     let interval = Duration::from_millis(last.length().unsigned_abs());
-    Ok(Some((Recalled { last_sample_at: Some(last.until), inventories }, interval)))
+    Ok(Some((StoredState { last_sample_at: Some(last.until), inventories }, interval)))
 }
 
 /// Of those that are dated after the window, some may have been made within it.

@@ -25,7 +25,7 @@ pub struct Ranking {
 /// Each series in `window` is held against the `before_ms` that went before.
 pub fn ranked(reader: &Reader, window: Span, before_ms: i64) -> Result<Ranking, StoreError> {
     let is_ranked = |name: &str, _: &str| metric::named(name).is_some_and(|metric| metric.notable.is_some());
-    let read = |window| reader.series(&Request { window, points: POINTS, with_top: true, wants: &is_ranked });
+    let read = |window| reader.series(&Request { window, points: POINTS, with_top: true, filter: &is_ranked });
     let all = read(window)?;
     // The frame that the window starts in belongs to the window.
     let start = all.iter().map(|series| series.whole.span.since).min().unwrap_or(window.since);

@@ -26,8 +26,8 @@ fn recorded_rates(reader: &Reader) -> Result<HashMap<String, f64>, StoreError> {
         return Ok(HashMap::new());
     }
     let window = Span { since: last.until - longest as i64 * last.length(), until: last.until };
-    let wants = |name: &str, _: &str| name == metric::FILESYSTEM_AVAILABLE.name;
-    let all = reader.series(&Request { window, points: longest, with_top: false, wants: &wants })?;
+    let filter = |name: &str, _: &str| name == metric::FILESYSTEM_AVAILABLE.name;
+    let all = reader.series(&Request { window, points: longest, with_top: false, filter: &filter })?;
     Ok(all.into_iter().filter_map(|series| Some((series.subject.name, steady_fall(&series.points)?))).collect())
 }
 

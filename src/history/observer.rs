@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetmind_actors::history::{
-    Access, Backlog, Inventory, Moment, Recalled, Recorder, Source, Store, Survey, Values,
+    Access, Backlog, Inventory, Moment, Recorder, Source, Store, StoredState, Survey, Values,
 };
 use fleetmind_actors::supervisor::ActorRef;
 use futures_util::FutureExt;
@@ -87,7 +87,7 @@ impl Observer {
 }
 
 impl Source for Observer {
-    fn resume(&self, recalled: Recalled) {
+    fn resume(&self, recalled: StoredState) {
         self.known.replace(Arc::new(Known::recalled(recalled, self.interval)));
     }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, Recalled, Survey};
+use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, StoredState, Survey};
 
 use super::listener_names;
 use super::topics::{AtBoot, Hints, LISTENERS, Look, PACKAGES, RAREST, TOPICS, Topic};
@@ -58,7 +58,7 @@ struct Surveying {
 }
 
 impl Known {
-    pub fn recalled(recalled: Recalled, interval: Duration) -> Self {
+    pub fn recalled(recalled: StoredState, interval: Duration) -> Self {
         let recalled_at = recalled.last_sample_at.map(|last| last - interval.as_millis() as i64 * RAREST as i64);
         Self { inventories: recalled.inventories, recalled_at, ..Self::default() }
     }
@@ -102,7 +102,7 @@ fn note_if_unwatched(host: &Host, unwatched: &mut Inventory, name: &str, is_read
 
 /// How the packages differ now from what a daemon has stored. They look alike to every process, as mounts and
 /// listeners do not.
-pub(super) fn unrecorded_packages(host: &Host, recalled: Recalled, interval: Duration) -> Vec<Change> {
+pub(super) fn unrecorded_packages(host: &Host, recalled: StoredState, interval: Duration) -> Vec<Change> {
     let known = Known::recalled(recalled, interval);
     let Some(old) = known.inventories.get(PACKAGES.name).cloned() else { return Vec::new() };
     let mut this = Surveying { known, survey: Survey::default(), began_at: Moment::now() };

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetmind_actors::token::{Derived, Token};
+use fleetmind_actors::token::{DerivedKeys, Token};
 
 use crate::config::settings::{Settings, is_exposed, variable};
 use crate::platform::confine::make_state_dir;
@@ -77,7 +77,7 @@ pub fn to_show(settings: &Settings) -> Result<Token> {
 /// The client token, which may call tools and watch the roster, but not join the fleet.
 pub fn for_clients(settings: &Settings) -> Result<Token> {
     let token = to_show(settings)?;
-    Ok(if token.is_client_token() { token } else { Derived::from(&token).client_token() })
+    Ok(if token.is_client_token() { token } else { DerivedKeys::from(&token).client_token() })
 }
 
 fn read(path: &Path) -> Result<Option<Found>> {

@@ -85,7 +85,7 @@ impl TableTool for ListFleet {
         let fleet = context.fleet;
         // One call to a whole fleet must not make every node gather a roster.
         if !context.is_for_a_node {
-            fleet.registry.want(ROSTER_PATIENCE).await?;
+            fleet.registry.prepare_roster(ROSTER_PATIENCE).await?;
         }
         let roster = fleet.registry.members().await?;
         context.note(fleet.link_doubt().into_iter().chain(fleet.roster_doubts().await?));

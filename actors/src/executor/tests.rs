@@ -10,7 +10,7 @@ allow_run_inside!(ToolExecutor<Task>);
 
 const LONG: Duration = Duration::from_secs(20);
 
-const FILE: Source = Source { kind: "file", id: 1, most_stuck: 2 };
+const FILE: Source = Source { kind: "file", id: 1, max_stuck: 2 };
 
 type Body = Arc<dyn Fn(&Watch) -> String + Send + Sync>;
 
@@ -87,7 +87,7 @@ fn reader(gate: &Arc<Gate>, kind: &'static str, ids: std::ops::Range<u64>) -> Ta
     task("reader", move |watch| {
         format!(
             "{:?}",
-            ids.clone().map(|id| watch.read(Source { kind, id, most_stuck: 2 }, || gate.pass())).collect::<Vec<_>>()
+            ids.clone().map(|id| watch.read(Source { kind, id, max_stuck: 2 }, || gate.pass())).collect::<Vec<_>>()
         )
     })
 }

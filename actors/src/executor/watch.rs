@@ -20,7 +20,7 @@ pub struct Source {
     pub kind: &'static str,
     pub id: u64,
     /// The source is not read while this many reads of its kind are stuck.
-    pub most_stuck: usize,
+    pub max_stuck: usize,
 }
 
 /// Why a read was not started.
@@ -130,7 +130,7 @@ impl Watch {
             open = self.reads.changed.wait(open).unwrap_or_else(PoisonError::into_inner);
         }
         let stuck = open.iter().filter(|read| read.stuck_since.is_some() && read.source.kind == source.kind);
-        if stuck.count() >= source.most_stuck {
+        if stuck.count() >= source.max_stuck {
             return Err(Refusal::TooManyStuck);
         }
         open.push(Read { worker: self.worker, source, ticks: 0, stuck_since: None, has_waiter: false });

@@ -5,14 +5,14 @@ use std::time::Duration;
 use actix::{Message, Recipient};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 
-use super::{Doubt, Member, Peer, Subscription};
+use super::{Member, Peer, RosterGap, Subscription};
 use crate::supervisor::{ActorError, Monitor};
 
 pub(crate) enum Request {
     /// This is answered once waiting longer would add few nodes to the roster.
     PrepareRoster(Sender<()>),
     Members(Sender<Vec<Member>>),
-    Gaps(Sender<Vec<Doubt>>),
+    Gaps(Sender<Vec<RosterGap>>),
     KeepsRoster(Sender<bool>),
     Own(Sender<Peer>),
     Rename(String, Sender<()>),
@@ -40,7 +40,7 @@ impl Registry {
     }
 
     /// Says that a client needs the roster. A node that was not keeping it gets up to `timeout` to gather it.
-    pub async fn want(&self, timeout: Duration) -> Result<(), ActorError> {
+    pub async fn prepare_roster(&self, timeout: Duration) -> Result<(), ActorError> {
         match tokio::time::timeout(timeout, self.request(Request::PrepareRoster)).await {
             Ok(outcome) => outcome,
             // This is no failure: the roster can be used, and the registry reports what it may still lack.
@@ -53,7 +53,7 @@ impl Registry {
         self.request(Request::Members).await
     }
 
-    pub async fn doubts(&self) -> Result<Vec<Doubt>, ActorError> {
+    pub async fn gaps(&self) -> Result<Vec<RosterGap>, ActorError> {
         self.request(Request::Gaps).await
     }
 

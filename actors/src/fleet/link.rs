@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 use tokio::time::Instant;
 
-use super::{Doubt, Greeting, Member, Welcome};
+use super::{JoinRequest, JoinResponse, Member, RosterGap};
 use crate::supervisor::ActorError;
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -59,18 +59,18 @@ pub trait Link {
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, ()>;
 
     /// Handles a join request that came over HTTP.
-    fn greet(&self, request: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>>;
+    fn handle_join(&self, request: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>>;
 
     /// Sets the responder for questions that arrive over the link itself, and not over HTTP.
     fn answer_with(&self, _: Responder) {}
 
     /// Returns what is wrong with the link itself, if this node can hear no other.
-    fn outage(&self) -> Option<Doubt> {
+    fn outage(&self) -> Option<RosterGap> {
         None
     }
 
     /// Returns an outage that has just ended for this node, and from which other nodes may not have recovered yet.
-    fn upset(&self) -> Option<Doubt> {
+    fn recent_disruption(&self) -> Option<RosterGap> {
         None
     }
 }

@@ -22,13 +22,13 @@ pub struct Timing {
 pub struct Setup {
     pub own: Peer,
     pub timing: Timing,
-    pub remembered: Vec<Member>,
+    pub stored_members: Vec<Member>,
     pub store: Option<Arc<dyn Store>>,
 }
 
 /// A reason why the roster may not be the whole fleet as it is now.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Doubt {
+pub struct RosterGap {
     pub what: String,
     pub why: String,
     pub fix: &'static str,
@@ -69,7 +69,7 @@ pub(crate) trait Membership: Unpin + 'static {
     fn apply(&mut self, event: Event<Self::LinkEvent>, now: Now) -> Vec<Effect<Self::Command>>;
     fn next_timer(&self) -> Option<i64>;
     fn roster(&self) -> &Roster;
-    fn doubts(&self, now: Now) -> Vec<Doubt>;
+    fn gaps(&self, now: Now) -> Vec<RosterGap>;
 
     /// Returns whether this node is tracking the others at present. An idle node on NATS is not.
     fn keeps_roster(&self) -> bool {

@@ -106,7 +106,7 @@ pub struct Member {
 
 /// The body of `POST /fleet/join`. A node sends it to join, as its heartbeat, and to leave.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct JoinRequest {
     pub peer: Peer,
     /// A digest of the ids that the sender lists as alive. If the receiver's digest is the same, it replies without its
     /// roster.
@@ -117,7 +117,7 @@ pub struct Greeting {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Welcome {
+pub struct JoinResponse {
     /// The node that answers.
     pub peer: Peer,
     /// The nodes that it lists as alive.

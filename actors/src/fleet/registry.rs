@@ -277,7 +277,7 @@ impl<M: Membership> Handler<Request> for PeerRegistry<M> {
         let (now, roster) = (self.now(), self.membership.roster());
         match request {
             Request::Members(reply) => _ = reply.send(roster.members(now)),
-            Request::Gaps(reply) => _ = reply.send(self.membership.doubts(now)),
+            Request::Gaps(reply) => _ = reply.send(self.membership.gaps(now)),
             Request::KeepsRoster(reply) => _ = reply.send(self.membership.keeps_roster()),
             Request::Own(reply) => _ = reply.send(roster.own().clone()),
             Request::Rename(name, reply) => {

@@ -40,7 +40,10 @@ impl Transport<Gossip> for Network {
                 boom();
             }
             let peer = peer(url.trim_start_matches("http://"));
-            Some(DialResult { url, outcome: Ok(Box::new(Welcome { peer, peers: Vec::new(), absent: Vec::new() })) })
+            Some(DialResult {
+                url,
+                outcome: Ok(Box::new(JoinResponse { peer, peers: Vec::new(), absent: Vec::new() })),
+            })
         })
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Batch {
 #[derive(Default)]
 struct State {
     batch: Batch,
-    trouble: Option<StoreError>,
+    write_error: Option<StoreError>,
     needs_integrity_check: bool,
 }
 
@@ -40,8 +40,8 @@ impl Backlog {
     }
 
     /// Returns why the last write failed, if it did.
-    pub fn trouble(&self) -> Option<StoreError> {
-        self.lock().trouble.clone()
+    pub fn write_error(&self) -> Option<StoreError> {
+        self.lock().write_error.clone()
     }
 
     /// Has the recorder look for every kind of change, and blocks until the results are in the backlog. Returns false
@@ -52,7 +52,7 @@ impl Backlog {
 
     /// Has the next write check the whole store. A reader calls this when it meets damage, which a write might never
     /// touch.
-    pub fn suspect_store(&self) {
+    pub fn request_integrity_check(&self) {
         self.lock().needs_integrity_check = true;
     }
 
@@ -89,7 +89,7 @@ impl Backlog {
             drop_through(&mut batch.changes, tried.changes.back());
             batch.dropped.retain(|kind, time| tried.dropped.get(kind) != Some(time));
         }
-        std::mem::replace(&mut state.trouble, outcome.err())
+        std::mem::replace(&mut state.write_error, outcome.err())
     }
 }
 

@@ -29,7 +29,7 @@ pub use error::StoreError;
 pub use reader::{Guard, Reader};
 pub use recorder::{Flush, Recorder, Source};
 pub use series::{Request, Series, Stats};
-pub use store::{Recalled, Store};
+pub use store::{Store, StoredState};
 pub use timeline::Moment;
 
 /// Where a process finds the history.

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::backlog::Batch;
 use super::timeline::{self, Moment};
-use super::{Backlog, Recalled, Sample, Store, Survey, Values};
+use super::{Backlog, Sample, Store, StoredState, Survey, Values};
 use crate::supervisor::{self, ActorRef, Monitor, Ping, run_blocking};
 
 const SAMPLES_PER_BATCH: u32 = 6;
@@ -24,7 +24,7 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 /// What the recorder reads. Its futures return `None` when a read fails.
 pub trait Source {
     /// Called before the first survey, and again after each restart of the recorder.
-    fn resume(&self, stored: Recalled);
+    fn resume(&self, stored: StoredState);
 
     /// Measures the metrics. Rates cover the time since the last sample, so the first sample serves only as a baseline.
     /// The moment is when the values were read, which on a busy host is well before they are returned.
@@ -78,7 +78,7 @@ impl Recorder {
     }
 
     /// Gives the source the newest known state, so that its next survey neither misses nor repeats a change.
-    fn resume(&mut self, mut state: Recalled, unwritten: Batch) {
+    fn resume(&mut self, mut state: StoredState, unwritten: Batch) {
         let has_checked_clock = std::mem::replace(&mut self.has_checked_clock, true);
         let last_run = state.last_sample_at.filter(|_| !has_checked_clock);
         let step = last_run.and_then(|last| timeline::step_since(last, Moment::now()));
@@ -157,7 +157,7 @@ async fn write(mut store: OwnedMutexGuard<Store>, backlog: Arc<Backlog>) {
     run_blocking(move || store.flush(&backlog)).await;
 }
 
-async fn load_state(store: Option<Arc<Mutex<Store>>>) -> Option<Recalled> {
+async fn load_state(store: Option<Arc<Mutex<Store>>>) -> Option<StoredState> {
     let mut store = store?.lock_owned().await;
     // An error is ignored here, because the first write meets it too, and then handles and logs it.
     run_blocking(move || store.load_state()).await.ok()

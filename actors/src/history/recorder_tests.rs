@@ -22,7 +22,7 @@ struct FakeHost {
 }
 
 impl Source for FakeHost {
-    fn resume(&self, stored: Recalled) {
+    fn resume(&self, stored: StoredState) {
         self.last_seen.replace(stored.inventories.get("packages").map(|packages| packages["nginx"].clone()));
     }
 

@@ -78,7 +78,7 @@ pub struct Request<'a> {
     pub points: usize,
     pub with_top: bool,
     /// Decides whether a series is included, given its metric and the name of its subject.
-    pub wants: &'a dyn Fn(&str, &str) -> bool,
+    pub filter: &'a dyn Fn(&str, &str) -> bool,
 }
 
 /// Collects the points of each series while the frames are read.
@@ -91,7 +91,7 @@ struct SeriesBuilder<'a> {
 
 impl SeriesBuilder<'_> {
     fn slot(&mut self, metric: &str, subject: &Subject) -> Option<usize> {
-        if !(self.request.wants)(metric, &subject.name) {
+        if !(self.request.filter)(metric, &subject.name) {
             return None;
         }
         let slot = *self.slots.entry((metric.to_owned(), subject.clone())).or_insert(self.points.len());
@@ -140,12 +140,12 @@ impl Reader<'_> {
         let ends: BTreeSet<i64> = all.iter().filter(|series| series.whole.is_last_a_mean).map(end).collect();
         for until in ends {
             let is_due = |series: &Series| series.whole.is_last_a_mean && end(series) == until;
-            let wants = |metric: &str, subject: &str| {
+            let filter = |metric: &str, subject: &str| {
                 all.iter().any(|series| is_due(series) && series.metric == metric && series.subject.name == subject)
             };
             // With two points, each is shorter than a summary, so the samples are read and not the summaries.
             let last_frame = Span { since: until.saturating_sub(SUMMARY_MS * 3 / 2).max(window.since), until };
-            for found in self.series(&Request { window: last_frame, points: 2, with_top: true, wants: &wants })? {
+            for found in self.series(&Request { window: last_frame, points: 2, with_top: true, filter: &filter })? {
                 for series in all.iter_mut().filter(|own| own.metric == found.metric && own.subject == found.subject) {
                     if is_due(series) {
                         (series.whole.last, series.whole.is_last_a_mean) =

@@ -28,7 +28,7 @@ pub struct Store {
 
 /// The state from which recording resumes.
 #[derive(Default)]
-pub struct Recalled {
+pub struct StoredState {
     pub last_sample_at: Option<i64>,
     pub inventories: BTreeMap<String, Arc<Inventory>>,
 }
@@ -44,17 +44,19 @@ impl Store {
     }
 
     /// Reads what the last run stored. Opening the file also rolls back a write that was cut short.
-    pub(super) fn load_state(&mut self) -> Result<Recalled, StoreError> {
+    pub(super) fn load_state(&mut self) -> Result<StoredState, StoreError> {
         if !self.path.exists() {
-            return Ok(Recalled::default());
+            return Ok(StoredState::default());
         }
         let db = self.open()?;
         if !schema::is_present(&db)? {
-            return Ok(Recalled::default());
+            return Ok(StoredState::default());
         }
         let last = "SELECT until_ms FROM samples ORDER BY odometer DESC LIMIT 1";
-        let mut stored =
-            Recalled { last_sample_at: db.query_row(last, [], |row| row.get(0)).optional()?, ..Recalled::default() };
+        let mut stored = StoredState {
+            last_sample_at: db.query_row(last, [], |row| row.get(0)).optional()?,
+            ..StoredState::default()
+        };
         let mut select = db.prepare("SELECT name, items FROM inventories")?;
         for row in select.query_map([], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
             let (name, items) = row?;

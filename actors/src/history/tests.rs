@@ -56,14 +56,14 @@ impl Fixture {
     }
 
     fn series(&self, window: Span, points: usize, metric: &str) -> Vec<Series> {
-        let request = Request { window, points, with_top: true, wants: &|name, _| name == metric };
+        let request = Request { window, points, with_top: true, filter: &|name, _| name == metric };
         self.reader().unwrap().series(&request).unwrap()
     }
 
     fn write(&mut self, sample: Sample) -> Option<StoreError> {
         self.backlog.add_sample(sample);
         self.store.flush(&self.backlog);
-        self.backlog.trouble()
+        self.backlog.write_error()
     }
 
     fn count(&self, table: &str) -> i64 {
@@ -173,9 +173,9 @@ fn damage_that_only_a_reader_meets_gets_the_store_set_aside() {
     let mut fixture = Fixture::new(64 << 20);
     fixture.write(sample(0, MINUTE, 1.0, Vec::new()));
     Connection::open(fixture.path()).unwrap().execute("UPDATE samples SET steady = x'09ff'", []).unwrap();
-    let request = Request { window: ALL_TIME, points: 1, with_top: false, wants: &|_, _| true };
+    let request = Request { window: ALL_TIME, points: 1, with_top: false, filter: &|_, _| true };
     assert!(matches!(fixture.reader().unwrap().series(&request), Err(StoreError::Corrupt(_))));
-    fixture.backlog.suspect_store();
+    fixture.backlog.request_integrity_check();
     assert_eq!(fixture.write(sample(1, MINUTE, 2.0, Vec::new())), None);
     assert_eq!(fs::read_dir(fixture.directory.path()).unwrap().count(), 2);
     assert_eq!(fixture.series(ALL_TIME, 1, "load")[0].whole.min, 2.0);
@@ -183,13 +183,13 @@ fn damage_that_only_a_reader_meets_gets_the_store_set_aside() {
 
 #[test]
 fn a_newer_or_foreign_database_is_left_as_it_is() {
-    for (pragma, trouble) in [("user_version", StoreError::Newer(7)), ("application_id", StoreError::Foreign)] {
+    for (pragma, write_error) in [("user_version", StoreError::Newer(7)), ("application_id", StoreError::Foreign)] {
         let mut fixture = Fixture::new(64 << 20);
         fixture.write(sample(0, MINUTE, 1.0, Vec::new()));
         Connection::open(fixture.path()).unwrap().pragma_update(None, pragma, 7).unwrap();
         let before = fs::read(fixture.path()).unwrap();
-        assert_eq!(fixture.write(sample(1, MINUTE, 1.0, Vec::new())), Some(trouble.clone()));
-        assert_eq!(fixture.reader().err(), Some(trouble));
+        assert_eq!(fixture.write(sample(1, MINUTE, 1.0, Vec::new())), Some(write_error.clone()));
+        assert_eq!(fixture.reader().err(), Some(write_error));
         assert!(fs::read(fixture.path()).unwrap() == before);
     }
 }

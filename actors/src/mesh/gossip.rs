@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fleet::membership::{self, Event, Membership, milliseconds};
 use crate::fleet::roster::{Now, Roster, RosterEntry};
-use crate::fleet::{Change, Doubt, Greeting, Member, Peer, Status, Timing, Welcome};
+use crate::fleet::{Change, JoinRequest, JoinResponse, Member, Peer, RosterGap, Status, Timing};
 use crate::token::hex;
 
 /// A fleet should move to NATS long before it has this many nodes.
@@ -20,12 +20,12 @@ const MAX_SEEDS_REPORTED: usize = 3;
 #[derive(Debug)]
 pub(crate) struct Dial {
     pub url: String,
-    pub request: Box<Greeting>,
+    pub request: Box<JoinRequest>,
 }
 
 pub(crate) struct DialResult {
     pub url: String,
-    pub outcome: Result<Box<Welcome>, String>,
+    pub outcome: Result<Box<JoinResponse>, String>,
 }
 
 type Effect = membership::Effect<Dial>;
@@ -94,7 +94,7 @@ impl Membership for Gossip {
     }
 
     /// Reports each seed that has not answered and is not a known node, since it may lead to any number of other nodes.
-    fn doubts(&self, _: Now) -> Vec<Doubt> {
+    fn gaps(&self, _: Now) -> Vec<RosterGap> {
         let is_known = |url: &String| {
             self.roster
                 .others()
@@ -102,7 +102,7 @@ impl Membership for Gossip {
                 .chain([self.roster.own()])
                 .any(|peer| peer.advertise_url == *url)
         };
-        let gap = |(url, seed): (&String, &Seed)| Doubt {
+        let gap = |(url, seed): (&String, &Seed)| RosterGap {
             what: format!("any nodes that only the seed {url} knows"),
             why: seed.failure.clone().unwrap_or("it has not answered yet".into()),
             fix: "start it, or correct --join-url or the token",
@@ -112,7 +112,7 @@ impl Membership for Gossip {
 }
 
 impl Gossip {
-    pub fn new(own: Peer, timing: Timing, seeds: Vec<String>, remembered: Vec<Member>, now: Now) -> Self {
+    pub fn new(own: Peer, timing: Timing, seeds: Vec<String>, stored_members: Vec<Member>, now: Now) -> Self {
         let mut gossip = Self {
             roster: Roster::new(own, MAX_MEMBERS),
             heartbeat: milliseconds(timing.heartbeat),
@@ -126,7 +126,7 @@ impl Gossip {
             no_eviction_before: now.tick,
             effects: Vec::new(),
         };
-        for member in remembered.into_iter().filter(|member| !member.peer.advertise_url.is_empty()) {
+        for member in stored_members.into_iter().filter(|member| !member.peer.advertise_url.is_empty()) {
             let url = member.peer.advertise_url.clone();
             gossip.record_second_hand(member.peer, member.status, member.last_seen_seconds, now);
             // Even a node that had left is dialled, since it may have come back while this node was down.
@@ -156,15 +156,19 @@ impl Gossip {
     }
 
     /// Answers another node's join request. The error says why the request is refused.
-    pub fn handle_join_request(&mut self, request: Greeting, now: Now) -> (Result<Welcome, String>, Vec<Effect>) {
+    pub fn handle_join_request(
+        &mut self,
+        request: JoinRequest,
+        now: Now,
+    ) -> (Result<JoinResponse, String>, Vec<Effect>) {
         let response = request.peer.dialable().and_then(|peer| match self.roster.make_room(&peer.node_id) {
-            true => Ok(self.respond(Greeting { peer, ..request }, now)),
+            true => Ok(self.respond(JoinRequest { peer, ..request }, now)),
             false => Err("this node's roster is full".into()),
         });
         (response, std::mem::take(&mut self.effects))
     }
 
-    fn respond(&mut self, Greeting { peer, digest, leaving }: Greeting, now: Now) -> Welcome {
+    fn respond(&mut self, JoinRequest { peer, digest, leaving }: JoinRequest, now: Now) -> JoinResponse {
         let (id, wants_tools) = (peer.node_id.clone(), peer.tools.is_some() || digest.is_none());
         // If this id was alive at another address, the sender has moved or is a clone. The reply gives it that address,
         // so that it can dial it and find out which.
@@ -190,7 +194,7 @@ impl Gossip {
         let (alive, absent): (Vec<_>, _) = members.into_iter().partition(|member| member.status == Status::Alive);
         let peers =
             alive.into_iter().map(|member| member.peer).chain(same_id_elsewhere.filter(|_| digest.is_some())).collect();
-        Welcome { peer: self.introduction(wants_tools, now), peers, absent }
+        JoinResponse { peer: self.introduction(wants_tools, now), peers, absent }
     }
 
     /// Returns a digest of the live nodes' ids. It does not depend on their order, so nodes that agree have the same
@@ -205,7 +209,7 @@ impl Gossip {
     }
 
     fn send_leave(&mut self, now: Now) {
-        let request = Box::new(Greeting { peer: self.introduction(false, now), digest: None, leaving: true });
+        let request = Box::new(JoinRequest { peer: self.introduction(false, now), digest: None, leaving: true });
         for url in self.urls(|entry| entry.status == Status::Alive) {
             self.effects.push(Effect::Command(Dial { url, request: request.clone() }));
         }
@@ -275,7 +279,7 @@ impl Gossip {
         }
     }
 
-    fn handle_join_response(&mut self, url: &str, Welcome { peer, peers, absent }: Welcome, now: Now) {
+    fn handle_join_response(&mut self, url: &str, JoinResponse { peer, peers, absent }: JoinResponse, now: Now) {
         if let Ok(peer) = peer.dialable() {
             let id = peer.node_id.clone();
             self.seeds.entry(url.to_owned()).and_modify(|seed| seed.node_id = Some(id.clone()));
@@ -405,7 +409,7 @@ impl Gossip {
                 entry.status == Status::Alive && entry.peer.advertise_url == url && entry.peer.tools.is_some()
             };
             let peer = self.introduction(!self.roster.others().any(is_routine), now);
-            let request = Box::new(Greeting { peer, digest: Some(self.digest()), leaving: false });
+            let request = Box::new(JoinRequest { peer, digest: Some(self.digest()), leaving: false });
             self.effects.push(Effect::Command(Dial { url, request }));
         }
     }

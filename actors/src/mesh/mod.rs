@@ -24,7 +24,7 @@ pub use tls::{PEER_PROTOCOL, PeerTls, crypto_provider};
 
 use crate::fleet::membership::Transport;
 use crate::fleet::registry::{LinkSetup, PeerRegistry};
-use crate::fleet::{Greeting, JoinError, Link, LinkError, Question, Registry, Setup, Welcome};
+use crate::fleet::{JoinError, JoinRequest, JoinResponse, Link, LinkError, Question, Registry, Setup};
 use crate::supervisor::ActorRef;
 use crate::token::TokenKeeper;
 use dialler::Dialler;
@@ -37,19 +37,19 @@ const FIRST_CONTACTS_AT_ONCE: usize = 16;
 const CALLS_AT_ONCE: usize = 256;
 
 pub fn join(setup: Setup, seeds: Vec<String>, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
-    let Setup { own, timing, remembered, store } = setup;
+    let Setup { own, timing, stored_members, store } = setup;
     let join_client =
         Rc::new(JoinClient { dialler: Dialler::new(tokens), first_contacts: Semaphore::new(FIRST_CONTACTS_AT_ONCE) });
     // All nodes send their heartbeats at the same moment, so that each wakes once for all its peers.
     let link_setup = LinkSetup { transport: join_client.clone(), heartbeat: timing.heartbeat, phase: Duration::ZERO };
-    let gossip = move |now| Gossip::new(own, timing, seeds, remembered, now);
+    let gossip = move |now| Gossip::new(own, timing, seeds, stored_members, now);
     let (registry, actor) = PeerRegistry::supervised(gossip, store, Some(link_setup));
     (registry, Rc::new(Mesh { join_client, registry: actor }))
 }
 
 /// Starts a registry for a node that is in no fleet. It sets no timer, and leaves the stored peers as they are for a
 /// later run in a fleet.
-pub fn alone(Setup { own, timing, store, .. }: Setup) -> Registry {
+pub fn standalone(Setup { own, timing, store, .. }: Setup) -> Registry {
     PeerRegistry::supervised(move |now| Gossip::new(own, timing, Vec::new(), Vec::new(), now), store, None).0
 }
 
@@ -59,7 +59,7 @@ struct JoinClient {
 }
 
 impl JoinClient {
-    async fn exchange(&self, url: &str, request: &Greeting) -> Result<Box<Welcome>, String> {
+    async fn exchange(&self, url: &str, request: &JoinRequest) -> Result<Box<JoinResponse>, String> {
         let body = serde_json::to_vec(request).map_err(|error| error.to_string())?;
         let reply = self.dialler.post(url, "/fleet/join", body).await.map_err(|error| error.to_string())?;
         serde_json::from_slice(&reply).map_err(|error| format!("its reply is malformed: {error}"))
@@ -92,19 +92,19 @@ impl Link for Mesh {
         }))
     }
 
-    fn greet(&self, request: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
+    fn handle_join(&self, request: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>> {
         Box::pin(async { self.registry.ask(Join(request)).await?.map_err(JoinError::Refused) })
     }
 }
 
-struct Join(Greeting);
+struct Join(JoinRequest);
 
 impl Message for Join {
-    type Result = Result<Welcome, String>;
+    type Result = Result<JoinResponse, String>;
 }
 
 impl Handler<Join> for PeerRegistry<Gossip> {
-    type Result = Result<Welcome, String>;
+    type Result = Result<JoinResponse, String>;
 
     fn handle(&mut self, Join(request): Join, ctx: &mut Context<Self>) -> Self::Result {
         self.run_step(ctx, |gossip, now| gossip.handle_join_request(request, now))

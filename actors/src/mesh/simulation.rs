@@ -22,7 +22,7 @@ enum Step {
     Heartbeat,
     Timer,
     /// A join request arrives from this process.
-    Join(usize, Box<Greeting>),
+    Join(usize, Box<JoinRequest>),
     Finish(DialResult),
 }
 
@@ -68,7 +68,7 @@ impl World {
         self.steps.insert((self.time + after, self.queued), (process, step));
     }
 
-    fn start(&mut self, id: &str, port: usize, seeds: &[usize], remembered: Vec<Member>) -> usize {
+    fn start(&mut self, id: &str, port: usize, seeds: &[usize], stored_members: Vec<Member>) -> usize {
         let index = self.processes.len();
         let now = self.now(index);
         let own = Peer {
@@ -80,7 +80,7 @@ impl World {
             instance: Some(format!("instance{index}")),
             ..Peer::default()
         };
-        let machine = Gossip::new(own, TIMING, seeds.iter().copied().map(url).collect(), remembered, now);
+        let machine = Gossip::new(own, TIMING, seeds.iter().copied().map(url).collect(), stored_members, now);
         self.processes.push(Process { machine, is_up: true, skew: 0, timer: None, changes: Vec::new() });
         self.queue(0, index, Step::Heartbeat);
         index
@@ -307,9 +307,9 @@ fn nodes_that_remember_each_other_as_left_meet_again_even_with_full_rosters() {
             peer: Peer { node_id: format!("old{number}"), advertise_url: url(999), ..Peer::default() },
             ..other.clone()
         };
-        let remembered = (0..1024).map(departed).chain([other.clone()]).collect();
+        let stored_members = (0..1024).map(departed).chain([other.clone()]).collect();
         world.processes[process].is_up = false;
-        world.start(&format!("id{process}"), process, &[], remembered);
+        world.start(&format!("id{process}"), process, &[], stored_members);
     }
     world.run(SECOND);
     world.assert_converged("after the restart");

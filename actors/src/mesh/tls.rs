@@ -9,7 +9,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::time_provider::TimeProvider;
 use rustls::{ClientConfig, NamedGroup, RootCertStore, ServerConfig};
 
-use crate::token::Derived;
+use crate::token::DerivedKeys;
 use crate::token::authority::{Authority, FIXED_TIME, Issued, NodeVerifier, TlsError};
 
 /// A peer offers this name in ALPN, which tells it from a client. The connection then carries HTTP/1.1.
@@ -38,7 +38,7 @@ pub(crate) fn x25519_only_provider() -> Arc<CryptoProvider> {
 }
 
 impl PeerTls {
-    pub(crate) fn new(current: &Derived, previous: Option<&Derived>) -> Result<Self, TlsError> {
+    pub(crate) fn new(current: &DerivedKeys, previous: Option<&DerivedKeys>) -> Result<Self, TlsError> {
         let (authority, previous) = (Authority::of_fleet(current)?, previous.map(Authority::of_fleet).transpose()?);
         let Issued { chain, key } = authority.issue(previous.as_ref())?;
         let (roots, provider) = (authority.roots(previous.as_ref())?, crypto_provider());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::fleet::Doubt;
+use crate::fleet::RosterGap;
 
 /// If a message that this node sends to itself takes longer than this, the broker is not passing messages on.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -76,7 +76,7 @@ impl Health {
     }
 
     pub fn note_disruption(&mut self, cause: &'static str) {
-        if self.upset().is_none() {
+        if self.recent_disruption().is_none() {
             tracing::warn!(broker = self.broker, cause, "messages may have been lost");
         }
         self.disruption = Some((Instant::now(), cause));
@@ -91,7 +91,7 @@ impl Health {
     }
 
     /// Returns the current outage, and how long it has lasted.
-    pub fn outage(&self) -> Option<(Duration, Doubt)> {
+    pub fn outage(&self) -> Option<(Duration, RosterGap)> {
         let (age, state) = match (&self.down, self.probed_at) {
             (Some((since, why)), _) => (since.elapsed(), format!("cannot be reached: {why}")),
             (None, Some(since)) if since.elapsed() >= PROBE_TIMEOUT => {
@@ -101,7 +101,7 @@ impl Health {
             }
             _ => return None,
         };
-        let gap = Doubt {
+        let gap = RosterGap {
             what: "every other node; any status shown is from before this".into(),
             why: format!("for {} s, the NATS broker at {} {state}", age.as_secs(), self.broker),
             fix: "check the broker, --nats-url and this node's login and permissions; the nodes themselves may be well",
@@ -109,10 +109,10 @@ impl Health {
         Some((age, gap))
     }
 
-    pub fn upset(&self) -> Option<Doubt> {
+    pub fn recent_disruption(&self) -> Option<RosterGap> {
         let (since, cause) =
             self.disruption.filter(|(since, _)| since.elapsed() < self.recovery && self.is_connected())?;
-        Some(Doubt {
+        Some(RosterGap {
             what: "any nodes that are not back on the NATS broker yet".into(),
             why: format!("{} s ago, {cause}", since.elapsed().as_secs()),
             fix: "ask again shortly; the broker's log says what happened",

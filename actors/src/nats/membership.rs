@@ -13,7 +13,7 @@ use super::message::{Destination, Page, Presence};
 use super::roster_copy::{self, RosterCopy};
 use crate::fleet::membership::{self, Event, Membership, milliseconds};
 use crate::fleet::roster::{Now, Roster, RosterEntry};
-use crate::fleet::{Change, Doubt, Member, Peer, Status, Timing};
+use crate::fleet::{Change, Member, Peer, RosterGap, Status, Timing};
 use crate::token::hex;
 
 const MAX_MEMBERS: usize = 200_000;
@@ -131,12 +131,12 @@ impl Membership for BrokerMembership {
         &self.roster
     }
 
-    fn doubts(&self, now: Now) -> Vec<Doubt> {
+    fn gaps(&self, now: Now) -> Vec<RosterGap> {
         let Some(watch) = &self.watch else {
             let why = "on a broker, only a gateway or a node that is serving a client keeps the roster".into();
-            return vec![Doubt { what: "the other nodes".into(), why, fix: "call list_fleet directly" }];
+            return vec![RosterGap { what: "the other nodes".into(), why, fix: "call list_fleet directly" }];
         };
-        let filling = self.is_filling(now).then(|| Doubt {
+        let filling = self.is_filling(now).then(|| RosterGap {
             what: "any nodes that have not been heard from yet".into(),
             why: "this node's roster is still filling".into(),
             fix: "ask again after one heartbeat, or ask a gateway",
@@ -154,7 +154,7 @@ impl Membership for BrokerMembership {
                 "compare list_fleet with your own list of hosts",
             ))
         };
-        let history_gap = history_gap.filter(|_| age < self.retention).map(|(why, fix)| Doubt {
+        let history_gap = history_gap.filter(|_| age < self.retention).map(|(why, fix)| RosterGap {
             what: format!("any nodes that died over {} s ago", age / 1000),
             why: why.into(),
             fix,
@@ -177,7 +177,7 @@ impl Membership for BrokerMembership {
 
 impl BrokerMembership {
     /// Only a gateway uses `stored_members`. Any other node starts with an empty roster.
-    pub fn new(own: Peer, timing: Timing, is_gateway: bool, remembered: Vec<Member>, now: Now) -> Self {
+    pub fn new(own: Peer, timing: Timing, is_gateway: bool, stored_members: Vec<Member>, now: Now) -> Self {
         let tools = own.tools.as_deref().unwrap_or_default().join(",");
         let mut membership = Self {
             roster: Roster::new(own, MAX_MEMBERS),
@@ -193,10 +193,10 @@ impl BrokerMembership {
         };
         if is_gateway {
             membership.keep_watching(now);
-            if let Some(watch) = membership.watch.as_mut().filter(|_| !remembered.is_empty()) {
+            if let Some(watch) = membership.watch.as_mut().filter(|_| !stored_members.is_empty()) {
                 watch.knows_since -= membership.retention;
             }
-            remembered.into_iter().for_each(|member| membership.record_second_hand(member, now));
+            stored_members.into_iter().for_each(|member| membership.record_second_hand(member, now));
         }
         membership
     }

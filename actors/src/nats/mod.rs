@@ -34,7 +34,9 @@ pub(crate) use seal::Seal;
 
 use crate::fleet::membership::Transport;
 use crate::fleet::registry::{LinkEvents, LinkSetup, PeerRegistry};
-use crate::fleet::{Doubt, Greeting, JoinError, Link, Question, Registry, Responder, Setup, Timing, Welcome};
+use crate::fleet::{
+    JoinError, JoinRequest, JoinResponse, Link, Question, Registry, Responder, RosterGap, Setup, Timing,
+};
 use crate::supervisor::ActorRef;
 use crate::token::{GetSeals, TokenKeeper};
 use broker::forward_events;
@@ -53,7 +55,7 @@ const KEYS_RETRY: Duration = Duration::from_secs(1);
 
 /// Starts the link. It returns at once, and connects in the background for as long as that takes.
 pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
-    let Setup { own, timing, remembered, store } = setup;
+    let Setup { own, timing, stored_members, store } = setup;
     let instance = own.instance.clone().unwrap_or_default();
     let health = Rc::new(RefCell::new(Health::new(broker.name(), timing.eviction)));
     let (client, registry, outgoing, incoming, watching) = Default::default();
@@ -61,7 +63,7 @@ pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<Tok
     // Each node sends its heartbeats at a random phase, so that the broker and the watchers have an even load.
     let phase = timing.heartbeat.mul_f64(fastrand::f64());
     let link_setup = LinkSetup { transport: nats.clone(), heartbeat: timing.heartbeat, phase };
-    let membership = move |now| BrokerMembership::new(own, timing, is_gateway, remembered, now);
+    let membership = move |now| BrokerMembership::new(own, timing, is_gateway, stored_members, now);
     let (registry, actor) = PeerRegistry::supervised(membership, store, Some(link_setup));
     nats.registry.get_or_init(|| actor);
     actix::spawn(nats.clone().connect(instance, broker, timing, tokens));
@@ -238,7 +240,7 @@ impl Link for Nats {
         })
     }
 
-    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
+    fn handle_join(&self, _: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>> {
         let why = "this node is on a NATS broker, and in no mesh; give the other node --nats-url";
         Box::pin(ready(Err(JoinError::Refused(why.into()))))
     }
@@ -247,11 +249,11 @@ impl Link for Nats {
         self.incoming.responder.get_or_init(|| responder);
     }
 
-    fn outage(&self) -> Option<Doubt> {
+    fn outage(&self) -> Option<RosterGap> {
         self.health.borrow().outage().map(|(_, gap)| gap)
     }
 
-    fn upset(&self) -> Option<Doubt> {
-        self.health.borrow().upset()
+    fn recent_disruption(&self) -> Option<RosterGap> {
+        self.health.borrow().recent_disruption()
     }
 }

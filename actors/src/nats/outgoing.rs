@@ -105,7 +105,7 @@ impl Call<'_> {
                 Ok(Some((node, Arrival::Step(step, body)))) => self.collector.receive(node, step, body),
                 Ok(Some((node, Arrival::HandshakeDone))) => self.collector.note_handshake_done(node),
                 Ok(Some((node, Arrival::Absent))) => {
-                    let is_broker_stable = self.client.health.borrow().upset().is_none();
+                    let is_broker_stable = self.client.health.borrow().recent_disruption().is_none();
                     self.collector.note_absence(node, is_broker_stable, Instant::now());
                 }
                 Ok(None) => return,
@@ -157,7 +157,7 @@ impl Call<'_> {
         }
         let (is_broker_down, was_disrupted) = {
             let health = self.client.health.borrow();
-            (health.outage().is_some(), health.upset().is_some())
+            (health.outage().is_some(), health.recent_disruption().is_some())
         };
         for node in self.collector.pending() {
             let why = match self.collector.absent_since(node) {

@@ -5,7 +5,7 @@ use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use super::message::Destination;
-use crate::token::{Derived, hex};
+use crate::token::{DerivedKeys, hex};
 
 const VERSION: u8 = 1;
 const SALT_BYTES: usize = 16;
@@ -16,8 +16,8 @@ pub(crate) struct Seal {
     key: hmac::Key,
 }
 
-impl From<&Derived> for Seal {
-    fn from(derived: &Derived) -> Self {
+impl From<&DerivedKeys> for Seal {
+    fn from(derived: &DerivedKeys) -> Self {
         Self {
             prefix: format!("fleetmind.{}", hex(&derived.nats_subject().as_ref()[..8])),
             key: hmac::Key::new(hmac::HMAC_SHA256, derived.nats_seal().as_ref()),
@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn only_the_same_token_subject_and_bytes_open() {
-        let [ours, theirs] = ["ours", "theirs"].map(|token| Seal::from(&Derived::from(&Token::parse(token).unwrap())));
+        let [ours, theirs] =
+            ["ours", "theirs"].map(|token| Seal::from(&DerivedKeys::from(&Token::parse(token).unwrap())));
         assert_ne!(ours.subject(&Destination::All), theirs.subject(&Destination::All));
         let sealed = ours.encrypt("a", b"a question").unwrap();
         assert_eq!(ours.decrypt("a", &sealed).unwrap(), b"a question");

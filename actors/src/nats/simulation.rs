@@ -65,7 +65,7 @@ impl World {
         self.events.insert((self.time + after, self.queued), (process, event));
     }
 
-    fn start(&mut self, id: &str, is_gateway: bool, remembered: Vec<Member>) -> usize {
+    fn start(&mut self, id: &str, is_gateway: bool, stored_members: Vec<Member>) -> usize {
         let (index, now) = (self.processes.len(), self.now());
         let own = Peer {
             node_id: id.to_owned(),
@@ -74,7 +74,7 @@ impl World {
             instance: Some(format!("{index:06}")),
             ..Peer::default()
         };
-        let machine = BrokerMembership::new(own, TIMING, is_gateway, remembered, now);
+        let machine = BrokerMembership::new(own, TIMING, is_gateway, stored_members, now);
         self.processes.push(Process { machine, is_up: true, is_watching: false, removals: 0, traffic: 0 });
         self.queue(0, index, Event::Link(BrokerEvent::Connected));
         let phase = self.random.i64(1..10 * SECOND);
@@ -149,8 +149,8 @@ impl World {
         self.members(process).iter().filter(|member| member.status == status).count()
     }
 
-    fn doubts(&self, process: usize) -> String {
-        self.processes[process].machine.doubts(self.now()).into_iter().map(|gap| gap.why).collect()
+    fn gaps(&self, process: usize) -> String {
+        self.processes[process].machine.gaps(self.now()).into_iter().map(|gap| gap.why).collect()
     }
 }
 
@@ -178,7 +178,7 @@ fn a_gateway_tells_a_new_watcher_of_the_dead_over_many_pages_and_without_one_it_
     world.run(SECOND);
     let counts =
         |world: &World, at| [Status::Alive, Status::Unconfirmed, Status::Lost].map(|status| world.count(at, status));
-    assert_eq!((counts(&world, 1), world.doubts(1)), ([1489, 1, 10], String::new()));
+    assert_eq!((counts(&world, 1), world.gaps(1)), ([1489, 1, 10], String::new()));
     assert!(!world.processes[1].machine.is_gathering());
     world.run(25 * SECOND);
     assert_eq!(counts(&world, 1), [1489, 0, 11]);
@@ -186,9 +186,9 @@ fn a_gateway_tells_a_new_watcher_of_the_dead_over_many_pages_and_without_one_it_
     world.processes[0].is_up = false;
     world.use_roster(2);
     world.run(SECOND);
-    assert!(world.doubts(2).contains("still filling") && world.doubts(2).contains("no gateway"));
+    assert!(world.gaps(2).contains("still filling") && world.gaps(2).contains("no gateway"));
     world.run(11 * SECOND);
-    assert!(!world.doubts(2).contains("still filling") && world.doubts(2).contains("no gateway"));
+    assert!(!world.gaps(2).contains("still filling") && world.gaps(2).contains("no gateway"));
 }
 
 #[test]
@@ -227,17 +227,17 @@ fn a_new_gateway_of_an_old_fleet_vouches_for_no_past_until_one_that_knows_it_is_
     let mut world = World::of(5);
     world.processes[3].is_up = false;
     world.run(100 * SECOND);
-    let remembered = world.members(0).into_iter().filter(|member| !member.is_self).collect();
+    let stored_members = world.members(0).into_iter().filter(|member| !member.is_self).collect();
     world.processes[0].is_up = false;
     let new = world.start("new", true, Vec::new());
     world.run(30 * SECOND);
     world.use_roster(1);
     world.run(SECOND);
-    assert!([new, 1].iter().all(|watcher| world.doubts(*watcher).contains("the fleet is older")));
-    world.start("id0", true, remembered);
+    assert!([new, 1].iter().all(|watcher| world.gaps(*watcher).contains("the fleet is older")));
+    world.start("id0", true, stored_members);
     world.run(SECOND);
     for watcher in [new, 1] {
-        assert_eq!((world.count(watcher, Status::Lost), world.doubts(watcher)), (1, String::new()));
+        assert_eq!((world.count(watcher, Status::Lost), world.gaps(watcher)), (1, String::new()));
     }
 }
 
@@ -257,16 +257,16 @@ fn a_registry_that_restarts_after_a_panic_keeps_the_living_and_the_dead_and_foll
     world.processes[4].is_up = false;
     world.run(60 * SECOND);
     for watcher in [0, 1] {
-        assert_eq!((counts(&world, watcher), world.doubts(watcher)), ([3, 2], String::new()));
+        assert_eq!((counts(&world, watcher), world.gaps(watcher)), ([3, 2], String::new()));
     }
 }
 
 #[test]
 fn a_restarted_gateway_still_names_what_died_while_it_was_down() {
     let mut world = World::of(5);
-    let remembered = world.members(0).into_iter().filter(|member| !member.is_self).collect();
+    let stored_members = world.members(0).into_iter().filter(|member| !member.is_self).collect();
     (world.processes[0].is_up, world.processes[3].is_up) = (false, false);
-    let gateway = world.start("id0", true, remembered);
+    let gateway = world.start("id0", true, stored_members);
     world.run(25 * SECOND);
     assert_eq!([world.count(gateway, Status::Alive), world.count(gateway, Status::Lost)], [4, 1]);
 }

@@ -12,7 +12,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::{Derived, Token, hex};
+use super::{DerivedKeys, Token, hex};
 use crate::mesh::crypto_provider;
 
 const NODE_NAME: &str = "peer.fleetmind.invalid";
@@ -29,7 +29,7 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    pub fn of_fleet(derived: &Derived) -> Result<Self, TlsError> {
+    pub fn of_fleet(derived: &DerivedKeys) -> Result<Self, TlsError> {
         Self::from_seed(derived.authority_seed())
     }
 

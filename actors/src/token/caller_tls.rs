@@ -6,17 +6,17 @@ use std::sync::Arc;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::authority::{Authority, Issued, NodeVerifier, TlsError};
-use super::{Derived, Token};
+use super::{DerivedKeys, Token};
 use crate::mesh::{crypto_provider, x25519_only_provider};
 
 /// Which token a caller has, and so which authority it trusts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Holding {
+pub enum TokenKind {
     Token,
     ClientToken,
 }
 
-impl Holding {
+impl TokenKind {
     /// Returns the name that the caller offers in ALPN. The connection then carries HTTP/1.1.
     fn protocol(self) -> &'static [u8] {
         match self {
@@ -30,8 +30,12 @@ impl Holding {
     }
 
     /// Builds the node's TLS configuration for callers with this kind of token.
-    pub(super) fn server(self, current: &Derived, previous: Option<&Derived>) -> Result<Arc<ServerConfig>, TlsError> {
-        let authority = |derived: &Derived| match self {
+    pub(super) fn server(
+        self,
+        current: &DerivedKeys,
+        previous: Option<&DerivedKeys>,
+    ) -> Result<Arc<ServerConfig>, TlsError> {
+        let authority = |derived: &DerivedKeys| match self {
             Self::Token => Authority::of_fleet(derived),
             Self::ClientToken => Authority::of_clients(&derived.client_token()),
         };
@@ -49,8 +53,8 @@ impl Holding {
 /// a full token, this blocks for a good part of a second.
 pub fn tls_for_caller(token: &Token, others: RootCertStore) -> Result<Arc<ClientConfig>, TlsError> {
     let (token_kind, authority) = match token.is_client_token() {
-        true => (Holding::ClientToken, Authority::of_clients(token)?),
-        false => (Holding::Token, Authority::of_fleet(&Derived::from(token))?),
+        true => (TokenKind::ClientToken, Authority::of_clients(token)?),
+        false => (TokenKind::Token, Authority::of_fleet(&DerivedKeys::from(token))?),
     };
     let mut config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()?
@@ -98,9 +102,9 @@ mod tests {
     #[test]
     fn a_caller_trusts_only_the_authority_of_its_own_token() {
         let [new, old, other] = ["new", "old", "other"].map(|text| Token::parse(text).unwrap());
-        let [of_new, of_old, of_other] = [&new, &old, &other].map(Derived::from);
-        let for_token = Holding::Token.server(&of_new, Some(&of_old)).unwrap();
-        let for_clients = Holding::ClientToken.server(&of_new, Some(&of_old)).unwrap();
+        let [of_new, of_old, of_other] = [&new, &old, &other].map(DerivedKeys::from);
+        let for_token = TokenKind::Token.server(&of_new, Some(&of_old)).unwrap();
+        let for_clients = TokenKind::ClientToken.server(&of_new, Some(&of_old)).unwrap();
         for (caller, node, is_trusted) in [
             (&new, &for_token, true),
             (&old, &for_token, true),

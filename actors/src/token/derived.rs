@@ -12,9 +12,9 @@ const SALT: &[u8] = b"fleetmind/v1";
 const ITERATIONS: NonZeroU32 = NonZeroU32::MIN.saturating_add(599_999);
 const CLIENT_PREFIX: &str = "fmc_";
 
-pub struct Derived(hmac::Key);
+pub struct DerivedKeys(hmac::Key);
 
-impl From<&Token> for Derived {
+impl From<&Token> for DerivedKeys {
     /// This blocks for a good part of a second.
     fn from(token: &Token) -> Self {
         let mut master = [0; 32];
@@ -23,7 +23,7 @@ impl From<&Token> for Derived {
     }
 }
 
-impl Derived {
+impl DerivedKeys {
     pub fn client_token(&self) -> Token {
         Token(format!("{CLIENT_PREFIX}{}", hex(hmac::sign(&self.0, b"client token").as_ref())).into())
     }

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use rustls::ServerConfig;
 
-use super::{Derived, Holding, Token};
+use super::{DerivedKeys, Token, TokenKind};
 use crate::mesh::PeerTls;
 use crate::nats::Seal;
 use crate::supervisor::{self, ActorRef, Ping, run_blocking};
@@ -39,15 +39,15 @@ impl Keys {
     }
 
     fn derive(current: &Token, previous: Option<&Token>) -> Self {
-        let (current, previous) = (Derived::from(current), previous.map(Derived::from));
+        let (current, previous) = (DerivedKeys::from(current), previous.map(DerivedKeys::from));
         let both = || [Some(&current), previous.as_ref()].into_iter().flatten();
-        let tls_for = |kind: Holding| kind.server(&current, previous.as_ref()).map_err(|error| error.to_string());
+        let tls_for = |kind: TokenKind| kind.server(&current, previous.as_ref()).map_err(|error| error.to_string());
         Self {
-            client_tokens: both().map(Derived::client_token).collect(),
+            client_tokens: both().map(DerivedKeys::client_token).collect(),
             seals: both().map(Seal::from).collect(),
             peer_tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
-            tls_for_token: tls_for(Holding::Token),
-            tls_for_client_token: tls_for(Holding::ClientToken),
+            tls_for_token: tls_for(TokenKind::Token),
+            tls_for_client_token: tls_for(TokenKind::ClientToken),
         }
     }
 }
@@ -126,7 +126,7 @@ impl Handler<GetPeerTls> for TokenKeeper {
     }
 }
 
-pub struct GetCallerTls(pub Holding);
+pub struct GetCallerTls(pub TokenKind);
 
 impl Message for GetCallerTls {
     type Result = Result<Arc<ServerConfig>, String>;
@@ -137,8 +137,8 @@ impl Handler<GetCallerTls> for TokenKeeper {
 
     fn handle(&mut self, GetCallerTls(kind): GetCallerTls, _: &mut Context<Self>) -> Self::Result {
         self.with_keys(move |keys| match kind {
-            Holding::Token => keys.tls_for_token.clone(),
-            Holding::ClientToken => keys.tls_for_client_token.clone(),
+            TokenKind::Token => keys.tls_for_token.clone(),
+            TokenKind::ClientToken => keys.tls_for_client_token.clone(),
         })
     }
 }
@@ -168,7 +168,7 @@ mod tests {
     #[test]
     fn tokens_still_verify_after_a_panic() {
         let [current, previous, wrong] = ["new", "old", "wrong"].map(|text| Token::parse(text).unwrap());
-        let client = Derived::from(&current).client_token();
+        let client = DerivedKeys::from(&current).client_token();
         actix::System::new().block_on(async {
             let keeper = TokenKeeper::supervised(&current, Some(&previous));
             let check = async |token: &Token| keeper.ask(Authenticate(token.clone())).await;
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn only_the_two_tokens_and_their_client_tokens_pass() {
         let token = |text| Token::parse(text).unwrap();
-        let client = |text| Derived::from(&token(text)).client_token();
+        let client = |text| DerivedKeys::from(&token(text)).client_token();
         let passes = |is_client, is_previous| Some(Credential { is_client, is_previous });
         actix::System::new().block_on(async {
             let keeper = TokenKeeper::supervised(&token("new"), Some(&token("old")));

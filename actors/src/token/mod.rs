@@ -10,8 +10,8 @@ use ring::rand::{SecureRandom, SystemRandom};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-pub use caller_tls::{Holding, tls_for_caller};
-pub use derived::Derived;
+pub use caller_tls::{TokenKind, tls_for_caller};
+pub use derived::DerivedKeys;
 pub(crate) use keeper::GetSeals;
 pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, TokenKeeper};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fleetmind_actors::mesh::PEER_PROTOCOL;
 use fleetmind_actors::supervisor::{ActorError, ActorRef};
-use fleetmind_actors::token::{GetCallerTls, GetPeerTls, Holding, TokenKeeper};
+use fleetmind_actors::token::{GetCallerTls, GetPeerTls, TokenKeeper, TokenKind};
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
@@ -48,7 +48,7 @@ impl Channel {
             Either::Left(socket) => (socket, Security::Plain),
             // Only the peers' configuration asks for a certificate.
             Either::Right(tls) if tls.get_ref().1.peer_certificates().is_some() => (tls.get_ref().0, Security::Peer),
-            Either::Right(tls) if tls.get_ref().1.alpn_protocol().and_then(Holding::from_protocol).is_some() => {
+            Either::Right(tls) if tls.get_ref().1.alpn_protocol().and_then(TokenKind::from_protocol).is_some() => {
                 (tls.get_ref().0, Security::ByToken)
             }
             Either::Right(tls) => (tls.get_ref().0, Security::Tls),
@@ -73,11 +73,11 @@ impl Tls {
         }
         let start = timeout_at(deadline, LazyConfigAcceptor::new(Acceptor::default(), socket)).await??;
         let is_peer = start.client_hello().alpn().is_some_and(|mut offered| offered.any(|name| name == PEER_PROTOCOL));
-        let holding = start.client_hello().alpn().and_then(|mut offered| offered.find_map(Holding::from_protocol));
-        let config = match holding {
+        let token_kind = start.client_hello().alpn().and_then(|mut offered| offered.find_map(TokenKind::from_protocol));
+        let config = match token_kind {
             _ if is_peer && !self.takes_peers => None,
             _ if is_peer => Some(from_keeper(self.tokens.ask(GetPeerTls).await)?.server),
-            Some(holding) => Some(from_keeper(self.tokens.ask(GetCallerTls(holding)).await)?),
+            Some(token_kind) => Some(from_keeper(self.tokens.ask(GetCallerTls(token_kind)).await)?),
             None => self.for_clients.clone(),
         };
         let handshake = start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?);

@@ -57,7 +57,7 @@ fn overloaded(why: &str) -> HttpResponse {
 
 async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
     let (_, link) = admit_to_fleet(&request, &node, Right::Join).await?;
-    match link.greet(parsed(&request, body).await?).await {
+    match link.handle_join(parsed(&request, body).await?).await {
         Ok(response) => Ok(HttpResponse::Ok().json(response)),
         Err(JoinError::Refused(why)) => Err(refusal(HttpResponse::BadRequest(), &why)),
         Err(JoinError::Registry(error)) => Err(actor_failure(error)),
@@ -71,7 +71,7 @@ async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -
 
 async fn wanted_registry(node: &Node) -> Result<&Registry, HttpResponse> {
     let registry = &node.toolbox().fleet().registry;
-    registry.want(ROSTER_PATIENCE).await.map_err(actor_failure)?;
+    registry.prepare_roster(ROSTER_PATIENCE).await.map_err(actor_failure)?;
     Ok(registry)
 }
 

@@ -95,7 +95,7 @@ mod tests {
     use std::time::Duration;
 
     use actix_web::body::to_bytes;
-    use fleetmind_actors::history::{Moment, Recalled, Recorder, Source, Survey, Values};
+    use fleetmind_actors::history::{Moment, Recorder, Source, StoredState, Survey, Values};
     use fleetmind_actors::supervisor::statuses;
     use futures_util::future::LocalBoxFuture;
 
@@ -106,7 +106,7 @@ mod tests {
     struct Panicking;
 
     impl Source for Panicking {
-        fn resume(&self, _: Recalled) {}
+        fn resume(&self, _: StoredState) {}
 
         fn sample(self: Rc<Self>) -> LocalBoxFuture<'static, Option<(Moment, Values)>> {
             std::panic::resume_unwind(Box::new("a secret"))

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use fleetmind_actors::fleet::{Greeting, JoinError, Link, LinkError, Question, Welcome};
+use fleetmind_actors::fleet::{JoinError, JoinRequest, JoinResponse, Link, LinkError, Question};
 use fleetmind_actors::token::{Token, TokenKeeper};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ impl Link for Faulty {
         Box::pin(async {})
     }
 
-    fn greet(&self, _: Greeting) -> LocalBoxFuture<'_, Result<Welcome, JoinError>> {
+    fn handle_join(&self, _: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>> {
         unreachable!()
     }
 }
@@ -51,7 +51,7 @@ fn ask(peers: Vec<String>, query: Value) -> Value {
         let mesh = fleet.link.replace(Rc::new(Faulty)).unwrap();
         for name in peers {
             let greeting = json!({"peer": {"node_id": name, "advertise_url": "127.0.0.1:0"}});
-            mesh.greet(serde_json::from_value(greeting).unwrap()).await.unwrap();
+            mesh.handle_join(serde_json::from_value(greeting).unwrap()).await.unwrap();
         }
         let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
         let toolbox = Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet);

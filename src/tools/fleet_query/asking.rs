@@ -56,7 +56,7 @@ impl<'a> Asking<'a> {
     ) -> Result<Self, Failure> {
         let (fleet, deadline) = (context.fleet, Instant::now() + timeout);
         let _slot = fleet.queries.try_acquire().map_err(|_| Failure::Busy)?;
-        fleet.registry.want(ROSTER_PATIENCE.min(timeout / 2)).await?;
+        fleet.registry.prepare_roster(ROSTER_PATIENCE.min(timeout / 2)).await?;
         let (roster, roster_gaps) = (fleet.registry.members().await?, fleet.roster_doubts().await?);
         let knows_only_itself = roster.len() == 1;
         let nodes = check_roster(&roster).and_then(|()| selection.among(roster)).map_err(|why| {

@@ -53,7 +53,7 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     let newest = reader.last_span()?.filter(|last| (0..=7 * last.length() + 1000).contains(&(time - last.until)));
     let time = newest.map_or(time, |last| last.until);
     let window = Span { since: time - 1, until: time };
-    let all = reader.series(&Request { window, points: 1, with_top: true, wants: &|_, _| true })?;
+    let all = reader.series(&Request { window, points: 1, with_top: true, filter: &|_, _| true })?;
     let Some(span) = all.first().map(|series| series.whole.span) else { return nothing_at(host, reader, time) };
 
     let (mut of_host, mut consumers) = (BTreeMap::new(), [HashMap::<&Subject, Consumer>::new(), HashMap::new()]);

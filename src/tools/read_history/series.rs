@@ -132,7 +132,7 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
         window,
         points,
         with_top,
-        wants: &|metric, subject| place(metric, subject).is_some(),
+        filter: &|metric, subject| place(metric, subject).is_some(),
     })?;
     reader.find_last_values(window, &mut all)?;
     let is_unmet = |selector: &&Selector| !all.iter().any(|series| selector.fits(&series.metric, &series.subject.name));
