@@ -1,4 +1,5 @@
-//! The executor, for anything that reads the host. Every tool and every host check ends in its one message.
+//! Runs anything that reads the host on the executor's watched threads. Every tool and every host check goes through
+//! it.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::host::{self, Cause, Host, Machine, Watchdog};
 /// Whatever asks systemd shares a lane, so that a frozen bus cannot hold every worker.
 pub const SYSTEMD_LANE: &str = "systemd";
 
-/// Told how many of how many steps are done.
+/// It is called with the number of steps that are done, and the number of all steps.
 pub type Progress<'a> = &'a dyn Fn(usize, usize);
 
 pub struct Workers {
@@ -27,7 +28,7 @@ impl Workers {
         Self { machine: Arc::new(machine), executor: Executor::start(Limits::default()), timeout }
     }
 
-    /// Of a call whose caller sets none.
+    /// The timeout of a call whose caller sets none.
     pub fn timeout(&self) -> Duration {
         self.timeout
     }
@@ -82,9 +83,9 @@ impl Watchdog for Watch {
         Watch::is_cancelled(self)
     }
 
-    fn watch(&self, source: host::WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
-        let host::WatchKey { kind, id, most_stuck } = source;
-        self.read(Source { kind, id, max_stuck: most_stuck }, read).map_err(|refusal| match refusal {
+    fn watch(&self, key: host::WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
+        let host::WatchKey { kind, id, max_stuck } = key;
+        self.read(Source { kind, id, max_stuck }, read).map_err(|refusal| match refusal {
             Refusal::Stuck => Cause::Stuck,
             Refusal::TooManyStuck => Cause::TooManyStuck,
             Refusal::Cancelled => Cause::Cancelled,

@@ -4,20 +4,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// At most `most_stuck` reads of one `kind` may be stuck at once, so things that fail independently have different
+/// At most `max_stuck` reads of one `kind` may be stuck at once, so things that fail independently have different
 /// kinds.
 #[derive(Clone, Copy)]
 pub struct WatchKey {
     pub kind: &'static str,
     pub id: u64,
-    pub most_stuck: usize,
+    pub max_stuck: usize,
 }
 
 impl WatchKey {
     pub(super) fn new(kind: &'static str, name: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);
-        Self { kind, id: hasher.finish(), most_stuck: 32 }
+        Self { kind, id: hasher.finish(), max_stuck: 32 }
     }
 
     pub(super) fn of(path: &Path) -> Self {
@@ -34,7 +34,7 @@ impl WatchKey {
     /// are low because each stuck thread holds on to a whole process table.
     pub(super) fn process_memory(pid: u32, is_blocked: bool) -> Self {
         Self {
-            most_stuck: 4,
+            max_stuck: 4,
             ..Self::new(if is_blocked { "memory of a blocked process" } else { "process memory" }, pid)
         }
     }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::answer::Suggestion;
 
+/// If a message blames something outside its program, returns the call that investigates that.
 pub fn cause_in(message: &str) -> Option<Suggestion> {
     let message = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
@@ -24,12 +25,13 @@ pub fn cause_in(message: &str) -> Option<Suggestion> {
     Some(Suggestion::new(tool, arguments, why))
 }
 
-/// From `0.0.0.0:80`, `[::]:80`, ` :80` or `port 80`; the last, since a time or a line of source may come first.
+/// Finds a port in `0.0.0.0:80`, `[::]:80`, ` :80` or `port 80`. The last one counts, since a time or a source line
+/// number may come first.
 fn port_in(message: &str) -> Option<u16> {
     let words: Vec<&str> =
         message.split([' ', '=', '"', '\'', '(', ')', ',']).filter(|word| !word.is_empty()).collect();
     let words = words.iter().map(|word| word.trim_end_matches([':', '.', ';']));
-    let of_address = |word: &str| {
+    let port_of_address = |word: &str| {
         let (host, port) = word.rsplit_once(':')?;
         let is_address =
             matches!(host, "" | "*" | "localhost") || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
@@ -38,7 +40,7 @@ fn port_in(message: &str) -> Option<u16> {
     let before = [""].into_iter().chain(words.clone());
     before
         .zip(words)
-        .filter_map(|(before, word)| if before == "port" { word.parse().ok() } else { of_address(word) })
+        .filter_map(|(before, word)| if before == "port" { word.parse().ok() } else { port_of_address(word) })
         .last()
 }
 

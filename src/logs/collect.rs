@@ -38,7 +38,8 @@ impl Output {
         self.rows.as_ref().is_none_or(Vec::is_empty) && self.patterns.as_ref().is_none_or(Vec::is_empty)
     }
 
-    /// The reading went to the start of its window. A summary does even if it shows only some of its patterns.
+    /// Whether the read went back to the start of its window. A summary's does even if only some of its patterns are
+    /// shown.
     pub fn has_reached_start(&self) -> bool {
         self.patterns.is_some() || self.truncated == Some(false)
     }
@@ -55,8 +56,8 @@ pub fn collect<E>(host: &Host, request: &Request, read: Reader<E>) -> Result<Out
         true => summary::collect(host, request, request.lines.unwrap_or(DEFAULT_PATTERNS), room, read)?,
         false => collect_page(host, request, room, read)?,
     };
-    if let Some(note) = request.window.since.and_then(|since| when::note_if_future(since, Timestamp::now())) {
-        host.note(note);
+    if let Some(gap) = request.window.since.and_then(|since| when::note_if_future(since, Timestamp::now())) {
+        host.note(gap);
     }
     Ok(Output { window, ..output })
 }
@@ -65,11 +66,11 @@ fn collect_page<E>(host: &Host, request: &Request, room: usize, read: Reader<E>)
     let mut page = Page::new(request.lines.unwrap_or(DEFAULT_ROWS), room);
     let mut offer =
         |entry: Entry| if request.matches(&entry) { page.push(host, entry) } else { ControlFlow::Continue(()) };
-    let reading = read(&request.window, &mut offer)?;
-    if reading == ReadStatus::OutOfTime {
+    let status = read(&request.window, &mut offer)?;
+    if status == ReadStatus::OutOfTime {
         note_out_of_time(host);
     }
-    let truncated = page.is_full || reading == ReadStatus::OutOfTime;
+    let truncated = page.is_full || status == ReadStatus::OutOfTime;
     // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
     let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })

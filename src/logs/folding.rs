@@ -11,13 +11,14 @@ use jiff::Timestamp;
 use crate::text::shorten_text;
 
 const VARIABLE: &str = "<*>";
-const MOST_WORDS: usize = 40;
-const MOST_BYTES: usize = 300;
-/// At this many patterns they are folded, and if most are still left, the less important half is dropped.
-const MOST_PATTERNS: usize = 2000;
-/// A place with more different words than this holds a variable.
-const MOST_VARIANTS: usize = 3;
-const TROUBLE: [&str; 20] = [
+const MAX_WORDS: usize = 40;
+const MAX_BYTES: usize = 300;
+/// When there are this many patterns they are folded. If most remain, the less important half is dropped.
+const MAX_PATTERNS: usize = 2000;
+/// A position in a pattern becomes a variable once it has more different words than this.
+const MAX_VARIANTS: usize = 3;
+/// The starts of words that show that something went wrong.
+const TROUBLE_WORDS: [&str; 20] = [
     "abort",
     "cannot",
     "corrupt",
@@ -45,8 +46,9 @@ const TROUBLE: [&str; 20] = [
 pub struct Family {
     pub priority: Option<u8>,
     pub source: Option<String>,
-    /// A bit for each of the words of trouble that the message has.
+    /// It has one bit for each of [`TROUBLE_WORDS`] that the message contains.
     trouble: u32,
+    /// The number of words.
     length: usize,
 }
 
@@ -81,13 +83,17 @@ pub struct Folding {
 impl Folding {
     pub fn add(&mut self, priority: Option<u8>, source: Option<String>, time: Option<Timestamp>, mut message: String) {
         let trouble = trouble_in(&message);
-        shorten_text(&mut message, MOST_BYTES);
-        let (mut text, mut length) = (String::with_capacity(message.len()), 0);
+        shorten_text(&mut message, MAX_BYTES);
+        let mut text = String::with_capacity(message.len());
+        let mut length = 0;
         // Compact JSON has no spaces.
         let separators: &[char] = if message.starts_with('{') { &['{', '}', '[', ']', '"', ','] } else { &[] };
         let words = message.split(|c: char| c.is_whitespace() || separators.contains(&c));
-        for word in words.filter(|word| !matches!(*word, "" | ":")).take(MOST_WORDS) {
-            text.extend(if length == 0 { [""] } else { [" "] }.into_iter().chain(masked(word)));
+        for word in words.filter(|word| !matches!(*word, "" | ":")).take(MAX_WORDS) {
+            if length > 0 {
+                text.push(' ');
+            }
+            text.extend(masked(word));
             length += 1;
         }
         let blank = || Tally { count: 0, first: None, last: None, example: message.as_str().to_owned() };
@@ -95,17 +101,18 @@ impl Folding {
             .entry((Family { priority, source, trouble, length }, text))
             .or_insert_with(blank)
             .absorb(1, time, time);
-        if self.tallies.len() >= MOST_PATTERNS {
+        if self.tallies.len() >= MAX_PATTERNS {
             let mut patterns = self.finish();
-            if patterns.len() > MOST_PATTERNS * 3 / 4 {
-                patterns.truncate(MOST_PATTERNS / 2);
+            if patterns.len() > MAX_PATTERNS * 3 / 4 {
+                patterns.truncate(MAX_PATTERNS / 2);
             }
             self.tallies =
                 patterns.into_iter().map(|pattern| ((pattern.family, pattern.text), pattern.tally)).collect();
         }
     }
 
-    /// Most severe first. Within a priority, the rarest that speak of trouble take turns with the most frequent.
+    /// Returns the patterns, most severe first. Within a priority, the rarest ones with a trouble word alternate with
+    /// the most frequent ones.
     pub fn finish(&mut self) -> Vec<Pattern> {
         let mut families: BTreeMap<Family, Vec<(String, Tally)>> = BTreeMap::new();
         for ((family, text), tally) in self.tallies.drain() {
@@ -124,23 +131,26 @@ impl Folding {
 fn in_order(mut patterns: Vec<Pattern>) -> Vec<Pattern> {
     let severity = |pattern: &Pattern| pattern.family.priority.unwrap_or(6);
     patterns.sort_by_cached_key(|pattern| (severity(pattern), Reverse(pattern.tally.count), pattern.text.clone()));
-    let mut places = Vec::new();
+    let mut ranks = Vec::new();
     for peers in patterns.chunk_by(|a, b| severity(a) == severity(b)) {
+        // Each pattern takes the better of two ranks: an even one by rarity, if it has a trouble word, and an odd one
+        // by frequency.
         let mut rarer = peers.iter().filter(|pattern| pattern.family.trouble != 0).count();
         for (by_frequency, pattern) in peers.iter().enumerate() {
             let by_rarity = (pattern.family.trouble != 0).then(|| {
                 rarer -= 1;
                 2 * rarer
             });
-            places.push((severity(pattern), by_rarity.unwrap_or(usize::MAX).min(2 * by_frequency + 1)));
+            ranks.push((severity(pattern), by_rarity.unwrap_or(usize::MAX).min(2 * by_frequency + 1)));
         }
     }
-    let mut placed: Vec<_> = places.into_iter().zip(patterns).collect();
-    placed.sort_by_key(|(place, _)| *place);
-    placed.into_iter().map(|(_, pattern)| pattern).collect()
+    let mut ranked: Vec<_> = ranks.into_iter().zip(patterns).collect();
+    ranked.sort_by_key(|(position, _)| *position);
+    ranked.into_iter().map(|(_, pattern)| pattern).collect()
 }
 
-/// Keeps the name in `user=7`.
+/// Replaces a variable word with `<*>`, and keeps the name in a word such as `user=7`. The result comes in two pieces,
+/// to save an allocation.
 fn masked(word: &str) -> [&str; 2] {
     let is_variable = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'/');
     match word.find('=').map(|at| word.split_at(at + 1)) {
@@ -150,7 +160,8 @@ fn masked(word: &str) -> [&str; 2] {
     }
 }
 
-/// A word of trouble may begin within a name, as in `OutOfMemoryError`. Errno names and HTTP's 5xx count too.
+/// Returns a bit for each trouble word in the message. One may begin inside a name, as in `OutOfMemoryError`. Errno
+/// names and HTTP's 5xx statuses count too.
 fn trouble_in(message: &str) -> u32 {
     let mut bits = 0;
     let mut is_http = false;
@@ -158,7 +169,7 @@ fn trouble_in(message: &str) -> u32 {
         .as_bytes()
         .split(|byte| !byte.is_ascii_alphanumeric())
         .filter(|word| word.len() >= 3)
-        .take(2 * MOST_WORDS)
+        .take(2 * MAX_WORDS)
     {
         for start in (0..word.len())
             .filter(|at| *at == 0 || (word[*at].is_ascii_uppercase() && word[at - 1].is_ascii_lowercase()))
@@ -166,7 +177,7 @@ fn trouble_in(message: &str) -> u32 {
             let begins = |stem: &&str| {
                 word[start..].get(..stem.len()).is_some_and(|part| part.eq_ignore_ascii_case(stem.as_bytes()))
             };
-            bits |= TROUBLE.iter().position(begins).map_or(0, |at| 1 << at);
+            bits |= TROUBLE_WORDS.iter().position(begins).map_or(0, |at| 1 << at);
         }
         let is_errno = word[0] == b'E' && word.iter().all(u8::is_ascii_uppercase);
         let is_server_error = is_http && matches!(word, [b'5', b'0', b'0'..=b'9']);
@@ -176,23 +187,27 @@ fn trouble_in(message: &str) -> u32 {
     bits
 }
 
-/// Splits the members by the place with the fewest different words, until what is left differs only in variables.
+/// Splits the members by the position with the fewest different words, until each part differs only in variables, and
+/// emits each part as a pattern.
 fn fold_family(mut members: Vec<(Vec<&str>, Tally)>, emit: &mut impl FnMut(String, Tally)) {
     let Some(length) = members.first().map(|(words, _)| words.len()) else { return };
-    let variants = |place: usize| match members.iter().map(|(words, _)| words[place]).collect::<BTreeSet<_>>() {
-        // Once a place is known to vary, it does for every word.
+    let variants = |position: usize| match members.iter().map(|(words, _)| words[position]).collect::<BTreeSet<_>>() {
+        // If some member already has a variable here, the position varies for all of them.
         words if words.len() > 1 && words.contains(VARIABLE) => usize::MAX,
         words => words.len(),
     };
     let variants: Vec<usize> = (0..length).map(variants).collect();
     let shared = variants.iter().filter(|count| **count == 1).count();
-    let narrowest = (0..length).filter(|place| variants[*place] > 1).min_by_key(|place| variants[*place]);
-    if let Some(place) = narrowest.filter(|place| variants[*place] <= MOST_VARIANTS || shared * 2 < length) {
+    let narrowest = (0..length).filter(|position| variants[*position] > 1).min_by_key(|position| variants[*position]);
+    if let Some(position) = narrowest.filter(|position| variants[*position] <= MAX_VARIANTS || shared * 2 < length) {
         let mut parts: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for member in members {
-            parts.entry(member.0[place]).or_default().push(member);
+            parts.entry(member.0[position]).or_default().push(member);
         }
-        return parts.into_values().for_each(|part| fold_family(part, emit));
+        for part in parts.into_values() {
+            fold_family(part, emit);
+        }
+        return;
     }
     members.sort_by_key(|(_, tally)| tally.last);
     let Some((words, mut all)) = members.pop() else { return };
@@ -214,7 +229,7 @@ mod tests {
         let mut folding = Folding::default();
         for (second, (priority, message)) in (0..).zip(messages) {
             folding.add(Some(priority), None, Timestamp::from_second(second).ok(), message);
-            assert!(folding.tallies.len() < MOST_PATTERNS);
+            assert!(folding.tallies.len() < MAX_PATTERNS);
         }
         folding.finish()
     }
@@ -292,7 +307,7 @@ mod tests {
             prop_assert!(patterns.is_sorted_by_key(|pattern| pattern.family.priority));
             for Pattern { text, tally, .. } in &patterns {
                 let mut pairs = text.split_whitespace().zip(tally.example.split_whitespace());
-                prop_assert!(pairs.all(|(place, word)| place == word || place.ends_with(VARIABLE)));
+                prop_assert!(pairs.all(|(position, word)| position == word || position.ends_with(VARIABLE)));
             }
         }
     }

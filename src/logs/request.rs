@@ -10,7 +10,7 @@ use crate::host::logs::{Entry, PRIORITIES, Window};
 use crate::query::{pattern, when};
 use crate::text::{redact, suggest};
 
-const MOST_LINES: usize = 10_000;
+const MAX_LINES: usize = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -22,7 +22,7 @@ pub struct Arguments {
     /// A regex; all lower case ignores case
     #[serde(rename = "match")]
     pattern: Option<String>,
-    #[schemars(range(min = 1, max = MOST_LINES))]
+    #[schemars(range(min = 1, max = MAX_LINES))]
     lines: Option<usize>,
     /// From an earlier result, for older entries
     cursor: Option<String>,
@@ -69,7 +69,7 @@ impl Request {
 
     /// Asks for as many entries as one call may have, unless the caller has said how many.
     pub fn widen(&mut self) {
-        self.lines.get_or_insert(MOST_LINES);
+        self.lines.get_or_insert(MAX_LINES);
     }
 
     pub fn matches(&self, entry: &Entry) -> bool {
@@ -80,19 +80,20 @@ impl Request {
 
     /// What a source may search its raw text for, to skip entries that cannot match.
     ///
-    /// A needle that is found in redacted text, and is no part of the mark, was in the raw text too. So searching
-    /// changes no answer, and tells nothing of a secret. A summary counts what it scans, so it may not skip.
+    /// A string that occurs in redacted text, and is no part of the redaction mark, was in the raw text too. So the
+    /// search changes no answer, and reveals nothing of a secret. A summary counts what it scans, so it may not skip
+    /// entries.
     pub fn needles(&self) -> Vec<Vec<u8>> {
         let needles = self.needles.clone();
         let is_safe = |needle: &Vec<u8>| {
             let needle = String::from_utf8_lossy(needle).to_lowercase();
             !needle.contains(['[', ']', '\n']) && !redact::REDACTED.contains(&needle)
         };
-        Some(needles).filter(|needles| !self.summarize && needles.iter().all(is_safe)).unwrap_or_default()
+        if !self.summarize && needles.iter().all(is_safe) { needles } else { Vec::new() }
     }
 }
 
-/// The `S` of `\S` is no letter to match.
+/// Whether the pattern has a capital letter. An escape such as `\S` does not count.
 fn has_capital(pattern: &str) -> bool {
     pattern
         .chars()
@@ -102,7 +103,7 @@ fn has_capital(pattern: &str) -> bool {
 
 fn parse_priority(text: &str) -> Result<u8, String> {
     let text = text.trim().to_lowercase();
-    // Either may be the longer: `warn`, `error`.
+    // Both a shorter and a longer spelling are accepted, such as `warn` and `error`.
     let fits = |name: &&str| text.starts_with(name) || (text.len() >= 3 && name.starts_with(&text));
     let number =
         PRIORITIES.iter().position(fits).or_else(|| text.parse().ok().filter(|number| *number < PRIORITIES.len()));

@@ -47,7 +47,7 @@ pub(super) fn priority_name(priority: Option<u8>) -> Option<&'static str> {
 
 impl Page {
     pub fn new(most_rows: usize, room: usize) -> Self {
-        // JSON can make a byte six, and one message must always fit.
+        // One message must always fit, and JSON's escapes can turn one byte into six.
         Self { rows: Vec::new(), most_rows, room, message_bytes: room / 8, is_full: false, oldest_cursor: None }
     }
 
@@ -57,7 +57,9 @@ impl Page {
             entry.unit.as_ref().and_then(|unit| unit.rsplit_once('.')).is_some_and(|(stem, _)| stem == name)
         };
         let mut identifier = entry.identifier.filter(|name| !is_unit(name));
-        identifier.iter_mut().for_each(|name| _ = shorten_text(name, 64));
+        if let Some(name) = &mut identifier {
+            shorten_text(name, 64);
+        }
         let row = Row {
             time: entry.time.map(|time| time.to_string()),
             since_boot_seconds: entry.since_boot_seconds,
@@ -82,7 +84,7 @@ impl Page {
         ControlFlow::Continue(())
     }
 
-    /// In time order.
+    /// Returns the rows, oldest first.
     pub fn into_rows(mut self) -> Vec<Row> {
         self.rows.reverse();
         self.rows

@@ -15,8 +15,8 @@ use crate::host::logs::{Entry, ReadStatus, Window};
 use crate::logs::folding::{self, Folding};
 use crate::text::shorten_text;
 
-/// The log is read down to `err`, then to `warning`, then whole. It has an index by priority, so the first passes are
-/// quick, and if time runs out it is the least severe entries that go unread.
+/// The log is read three times: priorities up to `err`, then up to `warning`, then all. The journal has an index by
+/// priority, so the first passes are quick, and if time runs out only the least severe entries go unread.
 const EARLY_PASSES: [u8; 2] = [3, 4];
 
 #[derive(Serialize, JsonSchema)]
@@ -36,9 +36,9 @@ pub struct Pattern {
 pub struct Scan {
     /// With summarize: the entries that were read.
     scanned: u64,
-    /// Those that fit `match`.
+    /// The entries that fit `match`.
     matched: u64,
-    /// Those in no pattern that is shown.
+    /// The matched entries that are in no pattern shown.
     omitted: u64,
     /// The oldest time down to which every entry was read.
     scanned_from: Option<String>,
@@ -47,16 +47,19 @@ pub struct Scan {
 pub(super) fn collect<E>(
     host: &Host,
     request: &Request,
-    most: usize,
+    max_patterns: usize,
     mut room: usize,
     read: Reader<E>,
 ) -> Result<Output, E> {
-    let (mut folding, mut scan) = (Folding::default(), Scan::default());
+    let mut folding = Folding::default();
+    let mut scan = Scan::default();
     let early = EARLY_PASSES.into_iter().filter(|pass| request.window.priority.is_none_or(|least| least > *pass));
-    let (mut reading, mut done_down_to) = (ReadStatus::Done, None);
+    let mut status = ReadStatus::Done;
+    // Entries of this priority or worse were counted in an earlier pass.
+    let mut done_down_to = None;
     for priority in early.map(Some).chain([request.window.priority]) {
         let mut oldest = None;
-        reading = read(&Window { priority, ..request.window.clone() }, &mut |entry: Entry| {
+        status = read(&Window { priority, ..request.window.clone() }, &mut |entry: Entry| {
             oldest = entry.time.or(oldest);
             if entry.priority.is_none() || entry.priority > done_down_to {
                 scan.scanned += 1;
@@ -70,26 +73,32 @@ pub(super) fn collect<E>(
         })?;
         done_down_to = priority;
         scan.scanned_from = oldest.filter(|_| priority == request.window.priority).as_ref().map(Timestamp::to_string);
-        if reading != ReadStatus::Done {
+        if status != ReadStatus::Done {
             break;
         }
     }
-    match reading {
+    match status {
         ReadStatus::Unreadable => return Ok(Output { patterns: Some(Vec::new()), ..Output::default() }),
         ReadStatus::OutOfTime => note_out_of_time(host),
         ReadStatus::Done => {}
     }
-    let fits = |pattern: &Pattern| room.checked_sub(budget::json_bytes(pattern) + 1).map(|left| room = left).is_some();
-    let patterns: Vec<Pattern> = folding.finish().into_iter().take(most).map(Pattern::from).take_while(fits).collect();
+    let mut patterns = Vec::new();
+    for pattern in folding.finish().into_iter().take(max_patterns).map(Pattern::from) {
+        let Some(left) = room.checked_sub(budget::json_bytes(&pattern) + 1) else { break };
+        room = left;
+        patterns.push(pattern);
+    }
     scan.omitted = scan.matched - patterns.iter().map(|pattern| pattern.count).sum::<u64>();
-    let truncated = Some(scan.omitted > 0 || reading == ReadStatus::OutOfTime);
+    let truncated = Some(scan.omitted > 0 || status == ReadStatus::OutOfTime);
     Ok(Output { patterns: Some(patterns), truncated, scan: Some(scan), ..Output::default() })
 }
 
 impl From<folding::Pattern> for Pattern {
     fn from(folding::Pattern { family, text, tally }: folding::Pattern) -> Self {
         let mut source = family.source;
-        source.iter_mut().for_each(|name| _ = shorten_text(name, 256));
+        if let Some(name) = &mut source {
+            shorten_text(name, 256);
+        }
         let [first, last] = [tally.first, tally.last].map(|time| time.as_ref().map(Timestamp::to_string));
         Self {
             priority: priority_name(family.priority),

@@ -24,7 +24,7 @@ impl TableTool for BootBlame {
     fn columns() -> Vec<Column<Startup>> {
         vec![
             column("unit", "", |s: &Startup| s.unit.clone()).lean(),
-            column("init_seconds", "So far, if it is pending.", Startup::init_seconds).lean(),
+            column("init_seconds", "For a pending unit, the time so far.", Startup::init_seconds).lean(),
             column("after_boot", "Its last start came after the boot had finished.", Startup::is_after_boot).lean(),
             column("pending", "It is still starting.", |s: &Startup| s.is_pending),
             column("before_userspace", "It started in the initrd.", Startup::is_before_userspace),

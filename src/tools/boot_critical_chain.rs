@@ -37,13 +37,13 @@ pub struct Output {
 #[derive(Serialize, JsonSchema)]
 struct Row {
     unit: String,
-    /// It held up the nearest row above with a smaller depth.
+    /// This unit delayed the nearest row above that has a smaller depth.
     depth: usize,
     /// From the start of userspace. This is systemd-analyze's `@` for a unit that took time to start.
     started_at_seconds: Option<f64>,
     /// From the start of userspace.
     active_at_seconds: Option<f64>,
-    /// Absent if it took no time; so far, if it is pending.
+    /// Absent if it took no time. For a pending unit, the time so far.
     init_seconds: Option<f64>,
     /// It started in the initrd.
     before_userspace: Option<bool>,

@@ -11,7 +11,7 @@ pub struct CheckListModules;
 #[derive(Serialize, JsonSchema)]
 pub struct Output {
     modules: Vec<&'static str>,
-    /// Those that check_run would run.
+    /// The modules that check_run would run.
     configured: Option<Vec<String>>,
     /// Why configured is not known.
     load_error: Option<String>,

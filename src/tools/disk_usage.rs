@@ -36,7 +36,7 @@ impl kit::Request for Request {
 
     fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
         let path = disk_usage::normalised(arguments.path.as_deref().unwrap_or("/"));
-        let path = path.map_err(|refusal| ToolError(refusal.to_string()))?;
+        let path = path.map_err(|error| ToolError(error.to_string()))?;
         Ok(Self { path, depth: arguments.depth.unwrap_or(usize::MAX) })
     }
 }
@@ -117,7 +117,7 @@ impl TableTool for DiskUsage {
                 r.entry().totals.size_bytes
             })
             .lean(),
-            column("files", "At or below it, directories aside.", |r: &Row| r.entry().totals.files).lean(),
+            column("files", "The number of files in it, at any depth.", |r: &Row| r.entry().totals.files).lean(),
             column("writer_pid", "A process that has this file open for writing.", |r: &Row| Some(r.writer()?.pid))
                 .source(&sources::PROCESS_DETAILS)
                 .lean(),
@@ -125,22 +125,28 @@ impl TableTool for DiskUsage {
                 .source(&sources::PROCESS_DETAILS)
                 .cut_from(|r, host| process::uncut_name(host, r.writer()?.pid, r.writer()?.process.as_deref()?))
                 .lean(),
-            column("deleted_open_bytes", "In the row of the path itself: all that deleted_open holds.", |r: &Row| {
-                let holders = r.usage.holders.as_ref().filter(|_| r.entry().depth == 0)?;
-                Some(holders.deleted.iter().map(|file| file.size_bytes).fold(0, u64::saturating_add))
-            })
+            column(
+                "deleted_open_bytes",
+                "The total size of deleted but open files. Only the path's own row has it.",
+                |r: &Row| {
+                    let holders = r.usage.holders.as_ref().filter(|_| r.entry().depth == 0)?;
+                    Some(holders.deleted.iter().map(|file| file.size_bytes).fold(0, u64::saturating_add))
+                },
+            )
             .source(&sources::PROCESS_DETAILS)
             .lean(),
             column("inodes", "Files and directories.", |r: &Row| r.entry().totals.inodes),
             column("apparent_bytes", "By length, holes included.", |r: &Row| r.entry().totals.apparent_bytes),
-            column("modified_at", "The latest at or below it.", |r: &Row| r.entry().totals.modified_at()),
+            column("modified_at", "The latest change to it or to anything below it.", |r: &Row| {
+                r.entry().totals.modified_at()
+            }),
             costly("user", "The owner.", |r: &Row, host| host.user_name(r.entry().uid)),
             column("depth", "Levels below the path.", |r: &Row| r.entry().depth),
         ]
     }
 
     fn list(host: &Host, Request { path, depth }: &Request, _: &Plan) -> Result<Listing<Row>, ToolError> {
-        let measured = disk_usage::measure(host, path, *depth).map_err(|refusal| ToolError(refusal.to_string()))?;
+        let measured = disk_usage::measure(host, path, *depth).map_err(|error| ToolError(error.to_string()))?;
         let Some(usage) = measured.map(Rc::new) else { return Listing::with_head(Vec::new(), Heading::default()) };
         let rows = (0..usage.entries.len()).map(|index| Row { usage: usage.clone(), index }).collect();
         let heading = Heading::of(&usage);
@@ -161,7 +167,7 @@ impl TableTool for DiskUsage {
         schema::of::<Heading>()
     }
 
-    /// `doctor` should not walk a whole disk.
+    /// This names a small directory, since `doctor` should not walk a whole disk.
     fn thorough_arguments() -> Value {
         json!({"path": "/etc", "fields": ["*"]})
     }

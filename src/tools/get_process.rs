@@ -101,20 +101,14 @@ fn read(host: &Host, pid: u32) -> Result<Output, ToolError> {
     };
     let children: Vec<_> = all.iter().map(Process::stat).filter(|stat| stat.ppid == pid).collect();
     let mut sockets = process.known(host, "sockets", socket::of_process(host, pid));
-    for (what, count, shown, fix) in [
-        ("children", children.len(), CHILDREN_SHOWN, format!("list_processes where ppid = {pid}")),
-        (
-            "sockets",
-            sockets.as_ref().map_or(0, Vec::len),
-            SOCKETS_SHOWN,
-            format!("list_sockets where holder_pids = {pid}"),
-        ),
-    ] {
+    let note_if_cut = |what: &str, count: usize, shown: usize, fix: String| {
         if count > shown {
             host.note(Gap::for_size(format!("{} more {what}", count - shown), fix).in_general(format!("more {what}")));
         }
-    }
+    };
+    note_if_cut("children", children.len(), CHILDREN_SHOWN, format!("list_processes where ppid = {pid}"));
     if let Some(sockets) = &mut sockets {
+        note_if_cut("sockets", sockets.len(), SOCKETS_SHOWN, format!("list_sockets where holder_pids = {pid}"));
         socket::note_unknown_interfaces(host, sockets);
         sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
     }
@@ -139,9 +133,9 @@ fn not_found(host: &Host, pid: u32) -> String {
         Ok(owner) if owner != pid => format!("{pid} is a thread of process {owner}; ask for pid {owner}"),
         Err(error) if !error.is_missing() => format!("process {pid} cannot be read: {error}"),
         _ => {
-            let doubt = |note: Gap| format!(" Unavailable: {} ({}).", note.what, note.why);
-            let doubts: String = host.gaps().into_iter().map(doubt).collect();
-            format!("no such process: pid {pid}. It may have exited; find it by name with list_processes.{doubts}")
+            let describe = |gap: Gap| format!(" Unavailable: {} ({}).", gap.what, gap.why);
+            let gaps: String = host.gaps().into_iter().map(describe).collect();
+            format!("no such process: pid {pid}. It may have exited; find it by name with list_processes.{gaps}")
         }
     }
 }

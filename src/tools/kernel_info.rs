@@ -13,8 +13,9 @@ use crate::platform::sources;
 use crate::query::{Kind, Order, Scheme};
 use crate::text::{shorten_text, suggest};
 
-const MOST_SYSCTLS: usize = 1_000_000;
+const MAX_SYSCTLS: usize = 1_000_000;
 const MAX_VALUE_BYTES: usize = 1024;
+/// How much more JSON a sysctl takes as a row than as an entry of a map.
 const ROW_BYTES: usize = r#""name":"value":,"#.len();
 
 pub struct KernelInfo;
@@ -26,7 +27,7 @@ pub struct Arguments {
     /// In place of a prefix: every sysctl that is a setting, as rows to compare across a fleet
     #[serde(default)]
     tunables: bool,
-    #[schemars(range(max = MOST_SYSCTLS))]
+    #[schemars(range(max = MAX_SYSCTLS))]
     limit: Option<usize>,
     #[serde(default)]
     offset: usize,
@@ -103,7 +104,7 @@ impl RecordTool for KernelInfo {
 
     fn widen_for_merge(request: &mut Request) {
         if request.wanted == Wanted::Tunables {
-            request.limit.get_or_insert(MOST_SYSCTLS);
+            request.limit.get_or_insert(MAX_SYSCTLS);
         }
     }
 
@@ -121,7 +122,7 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
     let tunables = *wanted == Wanted::Tunables;
     let parameters = match wanted {
         Wanted::Prefix(prefix) => sysctl::starting_with(host, prefix),
-        Wanted::Tunables => sysctl::settings(host).map(without_identity),
+        Wanted::Tunables => sysctl::settings(host).map(without_hostname),
         Wanted::Common => Some(sysctl::common()),
     };
     let Some(parameters) = parameters else {
@@ -131,7 +132,8 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
         note_no_match(host, prefix);
     }
     let mut room = budget::bytes_left_after(&kernel, limit.is_some());
-    let (mut values, mut end) = (BTreeMap::new(), offset);
+    let mut values = BTreeMap::new();
+    let mut end = offset;
     for parameter in parameters.iter().skip(offset).take(limit.unwrap_or(usize::MAX)) {
         if let Some(mut value) = parameter.value(host) {
             shorten_text(&mut value, MAX_VALUE_BYTES);
@@ -145,7 +147,8 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
         end += 1;
     }
     let next_offset = Some(end).filter(|end| *end < parameters.len());
-    let (matched, truncated) = ((*wanted != Wanted::Common).then_some(parameters.len()), next_offset.map(|_| true));
+    let matched = (*wanted != Wanted::Common).then_some(parameters.len());
+    let truncated = next_offset.map(|_| true);
     let (sysctl, tunables) = match tunables {
         true => (None, Some(values.into_iter().map(|(name, value)| Tunable { name, value }).collect())),
         false => (Some(values), None),
@@ -153,8 +156,9 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
     Output { kernel, sysctl, tunables, matched, truncated, next_offset }
 }
 
-/// In order of name. Each node has a name of its own, which would only hide the differences that matter.
-fn without_identity(mut parameters: Vec<Parameter>) -> Vec<Parameter> {
+/// Drops the host name, which differs on every node and would hide the differences that matter, and sorts the rest by
+/// name.
+fn without_hostname(mut parameters: Vec<Parameter>) -> Vec<Parameter> {
     parameters.retain(|parameter| parameter.name != "kernel.hostname");
     parameters.sort_by(|a, b| a.name.cmp(&b.name));
     parameters

@@ -31,9 +31,11 @@ impl TableTool for ListBlockDevices {
             column("model", "", |d: &Row| d.model.clone()).lean(),
             column("fstype", "", |d: &Row| d.fstype.clone()).lean(),
             column("mount_points", "", |d: &Row| d.mount_points.clone()).lean(),
-            column("state", "Of an md array (degraded, clean) or a controller (live, running, offline).", |d: &Row| {
-                d.state.clone()
-            })
+            column(
+                "state",
+                "An md array's (degraded, clean) or a controller's (live, running, offline).",
+                |d: &Row| d.state.clone(),
+            )
             .lean(),
             column("serial", "", |d: &Row| d.serial.clone()),
             column("rotational", "", |d: &Row| d.rotational),

@@ -7,6 +7,7 @@ use crate::query::{Order, Plan};
 
 pub struct ListCgroups;
 
+/// The fields that need two samples.
 const FROM_RATES: [&str; 6] =
     ["cpu_percent", "throttled_percent", "read_bytes_per_second", "write_bytes_per_second", "at_limit", "limits_hit"];
 
@@ -37,16 +38,16 @@ impl TableTool for ListCgroups {
             column("cpu_percent", "Over the last 0.2 to 3 seconds. 100 is one core.", Group::cpu_percent).lean(),
             column(
                 "throttled_percent",
-                "Of the scheduler's periods in that time, those in which it used up its own quota.",
+                "The share of scheduler periods in that time in which it used up its own quota.",
                 Group::throttled_percent,
             )
             .lean(),
             costly("cpu_max_percent", "Its quota, if it has one.", Group::cpu_max_percent).lean(),
-            costly("memory_bytes", "With its page cache.", Group::memory_bytes).lean(),
+            costly("memory_bytes", "Includes its page cache.", Group::memory_bytes).lean(),
             costly("memory_max_bytes", "Its own limit, if it has one.", Group::memory_max_bytes).lean(),
             costly(
                 "oom_kills",
-                "Since the group was made, which a restart does anew. In version 2, with those below it.",
+                "Since the group was made; a restart resets it. In cgroup v2 it includes the groups below.",
                 Group::oom_kills,
             )
             .lean(),

@@ -14,8 +14,8 @@ use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 use crate::text::redact;
 
-/// A survey takes a small part of this, unless one of its sources hangs.
-const RECORDERS_TIME: Duration = Duration::from_secs(3);
+/// How long to wait for the recorder to catch up. It needs far less, unless one of its sources hangs.
+const RECORDER_WAIT: Duration = Duration::from_secs(3);
 
 /// Even a package's versions have no known order, since the store does not say which manager they are of.
 const STATE: Kind =
@@ -27,7 +27,7 @@ pub struct ListChanges;
 struct Heading {
     /// The time that was asked for.
     window: Option<Period>,
-    /// The part of it that the history reaches over.
+    /// The part of window that was recorded.
     covered: Option<Period>,
 }
 
@@ -65,7 +65,7 @@ impl TableTool for ListChanges {
     type Row = Dated;
 
     fn columns() -> Vec<Column<Dated>> {
-        // It may have been stored under older rules, or before a pattern was added.
+        // Stored text is redacted again, since it may predate a redaction rule or pattern.
         fn clean(text: &str) -> String {
             redact::text(text).into_owned()
         }
@@ -76,17 +76,17 @@ impl TableTool for ListChanges {
             .lean(),
             column("kind", "", |d: &Dated| d.change.kind.clone()).one_of(&history::KINDS).lean(),
             column("subject", "", |d: &Dated| clean(&d.change.subject)).lean(),
-            column("before", "Absent for what has come.", |d: &Dated| d.change.before.as_deref().map(clean))
+            column("before", "Absent if the subject is new.", |d: &Dated| d.change.before.as_deref().map(clean))
                 .compared_as(STATE)
                 .lean(),
-            column("after", "Absent for what has gone.", |d: &Dated| d.change.after.as_deref().map(clean))
+            column("after", "Absent if the subject has gone.", |d: &Dated| d.change.after.as_deref().map(clean))
                 .compared_as(STATE)
                 .lean(),
             column("clock_time", "What the host's clock showed then, if it was wrong.", |d: &Dated| {
                 d.clock_time.map(to_the_second)
             })
             .lean(),
-            column("not_before", "The last look that did not show it.", |d: &Dated| {
+            column("not_before", "The last time that it had not yet happened.", |d: &Dated| {
                 d.change.not_before.map(to_the_second)
             }),
         ]
@@ -94,7 +94,7 @@ impl TableTool for ListChanges {
 
     fn list(host: &Host, &Request { window }: &Request, _: &Plan) -> Result<Listing<Dated>, ToolError> {
         let history::Changes { found, covered, begins_at } =
-            history::changes(host, window, RECORDERS_TIME).unwrap_or_default();
+            history::changes(host, window, RECORDER_WAIT).unwrap_or_default();
         if let Some(first) = begins_at {
             history::note_left_behind(host, window.since);
             host.note(

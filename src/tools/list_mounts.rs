@@ -52,7 +52,7 @@ impl TableTool for ListMounts {
             column("mount_point", "", |m: &Mount| redact::text(&m.entry.path.to_string_lossy()).into_owned()).lean(),
             column("source", "", |m: &Mount| m.entry.source()).lean(),
             column("fstype", "", |m: &Mount| m.entry.fstype.clone()).lean(),
-            column("read_only", "Of the mount, or of the whole filesystem.", |m: &Mount| m.entry.is_read_only()).lean(),
+            column("read_only", "The mount or its whole filesystem is read-only.", |m: &Mount| m.entry.is_read_only()).lean(),
             costly(
                 "size_bytes",
                 "A sum of any size counts a filesystem once, however often it is mounted, and a ZFS pool's free space once.",
@@ -64,7 +64,7 @@ impl TableTool for ListMounts {
             costly("used_bytes", "", |m: &Mount, host| Some(m.usage(host)?.used_bytes))
                 .once_for_each(filesystem)
                 .lean(),
-            costly("available_bytes", "To an ordinary user.", |m: &Mount, host| Some(m.usage(host)?.available_bytes))
+            costly("available_bytes", "Free for an ordinary user.", |m: &Mount, host| Some(m.usage(host)?.available_bytes))
                 .once_for_each(filesystem)
                 .partly_pooled(free_bytes)
                 .lean(),

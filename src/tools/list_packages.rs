@@ -20,9 +20,9 @@ pub struct Row {
 
 #[derive(Serialize, JsonSchema)]
 struct Heading<'a> {
-    /// The distribution asks for one, or the kernel, libc, systemd, D-Bus or microcode is newer than this boot.
+    /// The distribution asks for a reboot, or the kernel, libc, systemd, D-Bus or microcode is newer than this boot.
     reboot_required: Option<bool>,
-    /// The first 20 of the packages that it is for.
+    /// The first 20 packages that need the reboot.
     reboot_required_by: Option<Vec<&'a String>>,
 }
 
@@ -48,7 +48,8 @@ impl TableTool for ListPackages {
                 .lean(),
             column("architecture", "", |r: &Row| r.package.architecture.clone()).lean(),
             column("manager", "", |r: &Row| r.package.manager).one_of(&MANAGERS).lean(),
-            costly("installed_at", "Of this version.", |r: &Row, host| r.package.installed_at(host)).lean(),
+            costly("installed_at", "When this version was installed.", |r: &Row, host| r.package.installed_at(host))
+                .lean(),
             column("status", "installed, or how far dpkg got, such as half-configured.", |r: &Row| {
                 r.package.status.clone()
             })
@@ -59,7 +60,7 @@ impl TableTool for ListPackages {
             column("held", "dpkg keeps it at this version.", |r: &Row| r.package.is_held),
             column("size_bytes", "Installed, as the package declares it.", |r: &Row| r.package.size_bytes),
             column("source", "The source package.", |r: &Row| r.package.source.clone()),
-            column("revision", "A snap's.", |r: &Row| r.package.revision.clone()).compared_as(Kind::Setting),
+            column("revision", "Only a snap has one.", |r: &Row| r.package.revision.clone()).compared_as(Kind::Setting),
             column("summary", "", |r: &Row| r.package.summary.clone()),
         ]
     }

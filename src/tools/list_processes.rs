@@ -25,11 +25,9 @@ impl TableTool for ListProcesses {
         vec![
             column("pid", "", |p: &Process| p.stat().pid).lean(),
             column("ppid", "The parent.", |p: &Process| p.stat().ppid).lean(),
-            column(
-                "name",
-                "Its first 15 bytes, as the kernel has it. A condition may give the whole.",
-                |p: &Process| p.stat().name.to_string(),
-            )
+            column("name", "The kernel keeps 15 bytes of it. A condition may use the whole name.", |p: &Process| {
+                p.stat().name.to_string()
+            })
             .cut_from(|p, host| process::uncut_name(host, p.stat().pid, &p.stat().name))
             .lean(),
             column("state", "R runs, S sleeps, D waits uninterruptibly, Z is a zombie.", |p: &Process| {
@@ -55,7 +53,7 @@ impl TableTool for ListProcesses {
             })
             .source(&sources::PROCESS_IO)
             .read_together(process::measure_io),
-            costly("write_bytes_per_second", "Bound for storage.", |p: &Process, host| {
+            costly("write_bytes_per_second", "Writes that will reach storage.", |p: &Process, host| {
                 Some(p.io_rates(host)?.write_bytes_per_second)
             })
             .source(&sources::PROCESS_IO)

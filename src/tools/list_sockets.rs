@@ -27,7 +27,7 @@ impl TableTool for ListSockets {
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
-        // A snap may not see whose descriptor a socket is, so there these stand in for the process.
+        // A snap may not see which process holds a socket, so there the user and the unit are shown by default.
         let lean_in_snap = |column: Column<Row>| if Snap::current().is_some() { column.lean() } else { column };
         vec![
             column("protocol", "", |r: &Row| r.socket.protocol()).one_of(&["tcp", "udp", "unix"]).lean(),
@@ -71,10 +71,8 @@ impl TableTool for ListSockets {
             })
             .source(&sources::PROCESS_DETAILS),
             lean_in_snap(costly("user", "Who created it.", |r: &Row, host| Some(host.user_name(r.socket.uid?)))),
-            lean_in_snap(costly("unit", "Its process's, or else the one that created it.", Row::unit)),
-            column("interface", "The only one that it uses, if it is bound to one.", |r: &Row| {
-                r.socket.interface.clone()
-            }),
+            lean_in_snap(costly("unit", "The unit of its process, or else the unit that created it.", Row::unit)),
+            column("interface", "The interface that it is bound to, if any.", |r: &Row| r.socket.interface.clone()),
             column("uid", "", |r: &Row| r.socket.uid),
             column("family", "", |r: &Row| r.socket.family()).one_of(&["ipv4", "ipv6", "unix"]),
             column("inode", "", |r: &Row| r.socket.inode),

@@ -13,10 +13,10 @@ use crate::platform::sources;
 use crate::query::{Order, Plan};
 use crate::text::suggest;
 
-/// In order of interest.
+/// The most interesting state comes first.
 const ACTIVE_STATES: [&str; 8] =
     ["failed", "activating", "deactivating", "reloading", "refreshing", "maintenance", "active", "inactive"];
-/// Those worth asking for even when no unit is in them.
+/// Load and sub states that are valid to ask for even when no unit is in them.
 const OTHER_STATES: [&str; 14] = [
     "loaded",
     "not-found",
@@ -55,7 +55,7 @@ impl kit::Request for Request {
     type Arguments = Arguments;
 
     fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
-        Ok(Self { types: chosen("type", arguments.kind, &TYPES.into())?, state: arguments.state })
+        Ok(Self { types: parse_choices("type", arguments.kind, &TYPES.into())?, state: arguments.state })
     }
 }
 
@@ -98,7 +98,7 @@ impl TableTool for ListSystemdUnits {
     fn list(host: &Host, Request { types, state }: &Request, _: &Plan) -> Result<Listing<Unit>, ToolError> {
         let Some(mut units) = units::list(host) else { return Ok(Vec::new().into()) };
         let known = units.iter().flat_map(states).chain(ACTIVE_STATES).chain(OTHER_STATES).collect();
-        let wanted = chosen("state", state.clone(), &known)?;
+        let wanted = parse_choices("state", state.clone(), &known)?;
         units.retain(|unit| types.is_empty() || types.contains(unit.kind()));
         units.retain(|unit| wanted.is_empty() || states(unit).iter().any(|state| wanted.contains(*state)));
         Ok(units.into())
@@ -109,8 +109,8 @@ fn states(unit: &Unit) -> [&str; 3] {
     [&unit.load_state, &unit.active_state, &unit.sub_state]
 }
 
-/// The alternatives in an argument such as `failed,activating`.
-fn chosen(noun: &str, text: Option<String>, valid: &BTreeSet<&str>) -> Result<BTreeSet<String>, ToolError> {
+/// Splits an argument such as `failed,activating` into its words, and refuses any that is not in `valid`.
+fn parse_choices(noun: &str, text: Option<String>, valid: &BTreeSet<&str>) -> Result<BTreeSet<String>, ToolError> {
     let text = text.unwrap_or_default().to_lowercase();
     let words = text.split([',', ' ']).filter(|word| !matches!(*word, "" | "all"));
     let check = |word: &str| match valid.contains(word) {

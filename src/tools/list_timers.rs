@@ -37,7 +37,7 @@ impl TableTool for ListTimers {
                 t.active_state == "failed"
                     || !matches!(t.last_result.as_deref(), None | Some("success" | "running" | "skipped"))
             }),
-            column("active_state", "Of the timer itself.", |t: &Timer| t.active_state.clone()),
+            column("active_state", "The timer's own state.", |t: &Timer| t.active_state.clone()),
             column("schedule", "", |t: &Timer| t.schedule.clone()),
         ]
     }

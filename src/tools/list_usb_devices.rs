@@ -28,7 +28,8 @@ impl TableTool for ListUsbDevices {
             column("vendor", "", |d: &Row| d.vendor.clone()).lean(),
             column("product", "", |d: &Row| d.product.clone()).lean(),
             column("speed_mbps", "", |d: &Row| d.speed_mbps).lean(),
-            column("drivers", "Those bound to its interfaces.", |d: &Row| Vec::from_iter(d.drivers.clone())).lean(),
+            column("drivers", "The drivers bound to its interfaces.", |d: &Row| Vec::from_iter(d.drivers.clone()))
+                .lean(),
             column("serial", "", |d: &Row| d.serial.clone()),
         ]
     }

@@ -68,7 +68,7 @@ tools! {
     }
 }
 
-/// For a tool that implements [`Tool`] itself.
+/// Registers a tool that implements [`Tool`] itself.
 fn custom<T: Tool + Default + 'static>() -> Box<dyn Tool> {
     Box::new(T::default())
 }

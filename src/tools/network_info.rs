@@ -15,7 +15,7 @@ pub struct NetworkInfo;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Output {
-    /// Of either family, in any table.
+    /// For IPv4 or IPv6, in any table.
     has_default_route: Option<bool>,
     route_count: Option<usize>,
     /// The first 30: default routes, then those that deliver nothing.

@@ -28,7 +28,9 @@ fn no_default_order_default_field_or_kind_changes() {
         facts.insert(format!("{name}: order {:?}", schema.default_order));
         for field in schema.fields {
             let name = format!("{name} {}", field.name);
-            facts.extend(field.is_lean.then(|| format!("{name}: by default")));
+            if field.is_lean {
+                facts.insert(format!("{name}: by default"));
+            }
             match field.kind {
                 Kind::Choice(values) => facts.extend(values.iter().map(|value| format!("{name}: may be {value}"))),
                 // The output schema has these.
@@ -40,8 +42,12 @@ fn no_default_order_default_field_or_kind_changes() {
                     assert!(!is_typed, "{name} would compare as text: name it in the tool's TYPES");
                 }
                 // Its advice is no promise.
-                Kind::Unordered { .. } => _ = facts.insert(format!("{name}: Unordered")),
-                kind => _ = facts.insert(format!("{name}: {kind:?}")),
+                Kind::Unordered { .. } => {
+                    facts.insert(format!("{name}: Unordered"));
+                }
+                kind => {
+                    facts.insert(format!("{name}: {kind:?}"));
+                }
             }
         }
     }

@@ -48,7 +48,7 @@ pub struct Output {
     properties: Option<UnitProperties>,
     /// Its last entries in this boot, oldest first.
     journal: Option<Vec<Row>>,
-    /// If those name a cause outside the unit, such as a port that is taken: the call that finds what is behind it.
+    /// If the journal lines blame something outside the unit, such as a port in use: the call that finds it.
     next: Option<Vec<Suggestion>>,
 }
 

@@ -57,7 +57,7 @@ struct Batch {
 }
 
 pub(super) fn watch_key_of(directory: &Path) -> WatchKey {
-    WatchKey { most_stuck: 8, ..WatchKey::new("directory", directory.as_os_str()) }
+    WatchKey { max_stuck: 8, ..WatchKey::new("directory", directory.as_os_str()) }
 }
 
 pub(super) fn stat(directory: &OwnedFd, name: &CStr, flags: AtFlags) -> Result<Statx, Errno> {

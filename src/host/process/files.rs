@@ -40,7 +40,7 @@ pub(in crate::host) fn each_descriptor(
     mut each: impl FnMut(&str, Option<OpenFile>),
 ) -> Result<(), ReadError> {
     let mut target = [0; 4096];
-    let file_key = WatchKey { most_stuck: 4, ..WatchKey::new("open file", pid) };
+    let file_key = WatchKey { max_stuck: 4, ..WatchKey::new("open file", pid) };
     host.each_entry(format!("proc/{pid}/fd"), |directory, key, name| {
         let mut describe = || {
             let length = host.watched(key, || rustix::fs::readlinkat_raw(directory, name, &mut target[..]))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleetmind_actors::fleet::Member;
 use serde_json::{Value, json};
 
-use super::asking::Coverage;
+use super::fan_out::Coverage;
 use crate::answer::budget::{self, json_bytes};
 use crate::answer::{Gap, Outcome, Record, Status, Summary, Table, ToolError, to_record};
 use crate::fleet::peer_reply::{MALFORMED, MissingKind, PeerReply};
@@ -23,25 +23,25 @@ pub(super) trait Body {
     /// What a node answers with.
     type Reply;
 
-    /// Takes a node's result or its tool's error. It gives the error back if the node is to count as missing for it.
-    fn add(&mut self, place: usize, node: &Member, reply: Answered<Self::Reply>) -> Answered<()>;
+    /// Adds a node's result or its tool's error. Returns an error if the node should count as missing.
+    fn add(&mut self, index: usize, node: &Member, reply: Answered<Self::Reply>) -> Answered<()>;
 
-    fn finish(self, so_far: SoFar) -> Result<Outcome, ToolError>;
+    fn finish(self, result_head: ResultHead) -> Result<Outcome, ToolError>;
 }
 
 type Answered<T> = Result<T, (MissingKind, String)>;
 
 /// What is known of the result before its body is added.
-pub(super) struct SoFar {
+pub(super) struct ResultHead {
     head: Record,
     gaps: Vec<Gap>,
     allowance: usize,
     answered: usize,
-    /// Nodes whose health is not known.
+    /// How many nodes' health is not known.
     unknown: usize,
 }
 
-impl SoFar {
+impl ResultHead {
     fn reserved_bytes(&self) -> usize {
         ENVELOPE_BYTES + json_bytes(&self.head) + json_bytes(&self.gaps)
     }
@@ -65,11 +65,11 @@ impl<B: Body> Assembly<B> {
         self.allowance * 2 / 5
     }
 
-    /// `place` is the node's among those asked. Returns how many have been added.
-    pub fn add(&mut self, place: usize, node: &Member, reply: PeerReply<B::Reply>) -> usize {
+    /// `index` is the node's index among those asked. Returns how many nodes have been added so far.
+    pub fn add(&mut self, index: usize, node: &Member, reply: PeerReply<B::Reply>) -> usize {
         let added = match reply {
-            PeerReply::Result(result) => self.body.add(place, node, Ok(result)),
-            PeerReply::Error(kind, why) => self.body.add(place, node, Err((kind, why))),
+            PeerReply::Result(result) => self.body.add(index, node, Ok(result)),
+            PeerReply::Error(kind, why) => self.body.add(index, node, Err((kind, why))),
             PeerReply::Missing(kind, why) => Err((kind, why)),
         };
         match added {
@@ -77,7 +77,7 @@ impl<B: Body> Assembly<B> {
             Err((kind, why)) => {
                 let entry =
                     json!({"node": node.peer.name(), "node_id": node.peer.node_id, "kind": kind, "why": reason(why)});
-                self.missing.insert(place, entry, 0, self.room_for_missing());
+                self.missing.insert(index, entry, 0, self.room_for_missing());
                 self.missing_count += 1;
             }
         }
@@ -87,7 +87,8 @@ impl<B: Body> Assembly<B> {
     pub fn finish(self, tool: &str, coverage: Coverage) -> Result<Outcome, ToolError> {
         let room = self.room_for_missing();
         let Self { body, allowance, answered, missing, missing_count } = self;
-        let (missing, mut gaps) = (as_many_as_fit(missing.by_place.into_values(), room), coverage.gaps);
+        let missing = as_many_as_fit(missing.by_index.into_values(), room);
+        let mut gaps = coverage.gaps;
         if missing.len() < missing_count {
             let what = format!("the names of {} more missing nodes", missing_count - missing.len());
             gaps.push(Gap::for_size(what, "pass limit"));
@@ -96,7 +97,7 @@ impl<B: Body> Assembly<B> {
             "tool": tool, "asked": answered + missing_count, "answered": answered, "missing_count": missing_count,
             "missing": missing, "cut_off": coverage.is_cut_off.then_some(true),
         }))?;
-        body.finish(SoFar {
+        body.finish(ResultHead {
             head,
             gaps,
             allowance,
@@ -147,28 +148,31 @@ impl Body for MergedRows<'_> {
             return Err((MissingKind::Failed, MALFORMED.to_owned()));
         }
         if let Some((all, own)) = self.health.as_mut().zip(summary) {
-            own.counts().into_iter().for_each(|(status, count)| all.add(status, count));
+            for (status, count) in own.counts() {
+                all.add(status, count);
+            }
         }
         Ok(())
     }
 
-    fn finish(self, mut so_far: SoFar) -> Result<Outcome, ToolError> {
+    fn finish(self, mut result_head: ResultHead) -> Result<Outcome, ToolError> {
         let health = self.health.map(|mut summary| {
-            summary.add(Status::Error, so_far.unknown);
+            summary.add(Status::Error, result_head.unknown);
             summary
         });
         let NodeNames { first, count } = self.merger.nodes_without_rows();
-        let named = as_many_as_fit(first.iter().map(|name| (name, json_bytes(name) + 1)), so_far.allowance / 8);
+        let named = as_many_as_fit(first.iter().map(|name| (name, json_bytes(name) + 1)), result_head.allowance / 8);
         if named.len() < *count {
             let what = format!("the names of {} more nodes without rows", count - named.len());
-            so_far.gaps.push(Gap::for_size(what, "pass limit"));
+            result_head.gaps.push(Gap::for_size(what, "pass limit"));
         }
-        so_far.head.extend(to_record(json!({
+        result_head.head.extend(to_record(json!({
             "worst": health.map(Summary::worst), "summary": health, "window": self.merger.window(),
             "nodes_without_rows": named, "nodes_without_rows_count": count,
         }))?);
-        let (table, of_nodes) = self.merger.finish(so_far.reserved_bytes() + self.next.map_or(0, |_| NEXT_BYTES))?;
-        let SoFar { mut head, mut gaps, .. } = so_far;
+        let (table, of_nodes) =
+            self.merger.finish(result_head.reserved_bytes() + self.next.map_or(0, |_| NEXT_BYTES))?;
+        let ResultHead { mut head, mut gaps, .. } = result_head;
         if let Some(next) = self.next {
             head.insert("next".into(), json!(next(&table.rows)));
         }
@@ -180,7 +184,7 @@ impl Body for MergedRows<'_> {
 /// The nodes' own results, in order of name.
 pub(super) struct EachResult {
     results: Entries,
-    /// Nodes that answered, and are sure to come before the page.
+    /// How many nodes answered and were not kept, since they are sure to come before the page.
     skipped: usize,
     limit: Option<usize>,
     offset: usize,
@@ -197,8 +201,8 @@ impl EachResult {
 impl Body for EachResult {
     type Reply = Record;
 
-    fn add(&mut self, place: usize, node: &Member, reply: Answered<Record>) -> Answered<()> {
-        if place < self.offset {
+    fn add(&mut self, index: usize, node: &Member, reply: Answered<Record>) -> Answered<()> {
+        if index < self.offset {
             self.skipped += 1;
             return Ok(());
         }
@@ -207,41 +211,40 @@ impl Body for EachResult {
             Ok(result) => entry["result"] = result.into(),
             Err((_, why)) => entry["error"] = reason(why).into(),
         }
-        self.results.insert(place, entry, self.offset - self.skipped, budget::allowance(self.limit.is_some()));
+        self.results.insert(index, entry, self.offset - self.skipped, budget::allowance(self.limit.is_some()));
         Ok(())
     }
 
-    fn finish(self, so_far: SoFar) -> Result<Outcome, ToolError> {
-        let wanted = self.results.by_place.into_values().skip(self.offset - self.skipped);
-        let room = so_far.allowance.saturating_sub(so_far.reserved_bytes());
+    fn finish(self, result_head: ResultHead) -> Result<Outcome, ToolError> {
+        let wanted = self.results.by_index.into_values().skip(self.offset - self.skipped);
+        let room = result_head.allowance.saturating_sub(result_head.reserved_bytes());
         let results = page(wanted.take(self.limit.unwrap_or(usize::MAX)), room, self.inner_offset);
-        let table = Table::page("results", results, self.offset, so_far.answered);
-        Ok(Outcome { head: so_far.head, table: Some(table), gaps: so_far.gaps })
+        let table = Table::page("results", results, self.offset, result_head.answered);
+        Ok(Outcome { head: result_head.head, table: Some(table), gaps: result_head.gaps })
     }
 }
 
-/// Entries of JSON with their sizes, by their nodes' places in the order of names.
+/// JSON entries with their sizes in bytes, keyed by their node's index.
 #[derive(Default)]
 struct Entries {
-    by_place: BTreeMap<usize, (Value, usize)>,
+    by_index: BTreeMap<usize, (Value, usize)>,
     bytes: usize,
 }
 
 impl Entries {
-    /// Keeps only those that can still be within `room`, once the first `offset` are passed over.
-    fn insert(&mut self, place: usize, entry: Value, offset: usize, room: usize) {
+    /// Adds an entry, and drops those at the end that can no longer fit in `room` after the first `offset` are skipped.
+    fn insert(&mut self, index: usize, entry: Value, offset: usize, room: usize) {
         let bytes = json_bytes(&entry) + 1;
-        self.by_place.insert(place, (entry, bytes));
+        self.by_index.insert(index, (entry, bytes));
         self.bytes += bytes;
-        let passed: usize = self.by_place.values().take(offset).map(|(_, bytes)| bytes).sum();
-        while let Some(last) = self.by_place.last_entry().filter(|last| self.bytes - last.get().1 > passed + room) {
+        let passed: usize = self.by_index.values().take(offset).map(|(_, bytes)| bytes).sum();
+        while let Some(last) = self.by_index.last_entry().filter(|last| self.bytes - last.get().1 > passed + room) {
             self.bytes -= last.remove().1;
         }
     }
 }
 
-/// A page ends between two nodes. The first node is always on it, if need be with less of its result, so that paging
-/// advances.
+/// Fills a page with whole results. The first node's is always on it, cut if need be, so that paging advances.
 fn page(results: impl Iterator<Item = (Value, usize)>, mut room: usize, inner_offset: u64) -> Vec<Value> {
     let mut page = Vec::new();
     for (mut entry, bytes) in results {

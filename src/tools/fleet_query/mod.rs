@@ -1,7 +1,7 @@
 //! `fleet_query`: one tool on many nodes, under one deadline.
 
-mod asking;
 mod assembly;
+mod fan_out;
 mod one_node;
 mod output_schema;
 
@@ -22,8 +22,8 @@ use crate::answer::{AnyObject, Failure, Outcome, ToolError};
 use crate::fleet::select::{Selection, require_label};
 use crate::platform::sources;
 use crate::query::{Part, PartRequest, Plan, Query, Schema};
-use asking::Asking;
 use assembly::{Assembly, EachResult, MergedRows};
+use fan_out::FanOut;
 
 #[derive(Default)]
 pub struct FleetQuery(OnceLock<Value>);
@@ -94,7 +94,7 @@ impl Tool for FleetQuery {
     }
 }
 
-/// The arguments of a call that one node makes to another. Such a call never spreads any further.
+/// Checks the arguments of a call that one node makes to another. Such a call may not spread any further.
 pub fn conform_for_a_node(tool: &'static dyn Tool, arguments: Map<String, Value>) -> Result<Conformed, ToolError> {
     let name = tool.about().name;
     if tool.reach() == Reach::OtherNodes {
@@ -107,7 +107,8 @@ pub fn conform_for_a_node(tool: &'static dyn Tool, arguments: Map<String, Value>
     }
 }
 
-/// The query of a merge. One inside `arguments` is refused, since it would cut each node's rows before they are merged.
+/// Returns the query of a merge. A query inside `arguments` is refused, since it would cut each node's rows before they
+/// are merged.
 fn merge_query(tool: &dyn Tool, arguments: &Conformed, given: &Arguments) -> Result<Option<Query>, ToolError> {
     let Some(mut query) = given.merge.clone() else { return Ok(None) };
     let is_misplaced = |name: &str| tool.takes_query() && Query::NAMES.contains(&name);
@@ -115,7 +116,9 @@ fn merge_query(tool: &dyn Tool, arguments: &Conformed, given: &Arguments) -> Res
         arguments.as_map().clone().into_iter().partition(|(name, _)| is_misplaced(name));
     if !misplaced.is_empty() {
         let mut merge = serde_json::to_value(&query)?;
-        misplaced.into_iter().for_each(|(name, value)| merge[name] = value);
+        for (name, value) in misplaced {
+            merge[name] = value;
+        }
         let mut corrected = json!({"tool": given.tool, "arguments": own, "nodes": given.nodes, "merge": merge});
         if let Some(call) = corrected.as_object_mut() {
             call.retain(|_, value| *value != json!({}) && *value != json!([]));
@@ -147,21 +150,27 @@ impl Request {
             let mut keys = merge.iter().flat_map(|(_, plan)| plan.label_keys());
             keys.try_for_each(|key| require_label(key, roster)).map_err(|why| format!("merge: {why}"))
         };
-        let asking = Asking::start(&context, tool, &arguments, &selection, timeout, has_labels).await?;
-        let report_progress = |done: usize| _ = context.progress.inspect(|report| report(done, asking.nodes.len()));
+        let fan_out = FanOut::start(&context, tool, &arguments, &selection, timeout, has_labels).await?;
+        let report_progress = |done: usize| {
+            if let Some(report) = context.progress {
+                report(done, fan_out.nodes.len());
+            }
+        };
         let outcome = match &merge {
-            Some((share, plan)) => {
+            Some((part_request, plan)) => {
                 let assembly = RefCell::new(Assembly::new(MergedRows::new(tool, plan), plan.limit()));
-                let add = |index, reply| report_progress(assembly.borrow_mut().add(index, &asking.nodes[index], reply));
-                asking.for_parts(own_call, share, &add).await;
-                assembly.into_inner().finish(&given.tool, asking.coverage())
+                let add =
+                    |index, reply| report_progress(assembly.borrow_mut().add(index, &fan_out.nodes[index], reply));
+                fan_out.for_parts(own_call, part_request, &add).await;
+                assembly.into_inner().finish(&given.tool, fan_out.coverage())
             }
             None => {
                 let results = EachResult::new(given.limit, given.offset, arguments.offset());
                 let assembly = RefCell::new(Assembly::new(results, given.limit));
-                let add = |index, reply| report_progress(assembly.borrow_mut().add(index, &asking.nodes[index], reply));
-                asking.for_results(own_call, &add).await;
-                assembly.into_inner().finish(&given.tool, asking.coverage())
+                let add =
+                    |index, reply| report_progress(assembly.borrow_mut().add(index, &fan_out.nodes[index], reply));
+                fan_out.for_results(own_call, &add).await;
+                assembly.into_inner().finish(&given.tool, fan_out.coverage())
             }
         };
         Ok(outcome?)

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde_json::Value;
 
-use super::asking::Asking;
+use super::fan_out::FanOut;
 use crate::answer::{Failure, Outcome, Record, budget, to_record};
 use crate::fleet::peer_reply::PeerReply;
 use crate::fleet::select::Selection;
@@ -25,19 +25,19 @@ pub async fn run_on_node(
 ) -> Result<Outcome, Failure> {
     let own_call = context.parse(tool, arguments.clone()).await?;
     let selection = Selection::parse(std::slice::from_ref(&node)).map_err(Failure::Tool)?;
-    let asking = Asking::start(&context, tool, &arguments, &selection, context.timeout, |_| Ok(())).await?;
-    let [member] = asking.nodes.as_slice() else {
-        let names: Vec<&str> = asking.nodes.iter().take(NODES_NAMED).map(|member| member.peer.name()).collect();
-        let (node, count, names) = (excerpt(&node), asking.nodes.len(), names.join(", "));
+    let fan_out = FanOut::start(&context, tool, &arguments, &selection, context.timeout, |_| Ok(())).await?;
+    let [member] = fan_out.nodes.as_slice() else {
+        let names: Vec<&str> = fan_out.nodes.iter().take(NODES_NAMED).map(|member| member.peer.name()).collect();
+        let (node, count, names) = (excerpt(&node), fan_out.nodes.len(), names.join(", "));
         return Err(Failure::Tool(format!(
             "`{node}` fits {count} nodes, such as {names}; name one, or use fleet_query"
         )));
     };
     let (name, reply) = (member.peer.name(), Cell::new(None));
-    asking.for_results(own_call, &|_, answer| reply.set(Some(answer))).await;
+    fan_out.for_results(own_call, &|_, answer| reply.set(Some(answer))).await;
     let mut why = match reply.into_inner() {
         Some(PeerReply::Result(mut head)) => {
-            aim_next_calls(&mut head, name);
+            add_node_to_next_calls(&mut head, name);
             let allowance = budget::allowance(arguments.has_limit());
             if budget::json_bytes(&head) > allowance {
                 head = to_record(budget::cut_result(head.into(), allowance, arguments.offset()))?;
@@ -54,7 +54,7 @@ pub async fn run_on_node(
 
 /// A result's `next` calls, and those of its findings, are meant for the node that made them. Without its name they
 /// would be run on this one.
-fn aim_next_calls(record: &mut Record, node: &str) {
+fn add_node_to_next_calls(record: &mut Record, node: &str) {
     for (name, value) in record {
         let items = match value {
             Value::Array(items) => items.as_mut_slice(),
@@ -62,8 +62,10 @@ fn aim_next_calls(record: &mut Record, node: &str) {
         };
         for item in items.iter_mut().filter_map(Value::as_object_mut) {
             match item.get_mut("arguments") {
-                Some(Value::Object(arguments)) if name == "next" => _ = arguments.insert(NODE.into(), node.into()),
-                _ => aim_next_calls(item, node),
+                Some(Value::Object(arguments)) if name == "next" => {
+                    arguments.insert(NODE.into(), node.into());
+                }
+                _ => add_node_to_next_calls(item, node),
             }
         }
     }

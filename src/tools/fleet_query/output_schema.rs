@@ -24,7 +24,7 @@ pub(super) fn output_schema() -> Value {
             "missing_count": about("integer", "In full, even if the list is cut."),
             "cut_off": about("boolean", "This node can ask no other, so there may be nodes that are not even counted."),
             "missing": list("Nodes that gave no answer; with merge, also those whose tool failed.", json!({"node": text, "node_id": text, "kind": kind, "why": text})),
-            "worst": about("string", "Of a merge of check_run: over all findings, whatever the query keeps. A missing node is an ERROR."),
+            "worst": about("string", "In a merge of check_run: the worst of all findings, whatever the query keeps. A missing node is an ERROR."),
             "summary": {"type": "object", "description": "With worst: how many of each status.", "additionalProperties": count},
             "results": list("Without merge, in order of name.", json!({"node": text, "node_id": text, "self": flag, "result": {"type": "object"}, "error": text})),
             "next": schema::of::<Vec<Suggestion>>(),
@@ -42,7 +42,8 @@ pub(super) fn output_schema() -> Value {
         },
         "required": ["tool", "asked", "answered", "missing_count", "missing", "truncated"],
     }));
-    let note = &mut output["properties"]["unavailable"]["items"]["properties"];
-    (note["nodes"], note["node_count"]) = (names, count);
+    let gap = &mut output["properties"]["unavailable"]["items"]["properties"];
+    gap["nodes"] = names;
+    gap["node_count"] = count;
     output
 }

@@ -18,10 +18,10 @@ use crate::logs::folding::{Folding, Pattern};
 
 const ERR: u8 = 3;
 /// journalctl prints about this many in a twentieth of a second.
-const MOST_ENTRIES: usize = 1500;
+const MAX_ENTRIES: usize = 1500;
 const SHOWN: usize = 3;
 const EXAMPLE_BYTES: usize = 120;
-/// From this many of one pattern on, it is more than the odd error that every log has.
+/// A pattern with this many entries is a symptom, and no longer the odd error that every log has.
 const FLOOD: u64 = 20;
 
 #[derive(Serialize, JsonSchema)]
@@ -33,27 +33,28 @@ pub struct ErrorPattern {
     example: String,
 }
 
-/// The most frequent first.
+/// Returns the most frequent patterns first.
 pub fn recent(host: &Host, leads: &mut Leads) -> Option<Vec<ErrorPattern>> {
     let since = Timestamp::now().checked_sub(SignedDuration::from_hours(1)).ok();
     let window = Window { priority: Some(ERR), since, ..Window::default() };
-    let (mut folding, mut count) = (Folding::default(), 0);
+    let mut folding = Folding::default();
+    let mut count = 0;
     let mut add = |entry: Entry| {
         folding.add(entry.priority, entry.unit.or(entry.identifier), entry.time, entry.message.unwrap_or_default());
         count += 1;
-        if count < MOST_ENTRIES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if count < MAX_ENTRIES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let (tool, reading) =
+    let (tool, status) =
         match journal::read(host, &Selection { window: window.clone(), ..Selection::default() }, &mut add) {
             Ok(ReadStatus::Unreadable) | Err(_) => {
                 ("read_dmesg", kernel::read(host, &window, &kernel::Clock::of(host), &mut add))
             }
-            Ok(reading) => ("read_journal", reading),
+            Ok(status) => ("read_journal", status),
         };
-    if reading == ReadStatus::Unreadable {
+    if status == ReadStatus::Unreadable {
         return None;
     }
-    if reading == ReadStatus::OutOfTime || count >= MOST_ENTRIES {
+    if status == ReadStatus::OutOfTime || count >= MAX_ENTRIES {
         host.note(
             Gap::truncated(
                 format!("errors before the newest {count}"),

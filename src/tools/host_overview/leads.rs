@@ -1,4 +1,4 @@
-//! What stands out, and the call that follows each thing up.
+//! Leads: things that stand out on a host, each with the call that looks into it.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -7,15 +7,23 @@ use serde_json::{Value, json};
 use crate::answer::{Call, Status, Suggestion};
 use crate::checks::Finding;
 
-/// The order in which to look. What names a culprit comes before what only shows a symptom, and now before the past.
+/// How urgent a lead is, most urgent first. What names a culprit comes before a mere symptom, and the present comes
+/// before the past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
+    /// A check is BAD.
     Fault,
+    /// A particular process, group or link is in trouble.
     Culprit,
+    /// A check is WARN.
     Warning,
+    /// A check is ERROR, or a part of the overview was late.
     Unmeasured,
+    /// Something looks wrong, and the cause is not known.
     Symptom,
+    /// One process uses a lot of CPU or I/O.
     Busy,
+    /// A metric rose in the last hour.
     Past,
     /// The whole host is busy.
     Load,
@@ -31,6 +39,7 @@ pub struct Sign {
     pub message: String,
 }
 
+/// The field of the overview that a sign is listed in.
 #[derive(Clone, Copy, PartialEq)]
 pub enum List {
     Saturated,
@@ -67,7 +76,7 @@ impl Leads {
         });
     }
 
-    pub fn of_findings(&mut self, findings: &[Finding]) {
+    pub fn add_findings(&mut self, findings: &[Finding]) {
         for Finding { check, target, status, message, next, .. } in findings.iter().filter(|finding| !finding.is_ok()) {
             let urgency = match status {
                 Status::Bad => Urgency::Fault,
@@ -84,18 +93,15 @@ impl Leads {
         self.0.extend(other.0);
     }
 
-    /// Most urgent first. Within that the tools take turns, so that ten failed units leave room for a full disk.
+    /// Returns the most urgent first. Within one urgency the tools take turns, so that ten failed units leave room for
+    /// a full disk.
     pub fn in_order(self) -> Vec<Lead> {
         let mut turns = std::collections::HashMap::new();
         let mut leads = self.0;
         leads.sort_by_cached_key(|lead| {
-            (
-                lead.urgency,
-                *turns
-                    .entry((lead.urgency as u8, lead.suggestion.call.tool))
-                    .and_modify(|turn| *turn += 1)
-                    .or_insert(0),
-            )
+            let turn = turns.entry((lead.urgency as u8, lead.suggestion.call.tool)).or_insert(0);
+            *turn += 1;
+            (lead.urgency, *turn)
         });
         leads
     }

@@ -1,4 +1,4 @@
-//! The first look at a host. Its parts are read side by side, and one that is late is left out and named.
+//! `host_overview`. Its sections are read in parallel, and one that is late is left out and named in a gap.
 
 mod errors;
 mod leads;
@@ -26,8 +26,8 @@ use crate::text::readable;
 use leads::{Leads, Urgency};
 use output::{Identity, Overview};
 
-/// What is left of half a second goes to starting, and to answering.
-const USUAL_WAIT_SECONDS: f64 = 0.44;
+/// The overview aims to answer in half a second. The rest of that goes to starting and to answering.
+const DEFAULT_WAIT_SECONDS: f64 = 0.44;
 const NODES_SUGGESTED: usize = 2;
 
 pub struct HostOverview;
@@ -47,7 +47,7 @@ impl kit::Request for Request {
     type Arguments = Arguments;
 
     fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
-        Ok(Self { wait: Duration::from_secs_f64(arguments.wait_seconds.unwrap_or(USUAL_WAIT_SECONDS)) })
+        Ok(Self { wait: Duration::from_secs_f64(arguments.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS)) })
     }
 }
 
@@ -88,88 +88,94 @@ impl RecordTool for HostOverview {
     async fn run(context: &Context<'_>, request: Request) -> Result<Overview, Failure> {
         let longest_wait = context.timeout.mul_f64(0.85).min(Duration::from_secs(300));
         let wait = request.wait.min(longest_wait);
-        let parts = Parts { context, wait, until: Instant::now() + wait };
+        let sections = SectionReader { context, wait, until: Instant::now() + wait };
         let runner = context.checks();
-        // Those that wait for a second sample go first, so that their waits overlap.
+        // The sections that wait for a second sample start first, so that their waits overlap.
         let (top, top_io, saturation, report, identity, recent_errors, descriptors, network, reboot_required, changes) = tokio::join!(
             biased;
-            parts.read("top_cpu and top_memory", processes::busiest),
-            parts.read("top_io", processes::by_io),
-            parts.read("saturation", resources::read),
+            sections.read("top_cpu and top_memory", processes::busiest),
+            sections.read("top_io", processes::by_io),
+            sections.read("saturation", resources::read),
             runner.run_partially(wait),
-            parts.read("identity", |host, _| Identity::from(system::read(host))),
-            parts.read("recent_errors", errors::recent),
-            parts.read("descriptor limits", processes::descriptors),
-            parts.read("routes and sockets", network::read),
-            parts.read("packages", software::read),
-            parts.read("recent_changes", past::read),
+            sections.read("identity", |host, _| Identity::from(system::read(host))),
+            sections.read("recent_errors", errors::recent),
+            sections.read("descriptor limits", processes::descriptors),
+            sections.read("routes and sockets", network::read),
+            sections.read("packages", software::read),
+            sections.read("recent_changes", past::read),
         );
-        let mut found = Found::default();
-        found.leads.of_findings(&report.findings);
-        let (top_cpu, top_memory) = found.take(top).flatten().unzip();
+        let mut collector = Collector::default();
+        collector.leads.add_findings(&report.findings);
+        let (top_cpu, top_memory) = collector.take(top).flatten().unzip();
         let overview = Overview {
             top_cpu,
             top_memory,
-            top_io: found.take(top_io).flatten(),
-            saturation: found.take(saturation),
-            identity: found.take(identity),
-            recent_errors: found.take(recent_errors).flatten(),
-            recent_changes: found.take(changes).flatten(),
-            reboot_required: found.take(reboot_required).flatten(),
+            top_io: collector.take(top_io).flatten(),
+            saturation: collector.take(saturation),
+            identity: collector.take(identity),
+            recent_errors: collector.take(recent_errors).flatten(),
+            recent_changes: collector.take(changes).flatten(),
+            reboot_required: collector.take(reboot_required).flatten(),
             ..Overview::of(&report)
         };
-        found.take(descriptors);
-        found.take(network);
-        found.notes.extend(report.unavailable);
-        let (leads, notes) = found.finish(wait, longest_wait);
-        let mut overview = overview.finish(leads, notes);
+        collector.take(descriptors);
+        collector.take(network);
+        collector.gaps.extend(report.unavailable);
+        let (leads, gaps) = collector.finish(wait, longest_wait);
+        let mut overview = overview.finish(leads, gaps);
         context.note(std::mem::take(&mut overview.unavailable));
         Ok(overview)
     }
 }
 
-struct Parts<'a> {
+/// Reads sections on workers, all under one deadline.
+struct SectionReader<'a> {
     context: &'a Context<'a>,
     wait: Duration,
     until: Instant,
 }
 
-type ReadStatus<T> = (T, Leads, Vec<Gap>);
-
-struct Part<T> {
-    name: &'static str,
-    /// `None` if it was late.
-    outcome: Option<Result<ReadStatus<T>, Failure>>,
+struct SectionOutput<T> {
+    value: T,
+    leads: Leads,
+    gaps: Vec<Gap>,
 }
 
-impl Parts<'_> {
-    /// The job has a whole call's time, since the executor takes a read for stuck after a share of that.
-    async fn read<T: Send + 'static>(&self, name: &'static str, read: fn(&Host, &mut Leads) -> T) -> Part<T> {
+struct Section<T> {
+    name: &'static str,
+    /// `None` if it was late.
+    outcome: Option<Result<SectionOutput<T>, Failure>>,
+}
+
+impl SectionReader<'_> {
+    /// The job gets a whole call's timeout and not just `wait`, since the executor judges a read to be stuck after a
+    /// share of the timeout.
+    async fn read<T: Send + 'static>(&self, name: &'static str, read: fn(&Host, &mut Leads) -> T) -> Section<T> {
         let job = self.context.workers.run(name, self.context.timeout.max(self.wait), move |host| {
             let mut leads = Leads::default();
-            (read(host, &mut leads), leads, host.gaps())
+            let value = read(host, &mut leads);
+            SectionOutput { value, leads, gaps: host.gaps() }
         });
-        Part { name, outcome: timeout_at(self.until, job).await.ok() }
+        Section { name, outcome: timeout_at(self.until, job).await.ok() }
     }
 }
 
+/// Collects the leads and the gaps of the sections, and the names of those that were late.
 #[derive(Default)]
-struct Found {
+struct Collector {
     leads: Leads,
-    notes: Vec<Gap>,
+    gaps: Vec<Gap>,
     late: Vec<&'static str>,
 }
 
-impl Found {
-    fn take<T>(&mut self, Part { name, outcome }: Part<T>) -> Option<T> {
+impl Collector {
+    fn take<T>(&mut self, Section { name, outcome }: Section<T>) -> Option<T> {
         match outcome {
             None => self.late.push(name),
-            Some(Err(failure)) => {
-                self.notes.push(Gap::new(failure.gap_kind(), name, failure.to_string(), "call again"))
-            }
-            Some(Ok((value, leads, notes))) => {
+            Some(Err(failure)) => self.gaps.push(Gap::new(failure.gap_kind(), name, failure.to_string(), "call again")),
+            Some(Ok(SectionOutput { value, leads, gaps })) => {
                 self.leads.extend(leads);
-                self.notes.extend(notes);
+                self.gaps.extend(gaps);
                 return Some(value);
             }
         }
@@ -178,37 +184,39 @@ impl Found {
 
     fn finish(mut self, waited: Duration, longest_wait: Duration) -> (Leads, Vec<Gap>) {
         if !self.late.is_empty() {
-            let (late, why) =
-                (self.late.join(", "), format!("not read within {}", readable::duration(waited.as_secs_f64())));
-            let (headline, longer) = (format!("{why}: {late}"), (2 * waited.as_secs()).clamp(5, 300));
+            let late = self.late.join(", ");
+            let why = format!("not read within {}", readable::duration(waited.as_secs_f64()));
+            let headline = format!("{why}: {late}");
+            let longer = (2 * waited.as_secs()).clamp(5, 300);
             let fix = if waited < longest_wait {
                 self.leads.suggest(Urgency::Unmeasured, headline, "host_overview", json!({"wait_seconds": longer}));
                 "pass wait_seconds"
             } else {
-                // The same call could wait no longer, so it would suggest itself for ever.
+                // The deadline allows no longer wait, so suggesting one would only repeat this call.
                 self.leads.suggest(Urgency::Unmeasured, headline, "load_info", json!({}));
                 "call the tool for each; a longer wait takes a longer deadline for the call"
             };
-            self.notes.insert(0, Gap::timeout(late, why, fix));
+            self.gaps.insert(0, Gap::timeout(late, why, fix));
         }
-        (self.leads, self.notes)
+        (self.leads, self.gaps)
     }
 }
 
-/// A closer look at the worst nodes, and then the ways in which one node can differ from the rest.
+/// Suggests an overview of each of the worst nodes, and then queries that find a node that differs from the rest.
 fn next_in_fleet(rows: &[Value]) -> Vec<Suggestion> {
-    let unwell = rows.iter().filter(|row| row["worst"].as_str().is_some_and(|worst| worst != "OK"));
+    let not_ok = rows.iter().filter(|row| row["worst"].as_str().is_some_and(|worst| worst != "OK"));
     // Any other name would be read as a glob or a label.
     let is_plain = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:#@".contains(&byte));
-    let closer = unwell.filter_map(|row| row["node"].as_str()).filter(is_plain).take(NODES_SUGGESTED).map(|node| {
-        let call = json!({"tool": "host_overview", "nodes": [node]});
-        Suggestion::new("fleet_query", call, format!("{node} is not OK"))
-    });
+    let worst_nodes =
+        not_ok.filter_map(|row| row["node"].as_str()).filter(is_plain).take(NODES_SUGGESTED).map(|node| {
+            let call = json!({"tool": "host_overview", "nodes": [node]});
+            Suggestion::new("fleet_query", call, format!("{node} is not OK"))
+        });
     let odd_ones_out = |tool: &str, arguments: Value, by: [&str; 2], why: &str| {
         let merge = json!({"group_by": by, "sort": "count", "limit": 10});
         Suggestion::new("fleet_query", json!({"tool": tool, "arguments": arguments, "merge": merge}), why)
     };
-    closer
+    worst_nodes
         .chain([
             odd_ones_out(
                 "kernel_info",
@@ -228,7 +236,7 @@ mod tests {
     #[test]
     fn a_longer_wait_is_suggested_only_while_the_deadline_allows_one() {
         let suggested = |waited: f64| {
-            let late = Found { late: vec!["packages"], ..Found::default() };
+            let late = Collector { late: vec!["packages"], ..Collector::default() };
             let (leads, _) = late.finish(Duration::from_secs_f64(waited), Duration::from_secs_f64(8.5));
             leads.in_order().remove(0).suggestion.call.tool
         };

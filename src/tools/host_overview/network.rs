@@ -13,7 +13,9 @@ const PORTS_NEARLY_GONE_PERCENT: f64 = 80.0;
 
 pub fn read(host: &Host, leads: &mut Leads) {
     let sockets = socket::list(host);
-    sockets.found.iter().for_each(|each| note_full_queue(each, leads));
+    for socket in &sockets.found {
+        check_listen_queue(socket, leads);
+    }
     if let Some(ports) = network::ephemeral_ports(host, &sockets)
         && let Some((share, destination)) = ports.used_percent.zip(ports.busiest_destination)
         && share >= PORTS_NEARLY_GONE_PERCENT
@@ -24,18 +26,18 @@ pub fn read(host: &Host, leads: &mut Leads) {
         leads.saturated(Urgency::Culprit, "ephemeral_ports", message, call);
     }
     let interfaces = interface::list(host);
-    note_links(&interfaces, leads);
-    note_routes(host, &interfaces, leads);
+    check_links(&interfaces, leads);
+    check_routes(host, &interfaces, leads);
 }
 
-fn note_full_queue(OwnedSocket { socket, .. }: &OwnedSocket, leads: &mut Leads) {
-    let (Some("listen"), Some(local), Some(waiting), Some(most)) =
+fn check_listen_queue(OwnedSocket { socket, .. }: &OwnedSocket, leads: &mut Leads) {
+    let (Some("listen"), Some(local), Some(waiting), Some(backlog)) =
         (socket.state, &socket.local, socket.recv_queue, socket.send_queue)
     else {
         return;
     };
     // The kernel lets one more wait than the backlog.
-    if waiting > most {
+    if waiting > backlog {
         let (place, mut arguments) = match local {
             Endpoint::Inet(address) => (address.to_string(), rows_where("local_port", &address.port().to_string())),
             Endpoint::Unix(path) => (path.to_string(), rows_where("local_address", path)),
@@ -46,20 +48,20 @@ fn note_full_queue(OwnedSocket { socket, .. }: &OwnedSocket, leads: &mut Leads) 
     }
 }
 
-/// An interface that was given an address of its own.
+/// Whether the interface has an address other than a loopback or link-local one.
 fn is_in_use(interface: &Interface) -> bool {
     let has_address = interface.addresses.iter().flatten().any(|address| !address.starts_with("fe80:"));
     has_address && interface.kind.as_deref() != Some("loopback")
 }
 
-/// A host that has only IPv6 may still have Docker's bridge.
+/// Bridges do not count, since a host that has only IPv6 may still have Docker's.
 fn uses_ipv4(interface: &Interface) -> bool {
     let is_routable = |address: &String| !address.contains(':') && !address.starts_with("169.254.");
     !matches!(interface.kind.as_deref(), Some("loopback" | "bridge"))
         && interface.addresses.iter().flatten().any(is_routable)
 }
 
-fn note_links(interfaces: &[Interface], leads: &mut Leads) {
+fn check_links(interfaces: &[Interface], leads: &mut Leads) {
     // A bridge with nothing attached, such as Docker's, has no carrier either.
     for link in interfaces.iter().filter(|link| is_in_use(link) && link.kind.as_deref() != Some("bridge")) {
         if let Some("down" | "lowerlayerdown") = link.state.as_deref() {
@@ -70,11 +72,11 @@ fn note_links(interfaces: &[Interface], leads: &mut Leads) {
     }
 }
 
-fn note_routes(host: &Host, interfaces: &[Interface], leads: &mut Leads) {
+fn check_routes(host: &Host, interfaces: &[Interface], leads: &mut Leads) {
     let Some(routes) = network::routes(host, interfaces) else { return };
     let defaults: Vec<&Route> = routes.first.iter().filter(|route| route.is_default()).collect();
     let call = || ("network_info", json!({}));
-    // Some hosts are cut off on purpose, so this gives way to anything that is surely wrong.
+    // This is only a symptom, since some hosts have no default route on purpose.
     if defaults.is_empty() && interfaces.iter().any(is_in_use) {
         leads.unusual(Urgency::Symptom, "no_default_route", "there is no default route".to_owned(), call());
     } else if defaults.iter().all(|route| route.family != "ipv4") && interfaces.iter().any(uses_ipv4) {

@@ -20,11 +20,11 @@ const WHY_BYTES: usize = 70;
 const NAME_BYTES: usize = 80;
 /// A call cannot be shortened, so one that is longer than this is not suggested.
 const CALL_BYTES: usize = 600;
-const MOST_CALLS: usize = 6;
-/// No list can be longer than this and fit.
+const MAX_CALLS: usize = 6;
+/// No list that is longer than this could fit.
 const LONGEST_LIST: usize = 40;
 
-/// All but a line for each node.
+/// The fields that a merge leaves out by default, so that each node takes one line.
 pub const BULKY: &[&str] = &[
     "summary",
     "findings",
@@ -45,15 +45,15 @@ pub const BULKY: &[&str] = &[
 pub struct Overview {
     /// The most urgent thing that was found.
     pub headline: String,
-    /// Of the health checks. What was not checked in time is an ERROR finding.
+    /// The worst status of the health checks. A check that was late is an ERROR.
     pub worst: Status,
-    /// The same, from 0 for OK to 3 for ERROR.
+    /// worst as a number, from 0 for OK to 3 for ERROR.
     pub severity: u8,
     pub summary: Summary,
-    /// Those that are not OK: BAD, then ERROR, then WARN.
-    pub findings: Vec<Brief>,
+    /// The findings that are not OK: BAD, then ERROR, then WARN.
+    pub findings: Vec<ShortFinding>,
     pub identity: Option<Identity>,
-    /// An update waits for one.
+    /// An installed update waits for a reboot.
     pub reboot_required: Option<bool>,
     pub saturation: Option<Saturation>,
     /// What is at a limit now: the CPU, a disk, a group's quota, a listen queue, a process's descriptors, ports.
@@ -63,20 +63,20 @@ pub struct Overview {
     pub top_cpu: Option<Vec<Consumer>>,
     pub top_memory: Option<Vec<Consumer>>,
     pub top_io: Option<Vec<Consumer>>,
-    /// Of the last hour, at priority err or worse: from the journal, or where there is none, the kernel log.
+    /// The last hour's entries of priority err or worse, from the journal or else the kernel log.
     pub recent_errors: Option<Vec<ErrorPattern>>,
-    /// Of the last day: the newest of each kind, for up to four kinds.
+    /// The last day's newest change of each kind, for up to four kinds.
     pub recent_changes: Option<Vec<RecentChange>>,
     /// The calls worth making next on this node, best first.
     pub next: Vec<Suggestion>,
-    /// They count towards the size, and are then handed to the context.
+    /// The gaps are kept here so that they count towards the size. They are then moved to the context.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub unavailable: Vec<Gap>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Brief {
+pub struct ShortFinding {
     check: String,
     target: String,
     status: Status,
@@ -93,7 +93,7 @@ pub struct Identity {
     uptime_seconds: Option<u64>,
 }
 
-/// On one line, in about `bytes` of JSON at most.
+/// Puts text on one line, and shortens it to about `bytes` of JSON.
 pub fn clipped(text: impl Into<String>, bytes: usize) -> String {
     // Escapes make a control character six bytes long.
     let mut text = text.into().replace(char::is_control, " ");
@@ -125,27 +125,28 @@ impl From<System> for Identity {
 struct Omitted {
     findings: usize,
     signs: usize,
-    notes: Vec<String>,
+    gaps: Vec<String>,
 }
 
 impl Overview {
     pub fn of(report: &Report) -> Self {
-        let brief = |finding: &Finding| Brief {
+        let shorten = |finding: &Finding| ShortFinding {
             check: name(&finding.check),
             target: name(&finding.target),
             status: finding.status,
             message: clipped(&finding.message, MESSAGE_BYTES),
             runbook: finding.runbook.clone().filter(|link| json_bytes(link) <= MESSAGE_BYTES),
         };
-        let mut findings: Vec<Brief> = report.findings.iter().filter(|finding| !finding.is_ok()).map(brief).collect();
+        let mut findings: Vec<ShortFinding> =
+            report.findings.iter().filter(|finding| !finding.is_ok()).map(shorten).collect();
         findings.sort_by_key(|finding| finding.status != Status::Bad);
         Self { worst: report.worst, severity: report.worst as u8, summary: report.summary, findings, ..Self::default() }
     }
 
-    pub fn finish(mut self, leads: Leads, notes: Vec<Gap>) -> Self {
+    pub fn finish(mut self, leads: Leads, gaps: Vec<Gap>) -> Self {
         let leads = leads.in_order();
         let first = leads.first().filter(|lead| lead.urgency < Urgency::Routine);
-        let has_read_all = notes.iter().all(|note| note.is_absence() || note.is_for_size);
+        let has_read_all = gaps.iter().all(|gap| gap.is_absence() || gap.is_for_size);
         let calm = if has_read_all { "nothing stands out" } else { "nothing stands out in what could be read" };
         self.headline = first.map_or(calm.to_owned(), |lead| clipped(&lead.suggestion.why, MESSAGE_BYTES));
         for Lead { suggestion, sign, .. } in leads {
@@ -154,14 +155,13 @@ impl Overview {
                 list.push(Sign { message: clipped(sign.message, MESSAGE_BYTES), ..sign });
             }
             let is_new = self.next.iter().all(|other| other.call != suggestion.call);
-            if is_new && self.next.len() < MOST_CALLS && json_bytes(&suggestion.call) <= CALL_BYTES {
+            if is_new && self.next.len() < MAX_CALLS && json_bytes(&suggestion.call) <= CALL_BYTES {
                 self.next.push(Suggestion { why: clipped(suggestion.why, WHY_BYTES), ..suggestion });
             }
         }
-        for note in notes {
-            let fix = if let Fix::Step(step) = note.fix { clipped(step, MESSAGE_BYTES).into() } else { note.fix };
-            let gap =
-                Gap { what: clipped(note.what, MESSAGE_BYTES), why: clipped(note.why, MESSAGE_BYTES), fix, ..note };
+        for gap in gaps {
+            let fix = if let Fix::Step(step) = gap.fix { clipped(step, MESSAGE_BYTES).into() } else { gap.fix };
+            let gap = Gap { what: clipped(gap.what, MESSAGE_BYTES), why: clipped(gap.why, MESSAGE_BYTES), fix, ..gap };
             if !self.unavailable.contains(&gap) {
                 self.unavailable.push(gap);
             }
@@ -170,23 +170,30 @@ impl Overview {
         self
     }
 
-    /// Every list gets shorter by turns, the least telling sooner, until the whole fits.
+    /// Shortens all lists step by step, the less important ones faster, until the overview fits.
     fn fit(&mut self) {
         let mut omitted = Omitted::default();
         for length in (0..=LONGEST_LIST).rev() {
             let cut = |list: &mut Vec<Sign>| list.drain(length.min(list.len())..).count();
             omitted.signs += cut(&mut self.saturated) + cut(&mut self.unusual);
             omitted.findings += self.findings.drain(length.min(self.findings.len())..).count();
-            let notes = self.unavailable.drain((length / 2).min(self.unavailable.len())..);
-            omitted.notes.splice(0..0, notes.map(|note| note.what));
+            let gaps = self.unavailable.drain((length / 2).min(self.unavailable.len())..);
+            omitted.gaps.splice(0..0, gaps.map(|gap| gap.what));
             self.next.truncate(length.max(1));
             let tops = [&mut self.top_cpu, &mut self.top_memory, &mut self.top_io];
-            tops.into_iter().flatten().for_each(|top| top.truncate(length.div_ceil(2).max(1)));
-            self.recent_errors.iter_mut().for_each(|errors| errors.truncate(length.div_ceil(2).max(1)));
-            self.recent_changes.iter_mut().for_each(|changes| changes.truncate(length.div_ceil(2).max(1)));
+            let half = length.div_ceil(2).max(1);
+            for top in tops.into_iter().flatten() {
+                top.truncate(half);
+            }
+            if let Some(errors) = &mut self.recent_errors {
+                errors.truncate(half);
+            }
+            if let Some(changes) = &mut self.recent_changes {
+                changes.truncate(half);
+            }
 
             let kept = self.unavailable.len();
-            self.unavailable.extend(omitted.notes());
+            self.unavailable.extend(omitted.gaps());
             if length == 0 || to_record(&*self).is_ok_and(|record| json_bytes(&record) <= MAX_BYTES) {
                 return;
             }
@@ -196,15 +203,15 @@ impl Overview {
 }
 
 impl Omitted {
-    fn notes(&self) -> impl Iterator<Item = Gap> {
+    fn gaps(&self) -> impl Iterator<Item = Gap> {
         let lists = (self.findings + self.signs > 0).then(|| {
             let what = format!("{} more findings, and {} more of saturated and unusual", self.findings, self.signs);
             Gap::for_size(what, "call check_run, and the calls in next").in_general("more findings and signs")
         });
-        let notes = (!self.notes.is_empty()).then(|| {
-            let what = clipped(format!("{} more sources: {}", self.notes.len(), self.notes.join("; ")), MESSAGE_BYTES);
+        let gaps = (!self.gaps.is_empty()).then(|| {
+            let what = clipped(format!("{} more sources: {}", self.gaps.len(), self.gaps.join("; ")), MESSAGE_BYTES);
             Gap::failed(what, "they could not be read", "the tool for each says why").in_general("more sources")
         });
-        lists.into_iter().chain(notes)
+        lists.into_iter().chain(gaps)
     }
 }

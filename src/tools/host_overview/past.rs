@@ -17,11 +17,11 @@ use crate::host::{Host, process, rounded};
 use crate::text::readable;
 
 const HOUR_MS: i64 = 3_600_000;
-/// About half of what the overview usually waits.
-const RECORDERS_TIME: Duration = Duration::from_millis(250);
+/// How long to wait for the recorder to catch up. It is about half of the overview's default wait.
+const RECORDER_WAIT: Duration = Duration::from_millis(250);
 const CHANGES_SHOWN: usize = 4;
 /// Lesser departures are the noise of any host, and are left to read_history.
-const LEAST_SCORE: f64 = 3.0;
+const MIN_SCORE: f64 = 3.0;
 
 #[derive(Serialize, JsonSchema)]
 pub struct RecentChange {
@@ -37,8 +37,8 @@ pub struct RecentChange {
 /// The newest change of each kind, newest first.
 pub fn read(host: &Host, leads: &mut Leads) -> Option<Vec<RecentChange>> {
     let until = history::now();
-    let of_day = history::changes(host, Span { since: until - 24 * HOUR_MS, until }, RECORDERS_TIME)?;
-    // With no time in it, this is one note for a whole fleet.
+    let of_day = history::changes(host, Span { since: until - 24 * HOUR_MS, until }, RECORDER_WAIT)?;
+    // The gap names no time, so that a merge folds it into one for the whole fleet.
     if of_day.begins_at.is_some() {
         host.note(Gap::truncated(
             "earlier changes",
@@ -52,7 +52,7 @@ pub fn read(host: &Host, leads: &mut Leads) -> Option<Vec<RecentChange>> {
         let hour = covered.first().map(|first| Span { since: first.since.max(until - HOUR_MS), until });
         hour.map(|hour| departure::ranked(reader, hour, HOUR_MS)).transpose()
     });
-    note_rises(host, &departures.flatten().map(|ranking| ranking.departed).unwrap_or_default(), leads);
+    add_rise_leads(host, &departures.flatten().map(|ranking| ranking.departed).unwrap_or_default(), leads);
     if !changes.is_empty() {
         leads.suggest(Urgency::Routine, "what changed in the last day", "list_changes", json!({"limit": 20}));
     }
@@ -78,16 +78,19 @@ pub fn read(host: &Host, leads: &mut Leads) -> Option<Vec<RecentChange>> {
     Some(recent)
 }
 
-/// The greatest of a process, of a control group and of the host, in that order, since the first names a culprit.
-fn note_rises(host: &Host, departed: &[(Series, Departure)], leads: &mut Leads) {
+/// Adds a lead for the greatest rise of a process, of a control group and of the host. Processes come first, since they
+/// name a culprit.
+fn add_rise_leads(host: &Host, departed: &[(Series, Departure)], leads: &mut Leads) {
     let own = format!("[{}]", process::own_pid(host).unwrap_or_default());
     let is_notable = |(series, found): &&(Series, Departure)| {
-        found.is_rise && found.score >= LEAST_SCORE && !series.subject.name.ends_with(&own)
+        found.is_rise && found.score >= MIN_SCORE && !series.subject.name.ends_with(&own)
     };
     for prefix in [Some(metric::OF_PROCESS), Some(metric::OF_CGROUP), None] {
-        let is_of_it = |name: &str| prefix.map_or(!metric::is_of_top(name), |prefix| name.starts_with(prefix));
-        if let Some((series, found)) = departed.iter().filter(is_notable).find(|(series, _)| is_of_it(&series.metric)) {
-            leads.unusual(Urgency::Past, "departure", describe(series, found), closer(series));
+        let is_in_family = |name: &str| prefix.map_or(!metric::is_of_top(name), |prefix| name.starts_with(prefix));
+        if let Some((series, found)) =
+            departed.iter().filter(is_notable).find(|(series, _)| is_in_family(&series.metric))
+        {
+            leads.unusual(Urgency::Past, "departure", describe(series, found), follow_up_call(series));
         }
     }
 }
@@ -100,7 +103,7 @@ fn describe(Series { metric, subject, whole, .. }: &Series, found: &Departure) -
     format!("{metric}{of} rose{from} to {} at {}", amount(whole.max), to_the_second(whole.peak_at))
 }
 
-fn closer(Series { metric, subject, whole, .. }: &Series) -> (&'static str, Value) {
+fn follow_up_call(Series { metric, subject, whole, .. }: &Series) -> (&'static str, Value) {
     let is_level = metric::named(metric).is_some_and(|metric| metric.shape == Shape::Level);
     if metric.starts_with("filesystem_") {
         let sort = if metric.contains("inodes") { "-inodes" } else { "-size_bytes" };

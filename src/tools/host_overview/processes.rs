@@ -13,14 +13,14 @@ use crate::host::process::{self, IoRates, Process};
 use crate::text::readable;
 
 const SHOWN: usize = 3;
-/// From these on, the busiest process is worth a look.
+/// The busiest process becomes a lead once it reaches one of these.
 const NOTABLE_CPU_PERCENT: f64 = 20.0;
 const NOTABLE_IO_BYTES_PER_SECOND: u64 = 128 * 1024;
 const MANY_ZOMBIES: usize = 20;
 const MANY_BLOCKED: usize = 8;
 const DESCRIPTORS_NEARLY_GONE_PERCENT: u64 = 80;
-/// A sandbox sets a tiny limit on purpose.
-const FEWEST_DESCRIPTORS: u64 = 32;
+/// A limit below this is ignored, since a sandbox sets a tiny one on purpose.
+const MIN_DESCRIPTORS: u64 = 32;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Consumer {
@@ -49,11 +49,11 @@ fn label(process: &Process) -> String {
     format!("{} (pid {})", process.stat().name, process.stat().pid)
 }
 
-fn closer(process: &Process) -> (&'static str, Value) {
+fn follow_up_call(process: &Process) -> (&'static str, Value) {
     ("get_process", json!({"pid": process.stat().pid}))
 }
 
-/// Those with the most of something, leaving out those with none.
+/// Returns the processes with the highest `amount`, leaving out those with none.
 fn top(all: &[Process], amount: impl Fn(&Process) -> Option<f64>) -> Vec<(&Process, f64)> {
     let mut ranked: Vec<_> =
         all.iter().filter_map(|each| Some((each, amount(each).filter(|amount| *amount > 0.0)?))).collect();
@@ -62,22 +62,22 @@ fn top(all: &[Process], amount: impl Fn(&Process) -> Option<f64>) -> Vec<(&Proce
     ranked
 }
 
-/// This process and the journalctl that it runs are busy only because of this look.
-fn observer(host: &Host) -> impl Fn(&Process) -> bool {
+/// Returns a test for FleetMind's own process and its children, which are busy only because of this call.
+fn own_process_filter(host: &Host) -> impl Fn(&Process) -> bool {
     let own = process::own_pid(host);
     move |process| own.is_some_and(|own| [process.stat().pid, process.stat().ppid].contains(&own))
 }
 
-/// By CPU, and by memory.
+/// Returns the top processes by CPU, and those by memory.
 pub fn busiest(host: &Host, leads: &mut Leads) -> Option<(Vec<Consumer>, Vec<Consumer>)> {
     let all = Some(process::list(host, true)).filter(|all| !all.is_empty())?;
-    let is_the_observer = observer(host);
-    let by_cpu = top(&all, |each| each.cpu_percent().filter(|_| !is_the_observer(each)));
+    let is_own = own_process_filter(host);
+    let by_cpu = top(&all, |each| each.cpu_percent().filter(|_| !is_own(each)));
     if let Some((first, percent)) = by_cpu.first().filter(|(_, percent)| *percent >= NOTABLE_CPU_PERCENT) {
-        let (tool, arguments) = closer(first);
+        let (tool, arguments) = follow_up_call(first);
         leads.suggest(Urgency::Busy, format!("{} uses {percent}% of a core", label(first)), tool, arguments);
     }
-    note_states(&all, leads);
+    check_states(&all, leads);
     let by_memory = top(&all, |each| Some(each.rss_bytes()? as f64));
     Some((
         by_cpu
@@ -91,14 +91,16 @@ pub fn busiest(host: &Host, leads: &mut Leads) -> Option<(Vec<Consumer>, Vec<Con
     ))
 }
 
-fn note_states(all: &[Process], leads: &mut Leads) {
+fn check_states(all: &[Process], leads: &mut Leads) {
     let in_state = |state| all.iter().filter(move |each| each.stat().state == state);
     let mut zombies = BTreeMap::<u32, usize>::new();
-    in_state('Z').for_each(|zombie| *zombies.entry(zombie.stat().ppid).or_default() += 1);
+    for zombie in in_state('Z') {
+        *zombies.entry(zombie.stat().ppid).or_default() += 1;
+    }
     for parent in all {
         if let Some(count) = zombies.get(&parent.stat().pid).filter(|count| **count >= MANY_ZOMBIES) {
             let message = format!("{} has not reaped {count} children", label(parent));
-            leads.unusual(Urgency::Culprit, "zombies", message, closer(parent));
+            leads.unusual(Urgency::Culprit, "zombies", message, follow_up_call(parent));
         }
     }
     let blocked = in_state('D').count();
@@ -109,14 +111,15 @@ fn note_states(all: &[Process], leads: &mut Leads) {
 }
 
 pub fn by_io(host: &Host, leads: &mut Leads) -> Option<Vec<Consumer>> {
-    let (mut all, is_the_observer) = (process::list(host, false), observer(host));
-    all.retain(|each| !each.stat().is_kernel_thread && !is_the_observer(each));
+    let mut all = process::list(host, false);
+    let is_own = own_process_filter(host);
+    all.retain(|each| !each.stat().is_kernel_thread && !is_own(each));
     process::measure_io(host, &all.iter().collect::<Vec<_>>());
     all.retain(|each| each.io_rates(host).is_some());
     let total = |rates: IoRates| rates.read_bytes_per_second.saturating_add(rates.write_bytes_per_second) as f64;
     let busiest = top(&all, |each| each.io_rates(host).map(total));
     if let Some((first, rate)) = busiest.first().filter(|(_, rate)| *rate >= NOTABLE_IO_BYTES_PER_SECOND as f64) {
-        let (tool, arguments) = closer(first);
+        let (tool, arguments) = follow_up_call(first);
         let why = format!("{} reads and writes {}/s", label(first), readable::bytes(*rate));
         leads.suggest(Urgency::Busy, why, tool, arguments);
     }
@@ -130,12 +133,12 @@ pub fn by_io(host: &Host, leads: &mut Leads) -> Option<Vec<Consumer>> {
 
 pub fn descriptors(host: &Host, leads: &mut Leads) {
     for each in process::list(host, false).iter().filter(|each| !each.stat().is_kernel_thread) {
-        if let Some(open) = each.open_files(host).filter(|open| *open >= FEWEST_DESCRIPTORS)
-            && let Some(most) = each.open_files_limit(host).filter(|most| *most >= FEWEST_DESCRIPTORS)
-            && open * 100 >= most.saturating_mul(DESCRIPTORS_NEARLY_GONE_PERCENT)
+        if let Some(open) = each.open_files(host).filter(|open| *open >= MIN_DESCRIPTORS)
+            && let Some(limit) = each.open_files_limit(host).filter(|limit| *limit >= MIN_DESCRIPTORS)
+            && open * 100 >= limit.saturating_mul(DESCRIPTORS_NEARLY_GONE_PERCENT)
         {
-            let message = format!("{} has {open} of its {most} descriptors open", label(each));
-            leads.saturated(Urgency::Culprit, "descriptors", message, closer(each));
+            let message = format!("{} has {open} of its {limit} descriptors open", label(each));
+            leads.saturated(Urgency::Culprit, "descriptors", message, follow_up_call(each));
         }
     }
 }

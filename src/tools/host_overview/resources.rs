@@ -20,9 +20,9 @@ const IO_STALLED_PERCENT: f64 = 20.0;
 pub struct Saturation {
     logical_cores: Option<usize>,
     load1: Option<f64>,
-    /// Of all cores, now.
+    /// The share of all cores that is busy now.
     cpu_busy_percent: Option<f64>,
-    /// What is not available.
+    /// The share of memory that is not available.
     memory_used_percent: Option<f64>,
     swap_used_percent: Option<f64>,
     /// The share of the last 10 seconds in which some task waited for this.
@@ -34,12 +34,15 @@ pub struct Saturation {
 }
 
 pub fn read(host: &Host, leads: &mut Leads) -> Saturation {
-    // All three rates are then measured over the one wait.
+    // These take the first samples, so that the rates of groups, CPU and disks share one wait.
     cgroup::list(host, false);
     load::take_baseline(host);
     let disk = block::busiest(host);
-    let (load, memory) = (load::read(host), memory::read(host));
-    cgroup::list(host, true).iter().for_each(|group| note_limits(host, group, leads));
+    let load = load::read(host);
+    let memory = memory::read(host);
+    for group in cgroup::list(host, true) {
+        check_limits(host, &group, leads);
+    }
 
     let share = |part: Option<u64>, whole: Option<u64>| percent(part? as f64, whole? as f64);
     let stalled = |of: fn(&Pressures) -> &Option<Pressure>| Some(of(load.pressure.as_ref()?).as_ref()?.some.avg10);
@@ -55,21 +58,21 @@ pub fn read(host: &Host, leads: &mut Leads) -> Saturation {
         disk_utilization_percent: disk.as_ref().map(|(_, percent)| *percent),
         busiest_disk: disk.filter(|(_, percent)| *percent > 0.0).map(|(disk, _)| name(disk)),
     };
-    saturation.note_limits(leads);
+    saturation.check_limits(leads);
     saturation
 }
 
 impl Saturation {
-    /// The whole host being busy names no culprit, so these rank below the consumers that they would only list.
-    fn note_limits(&self, leads: &mut Leads) {
-        let from = |value: Option<f64>, least: f64| value.filter(|value| *value >= least);
+    /// A busy host names no culprit, so these leads rank below those that name a process.
+    fn check_limits(&self, leads: &mut Leads) {
+        let at_least = |value: Option<f64>, least: f64| value.filter(|value| *value >= least);
         let top =
             |field: &str| json!({"sort": format!("-{field}"), "fields": ["pid", "name", "unit", field], "limit": 10});
-        if let Some(busy) = from(self.cpu_busy_percent, FULL_PERCENT) {
+        if let Some(busy) = at_least(self.cpu_busy_percent, FULL_PERCENT) {
             let call = ("list_processes", top("cpu_percent"));
             leads.saturated(Urgency::Load, "cpu", format!("the cores are {busy}% busy"), call);
         }
-        if let Some(used) = from(self.memory_used_percent, FULL_PERCENT) {
+        if let Some(used) = at_least(self.memory_used_percent, FULL_PERCENT) {
             leads.saturated(
                 Urgency::Load,
                 "memory",
@@ -78,39 +81,41 @@ impl Saturation {
             );
         }
         let devices = || ("list_block_devices", json!({"sort": "-utilization_percent", "fields": ["*"], "limit": 3}));
-        if let Some((disk, busy)) = self.busiest_disk.as_ref().zip(from(self.disk_utilization_percent, FULL_PERCENT)) {
+        if let Some((disk, busy)) =
+            self.busiest_disk.as_ref().zip(at_least(self.disk_utilization_percent, FULL_PERCENT))
+        {
             leads.saturated(Urgency::Load, "disk", format!("{disk} is busy {busy}% of the time"), devices());
         }
-        if let Some(stalled) = from(self.io_pressure_percent, IO_STALLED_PERCENT) {
+        if let Some(stalled) = at_least(self.io_pressure_percent, IO_STALLED_PERCENT) {
             leads.saturated(Urgency::Load, "io", format!("tasks wait for I/O {stalled}% of the time"), devices());
         }
     }
 }
 
-fn note_limits(host: &Host, group: &Group, leads: &mut Leads) {
-    let mut note = |kind, message: String| {
+fn check_limits(host: &Host, group: &Group, leads: &mut Leads) {
+    let mut add_lead = |kind, message: String| {
         let (path, owner) = (group.path(), group.owner());
         let message = format!("{} {message}", owner.container.or(owner.unit).as_ref().unwrap_or(&path));
         leads.saturated(Urgency::Culprit, kind, message, ("list_cgroups", rows_where("path", &path)));
     };
-    // The packaged service has half a core, which this very look uses up.
+    // FleetMind's own group is skipped, since this very call can use up its quota.
     if let Some(share) = group.throttled_percent().filter(|share| *share >= THROTTLED_PERCENT)
         && !group.is_own(host)
     {
-        note("cpu_quota", format!("is throttled by its CPU quota in {share}% of periods"));
+        add_lead("cpu_quota", format!("is throttled by its CPU quota in {share}% of periods"));
     }
     // The page cache fills any limit, and gives way when it must.
-    if let Some(most) = group.memory_max_bytes(host)
-        && let Some(share) = group.anonymous_bytes(host).and_then(|used| percent(used as f64, most as f64))
+    if let Some(limit) = group.memory_max_bytes(host)
+        && let Some(share) = group.anonymous_bytes(host).and_then(|used| percent(used as f64, limit as f64))
         && share >= FULL_PERCENT
     {
-        note("memory_limit", format!("uses {share}% of its memory limit of {}", readable::bytes(most as f64)));
+        add_lead("memory_limit", format!("uses {share}% of its memory limit of {}", readable::bytes(limit as f64)));
     }
-    if let Some(most) = group.pids_max(host)
-        && let Some(count) = group.pids(host).filter(|count| percent(*count as f64, most as f64) >= Some(FULL_PERCENT))
+    if let Some(limit) = group.pids_max(host)
+        && let Some(count) = group.pids(host).filter(|count| percent(*count as f64, limit as f64) >= Some(FULL_PERCENT))
         // systemd holds some of its own services to one task.
-        && most > 1
+        && limit > 1
     {
-        note("pids_limit", format!("has {count} of its {most} tasks"));
+        add_lead("pids_limit", format!("has {count} of its {limit} tasks"));
     }
 }

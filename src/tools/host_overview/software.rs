@@ -6,7 +6,7 @@ use super::leads::{Leads, Urgency};
 use crate::host::Host;
 use crate::host::package::{self, INSTALLED, Reboot};
 
-/// Whether a reboot is pending.
+/// Adds a lead if a package is half installed, and returns whether a reboot is pending.
 pub fn read(host: &Host, leads: &mut Leads) -> Option<bool> {
     let packages = package::list(host);
     let unfinished: Vec<_> = packages.iter().filter(|package| package.status != INSTALLED).collect();

@@ -1,4 +1,5 @@
-//! A call's arguments, held against the tool's input schema. Harmless slips are mended, and the rest explained.
+//! Checks a call's arguments against the tool's input schema. Harmless slips are corrected, and other mistakes are
+//! explained.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -44,7 +45,7 @@ impl Conformed {
     }
 }
 
-/// A log's `match` is one, and so is the operand of `~` in a condition.
+/// Whether the arguments may hold a regular expression: a log's `match`, or a condition with `~`.
 fn has_regex(arguments: &Map<String, Value>) -> bool {
     arguments.iter().any(|(name, value)| match value {
         Value::Object(inner) => has_regex(inner),

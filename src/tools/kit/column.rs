@@ -108,13 +108,13 @@ impl<R> Column<R> {
         &self.field.name
     }
 
-    /// Returned by default.
+    /// Marks the column as one that is returned by default.
     pub fn lean(mut self) -> Self {
         self.field.is_lean = true;
         self
     }
 
-    /// For a value that does not come from the tool's main source.
+    /// Names the column's source, if that is not the tool's main one.
     pub fn source(mut self, source: &'static Source) -> Self {
         self.source = Some(source);
         self
@@ -125,31 +125,35 @@ impl<R> Column<R> {
         self
     }
 
-    /// For text that is a version, an address or a setting.
+    /// Makes text compare as a version, an address or a setting.
     pub fn compared_as(mut self, kind: Kind) -> Self {
         self.field.kind = kind;
         self
     }
 
-    /// For a value that the host may have cut short: `=` and `~` also try the whole one.
+    /// Use this if the host may have cut the value short. `=` and `~` then also try the whole value, which `uncut`
+    /// reads.
     pub fn cut_from(mut self, uncut: TextGetter<R>) -> Self {
         self.uncut = Some(uncut);
         self
     }
 
-    /// For a quantity of something that several rows show: `sum` and `avg` take it once.
+    /// Use this if several rows show the same thing, as bind mounts show one filesystem. `sum` and `avg` then count
+    /// each `owner` once.
     pub fn once_for_each(mut self, owner: fn(&R) -> String) -> Self {
         self.owner = Some(owner);
         self
     }
 
-    /// For a quantity of which a part is drawn from a pool that other rows draw on too: `sum` takes that part once.
+    /// Use this if part of the value comes from a pool that rows share, as ZFS datasets share free space. `sum` then
+    /// counts that part once.
     pub fn partly_pooled(mut self, pooled: PooledGetter<R>) -> Self {
         self.pooled = Some(pooled);
         self
     }
 
-    /// `prepare` is first shown all the rows whose cells may be asked for.
+    /// Lets a costly column read many rows in one go. `prepare` is called first, with all the rows whose cells may be
+    /// asked for.
     pub fn read_together(mut self, prepare: fn(&Host, &[&R])) -> Self {
         self.prepare = Some(prepare);
         self
@@ -166,7 +170,7 @@ pub(super) fn row_schema<R>(columns: &[Column<R>]) -> Value {
             Kind::Text | Kind::Unordered { .. } | Kind::Setting | Kind::Time => ("string", String::new()),
             Kind::Version(_) | Kind::PackageVersion { .. } => ("string", " It compares as a version.".into()),
             Kind::Address | Kind::SocketAddress => ("string", " `=` also takes a network, such as 10.0.0.0/8.".into()),
-            // Not an `enum`: a new kernel's new value must not make a client reject the whole result.
+            // This is no `enum`, since a newer kernel's new value must not make a client reject the whole result.
             Kind::Choice(choices) | Kind::Scale(choices) => ("string", format!(" One of {}.", choices.join(", "))),
         };
         let mut schema =

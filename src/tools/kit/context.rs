@@ -21,7 +21,7 @@ pub struct Context<'a> {
     /// The tool must answer within this, with what it has by then.
     pub timeout: Duration,
     pub progress: Option<Progress<'a>>,
-    /// A node asked, as part of a call to many, and not a client.
+    /// The call came from a node's `fleet_query` or `node` argument, and not straight from a client.
     pub is_for_a_node: bool,
     checks: &'a Checks,
     /// Calls in one lane share a part of the executor.

@@ -8,7 +8,7 @@ use crate::query::{Kind, Order};
 pub const TYPES: Types =
     &[("priority", Kind::Scale(&PRIORITIES)), ("time", Kind::Time), ("first", Kind::Time), ("last", Kind::Time)];
 
-/// Newest first, so that a page that is cut keeps the newest; or the most severe patterns first.
+/// Rows are merged newest first, so that a page that is cut keeps the newest. Patterns are merged most severe first.
 pub fn merging(request: &Request) -> Merging {
     match request.summarize {
         true => Merging::Each("patterns", &[Order::Ranked("priority", &PRIORITIES), Order::Descending("count")]),

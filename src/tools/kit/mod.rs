@@ -30,7 +30,7 @@ use crate::query::{Part, PartRequest, Query, Schema};
 pub struct About {
     pub name: &'static str,
     pub title: &'static str,
-    /// For a model: what it returns, and when to use it.
+    /// Tells a model what the tool returns, and when to use it.
     pub description: &'static str,
     /// The source of every field that names no other.
     pub source: &'static Source,
@@ -65,7 +65,7 @@ fn by_field<'a>(sources: OtherSources) -> impl Iterator<Item = (&'a str, &'stati
     sources.iter().flat_map(|(source, fields)| fields.iter().map(|field| (*field, *source)))
 }
 
-/// From the rows of a merge, the calls worth making after it.
+/// Takes the rows of a merge, and returns the calls worth making after it.
 pub type NextInFleet = fn(&[Value]) -> Vec<Suggestion>;
 
 /// What a tool's result is about.
@@ -74,7 +74,7 @@ pub enum Reach {
     ThisHost,
     /// This node's view of the fleet.
     Roster,
-    /// It asks other nodes, so no peer may ask for it.
+    /// The tool asks other nodes, so no peer may ask for it.
     OtherNodes,
 }
 
@@ -89,12 +89,12 @@ pub trait Tool: Send + Sync {
         false
     }
 
-    /// It takes some of the query arguments, which in a merge belong to the merge.
+    /// Whether the tool takes query arguments, which in a merge belong to the merge.
     fn takes_query(&self) -> bool {
         self.is_table()
     }
 
-    /// Its part of a merge has a `summary` of findings.
+    /// Whether the tool's part of a merge has a `summary` of findings.
     fn reports_health(&self) -> bool {
         false
     }
@@ -116,7 +116,7 @@ pub trait Tool: Send + Sync {
         Vec::new()
     }
 
-    /// Arguments that make it read all of its sources.
+    /// Returns arguments that make the tool read all of its sources, for `doctor`.
     fn thorough_arguments(&self) -> Map<String, Value> {
         serde_json::from_str(self.about().example).unwrap_or_default()
     }
@@ -129,7 +129,7 @@ impl dyn Tool {
         Conformed::new(arguments, self.input_schema())
     }
 
-    /// The main one first.
+    /// Returns the tool's sources, the main one first.
     pub fn sources(&self) -> Vec<&'static Source> {
         let mut sources = vec![self.about().source];
         for (_, source) in self.other_sources() {
@@ -150,5 +150,5 @@ pub trait ValidCall: Send {
     /// The fields of the rows that it adds to a merge.
     fn merge_schema(&self, query: &Query) -> Result<Schema, ToolError>;
 
-    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part>;
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, part_request: PartRequest) -> Running<'_, Part>;
 }

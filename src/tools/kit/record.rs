@@ -22,7 +22,7 @@ pub trait RecordTool: 'static {
     const TYPES: Types = &[];
     /// If it is set, the tool also takes `limit` and `offset`, which page through the list in this field.
     const PAGED_LIST: Option<&'static str> = None;
-    /// `beside_rows` gives a summary of findings, and a merge has `worst` for the whole fleet.
+    /// Set this if `beside_rows` gives a summary of findings. A merge then has `worst` for the whole fleet.
     const REPORTS_HEALTH: bool = false;
     const NEXT_IN_FLEET: Option<NextInFleet> = None;
     type Request: Request;
@@ -117,7 +117,8 @@ impl<T: RecordTool> RecordCall<T> {
 
 impl<T: RecordTool> ValidCall for RecordCall<T> {
     fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome> {
-        let (Self { request, has_limit, limit, offset, .. }, context) = (*self, context.for_tool(T::ABOUT));
+        let Self { request, has_limit, limit, offset, .. } = *self;
+        let context = context.for_tool(T::ABOUT);
         async move {
             let record = to_record(T::run(&context, request).await?)?;
             Ok(match T::PAGED_LIST {
@@ -132,14 +133,17 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
         Ok(self.shape().schema(query, std::iter::empty()))
     }
 
-    fn run_for_merge(mut self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part> {
-        let (shape, context) = (self.shape(), context.for_tool(T::ABOUT));
+    fn run_for_merge(mut self: Box<Self>, context: Context<'_>, part_request: PartRequest) -> Running<'_, Part> {
+        let shape = self.shape();
+        let context = context.for_tool(T::ABOUT);
         T::widen_for_merge(&mut self.request);
         async move {
-            let (output, gaps) = (T::run(&context, self.request).await?, context.take_gaps());
+            let output = T::run(&context, self.request).await?;
+            let gaps = context.take_gaps();
             // One row and no regular expression is too little work to wait for a worker, which may be scarce.
-            let is_quick = matches!(shape.merging, Merging::Whole { .. }) && !share.query.has_regex();
-            let part = move || record_rows::part(to_record(&output)?, T::beside_rows(&output), &gaps, &shape, &share);
+            let is_quick = matches!(shape.merging, Merging::Whole { .. }) && !part_request.query.has_regex();
+            let part =
+                move || record_rows::part(to_record(&output)?, T::beside_rows(&output), &gaps, &shape, &part_request);
             Ok(if is_quick { part() } else { context.on_worker(move |_| part()).await? }?)
         }
         .boxed_local()
@@ -150,7 +154,8 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
 fn page(mut head: Record, list: &'static str, limit: Option<usize>, offset: usize, mut gaps: Vec<Gap>) -> Outcome {
     let all = record_rows::take_rows(&mut head, list);
     gaps.extend(budget::fit_head(&mut head, limit.is_some()));
-    let (count, mut builder) = (all.len(), PageBuilder::reserving(limit.is_some(), budget::json_bytes(&head)));
+    let count = all.len();
+    let mut builder = PageBuilder::reserving(limit.is_some(), budget::json_bytes(&head));
     builder.extend(all.into_iter().skip(offset).take(limit.unwrap_or(usize::MAX)));
     let (rows, gaps) = builder.finish(gaps);
     Outcome { head, table: Some(Table::page(list, rows, offset, count)), gaps }

@@ -6,11 +6,11 @@ use serde_json::{Map, Value};
 use crate::answer::{Gap, Record, Summary, TimeWindow, ToolError};
 use crate::query::{Field, Kind, NODE, Order, Part, PartRequest, Plan, Query, Rows, Schema, label_key};
 
-/// What a tool's result is to a merge.
+/// How a tool's result becomes rows in a merge.
 pub enum Merging {
-    /// One row. The named fields are left out unless asked for.
+    /// The whole result is one row. The `bulky` fields are left out unless they are asked for.
     Whole { bulky: &'static [&'static str] },
-    /// The rows under this key, in this order by default.
+    /// Each item of the list in this field is a row. The rows have this order by default.
     Each(&'static str, &'static [Order]),
 }
 
@@ -24,7 +24,7 @@ pub struct BesideRows {
     pub is_cut: bool,
     pub window: Option<TimeWindow>,
     pub summary: Option<Summary>,
-    /// These stand for the other fields that show the rows to be incomplete.
+    /// A merge drops the fields beside the rows. These gaps replace those that show the rows to be incomplete.
     pub gaps: Vec<Gap>,
 }
 
@@ -41,7 +41,7 @@ pub(super) fn part(
     beside: BesideRows,
     gaps: &[Gap],
     shape: &Shape,
-    share: &PartRequest,
+    part_request: &PartRequest,
 ) -> Result<Part, ToolError> {
     let mut gaps = gaps.to_vec();
     if beside.is_cut {
@@ -56,15 +56,15 @@ pub(super) fn part(
         Merging::Each(list, _) => take_rows(&mut record, list),
         Merging::Whole { .. } => {
             let mut row = Record::new();
-            flatten(String::new(), record.into(), &share.query, &mut row);
-            gaps.extend(absent_keys(&row, shape.output_schema, &share.query));
+            flatten(String::new(), record.into(), &part_request.query, &mut row);
+            gaps.extend(absent_keys(&row, shape.output_schema, &part_request.query));
             vec![row]
         }
     };
-    let schema = shape.schema(&share.query, rows.iter().take(1).flat_map(Map::keys).map(String::as_str));
+    let schema = shape.schema(&part_request.query, rows.iter().take(1).flat_map(Map::keys).map(String::as_str));
     let seen_back_to = if beside.is_cut { unread_until(&rows, &schema, &mut gaps) } else { None };
-    let plan = Plan::across_nodes(schema.clone(), &share.query, share.now)?;
-    let mut part = plan.part_of_node(&RecordRows { rows, schema, gaps }, share)?;
+    let plan = Plan::across_nodes(schema.clone(), &part_request.query, part_request.now)?;
+    let mut part = plan.part_of_node(&RecordRows { rows, schema, gaps }, part_request)?;
     part.is_cut = beside.is_cut;
     part.seen_back_to = seen_back_to;
     part.window = beside.window;
@@ -72,7 +72,8 @@ pub(super) fn part(
     Ok(part)
 }
 
-/// Where to go on in a log that was cut: at the time of its oldest row, which unread entries may have too.
+/// Returns the `until` from which to go on in a log that was cut. That is the time of its oldest row, since unread
+/// entries may have that time too.
 fn unread_until(rows: &[Record], schema: &Schema, gaps: &mut Vec<Gap>) -> Option<Timestamp> {
     let [Order::Descending(name)] = schema.default_order else { return None };
     let times = rows.iter().filter_map(|row| row.get(*name)?.as_str()?.parse::<Timestamp>().ok());
@@ -81,11 +82,14 @@ fn unread_until(rows: &[Record], schema: &Schema, gaps: &mut Vec<Gap>) -> Option
         return Some(oldest);
     }
     // Going on at that very time would read the same entries for ever.
-    gaps.push(Gap::truncated(
-        format!("any more entries of {oldest}"),
-        "all that were read have that one time, so next_until is before it",
-        "raise lines, or page that node's own log with cursor",
-    ));
+    gaps.push(
+        Gap::truncated(
+            format!("any more entries of {oldest}"),
+            "all that were read have that one time, so next_until is before it",
+            "raise lines, or page that node's own log with cursor",
+        )
+        .in_general("any more entries of the oldest time that was read"),
+    );
     oldest.checked_sub(SignedDuration::from_micros(1)).ok()
 }
 
@@ -94,11 +98,11 @@ pub(super) fn take_rows(record: &mut Record, list: &str) -> Vec<Record> {
     items.into_iter().filter_map(|item| if let Value::Object(row) = item { Some(row) } else { None }).collect()
 }
 
-/// Each key of a map that the query names and this node lacks. Without a gap, a misspelt key would look like a value
-/// that all nodes share.
+/// Returns a gap for each key of a map that the query names and this node lacks. Otherwise a misspelt key would look
+/// like a value that all nodes share.
 fn absent_keys(row: &Record, output_schema: &Value, query: &Query) -> Vec<Gap> {
     let mut known: Vec<String> = row.keys().cloned().collect();
-    declare(String::new(), output_schema, &mut known);
+    collect_field_names(String::new(), output_schema, &mut known);
     let mut gaps = Vec::new();
     for name in query.field_names().filter(|name| property(output_schema, name, query).is_some()) {
         if !known.iter().any(|known| known.eq_ignore_ascii_case(name)) {
@@ -115,11 +119,16 @@ fn absent_keys(row: &Record, output_schema: &Value, query: &Query) -> Vec<Gap> {
 
 /// Nested fields get dotted names. An object that the query asks for by its own name is also kept whole.
 fn flatten(name: String, value: Value, query: &Query, row: &mut Record) {
-    let Value::Object(fields) = value else { return drop(row.insert(name, value)) };
+    let Value::Object(fields) = value else {
+        row.insert(name, value);
+        return;
+    };
     if query.only_returns(&name) {
         row.insert(name.clone(), fields.clone().into());
     }
-    fields.into_iter().for_each(|(inner, value)| flatten(joined(&name, &inner), value, query, row));
+    for (inner, value) in fields {
+        flatten(joined(&name, &inner), value, query, row);
+    }
 }
 
 fn joined(outer: &str, inner: &str) -> String {
@@ -147,8 +156,8 @@ impl Rows for RecordRows {
 }
 
 impl Shape {
-    /// The fields that the output schema declares. A map's keys are not declared, so those come from the query, and on
-    /// a node also from `in_result`.
+    /// Returns the fields that the output schema declares. A map's keys are not declared, so they are taken from the
+    /// query, and on a node also from `in_result`.
     pub fn schema<'n>(&self, query: &'n Query, in_result: impl Iterator<Item = &'n str>) -> Schema {
         let output = self.output_schema;
         let (root, bulky, default_order) = match self.merging {
@@ -160,7 +169,7 @@ impl Shape {
         };
         let mut declared = Vec::new();
         match self.merging {
-            Merging::Whole { .. } => declare(String::new(), root, &mut declared),
+            Merging::Whole { .. } => collect_field_names(String::new(), root, &mut declared),
             Merging::Each(..) => {
                 declared.extend(root["properties"].as_object().into_iter().flat_map(Map::keys).cloned())
             }
@@ -199,9 +208,14 @@ fn kind(name: &str, schema: &Value, types: Types) -> Kind {
     }
 }
 
-fn declare(name: String, schema: &Value, names: &mut Vec<String>) {
+/// Adds the dotted names of all the fields that a schema declares to `names`.
+fn collect_field_names(name: String, schema: &Value, names: &mut Vec<String>) {
     match schema["properties"].as_object() {
-        Some(properties) => properties.iter().for_each(|(inner, schema)| declare(joined(&name, inner), schema, names)),
+        Some(properties) => {
+            for (inner, schema) in properties {
+                collect_field_names(joined(&name, inner), schema, names);
+            }
+        }
         None => names.push(name),
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::answer::Gap;
 
-/// No references, no formats, and no `null`: an optional value is one that is left out.
+/// Returns the schema of `T` without references, formats or `null`. An optional value is one that is left out.
 pub fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
@@ -44,7 +44,8 @@ pub fn properties(schema: &Value) -> Map<String, Value> {
     schema["properties"].as_object().cloned().unwrap_or_default()
 }
 
-/// Some providers insist on `properties`, even when there are none.
+/// Returns the input schema of `T`, with `more` properties. It always has `properties`, since some providers insist on
+/// that.
 pub fn input<T: JsonSchema>(more: Map<String, Value>) -> Value {
     let own = of::<T>();
     let all: Map<String, Value> = properties(&own).into_iter().chain(more).collect();

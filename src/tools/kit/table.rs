@@ -21,9 +21,9 @@ pub trait TableTool: 'static {
     const ORDER: &'static [Order];
     /// Fields that tell rows apart.
     const IDENTITY: &'static [&'static str];
-    /// For the fields beside the rows. A column names its own source.
+    /// This is for the fields beside the rows. A column names its own source.
     const OTHER_SOURCES: OtherSources = &[];
-    /// Its own arguments, beside the query arguments.
+    /// The tool's own arguments, beside the query arguments.
     type Request: Request;
     type Row;
 
@@ -42,7 +42,7 @@ pub trait TableTool: 'static {
         json!({})
     }
 
-    /// Arguments that make it read all of its sources.
+    /// Returns arguments that make the tool read all of its sources, for `doctor`.
     fn thorough_arguments() -> Value {
         json!({"fields": ["*"], "limit": 1_000_000})
     }
@@ -54,7 +54,7 @@ pub struct Listing<R> {
     head: Record,
     /// The time that the rows are from.
     pub window: Option<TimeWindow>,
-    /// A merge has no fields beside its rows, so these stand for those that show the rows to be incomplete.
+    /// A merge drops the fields beside the rows. These gaps replace those that show the rows to be incomplete.
     pub gaps_in_merge: Vec<Gap>,
 }
 
@@ -141,7 +141,9 @@ impl<T: TableTool> Tool for Registered<T> {
             },
             "required": ["rows", "matched", "total", "truncated"],
         });
-        schema::properties(&T::head_schema()).into_iter().for_each(|(name, field)| output["properties"][name] = field);
+        for (name, field) in schema::properties(&T::head_schema()) {
+            output["properties"][name] = field;
+        }
         schema::with_unavailable(output)
     }
 
@@ -169,11 +171,15 @@ struct TableCall<T: TableTool> {
 
 impl<T: TableTool> ValidCall for TableCall<T> {
     fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome> {
-        let (Self { layout, plan, request }, context) = (*self, context.for_tool(T::ABOUT));
+        let Self { layout, plan, request } = *self;
+        let context = context.for_tool(T::ABOUT);
         async move {
-            let (request, earlier_gaps) = (T::fetch(&context, request).await?, context.take_gaps());
+            let request = T::fetch(&context, request).await?;
+            let earlier_gaps = context.take_gaps();
             let run = move |host: &Host| -> Result<Outcome, ToolError> {
-                earlier_gaps.iter().cloned().for_each(|gap| host.note(gap));
+                for gap in &earlier_gaps {
+                    host.note(gap.clone());
+                }
                 let Listing { rows, mut head, .. } = T::list(host, &request, &plan)?;
                 if let Some(gap) = budget::fit_head(&mut head, plan.limit().is_some()) {
                     host.note(gap);
@@ -191,15 +197,20 @@ impl<T: TableTool> ValidCall for TableCall<T> {
         Ok(self.layout.schema.clone())
     }
 
-    fn run_for_merge(self: Box<Self>, context: Context<'_>, share: PartRequest) -> Running<'_, Part> {
-        let (Self { layout, request, .. }, context) = (*self, context.for_tool(T::ABOUT));
+    fn run_for_merge(self: Box<Self>, context: Context<'_>, part_request: PartRequest) -> Running<'_, Part> {
+        let Self { layout, request, .. } = *self;
+        let context = context.for_tool(T::ABOUT);
         async move {
-            let (request, earlier_gaps) = (T::fetch(&context, request).await?, context.take_gaps());
+            let request = T::fetch(&context, request).await?;
+            let earlier_gaps = context.take_gaps();
             let run = move |host: &Host| -> Result<Part, ToolError> {
-                let plan = Plan::across_nodes(layout.schema.clone(), &share.query, share.now)?;
+                let plan = Plan::across_nodes(layout.schema.clone(), &part_request.query, part_request.now)?;
                 let Listing { rows, window, gaps_in_merge, .. } = T::list(host, &request, &plan)?;
-                earlier_gaps.iter().cloned().chain(gaps_in_merge).for_each(|gap| host.note(gap));
-                let mut part = plan.part_of_node(&Cells { host, columns: &layout.columns, rows: &rows }, &share)?;
+                for gap in earlier_gaps.iter().cloned().chain(gaps_in_merge) {
+                    host.note(gap);
+                }
+                let mut part =
+                    plan.part_of_node(&Cells { host, columns: &layout.columns, rows: &rows }, &part_request)?;
                 part.window = window;
                 Ok(part)
             };
@@ -223,7 +234,10 @@ impl<R> Rows for Cells<'_, R> {
 
     fn cell(&self, row: usize, field: usize) -> Option<Value> {
         // Once no one awaits the result, reading no more cells ends the query quickly.
-        (!self.host.is_cancelled()).then(|| (self.columns[field].get)(&self.rows[row], self.host))?
+        if self.host.is_cancelled() {
+            return None;
+        }
+        (self.columns[field].get)(&self.rows[row], self.host)
     }
 
     fn uncut(&self, row: usize, field: usize) -> Option<Value> {

@@ -9,7 +9,7 @@ use crate::answer::Gap;
 use crate::history::{self, REBOOT, to_the_second};
 use crate::host::Host;
 
-const MOST_GAPS: usize = 12;
+const MAX_GAPS: usize = 12;
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Unrecorded {
@@ -36,20 +36,25 @@ pub fn list(
     let until = window.until.min(history::now());
     let is_up_to_date = covered.last().is_some_and(|last| until - last.until <= due);
     let until = covered.last().filter(|_| is_up_to_date).map_or(until, |last| last.until.min(until));
-    let mut gaps = between(Span { until, ..window }, covered, &reader.changes(window, &[REBOOT, CLOCK_STEP])?);
+    let mut gaps =
+        unrecorded_stretches(Span { until, ..window }, covered, &reader.changes(window, &[REBOOT, CLOCK_STEP])?);
     if gaps.iter().any(|gap| gap.until < gap.since) {
         note_future(host, reader)?;
     }
-    if gaps.len() > MOST_GAPS {
-        host.note(Gap::for_size(format!("{} more gaps", gaps.len() - MOST_GAPS), "narrow since and until"));
+    if gaps.len() > MAX_GAPS {
+        host.note(
+            Gap::for_size(format!("{} more gaps", gaps.len() - MAX_GAPS), "narrow since and until")
+                .in_general("more gaps"),
+        );
         gaps.sort_by_key(|gap| (gap.kind == NOT_RECORDED, gap.since.duration_since(gap.until)));
-        gaps.truncate(MOST_GAPS);
+        gaps.truncate(MAX_GAPS);
     }
     gaps.sort_by_key(|gap| gap.since);
     Ok(Some(gaps).filter(|gaps| !gaps.is_empty()))
 }
 
-/// Samples stay under the times that the clock gave them, so some of what looks unrecorded may lie ahead.
+/// Notes any samples that are dated in the future. They keep the times that the clock gave them, so a stretch that
+/// looks unrecorded may be stored there.
 fn note_future(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     let ahead = reader.coverage(Span { since: history::now(), until: i64::MAX })?;
     if let Some((first, last)) = ahead.first().zip(ahead.last()) {
@@ -60,8 +65,9 @@ fn note_future(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// The stretches that nothing covers, each with the event that explains it, and the events that left no such stretch.
-fn between(window: Span, covered: &[Span], events: &[Change]) -> Vec<Unrecorded> {
+/// Returns the stretches that were not recorded, each with the reboot or clock step that explains it. An event that
+/// left no such stretch gets an entry of its own.
+fn unrecorded_stretches(window: Span, covered: &[Span], events: &[Change]) -> Vec<Unrecorded> {
     let starts = [window.since].into_iter().chain(covered.iter().map(|span| span.until));
     let ends = covered.iter().map(|span| span.since).chain([window.until]);
     let holes = starts.zip(ends).map(|(since, until)| Span { since, until }).filter(|hole| hole.length() > 0);
@@ -99,7 +105,7 @@ mod tests {
             ..Change::default()
         };
         let events = [event(REBOOT, None, 250), event(CLOCK_STEP, Some(410), 610), event(CLOCK_STEP, Some(800), 700)];
-        let gaps = between(span(0, 900), &[span(100, 200), span(300, 400), span(600, 900)], &events);
+        let gaps = unrecorded_stretches(span(0, 900), &[span(100, 200), span(300, 400), span(600, 900)], &events);
         let gaps: Vec<_> = gaps.iter().map(|gap| (gap.since.as_second(), gap.until.as_second(), gap.kind)).collect();
         assert_eq!(gaps, [(0, 100, NOT_RECORDED), (200, 300, REBOOT), (400, 600, CLOCK_STEP), (800, 700, CLOCK_STEP)]);
     }

@@ -15,8 +15,8 @@ use crate::host::{Host, rounded};
 use crate::platform::sources;
 use crate::query::{Kind, Order};
 
-const USUAL_POINTS: usize = 36;
-const MOST_SERIES: usize = 500;
+const DEFAULT_POINTS: usize = 36;
+const MAX_SERIES: usize = 500;
 
 pub struct ReadHistory;
 
@@ -31,7 +31,7 @@ pub struct Arguments {
     at: Option<String>,
     #[schemars(range(min = 1, max = 360))]
     points: Option<usize>,
-    #[schemars(range(min = 1, max = MOST_SERIES))]
+    #[schemars(range(min = 1, max = MAX_SERIES))]
     limit: Option<usize>,
 }
 
@@ -53,20 +53,20 @@ pub struct Output {
     /// With no `metrics`: how many series were compared.
     total: Option<usize>,
     truncated: Option<bool>,
-    /// With no `metrics`, only those that departed, the farthest first.
+    /// With no `metrics`, only the series that departed, the farthest first.
     series: Option<Vec<series::Row>>,
     /// With `at`: the whole host's metrics.
     host: Option<std::collections::BTreeMap<String, Figure>>,
-    /// With `at`: those that used the most CPU, memory or I/O, or grew most. Past a day, the figures are peaks.
+    /// With `at`: the processes that used the most CPU, memory or I/O, or grew most. Past a day, the figures are peaks.
     processes: Option<Vec<moment::Consumer>>,
     cgroups: Option<Vec<moment::Consumer>>,
-    /// Where there is nothing to show.
+    /// The stretches of time that were not recorded.
     gaps: Option<Vec<gaps::Unrecorded>>,
     /// The calls, on the same node, that look deeper.
     next: Option<Vec<Suggestion>>,
 }
 
-/// A measurement, with no more digits than it has.
+/// A measurement, rounded to about three digits.
 #[derive(Clone, Copy, JsonSchema)]
 struct Figure(f64);
 
@@ -78,8 +78,9 @@ impl Serialize for Figure {
     }
 }
 
-/// The end of a sample that is `length` long. It is cut to the second where `at` would still find that sample by it.
-fn moment(until: i64, length: i64) -> Timestamp {
+/// Formats the end of a sample that is `length` milliseconds long. It is cut to the second only if `at` would still
+/// find that sample by it.
+fn sample_end(until: i64, length: i64) -> Timestamp {
     if length >= 2000 { to_the_second(until) } else { history::time(until) }
 }
 
@@ -163,12 +164,12 @@ impl RecordTool for ReadHistory {
 
     fn widen_for_merge(question: &mut Question) {
         if let Question::Over(over) = question {
-            over.limit.get_or_insert(MOST_SERIES);
+            over.limit.get_or_insert(MAX_SERIES);
         }
     }
 
     fn beside_rows(output: &Output) -> BesideRows {
-        // The share is rough, so that nodes that are alike get one note.
+        // The share is rounded, so that a merge folds the gaps of nodes that are alike.
         let why = match output.covered_percent.map(|Figure(percent)| percent) {
             Some(..1.0) => "its history covers under 1% of the window".to_owned(),
             Some(percent @ ..90.0) => format!("its history covers under {}0% of the window", percent as u8 / 10 + 1),

@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Figure, Output, changes_in, gaps, moment};
+use super::{Figure, Output, changes_in, gaps, sample_end};
 use crate::answer::{Gap, Suggestion};
 use crate::history::{self, Identity, metric, to_the_second};
 use crate::host::Host;
 
 const MINUTE_MS: i64 = 60_000;
-/// Of a summary's, which may name more than a sample's.
-const MOST_OF_EACH: usize = 20;
+/// This limits processes and groups separately. A summary of many samples may name more of them than one sample does.
+const MAX_OF_EACH: usize = 20;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Consumer {
@@ -42,7 +42,7 @@ impl Consumer {
         })
     }
 
-    fn weight(&self) -> [f64; 2] {
+    fn sort_key(&self) -> [f64; 2] {
         [self.cpu_percent, self.rss_bytes.or(self.memory_bytes)]
             .map(|figure| figure.map_or(0.0, |figure| figure.0.round()))
     }
@@ -56,7 +56,8 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     let all = reader.series(&Request { window, points: 1, with_top: true, filter: &|_, _| true })?;
     let Some(span) = all.first().map(|series| series.whole.span) else { return nothing_at(host, reader, time) };
 
-    let (mut of_host, mut consumers) = (BTreeMap::new(), [HashMap::<&Subject, Consumer>::new(), HashMap::new()]);
+    let mut of_host = BTreeMap::new();
+    let mut consumers = [HashMap::<&Subject, Consumer>::new(), HashMap::new()];
     for series in &all {
         let peak = Figure(series.whole.max);
         if series.subject.name.is_empty() {
@@ -73,9 +74,12 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     let [processes, cgroups] = consumers.map(|consumers| {
         let mut consumers: Vec<_> = consumers.into_iter().collect();
         consumers.sort_by(|a, b| {
-            b.1.weight().partial_cmp(&a.1.weight()).unwrap_or(std::cmp::Ordering::Equal).then(a.0.name.cmp(&b.0.name))
+            b.1.sort_key()
+                .partial_cmp(&a.1.sort_key())
+                .unwrap_or(std::cmp::Ordering::Equal)
+                .then(a.0.name.cmp(&b.0.name))
         });
-        let first = consumers.into_iter().take(MOST_OF_EACH).map(|(_, consumer)| consumer);
+        let first = consumers.into_iter().take(MAX_OF_EACH).map(|(_, consumer)| consumer);
         Some(first.collect::<Vec<_>>()).filter(|first| !first.is_empty())
     });
     for (what, _) in [("processes", &processes), ("cgroups", &cgroups)].iter().filter(|(_, found)| found.is_none()) {
@@ -86,8 +90,8 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     let log =
         json!({"since": to_the_second(around(2).since), "until": to_the_second(around(2).until), "summarize": true});
     Ok(Output {
-        since: Some(moment(span.since, span.length())),
-        until: Some(moment(span.until, span.length())),
+        since: Some(sample_end(span.since, span.length())),
+        until: Some(sample_end(span.until, span.length())),
         host: Some(of_host),
         processes,
         cgroups,
@@ -96,17 +100,21 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
     })
 }
 
-/// With the gap that the moment lies in, and the samples on either side.
+/// Answers for a moment that has no sample: it gives the gap that the moment lies in, and suggests the samples on
+/// either side.
 fn nothing_at(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreError> {
     let covered = reader.coverage(Span { since: 0, until: i64::MAX })?;
     let before = covered.iter().map(|span| span.until).rfind(|until| *until < time);
     let after = covered.iter().map(|span| span.since).find(|since| *since >= time);
     let why = if time > history::now() { "that is in the future" } else { "nothing was recorded then" };
-    host.note(Gap::absent(
-        format!("the top processes at {}", to_the_second(time)),
-        why,
-        "ask for a recorded moment, as `next` does",
-    ));
+    host.note(
+        Gap::absent(
+            format!("the top processes at {}", to_the_second(time)),
+            why,
+            "ask for a recorded moment, as `next` does",
+        )
+        .in_general("the top processes at that time"),
+    );
     let nearest = before.into_iter().chain(after.map(|since| since + 1));
     Ok(Output {
         gaps: match before {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Figure, Output, USUAL_POINTS, changes_in, gaps, moment};
+use super::{DEFAULT_POINTS, Figure, Output, changes_in, gaps, sample_end};
 use crate::answer::{Gap, Suggestion, budget};
 use crate::history::departure::{self, Departure, Ranking};
 use crate::history::metric::Selector;
@@ -17,10 +17,10 @@ use crate::host::{Host, rounded};
 use crate::text::suggest;
 
 const RANKED: usize = 10;
-/// So that a dozen compilers cannot hide a leak.
+/// One metric may take only this many places, so that a dozen compilers cannot hide a leak.
 const RANKED_OF_ONE_METRIC: usize = 3;
-const FEWEST_POINTS: usize = 12;
-/// For all but the series.
+const MIN_POINTS: usize = 12;
+/// The room that is kept for everything but the series.
 const ENVELOPE_BYTES: usize = 2600;
 
 pub struct Question {
@@ -51,9 +51,9 @@ pub struct Row {
     until: Timestamp,
     /// For how much of the time asked for it was measured.
     covered_percent: Figure,
-    /// What it was in the time before; where that was not recorded, its own start or median.
+    /// Its value in the time before, or if that was not recorded, its own start or median.
     usual: Option<Figure>,
-    /// How far it departed, in multiples of what would be no surprise.
+    /// Its distance from usual, divided by its normal variation.
     score: Option<Figure>,
     /// Each is [seconds after since, mean, max]. Where nothing was measured there is none.
     #[schemars(with = "Option<Vec<Vec<f64>>>")]
@@ -70,7 +70,7 @@ impl Row {
             min: Figure(whole.min),
             mean: Figure(whole.mean()),
             max: Figure(whole.max),
-            peak_at: moment(whole.peak_at, shortest),
+            peak_at: sample_end(whole.peak_at, shortest),
             last: Figure(whole.last),
             last_is_mean: whole.is_last_a_mean.then_some(true),
             since: to_the_second(whole.span.since),
@@ -100,11 +100,14 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
     let covered = reader.coverage(question.window)?;
     let gaps = gaps::list(host, reader, question.window, &covered)?;
     let Some((first, last)) = covered.first().zip(covered.last()) else {
-        let why = match reader.last_span()? {
-            Some(last) => format!("nothing was recorded then; the newest sample is of {}", to_the_second(last.until)),
-            None => "nothing has been recorded yet".to_owned(),
-        };
-        host.note(Gap::absent("every series", why, "widen since and until, or wait for the next sample"));
+        let fix = "widen since and until, or wait for the next sample";
+        host.note(match reader.last_span()? {
+            Some(last) => {
+                let gap = Gap::absent("every series", "nothing was recorded then", fix).in_general("every series");
+                Gap { why: format!("{}; the newest sample is of {}", gap.why, to_the_second(last.until)), ..gap }
+            }
+            None => Gap::absent("every series", "nothing has been recorded yet", fix),
+        });
         return Ok(Output { covered_percent: Some(Figure(0.0)), gaps, ..Output::default() });
     };
     // A young history gets all the points, and not just the last few.
@@ -127,7 +130,8 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
 fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Result<Output, StoreError> {
     let Question { selectors, limit, .. } = question;
     let place = |metric: &str, subject: &str| selectors.iter().position(|selector| selector.fits(metric, subject));
-    let (points, with_top) = (question.points.unwrap_or(USUAL_POINTS), selectors.iter().any(Selector::needs_top));
+    let points = question.points.unwrap_or(DEFAULT_POINTS);
+    let with_top = selectors.iter().any(Selector::needs_top);
     let mut all = reader.series(&Request {
         window,
         points,
@@ -153,7 +157,7 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
     let origin = to_the_second(window.since).as_millisecond();
     let room = budget::allowance(limit.is_some()) - ENVELOPE_BYTES;
     // Several series get fewer points each before any is left out.
-    let most_merged = if question.points.is_some() { 1 } else { USUAL_POINTS / FEWEST_POINTS };
+    let most_merged = if question.points.is_some() { 1 } else { DEFAULT_POINTS / MIN_POINTS };
     let (mut rows, mut merged) = (Vec::new(), 0);
     while rows.len() < ranks.len() && merged < most_merged {
         merged += 1;
@@ -172,10 +176,13 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
     rows.sort_by_cached_key(|row| (place(&row.metric, row.subject.as_deref().unwrap_or("")), row.metric.clone()));
     let is_cut = rows.len() < all.len();
     if is_cut && limit.is_none() {
-        host.note(Gap::for_size(
-            format!("{} more series", all.len() - rows.len()),
-            "name fewer metrics or a subject, or pass limit",
-        ));
+        host.note(
+            Gap::for_size(
+                format!("{} more series", all.len() - rows.len()),
+                "name fewer metrics or a subject, or pass limit",
+            )
+            .in_general("more series"),
+        );
     }
     let sample = all.iter().flat_map(|series| series.points.first()).map(|point| point.shortest_ms).min().unwrap_or(0);
     let step_ms = (window.length() / points as i64 * merged.max(1) as i64).max(sample);
@@ -189,7 +196,7 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
     })
 }
 
-/// Its points, with up to `merged` neighbours that lie within `step` made one.
+/// Returns the series' points, joining up to `merged` neighbours that lie within `step` into one.
 fn thinned(series: &Series, merged: usize, step: i64, origin: i64) -> Vec<[Figure; 3]> {
     let mut points: Vec<(usize, Stats)> = Vec::new();
     for point in &series.points {
@@ -210,11 +217,15 @@ fn thinned(series: &Series, merged: usize, step: i64, origin: i64) -> Vec<[Figur
 
 fn ranked(reader: &Reader, question: &Question, window: Span) -> Result<Output, StoreError> {
     let Ranking { compared, departed: mut departures } = departure::ranked(reader, window, question.window.length())?;
-    let (count, mut taken) = (departures.len(), HashMap::new());
-    departures.retain(|(series, _)| {
-        question.limit.is_some()
-            || *taken.entry(series.metric.clone()).and_modify(|count| *count += 1).or_insert(1) <= RANKED_OF_ONE_METRIC
-    });
+    let count = departures.len();
+    if question.limit.is_none() {
+        let mut taken = HashMap::new();
+        departures.retain(|(series, _)| {
+            let of_metric = taken.entry(series.metric.clone()).or_insert(0);
+            *of_metric += 1;
+            *of_metric <= RANKED_OF_ONE_METRIC
+        });
+    }
     departures.truncate(question.limit.unwrap_or(RANKED).min(budget::ROWS_WITHOUT_LIMIT));
     let (mut all, found): (Vec<Series>, Vec<Departure>) = departures.into_iter().unzip();
     reader.find_last_values(window, &mut all)?;

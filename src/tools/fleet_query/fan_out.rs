@@ -17,11 +17,12 @@ use crate::fleet::select::Selection;
 use crate::query::{Part, PartRequest};
 use crate::tools::kit::{Conformed, Context, Tool, ValidCall};
 
-/// Told each node's index among those chosen, and its reply, once.
+/// It is called once for each chosen node, with the node's index and its reply.
 type OnReply<'a, T> = &'a dyn Fn(usize, PeerReply<T>);
 
-pub(super) struct Asking<'a> {
-    /// Those that the selection chose, in order of name.
+/// One call to several nodes. It holds one of this node's slots for fleet queries until it is dropped.
+pub(super) struct FanOut<'a> {
+    /// The nodes that the selection chose, sorted by name.
     pub nodes: Vec<Member>,
     context: &'a Context<'a>,
     tool: &'static dyn Tool,
@@ -44,7 +45,7 @@ pub(super) struct Coverage {
     pub may_lack_nodes: bool,
 }
 
-impl<'a> Asking<'a> {
+impl<'a> FanOut<'a> {
     /// `check_roster` may refuse the call, given every node that is known.
     pub async fn start(
         context: &'a Context<'a>,
@@ -78,7 +79,7 @@ impl<'a> Asking<'a> {
         })
     }
 
-    /// It goes by the link as it is now, and by the roster as it was when the nodes were chosen.
+    /// Combines the link's present state with the roster's state at the time when the nodes were chosen.
     pub fn coverage(&self) -> Coverage {
         let fleet = self.context.fleet;
         Coverage {
@@ -94,17 +95,22 @@ impl<'a> Asking<'a> {
     }
 
     /// Asks for parts of a merge.
-    pub async fn for_parts(&self, own_call: Box<dyn ValidCall>, share: &PartRequest, on_reply: OnReply<'_, Part>) {
+    pub async fn for_parts(
+        &self,
+        own_call: Box<dyn ValidCall>,
+        part_request: &PartRequest,
+        on_reply: OnReply<'_, Part>,
+    ) {
         let run_here = async |context, own: &Member| {
             let (node, labels) = (own.peer.name().to_owned(), own.peer.labels.clone().unwrap_or_default());
-            own_call.run_for_merge(context, PartRequest { node, labels, ..share.clone() }).await
+            own_call.run_for_merge(context, PartRequest { node, labels, ..part_request.clone() }).await
         };
-        self.ask_all(Some(share), run_here, on_reply).await;
+        self.ask_all(Some(part_request), run_here, on_reply).await;
     }
 
     async fn ask_all<T: DeserializeOwned>(
         &self,
-        share: Option<&PartRequest>,
+        part_request: Option<&PartRequest>,
         run_here: impl AsyncFnOnce(Context<'a>, &Member) -> Result<T, Failure>,
         on_reply: OnReply<'_, T>,
     ) {
@@ -127,13 +133,13 @@ impl<'a> Asking<'a> {
         let encoded = |call: PeerCall| serde_json::to_vec(&call).unwrap_or_default();
         let question = Question {
             nodes: &others,
-            body_for: &|at| encoded(self.call(Some(others[at]), share)),
+            body_for: &|at| encoded(self.call(Some(others[at]), part_request)),
             body_for_all: &|| {
                 let nodes = self.selection.for_broadcast(&others);
-                encoded(PeerCall { nodes, suffixes: suffixes(&others), ..self.call(None, share) })
+                encoded(PeerCall { nodes, suffixes: suffixes(&others), ..self.call(None, part_request) })
             },
             deadline: self.deadline,
-            on_reply: &|at, reply| on_reply(indexes[at], self.read(reply, share.is_some())),
+            on_reply: &|at, reply| on_reply(indexes[at], self.read(reply, part_request.is_some())),
         };
         let link = self.context.fleet.link.as_ref().filter(|_| !others.is_empty());
         let own = own.map(async |index| {
@@ -146,12 +152,12 @@ impl<'a> Asking<'a> {
         join(OptionFuture::from(link.map(|link| link.ask(question))), OptionFuture::from(own)).await;
     }
 
-    /// A little less than is left, so that a tool that stops early can still send what it has.
+    /// A tool gets a little less time than is left, so that one that stops early can still send what it has.
     fn time_for_the_tool(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now()).mul_f64(0.95)
     }
 
-    fn call(&self, node: Option<&Member>, share: Option<&PartRequest>) -> PeerCall {
+    fn call(&self, node: Option<&Member>, part_request: Option<&PartRequest>) -> PeerCall {
         let name = node.map(|node| node.peer.name().to_owned()).unwrap_or_default();
         PeerCall {
             revision: Some(REVISION),
@@ -161,7 +167,7 @@ impl<'a> Asking<'a> {
             tool: self.tool.about().name.to_owned(),
             arguments: self.arguments.as_map().clone(),
             timeout_seconds: self.time_for_the_tool().as_secs_f64(),
-            merge: share.map(|share| PartRequest { node: name, ..share.clone() }),
+            merge: part_request.map(|part_request| PartRequest { node: name, ..part_request.clone() }),
         }
     }
 
