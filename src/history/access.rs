@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use fleetmind_actors::history::{Access, Guard, Reader, StoreError};
 
-use super::left_behind::{self, LeftBehind};
+use super::orphaned_store::{self, OrphanedStore};
 use crate::answer::{Fix, Gap, GapKind};
 use crate::config::settings::Settings;
 use crate::host::Host;
@@ -25,28 +25,28 @@ pub(super) fn file_name(settings: &Settings) -> String {
     format!("history-{}.db", digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }
 
-/// For a process that records nothing itself.
+/// Returns the access of a process that records nothing itself, and reads a daemon's store.
 pub fn access_to_daemons(settings: &Settings) -> Access {
     let state_dir = settings.state_dir().ok().filter(|_| !settings.history.no_history);
     state_dir
         .map_or(Access::Off, |state_dir| Access::Daemons { nodes: state_dir.join("nodes"), file: file_name(settings) })
 }
 
-/// The first slot's that is being written, or else the one that was written last.
+/// Finds the store of the lowest slot whose daemon is running, or else the store that was written last.
 fn find_store(nodes: &Path, file: &str) -> io::Result<PathBuf> {
     let store = |slot: fs::DirEntry| {
         let (number, path) = (slot.file_name().to_str()?.parse::<u32>().ok()?, slot.path().join(file));
         let written_at = path.metadata().and_then(|found| found.modified()).ok()?;
         Some((written_at, Reverse(number), path))
     };
-    let lately = SystemTime::now() - LIVE;
+    let live_since = SystemTime::now() - LIVE;
     let best =
-        fs::read_dir(nodes)?.flatten().filter_map(store).max_by_key(|(at, number, _)| (lately.min(*at), *number));
+        fs::read_dir(nodes)?.flatten().filter_map(store).max_by_key(|(at, number, _)| (live_since.min(*at), *number));
     best.map(|(_, _, path)| path).ok_or(io::ErrorKind::NotFound.into())
 }
 
-/// For what does without a history, and need not say so.
-pub(super) fn is_kept(host: &Host) -> bool {
+/// Whether there is a history. Unlike [`read`], this notes no gap if there is none.
+pub(super) fn is_available(host: &Host) -> bool {
     match host.history() {
         Access::Off => false,
         Access::Own { .. } => true,
@@ -60,17 +60,17 @@ fn watched_search(host: &Host, nodes: &Path, file: &str) -> io::Result<PathBuf> 
     found
 }
 
-/// Notes a history in another slot that may be this node's, if it reaches past `since`.
-pub fn note_left_behind(host: &Host, since: i64) {
+/// Notes a gap if another slot has a store that may be this node's, and that was written after `since`.
+pub fn note_orphaned_store(host: &Host, since: i64) {
     let own_store = match host.history() {
         Access::Off => None,
         Access::Own { path, .. } => path.clone().ok(),
         Access::Daemons { nodes, file } => watched_search(host, nodes, file).ok(),
     };
     let mut found = None;
-    host.watch_own_state(&mut || found = own_store.as_deref().and_then(left_behind::find));
-    if let Some(LeftBehind { note, .. }) = found.filter(|found| found.written_at.as_millisecond() >= since) {
-        host.note(note);
+    host.watch_own_state(&mut || found = own_store.as_deref().and_then(orphaned_store::find));
+    if let Some(OrphanedStore { gap, .. }) = found.filter(|found| found.written_at.as_millisecond() >= since) {
+        host.note(gap);
     }
 }
 
@@ -89,7 +89,7 @@ fn gap_for(what: &str, error: &StoreError) -> Gap {
     Gap::new(kind, what, error.to_string(), fix)
 }
 
-/// What `query` finds. If the history cannot be read, or only its newest part, that is noted on the host.
+/// Runs `query` on the history. If the history cannot be read, or only its newest part can, a gap is noted on the host.
 pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) -> Option<T> {
     let guard: Guard = &|step| host.watch_own_state(step);
     let attempt = |path: Option<&Path>, backlog| query(&Reader::open(path, backlog, guard)?);

@@ -11,20 +11,20 @@ const POINTS: usize = 36;
 pub struct Departure {
     /// Unknown for a process or group that was not among the top ones before.
     pub usual: Option<f64>,
-    /// In multiples of what would be no surprise.
+    /// The distance from `usual`, divided by the series' normal variation. Up to 1 is no surprise.
     pub score: f64,
     pub is_rise: bool,
 }
 
 pub struct Ranking {
     pub compared: usize,
-    /// The farthest first.
+    /// The series that departed, the farthest first.
     pub departed: Vec<(Series, Departure)>,
 }
 
-/// Each series in `window` is held against the `before_ms` that went before.
+/// Compares each series in `window` with the `before_ms` milliseconds before it.
 pub fn ranked(reader: &Reader, window: Span, before_ms: i64) -> Result<Ranking, StoreError> {
-    let is_ranked = |name: &str, _: &str| metric::named(name).is_some_and(|metric| metric.notable.is_some());
+    let is_ranked = |name: &str, _: &str| metric::named(name).is_some_and(|metric| metric.min_departure.is_some());
     let read = |window| reader.series(&Request { window, points: POINTS, with_top: true, filter: &is_ranked });
     let all = read(window)?;
     // The frame that the window starts in belongs to the window.
@@ -36,7 +36,7 @@ pub fn ranked(reader: &Reader, window: Span, before_ms: i64) -> Result<Ranking, 
     let is_past_known = earlier.values().any(|series| series.whole.measured_ms >= recorded_ms / 4);
     let with_departure = |series: Series| {
         let was_seen_absent = is_past_known || series.whole.measured_ms < recorded_ms / 10 * 9;
-        let found = of(&series, earlier.get(&(&series.metric, &series.subject)).copied(), was_seen_absent)?;
+        let found = departure_of(&series, earlier.get(&(&series.metric, &series.subject)).copied(), was_seen_absent)?;
         (found.score > 1.0).then_some((series, found))
     };
     let mut departed: Vec<_> = all.into_iter().filter_map(with_departure).collect();
@@ -50,9 +50,9 @@ pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     values.get(values.len().saturating_sub(1) / 2).copied()
 }
 
-/// The farthest that any point goes from `level`. Its mean counts for more than its peak, so that what lasted ranks
-/// above a blip.
-fn reach(points: &[Stats], level: f64) -> f64 {
+/// Returns the farthest that any point is from `level`, with its sign. A point's mean counts for more than its peak, so
+/// that what lasted ranks above a blip.
+fn farthest_from(points: &[Stats], level: f64) -> f64 {
     let distance = |point: &Stats| {
         let extreme = if point.mean() < level { point.min } else { point.max };
         0.75 * point.mean() + 0.25 * extreme - level
@@ -60,7 +60,7 @@ fn reach(points: &[Stats], level: f64) -> f64 {
     points.iter().map(distance).max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or(0.0)
 }
 
-/// Each third of both times lies above the last, as with a leak.
+/// Whether each third of the two stretches lies above the third before it, as with a leak.
 fn is_steady_rise(before: &[Stats], now: &[Stats]) -> bool {
     let thirds = [before, now].into_iter().flat_map(|points| points.chunks(points.len().div_ceil(3).max(1)));
     before.len() >= 3 && thirds.map(|third| median(third.iter().map(Stats::mean))).is_sorted_by(|a, b| a < b)
@@ -74,28 +74,32 @@ fn deepest_fall(points: &[Stats]) -> f64 {
     points.iter().map(Stats::mean).scan(f64::MIN, fall).fold(0.0, f64::max)
 }
 
-/// `before` is the same series in the time before. Where there is too little of that, it is held against itself, or
-/// against zero if it was seen not to be among the top ones.
-fn of(series: &Series, before: Option<&Series>, was_seen_absent: bool) -> Option<Departure> {
+/// Scores one series. `before` is the same series in the time before. If there is too little of that, the series is
+/// compared with itself, or with zero if it is known not to have been among the top ones.
+fn departure_of(series: &Series, before: Option<&Series>, was_seen_absent: bool) -> Option<Departure> {
     let metric = metric::named(&series.metric)?;
     let before = before.filter(|before| before.whole.measured_ms >= series.whole.measured_ms / 4);
     let usual = match (before, metric.shape) {
         (Some(before), _) => median(before.points.iter().map(Stats::mean)),
         (None, Shape::Level) => series.points.first().map(Stats::mean),
-        (None, Shape::Rate) if metric::is_of_top(metric.name) && was_seen_absent => None,
+        (None, Shape::Rate) if metric::is_top_only(metric.name) && was_seen_absent => None,
         (None, Shape::Rate) => median(series.points.iter().map(Stats::mean)),
     };
     let level = usual.unwrap_or(0.0);
-    let (unrest, share_of_level) = match before.map(|before| &before.points) {
-        // That it rose before too does not make its rise usual.
+    let (variation, share_of_level) = match before.map(|before| &before.points) {
+        // A leak rose before too, but that must not count as normal variation. Only its falls do.
         Some(before) if metric.shape == Shape::Level && is_steady_rise(before, &series.points) => {
             (deepest_fall(before), 0.01)
         }
-        before => (before.map_or(0.0, |before| reach(before, level).abs()), 0.05),
+        before => (before.map_or(0.0, |before| farthest_from(before, level).abs()), 0.05),
     };
-    let for_size = if metric.name.ends_with("_percent") { 0.0 } else { level.abs() * share_of_level };
-    let departure = reach(&series.points, level);
-    Some(Departure { usual, score: departure.abs() / (metric.notable? + for_size + unrest), is_rise: departure > 0.0 })
+    let relative_margin = if metric.name.ends_with("_percent") { 0.0 } else { level.abs() * share_of_level };
+    let departure = farthest_from(&series.points, level);
+    Some(Departure {
+        usual,
+        score: departure.abs() / (metric.min_departure? + relative_margin + variation),
+        is_rise: departure > 0.0,
+    })
 }
 
 #[cfg(test)]
@@ -126,7 +130,7 @@ pub(super) mod tests {
             })?;
             Some(Series { metric: metric.to_owned(), subject: Default::default(), whole, points })
         };
-        of(&series(now).unwrap(), series(before).as_ref(), was_seen_absent).unwrap().score
+        departure_of(&series(now).unwrap(), series(before).as_ref(), was_seen_absent).unwrap().score
     }
 
     #[test]
@@ -154,7 +158,7 @@ pub(super) mod tests {
         #[test]
         fn a_series_that_repeats_the_time_before_never_ranks(values in prop::collection::vec(0f32..1e9, 1..40), index in 0..metric::ALL.len()) {
             let metric = metric::ALL[index];
-            prop_assert!(metric.notable.is_none() || score(metric.name, &values, &values) <= 1.0);
+            prop_assert!(metric.min_departure.is_none() || score(metric.name, &values, &values) <= 1.0);
         }
     }
 }

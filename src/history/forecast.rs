@@ -8,21 +8,28 @@ use super::departure::median;
 use super::metric;
 use crate::host::Host;
 
-/// In samples. The short look catches what has just begun, and the long one what is written in bursts.
-const LOOKS: [usize; 2] = [30, 180];
+/// The lengths of the two windows, in samples. The short one catches what has just begun, and the long one what is
+/// written in bursts.
+const WINDOWS: [usize; 2] = [30, 180];
 const PARTS: usize = 6;
-const FEWEST_SAMPLES: usize = 2 * PARTS;
+const MIN_SAMPLES: usize = 2 * PARTS;
 
-/// By mount point, the bytes that it loses each second. Those that are not steadily filling are left out.
+/// Maps each mount point to the bytes of free space that it loses each second. Those that are not steadily filling are
+/// left out.
 pub fn fill_rates(host: &Host) -> HashMap<String, f64> {
-    if super::access::is_kept(host) { super::read(host, recorded_rates).unwrap_or_default() } else { HashMap::new() }
+    if super::access::is_available(host) {
+        super::read(host, recorded_rates).unwrap_or_default()
+    } else {
+        HashMap::new()
+    }
 }
 
 fn recorded_rates(reader: &Reader) -> Result<HashMap<String, f64>, StoreError> {
     let Some(last) = reader.last_span()? else { return Ok(HashMap::new()) };
-    let (now, longest) = (super::now(), LOOKS[1]);
-    // A store that is further behind says nothing of now.
-    if now - last.until > super::unknown::usual_lag(last) {
+    let now = super::now();
+    let longest = WINDOWS[1];
+    // A store that lags further than this says nothing about the present.
+    if now - last.until > super::gaps::usual_lag(last) {
         return Ok(HashMap::new());
     }
     let window = Span { since: last.until - longest as i64 * last.length(), until: last.until };
@@ -31,10 +38,11 @@ fn recorded_rates(reader: &Reader) -> Result<HashMap<String, f64>, StoreError> {
     Ok(all.into_iter().filter_map(|series| Some((series.subject.name, steady_fall(&series.points)?))).collect())
 }
 
-/// The median of the falls from each part of a look to the next, so that one large file makes no trend.
+/// Splits a window into parts, and returns the median fall per second from one part to the next, so that one large file
+/// makes no trend.
 fn steady_fall(points: &[Stats]) -> Option<f64> {
-    let over = |look: usize| {
-        let size = Some(look.min(points.len())).filter(|count| *count >= FEWEST_SAMPLES)? / PARTS;
+    let fall_over = |samples: usize| {
+        let size = Some(samples.min(points.len())).filter(|count| *count >= MIN_SAMPLES)? / PARTS;
         let middle = |part: &[Stats]| {
             let seconds = part.iter().map(|point| (point.span.until - points[0].span.until) as f64 / 1000.0);
             [seconds.sum::<f64>(), part.iter().map(Stats::mean).sum()].map(|sum| sum / size as f64)
@@ -45,7 +53,7 @@ fn steady_fall(points: &[Stats]) -> Option<f64> {
         let is_going_on = falls.first().is_some_and(|newest| *newest > 0.0);
         median(falls.into_iter()).filter(|fall| is_going_on && *fall > 0.0 && fall.is_finite())
     };
-    LOOKS.into_iter().find_map(over)
+    WINDOWS.into_iter().find_map(fall_over)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The figures of the whole host and of its devices. What cannot be read is simply not recorded.
+//! Samples the metrics of the whole host and of its devices. What cannot be read is not recorded.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -14,28 +14,25 @@ use crate::host::load::{self, CpuTimes};
 use crate::host::mount::{self, Mount};
 use crate::host::{Host, memory, sensor};
 
-/// Of each kind of device. Those that have been busiest since boot are taken.
-const MOST_DEVICES: usize = 16;
-const MOST_FILESYSTEMS: usize = 32;
+/// This many devices of each kind are recorded: those that have been busiest since boot.
+const MAX_DEVICES: usize = 16;
+const MAX_FILESYSTEMS: usize = 32;
 
-/// Values being collected.
+/// The values of the sample that is being taken.
 #[derive(Default)]
-pub(super) struct Readings(pub Vec<Value>);
+pub(super) struct SampleValues(pub Vec<Value>);
 
-impl Readings {
-    pub fn of<const N: usize>(&mut self, subject: Arc<Subject>, values: [(&Metric, Option<f64>); N]) {
+impl SampleValues {
+    pub fn add_for<const N: usize>(&mut self, subject: Arc<Subject>, values: [(&Metric, Option<f64>); N]) {
         for (metric, value) in values {
-            let value = value.filter(|value| value.is_finite());
-            self.0.extend(value.map(|value| Value {
-                metric: metric.name,
-                subject: subject.clone(),
-                value: value as f32,
-            }));
+            if let Some(value) = value.filter(|value| value.is_finite()) {
+                self.0.push(Value { metric: metric.name, subject: subject.clone(), value: value as f32 });
+            }
         }
     }
 
     fn add<const N: usize>(&mut self, subject: &str, values: [(&Metric, Option<f64>); N]) {
-        self.of(Arc::new(Subject { name: subject.to_owned(), details: String::new() }), values);
+        self.add_for(Arc::new(Subject { name: subject.to_owned(), details: String::new() }), values);
     }
 }
 
@@ -59,20 +56,20 @@ pub(super) fn read(host: &Host, last: Option<&Counters>) -> (Vec<Value>, Counter
         disks: DiskCounters::read(host),
         network: network(host),
     };
-    let mut readings = Readings::default();
+    let mut sample = SampleValues::default();
     if let Some(last) = last {
-        rates(&mut readings, last, &now);
+        rates(&mut sample, last, &now);
     }
-    levels(&mut readings, host);
-    filesystems(&mut readings, host);
-    for (chip, celsius) in sensor::hottest_of_each_chip(host).into_iter().take(MOST_DEVICES) {
-        readings.add(&chip, [(metric::TEMPERATURE, Some(celsius))]);
+    levels(&mut sample, host);
+    filesystems(&mut sample, host);
+    for (chip, celsius) in sensor::hottest_of_each_chip(host).into_iter().take(MAX_DEVICES) {
+        sample.add(&chip, [(metric::TEMPERATURE, Some(celsius))]);
     }
-    (readings.0, now)
+    (sample.0, now)
 }
 
-/// One end of a container's cable, of which a host may have hundreds that come and go.
-pub(super) fn is_of_container(interface: &Interface) -> bool {
+/// Whether this is the host's end of a container's virtual link. A host may have hundreds that come and go.
+pub(super) fn is_container_link(interface: &Interface) -> bool {
     matches!(interface.kind.as_deref(), Some("veth" | "netkit")) && !interface.name.starts_with("eth")
         || interface.name.starts_with("veth")
 }
@@ -82,16 +79,16 @@ fn network(host: &Host) -> HashMap<String, [u64; 3]> {
         let [_, _, rx_bytes, tx_bytes, lost @ ..] = interface.counters;
         Some((interface.name, [rx_bytes?, tx_bytes?, lost.into_iter().flatten().fold(0, u64::saturating_add)]))
     };
-    let interfaces = interface::list(host).into_iter().filter(|interface| !is_of_container(interface));
+    let interfaces = interface::list(host).into_iter().filter(|interface| !is_container_link(interface));
     let mut all: Vec<_> = interfaces.filter_map(counted).filter(|(_, counters)| *counters != [0; 3]).collect();
     all.sort_by_key(|(_, [rx, tx, _])| Reverse(rx.saturating_add(*tx)));
-    all.into_iter().take(MOST_DEVICES).collect()
+    all.into_iter().take(MAX_DEVICES).collect()
 }
 
-fn rates(readings: &mut Readings, last: &Counters, now: &Counters) {
+fn rates(sample: &mut SampleValues, last: &Counters, now: &Counters) {
     let seconds = (now.at - last.at).as_secs_f64();
     if let Some(cpu) = now.cpu.as_ref().zip(last.cpu.as_ref()).and_then(|(now, last)| now.use_since(last)) {
-        readings.add(
+        sample.add(
             "",
             [
                 (metric::CPU_BUSY, Some((cpu.user_percent + cpu.system_percent).min(100.0))),
@@ -103,9 +100,9 @@ fn rates(readings: &mut Readings, last: &Counters, now: &Counters) {
         );
     }
     let disks = now.disks.as_ref().zip(last.disks.as_ref());
-    for (name, disk) in disks.into_iter().flat_map(|(now, last)| now.rates_since(last, seconds)).take(MOST_DEVICES) {
+    for (name, disk) in disks.into_iter().flat_map(|(now, last)| now.rates_since(last, seconds)).take(MAX_DEVICES) {
         let latencies = [disk.read_latency_seconds, disk.write_latency_seconds];
-        readings.add(
+        sample.add(
             name,
             [
                 (metric::DISK_READ, amount(Some(disk.read_bytes_per_second))),
@@ -120,17 +117,18 @@ fn rates(readings: &mut Readings, last: &Counters, now: &Counters) {
     for (name, counters) in interfaces {
         // A counter that fell is a new interface's.
         let rate = |at: usize| Some(counters[at].checked_sub(last.network.get(name)?[at])? as f64 / seconds);
-        readings.add(
+        sample.add(
             name,
             [(metric::NETWORK_RX, rate(0)), (metric::NETWORK_TX, rate(1)), (metric::NETWORK_ERRORS, rate(2))],
         );
     }
 }
 
-fn levels(readings: &mut Readings, host: &Host) {
-    let (load, memory) = (load::averages(host).unwrap_or_default(), memory::read(host));
+fn levels(sample: &mut SampleValues, host: &Host) {
+    let load = load::averages(host).unwrap_or_default();
+    let memory = memory::read(host);
     let pressure = |resource| load::pressure(host, resource).map(|pressure| pressure.some.avg10);
-    readings.add(
+    sample.add(
         "",
         [
             (metric::LOAD, load.load1),
@@ -147,31 +145,32 @@ fn levels(readings: &mut Readings, host: &Host) {
     );
 }
 
-/// What a container runtime or a login mounts for as long as it runs.
-pub(super) fn is_passing(mount: &Mount) -> bool {
+/// Whether a container runtime or a login session mounts this only for as long as it runs.
+pub(super) fn is_transient(mount: &Mount) -> bool {
     let (fstype, path) = (mount.entry.fstype.as_str(), &mount.entry.path);
     let is_runtimes =
         ["/run", "/var/lib", "/var/snap"].iter().any(|top| path.parent().is_some_and(|parent| parent.starts_with(top)));
     (fstype == "overlay" && path.parent().is_some()) || (matches!(fstype, "tmpfs" | "ramfs") && is_runtimes)
 }
 
-fn filesystems(readings: &mut Readings, host: &Host) {
+fn filesystems(sample: &mut SampleValues, host: &Host) {
     let mut mounts = mount::list(host, false);
-    // Asking a remote one all day would load its server, and keep an automount from ever expiring.
+    // Remote filesystems are skipped. Asking one all day would load its server, and keep an automount from ever
+    // expiring.
     mounts.retain(|mount| {
         let is_fixed = mount.is_image() || mount.entry.is_read_only() || mount.entry.fstype == "autofs";
-        !(is_fixed || mount.entry.is_covered || mount.is_remote() || is_passing(mount))
+        !(is_fixed || mount.entry.is_covered || mount.is_remote() || is_transient(mount))
     });
     mounts.sort_by_key(Mount::preference_rank);
     let mut devices = Vec::new();
     for mount in &mounts {
-        if devices.contains(&&mount.entry.device) || devices.len() == MOST_FILESYSTEMS {
+        if devices.contains(&&mount.entry.device) || devices.len() == MAX_FILESYSTEMS {
             continue;
         }
         devices.push(&mount.entry.device);
         let Some(usage) = mount.usage(host) else { continue };
         let (used, available) = (usage.used_bytes as f64, usage.available_bytes as f64);
-        readings.add(
+        sample.add(
             &mount.entry.path.to_string_lossy(),
             [
                 (metric::FILESYSTEM_USED, Some(used * 100.0 / (used + available))),

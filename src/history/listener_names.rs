@@ -22,7 +22,7 @@ pub(super) fn without_interface(name: &str) -> String {
     }
 }
 
-/// An inventory that was stored with no interfaces, under the names that its listeners have in `new`.
+/// Migrates an inventory that was stored without interfaces, by giving its listeners the names that they have in `new`.
 pub(super) fn with_interfaces(old: &Inventory, new: &Inventory) -> Inventory {
     let (mut gone, mut renamed) = (old.clone(), Inventory::new());
     for (name, owners) in new {

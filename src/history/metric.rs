@@ -7,9 +7,9 @@ const MIB: f64 = 1_048_576.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// It is about nothing while nothing happens.
+    /// The value is near zero while nothing happens, as CPU use is.
     Rate,
-    /// It stays where it was left.
+    /// The value stays where it was left, as memory use does.
     Level,
 }
 
@@ -17,13 +17,13 @@ pub enum Shape {
 pub struct Metric {
     pub name: &'static str,
     pub shape: Shape,
-    /// The least departure worth ranking. `None` for one that only repeats what another says.
-    pub notable: Option<f64>,
+    /// The smallest departure that is worth ranking. It is `None` for a metric that only repeats another.
+    pub min_departure: Option<f64>,
 }
 
 macro_rules! metrics {
-    ($($constant:ident = $name:literal, $shape:ident, $notable:expr;)+) => {
-        $(pub const $constant: &Metric = &Metric { name: $name, shape: Shape::$shape, notable: $notable };)+
+    ($($constant:ident = $name:literal, $shape:ident, $min_departure:expr;)+) => {
+        $(pub const $constant: &Metric = &Metric { name: $name, shape: Shape::$shape, min_departure: $min_departure };)+
         pub const ALL: &[&Metric] = &[$($constant),+];
     };
 }
@@ -64,21 +64,21 @@ metrics! {
     CGROUP_MEMORY = "cgroup_memory_bytes", Level, Some(128.0 * MIB);
 }
 
-pub const OF_PROCESS: &str = "process_";
-pub const OF_CGROUP: &str = "cgroup_";
+pub const PROCESS_PREFIX: &str = "process_";
+pub const CGROUP_PREFIX: &str = "cgroup_";
 
 pub fn named(name: &str) -> Option<&'static Metric> {
     ALL.iter().copied().find(|metric| metric.name == name)
 }
 
-/// Recorded only while its subject is among the top ones.
-pub fn is_of_top(name: &str) -> bool {
-    name.starts_with(OF_PROCESS) || name.starts_with(OF_CGROUP)
+/// Whether the metric is recorded only while its process or group is among the top ones.
+pub fn is_top_only(name: &str) -> bool {
+    name.starts_with(PROCESS_PREFIX) || name.starts_with(CGROUP_PREFIX)
 }
 
 /// `METRIC` or `METRIC:SUBJECT`. Either may be a glob, and the first words of a metric's name are enough.
 pub struct Selector {
-    /// As it was given.
+    /// The selector as the caller wrote it.
     pub text: String,
     metrics: Vec<&'static str>,
     subject: Option<Glob>,
@@ -106,7 +106,7 @@ impl Selector {
     }
 
     pub fn needs_top(&self) -> bool {
-        self.metrics.iter().any(|name| is_of_top(name))
+        self.metrics.iter().any(|name| is_top_only(name))
     }
 }
 

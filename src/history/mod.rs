@@ -6,28 +6,28 @@ pub mod metric;
 
 mod access;
 mod changes;
+mod clock_steps;
+mod gaps;
 mod gauges;
-mod left_behind;
 mod listener_names;
-mod observer;
-mod redate;
+mod orphaned_store;
+mod recording;
 mod survey;
 mod top;
 mod topics;
-mod unknown;
 
 use fleetmind_actors::history::Span;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use access::{access_to_daemons, note_left_behind, read};
+pub use access::{access_to_daemons, note_orphaned_store, read};
 pub use changes::{Changes, changes};
-pub use observer::Recording;
-pub use redate::Dated;
+pub use clock_steps::CorrectedChange;
+pub use gaps::note_unsampled;
+pub use recording::Recording;
 pub use survey::{KINDS, REBOOT};
 pub use top::Identity;
-pub use unknown::note_unsampled;
 
 use crate::answer::TimeWindow;
 use crate::query::when;
@@ -53,7 +53,7 @@ impl From<Period> for TimeWindow {
     }
 }
 
-/// The store's milliseconds as a time.
+/// Converts the store's milliseconds to a timestamp.
 pub fn time(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::UNIX_EPOCH)
 }
@@ -70,10 +70,10 @@ pub fn parse_time(argument: &str, text: &str, now: Timestamp) -> Result<i64, Str
     when::parse(text, now).map(Timestamp::as_millisecond).map_err(|why| format!("{argument}: {why}"))
 }
 
-/// Without `since`, it is `usual_hours` long.
-pub fn window(since: Option<&str>, until: Option<&str>, usual_hours: i64, now: Timestamp) -> Result<Span, String> {
+/// Parses `since` and `until`. Without `since`, the window is `default_hours` long.
+pub fn window(since: Option<&str>, until: Option<&str>, default_hours: i64, now: Timestamp) -> Result<Span, String> {
     let until = until.map_or(Ok(now.as_millisecond()), |text| parse_time("until", text, now))?;
-    let since = since.map_or(Ok(until - usual_hours * 3_600_000), |text| parse_time("since", text, now))?;
+    let since = since.map_or(Ok(until - default_hours * 3_600_000), |text| parse_time("since", text, now))?;
     if since >= until {
         return Err(format!("since ({}) is not before until ({})", to_the_second(since), to_the_second(until)));
     }

@@ -1,4 +1,5 @@
-//! Finding changes: each topic's inventory is held against the last one, which may be an earlier run's.
+//! Finds changes. A survey lists each topic's inventory, and compares it with the last one, which may be from an
+//! earlier run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, StoredState, Survey};
 
 use super::listener_names;
-use super::topics::{AtBoot, Hints, LISTENERS, Look, PACKAGES, RAREST, TOPICS, Topic};
+use super::topics::{AtBoot, Hints, LISTENERS, LONGEST_PERIOD, PACKAGES, SurveyContext, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system};
 use crate::text::redact;
@@ -20,22 +21,24 @@ pub const KINDS: [&str; 13] = [
     OOM_KILL, CLOCK_STEP,
 ];
 
-/// Inventories that are no topic's: the boot's id and its count of OOM kills, and why a topic cannot be looked at.
+/// These two inventories belong to no topic. The first has the boot's id and its count of OOM kills. The second says
+/// why each unreadable topic could not be listed.
 const BOOT: &str = "boot";
 pub(super) const UNWATCHED: &str = "unwatched";
-/// The form of each inventory whose form has changed. The first release stored none.
-const FORMS: &str = "forms";
+/// This inventory records the format of each inventory whose format has changed. The first release did not store it.
+const FORMATS: &str = "forms";
+/// Until the host has been up this long, its services and mounts may still be starting.
 const SETTLED_SECONDS: f64 = 120.0;
 const TEXT_CHARACTERS: usize = 400;
 
-/// What the last survey left.
+/// What one survey hands on to the next.
 #[derive(Clone, Default)]
-pub(super) struct Known {
+pub(super) struct SurveyState {
     inventories: BTreeMap<String, Arc<Inventory>>,
-    /// By inventory, when this run began its last look.
-    looked_at: BTreeMap<&'static str, Moment>,
-    /// By then, an earlier run had looked at everything.
-    recalled_at: Option<i64>,
+    /// When this run last began to list each inventory.
+    listed_at: BTreeMap<&'static str, Moment>,
+    /// An earlier run listed every topic at this time or later.
+    earlier_run_listed_at: Option<i64>,
     surveys: u64,
     hints: Hints,
 }
@@ -44,106 +47,112 @@ pub(super) fn clipped(text: &str, characters: usize) -> String {
     text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// Each name whose state differs, with the two states.
+/// Returns each name whose state differs, with its old and its new state.
 fn differences<'i>(old: &'i Inventory, new: &'i Inventory) -> impl Iterator<Item = (&'i str, [Option<&'i str>; 2])> {
     let names: BTreeSet<&String> =
         old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
     names.into_iter().map(move |name| (name.as_str(), [old, new].map(|side| side.get(name).map(String::as_str))))
 }
 
-struct Surveying {
-    known: Known,
+struct SurveyRun {
+    state: SurveyState,
     survey: Survey,
     began_at: Moment,
 }
 
-impl Known {
-    pub fn recalled(recalled: StoredState, interval: Duration) -> Self {
-        let recalled_at = recalled.last_sample_at.map(|last| last - interval.as_millis() as i64 * RAREST as i64);
-        Self { inventories: recalled.inventories, recalled_at, ..Self::default() }
+impl SurveyState {
+    pub fn resumed(stored: StoredState, interval: Duration) -> Self {
+        let earlier_run_listed_at =
+            stored.last_sample_at.map(|last| last - interval.as_millis() as i64 * LONGEST_PERIOD as i64);
+        Self { inventories: stored.inventories, earlier_run_listed_at, ..Self::default() }
     }
 
     pub fn survey(&self, host: &Host, is_thorough: bool) -> (Survey, Self) {
-        let mut this = Surveying { known: self.clone(), survey: Survey::default(), began_at: Moment::now() };
+        let mut run = SurveyRun { state: self.clone(), survey: Survey::default(), began_at: Moment::now() };
         let mut unwatched = self.inventories.get(UNWATCHED).map(|old| (**old).clone()).unwrap_or_default();
-        this.boot(host, &mut unwatched);
+        run.boot(host, &mut unwatched);
         let is_starting = system::uptime_seconds(host).is_ok_and(|uptime| uptime < SETTLED_SECONDS);
-        let look = Look::new(host, self.hints.clone());
+        let context = SurveyContext::new(host, self.hints.clone());
         for topic in TOPICS.iter().filter(|topic| is_thorough || self.surveys.is_multiple_of(topic.every)) {
             let is_from_earlier_run =
-                self.inventories.contains_key(topic.name) && !self.looked_at.contains_key(topic.name);
+                self.inventories.contains_key(topic.name) && !self.listed_at.contains_key(topic.name);
             if topic.at_boot == AtBoot::Wait && is_starting && is_from_earlier_run {
                 unwatched.insert(topic.name.to_owned(), "the host is still starting".to_owned());
                 continue;
             }
             host.take_gaps();
-            let old = this.known.inventories.get(topic.name).cloned();
-            let new = (topic.look)(&look, &old.clone().unwrap_or_default());
+            let old = run.state.inventories.get(topic.name).cloned();
+            let new = (topic.list)(&context, &old.clone().unwrap_or_default());
             note_if_unwatched(host, &mut unwatched, topic.name, new.is_some());
             if let Some(new) = new {
-                let old = if topic.name == LISTENERS.name { this.upgraded_listeners(old, &new) } else { old };
-                old.inspect(|old| this.compare(topic, old, &new));
-                this.keep(topic.name, new);
+                let old = if topic.name == LISTENERS.name { run.upgraded_listeners(old, &new) } else { old };
+                if let Some(old) = old {
+                    run.compare(topic, &old, &new);
+                }
+                run.keep(topic.name, new);
             }
         }
-        this.keep(UNWATCHED, unwatched);
-        (this.survey, Self { surveys: self.surveys + 1, hints: look.hints.into_inner(), ..this.known })
+        run.keep(UNWATCHED, unwatched);
+        (run.survey, Self { surveys: self.surveys + 1, hints: context.hints.into_inner(), ..run.state })
     }
 }
 
-/// Takes the notes of the look that has just been made. What a host does not have needs no watching.
+/// Takes the gaps of the listing that has just been made, and records why it failed, if it did. Something that the host
+/// does not have is no failure.
 fn note_if_unwatched(host: &Host, unwatched: &mut Inventory, name: &str, is_read: bool) {
-    let mut notes = host.take_gaps().into_iter();
-    match notes.find(|note| !is_read && !note.is_absence()) {
-        Some(note) => unwatched.insert(name.to_owned(), note.why),
+    let failure = host.take_gaps().into_iter().find(|gap| !is_read && !gap.is_absence());
+    match failure {
+        Some(gap) => unwatched.insert(name.to_owned(), gap.why),
         None => unwatched.remove(name),
     };
 }
 
-/// How the packages differ now from what a daemon has stored. They look alike to every process, as mounts and
-/// listeners do not.
-pub(super) fn unrecorded_packages(host: &Host, recalled: StoredState, interval: Duration) -> Vec<Change> {
-    let known = Known::recalled(recalled, interval);
-    let Some(old) = known.inventories.get(PACKAGES.name).cloned() else { return Vec::new() };
-    let mut this = Surveying { known, survey: Survey::default(), began_at: Moment::now() };
-    if let Some(new) = (PACKAGES.look)(&Look::new(host, Hints::default()), &old) {
-        this.compare(&PACKAGES, &old, &new);
+/// Returns how the packages differ now from what a daemon has stored. Only packages are compared, since mounts and
+/// listeners may look different to another process.
+pub(super) fn unrecorded_packages(host: &Host, stored: StoredState, interval: Duration) -> Vec<Change> {
+    let state = SurveyState::resumed(stored, interval);
+    let Some(old) = state.inventories.get(PACKAGES.name).cloned() else { return Vec::new() };
+    let mut run = SurveyRun { state, survey: Survey::default(), began_at: Moment::now() };
+    if let Some(new) = (PACKAGES.list)(&SurveyContext::new(host, Hints::default()), &old) {
+        run.compare(&PACKAGES, &old, &new);
     }
-    this.survey.changes
+    run.survey.changes
 }
 
-impl Surveying {
+impl SurveyRun {
     fn keep(&mut self, name: &'static str, inventory: Inventory) {
-        self.known.looked_at.insert(name, self.began_at);
-        if self.known.inventories.get(name).is_none_or(|old| **old != inventory) {
+        self.state.listed_at.insert(name, self.began_at);
+        if self.state.inventories.get(name).is_none_or(|old| **old != inventory) {
             let inventory = Arc::new(inventory);
-            self.known.inventories.insert(name.to_owned(), inventory.clone());
+            self.state.inventories.insert(name.to_owned(), inventory.clone());
             self.survey.inventories.insert(name.to_owned(), inventory);
         }
     }
 
     /// The first release named no listener's interface, and gaining one in the name is no change of the host's.
     fn upgraded_listeners(&mut self, old: Option<Arc<Inventory>>, new: &Inventory) -> Option<Arc<Inventory>> {
-        let mut forms = self.known.inventories.get(FORMS).map(|forms| (**forms).clone()).unwrap_or_default();
-        if forms.insert(LISTENERS.name.to_owned(), "with interfaces".to_owned()).is_some() {
+        let mut formats = self.state.inventories.get(FORMATS).map(|formats| (**formats).clone()).unwrap_or_default();
+        if formats.insert(LISTENERS.name.to_owned(), "with interfaces".to_owned()).is_some() {
             return old;
         }
-        self.keep(FORMS, forms);
+        self.keep(FORMATS, formats);
         old.map(|old| Arc::new(listener_names::with_interfaces(&old, new)))
     }
 
-    /// A change that has just been noticed in an inventory.
+    /// Makes the record of a change that has just been noticed in an inventory.
     fn noticed(&self, inventory: &str, kind: &str, subject: &str, states: [Option<&str>; 2]) -> Change {
         let [before, after] = states.map(|state| state.map(|state| clipped(state, TEXT_CHARACTERS)));
         let now = Moment::now();
-        let last_look = self.known.looked_at.get(inventory).map(|look| now.date_of(*look));
-        let not_before = last_look.or(self.known.recalled_at).filter(|time| *time <= now.wall());
+        let last_listed = self.state.listed_at.get(inventory).map(|listed_at| now.date_of(*listed_at));
+        let not_before = last_listed.or(self.state.earlier_run_listed_at).filter(|time| *time <= now.wall());
         let (kind, subject) = (kind.to_owned(), clipped(subject, TEXT_CHARACTERS));
         Change { time: now.wall(), not_before, kind, subject, before, after }
     }
 
     fn compare(&mut self, topic: &Topic, old: &Inventory, new: &Inventory) {
-        for (subject, states) in differences(old, new).filter(|(_, [before, after])| (topic.tells)(*before, *after)) {
+        for (subject, states) in
+            differences(old, new).filter(|(_, [before, after])| (topic.is_reported)(*before, *after))
+        {
             // A change in what is redacted is no change of the host's.
             if !matches!(states, [Some(before), Some(after)] if redact::differ_only_in_marks(before, after)) {
                 self.survey.changes.push(self.noticed(topic.name, topic.kind, subject, states));
@@ -152,22 +161,23 @@ impl Surveying {
     }
 
     fn boot(&mut self, host: &Host, unwatched: &mut Inventory) {
-        let old = self.known.inventories.get(BOOT).cloned().unwrap_or_default();
+        let old = self.state.inventories.get(BOOT).cloned().unwrap_or_default();
         let mut new = (*old).clone();
         let id = host.known("the boot's id", system::boot_id(host));
         note_if_unwatched(host, unwatched, "the boot id", id.is_some());
-        new.extend(id.map(|id| ("id".to_owned(), id)));
+        if let Some(id) = id {
+            new.insert("id".to_owned(), id);
+        }
         let mut kills_known = old.get("oom_kills").and_then(|count| count.parse().ok());
         if let [Some(before), Some(after)] = [&*old, &new].map(|side| side.get("id").map(String::as_str))
             && before != after
         {
-            let change = self.noticed(BOOT, REBOOT, "host", [Some(before), Some(after)]);
-            let booted_at = system::boot_time(host).map(|time| time.as_millisecond());
-            self.survey.changes.push(booted_at.map_or(change.clone(), |time| Change {
-                time,
-                not_before: None,
-                ..change
-            }));
+            let mut change = self.noticed(BOOT, REBOOT, "host", [Some(before), Some(after)]);
+            if let Ok(booted_at) = system::boot_time(host) {
+                change.time = booted_at.as_millisecond();
+                change.not_before = None;
+            }
+            self.survey.changes.push(change);
             for topic in TOPICS.iter().filter(|topic| topic.at_boot == AtBoot::Forget) {
                 self.keep(topic.name, Inventory::new());
             }
@@ -194,12 +204,14 @@ impl Surveying {
                 let (pid, name) = victim.split_once(' ').unwrap_or_default();
                 let name = name.strip_prefix('(').and_then(|name| name.strip_suffix(')')).unwrap_or(&victim);
                 let after = format!("pid {pid} killed: {cause}");
-                let change = self.noticed(BOOT, OOM_KILL, name, [None, Some(&after)]);
-                kills.push(entry.time.filter(|_| !clock.has_guessed()).map_or(change.clone(), |time| Change {
-                    time: time.as_millisecond(),
-                    not_before: None,
-                    ..change
-                }));
+                let mut change = self.noticed(BOOT, OOM_KILL, name, [None, Some(&after)]);
+                if let Some(time) = entry.time
+                    && !clock.has_guessed()
+                {
+                    change.time = time.as_millisecond();
+                    change.not_before = None;
+                }
+                kills.push(change);
             }
             if kills.len() as u64 == count { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
@@ -222,7 +234,7 @@ mod tests {
 
     #[test]
     fn every_topic_is_of_a_listed_kind() {
-        assert!(TOPICS.iter().all(|topic| KINDS.contains(&topic.kind) && RAREST.is_multiple_of(topic.every)));
+        assert!(TOPICS.iter().all(|topic| KINDS.contains(&topic.kind) && LONGEST_PERIOD.is_multiple_of(topic.every)));
     }
 
     proptest! {

@@ -7,7 +7,7 @@ use fleetmind_actors::history::{Subject, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::gauges::{Readings, amount};
+use super::gauges::{SampleValues, amount};
 use super::metric;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
@@ -17,14 +17,14 @@ use crate::text::redact;
 const COMMAND_CHARACTERS: usize = 160;
 const MIB: f64 = 1_048_576.0;
 
-/// Of a process or a control group. It is stored as its subject's details.
+/// What identifies a process or a control group.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// A control group's.
+    /// Only a control group has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +33,7 @@ pub struct Identity {
     pub unit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
-    /// Its start, as it was when the process first came to the top, with secrets redacted.
+    /// The start of the command line, redacted, from when the process first came to the top.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
 }
@@ -44,7 +44,7 @@ impl Identity {
         Self { command: stored.command.as_deref().map(redact::stored_command), ..stored }
     }
 
-    fn under(&self, name: String) -> Arc<Subject> {
+    fn to_subject(&self, name: String) -> Arc<Subject> {
         Arc::new(Subject { name, details: serde_json::to_string(self).unwrap_or_default() })
     }
 }
@@ -53,13 +53,15 @@ impl Identity {
 #[derive(Default)]
 pub(super) struct Counters {
     processes: Option<Activity>,
-    /// By pid. A subject stays the same while its program runs, whatever that does to its command line.
+    /// The subjects by pid. A subject stays the same while its program runs, even if the program rewrites its command
+    /// line.
     subjects: HashMap<u32, (Arc<Stat>, Arc<Subject>)>,
     groups: Option<cgroup::Baseline>,
 }
 
 pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
-    let (mut readings, mut subjects) = (Readings::default(), last.subjects.clone());
+    let mut sample = SampleValues::default();
+    let mut subjects = last.subjects.clone();
     let processes = Activity::since(host, last.processes.as_ref());
     if let Some(activity) = &processes {
         subjects.retain(|pid, (stat, _)| activity.find(*pid).is_some_and(|now| now.is_same_program(stat)));
@@ -72,7 +74,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         for process in leaders(&activity.processes, &measures) {
             let (_, subject) =
                 subjects.entry(process.stat.pid).or_insert_with(|| (process.stat.clone(), identify(host, process)));
-            readings.of(
+            sample.add_for(
                 subject.clone(),
                 [
                     (metric::PROCESS_CPU, process.cpu_percent),
@@ -84,7 +86,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         }
     }
 
-    let (mut groups, mark) = cgroup::since(host, last.groups.as_ref());
+    let (mut groups, baseline) = cgroup::since(host, last.groups.as_ref());
     // A parent would only repeat its children.
     groups.retain(|group| group.is_leaf() != Some(false) && group.path() != "/");
     let measures: [Measure<Group>; 3] = [
@@ -96,8 +98,8 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         let (path, owner) = (group.path(), group.owner());
         let identity =
             Identity { path: Some(path.clone()), unit: owner.unit, container: owner.container, ..Identity::default() };
-        readings.of(
-            identity.under(path),
+        sample.add_for(
+            identity.to_subject(path),
             [
                 (metric::CGROUP_CPU, group.cpu_percent()),
                 (metric::CGROUP_MEMORY, amount(group.memory_bytes(host))),
@@ -105,13 +107,13 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
             ],
         );
     }
-    (readings.0, Counters { processes, subjects, groups: mark })
+    (sample.0, Counters { processes, subjects, groups: baseline })
 }
 
 /// How many to take, the least that counts, and what is measured.
 type Measure<'a, T> = (usize, f64, &'a dyn Fn(&T) -> Option<f64>);
 
-/// Those that are among the first by any measure, in the order of `all`.
+/// Returns the items that are among the top ones by any measure, in the order of `all`.
 fn leaders<'a, T>(all: &'a [T], measures: &[Measure<T>]) -> Vec<&'a T> {
     let mut chosen = BTreeSet::new();
     for (count, least, measure) in measures {
@@ -124,7 +126,8 @@ fn leaders<'a, T>(all: &'a [T], measures: &[Measure<T>]) -> Vec<&'a T> {
 }
 
 fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
-    let (process, Stat { pid, name, .. }) = (tracked.process(), &*tracked.stat);
+    let process = tracked.process();
+    let Stat { pid, name, .. } = &*tracked.stat;
     let cgroup = process.cgroup(host);
     let identity = Identity {
         pid: Some(*pid),
@@ -135,7 +138,7 @@ fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
         container: cgroup.and_then(|cgroup| cgroup.container.clone()),
         command: process.command(host).map(|command| super::survey::clipped(command, COMMAND_CHARACTERS)),
     };
-    identity.under(format!("{name}[{pid}]"))
+    identity.to_subject(format!("{name}[{pid}]"))
 }
 
 #[cfg(test)]
@@ -145,7 +148,7 @@ mod tests {
     #[test]
     fn a_command_that_was_stored_under_older_rules_is_redacted_when_read() {
         let stored = Identity { command: Some("sqlplus -S app/marzipan@db".into()), ..Identity::default() };
-        let read = Identity::of(&stored.under("sqlplus[7]".into()));
+        let read = Identity::of(&stored.to_subject("sqlplus[7]".into()));
         assert_eq!(read.command.as_deref(), Some("sqlplus -S app/[redacted]@db"));
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetmind_actors::history::Inventory;
 use jiff::Timestamp;
 
-use super::gauges::{is_of_container, is_passing};
+use super::gauges::{is_container_link, is_transient};
 use super::listener_names;
 use crate::answer::{Gap, GapKind};
 use crate::host::interface::{self, Interface};
@@ -15,23 +15,26 @@ use crate::host::{Host, device_ids, kernel, modules, mount, package, socket, sys
 use crate::text::readable;
 
 pub(super) struct Topic {
-    /// Its inventory's, in the store.
+    /// The name of the topic's inventory in the store.
     pub name: &'static str,
     pub kind: &'static str,
-    /// It is looked at once in this many samples.
+    /// The topic is listed once in this many surveys.
     pub every: u64,
     pub at_boot: AtBoot,
-    /// Given what it found last time. `None` if a note on the host says why it cannot tell.
-    pub look: fn(&Look, &Inventory) -> Option<Inventory>,
-    /// Whether going from the one state to the other is worth telling.
-    pub tells: fn(Option<&str>, Option<&str>) -> bool,
+    /// Lists the topic, given its last inventory. If that fails it returns `None`, and a gap on the host says why.
+    pub list: fn(&SurveyContext, &Inventory) -> Option<Inventory>,
+    /// Whether a move from the first state to the second is recorded as a change.
+    pub is_reported: fn(Option<&str>, Option<&str>) -> bool,
 }
 
+/// What happens to a topic's inventory after a reboot.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum AtBoot {
+    /// The inventory is compared at once.
     Compare,
-    /// Compared once the host is up, so that only what did not come back is told.
+    /// The inventory is compared once the host has settled, so that only what did not come back counts as a change.
     Wait,
+    /// The inventory is emptied, since a reboot changes all of it.
     Forget,
 }
 
@@ -39,12 +42,12 @@ const fn topic(
     name: &'static str,
     kind: &'static str,
     every: u64,
-    look: fn(&Look, &Inventory) -> Option<Inventory>,
+    list: fn(&SurveyContext, &Inventory) -> Option<Inventory>,
 ) -> Topic {
-    Topic { name, kind, every, at_boot: AtBoot::Wait, look, tells: |_, _| true }
+    Topic { name, kind, every, at_boot: AtBoot::Wait, list, is_reported: |_, _| true }
 }
 
-fn both(before: Option<&str>, after: Option<&str>) -> bool {
+fn exists_before_and_after(before: Option<&str>, after: Option<&str>) -> bool {
     before.is_some() && after.is_some()
 }
 
@@ -53,33 +56,39 @@ fn either_failed(before: Option<&str>, after: Option<&str>) -> bool {
 }
 
 const FAILED: &str = "failed";
-pub(super) const RAREST: u64 = 12;
+pub(super) const LONGEST_PERIOD: u64 = 12;
 
 pub(super) const PACKAGES: Topic = Topic { at_boot: AtBoot::Compare, ..topic("packages", "package", 3, packages) };
 pub(super) const LISTENERS: Topic = topic("listeners", "listener", 1, listeners);
 
 /// systemd is last, since it may keep the rest waiting.
 pub(super) const TOPICS: [Topic; 13] = [
-    Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", RAREST, kernel) },
+    Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", LONGEST_PERIOD, kernel) },
     PACKAGES,
     LISTENERS,
     topic("mounts", "mount", 1, mounts),
     topic("addresses", "address", 1, addresses),
     topic("network interfaces", "device", 1, links),
-    topic("disks", "device", 6, |look, _| {
-        look.devices("disk", device_ids::disks(look.host), |bytes| readable::bytes(bytes as f64))
+    topic("disks", "device", 6, |context, _| {
+        context.devices("disk", device_ids::disks(context.host), |bytes| readable::bytes(bytes as f64))
     }),
-    topic("PCI devices", "device", 6, |look, _| look.devices("pci", device_ids::pci(look.host), |ids| ids)),
-    topic("USB devices", "device", 6, |look, _| look.devices("usb", device_ids::usb(look.host), |ids| ids)),
-    topic("modules", "module", 6, |look, _| {
-        look.whole(modules::list(look.host).into_iter().map(|module| (module.name, "loaded".to_owned())))
+    topic("PCI devices", "device", 6, |context, _| context.devices("pci", device_ids::pci(context.host), |ids| ids)),
+    topic("USB devices", "device", 6, |context, _| context.devices("usb", device_ids::usb(context.host), |ids| ids)),
+    topic("modules", "module", 6, |context, _| {
+        context.inventory_if_all_read(
+            modules::list(context.host).into_iter().map(|module| (module.name, "loaded".to_owned())),
+        )
     }),
-    Topic { tells: both, ..topic("sysctls", "sysctl", RAREST, sysctls) },
-    Topic { tells: either_failed, ..topic("units", "unit", 6, unit_states) },
-    Topic { tells: both, at_boot: AtBoot::Forget, ..topic("service starts", "restart", 6, service_starts) },
+    Topic { is_reported: exists_before_and_after, ..topic("sysctls", "sysctl", LONGEST_PERIOD, sysctls) },
+    Topic { is_reported: either_failed, ..topic("units", "unit", 6, unit_states) },
+    Topic {
+        is_reported: exists_before_and_after,
+        at_boot: AtBoot::Forget,
+        ..topic("service starts", "restart", 6, service_starts)
+    },
 ];
 
-/// What spares the next survey its dearest reads.
+/// What lets the next survey skip its costliest reads.
 #[derive(Clone, Default)]
 pub(super) struct Hints {
     listener_inodes: BTreeSet<u64>,
@@ -87,43 +96,49 @@ pub(super) struct Hints {
 }
 
 /// One survey's view of the host.
-pub(super) struct Look<'a> {
+pub(super) struct SurveyContext<'a> {
     host: &'a Host<'a>,
     pub hints: RefCell<Hints>,
     interfaces: Shared<Vec<Interface>>,
     units: Shared<Vec<Unit>>,
 }
 
-/// What several topics read, or why none of them can.
+/// Caches something that several topics read, or the gaps of the failed read.
 type Shared<T> = OnceCell<Result<T, Vec<Gap>>>;
 
-impl<'a> Look<'a> {
+impl<'a> SurveyContext<'a> {
     pub fn new(host: &'a Host<'a>, hints: Hints) -> Self {
         Self { host, hints: RefCell::new(hints), interfaces: OnceCell::new(), units: OnceCell::new() }
     }
 
-    /// What could not be read must not pass for what has gone.
+    /// Returns `None` if any gap was noted, since what could not be read must not be recorded as gone.
     fn if_all_read<T>(&self, found: T) -> Option<T> {
         self.host.gaps().is_empty().then_some(found)
     }
 
-    fn whole(&self, items: impl IntoIterator<Item = (String, String)>) -> Option<Inventory> {
+    fn inventory_if_all_read(&self, items: impl IntoIterator<Item = (String, String)>) -> Option<Inventory> {
         self.if_all_read(items.into_iter().collect())
     }
 
     fn devices<T>(&self, bus: &str, found: Vec<(String, T)>, describe: fn(T) -> String) -> Option<Inventory> {
-        self.whole(found.into_iter().map(|(name, about)| (format!("{bus} {name}"), describe(about))))
+        self.inventory_if_all_read(found.into_iter().map(|(name, about)| (format!("{bus} {name}"), describe(about))))
     }
 
     fn shared<'s, T>(&self, cell: &'s Shared<T>, read: impl FnOnce() -> Option<T>) -> Option<&'s T> {
-        let found = cell.get_or_init(|| read().ok_or_else(|| self.host.take_gaps())).as_ref();
-        found.err().into_iter().flatten().for_each(|note| self.host.note(note.clone()));
-        found.ok()
+        match cell.get_or_init(|| read().ok_or_else(|| self.host.take_gaps())) {
+            Ok(value) => Some(value),
+            Err(gaps) => {
+                for gap in gaps {
+                    self.host.note(gap.clone());
+                }
+                None
+            }
+        }
     }
 
     fn interfaces(&self) -> Option<impl Iterator<Item = &Interface>> {
         let all = self.shared(&self.interfaces, || self.if_all_read(interface::list(self.host)))?;
-        Some(all.iter().filter(|interface| !is_of_container(interface)))
+        Some(all.iter().filter(|interface| !is_container_link(interface)))
     }
 
     fn units(&self) -> Option<&Vec<Unit>> {
@@ -131,7 +146,7 @@ impl<'a> Look<'a> {
     }
 }
 
-/// Several things of one name become one.
+/// Makes an inventory. The states of items that share a name are joined with commas.
 fn joined(items: impl Iterator<Item = (String, String)>) -> Inventory {
     let mut by_name: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for (name, state) in items {
@@ -140,8 +155,8 @@ fn joined(items: impl Iterator<Item = (String, String)>) -> Inventory {
     by_name.into_iter().map(|(name, states)| (name, Vec::from_iter(states).join(", "))).collect()
 }
 
-fn kernel(look: &Look, known: &Inventory) -> Option<Inventory> {
-    let kernel = kernel::read(look.host);
+fn kernel(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
+    let kernel = kernel::read(context.host);
     let found = [("release", Some(kernel.release?)), ("cmdline", kernel.cmdline)];
     Some(
         found
@@ -151,17 +166,17 @@ fn kernel(look: &Look, known: &Inventory) -> Option<Inventory> {
     )
 }
 
-fn packages(look: &Look, known: &Inventory) -> Option<Inventory> {
-    let written_at = Some(package::written_at(look.host));
-    if look.hints.borrow().packages_written_at == written_at {
+fn packages(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
+    let written_at = Some(package::written_at(context.host));
+    if context.hints.borrow().packages_written_at == written_at {
         return Some(known.clone());
     }
-    let packages = package::list(look.host);
-    // That the packages of some other manager are left out does not make this list any less whole.
-    if packages.is_empty() || look.host.gaps().iter().any(|gap| gap.kind != GapKind::Truncated) {
+    let packages = package::list(context.host);
+    // A truncated list still counts, since it only lacks the packages of an unsupported manager.
+    if packages.is_empty() || context.host.gaps().iter().any(|gap| gap.kind != GapKind::Truncated) {
         return None;
     }
-    look.hints.borrow_mut().packages_written_at = written_at;
+    context.hints.borrow_mut().packages_written_at = written_at;
     Some(joined(packages.into_iter().map(|package| match (package.version.unwrap_or_default(), package.revision) {
         (version, Some(revision)) => {
             (format!("{} (snap)", package.name), format!("{version} ({revision})").trim().to_owned())
@@ -170,22 +185,23 @@ fn packages(look: &Look, known: &Inventory) -> Option<Inventory> {
     })))
 }
 
-fn listeners(look: &Look, known: &Inventory) -> Option<Inventory> {
-    let sockets = look.if_all_read(socket::listeners(look.host))?;
-    let mut hints = look.hints.borrow_mut();
+fn listeners(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
+    let sockets = context.if_all_read(socket::listeners(context.host))?;
+    let mut hints = context.hints.borrow_mut();
     let names = |socket: &socket::Socket| {
         let Some(socket::Endpoint::Inet(address)) = &socket.local else { return Vec::new() };
         let name = listener_names::name(socket.protocol(), address, socket.interface.as_deref());
         // /proc/net tells no interface, which is no sign that a listener has left the one that it had.
         let earlier =
             known.keys().filter(|old| socket.is_from_proc_net && listener_names::without_interface(old) == name);
-        Some(earlier.cloned().collect::<Vec<_>>()).filter(|names| !names.is_empty()).unwrap_or_else(|| vec![name])
+        let earlier: Vec<String> = earlier.cloned().collect();
+        if earlier.is_empty() { vec![name] } else { earlier }
     };
     let named = sockets.iter().flat_map(|owned| names(&owned.socket).into_iter().map(move |name| (name, owned)));
     let inventory = joined(named.map(|(name, owned)| {
         // Finding an owner means reading every process's descriptors.
         let is_old = owned.socket.inode.is_none_or(|inode| hints.listener_inodes.contains(&inode));
-        let owner = || owned.owners(look.host).first()?.name.clone();
+        let owner = || owned.owners(context.host).first()?.name.clone();
         let known = || known.get(&name).cloned();
         let owner = if is_old { known().or_else(owner) } else { owner().or_else(known) };
         (name, owner.unwrap_or_else(|| listener_names::UNKNOWN_OWNER.to_owned()))
@@ -194,58 +210,59 @@ fn listeners(look: &Look, known: &Inventory) -> Option<Inventory> {
     Some(inventory)
 }
 
-fn mounts(look: &Look, _: &Inventory) -> Option<Inventory> {
-    let mounts = mount::list(look.host, false);
-    let lasting = mounts.iter().filter(|mount| !is_passing(mount) && !mount.entry.is_covered).map(|mount| &mount.entry);
-    look.whole(lasting.map(|entry| {
+fn mounts(context: &SurveyContext, _: &Inventory) -> Option<Inventory> {
+    let mounts = mount::list(context.host, false);
+    let lasting =
+        mounts.iter().filter(|mount| !is_transient(mount) && !mount.entry.is_covered).map(|mount| &mount.entry);
+    context.inventory_if_all_read(lasting.map(|entry| {
         let mode = if entry.is_read_only() { "ro" } else { "rw" };
         (entry.path.to_string_lossy().into_owned(), format!("{} ({}, {mode})", entry.source(), entry.fstype))
     }))
 }
 
-fn addresses(look: &Look, _: &Inventory) -> Option<Inventory> {
-    let of = |interface: &Interface| {
+fn addresses(context: &SurveyContext, _: &Inventory) -> Option<Inventory> {
+    let addresses_of = |interface: &Interface| {
         let name = interface.name.clone();
         interface.addresses.clone().into_iter().flatten().map(move |address| (address, name.clone()))
     };
-    Some(joined(look.interfaces()?.flat_map(of)))
+    Some(joined(context.interfaces()?.flat_map(addresses_of)))
 }
 
-fn links(look: &Look, _: &Inventory) -> Option<Inventory> {
+fn links(context: &SurveyContext, _: &Inventory) -> Option<Inventory> {
     let state =
         |link: &Interface| (format!("net {}", link.name), link.state.clone().unwrap_or_else(|| "unknown".to_owned()));
-    Some(look.interfaces()?.map(state).collect())
+    Some(context.interfaces()?.map(state).collect())
 }
 
-/// One that cannot be read keeps its last value.
-fn sysctls(look: &Look, known: &Inventory) -> Option<Inventory> {
+/// A sysctl that cannot be read keeps its last value.
+fn sysctls(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
     let setting = |parameter: sysctl::Parameter| {
-        let value = parameter.value(look.host).or_else(|| known.get(&parameter.name).cloned())?;
+        let value = parameter.value(context.host).or_else(|| known.get(&parameter.name).cloned())?;
         Some((parameter.name, value))
     };
-    Some(sysctl::settings(look.host)?.into_iter().filter_map(setting).collect())
+    Some(sysctl::settings(context.host)?.into_iter().filter_map(setting).collect())
 }
 
-fn unit_states(look: &Look, _: &Inventory) -> Option<Inventory> {
-    let state = |unit: &Unit| match (unit.active_state == FAILED).then(|| unit.result(look.host)).flatten() {
+fn unit_states(context: &SurveyContext, _: &Inventory) -> Option<Inventory> {
+    let state = |unit: &Unit| match (unit.active_state == FAILED).then(|| unit.result(context.host)).flatten() {
         Some(result) => (unit.name.clone(), format!("{FAILED} ({result})")),
         None => (unit.name.clone(), unit.active_state.clone()),
     };
-    look.whole(look.units()?.iter().filter(|unit| unit.kind() != "device").map(state))
+    context.inventory_if_all_read(context.units()?.iter().filter(|unit| unit.kind() != "device").map(state))
 }
 
-/// Of the services that are meant to keep running. One that a timer starts again and again is not among them.
-fn service_starts(look: &Look, known: &Inventory) -> Option<Inventory> {
+/// Lists when each long-running service started. One that a timer starts again and again is left out.
+fn service_starts(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
     let is_lasting = |unit: &&Unit| {
         let is_in_between = known.contains_key(&unit.name) && unit.active_state.ends_with("activating");
         unit.kind() == "service"
             && (unit.sub_state == "running" || unit.sub_state.starts_with("auto-restart") || is_in_between)
     };
-    let services: Vec<&Unit> = look.units()?.iter().filter(is_lasting).collect();
-    units::fetch(look.host, &services, Detail::Started);
-    look.whole(services.into_iter().filter_map(|service| {
-        let started = format!("started {}", service.started(look.host)?);
-        let counted = || match service.restarts(look.host) {
+    let services: Vec<&Unit> = context.units()?.iter().filter(is_lasting).collect();
+    units::fetch(context.host, &services, Detail::Started);
+    context.inventory_if_all_read(services.into_iter().filter_map(|service| {
+        let started = format!("started {}", service.started(context.host)?);
+        let counted = || match service.restarts(context.host) {
             Some(count @ 1..) => format!("{started}, automatic restart {count}"),
             _ => started.clone(),
         };

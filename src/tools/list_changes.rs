@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::kit::{self, About, Column, Listing, TableTool, column, schema};
 use crate::answer::{Gap, ToolError};
-use crate::history::{self, Dated, Period, to_the_second};
+use crate::history::{self, CorrectedChange, Period, to_the_second};
 use crate::host::Host;
 use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
@@ -62,41 +62,45 @@ impl TableTool for ListChanges {
     const ORDER: &'static [Order] = &[Order::Descending("time")];
     const IDENTITY: &'static [&'static str] = &["kind", "subject", "time"];
     type Request = Request;
-    type Row = Dated;
+    type Row = CorrectedChange;
 
-    fn columns() -> Vec<Column<Dated>> {
+    fn columns() -> Vec<Column<CorrectedChange>> {
         // Stored text is redacted again, since it may predate a redaction rule or pattern.
         fn clean(text: &str) -> String {
             redact::text(text).into_owned()
         }
         vec![
-            column("time", "When it happened; or with not_before, when it was noticed.", |d: &Dated| {
+            column("time", "When it happened; or with not_before, when it was noticed.", |d: &CorrectedChange| {
                 history::time(d.change.time)
             })
             .lean(),
-            column("kind", "", |d: &Dated| d.change.kind.clone()).one_of(&history::KINDS).lean(),
-            column("subject", "", |d: &Dated| clean(&d.change.subject)).lean(),
-            column("before", "Absent if the subject is new.", |d: &Dated| d.change.before.as_deref().map(clean))
-                .compared_as(STATE)
-                .lean(),
-            column("after", "Absent if the subject has gone.", |d: &Dated| d.change.after.as_deref().map(clean))
-                .compared_as(STATE)
-                .lean(),
-            column("clock_time", "What the host's clock showed then, if it was wrong.", |d: &Dated| {
+            column("kind", "", |d: &CorrectedChange| d.change.kind.clone()).one_of(&history::KINDS).lean(),
+            column("subject", "", |d: &CorrectedChange| clean(&d.change.subject)).lean(),
+            column("before", "Absent if the subject is new.", |d: &CorrectedChange| {
+                d.change.before.as_deref().map(clean)
+            })
+            .compared_as(STATE)
+            .lean(),
+            column("after", "Absent if the subject has gone.", |d: &CorrectedChange| {
+                d.change.after.as_deref().map(clean)
+            })
+            .compared_as(STATE)
+            .lean(),
+            column("clock_time", "What the host's clock showed then, if it was wrong.", |d: &CorrectedChange| {
                 d.clock_time.map(to_the_second)
             })
             .lean(),
-            column("not_before", "The last time that it had not yet happened.", |d: &Dated| {
+            column("not_before", "The last time that it had not yet happened.", |d: &CorrectedChange| {
                 d.change.not_before.map(to_the_second)
             }),
         ]
     }
 
-    fn list(host: &Host, &Request { window }: &Request, _: &Plan) -> Result<Listing<Dated>, ToolError> {
+    fn list(host: &Host, &Request { window }: &Request, _: &Plan) -> Result<Listing<CorrectedChange>, ToolError> {
         let history::Changes { found, covered, begins_at } =
             history::changes(host, window, RECORDER_WAIT).unwrap_or_default();
         if let Some(first) = begins_at {
-            history::note_left_behind(host, window.since);
+            history::note_orphaned_store(host, window.since);
             host.note(
                 Gap::truncated(
                     format!("changes before {}", to_the_second(first)),

@@ -85,8 +85,8 @@ fn add_rise_leads(host: &Host, departed: &[(Series, Departure)], leads: &mut Lea
     let is_notable = |(series, found): &&(Series, Departure)| {
         found.is_rise && found.score >= MIN_SCORE && !series.subject.name.ends_with(&own)
     };
-    for prefix in [Some(metric::OF_PROCESS), Some(metric::OF_CGROUP), None] {
-        let is_in_family = |name: &str| prefix.map_or(!metric::is_of_top(name), |prefix| name.starts_with(prefix));
+    for prefix in [Some(metric::PROCESS_PREFIX), Some(metric::CGROUP_PREFIX), None] {
+        let is_in_family = |name: &str| prefix.map_or(!metric::is_top_only(name), |prefix| name.starts_with(prefix));
         if let Some((series, found)) =
             departed.iter().filter(is_notable).find(|(series, _)| is_in_family(&series.metric))
         {
@@ -108,7 +108,7 @@ fn follow_up_call(Series { metric, subject, whole, .. }: &Series) -> (&'static s
     if metric.starts_with("filesystem_") {
         let sort = if metric.contains("inodes") { "-inodes" } else { "-size_bytes" };
         ("disk_usage", json!({"path": subject.name, "sort": sort, "limit": 15}))
-    } else if is_level && metric::is_of_top(metric) {
+    } else if is_level && metric::is_top_only(metric) {
         ("read_history", json!({"metrics": [format!("{metric}:{}", subject.name)], "points": 12}))
     } else {
         ("read_history", json!({"at": history::time(whole.peak_at)}))

@@ -199,6 +199,6 @@ fn read(host: &Host, question: &Question) -> Output {
             Question::Over(question) => series::answer(host, reader, question),
         }
     });
-    history::note_left_behind(host, question.window().since);
+    history::note_orphaned_store(host, question.window().since);
     Output { window: Some(question.window().into()), ..answer.unwrap_or_default() }
 }

@@ -63,7 +63,7 @@ pub fn answer(host: &Host, reader: &Reader, time: i64) -> Result<Output, StoreEr
         if series.subject.name.is_empty() {
             of_host.insert(series.metric.clone(), peak);
         }
-        for (prefix, consumers) in [metric::OF_PROCESS, metric::OF_CGROUP].iter().zip(&mut consumers) {
+        for (prefix, consumers) in [metric::PROCESS_PREFIX, metric::CGROUP_PREFIX].iter().zip(&mut consumers) {
             let Some(name) = series.metric.strip_prefix(prefix) else { continue };
             let new = || Consumer { identity: Identity::of(&series.subject), ..Consumer::default() };
             if let Some(field) = consumers.entry(&series.subject).or_insert_with(new).field(name) {

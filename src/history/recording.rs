@@ -13,14 +13,14 @@ use fleetmind_actors::supervisor::ActorRef;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::left_behind::{self, LeftBehind};
-use super::survey::Known;
-use super::{access, gauges, top, unknown};
+use super::orphaned_store::{self, OrphanedStore};
+use super::survey::SurveyState;
+use super::{access, gaps, gauges, top};
 use crate::config::settings::Settings;
 use crate::host::Host;
 use crate::workers::Workers;
 
-/// A host that is this slow is one whose history matters.
+/// The deadline is generous, since the history of a very slow host is the one that matters most.
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// A recorder that has yet to be started.
@@ -29,8 +29,8 @@ pub struct Recording {
     max_bytes: u64,
     path: Result<PathBuf, String>,
     backlog: Arc<Backlog>,
-    /// Of a node that begins a new history beside one that may be its own.
-    left_behind: Option<LeftBehind>,
+    /// This is set if the node begins a new history, and another slot has one that may be its own.
+    orphaned_store: Option<OrphanedStore>,
 }
 
 impl Recording {
@@ -40,7 +40,7 @@ impl Recording {
         (!settings.history.no_history).then(|| Self {
             interval: settings.history.history_interval,
             max_bytes: u64::from(settings.history.history_max_mib) << 20,
-            left_behind: path.as_deref().ok().filter(|path| !path.exists()).and_then(left_behind::find),
+            orphaned_store: path.as_deref().ok().filter(|path| !path.exists()).and_then(orphaned_store::find),
             path,
             backlog: Arc::default(),
         })
@@ -51,27 +51,33 @@ impl Recording {
     }
 
     pub fn start(self, workers: Rc<Workers>) -> ActorRef<Recorder> {
-        if let Some(LeftBehind { note, .. }) = self.left_behind {
-            tracing::warn!(why = note.why, fix = %note.fix, "this node begins a new history, without {}", note.what);
+        if let Some(OrphanedStore { gap, .. }) = self.orphaned_store {
+            tracing::warn!(why = gap.why, fix = %gap.fix, "this node begins a new history, without {}", gap.what);
         }
-        let (counters, known, unsampled) = Default::default();
-        let observer = Observer { workers, interval: self.interval, counters, known, unsampled };
+        let source = HostSource {
+            workers,
+            interval: self.interval,
+            counters: RefCell::default(),
+            survey_state: RefCell::default(),
+            unsampled: RefCell::default(),
+        };
         let store = self.path.ok().map(|path| Store::new(path, self.max_bytes));
-        Recorder::supervised(Rc::new(observer), self.interval, store, self.backlog)
+        Recorder::supervised(Rc::new(source), self.interval, store, self.backlog)
     }
 }
 
-struct Observer {
+struct HostSource {
     workers: Rc<Workers>,
     interval: Duration,
     counters: RefCell<Arc<(Option<gauges::Counters>, top::Counters)>>,
-    known: RefCell<Arc<Known>>,
-    /// It goes to the store with the next survey.
+    survey_state: RefCell<Arc<SurveyState>>,
+    /// What the last sample could not read. It is stored with the next survey.
     unsampled: RefCell<Option<Arc<Inventory>>>,
 }
 
-impl Observer {
-    /// A read may be started over, so it is given the state and returns the next, which is kept only if it finishes.
+impl HostSource {
+    /// Runs a read on a worker. Since a read may be started over, it is given the state and returns the next one, which
+    /// is kept only if the read finishes.
     async fn step<S: Send + Sync + 'static, T: Send + 'static>(
         &self,
         lane: &'static str,
@@ -86,9 +92,9 @@ impl Observer {
     }
 }
 
-impl Source for Observer {
-    fn resume(&self, recalled: StoredState) {
-        self.known.replace(Arc::new(Known::recalled(recalled, self.interval)));
+impl Source for HostSource {
+    fn resume(&self, stored: StoredState) {
+        self.survey_state.replace(Arc::new(SurveyState::resumed(stored, self.interval)));
     }
 
     fn sample(self: Rc<Self>) -> LocalBoxFuture<'static, Option<(Moment, Values)>> {
@@ -96,10 +102,11 @@ impl Source for Observer {
             let read = self.step("the recorder's sample", &self.counters, |(of_host, of_top), host| {
                 let now = Moment::now();
                 let (steady, of_host) = gauges::read(host, of_host.as_ref());
-                // A series that is missing shows by itself. A process that is missing from the top ones does not.
+                // The host's gaps are dropped, since a missing series is plain to see. A process that is missing from
+                // the top list is not.
                 host.take_gaps();
                 let (top, of_top) = top::read(host, of_top);
-                ((now, Values { steady, top }, unknown::unsampled(host.gaps())), (Some(of_host), of_top))
+                ((now, Values { steady, top }, gaps::unsampled(host.gaps())), (Some(of_host), of_top))
             });
             let (now, values, unsampled) = read.await?;
             if self.unsampled.borrow().as_deref() != Some(&unsampled) {
@@ -112,10 +119,12 @@ impl Source for Observer {
 
     fn survey(self: Rc<Self>, is_thorough: bool) -> LocalBoxFuture<'static, Option<Survey>> {
         async move {
-            let read = move |known: &Known, host: &Host| known.survey(host, is_thorough);
-            let mut survey = self.step("the recorder's survey", &self.known, read).await?;
+            let read = move |survey_state: &SurveyState, host: &Host| survey_state.survey(host, is_thorough);
+            let mut survey = self.step("the recorder's survey", &self.survey_state, read).await?;
             let unsampled = self.unsampled.borrow().clone();
-            survey.inventories.extend(unsampled.map(|unsampled| (unknown::UNSAMPLED.to_owned(), unsampled)));
+            if let Some(unsampled) = unsampled {
+                survey.inventories.insert(gaps::UNSAMPLED.to_owned(), unsampled);
+            }
             Some(survey)
         }
         .boxed_local()

@@ -1,4 +1,4 @@
-//! What the history lacks, so that no reader takes its silence for calm.
+//! Notes what the history lacks, so that no one takes a missing record for a quiet time.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +10,16 @@ use crate::host::Host;
 
 /// The inventory of what the newest sample could not read of processes and control groups.
 pub(super) const UNSAMPLED: &str = "unsampled";
-const MOST_UNSAMPLED: usize = 3;
+const MAX_UNSAMPLED: usize = 3;
 
-/// How far behind a daemon's store may be, which is written in batches, given its newest sample.
+/// Returns how far a daemon's store may lag, given its newest sample. The store is written in batches.
 pub(super) fn usual_lag(last: Span) -> i64 {
     12 * last.length() + 5000
 }
 
 pub(super) fn unsampled(gaps: Vec<Gap>) -> Inventory {
     let entry = |gap: Gap| Some((gap.what.clone(), serde_json::to_string(&FoldableGap::from(gap)).ok()?));
-    gaps.into_iter().filter(|gap| !gap.is_absence()).take(MOST_UNSAMPLED).filter_map(entry).collect()
+    gaps.into_iter().filter(|gap| !gap.is_absence()).take(MAX_UNSAMPLED).filter_map(entry).collect()
 }
 
 /// Notes which processes and groups the newest sample could not see, and the top lists may therefore lack.
@@ -32,7 +32,8 @@ pub fn note_unsampled(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Notes what a list of the changes in `window` may lack, and returns how far the history reaches until its end.
+/// Notes what a list of the changes in `window` may lack. Returns the span that the history covers, up to the window's
+/// end.
 pub(super) fn note_unwatched(
     host: &Host,
     reader: &Reader,
@@ -40,7 +41,7 @@ pub(super) fn note_unwatched(
     is_caught_up: bool,
 ) -> Result<Option<Span>, StoreError> {
     let covered = reader.coverage(Span { since: 0, ..window })?;
-    // What changed in an earlier gap was told when the recorder came back.
+    // Only the last gap matters. What changed during an earlier one was recorded when the recorder came back.
     if let Some((last, newest)) = covered.last().zip(reader.last_span()?)
         && !is_caught_up
         && window.until.min(super::now()) - last.until > usual_lag(newest)
@@ -61,11 +62,14 @@ pub(super) fn note_unwatched(
     }
     for (kind, until) in reader.dropped_changes()?.into_iter().filter(|(_, until)| *until >= window.since) {
         let what = format!("some changes of kind {kind} up to {}", to_the_second(until));
-        host.note(Gap::truncated(what, "there were too many to keep", "raise --history-max-mib"));
+        host.note(
+            Gap::truncated(what, "there were too many to keep", "raise --history-max-mib")
+                .in_general(format!("some changes of kind {kind}")),
+        );
     }
-    let reach = |(first, last): (&Span, &Span)| Span {
+    let whole_span = |(first, last): (&Span, &Span)| Span {
         since: first.since,
         until: if is_caught_up { super::now() } else { last.until },
     };
-    Ok(covered.first().zip(covered.last()).map(reach))
+    Ok(covered.first().zip(covered.last()).map(whole_span))
 }

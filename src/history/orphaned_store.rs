@@ -1,4 +1,4 @@
-//! The history that stays in another slot when a node comes back under both a new name and a new port.
+//! Finds the store that a node leaves in its old slot when it comes back with both a new name and a new port.
 //!
 //! Nothing tells such a node from a second one on the same state directory, so the operator is told and decides.
 
@@ -12,18 +12,18 @@ use crate::answer::Gap;
 
 #[derive(Deserialize)]
 struct Owner {
-    /// A node with no name would have had its slot taken over.
+    /// This is required: a node that had no name would have taken over its old slot.
     node_name: String,
     advertise_url: String,
 }
 
-pub(super) struct LeftBehind {
+pub(super) struct OrphanedStore {
     pub written_at: Timestamp,
-    pub note: Gap,
+    pub gap: Gap,
 }
 
 /// The newest store in another slot that has not been written since the slot of `own_store` was made.
-pub(super) fn find(own_store: &Path) -> Option<LeftBehind> {
+pub(super) fn find(own_store: &Path) -> Option<OrphanedStore> {
     let (own_slot, file) = (own_store.parent()?, own_store.file_name()?);
     let modified = |path: &Path| Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok();
     // A slot's lock is made with it, and is never written.
@@ -35,7 +35,7 @@ pub(super) fn find(own_store: &Path) -> Option<LeftBehind> {
         Some((written_at, slot, owner))
     });
     let (written_at, slot, Owner { node_name, advertise_url }) = stopped.max_by_key(|(written_at, ..)| *written_at)?;
-    let note = Gap::truncated(
+    let gap = Gap::truncated(
         format!("the history in {}", slot.display()),
         format!("it is of `{node_name}` at {advertise_url}, and with another name and port this is another node"),
         format!(
@@ -43,5 +43,5 @@ pub(super) fn find(own_store: &Path) -> Option<LeftBehind> {
             own_slot.display()
         ),
     );
-    Some(LeftBehind { written_at, note })
+    Some(OrphanedStore { written_at, gap })
 }

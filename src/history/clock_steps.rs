@@ -1,33 +1,34 @@
-//! Changes that were noted while the clock was wrong, put back where they belong.
+//! Corrects the times of changes that were recorded while the clock was wrong.
 
 use fleetmind_actors::history::Change;
 
 /// A change, with the time that the clock showed if that was wrong.
 #[derive(Debug)]
-pub struct Dated {
+pub struct CorrectedChange {
     pub change: Change,
     pub clock_time: Option<i64>,
 }
 
-impl Dated {
-    pub(super) fn as_noted(change: Change) -> Self {
+impl CorrectedChange {
+    pub(super) fn uncorrected(change: Change) -> Self {
         Self { change, clock_time: None }
     }
 
-    /// `step` came after it, and set the clock right.
-    fn follow(&mut self, step: Step) {
+    /// Moves the change by a later step that set the clock right.
+    fn shift_by(&mut self, step: Step) {
         let Self { change, clock_time } = self;
         clock_time.get_or_insert(change.time);
         // A step's size is rounded, and must not put the change after the step.
         let time = change.time.saturating_add(step.size).min(step.to);
-        change.not_before = change.not_before.map(|look| time.saturating_sub(change.time.saturating_sub(look)));
+        change.not_before =
+            change.not_before.map(|last_survey| time.saturating_sub(change.time.saturating_sub(last_survey)));
         change.time = time;
     }
 }
 
 #[derive(Clone, Copy)]
 struct Step {
-    place: usize,
+    index: usize,
     size: i64,
     to: i64,
 }
@@ -38,24 +39,26 @@ impl Step {
     }
 }
 
-/// `changes` are in the order of recording. Only a time that cannot be true is moved: after a step, it is the clock
-/// that may be wrong, or the host that was paused.
-pub(super) fn redated(changes: Vec<Change>, now: i64) -> Vec<Dated> {
-    let step = |(place, change): (usize, &Change)| Some(Step { place, size: change.step_ms()?, to: change.time });
+/// `changes` must be in the order of recording. Only a time that cannot be true is moved, since a step may also mean
+/// that the host was paused and the earlier times were right.
+pub(super) fn correct_for_clock_steps(changes: Vec<Change>, now: i64) -> Vec<CorrectedChange> {
+    let step = |(index, change): (usize, &Change)| Some(Step { index, size: change.step_ms()?, to: change.time });
     let steps: Vec<Step> = changes.iter().enumerate().filter_map(step).collect();
-    let mut all: Vec<Dated> = changes.into_iter().map(Dated::as_noted).collect();
+    let mut all: Vec<CorrectedChange> = changes.into_iter().map(CorrectedChange::uncorrected).collect();
     // The clock fell behind a time that it had already shown, and was then stepped past it again.
     for (back, ahead) in steps.iter().zip(steps.iter().skip(1)) {
         if back.size < 0 && ahead.origin() < back.origin() && back.origin() <= ahead.to.saturating_add(1000) {
-            all[back.place..ahead.place].iter_mut().for_each(|dated| dated.follow(*ahead));
+            for corrected in &mut all[back.index..ahead.index] {
+                corrected.shift_by(*ahead);
+            }
         }
     }
-    for (place, dated) in all.iter_mut().enumerate() {
-        for step in &steps[steps.partition_point(|step| step.place <= place)..] {
-            if dated.change.time <= now {
+    for (index, corrected) in all.iter_mut().enumerate() {
+        for step in &steps[steps.partition_point(|step| step.index <= index)..] {
+            if corrected.change.time <= now {
                 break;
             }
-            dated.follow(*step);
+            corrected.shift_by(*step);
         }
     }
     all
@@ -78,7 +81,7 @@ mod tests {
     }
 
     fn seconds(changes: Vec<Change>, now: i64) -> Vec<i64> {
-        redated(changes, now * 1000).iter().map(|dated| dated.change.time / 1000).collect()
+        correct_for_clock_steps(changes, now * 1000).iter().map(|corrected| corrected.change.time / 1000).collect()
     }
 
     #[test]
