@@ -13,7 +13,7 @@ use crate::host::{self, Cause, Host, Machine, Watchdog};
 /// Whatever asks systemd shares a lane, so that a frozen bus cannot hold every worker.
 pub const SYSTEMD_LANE: &str = "systemd";
 
-/// It is called with the number of steps that are done, and the number of all steps.
+/// A callback that is given the number of steps that are done, and the number of all steps.
 pub type Progress<'a> = &'a dyn Fn(usize, usize);
 
 pub struct Workers {

@@ -73,7 +73,7 @@ impl Host<'_> {
         }
     }
 
-    /// As [`Self::text`], for a file that a snap's base has too.
+    /// Like [`Self::text`], for a file that a snap's base image has too.
     pub(super) fn text_on_host(&self, path: &str) -> Result<String, ReadError> {
         if !matches!(self.machine.sandbox, Sandbox::Snap(_)) {
             return self.text(path);

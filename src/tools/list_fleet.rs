@@ -13,7 +13,7 @@ use crate::query::{Kind, Order, Plan, Scheme};
 
 pub struct ListFleet;
 
-/// It has no arguments. `fetch` fills in the roster.
+/// The tool has no arguments. `fetch` fills in the roster.
 pub struct Request {
     roster: Vec<Member>,
     is_cut_off: bool,

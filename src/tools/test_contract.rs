@@ -41,7 +41,7 @@ fn no_default_order_default_field_or_kind_changes() {
                         ["at", "time", "since", "until", "first", "last", "priority", "release"].contains(&word);
                     assert!(!is_typed, "{name} would compare as text: name it in the tool's TYPES");
                 }
-                // Its advice is no promise.
+                // The wording of its advice is no part of the contract.
                 Kind::Unordered { .. } => {
                     facts.insert(format!("{name}: Unordered"));
                 }

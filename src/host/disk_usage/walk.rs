@@ -87,7 +87,8 @@ pub(super) fn run(host: &Host, path: &Path, start: &Start, listed_depth: usize, 
 }
 
 impl Walk<'_> {
-    /// Most files are too small to be listed, so a path is put together only when it is needed.
+    /// Counts one entry and everything below it. `path` is a closure, since most files are too small to be listed and
+    /// never need theirs.
     fn count(
         &mut self,
         parent: &OwnedFd,
@@ -116,7 +117,7 @@ impl Walk<'_> {
         if is_directory {
             let path = path();
             match self.enter(parent, name, &path, depth, &mut totals) {
-                // It was removed or replaced meanwhile.
+                // The directory was removed or replaced meanwhile.
                 Ok(()) | Err(Cause::Missing | Cause::Failed(Errno::LOOP)) => {}
                 Err(cause) => {
                     self.note_unreadable(&path, cause);

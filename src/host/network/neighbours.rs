@@ -21,7 +21,7 @@ pub struct Neighbour {
     pub address: String,
     pub mac: Option<String>,
     pub interface: Option<String>,
-    /// As `ip neigh` has it. failed did not answer, and incomplete has not yet.
+    /// The state that `ip neigh` shows. failed means no answer, and incomplete none yet.
     pub state: &'static str,
 }
 

@@ -23,7 +23,7 @@ pub struct EphemeralPorts {
     pub busiest_destination: Option<SocketAddr>,
 }
 
-/// `None` if some TCP or UDP sockets could not be read.
+/// Returns `None` if some TCP or UDP sockets could not be read.
 pub fn ephemeral_ports(host: &Host, sockets: &Sockets) -> Option<EphemeralPorts> {
     if !sockets.has_all_ports {
         return None;

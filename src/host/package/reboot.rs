@@ -29,7 +29,7 @@ const CORE: [&str; 14] = [
 ];
 
 pub struct Reboot {
-    /// `None` if nothing asks for one, but it cannot be told what was installed since the host started.
+    /// This is `None` if nothing asks for a reboot, but it is not known what was installed since the host started.
     pub is_required: Option<bool>,
     /// The packages that ask for it.
     pub packages: BTreeSet<String>,

@@ -28,7 +28,7 @@ pub struct Activity {
     at: Instant,
     uptime_seconds: Option<f64>,
     sample_number: u32,
-    /// In order of pid.
+    /// The processes are sorted by pid.
     pub processes: Vec<Tracked>,
 }
 

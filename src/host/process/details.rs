@@ -19,7 +19,7 @@ pub struct Details {
     /// The process with the highest score is killed first when memory runs out.
     pub oom_score: Option<i64>,
     pub oom_score_adj: Option<i64>,
-    /// By the names in /proc/PID/limits, such as open_files.
+    /// Keyed by the names in /proc/PID/limits, such as open_files.
     pub limits: Option<BTreeMap<String, Limit>>,
 }
 

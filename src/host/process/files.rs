@@ -73,7 +73,7 @@ pub(in crate::host) fn each_descriptor(
             Ok(())
         };
         match describe() {
-            // It was closed meanwhile, or its server has forgotten it.
+            // The descriptor was closed meanwhile, or its file's server has forgotten the file.
             Err(Cause::Missing | Cause::Failed(_)) => Ok(()),
             result => result,
         }

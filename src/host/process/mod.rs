@@ -116,7 +116,7 @@ impl Process {
         rounded(seconds(self.stat().cpu_ticks), 2)
     }
 
-    /// Since the earlier sample, or since the process started if that is later. 100 is one core.
+    /// Measures CPU use since the earlier sample, or since the process started if that is later. 100 is one core.
     pub fn cpu_percent(&self) -> Option<f64> {
         let (now, earlier) = (self.scanned(), self.listing.before.as_ref()?);
         let (ticks, interval) = match earlier.value.find(&now.stat) {

@@ -14,7 +14,7 @@ pub(super) struct Scanned {
 }
 
 pub(in crate::host) struct Scan {
-    /// In order of pid.
+    /// The processes are sorted by pid.
     pub(super) processes: Vec<Scanned>,
     pub(super) failures: Vec<(u32, ReadError)>,
 }

@@ -36,7 +36,7 @@ pub const STATES: [&str; 11] = [
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Table {
-    /// Its file in /proc/net.
+    /// The name of the table's file in /proc/net.
     file: &'static str,
     protocol: &'static str,
     family: &'static str,

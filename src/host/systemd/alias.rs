@@ -3,7 +3,7 @@
 use super::{UnitName, name};
 use crate::host::Host;
 
-/// In systemd's own order: the first that has a name decides.
+/// These are in the order that systemd searches them. The first directory that has a name decides what it means.
 const DIRECTORIES: [&str; 8] = [
     "run/systemd/generator.early",
     "etc/systemd/system",

@@ -15,7 +15,7 @@ pub struct Link {
     pub startup: Startup,
 }
 
-/// `None` if systemd cannot be asked. Units that became active in the same microsecond are all followed.
+/// Returns `None` if systemd cannot be asked. If several units became active in the same microsecond, all are followed.
 pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Vec<Link>, NoSuchUnit>> {
     let of_unit = |unit: &str, names| Properties::read(host, &[(&name::object_path(unit), "Unit")], names)?.pop();
     let first = of_unit(unit.as_str(), &["Id", "LoadState", "ActiveState"])?;

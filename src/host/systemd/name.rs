@@ -18,7 +18,7 @@ impl UnitName {
         Self::parse_with(text, "")
     }
 
-    /// As [`Self::parse`], but `*` and `?` may stand for parts of it.
+    /// Like [`Self::parse`], but the name may have the wildcards `*` and `?`.
     pub fn parse_pattern(text: &str) -> Result<Self, String> {
         Self::parse_with(text, "*?")
     }

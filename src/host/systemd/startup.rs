@@ -15,7 +15,7 @@ const BECAME_INACTIVE: &str = "InactiveEnterTimestampMonotonic";
 #[derive(Clone)]
 pub struct Startup {
     pub unit: String,
-    /// It has a start job, running or waiting.
+    /// The unit has a start job that is running or waiting.
     pub is_pending: bool,
     pub(super) began: Option<u64>,
     pub(super) became_active: Option<u64>,

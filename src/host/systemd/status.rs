@@ -76,7 +76,7 @@ pub struct Status {
 /// The error message for an unknown unit, which suggests the nearest names.
 pub struct NoSuchUnit(pub String);
 
-/// `None` if systemd cannot be asked.
+/// Returns `None` if systemd cannot be asked.
 pub fn read(host: &Host, unit: &UnitName) -> Option<Result<Status, NoSuchUnit>> {
     let path = name::object_path(unit.as_str());
     let mut all = Properties::default();

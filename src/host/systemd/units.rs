@@ -48,7 +48,7 @@ impl Detail {
         }
     }
 
-    /// `None` if this type of unit does not have it.
+    /// Returns the D-Bus interface that has the property, or `None` if this type of unit lacks it.
     fn interface(self, unit: &Unit) -> Option<String> {
         match (self, unit.kind()) {
             (Self::Since | Self::FileState, _) => Some("Unit".to_owned()),

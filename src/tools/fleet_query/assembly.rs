@@ -123,7 +123,7 @@ fn as_many_as_fit<T>(items: impl Iterator<Item = (T, usize)>, mut room: usize) -
 
 pub(super) struct MergedRows<'p> {
     merger: Merger<'p>,
-    /// For a tool that reports findings, their counts on all nodes.
+    /// The counts of all nodes' findings, if the tool reports findings.
     health: Option<Summary>,
     next: Option<NextInFleet>,
 }

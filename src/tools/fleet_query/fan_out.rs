@@ -17,7 +17,7 @@ use crate::fleet::select::Selection;
 use crate::query::{Part, PartRequest};
 use crate::tools::kit::{Conformed, Context, Tool, ValidCall};
 
-/// It is called once for each chosen node, with the node's index and its reply.
+/// A callback that is given each chosen node's index and reply, once.
 type OnReply<'a, T> = &'a dyn Fn(usize, PeerReply<T>);
 
 /// One call to several nodes. It holds one of this node's slots for fleet queries until it is dropped.
@@ -186,7 +186,7 @@ impl<'a> FanOut<'a> {
     }
 }
 
-/// For each name that several nodes share, how many bytes of its id the asker adds to tell them apart.
+/// Maps each name that several nodes share to how many bytes of their ids are added to tell them apart.
 fn suffixes(nodes: &[&Member]) -> BTreeMap<String, usize> {
     let mut all = BTreeMap::new();
     for node in nodes.iter().filter(|node| node.peer.name() != node.own_name) {

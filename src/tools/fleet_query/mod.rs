@@ -31,7 +31,7 @@ pub struct FleetQuery(OnceLock<Value>);
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     tool: String,
-    /// That tool's own
+    /// That tool's arguments
     #[serde(default)]
     #[schemars(with = "AnyObject")]
     arguments: Map<String, Value>,

@@ -143,7 +143,7 @@ struct SectionOutput<T> {
 
 struct Section<T> {
     name: &'static str,
-    /// `None` if it was late.
+    /// This is `None` if the section was late.
     outcome: Option<Result<SectionOutput<T>, Failure>>,
 }
 

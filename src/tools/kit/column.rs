@@ -76,7 +76,7 @@ pub struct Column<R> {
     pub(super) prepare: Option<fn(&Host, &[&R])>,
     pub(super) uncut: Option<TextGetter<R>>,
     pub(super) owner: Option<fn(&R) -> String>,
-    /// `None` for the tool's main source.
+    /// `None` stands for the tool's main source.
     pub(super) source: Option<&'static Source>,
     pub(super) pooled: Option<PooledGetter<R>>,
 }

@@ -29,7 +29,7 @@ pub trait RecordTool: 'static {
     /// `None` fields are left out, and the context's gaps are added.
     type Output: Serialize + JsonSchema + Send + Sync;
 
-    /// It runs on the serving thread, so it must not block. It reaches the host through [`Context::read`].
+    /// This runs on the serving thread, so it must not block. It reaches the host through [`Context::read`].
     async fn run(context: &Context<'_>, request: Self::Request) -> Result<Self::Output, Failure>;
 
     fn merging(_: &Self::Request) -> Merging {

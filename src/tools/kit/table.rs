@@ -34,7 +34,8 @@ pub trait TableTool: 'static {
         Ok(request)
     }
 
-    /// It runs on a worker, as a closure of [`Context::read`] does. `plan` tells which fields the query uses.
+    /// Lists all the rows. This runs on a worker, as a closure of [`Context::read`] does. `plan` tells which fields the
+    /// query uses.
     fn list(host: &Host, request: &Self::Request, plan: &Plan) -> Result<Listing<Self::Row>, ToolError>;
 
     /// The schema of what `list` passes to [`Listing::with_head`].

@@ -49,7 +49,7 @@ pub struct Row {
     since: Timestamp,
     #[schemars(with = "String")]
     until: Timestamp,
-    /// For how much of the time asked for it was measured.
+    /// The share of the window in which it was measured.
     covered_percent: Figure,
     /// Its value in the time before, or if that was not recorded, its own start or median.
     usual: Option<Figure>,
@@ -147,7 +147,8 @@ fn named(host: &Host, reader: &Reader, question: &Question, window: Span) -> Res
         let why = "this host lacks them, the recorder may not read them, or that subject was not recorded then";
         host.note(Gap::absent(what, why, "leave out the subject, or name a whole family"));
     }
-    // In the order asked for, and the highest of each metric first. Those that are cut are each metric's lowest.
+    // The series take turns: first the highest of each metric in the order asked for, then the second highest. So a cut
+    // drops each metric's lowest.
     all.sort_by(|a, b| a.metric.cmp(&b.metric).then(b.whole.max.total_cmp(&a.whole.max)));
     let by_metric = all.chunk_by(|a, b| a.metric == b.metric);
     let mut ranks: Vec<(usize, &Series)> = by_metric.flat_map(|of_metric| of_metric.iter().enumerate()).collect();
