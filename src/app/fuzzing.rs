@@ -26,19 +26,20 @@ use crate::tools;
 use crate::workers::Workers;
 
 /// A lone node on a host that has no files.
-struct Node {
+struct FuzzedNode {
     system: SystemRunner,
     dispatcher: Dispatcher,
     root: TempDir,
 }
 
 thread_local! {
-    static NODE: &'static Node = Box::leak(Box::new(Node::start()));
+    static NODE: &'static FuzzedNode = Box::leak(Box::new(FuzzedNode::start()));
 }
 
-impl Node {
+impl FuzzedNode {
     fn start() -> Self {
-        let (system, root) = (actix::System::new(), tempfile::tempdir().unwrap());
+        let system = actix::System::new();
+        let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("dev")).unwrap();
         let dispatcher = system.block_on(async {
             let settings = <Settings as clap::Parser>::parse_from(["--node-name=fuzzed"]);
@@ -64,7 +65,7 @@ impl Node {
     }
 }
 
-/// With an old time, since a file that has just changed is waited for.
+/// Writes the file with an old modification time, since the config's reader waits for a file that has just changed.
 fn write_settled(path: &Path, bytes: &[u8]) {
     let mut file = File::create(path).unwrap();
     file.write_all(bytes).unwrap();
@@ -72,9 +73,9 @@ fn write_settled(path: &Path, bytes: &[u8]) {
 }
 
 /// Every field of a row has the same value, of one type or another.
-struct Assorted;
+struct AssortedRows;
 
-impl Rows for Assorted {
+impl Rows for AssortedRows {
     fn count(&self) -> usize {
         7
     }
@@ -103,7 +104,7 @@ fn fits_the_budget((table, gaps): (Table, Vec<Gap>)) -> bool {
 
 pub fn conditions(bytes: &[u8]) {
     let conditions = json!({"where": Vec::from_iter(String::from_utf8_lossy(bytes).lines())});
-    with_plan(&conditions, |plan| assert!(fits_the_budget(plan.run_reserving(&Assorted, 0).unwrap())));
+    with_plan(&conditions, |plan| assert!(fits_the_budget(plan.run_reserving(&AssortedRows, 0).unwrap())));
 }
 
 pub fn json_rpc(bytes: &[u8]) {
@@ -121,7 +122,7 @@ pub fn kernel_log(bytes: &[u8]) {
     assert!(result.unwrap().get().len() <= budget::BYTES_WITHOUT_LIMIT);
 }
 
-/// As a peer's question, and as its part of a merge.
+/// Tries the bytes as a peer's question, and as a peer's part of a merge.
 pub fn peer_calls(bytes: &[u8]) {
     if let Ok(call) = serde_json::from_slice(bytes) {
         let node = NODE.with(|node| *node);
@@ -132,7 +133,9 @@ pub fn peer_calls(bytes: &[u8]) {
         with_plan(&query, |plan| {
             let mut merger = Merger::new(plan);
             for node in ["a", "b"] {
-                serde_json::from_slice(bytes).into_iter().for_each(|part| _ = merger.add(node, part));
+                if let Ok(part) = serde_json::from_slice(bytes) {
+                    merger.add(node, part);
+                }
             }
             assert!(merger.finish(0).ok().is_none_or(fits_the_budget));
         });
@@ -165,7 +168,7 @@ pub fn redaction(bytes: &[u8]) {
 mod tests {
     use super::*;
 
-    /// Or the fuzzer would start from inputs that are refused at once.
+    /// Otherwise the fuzzer would start from inputs that are refused at once.
     #[test]
     fn the_seeds_of_structured_inputs_are_well_formed() {
         let seeds = |target: &str| {

@@ -25,7 +25,8 @@ use crate::server::toolbox::Toolbox;
 use crate::tools;
 use crate::workers::Workers;
 
-/// For stdio, or for deriving keys, looking up peers' names and storing the roster and the history. They end when idle.
+/// These threads serve stdio, derive keys, look up peers' names, and store the roster and the history. They end when
+/// idle.
 const BLOCKING_THREADS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +37,7 @@ pub enum Logging {
     Off,
 }
 
-/// All that the tools need but this node's place in a fleet.
+/// Builds the [`Toolbox`], once it is told this node's place in a fleet.
 pub struct Tools<'s> {
     settings: &'s Settings,
     machine: Machine,
@@ -56,7 +57,8 @@ impl Tools<'_> {
         let toolbox =
             Toolbox::new(tools::registry(), workers, Checks::new(self.settings.config_file.clone()), audit, fleet);
         if is_server && self.settings.fleet.node_name.is_none() {
-            let (registry, period) = (toolbox.fleet().registry.clone(), self.settings.fleet.timing().heartbeat);
+            let registry = toolbox.fleet().registry.clone();
+            let period = self.settings.fleet.timing().heartbeat;
             let has_host_root = self.settings.places.host_root.is_some();
             actix::spawn(follow_hostname(registry, toolbox.workers(), period, has_host_root));
         }
@@ -104,14 +106,16 @@ impl<'s> Ready<'s> {
             tracing::warn!("serving as root, as --user asks: the kernel no longer keeps FleetMind read-only");
         }
         let outcome = block_on(main(Tools { settings, machine, log: log.clone() }));
-        log.inspect(|log| log.drain());
+        if let Some(log) = log {
+            log.drain();
+        }
         outcome?
     }
 }
 
-/// For a command that serves no one, and so keeps the rights of whoever runs it.
+/// Runs a command that serves no one, and so keeps the rights of whoever started it.
 pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Tools) -> Result<T>) -> Result<T> {
-    // A broken file has stopped every command by now but the one that is there to report it.
+    // The error is ignored: by now a broken config has stopped every command except the one that reports on it.
     let _ = redaction::start(settings);
     Ready::new(settings)?.run(logging, main)
 }
@@ -121,7 +125,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()?;
     let system = actix::System::with_tokio_rt(|| runtime);
     let output = system.block_on(future);
-    // Dropping it would wait for a read of stdin that may never return.
+    // Dropping the system would wait for a read of stdin that may never return.
     std::mem::forget(system);
     Ok(output)
 }

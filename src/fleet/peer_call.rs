@@ -1,4 +1,4 @@
-//! One node's share of a fleet query.
+//! The call that a node sends to another for a fleet query.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +11,16 @@ use crate::query::PartRequest;
 
 #[derive(Serialize, Deserialize)]
 pub struct PeerCall {
-    /// Of the peer protocol. The first had no number.
+    /// The revision of the peer protocol. A node of the first revision sends none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
-    /// The one node that is meant. Another may have taken its address.
+    /// The one node that the call is for. It is named because another node may have taken its address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_id: Option<String>,
-    /// Without `node_id`, the selectors by which each node tells whether it is meant.
+    /// A call to many nodes has no `node_id`. Each node then uses these selectors to tell whether the call is for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
-    /// And for each name that several nodes share, how many bytes of its id the asker adds to it.
+    /// For each name that several nodes share, how many bytes of a node's id the asker adds to the name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub suffixes: BTreeMap<String, usize>,
     pub tool: String,
@@ -40,10 +40,10 @@ impl PeerCall {
             Some(node_id) => *node_id == own.node_id,
             None => Selection::parse(&self.nodes).ok()?.fits(own, &name),
         };
-        if let Some(share) = &mut self.merge {
-            share.labels = own.labels.clone().unwrap_or_default();
+        if let Some(request) = &mut self.merge {
+            request.labels = own.labels.clone().unwrap_or_default();
             if self.node_id.is_none() {
-                share.node = name;
+                request.node = name;
             }
         }
         is_meant.then_some(self)

@@ -1,4 +1,4 @@
-//! What a node says to its share of a fleet query, or why it said nothing.
+//! A node's reply to a call from a peer, or the reason that there is none.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::answer::Failure;
 
-/// Of the peer protocol. It is raised whenever a merge with a node of the one before could be wrong.
+/// The revision of the peer protocol. It is raised whenever a merge with a node of the revision before could be wrong.
 pub const REVISION: u32 = 2;
 pub const MALFORMED: &str = "its reply is malformed";
 
@@ -18,9 +18,9 @@ pub enum MissingKind {
     Lost,
     Left,
     Busy,
-    /// It is of another revision, or lacks the tool.
+    /// The node speaks another revision, or lacks the tool.
     Unsupported,
-    /// It answered with an error.
+    /// The node answered with an error.
     #[serde(other)]
     Failed,
 }
@@ -58,7 +58,7 @@ impl<T> PeerReply<T> {
         Self::Missing(MissingKind::Busy, "refused: it is overloaded".into())
     }
 
-    /// A node that names no revision is of the first.
+    /// The reply when the two nodes' revisions differ. A node that names no revision speaks the first.
     pub fn of_other_revision(answering: Option<u32>, asking: Option<u32>) -> Self {
         let (answering, asking) = (answering.unwrap_or(1), asking.unwrap_or(1));
         let why = format!(
@@ -70,7 +70,8 @@ impl<T> PeerReply<T> {
 }
 
 impl PeerReply<Box<RawValue>> {
-    /// An asker that names no revision can read a reply of one field only.
+    /// The message for an asker of this revision. One that names no revision can only read a reply that has a single
+    /// field.
     pub fn message_for(self, asking: Option<u32>) -> Message {
         let (kind, message) = match self {
             Self::Result(result) => (None, Message { result: Some(result), ..Message::default() }),

@@ -13,7 +13,7 @@ const MAX_GLOBS: usize = 32;
 
 struct Selector {
     text: String,
-    /// A label's key. Without one, it goes by the node's name.
+    /// A label's key. Without one, the selector matches the node's name.
     key: Option<String>,
     value: String,
     glob: Glob,
@@ -43,8 +43,8 @@ impl Selector {
         self.key.as_deref()
     }
 
-    /// Whether the node has the name or the label, be that wanted or not.
-    fn describes(&self, peer: &Peer, other_name: &str) -> bool {
+    /// Whether the node has the name or the label. This ignores whether the selector includes or excludes such nodes.
+    fn matches(&self, peer: &Peer, other_name: &str) -> bool {
         match (self.key(), self.key().and_then(|key| peer.labels.as_ref()?.get(key))) {
             (_, Some(label)) => self.glob.fits(label),
             (None | Some(NODE), None) => {
@@ -58,11 +58,12 @@ impl Selector {
         self.key.is_none() && !self.excludes
     }
 
-    /// For one that describes no node.
-    fn complaint(&self, roster: &[Member]) -> String {
+    /// The error for a selector that matches no node.
+    fn no_match_error(&self, roster: &[Member]) -> String {
         let labels = || roster.iter().flat_map(|member| member.peer.labels.iter().flatten());
         let values = labels().filter(|(key, _)| Some(key.as_str()) == self.key()).map(|(_, value)| value.as_str());
-        let (values, value): (BTreeSet<&str>, _) = (values.collect(), excerpt(&self.value));
+        let values: BTreeSet<&str> = values.collect();
+        let value = excerpt(&self.value);
         let (what, nearest) = match self.key() {
             None | Some(NODE) => {
                 let names = roster.iter().map(|member| member.peer.name());
@@ -98,19 +99,22 @@ impl Selection {
         written.map(Selector::parse).collect::<Result<_, _>>().map(Self)
     }
 
-    /// `other_name` is whichever of its own name and its distinct one `peer` does not bear.
+    /// Whether the node is selected. A node that shares its name with others has two names, one with a suffix and one
+    /// without. `other_name` is the one that `peer` does not have.
     pub fn fits(&self, peer: &Peer, other_name: &str) -> bool {
-        let holds = |selector: &Selector| selector.describes(peer, other_name) != selector.excludes;
+        let holds = |selector: &Selector| selector.matches(peer, other_name) != selector.excludes;
         let mut names = self.0.iter().filter(|selector| selector.is_alternative()).peekable();
         self.0.iter().filter(|selector| !selector.is_alternative()).all(holds)
             && (names.peek().is_none() || names.any(holds))
     }
 
-    /// A selector that describes no node is an error, or a misspelt host would drop out, or stay in, unseen.
+    /// The selected nodes of the roster. A selector that matches no node is an error, since a misspelt name would
+    /// otherwise drop or keep a node unnoticed.
     pub fn among(&self, mut roster: Vec<Member>) -> Result<Vec<Member>, String> {
-        let is_idle = |selector: &&Selector| !roster.iter().any(|node| selector.describes(&node.peer, &node.own_name));
-        if let Some(selector) = self.0.iter().find(is_idle) {
-            return Err(selector.complaint(&roster));
+        let matches_no_node =
+            |selector: &&Selector| !roster.iter().any(|node| selector.matches(&node.peer, &node.own_name));
+        if let Some(selector) = self.0.iter().find(matches_no_node) {
+            return Err(selector.no_match_error(&roster));
         }
         roster.retain(|member| self.fits(&member.peer, &member.own_name));
         if roster.is_empty() {
@@ -120,7 +124,8 @@ impl Selection {
         }
     }
 
-    /// For a call that every node hears. One of another revision may read `!` and `node=` otherwise, but not an id.
+    /// The selectors to send in a call that every node hears. A node of another revision may read `!` and `node=`
+    /// differently, so those are sent as ids.
     pub fn for_broadcast(&self, chosen: &[&Member]) -> Vec<String> {
         if self.0.iter().any(|selector| selector.text.starts_with('!') || selector.key() == Some(NODE)) {
             chosen.iter().map(|member| member.peer.node_id.clone()).collect()

@@ -16,30 +16,30 @@ use crate::text;
 
 const FORMAT: u32 = 1;
 const MAX_SLOTS: u32 = 4096;
-const NODE: &str = "node.json";
-/// Says whose slot it is a second time. It is seldom written, so a crash that damages `node.json` spares it.
-const IDENTITY: &str = "identity.json";
-const DAMAGED: &str = "node.json.damaged";
+const NODE_FILE: &str = "node.json";
+/// This file repeats the node's id and owner. It is seldom written, so a crash that damages `node.json` spares it.
+const IDENTITY_FILE: &str = "identity.json";
+const DAMAGED_FILE: &str = "node.json.damaged";
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct NodeFile {
     format: u32,
     node_id: String,
     advertise_url: String,
-    /// As `--node-name` gave it.
+    /// The name that `--node-name` gave.
     node_name: Option<String>,
     saved_at: Timestamp,
     members: Vec<Member>,
 }
 
-impl Stored {
+impl NodeFile {
     fn owner(&self) -> Owner {
         Owner { advertise_url: self.advertise_url.clone(), node_name: self.node_name.clone() }
     }
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Identity {
+struct IdentityFile {
     node_id: String,
     #[serde(flatten)]
     owner: Owner,
@@ -48,7 +48,7 @@ struct Identity {
 enum Contents {
     Absent,
     Damaged(Vec<u8>),
-    Sound(Stored),
+    Valid(NodeFile),
 }
 
 /// Nodes that share a state directory each lock a slot of their own, for as long as they run.
@@ -70,25 +70,25 @@ pub(super) struct Claim {
 }
 
 impl Slot {
-    /// The slot that was this node's, or else a new one. `fresh_id` is used if it holds no id.
+    /// Locks the slot that was this node's, or else a new one. `fresh_id` is used if the slot holds no id.
     pub fn claim(state_dir: &Path, claimant: &Claimant, fresh_id: &str) -> Result<Claim> {
         let nodes = state_dir.join("nodes");
         let directory = |number: u32| nodes.join(number.to_string());
-        // If it cannot be listed, the first lock fails and says why.
+        // If the directory cannot be listed, the first attempt to lock a slot fails and says why.
         let entries = fs::read_dir(&nodes).into_iter().flatten().flatten();
         let used: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        let likeness = |number: u32| {
+        let rank = |number: u32| {
             let (owner, saved_at) = last_owner(&directory(number));
-            Some((claimant.likeness(owner.as_ref(), used == [number])?, Reverse(saved_at), number))
+            Some((claimant.match_slot(owner.as_ref(), used == [number])?, Reverse(saved_at), number))
         };
-        let mut likeliest: Vec<_> = used.iter().copied().filter_map(likeness).collect();
-        likeliest.sort();
+        let mut candidates: Vec<_> = used.iter().copied().filter_map(rank).collect();
+        candidates.sort();
         let unused = (0..MAX_SLOTS).filter(|number| !used.contains(number));
-        for number in likeliest.into_iter().map(|(.., number)| number).chain(unused) {
+        for number in candidates.into_iter().map(|(.., number)| number).chain(unused) {
             let directory = directory(number);
             let lock = lock(&directory).with_context(|| format!("cannot use {}", directory.display()))?;
             // Another node may have come and gone before the lock was taken.
-            if let Some(lock) = lock.filter(|_| likeness(number).is_some()) {
+            if let Some(lock) = lock.filter(|_| rank(number).is_some()) {
                 return Self { directory, owner: claimant.owner.clone(), _lock: lock }.take_over(fresh_id);
             }
         }
@@ -96,15 +96,15 @@ impl Slot {
     }
 
     fn take_over(self, fresh_id: &str) -> Result<Claim> {
-        let file = self.directory.join(NODE);
+        let file = self.directory.join(NODE_FILE);
         let (stored_id, members, repair) = match read(&file)? {
             Contents::Absent => (None, Vec::new(), None),
-            Contents::Sound(stored) => (Some(stored.node_id.clone()), members_now(stored), None),
+            Contents::Valid(stored) => (Some(stored.node_id.clone()), members_now(stored), None),
             Contents::Damaged(bytes) => {
                 let id =
                     read_identity(&self.directory).map(|identity| identity.node_id).or_else(|| id_at_start(&bytes));
                 // The copy is only for whoever looks into the damage.
-                let _ = self.replace(DAMAGED, &bytes);
+                let _ = self.replace(DAMAGED_FILE, &bytes);
                 let kept = if id.is_some() { "its id and its history" } else { "its history, under a new id" };
                 let repair =
                     format!("{} was damaged; this node keeps {kept}, and learns its peers anew", file.display());
@@ -131,18 +131,19 @@ impl Slot {
     }
 }
 
-/// Those that were gone have been gone for as much longer as this node was down.
-fn members_now(Stored { mut members, saved_at, .. }: Stored) -> Vec<Member> {
+/// The stored members, with this node's downtime added to the silence of those that were already gone.
+fn members_now(NodeFile { mut members, saved_at, .. }: NodeFile) -> Vec<Member> {
     let downtime = Timestamp::now().duration_since(saved_at).as_secs_f64().max(0.0);
-    let gone = members.iter_mut().filter(|member| member.status != Status::Alive);
-    gone.for_each(|member| member.last_seen_seconds += downtime);
+    for member in members.iter_mut().filter(|member| member.status != Status::Alive) {
+        member.last_seen_seconds += downtime;
+    }
     members
 }
 
 /// Who had the slot, and when they last saved it.
 fn last_owner(directory: &Path) -> (Option<Owner>, Option<Timestamp>) {
-    match read(&directory.join(NODE)) {
-        Ok(Contents::Sound(stored)) => (Some(stored.owner()), Some(stored.saved_at)),
+    match read(&directory.join(NODE_FILE)) {
+        Ok(Contents::Valid(stored)) => (Some(stored.owner()), Some(stored.saved_at)),
         _ => (read_identity(directory).map(|identity| identity.owner), None),
     }
 }
@@ -150,7 +151,7 @@ fn last_owner(directory: &Path) -> (Option<Owner>, Option<Timestamp>) {
 fn lock(directory: &Path) -> io::Result<Option<File>> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     let path = directory.join("lock");
-    // On a read-only disk, the identity can still be had.
+    // An existing file is opened for reading only, so that a node keeps its identity on a read-only disk.
     let lock = File::open(&path).or_else(|_| File::create(&path))?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),
@@ -172,11 +173,11 @@ fn read(file: &Path) -> Result<Contents> {
     let json = text::decode(&bytes).into_owned();
     let is_newer = serde_json::from_str(&json).is_ok_and(|head: Head| head.format > FORMAT);
     ensure!(!is_newer, "{} is from a newer version", file.display());
-    Ok(serde_json::from_str(&json).map_or(Contents::Damaged(bytes), Contents::Sound))
+    Ok(serde_json::from_str(&json).map_or(Contents::Damaged(bytes), Contents::Valid))
 }
 
-fn read_identity(directory: &Path) -> Option<Identity> {
-    serde_json::from_slice(&fs::read(directory.join(IDENTITY)).ok()?).ok()
+fn read_identity(directory: &Path) -> Option<IdentityFile> {
+    serde_json::from_slice(&fs::read(directory.join(IDENTITY_FILE)).ok()?).ok()
 }
 
 /// The id comes first in the file, so most damage leaves it whole.
@@ -189,7 +190,7 @@ fn id_at_start(bytes: &[u8]) -> Option<String> {
 impl Store for Slot {
     fn save(&self, node_id: &str, members: &[Member]) -> io::Result<()> {
         let Owner { advertise_url, node_name } = self.owner.clone();
-        let stored = Stored {
+        let stored = NodeFile {
             format: FORMAT,
             node_id: node_id.to_owned(),
             advertise_url,
@@ -197,10 +198,10 @@ impl Store for Slot {
             saved_at: Timestamp::now(),
             members: members.to_vec(),
         };
-        self.replace(NODE, &serde_json::to_vec(&stored)?)?;
-        let identity = Identity { node_id: stored.node_id, owner: self.owner.clone() };
+        self.replace(NODE_FILE, &serde_json::to_vec(&stored)?)?;
+        let identity = IdentityFile { node_id: stored.node_id, owner: self.owner.clone() };
         if read_identity(&self.directory).as_ref() != Some(&identity) {
-            self.replace(IDENTITY, &serde_json::to_vec(&identity)?)?;
+            self.replace(IDENTITY_FILE, &serde_json::to_vec(&identity)?)?;
         }
         Ok(())
     }

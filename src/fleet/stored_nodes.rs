@@ -1,4 +1,4 @@
-//! What the daemons of this host have stored of themselves, for a process that runs beside them.
+//! What the daemons of this host have stored about themselves, as another process on the host reads it.
 //!
 //! No lock is tried, since a daemon that started at that moment would find its slot taken.
 
@@ -19,7 +19,7 @@ pub struct StoredNode {
 }
 
 impl StoredNode {
-    /// The last to have been saved comes first. Its daemon may have stopped since.
+    /// The stored nodes, the most recently saved first. Their daemons may have stopped since.
     pub fn all_in(state_dir: &Path) -> io::Result<Vec<Self>> {
         let slots = match fs::read_dir(state_dir.join("nodes")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -31,7 +31,7 @@ impl StoredNode {
         Ok(nodes)
     }
 
-    /// The names of the others in its fleet.
+    /// The names of the other nodes in this one's fleet.
     pub fn peers(&self) -> impl Iterator<Item = &str> {
         let is_peer = |member: &&Member| member.peer.node_id != self.node_id && member.status != Status::Left;
         self.members.iter().filter(is_peer).map(|member| member.peer.name())

@@ -19,7 +19,7 @@ const MAX_ARGUMENT_BYTES: usize = 2048;
 pub struct Caller {
     /// An address and port, the instance of a node on a broker, `stdio` or `cli`.
     pub caller: String,
-    /// Which token it presented.
+    /// Which kind of token the caller presented.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<&'static str>,
 }
@@ -37,13 +37,14 @@ pub struct AuditLog {
     pub metrics: Metrics,
 }
 
-/// Written when dropped, so that a call whose client hung up is recorded too.
+/// A call's line in the audit log. It is written when it is dropped, so that a call whose client hung up is recorded
+/// too.
 pub(super) struct Entry<'a> {
     log: &'a AuditLog,
     caller: &'a Caller,
     tool: String,
-    /// A caller's text must not become a label.
-    known_as: &'static str,
+    /// The tool's name in the metrics. It comes from the registry, since a caller's text must not become a label.
+    metric_label: &'static str,
     arguments: Value,
     started: Instant,
     pub outcome: &'static str,
@@ -59,7 +60,7 @@ struct Line<'a> {
     arguments: &'a Value,
     duration_seconds: f64,
     outcome: &'static str,
-    /// Since start-up, because whatever reads the log fell behind.
+    /// How many lines were dropped since start-up because the log's reader fell behind.
     #[serde(skip_serializing_if = "Option::is_none")]
     lines_dropped: Option<usize>,
 }
@@ -72,14 +73,15 @@ impl AuditLog {
         found: Option<&dyn Tool>,
         arguments: &Map<String, Value>,
     ) -> Entry<'a> {
-        let (tool, arguments) = (suggest::excerpt(&redact::text(tool)).to_owned(), recordable(arguments));
-        let known_as = found.map_or("unknown", |tool| tool.about().name);
-        Entry { log: self, caller, tool, known_as, arguments, started: Instant::now(), outcome: "cancelled" }
+        let tool = suggest::excerpt(&redact::text(tool)).to_owned();
+        let arguments = redacted_and_shortened(arguments);
+        let metric_label = found.map_or("unknown", |tool| tool.about().name);
+        Entry { log: self, caller, tool, metric_label, arguments, started: Instant::now(), outcome: "cancelled" }
     }
 }
 
-/// Redacted before it is cut, since a part of a secret is no longer known for one.
-fn recordable(arguments: &Map<String, Value>) -> Value {
+/// Redaction comes first, since a secret that was cut in two would no longer be recognised.
+fn redacted_and_shortened(arguments: &Map<String, Value>) -> Value {
     let clean = redact::json(&arguments.clone().into());
     if budget::json_bytes(&clean) <= MAX_ARGUMENT_BYTES {
         return clean;
@@ -91,7 +93,7 @@ fn recordable(arguments: &Map<String, Value>) -> Value {
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        self.log.metrics.record(self.known_as, self.outcome, self.started.elapsed());
+        self.log.metrics.record(self.metric_label, self.outcome, self.started.elapsed());
         let Some(log) = &self.log.log else { return };
         let line = Line {
             timestamp: Timestamp::now(),

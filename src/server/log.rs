@@ -16,8 +16,9 @@ use crate::text::{printable, redact};
 
 /// More lines than this are dropped and counted.
 const QUEUE_LINES: usize = 2048;
-/// Calls come in bursts, and waking this thread for each line costs a tenth of a small call.
-const GATHER: Duration = Duration::from_millis(10);
+/// The thread sleeps this long after each write. Calls come in bursts, and waking it for each line costs a tenth of a
+/// small call.
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Log {
@@ -38,13 +39,14 @@ impl Log {
                 // There is nowhere to report that the log failed.
                 let _ = io::stderr().write_all(batch.concat().as_bytes());
                 unwritten.fetch_sub(batch.drain(..).len(), Ordering::Release);
-                std::thread::sleep(GATHER);
+                std::thread::sleep(BATCH_INTERVAL);
             }
         })?;
         let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
-        // The link reports a broker's troubles once. Its library would at every attempt.
-        let of_nats = if level >= Level::DEBUG { level.into() } else { LevelFilter::OFF };
-        let targets = Targets::new().with_default(level).with_target("async_nats", of_nats);
+        // The link reports a broker's trouble once. The NATS library would report it at every attempt, so it is silent
+        // above debug.
+        let nats_level = if level >= Level::DEBUG { level.into() } else { LevelFilter::OFF };
+        let targets = Targets::new().with_default(level).with_target("async_nats", nats_level);
         format
             .with_max_level(level)
             .with_writer(log.clone())

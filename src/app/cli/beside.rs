@@ -1,4 +1,5 @@
-//! Only a daemon is in the fleet. A process that runs beside one asks through it, or says whom it could not ask.
+//! Finds this host's daemon. Only a daemon is in the fleet, so another process asks the fleet through it, or says which
+//! nodes it could not ask.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -20,13 +21,13 @@ use crate::fleet::{EVERY_OTHER_NODE, Fleet};
 use crate::platform::token::Found;
 use crate::tools::{self, Reach};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// A daemon that is known to run may first have to derive its keys.
-const PATIENCE_WITH_HANDSHAKE: Duration = Duration::from_secs(30);
+const TIMEOUT_WITH_HANDSHAKE: Duration = Duration::from_secs(30);
 const MAX_DIALLED: usize = 8;
 const MAX_NAMED: usize = 20;
 
-/// `node` is the call's argument of that name.
+/// Whether a call reaches beyond this host. `node` is the call's argument of that name.
 pub fn needs_the_fleet(tool: &str, node: &Value) -> bool {
     let names_a_node = !node.is_null() && node != "";
     tools::find(tools::registry(), tool).is_ok_and(|tool| names_a_node || tool.reach() != Reach::ThisHost)
@@ -34,21 +35,25 @@ pub fn needs_the_fleet(tool: &str, node: &Value) -> bool {
 
 pub struct Beside {
     settings: Settings,
-    /// Where the host's service keeps its state, if this process goes by another directory.
-    of_service: Option<PathBuf>,
+    /// Where the host's service keeps its state, if this process uses another directory.
+    service_state_dir: Option<PathBuf>,
     last_used: RefCell<Option<Rc<Daemon>>>,
 }
 
 impl Beside {
     pub fn new(settings: &Settings) -> Self {
-        Self { settings: settings.clone(), of_service: settings.state_dir_of_service(), last_used: RefCell::default() }
+        Self {
+            settings: settings.clone(),
+            service_state_dir: settings.state_dir_of_service(),
+            last_used: RefCell::default(),
+        }
     }
 
-    /// Without one, `own` is told what its answers leave out.
+    /// The daemon to ask through. If there should be one and it cannot be asked, `own` gets a gap that says why.
     pub async fn daemon(&self, own: &Fleet) -> Option<Rc<Daemon>> {
         let last_used = self.last_used.take();
         let found = match last_used {
-            Some(daemon) if daemon.get("healthz", PATIENCE).await.is_ok() => Ok(Some(daemon)),
+            Some(daemon) if daemon.get("healthz", TIMEOUT).await.is_ok() => Ok(Some(daemon)),
             _ => self.search().await.map(|daemon| daemon.map(Rc::new)),
         };
         let fix = "ask a node with `fleetmind call --url` or `fleetmind mcp --url`; for this host's service, use sudo";
@@ -58,27 +63,24 @@ impl Beside {
         daemon
     }
 
-    /// `None` if nothing speaks of a fleet, so that this host is all there is to ask.
+    /// Returns `None` if there is no sign of a fleet, so that this host is all there is to ask.
     async fn search(&self) -> Result<Option<Daemon>> {
-        let (settings, of_service) = (self.settings.clone(), self.of_service.clone());
-        let read = tokio::task::spawn_blocking(move || {
-            let nodes = settings.state_dir().map_or(Ok(Vec::new()), |directory| StoredNode::all_in(&directory));
-            (
-                nodes,
-                remote::find_token(&settings),
-                Subject::of(&settings),
-                of_service.filter(|directory| directory.exists()),
-            )
+        let (settings, service_state_dir) = (self.settings.clone(), self.service_state_dir.clone());
+        let read = tokio::task::spawn_blocking(move || DiskState {
+            nodes: settings.state_dir().map_or(Ok(Vec::new()), |directory| StoredNode::all_in(&directory)),
+            token: remote::find_token(&settings),
+            subject: Subject::of(&settings),
+            service_state_dir: service_state_dir.filter(|directory| directory.exists()),
         });
-        let read = tokio::time::timeout(PATIENCE, read).await.context("the state directory does not answer")?;
-        let (nodes, found, subject, of_service) = read?;
+        let read = tokio::time::timeout(TIMEOUT, read).await.context("the state directory does not answer")?;
+        let DiskState { nodes, token, subject, service_state_dir } = read?;
         let stored = nodes.as_deref().unwrap_or_default();
         let peers: BTreeSet<&str> = stored.iter().flat_map(StoredNode::peers).collect();
         let urls = stored.iter().filter_map(|node| remote::parse_url(&node.advertise_url).ok()).take(MAX_DIALLED);
         let urls = join_all(urls.chain([remote::own_url(&self.settings)?]).map(if_running)).await;
         let running: Vec<Url> = urls.into_iter().flatten().collect();
-        let why = match (running.first(), of_service) {
-            (Some(url), _) => match dial(&running, found, &subject).await {
+        let why = match (running.first(), service_state_dir) {
+            (Some(url), _) => match dial(&running, token, &subject).await {
                 Ok(daemon) => return Ok(daemon),
                 Err(error) => error.context(format!("the daemon at {url} cannot be asked")),
             },
@@ -88,45 +90,60 @@ impl Beside {
             }
             (None, None) => return nodes.map(|_| None).context("cannot see whether this host's daemon is in a fleet"),
         };
-        Err(if peers.is_empty() { why } else { why.context(format!("not asked: {}", listed(&peers))) })
+        Err(if peers.is_empty() { why } else { why.context(format!("not asked: {}", name_list(&peers))) })
     }
 }
 
-fn listed(names: &BTreeSet<&str>) -> String {
+/// What a search reads from the disk, on a thread that may block.
+struct DiskState {
+    nodes: std::io::Result<Vec<StoredNode>>,
+    token: Result<Found>,
+    subject: Subject,
+    service_state_dir: Option<PathBuf>,
+}
+
+fn name_list(names: &BTreeSet<&str>) -> String {
     let shown = Vec::from_iter(names.iter().take(MAX_NAMED).copied()).join(", ");
     if names.len() > MAX_NAMED { format!("{shown} and {} more", names.len() - MAX_NAMED) } else { shown }
 }
 
-/// This takes no token, and so none of the time that deriving its keys does.
+/// Returns the URL if a daemon answers there. It sends no token, and so does not wait for keys to be derived.
 async fn if_running(url: Url) -> Option<Url> {
     let health = format!("http://{}:{}/healthz", url.host_str()?, url.port_or_known_default()?);
-    let client = awc::Client::builder().disable_redirects().timeout(PATIENCE).finish();
+    let client = awc::Client::builder().disable_redirects().timeout(TIMEOUT).finish();
     client.get(health).send().await.ok()?.status().is_success().then_some(url)
 }
 
-/// What a daemon says of itself.
+/// The reply to `GET /fleet/self`.
 #[derive(Deserialize)]
-struct Introduction {
+struct DaemonInfo {
     in_fleet: bool,
     subject: Subject,
 }
 
-/// The first that is in a fleet, and reports on what this process does. `None` if each is alone.
+/// The first daemon that is in a fleet and has the same config and host root as this process. It is `None` if no daemon
+/// is in a fleet.
 async fn dial(urls: &[Url], found: Result<Found>, own: &Subject) -> Result<Option<Daemon>> {
     let Some(first) = urls.first() else { return Ok(None) };
-    // Always in TLS: another program may have the port by now, or another machine the address.
+    // This always uses TLS, since another program may have the port by now, or another machine the address.
     let with_token = Daemon::new(first.clone(), Proof::Token, found?).await?;
     let attempt = async |url: &Url| {
         let daemon = with_token.at(url.clone());
-        let Introduction { in_fleet, subject } =
-            serde_json::from_slice(&daemon.get("fleet/self", PATIENCE_WITH_HANDSHAKE).await?)?;
+        let DaemonInfo { in_fleet, subject } =
+            serde_json::from_slice(&daemon.get("fleet/self", TIMEOUT_WITH_HANDSHAKE).await?)?;
         match own.lacking_in(&subject) {
             _ if !in_fleet => Ok(None),
             Some(lacking) => Err(anyhow!("it does not use {lacking}, as this command does")),
             None => Ok(Some(daemon)),
         }
     };
-    let (daemons, failures): (Vec<_>, Vec<_>) =
-        join_all(urls.iter().map(attempt)).await.into_iter().partition(Result::is_ok);
-    daemons.into_iter().chain(failures).find(|outcome| !matches!(outcome, Ok(None))).unwrap_or(Ok(None))
+    let mut first_failure = None;
+    for outcome in join_all(urls.iter().map(attempt)).await {
+        match outcome {
+            Ok(Some(daemon)) => return Ok(Some(daemon)),
+            Ok(None) => {}
+            Err(error) => first_failure = first_failure.or(Some(error)),
+        }
+    }
+    first_failure.map_or(Ok(None), Err)
 }

@@ -12,8 +12,8 @@ use crate::server::mcp::{Headers, Notifier, Reply, Status};
 
 /// A daemon that cannot be reached costs only this message, so the client's session outlasts a restart of the node.
 pub async fn forward(daemon: &Daemon, message: &Value, notifier: &Notifier, call_timeout: Duration) -> Option<Reply> {
-    match daemon.within(remote::patience(message, call_timeout), exchange(daemon, message, notifier)).await {
-        // On one line, whatever a proxy has made of it.
+    match daemon.with_timeout(remote::reply_timeout(message, call_timeout), exchange(daemon, message, notifier)).await {
+        // The reply is serialised again, so that it is one line even if a proxy has reformatted it.
         Ok(reply) => reply.map(|reply| Reply { status: Status::Ok, body: reply.to_string().into_bytes() }),
         Err(error) => Reply::undelivered(message, &format!("{error:#}")),
     }
@@ -24,14 +24,13 @@ async fn exchange(daemon: &Daemon, message: &Value, notifier: &Notifier) -> Resu
     let mut request =
         daemon.request(Method::POST, "mcp")?.insert_header((header::ACCEPT, "application/json, text/event-stream"));
     for (header, value) in [("mcp-protocol-version", version), ("mcp-method", method), ("mcp-name", name)] {
-        request = value.into_iter().fold(request, |request, value| request.insert_header((header, value)));
+        if let Some(value) = value {
+            request = request.insert_header((header, value));
+        }
     }
     let mut response = daemon.send(request, Some(message)).await?;
-    if response
-        .headers()
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
-    {
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    if content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         return reply_after_progress(daemon, response, notifier).await.map(Some);
     }
     let reply: Value = serde_json::from_slice(&daemon.body(&mut response).await?).unwrap_or_default();
@@ -42,7 +41,8 @@ async fn exchange(daemon: &Daemon, message: &Value, notifier: &Notifier) -> Resu
     }
 }
 
-/// The daemon writes each event as one `data` line.
+/// Passes on the progress notifications of an event stream, and returns the reply that ends it. The daemon writes each
+/// event as one `data` line.
 async fn reply_after_progress(daemon: &Daemon, mut response: Response, notifier: &Notifier) -> Result<Value> {
     let mut line = Vec::new();
     while let Some(chunk) = response.next().await {

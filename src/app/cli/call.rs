@@ -50,7 +50,8 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
     let needs_the_fleet = beside::needs_the_fleet(&call.tool, arguments.get("node").unwrap_or(&Value::Null));
     let result: Value = match &call.url {
         Some(url) => {
-            let (proof, found) = (Proof::for_url(url, call.encryption.allow_plain_http), remote::find_token(settings)?);
+            let proof = Proof::for_url(url, call.encryption.allow_plain_http);
+            let found = remote::find_token(settings)?;
             runtime::block_on(async {
                 Daemon::new(url.clone(), proof, found).await?.call(&call.tool, arguments, timeout).await
             })??
@@ -70,7 +71,7 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
     Ok(if needs_the_fleet && lacks_nodes(&result) { NODES_ARE_MISSING.into() } else { ExitCode::SUCCESS })
 }
 
-/// Some did not answer, or could not even be asked.
+/// Whether some nodes did not answer, or could not even be asked.
 fn lacks_nodes(result: &Value) -> bool {
     result["answered"].as_u64() < result["asked"].as_u64() || result["cut_off"] == true
 }

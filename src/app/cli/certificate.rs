@@ -16,7 +16,7 @@ use crate::config::settings::{Listen, Settings};
 use crate::server::http::is_certificate_for;
 use crate::text::printable;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,7 +31,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let url = arguments.url.clone().map_or_else(|| remote::own_url(settings), Ok)?;
     let found = remote::find_token(settings)?;
     // What a client is about to trust must come from a holder of the token, on loopback too.
-    let fetch = async { Daemon::new(url.clone(), Proof::Token, found).await?.get("certificate", PATIENCE).await };
+    let fetch = async { Daemon::new(url.clone(), Proof::Token, found).await?.get("certificate", TIMEOUT).await };
     let pem = String::from_utf8(runtime::block_on(fetch)??)?;
     let certificate =
         CertificateDer::from_pem_slice(pem.as_bytes()).with_context(|| format!("{url} sent no certificate"))?;
@@ -45,13 +45,14 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     pem.lines().try_for_each(|line| output::print(&printable::text(line)))
 }
 
-/// `then` says how a client is told to trust `fleetmind.pem`. A node that was given a certificate needs none of this.
-pub fn advise(settings: &Settings, url: &Url, then: &str) -> Result<()> {
+/// Tells the user how to save the node's own certificate as `fleetmind.pem` and have a client trust it. A node that was
+/// given a certificate needs none of this.
+pub fn advise(settings: &Settings, url: &Url, how_to_trust: &str) -> Result<()> {
     if url.scheme() == "https" && settings.tls.tls_cert.is_none() {
         let origin = url.origin().ascii_serialization();
         let fetch = shlex::try_join(["fleetmind", "certificate", "--url", &origin])?;
         output::tell(&format!(
-            "Unless a proxy or --tls-cert gives the node a certificate, it has made its own. Save that with\n  {fetch} > fleetmind.pem\n{then}"
+            "Unless a proxy or --tls-cert gives the node a certificate, it has made its own. Save that with\n  {fetch} > fleetmind.pem\n{how_to_trust}"
         ));
     }
     Ok(())

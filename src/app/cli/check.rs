@@ -19,7 +19,7 @@ use crate::text::{printable, readable};
 pub const LONGEST_RUN: Duration = Duration::from_secs(86_400);
 /// A shorter run shows no progress.
 const LONG_RUN: Duration = Duration::from_secs(1);
-const TRIPPED: u8 = 2;
+const EXIT_ON_REACHED: u8 = 2;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,13 +27,13 @@ pub struct Arguments {
     module: Option<String>,
     /// Exit 2 if any finding is this bad or worse. Without it, a run that finds faults exits 0
     #[arg(long, value_name = "STATUS", ignore_case = true)]
-    exit_on: Option<Gate>,
+    exit_on: Option<Threshold>,
     #[command(flatten)]
     format: TextOrJson,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Gate {
+enum Threshold {
     Warn = Status::Warn as isize,
     Bad = Status::Bad as isize,
     Error = Status::Error as isize,
@@ -65,14 +65,14 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         Ok(report?)
     })?;
     let printed = arguments.format.print(&report, || text(&report));
-    // A reader that has gone, as `| head` does, must not turn a tripped gate into success.
-    if arguments.exit_on.is_some_and(|gate| report.worst as u8 >= gate as u8) {
-        return Ok(ExitCode::from(TRIPPED));
+    // If the reader has gone, as `| head` does, the status for `--exit-on` must still be returned.
+    if arguments.exit_on.is_some_and(|threshold| report.worst as u8 >= threshold as u8) {
+        return Ok(ExitCode::from(EXIT_ON_REACHED));
     }
     printed.map(|()| ExitCode::SUCCESS)
 }
 
-fn painted(status: Status, text: &str) -> String {
+fn coloured(status: Status, text: &str) -> String {
     let colour = match status {
         Status::Ok => AnsiColor::Green,
         Status::Warn => AnsiColor::Yellow,
@@ -97,7 +97,7 @@ fn text(report: &Report) -> String {
     for finding in &report.findings {
         let Finding { check, target, message, status, .. } = finding;
         let line = format!("{check:check_width$}  {target:target_width$}  {message}");
-        lines.push(format!("{}  {}", painted(*status, &format!("{:5}", status.name())), printable::text(&line)));
+        lines.push(format!("{}  {}", coloured(*status, &format!("{:5}", status.name())), printable::text(&line)));
         let next = finding.next.as_ref().filter(|_| !finding.is_ok()).and_then(|next| {
             let arguments = serde_json::to_string(&next.arguments).ok()?;
             Some(format!("fleetmind call {} '{}'", next.tool, printable::json(&arguments).replace('\'', r"\u0027")))
@@ -118,6 +118,6 @@ fn text(report: &Report) -> String {
     }
     let counts = report.summary.counts().map(|(status, count)| format!("{count} {}", status.name())).join(", ");
     let took = readable::duration((report.duration_ns / 1_000_000) as f64 / 1e3);
-    lines.push(format!("\nWorst: {}. {counts}, in {took}.", painted(report.worst, report.worst.name())));
+    lines.push(format!("\nWorst: {}. {counts}, in {took}.", coloured(report.worst, report.worst.name())));
     lines.join("\n")
 }

@@ -7,7 +7,8 @@ use crate::checks::{self, Explanation, Key, Module};
 use crate::config::canonical;
 use crate::config::settings::Settings;
 
-const MADE: &str = "<!-- Made by `just docs` from src/checks and src/config/settings. Edit those, not this file. -->";
+const GENERATED_NOTICE: &str =
+    "<!-- Made by `just docs` from src/checks and src/config/settings. Edit those, not this file. -->";
 
 const CONFIG_INTRODUCTION: &str = "One YAML file holds the daemon's keys and the checks'. A key that is left out has the \
 default shown. Any value may hold `${VAR}`, `${VAR:-default}` or `${file:PATH}`. A module is turned off by \
@@ -27,7 +28,7 @@ pub fn modules() -> String {
     };
     let introduction = "Host modules are on unless they are turned off. Service modules need targets in the config.";
     let sections = checks::registry().iter().map(Module::explanation).map(section);
-    [format!("# Check modules\n\n{MADE}\n\n{introduction}")]
+    [format!("# Check modules\n\n{GENERATED_NOTICE}\n\n{introduction}")]
         .into_iter()
         .chain(sections)
         .collect::<Vec<_>>()
@@ -42,7 +43,7 @@ pub fn config_schema() -> String {
     };
     let daemon = table("Key | Default | Meaning", Settings::command().get_arguments().filter_map(of_flag).collect());
     let mut parts = vec![
-        format!("# The config file\n\n{MADE}\n\n{CONFIG_INTRODUCTION}"),
+        format!("# The config file\n\n{GENERATED_NOTICE}\n\n{CONFIG_INTRODUCTION}"),
         format!("## The daemon\n\nRead at start-up. A flag or an environment variable wins over each.\n\n{daemon}"),
         REDACTION.to_owned(),
         format!(

@@ -43,7 +43,7 @@ enum Client {
 }
 
 impl Client {
-    /// The user's own file, not a project's: the entry may hold the token.
+    /// Where the entry goes. This is the user's own file and not a project's, since the entry may hold the token.
     fn file(self) -> &'static str {
         match self {
             Self::ClaudeCode => "~/.claude.json (or a project's .mcp.json, kept out of version control)",
@@ -68,7 +68,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let client = arguments.client;
     // Claude Desktop's file takes no URL, so a local host is best served over stdio.
     let entry = if arguments.stdio || (client == Client::ClaudeDesktop && arguments.url.is_none()) {
-        command_entry(client, own_places(settings)?)?
+        command_entry(client, path_flags(settings)?)?
     } else {
         daemon_entry(settings, arguments)?
     };
@@ -81,7 +81,8 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 }
 
 fn daemon_entry(settings: &Settings, arguments: &Arguments) -> Result<Value> {
-    let (client, token) = (arguments.client, remote::client_token(settings, arguments.url.as_ref())?);
+    let client = arguments.client;
+    let token = remote::client_token(settings, arguments.url.as_ref())?;
     let mut url = arguments.url.clone().map_or_else(|| remote::own_url(settings), Ok)?;
     if remote::is_in_clear(&url) && !arguments.encryption.allow_plain_http {
         // Claude Desktop runs on macOS and Windows, where this binary does not.
@@ -104,7 +105,7 @@ fn text(path: PathBuf) -> String {
     path.to_string_lossy().into_owned()
 }
 
-fn own_places(settings: &Settings) -> Result<Vec<String>> {
+fn path_flags(settings: &Settings) -> Result<Vec<String>> {
     let mut args = Vec::new();
     for (flag, path) in
         [("--config", settings.config_file.path()), ("--host-root", settings.places.host_root.as_deref())]
@@ -119,7 +120,7 @@ fn own_places(settings: &Settings) -> Result<Vec<String>> {
 /// The client starts `fleetmind mcp` with these flags.
 fn command_entry(client: Client, flags: Vec<String>) -> Result<Value> {
     let args = [vec!["mcp".to_owned()], flags].concat();
-    // In full, since a desktop application does not have the shell's PATH.
+    // The path is given in full, since a desktop application does not have the shell's PATH.
     let command = match Snap::current() {
         // The binary itself would run outside the confinement, and is gone after a refresh.
         Some(snap) => format!("/snap/bin/{}", snap.name),
@@ -141,7 +142,9 @@ fn http_entry(client: Client, url: &str, bearer: &str) -> Value {
         Client::Codex => json!({"url": url, "http_headers": headers}),
         Client::ClaudeDesktop => {
             let mut args = vec!["-y", "mcp-remote", url, "--header", "Authorization:${AUTH}"];
-            args.extend(url.starts_with("http:").then_some("--allow-http"));
+            if url.starts_with("http:") {
+                args.push("--allow-http");
+            }
             json!({"command": "npx", "args": args, "env": {"AUTH": bearer}})
         }
     }

@@ -27,10 +27,10 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Examined {
+struct ToolReport {
     /// What the tool's main source is read from.
     source: &'static str,
-    /// The names of all its sources, as in docs/sources.md.
+    /// The names of all the tool's sources, as in docs/sources.md.
     sources: Vec<&'static str>,
     tool: &'static str,
     /// `readable`, `partly readable` or `not readable`.
@@ -64,7 +64,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     ];
     lines.extend(running.iter().map(|other| format!("Running:      pid {}: {other}", other.pid())));
     lines.push(String::new());
-    for Examined { source, tool, status, unavailable, .. } in &sources {
+    for ToolReport { source, tool, status, unavailable, .. } in &sources {
         lines.push(format!("{status:<15}  {tool:<23}  {source}"));
         for Gap { what, why, fix, .. } in unavailable {
             lines.extend([format!("{:17}- {what}: {why}", ""), format!("{:19}fix: {fix}", "")]);
@@ -73,7 +73,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     output::print(&lines.iter().map(|line| printable::text(line)).collect::<Vec<_>>().join("\n"))
 }
 
-async fn examine(toolbox: &Toolbox, tool: &'static dyn Tool) -> Examined {
+async fn examine(toolbox: &Toolbox, tool: &'static dyn Tool) -> ToolReport {
     let Outcome { head, table, gaps } =
         toolbox.run(tool, tool.thorough_arguments(), None).await.unwrap_or_else(|failure| {
             let gap = Gap::new(failure.gap_kind(), "everything", failure.to_string(), "see the other sources");
@@ -91,7 +91,7 @@ async fn examine(toolbox: &Toolbox, tool: &'static dyn Tool) -> Examined {
         (false, false) => "not readable",
     };
     let sources = tool.sources().into_iter().map(|source| source.name).collect();
-    Examined { source: tool.about().source.reads, sources, tool: tool.about().name, status, unavailable }
+    ToolReport { source: tool.about().source.reads, sources, tool: tool.about().name, status, unavailable }
 }
 
 fn token_status(settings: &Settings) -> Result<String> {
@@ -99,9 +99,9 @@ fn token_status(settings: &Settings) -> Result<String> {
     let Some(found) = token::find(settings)? else {
         return Ok(format!("none yet; `fleetmind serve` makes one in {}", path.display()));
     };
-    let is_exposed = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
+    let others_may_read = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
     let warning =
-        if is_exposed { format!("; others may read it: chmod 600 {}", path.display()) } else { String::new() };
+        if others_may_read { format!("; others may read it: chmod 600 {}", path.display()) } else { String::new() };
     Ok(format!("in {}{warning}", found.place))
 }
 

@@ -44,7 +44,9 @@ pub fn perms(arguments: &Arguments) -> Result<()> {
     let modules = checks::explain(arguments.module.as_deref()).map_err(Error::msg)?;
     let access = |module: &Explanation| {
         let mut access = json!({"module": module.module, "needs": module.needs});
-        module.grant.into_iter().for_each(|grant| access["grant"] = grant.into());
+        if let Some(grant) = module.grant {
+            access["grant"] = grant.into();
+        }
         access
     };
     let describe = |module: &Explanation| {

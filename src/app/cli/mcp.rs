@@ -38,7 +38,7 @@ impl Arguments {
     }
 }
 
-/// With no address, or `localhost`, it is loopback.
+/// A bare port, or one after `localhost`, means loopback.
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
@@ -60,13 +60,15 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
 }
 
 fn serve_for_daemon(settings: &Settings, url: &Url, proof: Proof) -> Result<()> {
-    let (mut url, found) = (url.clone(), remote::find_token(settings)?);
+    let found = remote::find_token(settings)?;
+    let mut url = url.clone();
     if settings.serving.tools == ToolSet::Core {
         url.query_pairs_mut().append_pair("tools", "core");
     }
     confine::enter(&Account::of_server(settings)?)?;
     runtime::block_on(async {
-        let (stop, daemon) = (runtime::stop_signal()?, Daemon::new(url, proof, found).await?);
+        let stop = runtime::stop_signal()?;
+        let daemon = Daemon::new(url, proof, found).await?;
         let timeout = settings.calls.call_timeout;
         Ok(stdio::serve(async |message, notifier| bridge::forward(&daemon, &message, notifier, timeout).await, stop)
             .await?)
@@ -74,11 +76,11 @@ fn serve_for_daemon(settings: &Settings, url: &Url, proof: Proof) -> Result<()> 
 }
 
 fn serve_for_this_host(settings: &Settings) -> Result<()> {
-    // Before root is given up, since the default directories follow from the user.
+    // This must come before root is given up, since the default directories depend on the user.
     let beside = Beside::new(settings);
     Ready::confined(settings, &Account::of_server(settings)?)?.run(Logging::On, async |tools| {
-        let (dispatcher, caller) =
-            (Dispatcher::new(tools.start_alone()?, settings.serving.tools), Caller::local("stdio"));
+        let dispatcher = Dispatcher::new(tools.start_alone()?, settings.serving.tools);
+        let caller = Caller::local("stdio");
         let answer = async |message: serde_json::Value, notifier: &_| {
             let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
             if tool.is_some_and(|tool| beside::needs_the_fleet(tool, &message["params"]["arguments"]["node"]))

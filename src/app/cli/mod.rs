@@ -34,8 +34,8 @@ use anyhow::Result;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::config::package;
 use crate::config::settings::{self, Calls, FleetSettings, Listen, Places, Serving, Settings, TlsSettings};
+use crate::config::{Problem, package};
 use crate::platform::snap::Snap;
 use crate::text::printable;
 
@@ -57,7 +57,8 @@ struct Cli {
     config: Option<PathBuf>,
 }
 
-// Declared for parsing and help. Their values are read through `Settings`, which adds the environment and the file.
+// These are declared here for parsing and help. Their values are read through `Settings`, which adds the environment
+// and the file.
 #[derive(Args)]
 struct ServeFlags {
     #[command(flatten)]
@@ -140,17 +141,30 @@ fn complain(message: &str) {
     output::tell(&format!("fleetmind: {}", printable::text(message)));
 }
 
+fn warn_of_skipped(problem: &Problem) {
+    complain(&format!("{problem}; going on without it"));
+}
+
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
     let settings = || Settings::load(matches, cli.config.as_deref());
-    // What listens must not guess at its address or its TLS. What can report a broken file must get to do so.
+    // A command that reports on a broken config file must be able to start with one.
     let despite_file = || Settings::load_despite_file(matches, cli.config.as_deref());
-    let complete = || settings().and_then(|all| all.unresolved.clone().map_or(Ok(all), |problem| Err(problem.into())));
-    // What tells of the daemon may be wrong without one of its keys.
-    let warily = || {
-        settings().inspect(|all| {
-            all.unresolved.iter().for_each(|problem| complain(&format!("{problem}; going on without it")))
-        })
+    // A command that listens must not guess at its address or its TLS, so every variable in the file must be set.
+    let fully_resolved = || -> Result<Settings> {
+        let settings = settings()?;
+        match settings.unresolved {
+            Some(problem) => Err(problem.into()),
+            None => Ok(settings),
+        }
+    };
+    // A command that describes the daemon may be wrong if a key was left out, so it says so.
+    let warning_of_unresolved = || -> Result<Settings> {
+        let settings = settings()?;
+        if let Some(problem) = &settings.unresolved {
+            warn_of_skipped(problem);
+        }
+        Ok(settings)
     };
     let done = match cli.command {
         Some(Command::Check(arguments)) => return check::run(&settings()?, &arguments),
@@ -161,23 +175,23 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         Some(Command::Skill(command)) => skill::run(&command),
         Some(Command::Mcp(arguments)) if arguments.is_stdio() => {
             let (settings, problem) = despite_file()?;
-            problem
-                .or(settings.unresolved.clone())
-                .inspect(|problem| complain(&format!("{problem}; going on without it")));
+            if let Some(problem) = problem.as_ref().or(settings.unresolved.as_ref()) {
+                warn_of_skipped(problem);
+            }
             mcp::run(&settings, &arguments)
         }
         Some(Command::Call(arguments)) if arguments.validates() => return call::run(&despite_file()?.0, &arguments),
-        None | Some(Command::Serve(_)) => serve::run(&complete()?),
-        Some(Command::Mcp(arguments)) => mcp::run(&complete()?, &arguments),
+        None | Some(Command::Serve(_)) => serve::run(&fully_resolved()?),
+        Some(Command::Mcp(arguments)) => mcp::run(&fully_resolved()?, &arguments),
         Some(Command::Call(arguments)) => return call::run(&settings()?, &arguments),
         Some(Command::Tools(arguments)) => tools::run(&arguments),
-        Some(Command::Doctor(arguments)) => doctor::run(&warily()?, &arguments),
-        Some(Command::Token(arguments)) => token::run(&warily()?, &arguments),
-        Some(Command::ClientConfig(arguments)) => client_config::run(&warily()?, &arguments),
-        Some(Command::Certificate(arguments)) => certificate::run(&warily()?, &arguments),
+        Some(Command::Doctor(arguments)) => doctor::run(&warning_of_unresolved()?, &arguments),
+        Some(Command::Token(arguments)) => token::run(&warning_of_unresolved()?, &arguments),
+        Some(Command::ClientConfig(arguments)) => client_config::run(&warning_of_unresolved()?, &arguments),
+        Some(Command::Certificate(arguments)) => certificate::run(&warning_of_unresolved()?, &arguments),
         Some(Command::DialBus(arguments)) => dial_bus::run(&arguments),
         Some(Command::Manual { directory }) => manual::run(Cli::command(), &directory),
-        Some(Command::Snap { role }) => snap::run(&complete()?, role),
+        Some(Command::Snap { role }) => snap::run(&fully_resolved()?, role),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "fleetmind", &mut script);

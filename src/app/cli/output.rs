@@ -34,26 +34,26 @@ impl TextOrJson {
     }
 }
 
-/// Plain, unless stdout is a terminal that wants colour.
+/// Applies the style only if stdout is a terminal that wants colour.
 pub fn styled(style: Style, text: &str) -> String {
     let is_refused = std::env::var_os("CHECKFLEET_NO_COLOR").is_some_and(|value| !value.is_empty());
     let is_plain = is_refused || anstream::AutoStream::choice(&io::stdout()) == anstream::ColorChoice::Never;
     if is_plain { text.to_owned() } else { format!("{style}{text}{style:#}") }
 }
 
-/// The command's result, on stdout.
+/// Prints the command's result on stdout.
 pub fn print(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-/// Indented for a person, and on one line for a program.
+/// Prints JSON: indented at a terminal, and on one line for a program.
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     let json =
         if io::stdout().is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
     print(&printable::json(&json?))
 }
 
-/// A remark, on stderr. If that is closed, there is no one left to tell.
+/// Prints a remark on stderr. If stderr is closed, there is no one left to tell.
 pub fn tell(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }

@@ -13,16 +13,17 @@ A field that is not known is absent, and any result may have an `unavailable` li
 [query arguments](querying.md) and return their fields in `rows`. Every tool but `fleet_query` takes `node`, to be run on
 another node. [Sources](sources.md) says what access each source takes. `--tools core` lists only the core tools.";
 
-/// It stands alone, with the rules that the server gives its clients in place of links into the manual.
+/// The reference for the skill. It must stand alone, so it has the server's instructions in place of links into the
+/// manual.
 pub fn for_skill(registry: Registry) -> String {
-    under(&format!("# Tools\n\n{}", crate::server::mcp::INSTRUCTIONS.trim_end()), registry)
+    with_introduction(&format!("# Tools\n\n{}", crate::server::mcp::INSTRUCTIONS.trim_end()), registry)
 }
 
 pub fn document(registry: Registry) -> String {
-    under(INTRODUCTION, registry)
+    with_introduction(INTRODUCTION, registry)
 }
 
-fn under(introduction: &str, registry: Registry) -> String {
+fn with_introduction(introduction: &str, registry: Registry) -> String {
     let link = |name: &str| format!("[{name}](#{name})");
     let core_mark = |tool: &dyn Tool| {
         let is_core = tools::core().iter().any(|core| core.about().name == tool.about().name);
@@ -56,7 +57,8 @@ pub fn section(tool: &'static dyn Tool) -> String {
 }
 
 fn sources_of(tool: &'static dyn Tool) -> String {
-    let (main, others) = (tool.about().source, tool.other_sources());
+    let main = tool.about().source;
+    let others = tool.other_sources();
     let mut text = format!("Reads {} (the source `{}`).", main.reads, main.name);
     for source in tool.sources().into_iter().skip(1) {
         let fields = others.iter().filter(|(_, of)| *of == source).map(|(field, _)| format!("`{field}`"));

@@ -17,10 +17,10 @@ use url::{Host, Url};
 use crate::config::settings::{Settings, is_exposed};
 use crate::platform::token::{self, Found};
 
-/// A result at its largest, once as JSON and once more escaped as text.
+/// This holds the largest result twice: once as JSON, and once more escaped as text.
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
-/// So that the daemon's own account of a missed deadline arrives first.
-const TRANSIT: Duration = Duration::from_secs(5);
+/// This is added to a call's deadline, so that the daemon's own report of a timeout arrives first.
+const TRANSIT_MARGIN: Duration = Duration::from_secs(5);
 
 /// At its first handshake a node derives its keys, which on a starved host is slow. Each exchange has its own deadline.
 const LONGEST_HANDSHAKE: Duration = Duration::from_secs(300);
@@ -28,7 +28,8 @@ const LONGEST_HANDSHAKE: Duration = Duration::from_secs(300);
 /// A response whose body is still to be read.
 pub type Response = ClientResponse<actix_http::BoxedPayloadStream>;
 
-/// It counts only when it is typed: a setting for this host's own daemon says nothing of the way to another.
+/// This flag counts only when it is typed. A setting for this host's own daemon says nothing about the network path to
+/// another.
 #[derive(Args)]
 pub struct Encryption {
     /// Keep an http:// URL of another machine in clear, as for a proxy or over a VPN
@@ -36,7 +37,7 @@ pub struct Encryption {
     pub allow_plain_http: bool,
 }
 
-/// The MCP endpoint, from that, from the console's address or from the daemon's.
+/// The MCP endpoint, given that endpoint, the console's address or the daemon's.
 pub fn parse_url(text: &str) -> Result<Url, String> {
     let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let mut url = Url::parse(&text).map_err(|error| error.to_string())?;
@@ -55,7 +56,7 @@ pub fn own_url(settings: &Settings) -> Result<Url> {
     Ok(Url::parse(&settings.local_url(SocketAddr::new(settings.listen.bind, settings.listen.port)))?)
 }
 
-/// Whether a request to it would leave this machine in plain HTTP.
+/// Whether a request to the URL would leave this machine in plain HTTP.
 pub fn is_in_clear(url: &Url) -> bool {
     url.scheme() == "http" && is_off_loopback(url)
 }
@@ -68,10 +69,10 @@ fn is_off_loopback(url: &Url) -> bool {
     }
 }
 
-/// On the same port, which takes both.
+/// The same URL with https. The port stays, since a daemon takes both on one port.
 pub fn in_tls(url: &Url) -> Url {
     let mut secured = url.clone();
-    // Neither can fail for a URL of HTTP.
+    // Neither call can fail for an HTTP URL.
     let _ = secured.set_scheme("https").and_then(|()| secured.set_port(url.port_or_known_default()));
     secured
 }
@@ -80,8 +81,10 @@ pub fn in_tls(url: &Url) -> Url {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
     Nothing,
+    /// That it has the same token.
     Token,
-    /// Or a certificate for its name, from an authority of the system's or of `SSL_CERT_FILE`.
+    /// That it has the same token, or a certificate for its name from an authority of the system's or of
+    /// `SSL_CERT_FILE`.
     TokenOrName,
 }
 
@@ -99,7 +102,8 @@ pub fn find_token(settings: &Settings) -> Result<Found> {
     token::find(settings)?.context("there is no token; set FLEETMIND_TOKEN to the daemon's")
 }
 
-/// The client token for a daemon at `url`, or else for this host's. One that is made here would be no use to another machine.
+/// The client token for the daemon at `url`, or for this host's. No token is created for another machine, which would
+/// not know it.
 pub fn client_token(settings: &Settings, url: Option<&Url>) -> Result<Token> {
     if url.is_some_and(is_off_loopback) {
         find_token(settings)?;
@@ -108,7 +112,7 @@ pub fn client_token(settings: &Settings, url: Option<&Url>) -> Result<Token> {
 }
 
 pub struct Daemon {
-    /// As it was given.
+    /// The URL as it was given, for messages. Requests may use its https form.
     url: Url,
     proof: Proof,
     found: Found,
@@ -116,7 +120,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// It does not connect yet.
+    /// Prepares the client, and does not connect yet.
     pub async fn new(url: Url, proof: Proof, found: Found) -> Result<Self> {
         let token = found.token.clone();
         let derive = move || {
@@ -134,7 +138,7 @@ impl Daemon {
         Ok(Self { url, proof, found, client })
     }
 
-    /// Another that has the same token.
+    /// A client for another daemon that has the same token.
     pub fn at(&self, url: Url) -> Self {
         Self { url, proof: self.proof, found: self.found.clone(), client: self.client.clone() }
     }
@@ -151,7 +155,8 @@ impl Daemon {
         let request = request.freeze().map_err(|error| anyhow!("cannot ask {}: {error}", self.url))?;
         let send = || body.map_or_else(|| request.send(), |body| request.send_json(body));
         let sent = match send().await {
-            // A kept connection may have died with the daemon's last process, and no call changes anything.
+            // A kept connection may have died with the daemon's last process. Sending again is safe, since no call
+            // changes anything.
             Err(
                 SendRequestError::Send(_)
                 | SendRequestError::Response(_)
@@ -208,13 +213,13 @@ impl Daemon {
         }
     }
 
-    pub async fn within<T>(&self, patience: Duration, exchange: impl Future<Output = Result<T>>) -> Result<T> {
-        let timed = tokio::time::timeout(patience, exchange).await;
-        timed.map_err(|_| anyhow!("{} did not answer within {patience:?}", self.url))?
+    pub async fn with_timeout<T>(&self, timeout: Duration, exchange: impl Future<Output = Result<T>>) -> Result<T> {
+        let timed = tokio::time::timeout(timeout, exchange).await;
+        timed.map_err(|_| anyhow!("{} did not answer within {timeout:?}", self.url))?
     }
 
-    pub async fn get(&self, route: &str, patience: Duration) -> Result<Vec<u8>> {
-        self.within(patience, async {
+    pub async fn get(&self, route: &str, timeout: Duration) -> Result<Vec<u8>> {
+        self.with_timeout(timeout, async {
             let mut response = self.send(self.request(Method::GET, route)?, None).await?;
             let body = self.body(&mut response).await?;
             match response.status() {
@@ -228,7 +233,7 @@ impl Daemon {
     pub async fn call(&self, tool: &str, arguments: Map<String, Value>, call_timeout: Duration) -> Result<Value> {
         let params = json!({"name": tool, "arguments": arguments});
         let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-        self.within(patience(&message, call_timeout), async {
+        self.with_timeout(reply_timeout(&message, call_timeout), async {
             let mut response = self.send(self.request(Method::POST, "mcp")?, Some(&message)).await?;
             let reply: Value = serde_json::from_slice(&self.body(&mut response).await?).unwrap_or_default();
             reply["result"].get("structuredContent").cloned().ok_or_else(|| self.refusal(response.status(), &reply))
@@ -238,9 +243,10 @@ impl Daemon {
 }
 
 /// How long the reply to a message may take.
-pub fn patience(message: &Value, call_timeout: Duration) -> Duration {
+pub fn reply_timeout(message: &Value, call_timeout: Duration) -> Duration {
     let asked = message["params"]["arguments"]["timeout_seconds"].as_f64();
-    asked.and_then(|seconds| Duration::try_from_secs_f64(seconds.min(300.0)).ok()).unwrap_or(call_timeout) + TRANSIT
+    asked.and_then(|seconds| Duration::try_from_secs_f64(seconds.min(300.0)).ok()).unwrap_or(call_timeout)
+        + TRANSIT_MARGIN
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::text::printable;
 use crate::text::readable::{bytes, duration};
 
-/// Shown in the footer, not as fields.
+/// These are shown in the footer, and not as fields.
 const ENVELOPE: [&str; 6] = ["matched", "total", "groups", "truncated", "next_offset", "unavailable"];
 
 pub fn result(result: &Value) -> String {
@@ -72,7 +72,7 @@ fn table(rows: &[Value]) -> String {
     grid(&names, cells.collect(), &numeric)
 }
 
-/// Aligned columns, wrapped to the terminal. Every cell is made printable here.
+/// Lays out aligned columns, wrapped to the terminal. Every cell is made printable here.
 pub fn grid(header: &[&str], rows: Vec<Vec<String>>, right_aligned: &[bool]) -> String {
     if rows.is_empty() {
         return String::new();
@@ -127,7 +127,7 @@ fn cell_in(row: &Value, name: &str) -> String {
     }
 }
 
-/// Of each point's peak, from the lowest to the highest.
+/// Draws each point's peak, scaled from the lowest to the highest.
 fn sparkline(points: &[Value]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let peaks = points.iter().filter_map(|point| point[2].as_f64());

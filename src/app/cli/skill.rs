@@ -74,7 +74,7 @@ fn refuse_unless_the_snaps_own(Snap { name, common }: &Snap, dir: Option<&Path>)
     Ok(())
 }
 
-/// An agent that is reading the old file never sees half of the new one.
+/// Replaces the file by a rename, so that an agent never reads half of the new one.
 fn replace(path: &Path, text: &str) -> Result<()> {
     let directory = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(directory)?;

@@ -22,7 +22,7 @@ pub enum Role {
 pub fn run(settings: &Settings, role: Role) -> Result<()> {
     let tokens = SnapTokens::read(Snap::current().context("this command is for the snap's own use")?)?;
     match role {
-        // It first starts before the hook has run.
+        // On install the daemon starts before the configure hook has run, so it saves the tokens too.
         Role::Daemon => tokens.save(settings).and_then(|()| serve::run(settings)),
         Role::Configure => check(settings, &tokens).and_then(|()| tokens.save(settings)),
     }

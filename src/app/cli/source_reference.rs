@@ -40,11 +40,12 @@ pub fn document() -> String {
     .join("\n\n")
 }
 
-/// The tools, fields and check modules that come from a source.
+/// The tools and fields that come from a source.
 fn users_of(source: &Source) -> Vec<String> {
     let mut users = Vec::new();
     for tool in tools::registry() {
-        let (name, others) = (tool.about().name, tool.other_sources());
+        let name = tool.about().name;
+        let others = tool.other_sources();
         let fields: Vec<&str> = others.iter().filter(|(_, of)| *of == source).map(|(field, _)| *field).collect();
         if tool.about().source == source {
             users.push(format!("`{name}`"));

@@ -14,7 +14,7 @@ pub fn refuse(file: &ConfigFile) -> Result<()> {
     let Some(stray) = NAMES.into_iter().find(|name| !file.is_named() && Path::new(name).is_file()) else {
         return Ok(());
     };
-    // A default file that is broken says so itself.
+    // If the default file is broken, that is reported when it is read.
     if file.read().is_ok_and(|root| root.get("checks").is_none_or(|checks| checks.entries().is_empty())) {
         let is_default =
             file.path().is_some_and(|path| path.canonicalize().ok() == Path::new(stray).canonicalize().ok());

@@ -37,7 +37,7 @@ impl Access {
 
     /// `reached` is the local address of the connection.
     pub(super) fn check(&self, host: Option<&str>, origin: Option<&str>, reached: SocketAddr) -> Result<(), String> {
-        // Rebinding needs a name, so any address may stand in `Host`: NAT and tunnels put their own there.
+        // DNS rebinding needs a name, so any IP address may stand in `Host`. NAT and tunnels put their own there.
         let is_known = |url: Url| url.domain().is_none_or(|name| self.is_own_name(name));
         if host.is_some_and(|host| !authority(host).is_some_and(is_known)) {
             return Err("this Host is not one of this node's names; list it in --allow-host".into());
@@ -65,7 +65,8 @@ impl Access {
             Some(Host::Ipv6(address)) => is_own_address(address.into()),
             None => false,
         };
-        // Through a tunnel the port differs. `Host` may vouch for that, and only for a host that is already ours.
+        // Through a tunnel the port differs, so the port of `Host` is accepted too. The host itself must still be this
+        // node.
         let is_own_port = url.port_or_known_default() == Some(reached.port())
             || host.is_some_and(|host| host.eq_ignore_ascii_case(url.authority()));
         matches!(url.scheme(), "http" | "https") && is_own_host && is_own_port

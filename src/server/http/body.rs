@@ -31,7 +31,8 @@ pub(super) async fn read_body(request: &HttpRequest, body: web::Payload) -> Resu
     Ok(bytes)
 }
 
-/// Its connection will not give way to another for as long as the request, or a clone of it, is held.
+/// Marks the request's connection as busy, so that it is not closed to make room while the request or a clone of it is
+/// held.
 pub(super) fn keep_connection(request: &HttpRequest) {
     if let Some(usage) = request.conn_data::<Channel>().and_then(|channel| channel.usage.clone()) {
         request.extensions_mut().insert(Busy::begin(usage));
@@ -47,8 +48,8 @@ async fn collect(request: &HttpRequest, mut body: web::Payload) -> Result<Vec<u8
             return Err(too_large());
         }
         if (bytes.len()..length).contains(&LARGE_BYTES) {
-            let turn = LARGE_AT_ONCE.try_acquire().map_err(|_| refusal(busy(), "too many large messages at once"))?;
-            request.extensions_mut().insert(turn);
+            let permit = LARGE_AT_ONCE.try_acquire().map_err(|_| refusal(busy(), "too many large messages at once"))?;
+            request.extensions_mut().insert(permit);
         }
         bytes.extend_from_slice(&chunk);
     }

@@ -9,8 +9,8 @@ use rust_embed::Embed;
 use super::caller::objection;
 use super::{Node, refusal};
 
-/// `connect-src` is open because the model's URL is the browser's secret. Trusted Types with no policy make every
-/// way of turning a string into markup or script throw.
+/// `connect-src` is open because only the browser knows the model's URL. Trusted Types with no policy make every way of
+/// turning a string into markup or script throw.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src *; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
@@ -20,7 +20,7 @@ struct Files;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     let reading = || web::route().guard(guard::Any(guard::Get()).or(guard::Head()));
-    // Relative, so that it holds behind a proxy that adds a prefix.
+    // The location is relative, so that it works behind a proxy that adds a prefix.
     let redirect = async || HttpResponse::Found().insert_header((header::LOCATION, "ui/")).finish();
     config
         .service(web::resource(["/", "/ui"]).guard(guard::Get()).to(redirect))
@@ -30,7 +30,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
 async fn file(request: HttpRequest, path: web::Path<String>, node: web::Data<Node>) -> HttpResponse {
     // A page whose Origin is not allowed must still load, to show the refusal that its first call gets.
     if let Some(why) = objection(None, &request, &node) {
-        // A person reads it, and no page comes that would ask for a token.
+        // This is plain text, since a person reads it in the browser in place of the page.
         return HttpResponse::Forbidden().insert_header(ContentType::plaintext()).body(why);
     }
     let path = if path.is_empty() { "index.html" } else { &path };
@@ -44,7 +44,7 @@ async fn file(request: HttpRequest, path: web::Path<String>, node: web::Data<Nod
     response
         .content_type(media_type)
         .insert_header(ETag(tag))
-        // Always revalidated, so that an upgrade never mixes old modules with new.
+        // Files are always revalidated, so that an upgrade never mixes old modules with new.
         .insert_header((header::CACHE_CONTROL, "no-cache"))
         .insert_header((header::CONTENT_SECURITY_POLICY, POLICY))
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

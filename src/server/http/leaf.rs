@@ -25,21 +25,24 @@ const CERTIFICATE_BEGINS: &str = "-----BEGIN CERTIFICATE-----";
 
 pub struct Leaf {
     pub config: Arc<ServerConfig>,
-    /// In PEM.
+    /// The certificate in PEM, without its key.
     pub certificate: String,
 }
 
-/// What the leaf is for.
+/// The names and addresses that the certificate is for.
 pub struct Names {
-    /// Those that the settings give. A leaf that lacks one is replaced.
+    /// The names that the settings give. A certificate that lacks one is replaced.
     pub given: Vec<String>,
-    /// Those that the host has now. They come and go, and every client would have to be told of a new leaf.
+    /// The names that the host has now. A change in these does not replace the certificate: they come and go, and every
+    /// client would have to trust the new one.
     pub found: Vec<String>,
 }
 
 impl Names {
     pub fn new(bind: IpAddr, mut given: Vec<String>, of_host: Vec<String>) -> Self {
-        given.extend((!bind.is_unspecified()).then(|| bind.to_string()));
+        if !bind.is_unspecified() {
+            given.push(bind.to_string());
+        }
         let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten().filter(|_| bind.is_unspecified());
         let addresses = interfaces.filter_map(|interface| {
             let address = interface.address?;
@@ -57,14 +60,15 @@ fn server_name(host: &str) -> Option<ServerName<'_>> {
     ServerName::try_from(host.trim_matches(['[', ']'])).ok()
 }
 
-/// A host that no certificate can name is not held against it.
+/// Whether the certificate is valid for the host. A host name that no certificate could hold counts as valid.
 pub fn is_certificate_for(host: &str, certificate: &CertificateDer) -> bool {
     let verify = |name| ParsedCertificate::try_from(certificate).and_then(|parsed| verify_server_name(&parsed, &name));
     server_name(host).is_none_or(|name| verify(name).is_ok())
 }
 
 impl Leaf {
-    /// The one kept in `directory`, or else a new one. The text is what the operator should be told of that.
+    /// Loads the certificate that is stored in `directory`, or else makes and stores a new one. The text is a warning
+    /// for the operator.
     pub fn kept_in(directory: Option<&Path>, names: &Names) -> Result<(Self, Option<String>)> {
         let Some(directory) = directory else {
             let why = "this process keeps no state, so its certificate is new at each start; --tls-cert gives it one";
@@ -95,7 +99,7 @@ impl Leaf {
             .with_no_client_auth()
             .with_single_cert(vec![certificate], PrivateKeyDer::from_pem_slice(pem.as_bytes())?)?;
         let begin = pem.find(CERTIFICATE_BEGINS).context("it holds no certificate")?;
-        // Up to its own end and no further, so that a file that was edited cannot give its key away.
+        // Only the certificate's own lines are copied, so that a file that was edited cannot give its key away.
         let lines = pem[begin..].lines().skip(1).take_while(|line| !line.starts_with('-'));
         let body: String = lines.map(|line| format!("{line}\n")).collect();
         Ok(Self {
@@ -118,7 +122,7 @@ fn new_pem(names: &Names) -> Result<String> {
     Ok(key.serialize_pem() + &params.self_signed(&key)?.pem())
 }
 
-/// With mode 0600, and whole or not at all.
+/// Writes the file with mode 0600, either whole or not at all.
 fn save(directory: &Path, file: &Path, pem: &str) -> io::Result<()> {
     let mut new = tempfile::NamedTempFile::new_in(directory)?;
     new.write_all(pem.as_bytes())?;

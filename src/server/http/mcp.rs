@@ -67,13 +67,11 @@ async fn exchange(
     };
     let message = mcp::parse(&body);
     let takes_events = text(request, header::ACCEPT).is_some_and(|types| types.contains("text/event-stream"));
-    if !takes_events || !message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some())
-    {
-        return Ok(node
-            .dispatcher
-            .dispatch(message, Some(&headers), &caller, None)
-            .await
-            .map_or_else(accepted, answered));
+    let wants_progress =
+        message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some());
+    if !takes_events || !wants_progress {
+        let reply = node.dispatcher.dispatch(message, Some(&headers), &caller, None).await;
+        return Ok(reply.map_or_else(accepted, answered));
     }
 
     // The reply becomes an event stream only once there is progress to tell, so that errors keep their status.
@@ -93,7 +91,7 @@ async fn exchange(
         Ok(first) => first,
         Err(reply) => return Ok((*reply).clone().map_or_else(accepted, answered)),
     };
-    // The call is driven beside the notifications, whose channel closes when it ends.
+    // The call's future is polled together with the notifications, whose channel closes when the call ends.
     let progress = stream::select(
         stream::poll_fn(move |cx| notifications.poll_recv(cx)),
         reply.clone().into_stream().filter_map(|_| future::ready(None)),

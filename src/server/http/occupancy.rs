@@ -1,4 +1,4 @@
-//! The open connections. When there are too many, the one that has gone longest without a request gives way, so that
+//! The open connections. When there are too many, the one that has gone longest without a request is closed, so that
 //! clients that sit idle or send slowly cannot lock a good one out.
 
 use std::cell::{Cell, RefCell};
@@ -15,7 +15,7 @@ pub(super) struct Usage {
     is_busy: Cell<bool>,
 }
 
-/// For as long as a request of someone who has the token is being answered.
+/// Marks a connection as busy for as long as it is held, which is while an authenticated request is being answered.
 pub(super) struct Busy(Rc<Usage>);
 
 impl Busy {
@@ -39,49 +39,57 @@ pub(super) struct Occupancy {
     emptied: Notify,
 }
 
-/// Gives its place up however its connection ends.
-struct Tenancy(Rc<Occupancy>, u64);
+/// Removes a connection from the list when it is dropped, however the connection ends.
+struct Registration {
+    connections: Rc<Occupancy>,
+    id: u64,
+}
 
-impl Drop for Tenancy {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.open.borrow_mut().remove(&self.1);
-        if self.0.open.borrow().is_empty() {
-            self.0.emptied.notify_waiters();
+        self.connections.open.borrow_mut().remove(&self.id);
+        if self.connections.open.borrow().is_empty() {
+            self.connections.emptied.notify_waiters();
         }
     }
 }
 
 impl Occupancy {
     pub fn new(capacity: usize) -> Rc<Self> {
-        let (last_id, open, emptied) = Default::default();
-        Rc::new(Self { capacity, last_id, open, emptied })
+        Rc::new(Self { capacity, last_id: Cell::new(0), open: RefCell::default(), emptied: Notify::new() })
     }
 
-    /// False if every connection is busy.
+    /// Closes an idle connection if the limit is reached. Returns false if every connection is busy.
     pub async fn make_room(&self) -> bool {
         if self.open.borrow().len() < self.capacity {
             return true;
         }
-        // Or a flood would be accepted faster than it is read, and push out requests that have arrived.
+        // Other tasks get a turn first. Otherwise a flood would be accepted faster than it is read, and would push out
+        // connections whose requests have arrived.
         tokio::task::yield_now().await;
         self.open.borrow().len() < self.capacity || self.close_the_idlest(Duration::ZERO)
     }
 
-    /// Its descriptor is free once other tasks have had a turn.
+    /// Closes the connection that has been idle longest, if that is at least `idle_for`. Its descriptor is free once
+    /// other tasks have had a turn.
     pub fn close_the_idlest(&self, idle_for: Duration) -> bool {
-        let (mut open, since) = (self.open.borrow_mut(), Instant::now() - idle_for);
+        let mut open = self.open.borrow_mut();
+        let since = Instant::now() - idle_for;
         let idle = open.iter().filter(|(_, (usage, _))| !usage.is_busy.get() && usage.last_used.get() <= since);
         let idlest = idle.min_by_key(|(_, (usage, _))| usage.last_used.get()).map(|(id, _)| *id);
-        idlest.and_then(|id| open.remove(&id)).map(|(_, task)| task.abort()).is_some()
+        let Some((_, task)) = idlest.and_then(|id| open.remove(&id)) else { return false };
+        task.abort();
+        true
     }
 
     pub fn spawn<F: Future<Output = ()> + 'static>(self: &Rc<Self>, serve: impl FnOnce(Rc<Usage>) -> F) {
         let id = self.last_id.replace(self.last_id.get() + 1);
         let usage = Rc::new(Usage { last_used: Instant::now().into(), is_busy: false.into() });
-        let (tenancy, connection) = (Tenancy(self.clone(), id), serve(usage.clone()));
+        let registration = Registration { connections: self.clone(), id };
+        let connection = serve(usage.clone());
         let task = actix::spawn(async move {
             connection.await;
-            drop(tenancy);
+            drop(registration);
         });
         self.open.borrow_mut().insert(id, (usage, task.abort_handle()));
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::settings::TlsSettings;
 
-/// A scraper that was not updated asks again and again.
+/// Warnings are spaced out, since a scraper that still uses plain HTTP asks again and again.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 const WHAT_TO_DO: &str = "This node takes no plain HTTP from another machine. Use `fleetmind call --url` or `fleetmind mcp \
@@ -30,15 +30,13 @@ impl PlainHttp {
         }
     }
 
-    /// The token is not looked at, so that the refusal tells a stranger nothing of it.
+    /// Refuses plain HTTP where it is not allowed. The token is not checked, so that the refusal tells a stranger
+    /// nothing about it.
     pub(super) fn check(&self, caller: Option<IpAddr>, reached: IpAddr, carries_token: bool) -> Result<(), String> {
         // The kernel drops a packet from elsewhere that claims one of this machine's addresses.
         let is_own = |caller: IpAddr| caller.to_canonical().is_loopback() || caller == reached;
         if caller.is_some_and(is_own) {
-            return self
-                .from_this_machine
-                .then_some(())
-                .ok_or_else(|| "this node takes only TLS; use https".to_owned());
+            return if self.from_this_machine { Ok(()) } else { Err("this node takes only TLS; use https".to_owned()) };
         }
         if self.from_others {
             return Ok(());

@@ -9,7 +9,7 @@ use tracing_actix_web::RootSpanBuilder;
 pub(super) struct RequestSpan;
 
 impl RootSpanBuilder for RequestSpan {
-    /// Not the query string: a misled client may have put its token there.
+    /// The query string is not logged, since a client may have put its token there by mistake.
     fn on_request_start(request: &ServiceRequest) -> Span {
         tracing::debug_span!("request", method = %request.method(), path = request.path(), peer = ?request.peer_addr())
     }

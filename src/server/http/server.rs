@@ -25,10 +25,11 @@ use super::request_span::RequestSpan;
 
 const MAX_CONNECTIONS: u32 = 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than clients keep an idle connection, so that it is never closed just as they reuse it.
+/// This is longer than clients keep an idle connection, so that one is never closed just as they reuse it.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
 /// Time for a client that is still sending to read why it was refused.
 const LINGER: Duration = Duration::from_secs(1);
+/// A connection that was used this recently may be between two calls, and is not closed to free a descriptor.
 const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 const TOO_MANY_CONNECTIONS: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
@@ -49,10 +50,11 @@ pub async fn serve(
     let app = App::new()
         .app_data(web::Data::new(node))
         .wrap(CatchPanic::default())
-        // It draws a random id for each request, even when nothing is logged.
+        // The logger is left out unless it logs, since it draws a random id for each request in any case.
         .wrap(Condition::new(tracing::enabled!(tracing::Level::DEBUG), TracingLogger::<RequestSpan>::new()))
         .configure(super::routes);
-    // The service asks for a connection's data within the call that hands it the connection.
+    // This cell carries a connection's `Usage` into `on_connect_ext`. The service runs that hook within the call that
+    // hands it the connection, so no other connection can come between.
     let arriving = Rc::new(Cell::new(None));
     let arrived = arriving.clone();
     let http = HttpService::build()
@@ -65,7 +67,9 @@ pub async fn serve(
             let mut draining = draining.clone();
             async move { draining.changed().await.unwrap_or_default() }
         })
-        .on_connect_ext(move |stream: &Stream, data| _ = data.insert(Channel::of(stream, arrived.take())))
+        .on_connect_ext(move |stream: &Stream, data| {
+            data.insert(Channel::of(stream, arrived.take()));
+        })
         .h1(map_config(app, |()| AppConfig::default()));
     let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
 
@@ -114,8 +118,8 @@ async fn accept(listener: &TcpListener, occupancy: &Occupancy) -> (TcpStream, So
                 let _ = stream.set_nodelay(true);
                 return (stream, peer);
             }
-            // Most likely out of descriptors, which an immediate retry would only spin on. The kernel says so even
-            // if no one is waiting, so a client that is between two calls keeps its connection.
+            // The process is most likely out of descriptors, and an immediate retry would only spin. The kernel reports
+            // that even if no one is waiting, so only a connection that has been idle for a while is closed.
             Err(_) if occupancy.close_the_idlest(BETWEEN_CALLS) => tokio::time::sleep(Duration::from_millis(1)).await,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");

@@ -28,26 +28,26 @@ pub type Notifier = tokio::sync::mpsc::Sender<String>;
 
 pub struct Dispatcher {
     toolbox: Rc<Toolbox>,
-    /// For a client that does not choose.
-    listed: ToolSet,
-    /// Made on the first `tools/list`, so that start-up does not pay for it.
+    /// The tools that are listed to a client that does not choose a set.
+    default_tool_set: ToolSet,
+    /// These are made at the first `tools/list`, so that start-up does not pay for them.
     definitions: OnceCell<Vec<Box<RawValue>>>,
 }
 
 /// A result, with what the modern revision adds to it.
 #[derive(Serialize)]
-struct Stamped<T> {
+struct WithMetadata<T> {
     #[serde(flatten)]
     result: T,
     #[serde(flatten)]
-    stamp: Option<Value>,
+    metadata: Option<Value>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct CallResult<'a> {
     content: [Value; 1],
-    /// Never on an error: some clients would hold it against the output schema.
+    /// An error has none, since some clients would validate it against the output schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     structured_content: Option<&'a RawValue>,
     is_error: bool,
@@ -59,15 +59,15 @@ struct ToolList<'a> {
 }
 
 impl Dispatcher {
-    pub fn new(toolbox: impl Into<Rc<Toolbox>>, listed: ToolSet) -> Self {
-        Self { toolbox: toolbox.into(), listed, definitions: OnceCell::new() }
+    pub fn new(toolbox: impl Into<Rc<Toolbox>>, default_tool_set: ToolSet) -> Self {
+        Self { toolbox: toolbox.into(), default_tool_set, definitions: OnceCell::new() }
     }
 
     pub fn toolbox(&self) -> &Toolbox {
         &self.toolbox
     }
 
-    /// `None` when nothing is owed, as for a notification.
+    /// Returns `None` when no reply is due, as for a notification.
     pub async fn dispatch(
         &self,
         message: Result<Value, RpcError>,
@@ -106,7 +106,8 @@ impl Dispatcher {
         caller: &Caller,
         notify: Option<&Notifier>,
     ) -> Option<Reply> {
-        let (era, id) = (Era::of(&message, headers), message::usable_id(&message).cloned());
+        let era = Era::of(&message, headers);
+        let id = message::usable_id(&message).cloned();
         let reply = match Request::from_message(message).transpose()? {
             Ok(request) => self.answer(request, era, headers, caller, notify).await,
             Err(error) => Err(error),
@@ -128,7 +129,8 @@ impl Dispatcher {
         match (method.as_str(), era) {
             ("tools/call", _) => {
                 let mut reply = self.call_tool(&id, params, era, caller, notify).await?;
-                // An SDK takes a 503 for the end of its session, and cancels its other calls.
+                // An SDK takes a 503 for the end of its session and cancels its other calls, so such a client gets the
+                // error with status 200.
                 if reply.status == Status::Busy && era::has_negotiated(headers) {
                     reply.status = Status::Ok;
                 }
@@ -141,16 +143,16 @@ impl Dispatcher {
                 let define =
                     || self.toolbox.registry().iter().flat_map(|tool| to_raw_value(&catalogue::definition(&**tool)));
                 let all = self.definitions.get_or_init(|| define().collect());
-                let tools = match headers.and_then(|headers| headers.tools).unwrap_or(self.listed) {
+                let tools = match headers.and_then(|headers| headers.tools).unwrap_or(self.default_tool_set) {
                     ToolSet::All => all,
                     ToolSet::Core => &all[..tools::core().len()],
                 };
-                Ok(Reply::result(&id, Stamped { result: ToolList { tools }, stamp: cacheable_stamp(era) }))
+                Ok(Reply::result(&id, WithMetadata { result: ToolList { tools }, metadata: cacheable_metadata(era) }))
             }
             ("server/discover", Era::Modern) => {
                 let versions = era::supported_versions();
                 let result = json!({"supportedVersions": versions, "capabilities": capabilities(), "instructions": INSTRUCTIONS});
-                Ok(Reply::result(&id, Stamped { result, stamp: cacheable_stamp(era) }))
+                Ok(Reply::result(&id, WithMetadata { result, metadata: cacheable_metadata(era) }))
             }
             ("initialize", Era::Legacy) => {
                 let asked = params.get("protocolVersion").and_then(Value::as_str);
@@ -210,7 +212,7 @@ impl Dispatcher {
         };
         let content = [json!({"type": "text", "text": text})];
         let result = CallResult { content, structured_content: outcome.as_deref().ok(), is_error: outcome.is_err() };
-        Ok(Reply { status, ..Reply::result(id, Stamped { result, stamp: stamp(era) }) })
+        Ok(Reply { status, ..Reply::result(id, WithMetadata { result, metadata: metadata(era) }) })
     }
 }
 
@@ -218,19 +220,20 @@ fn invalid_params(why: &str) -> RpcError {
     RpcError::new(Status::Ok, INVALID_PARAMS, why)
 }
 
-/// For an id that cannot be read, JSON-RPC has `null`, and the modern revision has none.
+/// Replies with an error. If the request's id cannot be read, JSON-RPC sends `null`, and the modern revision sends no
+/// id.
 fn refuse(error: RpcError, id: Option<&Value>, era: Era) -> Reply {
     error.reply(id.or((era == Era::Legacy).then_some(&Value::Null)))
 }
 
-fn stamp(era: Era) -> Option<Value> {
+fn metadata(era: Era) -> Option<Value> {
     let meta = || json!({"io.modelcontextprotocol/serverInfo": catalogue::server_info()});
     (era == Era::Modern).then(|| json!({"resultType": "complete", "_meta": meta()}))
 }
 
-fn cacheable_stamp(era: Era) -> Option<Value> {
-    let mut stamp = stamp(era)?;
-    stamp["ttlMs"] = CACHE_MILLISECONDS.into();
-    stamp["cacheScope"] = "public".into();
-    Some(stamp)
+fn cacheable_metadata(era: Era) -> Option<Value> {
+    let mut metadata = metadata(era)?;
+    metadata["ttlMs"] = CACHE_MILLISECONDS.into();
+    metadata["cacheScope"] = "public".into();
+    Some(metadata)
 }

@@ -27,7 +27,7 @@ pub struct Headers {
 }
 
 impl Headers {
-    /// Those with which a message from stdio means the same over HTTP.
+    /// The headers that a message from stdio needs in order to mean the same over HTTP.
     pub fn for_message(message: &Value) -> Self {
         if Era::of(message, None) == Era::Legacy {
             return Self::default();
@@ -46,6 +46,7 @@ impl Headers {
     }
 }
 
+/// Whether a request speaks the modern revision, or one of the older ones that begin with `initialize`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Era {
     Modern,
@@ -72,9 +73,10 @@ pub(super) fn allows_batches(headers: Option<&Headers>) -> bool {
 impl Era {
     /// Legacy clients send `_meta` too, for progress, so only the version in it counts.
     pub fn of(message: &Value, headers: Option<&Headers>) -> Self {
-        let is_tagged =
+        let names_newer_version =
             message["params"]["_meta"].get(VERSION_KEY).is_some_and(|tag| LEGACY.iter().all(|old| tag != old));
-        let is_modern = is_tagged || header_version(headers) == Some(MODERN) || message["method"] == "server/discover";
+        let is_modern =
+            names_newer_version || header_version(headers) == Some(MODERN) || message["method"] == "server/discover";
         if is_modern { Self::Modern } else { Self::Legacy }
     }
 

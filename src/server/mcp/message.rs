@@ -19,7 +19,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// For a message that could not be passed on, if it is owed a reply.
+    /// The error reply to a message that could not be passed on, if the message is due a reply.
     pub fn undelivered(message: &Value, why: &str) -> Option<Self> {
         let error = |id| RpcError::new(Status::Ok, INTERNAL_ERROR, why).reply(Some(id));
         let Value::Array(batch) = message else { return usable_id(message).map(error) };

@@ -28,7 +28,8 @@ pub async fn serve(
     let mut output = tokio::io::stdout();
     let mut in_flight = FuturesUnordered::new();
     let mut handles: Vec<(u64, Value, AbortHandle)> = Vec::new();
-    let (mut serial, mut is_open) = (0, true);
+    let mut serial = 0;
+    let mut is_open = true;
     loop {
         tokio::select! {
             message = messages.next(), if is_open && in_flight.len() < MAX_IN_FLIGHT => match message.transpose()? {
@@ -72,7 +73,8 @@ async fn write_line(output: &mut Stdout, mut line: Vec<u8>) -> io::Result<()> {
 
 /// Skips blank lines. A line that is too long is dropped as it is read, and becomes an error.
 async fn next_message(input: &mut BufReader<Stdin>) -> io::Result<Option<Result<Value, RpcError>>> {
-    let (mut line, mut is_too_long) = (Vec::new(), false);
+    let mut line = Vec::new();
+    let mut is_too_long = false;
     loop {
         line.clear();
         let length = input.take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await?;
