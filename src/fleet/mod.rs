@@ -27,13 +27,13 @@ pub const EVERY_OTHER_NODE: &str = "every other node";
 
 pub struct Fleet {
     pub registry: Registry,
-    /// A fleet of one has none.
+    /// The link to the other nodes. A fleet of one has none.
     pub link: Option<Rc<dyn Link>>,
-    /// The settings name a fleet that this process is not in.
+    /// The settings name a fleet, but this process has not joined it, since only a daemon does.
     is_aside: bool,
-    /// Why it could not ask through the daemon that runs beside it.
-    not_asked: RefCell<Option<Gap>>,
-    /// One for each fleet query that may run at once.
+    /// Why this process could not ask the fleet through the host's daemon.
+    daemon_gap: RefCell<Option<Gap>>,
+    /// It has one permit for each fleet query that may run at once.
     pub queries: Semaphore,
 }
 
@@ -44,22 +44,22 @@ impl Fleet {
             let why = "only `fleetmind serve` joins the fleet, and this process is on its own";
             Gap::failed(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
-        let aside = self.not_asked.borrow().clone().or(by_settings);
-        Ok(self.registry.gaps().await?.into_iter().map(note).chain(aside).collect())
+        let outside = self.daemon_gap.borrow().clone().or(by_settings);
+        Ok(self.registry.gaps().await?.into_iter().map(to_gap).chain(outside).collect())
     }
 
-    pub fn note_not_asked(&self, note: Option<Gap>) {
-        self.not_asked.replace(note);
+    pub fn note_not_asked(&self, gap: Option<Gap>) {
+        self.daemon_gap.replace(gap);
     }
 
     /// What is wrong with the link itself, or was a moment ago.
     pub fn link_doubt(&self) -> Option<Gap> {
-        self.link.as_ref().and_then(|link| link.outage().or_else(|| link.recent_disruption())).map(note)
+        self.link.as_ref().and_then(|link| link.outage().or_else(|| link.recent_disruption())).map(to_gap)
     }
 
     /// Whether a fleet is known to be there, and this process can ask none of its other nodes.
     pub fn is_cut_off(&self) -> bool {
-        self.has_outage() || self.is_aside || self.not_asked.borrow().is_some()
+        self.has_outage() || self.is_aside || self.daemon_gap.borrow().is_some()
     }
 
     /// Whether the link to the other nodes is down.
@@ -68,6 +68,6 @@ impl Fleet {
     }
 }
 
-fn note(RosterGap { what, why, fix }: RosterGap) -> Gap {
+fn to_gap(RosterGap { what, why, fix }: RosterGap) -> Gap {
     Gap::failed(what, why, fix)
 }

@@ -1,4 +1,4 @@
-//! A node that goes by its host's name follows that name.
+//! Renames this node when the host's name changes, unless `--node-name` gave it a name.
 
 use std::fs::File;
 use std::future::pending;
@@ -17,11 +17,11 @@ const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 
 /// Never returns. Under a host root the name may come from a file that wakes no one, so it is read at each `period`.
 pub async fn follow_hostname(registry: Registry, workers: Rc<Workers>, period: Duration, has_host_root: bool) {
-    // It is never read, so it need not be a pipe: this is only tokio's safe way to wait on a descriptor.
-    let alarm = File::open(HOSTNAME).and_then(Receiver::from_file_unchecked).ok();
+    // The file is no pipe, but it is never read. tokio's `Receiver` is only a safe way to wait on a descriptor.
+    let notifier = File::open(HOSTNAME).and_then(Receiver::from_file_unchecked).ok();
     loop {
         let read = workers.run("hostname", workers.timeout(), system::hostname).await.ok().and_then(Result::ok);
-        let mut must_poll = has_host_root || alarm.is_none() || read.is_none();
+        let mut must_poll = has_host_root || notifier.is_none() || read.is_none();
         if let Some(name) = read.and_then(|name| parse_node_name(&name).ok())
             && let Err(error) = registry.rename(name).await
         {
@@ -29,17 +29,19 @@ pub async fn follow_hostname(registry: Registry, workers: Rc<Workers>, period: D
             must_poll = true;
         }
         tokio::select! {
-            () = woken(alarm.as_ref()) => {}
+            () = hostname_changed(notifier.as_ref()) => {}
             () = tokio::time::sleep(period), if must_poll => {}
         }
     }
 }
 
-async fn woken(alarm: Option<&Receiver>) {
-    let Some(alarm) = alarm else { return pending().await };
-    match alarm.readable().await {
-        // The file is always readable. Saying that it is not makes the next wait last until the next waking.
-        Ok(()) => _ = alarm.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into())),
+async fn hostname_changed(notifier: Option<&Receiver>) {
+    let Some(notifier) = notifier else { return pending().await };
+    match notifier.readable().await {
+        // The file is always readable. Reporting `WouldBlock` makes tokio wait for the kernel's next notification.
+        Ok(()) => {
+            let _ = notifier.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));
+        }
         Err(_) => pending().await,
     }
 }

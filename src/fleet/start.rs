@@ -22,18 +22,18 @@ const MAX_QUERIES: usize = 32;
 /// Who this node is. It is settled before any thread starts.
 pub struct Identity {
     node_id: String,
-    /// Empty if it serves no HTTP.
+    /// This is empty if the process serves no HTTP.
     advertise_url: String,
     stored_members: Vec<Member>,
     slot: Option<Slot>,
-    /// Why it is not stored, though it was to be.
+    /// Why the identity is not stored, if it should have been.
     trouble: Option<String>,
     /// What was done about a damaged file.
     repair: Option<String>,
 }
 
 impl Identity {
-    /// For a process that keeps no state.
+    /// A new identity that lasts only as long as the process.
     pub fn passing(advertise_url: String) -> Result<Self> {
         Ok(Self {
             node_id: random_hex::<8>()?,
@@ -45,7 +45,8 @@ impl Identity {
         })
     }
 
-    /// A host whose disk is full or read-only must still be able to say so, so that is no reason not to start.
+    /// The identity that is stored in the state directory. If that cannot be used, the node starts with a new one,
+    /// since a host whose disk is full or read-only must still be able to report that.
     pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
         let fresh = Self::passing(advertise_url)?;
         let owner = Owner { advertise_url: fresh.advertise_url.clone(), node_name: settings.fleet.node_name.clone() };
@@ -59,7 +60,7 @@ impl Identity {
         })
     }
 
-    /// For what else this node keeps, or why it has none.
+    /// The directory for the node's other files, or the reason that it has none.
     pub fn directory(&self) -> Result<std::path::PathBuf, String> {
         let why = || self.trouble.clone().unwrap_or_else(|| "this process keeps no state".to_owned());
         self.slot.as_ref().map(|slot| slot.directory().to_owned()).ok_or_else(why)
@@ -110,11 +111,11 @@ pub fn start(
         Linking::Alone => (mesh::standalone(setup), None),
         Linking::Mesh(tokens) => linked(mesh::join(setup, settings.join_url.clone(), tokens)),
         Linking::Nats(tokens, broker) => {
-            // No node dials it, so it has an address to show only if it is given one.
+            // No node dials a node on NATS, so it shows an address only if it was given one.
             setup.own.advertise_url = settings.advertise_url.clone().unwrap_or_default();
             linked(nats::join(setup, *broker, settings.nats.gateway, tokens))
         }
     };
     let is_aside = link.is_none() && settings.is_on();
-    Ok(Fleet { registry, link, is_aside, not_asked: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
+    Ok(Fleet { registry, link, is_aside, daemon_gap: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
 }

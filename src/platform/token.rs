@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetmind_actors::token::{DerivedKeys, Token};
 
-use crate::config::settings::{Settings, is_exposed, variable};
+use crate::config::settings::{Settings, variable};
 use crate::platform::confine::make_state_dir;
 use crate::platform::snap::Snap;
 use crate::text::decode;
@@ -116,13 +115,12 @@ fn store(path: &Path, token: &Token) -> io::Result<()> {
     }
 }
 
-/// A stranger could try guesses at an exposed port, or on what a broker passes on.
-pub fn check_tokens<'t>(tokens: impl Iterator<Item = &'t Found>, bind: IpAddr, is_on_nats: bool) -> Result<()> {
-    let can_be_guessed_at = is_exposed(bind) || is_on_nats;
+/// Refuses a client token, and a short token if strangers could try guesses at it.
+pub fn check_tokens<'t>(tokens: impl Iterator<Item = &'t Found>, is_exposed: bool) -> Result<()> {
     for Found { token, place } in tokens {
         ensure!(!token.is_client_token(), "the token in {place} is a client token, which cannot run a node");
         ensure!(
-            !can_be_guessed_at || token.expose().len() >= SHORTEST_EXPOSED_TOKEN,
+            !is_exposed || token.expose().len() >= SHORTEST_EXPOSED_TOKEN,
             "off loopback or on NATS a token needs {SHORTEST_EXPOSED_TOKEN} characters or more, and the one in {place} has fewer"
         );
     }

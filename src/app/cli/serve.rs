@@ -20,7 +20,8 @@ use crate::server::mcp::Dispatcher;
 use crate::server::toolbox::answer_over_link;
 use crate::text::origin;
 
-/// What `serve` has, and `mcp --listen` has not.
+/// Which command is serving. `serve` is a node with state, a history and perhaps a fleet. `mcp --listen` has none of
+/// those.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Node,
@@ -33,7 +34,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     serve(settings, listener, &token::find_or_create(settings)?, Kind::Node)
 }
 
-/// `flag` is what chooses another port.
+/// Binds the address. `flag` is the option that an error names for choosing another port.
 pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     TcpListener::bind(address).map_err(|error| {
         let why = match error.kind() {
@@ -53,27 +54,37 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let previous = token::previous(settings)?;
     let given_tls = settings.client_tls()?;
     let broker = if kind == Kind::Node { settings.fleet.nats.broker()? } else { None };
-    check_tokens(previous.iter().chain([current]), address.ip(), broker.is_some())?;
+    // `mcp --listen` has an address of its own, and is never on NATS.
+    let is_token_exposed = if kind == Kind::Node { settings.is_token_exposed() } else { is_exposed(address.ip()) };
+    check_tokens(previous.iter().chain([current]), is_token_exposed)?;
     let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
     let advertised = url.split_once("://").and_then(|(_, host)| origin::parse_host(host).ok());
     let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
     let access = Access::new(&settings.serving.allow_origin, &own_hosts);
-    let (account, subject) = (Account::of_server(settings)?, Subject::of(settings));
-    let handed = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
+    let account = Account::of_server(settings)?;
+    let subject = Subject::of(settings);
+    let hand_over_outcome = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
     let ready = Ready::confined(settings, &account)?;
-    // Only now, since root must not follow paths that the account can change.
+    // The state is opened only after root is given up, since root must not follow paths that the account can change.
     let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
-    let needs_leaf = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
-    let keep_leaf =
-        || Leaf::kept_in(identity.directory().as_deref().ok(), &Names::new(address.ip(), own_hosts, access.names()));
-    let (leaf, news_of_leaf) = needs_leaf.then(keep_leaf).transpose().context("cannot make a certificate")?.unzip();
+    let needs_certificate = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
+    let (self_signed, certificate_warning) = if needs_certificate {
+        let names = Names::new(address.ip(), own_hosts, access.names());
+        let (made, warning) =
+            Leaf::kept_in(identity.directory().as_deref().ok(), &names).context("cannot make a certificate")?;
+        (Some(made), warning)
+    } else {
+        (None, None)
+    };
     let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
 
     ready.run(Logging::On, async |tools| {
-        if let Some(Err(error)) = handed.filter(|_| !identity.is_stored()) {
+        if let Some(Err(error)) = hand_over_outcome.filter(|_| !identity.is_stored()) {
             tracing::warn!("{error:#}");
         }
-        news_of_leaf.flatten().inspect(|news| tracing::warn!("{news}"));
+        if let Some(warning) = certificate_warning {
+            tracing::warn!("{warning}");
+        }
         let signal = runtime::stop_signal()?;
         let tokens = TokenKeeper::supervised(&current.token, previous.as_ref().map(|found| &found.token));
         let linking = match broker {
@@ -81,7 +92,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
             None if kind == Kind::Node && settings.fleet.is_on() => Linking::Mesh(tokens.clone()),
             None => Linking::Alone,
         };
-        let for_clients = given_tls.or(leaf.as_ref().map(|leaf| leaf.config.clone()));
+        let for_clients = given_tls.or(self_signed.as_ref().map(|self_signed| self_signed.config.clone()));
         let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
         let toolbox = Rc::new(tools.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
@@ -100,7 +111,8 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
                 tracing::warn!(%error, "the last of the history was not written");
             }
         };
-        let (plain_http, own_certificate) = (PlainHttp::new(&settings.tls), leaf.map(|leaf| leaf.certificate));
+        let plain_http = PlainHttp::new(&settings.tls);
+        let own_certificate = self_signed.map(|self_signed| self_signed.certificate);
         let node = Node {
             access,
             tokens,

@@ -32,7 +32,7 @@ pub fn run(settings: &Settings, role: Role) -> Result<()> {
 fn check(settings: &Settings, tokens: &SnapTokens) -> Result<()> {
     let (current, previous) = tokens.in_force(settings)?;
     settings.check_for_daemon()?;
-    check_tokens(previous.iter().chain([&current]), settings.listen.bind, settings.fleet.nats.is_on())?;
+    check_tokens(previous.iter().chain([&current]), settings.is_token_exposed())?;
     serve::bind(SocketAddr::new(settings.listen.bind, 0), "port")?;
     Account::of_server(settings)?;
     Machine::open(settings.places.host_root.as_deref()).context("cannot use the host-root")?;

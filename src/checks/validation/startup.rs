@@ -1,7 +1,7 @@
 //! Finds why a daemon would not start, though each key of its config is valid by itself.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -174,11 +174,8 @@ fn may_use_port(settings: &Settings) -> Result<()> {
 /// config.
 fn has_long_token(settings: &Settings) -> Result<()> {
     let found = [token::find(settings), token::previous(settings)].map(|found| found.ok().flatten());
-    let usable = found
-        .iter()
-        .flatten()
-        .filter(|found| check_tokens([*found].into_iter(), Ipv4Addr::LOCALHOST.into(), false).is_ok());
-    check_tokens(usable, settings.listen.bind, settings.fleet.nats.is_on())
+    let usable = found.iter().flatten().filter(|found| check_tokens([*found].into_iter(), false).is_ok());
+    check_tokens(usable, settings.is_token_exposed())
 }
 
 /// The deepest existing ancestor of the token's file, if a daemon would have to store a new token.

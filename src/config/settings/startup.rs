@@ -33,6 +33,12 @@ impl Settings {
         Ok(())
     }
 
+    /// Whether a stranger could try guesses at the node's token: on a port that other machines reach, or against what a
+    /// broker passes on.
+    pub fn is_token_exposed(&self) -> bool {
+        is_exposed(self.listen.bind) || self.fleet.nats.is_on()
+    }
+
     pub fn client_tls(&self) -> Result<Option<Arc<ServerConfig>>> {
         ensure!(
             !(self.tls.require_tls && self.tls.allow_plain_http),

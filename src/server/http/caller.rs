@@ -10,16 +10,17 @@ use fleetmind_actors::token::{Authenticate, Credential, Token};
 use super::connection::{Channel, Security};
 use super::{Node, actor_failure, refusal};
 use crate::server::audit::Caller;
+use crate::text::decode;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Right {
-    /// To call tools and watch the roster.
+    /// The right to call tools and watch the roster.
     Observe,
-    /// To act as a node.
+    /// The right to act as a node.
     Join,
 }
 
-pub(super) fn text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
+pub(super) fn header_text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
     Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes().trim_ascii()))
 }
 
@@ -27,16 +28,17 @@ fn security(request: &HttpRequest) -> Security {
     request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
 }
 
-/// The refusal, if any, from the checks that come before the token's. Those of names are only against browsers.
+/// Runs the checks that come before the token's: plain HTTP, `Host` and `Origin`. The last two only guard against
+/// browsers, so connections that no browser can make skip them.
 pub(super) fn screen(request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
-    let why = objection(text(request, header::ORIGIN).as_deref(), request, node)?;
+    let why = reason_to_refuse(header_text(request, header::ORIGIN).as_deref(), request, node)?;
     Some(refusal(HttpResponse::Forbidden(), &why))
 }
 
-pub(super) fn objection(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<String> {
+pub(super) fn reason_to_refuse(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<String> {
     let reached =
         request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
-    let check_names = || node.access.check(text(request, header::HOST).as_deref(), origin, reached);
+    let check_names = || node.access.check(header_text(request, header::HOST).as_deref(), origin, reached);
     let verdict = match security(request) {
         Security::Peer | Security::ByToken => Ok(()),
         Security::Tls => check_names(),
@@ -93,7 +95,8 @@ async fn credential(request: &HttpRequest, node: &Node) -> Result<Option<Credent
 }
 
 fn bearer_token(request: &HttpRequest) -> Option<Token> {
-    let authorization = text(request, header::AUTHORIZATION)?;
+    let authorization = header_text(request, header::AUTHORIZATION)?;
     let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-    Token::parse(token).ok()
+    // A token that a shell took from a file may still have the file's byte order mark.
+    Token::parse(&decode(token.as_bytes())).ok()
 }

@@ -1,4 +1,4 @@
-//! Sorting a new connection. One port takes plain HTTP, clients' TLS and peers' mutual TLS.
+//! Tells what kind a new connection is. One port takes plain HTTP, clients' TLS and peers' mutual TLS.
 
 use std::io;
 use std::net::SocketAddr;
@@ -19,7 +19,7 @@ use tokio_util::either::Either;
 
 use super::occupancy::Usage;
 
-/// No HTTP method begins with it.
+/// The first byte of a TLS handshake. No HTTP method begins with it.
 const TLS_HANDSHAKE: u8 = 0x16;
 
 pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
@@ -28,9 +28,9 @@ pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub(super) enum Security {
     Plain,
     Tls,
-    /// TLS from the authority of a token, which no browser asks for.
+    /// TLS with a certificate from a token's authority, which no browser asks for.
     ByToken,
-    /// It has shown a certificate from the token's authority.
+    /// The caller has shown a certificate from the token's authority.
     Peer,
 }
 
@@ -60,14 +60,16 @@ impl Channel {
 pub struct Tls {
     pub for_clients: Option<Arc<ServerConfig>>,
     pub tokens: ActorRef<TokenKeeper>,
-    /// Only a node in a mesh does.
+    /// Only a node in a mesh accepts connections from peers.
     pub takes_peers: bool,
 }
 
 impl Tls {
-    /// `patience` is for each wait on the caller. Deriving the keys does not count: on a starved host that takes longer.
-    pub(super) async fn sort(&self, socket: TcpStream, patience: Duration) -> io::Result<Stream> {
-        let (mut first, deadline) = ([0], Instant::now() + patience);
+    /// Completes the TLS handshake if the caller begins one. `wait` limits each wait on the caller. Deriving the keys
+    /// does not count against it, since that takes longer on a starved host.
+    pub(super) async fn accept(&self, socket: TcpStream, wait: Duration) -> io::Result<Stream> {
+        let deadline = Instant::now() + wait;
+        let mut first = [0];
         if timeout_at(deadline, socket.peek(&mut first)).await?? == 0 || first != [TLS_HANDSHAKE] {
             return Ok(Either::Left(socket));
         }
@@ -81,7 +83,7 @@ impl Tls {
             None => self.for_clients.clone(),
         };
         let handshake = start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?);
-        Ok(Either::Right(Box::new(timeout(patience, handshake).await??)))
+        Ok(Either::Right(Box::new(timeout(wait, handshake).await??)))
     }
 }
 

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rust_embed::Embed;
 
-use super::caller::objection;
+use super::caller::reason_to_refuse;
 use super::{Node, refusal};
 
 /// `connect-src` is open because only the browser knows the model's URL. Trusted Types with no policy make every way of
@@ -29,7 +29,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
 
 async fn file(request: HttpRequest, path: web::Path<String>, node: web::Data<Node>) -> HttpResponse {
     // A page whose Origin is not allowed must still load, to show the refusal that its first call gets.
-    if let Some(why) = objection(None, &request, &node) {
+    if let Some(why) = reason_to_refuse(None, &request, &node) {
         // This is plain text, since a person reads it in the browser in place of the page.
         return HttpResponse::Forbidden().insert_header(ContentType::plaintext()).body(why);
     }

@@ -23,15 +23,15 @@ type Answer = Result<HttpResponse, HttpResponse>;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     config
-        .service(web::resource("/fleet/join").post(|request, body, node| either(join(request, body, node))))
-        .service(web::resource("/fleet/call").post(|request, body, node| either(call(request, body, node))))
-        .service(web::resource("/fleet/peers").get(|request, node| either(peers(request, node))))
-        .service(web::resource("/fleet/self").get(|request, node| either(own(request, node))))
-        .service(web::resource("/fleet/events").get(|request, node| either(events(request, node))))
-        .service(web::resource("/metrics").get(|request, node| either(metrics(request, node))));
+        .service(web::resource("/fleet/join").post(|request, body, node| respond(join(request, body, node))))
+        .service(web::resource("/fleet/call").post(|request, body, node| respond(call(request, body, node))))
+        .service(web::resource("/fleet/peers").get(|request, node| respond(peers(request, node))))
+        .service(web::resource("/fleet/self").get(|request, node| respond(describe_self(request, node))))
+        .service(web::resource("/fleet/events").get(|request, node| respond(events(request, node))))
+        .service(web::resource("/metrics").get(|request, node| respond(metrics(request, node))));
 }
 
-async fn either(answer: impl Future<Output = Answer>) -> HttpResponse {
+async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
     answer.await.unwrap_or_else(|refusal| refusal)
 }
 
@@ -47,7 +47,7 @@ async fn admit_to_fleet<'n>(
     }
 }
 
-async fn parsed<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, HttpResponse> {
+async fn parse_body<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, HttpResponse> {
     crate::text::json::parse(&read_body(request, body).await?).map_err(|why| refusal(HttpResponse::BadRequest(), &why))
 }
 
@@ -57,7 +57,7 @@ fn overloaded(why: &str) -> HttpResponse {
 
 async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
     let (_, link) = admit_to_fleet(&request, &node, Right::Join).await?;
-    match link.handle_join(parsed(&request, body).await?).await {
+    match link.handle_join(parse_body(&request, body).await?).await {
         Ok(response) => Ok(HttpResponse::Ok().json(response)),
         Err(JoinError::Refused(why)) => Err(refusal(HttpResponse::BadRequest(), &why)),
         Err(JoinError::Registry(error)) => Err(actor_failure(error)),
@@ -66,7 +66,7 @@ async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -
 
 async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
     let (caller, _) = admit_to_fleet(&request, &node, Right::Join).await?;
-    Ok(HttpResponse::Ok().json(answer_peer(node.toolbox(), &caller, parsed(&request, body).await?).await))
+    Ok(HttpResponse::Ok().json(answer_peer(node.toolbox(), &caller, parse_body(&request, body).await?).await))
 }
 
 async fn wanted_registry(node: &Node) -> Result<&Registry, HttpResponse> {
@@ -82,8 +82,8 @@ async fn peers(request: HttpRequest, node: web::Data<Node>) -> Answer {
     Ok(HttpResponse::Ok().json(json!({"peers": alive.map(|member| member.peer).collect::<Vec<_>>()})))
 }
 
-/// For a command on the same host, which may ask through this node. A lone node serves this too.
-async fn own(request: HttpRequest, node: web::Data<Node>) -> Answer {
+/// Tells a command on the same host whether it can ask the fleet through this node. A lone node serves this too.
+async fn describe_self(request: HttpRequest, node: web::Data<Node>) -> Answer {
     admit(&request, &node, Right::Observe).await?;
     Ok(HttpResponse::Ok().json(json!({"in_fleet": node.toolbox().fleet().link.is_some(), "subject": node.subject})))
 }
@@ -95,7 +95,10 @@ async fn events(request: HttpRequest, node: web::Data<Node>) -> Answer {
     let subscription = subscription.ok_or_else(|| overloaded("this node has too many subscribers"))?;
     keep_connection(&request);
     let held = request.clone();
-    let subscription = subscription.inspect(move |_| _ = &held);
+    // The stream holds the request, so that the connection counts as busy for as long as the stream lasts.
+    let subscription = subscription.inspect(move |_| {
+        let _keeps_its_connection = &held;
+    });
     let events =
         Sse::from_stream(subscription.map(|news| event(news.change, &news.member))).with_keep_alive(KEEP_ALIVE);
     Ok(events.customize().insert_header(("x-accel-buffering", "no")).respond_to(&request).map_into_boxed_body())

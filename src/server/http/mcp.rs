@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt, future, stream};
 use tokio::sync::mpsc;
 
 use super::body::read_body;
-use super::caller::{Right, authenticate, screen, text};
+use super::caller::{Right, authenticate, header_text, screen};
 use super::{Node, busy, refusal};
 use crate::config::settings::ToolSet;
 use crate::server::mcp::{self, Headers, Reply, Status};
@@ -58,7 +58,7 @@ async fn exchange(
         return Err(refusal(response, "use POST: this server has no event stream and no session"));
     }
     let body = read_body(request, body).await?;
-    let header = |name: &str| text(request, name).map(Cow::into_owned);
+    let header = |name: &str| header_text(request, name).map(Cow::into_owned);
     let headers = Headers {
         version: header("mcp-protocol-version"),
         method: header("mcp-method"),
@@ -66,7 +66,7 @@ async fn exchange(
         tools: tool_set(request).map_err(|why| refusal(HttpResponse::BadRequest(), why))?,
     };
     let message = mcp::parse(&body);
-    let takes_events = text(request, header::ACCEPT).is_some_and(|types| types.contains("text/event-stream"));
+    let takes_events = header_text(request, header::ACCEPT).is_some_and(|types| types.contains("text/event-stream"));
     let wants_progress =
         message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some());
     if !takes_events || !wants_progress {

@@ -34,7 +34,7 @@ pub struct Node {
     pub access: Access,
     pub tokens: ActorRef<TokenKeeper>,
     pub plain_http: PlainHttp,
-    /// In PEM, if the node made it.
+    /// The node's certificate in PEM, if it made that itself.
     pub own_certificate: Option<String>,
     pub subject: Subject,
     pub dispatcher: Dispatcher,

@@ -1,4 +1,4 @@
-//! Accepting connections. Each is sorted into plain or TLS, and then handed to the HTTP service.
+//! Accepts connections. Each is found to be plain or TLS, and is then handed to the HTTP service.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -91,11 +91,11 @@ pub async fn serve(
         let (shared, mut draining) = (shared.clone(), start_draining.subscribe());
         occupancy.spawn(async move |usage| {
             let (http, tls, arriving) = &*shared;
-            let sorted = tokio::select! {
-                sorted = tls.sort(stream, HEADER_TIMEOUT) => sorted.ok(),
+            let accepted = tokio::select! {
+                accepted = tls.accept(stream, HEADER_TIMEOUT) => accepted.ok(),
                 _ = draining.changed() => None,
             };
-            if let Some(stream) = sorted {
+            if let Some(stream) = accepted {
                 arriving.set(Some(usage));
                 // How a connection ends is its client's business.
                 let _ = http.call((stream, Some(peer))).await;

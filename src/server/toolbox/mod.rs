@@ -68,7 +68,8 @@ impl Toolbox {
         context
     }
 
-    /// The result, as compact JSON. Dropping the future stops the work.
+    /// Runs a client's call, records it in the audit log, and returns the result as compact JSON. Dropping the future
+    /// stops the work.
     pub async fn call(
         &self,
         caller: &Caller,
@@ -87,7 +88,8 @@ impl Toolbox {
         arguments: Map<String, Value>,
         progress: Option<Progress<'_>>,
     ) -> Result<Outcome, Failure> {
-        let (context, mut arguments) = (self.context(self.timeout(), progress), tool.conform(arguments)?);
+        let context = self.context(self.timeout(), progress);
+        let mut arguments = tool.conform(arguments)?;
         match arguments.take_node() {
             Some(node) => Box::pin(tools::run_on_node(context, tool, arguments, node)).await,
             None => context.parse(tool, arguments).await?.run(context).await,

@@ -28,30 +28,33 @@ async fn answer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Option<Pe
         let context = toolbox.context(timeout, None).for_a_node(timeout);
         let valid = context.parse(tool, tools::conform_for_a_node(tool, arguments)?).await?;
         match call.merge {
-            Some(share) => to_json(&valid.run_for_merge(context, share).await?),
+            Some(request) => to_json(&valid.run_for_merge(context, request).await?),
             None => to_json(&valid.run(context).await?),
         }
     };
     Some(toolbox.audited(caller, &call.tool, call.arguments, run).await.into())
 }
 
-/// For a call that came over HTTP.
+/// Answers a call that came over HTTP.
 pub async fn answer_peer(toolbox: &Toolbox, caller: &Caller, call: PeerCall) -> Message {
-    let (asking, reply) = (call.revision, answer(toolbox, caller, call).await);
+    let asker_revision = call.revision;
+    let reply = answer(toolbox, caller, call).await;
     let not_meant = || PeerReply::Missing(MissingKind::Unreachable, "another node answers at its address".into());
-    reply.unwrap_or_else(not_meant).message_for(asking)
+    reply.unwrap_or_else(not_meant).message_for(asker_revision)
 }
 
 /// From now on, answers the calls that the link itself brings.
 pub fn answer_over_link(toolbox: &Rc<Toolbox>) {
-    let (Some(link), toolbox) = (&toolbox.fleet().link, toolbox.clone()) else { return };
+    let Some(link) = &toolbox.fleet().link else { return };
+    let toolbox = toolbox.clone();
     link.answer_with(Box::new(move |asker, question| {
-        let (toolbox, caller) = (toolbox.clone(), Caller { caller: asker, credential: Some("peer") });
+        let toolbox = toolbox.clone();
+        let caller = Caller { caller: asker, credential: Some("peer") };
         Box::pin(async move {
             let reply = match json::parse::<PeerCall>(&question) {
                 Ok(call) => {
-                    let asking = call.revision;
-                    answer(&toolbox, &caller, call).await?.message_for(asking)
+                    let asker_revision = call.revision;
+                    answer(&toolbox, &caller, call).await?.message_for(asker_revision)
                 }
                 Err(error) => PeerReply::failed(format!("it cannot read the question: {error}")).message_for(None),
             };
