@@ -1,6 +1,7 @@
+use std::cell::OnceCell;
 use std::time::Duration;
 
-use fleetmind_actors::fleet::{JoinError, JoinRequest, JoinResponse, Link, LinkError, Question};
+use fleetmind_actors::fleet::{JoinError, JoinRequest, JoinResponse, Link, LinkError, Question, Responder};
 use fleetmind_actors::token::{Token, TokenKeeper};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
@@ -101,6 +102,47 @@ fn pages_of_results_hold_each_node_that_answered_once_and_in_order() {
         offset = page["next_offset"].clone();
     }
     assert_eq!(paged, names.into_iter().filter(|name| name.ends_with("up")).collect::<Vec<_>>());
+}
+
+/// A link that brings questions itself, as the one through NATS does. It keeps the responder for the test to call.
+#[derive(Default)]
+struct Inbox(OnceCell<Responder>);
+
+impl Link for Inbox {
+    fn ask<'a>(&'a self, _: Question<'a>) -> LocalBoxFuture<'a, ()> {
+        unreachable!()
+    }
+
+    fn handle_join(&self, _: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>> {
+        unreachable!()
+    }
+
+    fn answer_with(&self, responder: Responder) {
+        self.0.get_or_init(|| responder);
+    }
+}
+
+#[test]
+fn a_question_over_the_link_may_not_have_too_many_values() {
+    actix::System::new().block_on(async {
+        let settings = <Settings as clap::Parser>::parse_from([""; 0]);
+        let machine = Machine::open(None).unwrap();
+        let identity = Identity::passing(String::new()).unwrap();
+        let mut fleet = start(identity, &settings.fleet, &machine, Linking::Alone, Vec::new()).unwrap();
+        let inbox = Rc::new(Inbox::default());
+        fleet.link = Some(inbox.clone());
+        let workers = Workers::start(machine, Duration::from_secs(10));
+        let checks = Checks::new(settings.config_file);
+        answer_over_link(&Rc::new(Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet)));
+
+        let ask = async |values: usize| {
+            let question = json!({"tool": "memory_info", "timeout_seconds": 10, "padding": vec![0; values]});
+            let reply = inbox.0.get().unwrap()("a peer".into(), question.to_string().into_bytes()).await;
+            serde_json::from_slice::<Value>(&reply.unwrap()).unwrap()
+        };
+        assert!(ask(16_000).await["result"]["total_bytes"].is_u64());
+        assert!(ask(17_000).await["error"].as_str().unwrap().contains("16,384 commas"));
+    });
 }
 
 struct Panicking;
