@@ -107,6 +107,37 @@ fn the_token_is_made_once_kept_private_and_never_printed_at_start_up() {
 }
 
 #[test]
+fn a_token_with_a_byte_order_mark_works_from_a_file_a_variable_and_a_header() {
+    let saved = format!("\u{feff}{TOKEN}\r\n");
+    let utf16: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [saved.as_bytes(), &utf16] {
+        let state = Tree::new().file("token", bytes);
+        assert_eq!(succeeds(fleetmind().args(["token", "--state-dir"]).arg(state.root())), TOKEN);
+    }
+    assert_eq!(succeeds(fleetmind().arg("token").env("FLEETMIND_TOKEN", &saved)), TOKEN);
+
+    let daemon = Daemon::start(&[]);
+    let status = |token: &str| {
+        // The tests' own client sends only ASCII in a header.
+        let header = format!("authorization: Bearer \u{feff}{token}");
+        let url = format!("http://{}/metrics", daemon.address);
+        succeeds(Command::new("curl").args([
+            "-s",
+            "--noproxy",
+            "*",
+            "-o",
+            "/dev/null",
+            "-w",
+            "%{http_code}",
+            "-H",
+            &header,
+            &url,
+        ]))
+    };
+    assert_eq!([status(TOKEN), status("another")], ["200", "401"]);
+}
+
+#[test]
 fn an_ordinary_user_has_the_xdg_folders() {
     let tree = Tree::new().file(".config/fleetmind/config.yml", "port: 1001\n").mode(".", 0o777);
     let printed = succeeds(

@@ -92,7 +92,7 @@ impl Broker {
 
     /// Logs in with the text of a credentials file, or of a user's NKey seed.
     pub fn with_credentials(self, text: &str) -> std::io::Result<Self> {
-        let options = match text.trim_start_matches('\u{feff}').trim() {
+        let options = match text.trim() {
             text if text.starts_with("SU") => {
                 // The tool that makes a seed prints the public key on the next line.
                 let seed = text.split_whitespace().next().unwrap_or(text);

@@ -30,9 +30,9 @@ pub enum TokenError {
 }
 
 impl Token {
-    /// Ignores what an editor or a shell puts around a token: white space and a byte order mark.
+    /// Ignores the white space that an editor or a shell puts around a token. The caller has decoded the text.
     pub fn parse(text: &str) -> Result<Self, TokenError> {
-        match text.trim_start_matches('\u{feff}').trim() {
+        match text.trim() {
             "" => Err(TokenError::Empty),
             text if text.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Self(text.into())),
             _ => Err(TokenError::NotPrintable),
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_token_saved_by_an_editor_is_the_same_token() {
-        assert_eq!(token("\u{feff}abc\r\n\r\n").expose(), "abc");
+        assert_eq!(token(" abc\r\n\r\n").expose(), "abc");
         assert_eq!(Token::parse(" \n").unwrap_err(), TokenError::Empty);
         assert_eq!(Token::parse("a\nb").unwrap_err(), TokenError::NotPrintable);
     }
