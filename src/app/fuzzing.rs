@@ -44,7 +44,7 @@ impl FuzzedNode {
         let dispatcher = system.block_on(async {
             let settings = <Settings as clap::Parser>::parse_from(["--node-name=fuzzed"]);
             let (machine, identity) =
-                (Machine::open(Some(root.path())).unwrap(), Identity::passing(String::new()).unwrap());
+                (Machine::open(Some(root.path())).unwrap(), Identity::ephemeral(String::new()).unwrap());
             let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, tools::names()).unwrap();
             let (workers, checks) =
                 (Workers::start(machine, settings.calls.call_timeout), Checks::new(settings.config_file));

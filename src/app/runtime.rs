@@ -1,7 +1,7 @@
 //! Where the process goes from one thread to several.
 //!
 //! A command first does all that needs its starting privileges or may fail plainly: it reads settings and the token,
-//! binds the port and opens the host root. A server then confines itself. No thread exists before [`Ready::run`], so
+//! binds the port and opens the host root. A server then confines itself. No thread exists before [`Startup::run`], so
 //! the confinement holds for every one.
 
 use std::io;
@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::app::redaction;
 use crate::checks::Checks;
 use crate::config::settings::Settings;
-use crate::fleet::renaming::follow_hostname;
+use crate::fleet::hostname::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
 use crate::history::{self, Recording};
 use crate::host::Machine;
@@ -38,13 +38,13 @@ pub enum Logging {
 }
 
 /// Builds the [`Toolbox`], once it is told this node's place in a fleet.
-pub struct Tools<'s> {
+pub struct ToolboxBuilder<'s> {
     settings: &'s Settings,
     machine: Machine,
     log: Option<Arc<Log>>,
 }
 
-impl Tools<'_> {
+impl ToolboxBuilder<'_> {
     pub fn start(mut self, identity: Identity, linking: Linking, recording: Option<&Recording>) -> Result<Toolbox> {
         self.machine.history = recording.map_or_else(|| history::access_to_daemons(self.settings), Recording::access);
         let fleet = start::start(identity, &self.settings.fleet, &self.machine, linking, tools::names())?;
@@ -59,26 +59,26 @@ impl Tools<'_> {
         if is_server && self.settings.fleet.node_name.is_none() {
             let registry = toolbox.fleet().registry.clone();
             let period = self.settings.fleet.timing().heartbeat;
-            let has_host_root = self.settings.places.host_root.is_some();
+            let has_host_root = self.settings.directories.host_root.is_some();
             actix::spawn(follow_hostname(registry, toolbox.workers(), period, has_host_root));
         }
         Ok(toolbox)
     }
 
     pub fn start_alone(self) -> Result<Toolbox> {
-        self.start(Identity::passing(String::new())?, Linking::Alone, None)
+        self.start(Identity::ephemeral(String::new())?, Linking::Alone, None)
     }
 }
 
 /// A process that has opened the host, and still has one thread.
-pub struct Ready<'s> {
+pub struct Startup<'s> {
     settings: &'s Settings,
     machine: Machine,
 }
 
-impl<'s> Ready<'s> {
+impl<'s> Startup<'s> {
     fn new(settings: &'s Settings) -> Result<Self> {
-        let root = settings.places.host_root.as_deref();
+        let root = settings.directories.host_root.as_deref();
         let machine = Machine::open(root)
             .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
         raise_descriptor_limit();
@@ -90,22 +90,22 @@ impl<'s> Ready<'s> {
     pub fn confined(settings: &'s Settings, account: &Account) -> Result<Self> {
         redaction::start(settings)
             .context("it is not safe to serve until the config's `redact.patterns` can be read")?;
-        let mut ready = Self::new(settings)?;
+        let mut startup = Self::new(settings)?;
         if account.is_nameless() {
-            ready.machine.start_bus_dialer().context("cannot start the process that dials D-Bus")?;
+            startup.machine.start_bus_dialer().context("cannot start the process that dials D-Bus")?;
         }
         confine::enter(account)?;
-        Ok(ready)
+        Ok(startup)
     }
 
     /// Runs `main` on this thread, in an actix system.
-    pub fn run<T>(self, logging: Logging, main: impl AsyncFnOnce(Tools) -> Result<T>) -> Result<T> {
+    pub fn run<T>(self, logging: Logging, main: impl AsyncFnOnce(ToolboxBuilder) -> Result<T>) -> Result<T> {
         let Self { settings, machine } = self;
         let log = (logging == Logging::On).then(|| Log::start(settings.serving.log_level)).transpose()?;
         if log.is_some() && rustix::process::geteuid().is_root() {
             tracing::warn!("serving as root, as --user asks: the kernel no longer keeps FleetMind read-only");
         }
-        let outcome = block_on(main(Tools { settings, machine, log: log.clone() }));
+        let outcome = block_on(main(ToolboxBuilder { settings, machine, log: log.clone() }));
         if let Some(log) = log {
             log.drain();
         }
@@ -114,10 +114,10 @@ impl<'s> Ready<'s> {
 }
 
 /// Runs a command that serves no one, and so keeps the rights of whoever started it.
-pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(Tools) -> Result<T>) -> Result<T> {
+pub fn run<T>(settings: &Settings, logging: Logging, main: impl AsyncFnOnce(ToolboxBuilder) -> Result<T>) -> Result<T> {
     // The error is ignored: by now a broken config has stopped every command except the one that reports on it.
     let _ = redaction::start(settings);
-    Ready::new(settings)?.run(logging, main)
+    Startup::new(settings)?.run(logging, main)
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {

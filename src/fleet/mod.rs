@@ -1,9 +1,9 @@
 //! This node's place in a fleet.
 
+pub mod hostname;
 mod owner;
 pub mod peer_call;
 pub mod peer_reply;
-pub mod renaming;
 pub mod select;
 pub mod start;
 mod store;
@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use crate::answer::Gap;
 
 /// The longest that a client waits for a node to gather a roster that it did not keep.
-pub const ROSTER_PATIENCE: Duration = Duration::from_secs(2);
+pub const ROSTER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a gap names when a fleet is known to be there, but cannot be asked.
 pub const EVERY_OTHER_NODE: &str = "every other node";
@@ -30,7 +30,7 @@ pub struct Fleet {
     /// The link to the other nodes. A fleet of one has none.
     pub link: Option<Rc<dyn Link>>,
     /// The settings name a fleet, but this process has not joined it, since only a daemon does.
-    is_aside: bool,
+    is_outside_fleet: bool,
     /// Why this process could not ask the fleet through the host's daemon.
     daemon_gap: RefCell<Option<Gap>>,
     /// It has one permit for each fleet query that may run at once.
@@ -39,8 +39,8 @@ pub struct Fleet {
 
 impl Fleet {
     /// Why the roster may not be the whole fleet.
-    pub async fn roster_doubts(&self) -> Result<Vec<Gap>, ActorError> {
-        let by_settings = self.is_aside.then(|| {
+    pub async fn roster_gaps(&self) -> Result<Vec<Gap>, ActorError> {
+        let by_settings = self.is_outside_fleet.then(|| {
             let why = "only `fleetmind serve` joins the fleet, and this process is on its own";
             Gap::failed(EVERY_OTHER_NODE, why, "ask a node with `fleetmind call --url` or `fleetmind mcp --url`")
         });
@@ -48,18 +48,18 @@ impl Fleet {
         Ok(self.registry.gaps().await?.into_iter().map(to_gap).chain(outside).collect())
     }
 
-    pub fn note_not_asked(&self, gap: Option<Gap>) {
+    pub fn set_daemon_gap(&self, gap: Option<Gap>) {
         self.daemon_gap.replace(gap);
     }
 
     /// What is wrong with the link itself, or was a moment ago.
-    pub fn link_doubt(&self) -> Option<Gap> {
+    pub fn link_gap(&self) -> Option<Gap> {
         self.link.as_ref().and_then(|link| link.outage().or_else(|| link.recent_disruption())).map(to_gap)
     }
 
     /// Whether a fleet is known to be there, and this process can ask none of its other nodes.
     pub fn is_cut_off(&self) -> bool {
-        self.has_outage() || self.is_aside || self.daemon_gap.borrow().is_some()
+        self.has_outage() || self.is_outside_fleet || self.daemon_gap.borrow().is_some()
     }
 
     /// Whether the link to the other nodes is down.

@@ -11,7 +11,7 @@ pub(super) struct Owner {
 }
 
 /// A node that is starting, and is looking for the slot that it had before.
-pub(super) struct Claimant {
+pub(super) struct StartingNode {
     pub owner: Owner,
     /// This is false under `--port 0`, where a different port from last time means nothing.
     pub has_fixed_port: bool,
@@ -30,7 +30,7 @@ pub(super) enum SlotMatch {
     OnlySlot,
 }
 
-impl Claimant {
+impl StartingNode {
     /// How well this node matches the slot's last owner, or `None` if the slot is another node's. Taking over a stopped
     /// node's id would make that node vanish from every answer.
     pub fn match_slot(&self, last: Option<&Owner>, is_only_slot: bool) -> Option<SlotMatch> {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use super::Fleet;
-use super::owner::{Claimant, Owner};
+use super::owner::{Owner, StartingNode};
 use super::store::{Claim, Slot};
 use crate::config::settings::{FleetSettings, Settings};
 use crate::host::{self, Machine};
@@ -27,47 +27,47 @@ pub struct Identity {
     stored_members: Vec<Member>,
     slot: Option<Slot>,
     /// Why the identity is not stored, if it should have been.
-    trouble: Option<String>,
+    storage_error: Option<String>,
     /// What was done about a damaged file.
-    repair: Option<String>,
+    repair_note: Option<String>,
 }
 
 impl Identity {
     /// A new identity that lasts only as long as the process.
-    pub fn passing(advertise_url: String) -> Result<Self> {
+    pub fn ephemeral(advertise_url: String) -> Result<Self> {
         Ok(Self {
             node_id: random_hex::<8>()?,
             advertise_url,
             stored_members: Vec::new(),
             slot: None,
-            trouble: None,
-            repair: None,
+            storage_error: None,
+            repair_note: None,
         })
     }
 
     /// The identity that is stored in the state directory. If that cannot be used, the node starts with a new one,
     /// since a host whose disk is full or read-only must still be able to report that.
     pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
-        let fresh = Self::passing(advertise_url)?;
+        let fresh = Self::ephemeral(advertise_url)?;
         let owner = Owner { advertise_url: fresh.advertise_url.clone(), node_name: settings.fleet.node_name.clone() };
-        let claimant = Claimant { owner, has_fixed_port: settings.listen.port != 0 };
-        let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &claimant, &fresh.node_id));
+        let starting = StartingNode { owner, has_fixed_port: settings.listen.port != 0 };
+        let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &starting, &fresh.node_id));
         Ok(match claim {
-            Ok(Claim { slot, node_id, members, repair, trouble }) => {
-                Self { node_id, stored_members: members, slot: Some(slot), trouble, repair, ..fresh }
+            Ok(Claim { slot, node_id, members, repair_note, storage_error }) => {
+                Self { node_id, stored_members: members, slot: Some(slot), storage_error, repair_note, ..fresh }
             }
-            Err(error) => Self { trouble: Some(format!("{error:#}")), ..fresh },
+            Err(error) => Self { storage_error: Some(format!("{error:#}")), ..fresh },
         })
     }
 
     /// The directory for the node's other files, or the reason that it has none.
     pub fn directory(&self) -> Result<std::path::PathBuf, String> {
-        let why = || self.trouble.clone().unwrap_or_else(|| "this process keeps no state".to_owned());
+        let why = || self.storage_error.clone().unwrap_or_else(|| "this process keeps no state".to_owned());
         self.slot.as_ref().map(|slot| slot.directory().to_owned()).ok_or_else(why)
     }
 
     pub fn is_stored(&self) -> bool {
-        self.slot.is_some() && self.trouble.is_none()
+        self.slot.is_some() && self.storage_error.is_none()
     }
 }
 
@@ -86,11 +86,11 @@ pub fn start(
     linking: Linking,
     tools: Vec<String>,
 ) -> Result<Fleet> {
-    if let Some(why) = &identity.trouble {
+    if let Some(why) = &identity.storage_error {
         tracing::warn!(why, "this node's identity and peers will not outlast a restart");
     }
-    if let Some(repair) = &identity.repair {
-        tracing::warn!("{repair}");
+    if let Some(repair_note) = &identity.repair_note {
+        tracing::warn!("{repair_note}");
     }
     let hostname = || parse_node_name(&host::system::own_name(machine)?).ok();
     let own = Peer {
@@ -116,6 +116,6 @@ pub fn start(
             linked(nats::join(setup, *broker, settings.nats.gateway, tokens))
         }
     };
-    let is_aside = link.is_none() && settings.is_on();
-    Ok(Fleet { registry, link, is_aside, daemon_gap: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
+    let is_outside_fleet = link.is_none() && settings.is_on();
+    Ok(Fleet { registry, link, is_outside_fleet, daemon_gap: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
 }

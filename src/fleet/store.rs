@@ -11,7 +11,7 @@ use fleetmind_actors::fleet::{Member, Status, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::owner::{Claimant, Owner};
+use super::owner::{Owner, StartingNode};
 use crate::text;
 
 const FORMAT: u32 = 1;
@@ -64,14 +64,14 @@ pub(super) struct Claim {
     pub node_id: String,
     pub members: Vec<Member>,
     /// What was done about a damaged file.
-    pub repair: Option<String>,
+    pub repair_note: Option<String>,
     /// Why a new id could not be stored.
-    pub trouble: Option<String>,
+    pub storage_error: Option<String>,
 }
 
 impl Slot {
     /// Locks the slot that was this node's, or else a new one. `fresh_id` is used if the slot holds no id.
-    pub fn claim(state_dir: &Path, claimant: &Claimant, fresh_id: &str) -> Result<Claim> {
+    pub fn claim(state_dir: &Path, starting: &StartingNode, fresh_id: &str) -> Result<Claim> {
         let nodes = state_dir.join("nodes");
         let directory = |number: u32| nodes.join(number.to_string());
         // If the directory cannot be listed, the first attempt to lock a slot fails and says why.
@@ -79,7 +79,7 @@ impl Slot {
         let used: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         let rank = |number: u32| {
             let (owner, saved_at) = last_owner(&directory(number));
-            Some((claimant.match_slot(owner.as_ref(), used == [number])?, Reverse(saved_at), number))
+            Some((starting.match_slot(owner.as_ref(), used == [number])?, Reverse(saved_at), number))
         };
         let mut candidates: Vec<_> = used.iter().copied().filter_map(rank).collect();
         candidates.sort();
@@ -89,7 +89,7 @@ impl Slot {
             let lock = lock(&directory).with_context(|| format!("cannot use {}", directory.display()))?;
             // Another node may have come and gone before the lock was taken.
             if let Some(lock) = lock.filter(|_| rank(number).is_some()) {
-                return Self { directory, owner: claimant.owner.clone(), _lock: lock }.take_over(fresh_id);
+                return Self { directory, owner: starting.owner.clone(), _lock: lock }.take_over(fresh_id);
             }
         }
         bail!("all {MAX_SLOTS} slots in {} are in use", state_dir.display())
@@ -97,7 +97,7 @@ impl Slot {
 
     fn take_over(self, fresh_id: &str) -> Result<Claim> {
         let file = self.directory.join(NODE_FILE);
-        let (stored_id, members, repair) = match read(&file)? {
+        let (stored_id, members, repair_note) = match read(&file)? {
             Contents::Absent => (None, Vec::new(), None),
             Contents::Valid(stored) => (Some(stored.node_id.clone()), members_now(stored), None),
             Contents::Damaged(bytes) => {
@@ -106,17 +106,17 @@ impl Slot {
                 // The copy is only for whoever looks into the damage.
                 let _ = self.replace(DAMAGED_FILE, &bytes);
                 let kept = if id.is_some() { "its id and its history" } else { "its history, under a new id" };
-                let repair =
+                let repair_note =
                     format!("{} was damaged; this node keeps {kept}, and learns its peers anew", file.display());
-                (id, Vec::new(), Some(repair))
+                (id, Vec::new(), Some(repair_note))
             }
         };
         let is_new = stored_id.is_none();
         let node_id = stored_id.unwrap_or_else(|| fresh_id.to_owned());
         // The name or the address may have changed. On a full or read-only disk, what is stored can still be used.
         let failure = self.save(&node_id, &members).err().filter(|_| is_new);
-        let trouble = failure.map(|error| format!("cannot write {}: {error}", file.display()));
-        Ok(Claim { slot: self, node_id, members, repair, trouble })
+        let storage_error = failure.map(|error| format!("cannot write {}: {error}", file.display()));
+        Ok(Claim { slot: self, node_id, members, repair_note, storage_error })
     }
 
     pub fn directory(&self) -> &Path {

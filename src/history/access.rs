@@ -19,7 +19,7 @@ const LIVE: Duration = Duration::from_secs(300);
 
 /// Each host root has a store of its own, so that one host's history never passes for another's.
 pub(super) fn file_name(settings: &Settings) -> String {
-    let root = settings.places.host_root.as_ref().and_then(|root| crate::host::foreign_root(root).ok()?);
+    let root = settings.directories.host_root.as_ref().and_then(|root| crate::host::foreign_root(root).ok()?);
     let Some(root) = root else { return "history.db".to_owned() };
     let digest = ring::digest::digest(&ring::digest::SHA256, root.as_os_str().as_bytes());
     format!("history-{}.db", digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect::<String>())

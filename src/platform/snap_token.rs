@@ -11,7 +11,7 @@ use fleetmind_actors::token::Token;
 use ring::digest::{SHA256, digest};
 use serde_json::value::RawValue;
 
-use super::token::{self, Found};
+use super::token::{self, FoundToken};
 use crate::config::settings::Settings;
 use crate::platform::snap::Snap;
 use crate::text::decode;
@@ -41,10 +41,10 @@ fn checksum(token: &Token) -> String {
     BASE64_STANDARD.encode(digest(&SHA256, token.expose().as_bytes()))
 }
 
-fn parse_configured(key: &str, text: &str) -> Result<Found> {
+fn parse_configured(key: &str, text: &str) -> Result<FoundToken> {
     let token =
         Token::parse(&decode(text.as_bytes())).with_context(|| format!("the snap's {key} is not a usable token"))?;
-    Ok(Found { token, place: format!("the snap's {key}") })
+    Ok(FoundToken { token, place: format!("the snap's {key}") })
 }
 
 impl<'s> SnapTokens<'s> {
@@ -63,7 +63,7 @@ impl<'s> SnapTokens<'s> {
     }
 
     /// The token and the previous one, as they will be once saved.
-    pub fn in_force(&self, settings: &Settings) -> Result<(Found, Option<Found>)> {
+    pub fn in_force(&self, settings: &Settings) -> Result<(FoundToken, Option<FoundToken>)> {
         let in_config = self.in_config.as_ref().map(|token| parse_configured(TOKEN, token.expose())).transpose()?;
         let current = match in_config {
             Some(found) if !self.is_copy || token::find(settings)?.is_none() => found,
@@ -82,7 +82,7 @@ impl<'s> SnapTokens<'s> {
     }
 
     pub fn save(&self, settings: &Settings) -> Result<()> {
-        let (Found { token: current, .. }, previous) = self.in_force(settings)?;
+        let (FoundToken { token: current, .. }, previous) = self.in_force(settings)?;
         write_or_remove(&token::path(settings)?, Some(&current))?;
         if self.previous.is_some() {
             write_or_remove(&token::previous_path(settings)?, previous.as_ref().map(|found| &found.token))?;

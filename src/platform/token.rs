@@ -16,17 +16,17 @@ pub const VARIABLE: &str = "FLEETMIND_TOKEN";
 const SHORTEST_EXPOSED_TOKEN: usize = 16;
 
 #[derive(Clone)]
-pub struct Found {
+pub struct FoundToken {
     pub token: Token,
     /// Where the token was found, in words for a message.
     pub place: String,
 }
 
-pub fn from_variable(name: &str) -> Result<Option<Found>> {
+pub fn from_variable(name: &str) -> Result<Option<FoundToken>> {
     let Some(text) = variable(name) else { return Ok(None) };
     let token =
         Token::parse(&decode(text.as_encoded_bytes())).with_context(|| format!("{name} is not a usable token"))?;
-    Ok(Some(Found { token, place: format!("the {name} environment variable") }))
+    Ok(Some(FoundToken { token, place: format!("the {name} environment variable") }))
 }
 
 pub fn path(settings: &Settings) -> Result<PathBuf> {
@@ -39,21 +39,21 @@ pub(super) fn previous_path(settings: &Settings) -> Result<PathBuf> {
 
 /// The old token, which is still accepted while the token is being changed. In the snap it comes from a file, since a
 /// snap's daemon cannot be given a variable.
-pub fn previous(settings: &Settings) -> Result<Option<Found>> {
+pub fn previous(settings: &Settings) -> Result<Option<FoundToken>> {
     match from_variable("FLEETMIND_PREVIOUS_TOKEN")? {
         None if Snap::current().is_some() && rustix::process::geteuid().is_root() => read(&previous_path(settings)?),
         found => Ok(found),
     }
 }
 
-pub fn find(settings: &Settings) -> Result<Option<Found>> {
+pub fn find(settings: &Settings) -> Result<Option<FoundToken>> {
     match from_variable(VARIABLE)? {
         Some(found) => Ok(Some(found)),
         None => read(&path(settings)?),
     }
 }
 
-pub fn find_or_create(settings: &Settings) -> Result<Found> {
+pub fn find_or_create(settings: &Settings) -> Result<FoundToken> {
     if let Some(found) = find(settings)? {
         return Ok(found);
     }
@@ -79,7 +79,7 @@ pub fn for_clients(settings: &Settings) -> Result<Token> {
     Ok(if token.is_client_token() { token } else { DerivedKeys::from(&token).client_token() })
 }
 
-fn read(path: &Path) -> Result<Option<Found>> {
+fn read(path: &Path) -> Result<Option<FoundToken>> {
     let place = path.display().to_string();
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -90,7 +90,7 @@ fn read(path: &Path) -> Result<Option<Found>> {
     };
     let token = Token::parse(&decode(&bytes))
         .with_context(|| format!("{place} is not a usable token (delete it to get a new one)"))?;
-    Ok(Some(Found { token, place }))
+    Ok(Some(FoundToken { token, place }))
 }
 
 /// Writes the token to a temporary file of mode 0600 next to `path`, so that a rename can put it there whole.
@@ -116,8 +116,8 @@ fn store(path: &Path, token: &Token) -> io::Result<()> {
 }
 
 /// Refuses a client token, and a short token if strangers could try guesses at it.
-pub fn check_tokens<'t>(tokens: impl Iterator<Item = &'t Found>, is_exposed: bool) -> Result<()> {
-    for Found { token, place } in tokens {
+pub fn check_tokens<'t>(tokens: impl Iterator<Item = &'t FoundToken>, is_exposed: bool) -> Result<()> {
+    for FoundToken { token, place } in tokens {
         ensure!(!token.is_client_token(), "the token in {place} is a client token, which cannot run a node");
         ensure!(
             !is_exposed || token.expose().len() >= SHORTEST_EXPOSED_TOKEN,

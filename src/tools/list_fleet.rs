@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::kit::{self, About, Column, Context, Listing, NoArguments, Reach, TableTool, column, schema};
 use crate::answer::{Failure, ToolError};
-use crate::fleet::ROSTER_PATIENCE;
+use crate::fleet::ROSTER_TIMEOUT;
 use crate::host::Host;
 use crate::platform::sources;
 use crate::query::{Kind, Order, Plan, Scheme};
@@ -85,10 +85,10 @@ impl TableTool for ListFleet {
         let fleet = context.fleet;
         // One call to a whole fleet must not make every node gather a roster.
         if !context.is_for_a_node {
-            fleet.registry.prepare_roster(ROSTER_PATIENCE).await?;
+            fleet.registry.prepare_roster(ROSTER_TIMEOUT).await?;
         }
         let roster = fleet.registry.members().await?;
-        context.note(fleet.link_doubt().into_iter().chain(fleet.roster_doubts().await?));
+        context.note(fleet.link_gap().into_iter().chain(fleet.roster_gaps().await?));
         Ok(Request { roster, is_cut_off: fleet.is_cut_off() })
     }
 

@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::beside::{self, Beside};
+use super::local_daemon::{self, LocalDaemon};
 use super::output::{self, Format};
 use super::remote::{self, Daemon, Encryption, Proof};
 use super::render;
@@ -47,7 +47,7 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
     let arguments: Map<String, Value> = serde_json::from_str(&call.json)
         .context(r#"the arguments must be one JSON object in quotes, such as '{"limit": 5}'"#)?;
     let timeout = settings.calls.call_timeout;
-    let needs_the_fleet = beside::needs_the_fleet(&call.tool, arguments.get("node").unwrap_or(&Value::Null));
+    let needs_the_fleet = local_daemon::needs_the_fleet(&call.tool, arguments.get("node").unwrap_or(&Value::Null));
     let result: Value = match &call.url {
         Some(url) => {
             let proof = Proof::for_url(url, call.encryption.allow_plain_http);
@@ -56,9 +56,9 @@ pub fn run(settings: &Settings, call: &Arguments) -> Result<ExitCode> {
                 Daemon::new(url.clone(), proof, found).await?.call(&call.tool, arguments, timeout).await
             })??
         }
-        None => runtime::run(settings, Logging::Off, async |tools| {
-            let toolbox = tools.start_alone()?;
-            if needs_the_fleet && let Some(daemon) = Beside::new(settings).daemon(toolbox.fleet()).await {
+        None => runtime::run(settings, Logging::Off, async |builder| {
+            let toolbox = builder.start_alone()?;
+            if needs_the_fleet && let Some(daemon) = LocalDaemon::new(settings).find(toolbox.fleet()).await {
                 return daemon.call(&call.tool, arguments, timeout).await;
             }
             Ok(serde_json::from_str(toolbox.call(&Caller::local("cli"), &call.tool, arguments, None).await?.get())?)

@@ -41,7 +41,7 @@ enum Threshold {
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
     super::stray_config::refuse(&settings.config_file)?;
-    let report = runtime::run(settings, Logging::Off, async |tools| {
+    let report = runtime::run(settings, Logging::Off, async |builder| {
         let style = ProgressStyle::with_template("{spinner} {pos} of {len} targets checked, {elapsed}")?;
         let bar = ProgressBar::hidden().with_style(style);
         let advance = |done: usize, total: usize| {
@@ -55,7 +55,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
             bar.enable_steady_tick(Duration::from_millis(100));
             std::future::pending().await
         };
-        let toolbox = tools.start_alone()?;
+        let toolbox = builder.start_alone()?;
         let runner = toolbox.context(LONGEST_RUN, Some(&advance)).checks();
         let report = tokio::select! {
             report = runner.run(arguments.module.as_deref()) => report,

@@ -108,7 +108,7 @@ fn text(path: PathBuf) -> String {
 fn path_flags(settings: &Settings) -> Result<Vec<String>> {
     let mut args = Vec::new();
     for (flag, path) in
-        [("--config", settings.config_file.path()), ("--host-root", settings.places.host_root.as_deref())]
+        [("--config", settings.config_file.path()), ("--host-root", settings.directories.host_root.as_deref())]
     {
         if let Some(path) = path {
             args.extend([flag.to_owned(), text(path::absolute(path)?)]);

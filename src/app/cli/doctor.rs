@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::output::{self, Format};
 use crate::answer::{Gap, Outcome};
-use crate::app::runtime::{Logging, Ready};
+use crate::app::runtime::{Logging, Startup};
 use crate::config::settings::Settings;
 use crate::platform::confine::{Account, Status};
 use crate::platform::snap::Snap;
@@ -43,10 +43,10 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let token = token_status(settings).unwrap_or_else(|error| format!("{error:#}"));
     let token = token + &in_snap_config()?;
     let running = Status::of_others();
-    let ready = Ready::confined(settings, &Account::of_server(settings)?)?;
+    let startup = Startup::confined(settings, &Account::of_server(settings)?)?;
     let confinement = Status::own();
-    let sources = ready.run(Logging::Off, async |tools| {
-        let toolbox = tools.start_alone()?;
+    let sources = startup.run(Logging::Off, async |builder| {
+        let toolbox = builder.start_alone()?;
         Ok(join_all(toolbox.registry().iter().map(|tool| examine(&toolbox, tool.as_ref()))).await)
     })?;
     let config = settings.config_file.path().map(|path| path.display().to_string());

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use url::Url;
 
-use super::beside::{self, Beside};
+use super::local_daemon::{self, LocalDaemon};
 use super::remote::{self, Daemon, Proof};
 use super::{bridge, serve};
-use crate::app::runtime::{self, Logging, Ready};
+use crate::app::runtime::{self, Logging, Startup};
 use crate::config::settings::{Calls, Serving, Settings, TlsSettings, ToolSet};
 use crate::platform::confine::{self, Account};
 use crate::platform::token;
@@ -77,14 +77,14 @@ fn serve_for_daemon(settings: &Settings, url: &Url, proof: Proof) -> Result<()> 
 
 fn serve_for_this_host(settings: &Settings) -> Result<()> {
     // This must come before root is given up, since the default directories depend on the user.
-    let beside = Beside::new(settings);
-    Ready::confined(settings, &Account::of_server(settings)?)?.run(Logging::On, async |tools| {
-        let dispatcher = Dispatcher::new(tools.start_alone()?, settings.serving.tools);
+    let local = LocalDaemon::new(settings);
+    Startup::confined(settings, &Account::of_server(settings)?)?.run(Logging::On, async |builder| {
+        let dispatcher = Dispatcher::new(builder.start_alone()?, settings.serving.tools);
         let caller = Caller::local("stdio");
         let answer = async |message: serde_json::Value, notifier: &_| {
             let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
-            if tool.is_some_and(|tool| beside::needs_the_fleet(tool, &message["params"]["arguments"]["node"]))
-                && let Some(daemon) = beside.daemon(dispatcher.toolbox().fleet()).await
+            if tool.is_some_and(|tool| local_daemon::needs_the_fleet(tool, &message["params"]["arguments"]["node"]))
+                && let Some(daemon) = local.find(dispatcher.toolbox().fleet()).await
             {
                 return bridge::forward(&daemon, &message, notifier, settings.calls.call_timeout).await;
             }

@@ -1,6 +1,5 @@
 //! The command line. Each subcommand has a file.
 
-mod beside;
 mod bridge;
 mod call;
 mod certificate;
@@ -10,6 +9,7 @@ mod client_config;
 mod dial_bus;
 mod doctor;
 mod explain;
+mod local_daemon;
 mod manual;
 mod mcp;
 mod output;
@@ -34,7 +34,7 @@ use anyhow::Result;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::config::settings::{self, Calls, FleetSettings, Listen, Places, Serving, Settings, TlsSettings};
+use crate::config::settings::{self, Calls, Directories, FleetSettings, Listen, Serving, Settings, TlsSettings};
 use crate::config::{Problem, package};
 use crate::platform::snap::Snap;
 use crate::text::printable;
@@ -51,7 +51,7 @@ struct Cli {
     #[command(flatten)]
     serve: ServeFlags,
     #[command(flatten)]
-    places: Places,
+    directories: Directories,
     /// Config file [default: /etc/fleetmind/config.yml for root, else ~/.config/fleetmind/config.yml]
     #[arg(long, value_name = "FILE", global = true, help_heading = "Global options")]
     config: Option<PathBuf>,

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use url::{Host, Url};
 
 use crate::config::settings::{Settings, is_exposed};
-use crate::platform::token::{self, Found};
+use crate::platform::token::{self, FoundToken};
 
 /// This holds the largest result twice: once as JSON, and once more escaped as text.
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -98,7 +98,7 @@ impl Proof {
     }
 }
 
-pub fn find_token(settings: &Settings) -> Result<Found> {
+pub fn find_token(settings: &Settings) -> Result<FoundToken> {
     token::find(settings)?.context("there is no token; set FLEETMIND_TOKEN to the daemon's")
 }
 
@@ -115,13 +115,13 @@ pub struct Daemon {
     /// The URL as it was given, for messages. Requests may use its https form.
     url: Url,
     proof: Proof,
-    found: Found,
+    found: FoundToken,
     client: awc::Client,
 }
 
 impl Daemon {
     /// Prepares the client, and does not connect yet.
-    pub async fn new(url: Url, proof: Proof, found: Found) -> Result<Self> {
+    pub async fn new(url: Url, proof: Proof, found: FoundToken) -> Result<Self> {
         let token = found.token.clone();
         let derive = move || {
             let mut others = RootCertStore::empty();

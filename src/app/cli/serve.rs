@@ -9,13 +9,13 @@ use fleetmind_actors::history::Flush;
 use fleetmind_actors::token::TokenKeeper;
 
 use super::{output, remote};
-use crate::app::runtime::{self, Logging, Ready};
-use crate::config::settings::{Settings, Subject, is_exposed};
+use crate::app::runtime::{self, Logging, Startup};
+use crate::config::settings::{InputPaths, Settings, is_exposed};
 use crate::fleet::start::{Identity, Linking};
 use crate::history::Recording;
 use crate::platform::confine::{self, Account};
 use crate::platform::token::{self, check_tokens};
-use crate::server::http::{self, Access, Leaf, Names, Node, PlainHttp, Tls};
+use crate::server::http::{self, Access, CertificateNames, PlainHttp, SelfSigned, ServerState, Tls};
 use crate::server::mcp::Dispatcher;
 use crate::server::toolbox::answer_over_link;
 use crate::text::origin;
@@ -49,7 +49,7 @@ pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     })
 }
 
-pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found, kind: Kind) -> Result<()> {
+pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundToken, kind: Kind) -> Result<()> {
     let address = listener.local_addr()?;
     let previous = token::previous(settings)?;
     let given_tls = settings.client_tls()?;
@@ -62,23 +62,23 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
     let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
     let access = Access::new(&settings.serving.allow_origin, &own_hosts);
     let account = Account::of_server(settings)?;
-    let subject = Subject::of(settings);
+    let input_paths = InputPaths::of(settings);
     let hand_over_outcome = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
-    let ready = Ready::confined(settings, &account)?;
+    let startup = Startup::confined(settings, &account)?;
     // The state is opened only after root is given up, since root must not follow paths that the account can change.
-    let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::passing(url)? };
+    let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::ephemeral(url)? };
     let needs_certificate = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
     let (self_signed, certificate_warning) = if needs_certificate {
-        let names = Names::new(address.ip(), own_hosts, access.names());
-        let (made, warning) =
-            Leaf::kept_in(identity.directory().as_deref().ok(), &names).context("cannot make a certificate")?;
+        let names = CertificateNames::new(address.ip(), own_hosts, access.names());
+        let (made, warning) = SelfSigned::load_or_create(identity.directory().as_deref().ok(), &names)
+            .context("cannot make a certificate")?;
         (Some(made), warning)
     } else {
         (None, None)
     };
     let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
 
-    ready.run(Logging::On, async |tools| {
+    startup.run(Logging::On, async |builder| {
         if let Some(Err(error)) = hand_over_outcome.filter(|_| !identity.is_stored()) {
             tracing::warn!("{error:#}");
         }
@@ -94,7 +94,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
         };
         let for_clients = given_tls.or(self_signed.as_ref().map(|self_signed| self_signed.config.clone()));
         let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
-        let toolbox = Rc::new(tools.start(identity, linking, recording.as_ref())?);
+        let toolbox = Rc::new(builder.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
         let recorder = recording.map(|recording| recording.start(toolbox.workers()));
         // A daemon whose stdout is closed still serves.
@@ -113,15 +113,15 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::Found,
         };
         let plain_http = PlainHttp::new(&settings.tls);
         let own_certificate = self_signed.map(|self_signed| self_signed.certificate);
-        let node = Node {
+        let state = ServerState {
             access,
             tokens,
             plain_http,
             own_certificate,
-            subject,
+            input_paths,
             dispatcher: Dispatcher::new(toolbox, settings.serving.tools),
         };
-        Ok(http::serve(listener, tls, node, stop, settings.calls.call_timeout).await?)
+        Ok(http::serve(listener, tls, state, stop, settings.calls.call_timeout).await?)
     })
 }
 

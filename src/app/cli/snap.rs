@@ -35,6 +35,6 @@ fn check(settings: &Settings, tokens: &SnapTokens) -> Result<()> {
     check_tokens(previous.iter().chain([&current]), settings.is_token_exposed())?;
     serve::bind(SocketAddr::new(settings.listen.bind, 0), "port")?;
     Account::of_server(settings)?;
-    Machine::open(settings.places.host_root.as_deref()).context("cannot use the host-root")?;
+    Machine::open(settings.directories.host_root.as_deref()).context("cannot use the host-root")?;
     Ok(())
 }

@@ -23,8 +23,8 @@ pub struct Arguments {
 
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     super::stray_config::refuse(&settings.config_file)?;
-    let listing = runtime::run(settings, Logging::Off, async |tools| {
-        let toolbox = tools.start_alone()?;
+    let listing = runtime::run(settings, Logging::Off, async |builder| {
+        let toolbox = builder.start_alone()?;
         Ok(toolbox
             .context(check::LONGEST_RUN, None)
             .checks()

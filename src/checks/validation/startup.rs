@@ -221,6 +221,6 @@ fn may_have_token(settings: &Settings) -> Result<()> {
 }
 
 fn has_host_root(settings: &Settings) -> Result<()> {
-    let Some(root) = &settings.places.host_root else { return Ok(()) };
+    let Some(root) = &settings.directories.host_root else { return Ok(()) };
     Machine::open(Some(root)).map(drop).with_context(|| format!("cannot use {}", root.display()))
 }

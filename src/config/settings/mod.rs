@@ -1,14 +1,14 @@
 //! The daemon's settings. Each is declared once, as a flag; its environment variable and config key follow from that.
 
+mod default_paths;
 mod file;
 mod fleet;
 mod history;
+mod input_paths;
 mod nats;
-mod places;
 pub mod redaction;
 mod snap;
 mod startup;
-mod subject;
 
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -23,8 +23,8 @@ use tracing::Level;
 pub use file::FileSettings;
 pub use fleet::{FleetSettings, TlsSettings};
 pub use history::HistorySettings;
+pub use input_paths::InputPaths;
 pub use startup::is_exposed;
-pub use subject::Subject;
 
 use crate::config::{ConfigFile, Problem, canonical};
 use crate::text::origin;
@@ -74,7 +74,7 @@ pub struct Calls {
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Global options")]
-pub struct Places {
+pub struct Directories {
     /// Where the token and the node's identity are kept [default: /var/lib/fleetmind for root, else ~/.local/state/fleetmind]
     #[arg(long, value_name = "DIR", global = true)]
     state_dir: Option<PathBuf>,
@@ -93,7 +93,7 @@ pub struct Settings {
     #[command(flatten)]
     pub calls: Calls,
     #[command(flatten)]
-    pub places: Places,
+    pub directories: Directories,
     #[command(flatten)]
     pub fleet: FleetSettings,
     #[command(flatten)]
@@ -128,7 +128,7 @@ impl Settings {
     /// that report such problems.
     pub fn load_despite_file(command_line: &ArgMatches, config: Option<&Path>) -> Result<(Self, Option<Problem>)> {
         let named = config.map(Path::to_owned).or_else(|| variable("FLEETMIND_CONFIG").map(PathBuf::from));
-        let mut config_file = ConfigFile::new(named, places::config_file());
+        let mut config_file = ConfigFile::new(named, default_paths::config_file());
         let unread = |problem| FileSettings { problems: vec![problem], ..FileSettings::default() };
         let FileSettings { flags: mut in_file, labels, problems, unresolved } =
             config_file.read().map_or_else(unread, |root| FileSettings::read(&root));
@@ -162,7 +162,7 @@ impl Settings {
         let mut settings = Self::try_parse_from(words)?;
         settings.fleet.join_url.retain(|url| !url.is_empty());
         // The default is worked out now because it depends on the user, and a server later switches to another user.
-        settings.places.state_dir = settings.places.state_dir.or_else(places::state_dir);
+        settings.directories.state_dir = settings.directories.state_dir.or_else(default_paths::state_dir);
         Ok(settings)
     }
 
@@ -177,14 +177,15 @@ impl Settings {
     }
 
     pub fn state_dir(&self) -> Result<PathBuf> {
-        self.places.state_dir.clone().context("there is no home directory; pass --state-dir")
+        self.directories.state_dir.clone().context("there is no home directory; pass --state-dir")
     }
 
     /// Where the host's service keeps its state, if this process is an ordinary user's and uses that user's default
     /// directory.
     pub fn state_dir_of_service(&self) -> Option<PathBuf> {
-        let is_users_own = !rustix::process::geteuid().is_root() && self.places.state_dir == places::state_dir();
-        is_users_own.then(|| places::ROOTS_STATE_DIR.into())
+        let is_users_own =
+            !rustix::process::geteuid().is_root() && self.directories.state_dir == default_paths::state_dir();
+        is_users_own.then(|| default_paths::ROOTS_STATE_DIR.into())
     }
 }
 

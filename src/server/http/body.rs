@@ -7,8 +7,8 @@ use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
 use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 
-use super::connection::Channel;
-use super::occupancy::Busy;
+use super::connection::ConnectionInfo;
+use super::open_connections::BusyGuard;
 use super::{busy, refusal};
 use crate::server::mcp::MAX_MESSAGE_BYTES;
 
@@ -34,8 +34,8 @@ pub(super) async fn read_body(request: &HttpRequest, body: web::Payload) -> Resu
 /// Marks the request's connection as busy, so that it is not closed to make room while the request or a clone of it is
 /// held.
 pub(super) fn keep_connection(request: &HttpRequest) {
-    if let Some(usage) = request.conn_data::<Channel>().and_then(|channel| channel.usage.clone()) {
-        request.extensions_mut().insert(Busy::begin(usage));
+    if let Some(usage) = request.conn_data::<ConnectionInfo>().and_then(|channel| channel.usage.clone()) {
+        request.extensions_mut().insert(BusyGuard::begin(usage));
     }
 }
 

@@ -7,8 +7,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use fleetmind_actors::supervisor::ActorError;
 use fleetmind_actors::token::{Authenticate, Credential, Token};
 
-use super::connection::{Channel, Security};
-use super::{Node, actor_failure, refusal};
+use super::connection::{ConnectionInfo, Security};
+use super::{ServerState, actor_failure, refusal};
 use crate::server::audit::Caller;
 use crate::text::decode;
 
@@ -25,43 +25,49 @@ pub(super) fn header_text(request: &HttpRequest, name: impl AsHeaderName) -> Opt
 }
 
 fn security(request: &HttpRequest) -> Security {
-    request.conn_data::<Channel>().map_or(Security::Plain, |channel| channel.security)
+    request.conn_data::<ConnectionInfo>().map_or(Security::Plain, |channel| channel.security)
 }
 
 /// Runs the checks that come before the token's: plain HTTP, `Host` and `Origin`. The last two only guard against
 /// browsers, so connections that no browser can make skip them.
-pub(super) fn screen(request: &HttpRequest, node: &Node) -> Option<HttpResponse> {
-    let why = reason_to_refuse(header_text(request, header::ORIGIN).as_deref(), request, node)?;
+pub(super) fn check_before_token(request: &HttpRequest, state: &ServerState) -> Option<HttpResponse> {
+    let why = reason_to_refuse(header_text(request, header::ORIGIN).as_deref(), request, state)?;
     Some(refusal(HttpResponse::Forbidden(), &why))
 }
 
-pub(super) fn reason_to_refuse(origin: Option<&str>, request: &HttpRequest, node: &Node) -> Option<String> {
-    let reached =
-        request.conn_data::<Channel>().and_then(|channel| channel.reached).unwrap_or(request.app_config().local_addr());
-    let check_names = || node.access.check(header_text(request, header::HOST).as_deref(), origin, reached);
+pub(super) fn reason_to_refuse(origin: Option<&str>, request: &HttpRequest, state: &ServerState) -> Option<String> {
+    let reached = request
+        .conn_data::<ConnectionInfo>()
+        .and_then(|channel| channel.reached)
+        .unwrap_or(request.app_config().local_addr());
+    let check_names = || state.access.check(header_text(request, header::HOST).as_deref(), origin, reached);
     let verdict = match security(request) {
         Security::Peer | Security::ByToken => Ok(()),
         Security::Tls => check_names(),
         Security::Plain => {
             let caller = request.peer_addr().map(|caller| caller.ip());
             let carries_token = request.headers().contains_key(header::AUTHORIZATION);
-            node.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
+            state.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
         }
     };
     verdict.err()
 }
 
-pub(super) async fn admit(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
-    match screen(request, node) {
+pub(super) async fn admit(request: &HttpRequest, state: &ServerState, right: Right) -> Result<Caller, HttpResponse> {
+    match check_before_token(request, state) {
         Some(refusal) => Err(refusal),
-        None => authenticate(request, node, right).await,
+        None => authenticate(request, state, right).await,
     }
 }
 
-pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Right) -> Result<Caller, HttpResponse> {
+pub(super) async fn authenticate(
+    request: &HttpRequest,
+    state: &ServerState,
+    right: Right,
+) -> Result<Caller, HttpResponse> {
     let credential = match security(request) {
         Security::Peer => "peer",
-        _ => match credential(request, node).await? {
+        _ => match credential(request, state).await? {
             None => {
                 let mut response = HttpResponse::Unauthorized();
                 response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
@@ -86,9 +92,9 @@ pub(super) async fn authenticate(request: &HttpRequest, node: &Node, right: Righ
 }
 
 /// Returns `None` if the request has no valid token, and an error if its token could not be checked.
-async fn credential(request: &HttpRequest, node: &Node) -> Result<Option<Credential>, HttpResponse> {
+async fn credential(request: &HttpRequest, state: &ServerState) -> Result<Option<Credential>, HttpResponse> {
     let Some(token) = bearer_token(request) else { return Ok(None) };
-    node.tokens.ask(Authenticate(token)).await.map_err(|error| {
+    state.tokens.ask(Authenticate(token)).await.map_err(|error| {
         // The caller is still unknown, so it is not shown the panic's message.
         actor_failure(ActorError { cause: "it failed (the node's log says how)".into(), ..error })
     })

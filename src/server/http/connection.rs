@@ -17,7 +17,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use super::occupancy::Usage;
+use super::open_connections::Usage;
 
 /// The first byte of a TLS handshake. No HTTP method begins with it.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -35,14 +35,14 @@ pub(super) enum Security {
 }
 
 /// What a handler knows of its connection.
-pub(super) struct Channel {
+pub(super) struct ConnectionInfo {
     pub security: Security,
     /// The local address.
     pub reached: Option<SocketAddr>,
     pub usage: Option<Rc<Usage>>,
 }
 
-impl Channel {
+impl ConnectionInfo {
     pub fn of(stream: &Stream, usage: Option<Rc<Usage>>) -> Self {
         let (socket, security) = match stream {
             Either::Left(socket) => (socket, Security::Plain),

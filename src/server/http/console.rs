@@ -7,7 +7,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rust_embed::Embed;
 
 use super::caller::reason_to_refuse;
-use super::{Node, refusal};
+use super::{ServerState, refusal};
 
 /// `connect-src` is open because only the browser knows the model's URL. Trusted Types with no policy make every way of
 /// turning a string into markup or script throw.
@@ -27,9 +27,9 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource("/ui/{path:.*}").route(reading().to(file)));
 }
 
-async fn file(request: HttpRequest, path: web::Path<String>, node: web::Data<Node>) -> HttpResponse {
+async fn file(request: HttpRequest, path: web::Path<String>, state: web::Data<ServerState>) -> HttpResponse {
     // A page whose Origin is not allowed must still load, to show the refusal that its first call gets.
-    if let Some(why) = reason_to_refuse(None, &request, &node) {
+    if let Some(why) = reason_to_refuse(None, &request, &state) {
         // This is plain text, since a person reads it in the browser in place of the page.
         return HttpResponse::Forbidden().insert_header(ContentType::plaintext()).body(why);
     }

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::body::{keep_connection, read_body};
 use super::caller::{Right, admit};
-use super::{Node, actor_failure, busy, refusal};
-use crate::fleet::ROSTER_PATIENCE;
+use super::{ServerState, actor_failure, busy, refusal};
+use crate::fleet::ROSTER_TIMEOUT;
 use crate::server::audit::Caller;
 use crate::server::toolbox::answer_peer;
 
@@ -23,12 +23,12 @@ type Answer = Result<HttpResponse, HttpResponse>;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     config
-        .service(web::resource("/fleet/join").post(|request, body, node| respond(join(request, body, node))))
-        .service(web::resource("/fleet/call").post(|request, body, node| respond(call(request, body, node))))
-        .service(web::resource("/fleet/peers").get(|request, node| respond(peers(request, node))))
-        .service(web::resource("/fleet/self").get(|request, node| respond(describe_self(request, node))))
-        .service(web::resource("/fleet/events").get(|request, node| respond(events(request, node))))
-        .service(web::resource("/metrics").get(|request, node| respond(metrics(request, node))));
+        .service(web::resource("/fleet/join").post(|request, body, state| respond(join(request, body, state))))
+        .service(web::resource("/fleet/call").post(|request, body, state| respond(call(request, body, state))))
+        .service(web::resource("/fleet/peers").get(|request, state| respond(peers(request, state))))
+        .service(web::resource("/fleet/self").get(|request, state| respond(describe_self(request, state))))
+        .service(web::resource("/fleet/events").get(|request, state| respond(events(request, state))))
+        .service(web::resource("/metrics").get(|request, state| respond(metrics(request, state))));
 }
 
 async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
@@ -37,11 +37,11 @@ async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
 
 async fn admit_to_fleet<'n>(
     request: &HttpRequest,
-    node: &'n Node,
+    state: &'n ServerState,
     right: Right,
 ) -> Result<(Caller, &'n dyn Link), HttpResponse> {
-    let caller = admit(request, node, right).await?;
-    match &node.toolbox().fleet().link {
+    let caller = admit(request, state, right).await?;
+    match &state.toolbox().fleet().link {
         Some(link) => Ok((caller, link.as_ref())),
         None => Err(refusal(HttpResponse::NotFound(), "this node is not in a fleet; start it with --fleet")),
     }
@@ -55,8 +55,8 @@ fn overloaded(why: &str) -> HttpResponse {
     refusal(busy(), why)
 }
 
-async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
-    let (_, link) = admit_to_fleet(&request, &node, Right::Join).await?;
+async fn join(request: HttpRequest, body: web::Payload, state: web::Data<ServerState>) -> Answer {
+    let (_, link) = admit_to_fleet(&request, &state, Right::Join).await?;
     match link.handle_join(parse_body(&request, body).await?).await {
         Ok(response) => Ok(HttpResponse::Ok().json(response)),
         Err(JoinError::Refused(why)) => Err(refusal(HttpResponse::BadRequest(), &why)),
@@ -64,34 +64,35 @@ async fn join(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -
     }
 }
 
-async fn call(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> Answer {
-    let (caller, _) = admit_to_fleet(&request, &node, Right::Join).await?;
-    Ok(HttpResponse::Ok().json(answer_peer(node.toolbox(), &caller, parse_body(&request, body).await?).await))
+async fn call(request: HttpRequest, body: web::Payload, state: web::Data<ServerState>) -> Answer {
+    let (caller, _) = admit_to_fleet(&request, &state, Right::Join).await?;
+    Ok(HttpResponse::Ok().json(answer_peer(state.toolbox(), &caller, parse_body(&request, body).await?).await))
 }
 
-async fn wanted_registry(node: &Node) -> Result<&Registry, HttpResponse> {
-    let registry = &node.toolbox().fleet().registry;
-    registry.prepare_roster(ROSTER_PATIENCE).await.map_err(actor_failure)?;
+async fn wanted_registry(state: &ServerState) -> Result<&Registry, HttpResponse> {
+    let registry = &state.toolbox().fleet().registry;
+    registry.prepare_roster(ROSTER_TIMEOUT).await.map_err(actor_failure)?;
     Ok(registry)
 }
 
-async fn peers(request: HttpRequest, node: web::Data<Node>) -> Answer {
-    admit_to_fleet(&request, &node, Right::Observe).await?;
-    let members = wanted_registry(&node).await?.members().await.map_err(actor_failure)?;
+async fn peers(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
+    admit_to_fleet(&request, &state, Right::Observe).await?;
+    let members = wanted_registry(&state).await?.members().await.map_err(actor_failure)?;
     let alive = members.into_iter().filter(|member| member.status == Status::Alive);
     Ok(HttpResponse::Ok().json(json!({"peers": alive.map(|member| member.peer).collect::<Vec<_>>()})))
 }
 
 /// Tells a command on the same host whether it can ask the fleet through this node. A lone node serves this too.
-async fn describe_self(request: HttpRequest, node: web::Data<Node>) -> Answer {
-    admit(&request, &node, Right::Observe).await?;
-    Ok(HttpResponse::Ok().json(json!({"in_fleet": node.toolbox().fleet().link.is_some(), "subject": node.subject})))
+async fn describe_self(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
+    admit(&request, &state, Right::Observe).await?;
+    Ok(HttpResponse::Ok()
+        .json(json!({"in_fleet": state.toolbox().fleet().link.is_some(), "subject": state.input_paths})))
 }
 
 /// A lone node serves this too, as a fleet of one.
-async fn events(request: HttpRequest, node: web::Data<Node>) -> Answer {
-    admit(&request, &node, Right::Observe).await?;
-    let subscription = wanted_registry(&node).await?.subscribe().await.map_err(actor_failure)?;
+async fn events(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
+    admit(&request, &state, Right::Observe).await?;
+    let subscription = wanted_registry(&state).await?.subscribe().await.map_err(actor_failure)?;
     let subscription = subscription.ok_or_else(|| overloaded("this node has too many subscribers"))?;
     keep_connection(&request);
     let held = request.clone();
@@ -113,10 +114,10 @@ fn event(change: Change, member: &Member) -> serde_json::Result<Event> {
     Ok(Data::new_json(member)?.event(name).into())
 }
 
-async fn metrics(request: HttpRequest, node: web::Data<Node>) -> Answer {
-    admit(&request, &node, Right::Observe).await?;
+async fn metrics(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
+    admit(&request, &state, Right::Observe).await?;
     // A scrape does not ask for the roster: every node is scraped, and each would then follow all the others.
-    let fleet = node.toolbox().fleet();
+    let fleet = state.toolbox().fleet();
     // If the registry does not answer, the peers are left out. The scrape must still show its restarts.
     let (roster, is_known) = match (fleet.registry.members().await, fleet.registry.keeps_roster().await) {
         (Ok(roster), Ok(keeps_roster)) => (roster, keeps_roster && !fleet.has_outage()),
@@ -130,10 +131,10 @@ async fn metrics(request: HttpRequest, node: web::Data<Node>) -> Answer {
         ("left", count(&[Status::Left])),
         ("lost", count(&[Status::Lost, Status::Unconfirmed])),
     ];
-    let text = node
+    let text = state
         .toolbox()
         .metrics()
-        .text(node.toolbox().queue_depth(), is_known.then_some(nodes))
+        .text(state.toolbox().queue_depth(), is_known.then_some(nodes))
         .map_err(|error| overloaded(&error.to_string()))?;
     Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text))
 }

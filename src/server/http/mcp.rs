@@ -13,20 +13,20 @@ use futures_util::{FutureExt, StreamExt, future, stream};
 use tokio::sync::mpsc;
 
 use super::body::read_body;
-use super::caller::{Right, authenticate, header_text, screen};
-use super::{Node, busy, refusal};
+use super::caller::{Right, authenticate, check_before_token, header_text};
+use super::{ServerState, busy, refusal};
 use crate::config::settings::ToolSet;
 use crate::server::mcp::{self, Headers, Reply, Status};
 
 const NOTIFICATIONS_WAITING: usize = 64;
 
-pub(super) async fn handle(request: HttpRequest, body: web::Payload, node: web::Data<Node>) -> HttpResponse {
-    if let Some(refusal) = screen(&request, &node) {
+pub(super) async fn handle(request: HttpRequest, body: web::Payload, state: web::Data<ServerState>) -> HttpResponse {
+    if let Some(refusal) = check_before_token(&request, &state) {
         return refusal;
     }
     let mut response = match (request.method(), request.headers().get(header::ORIGIN)) {
         (&Method::OPTIONS, Some(_)) => preflight(),
-        _ => exchange(&request, body, node).await.unwrap_or_else(|refusal| refusal),
+        _ => exchange(&request, body, state).await.unwrap_or_else(|refusal| refusal),
     };
     if let Some(origin) = request.headers().get(header::ORIGIN) {
         response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
@@ -49,9 +49,9 @@ fn preflight() -> HttpResponse {
 async fn exchange(
     request: &HttpRequest,
     body: web::Payload,
-    node: web::Data<Node>,
+    state: web::Data<ServerState>,
 ) -> Result<HttpResponse, HttpResponse> {
-    let caller = authenticate(request, &node, Right::Observe).await?;
+    let caller = authenticate(request, &state, Right::Observe).await?;
     if request.method() != Method::POST {
         let mut response = HttpResponse::MethodNotAllowed();
         response.insert_header((header::ALLOW, "POST"));
@@ -70,7 +70,7 @@ async fn exchange(
     let wants_progress =
         message.as_ref().is_ok_and(|message| message["params"]["_meta"].get("progressToken").is_some());
     if !takes_events || !wants_progress {
-        let reply = node.dispatcher.dispatch(message, Some(&headers), &caller, None).await;
+        let reply = state.dispatcher.dispatch(message, Some(&headers), &caller, None).await;
         return Ok(reply.map_or_else(accepted, answered));
     }
 
@@ -79,7 +79,7 @@ async fn exchange(
     let held = request.clone();
     let reply = async move {
         let _keeps_its_connection = held;
-        node.dispatcher.dispatch(message, Some(&headers), &caller, Some(&notifier)).await
+        state.dispatcher.dispatch(message, Some(&headers), &caller, Some(&notifier)).await
     };
     let mut reply = reply.boxed_local().map(Rc::new).shared();
     let first = tokio::select! {

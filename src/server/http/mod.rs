@@ -6,11 +6,11 @@ mod caller;
 mod connection;
 mod console;
 mod fleet;
-mod leaf;
 mod mcp;
-mod occupancy;
+mod open_connections;
 mod plain;
 mod request_span;
+mod self_signed;
 mod server;
 
 use actix_web::http::header;
@@ -21,26 +21,26 @@ use serde_json::json;
 
 pub use access::Access;
 pub use connection::Tls;
-pub use leaf::{Leaf, Names, is_certificate_for};
 pub use plain::PlainHttp;
+pub use self_signed::{CertificateNames, SelfSigned, is_certificate_for};
 pub use server::serve;
 
-use crate::config::settings::Subject;
+use crate::config::settings::InputPaths;
 use crate::server::mcp::Dispatcher;
 use crate::server::toolbox::Toolbox;
 
 /// What the handlers share.
-pub struct Node {
+pub struct ServerState {
     pub access: Access,
     pub tokens: ActorRef<TokenKeeper>,
     pub plain_http: PlainHttp,
     /// The node's certificate in PEM, if it made that itself.
     pub own_certificate: Option<String>,
-    pub subject: Subject,
+    pub input_paths: InputPaths,
     pub dispatcher: Dispatcher,
 }
 
-impl Node {
+impl ServerState {
     fn toolbox(&self) -> &Toolbox {
         self.dispatcher.toolbox()
     }
@@ -64,9 +64,9 @@ async fn healthz() -> HttpResponse {
     }
 }
 
-async fn certificate(request: HttpRequest, node: web::Data<Node>) -> HttpResponse {
+async fn certificate(request: HttpRequest, state: web::Data<ServerState>) -> HttpResponse {
     let none = "this node has made no certificate: it has one from --tls-cert, or listens only on loopback";
-    match (caller::admit(&request, &node, caller::Right::Observe).await, &node.own_certificate) {
+    match (caller::admit(&request, &state, caller::Right::Observe).await, &state.own_certificate) {
         (Err(refusal), _) => refusal,
         (Ok(_), Some(pem)) => HttpResponse::Ok().content_type("application/pem-certificate-chain").body(pem.clone()),
         (Ok(_), None) => refusal(HttpResponse::NotFound(), none),

@@ -18,9 +18,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tracing_actix_web::TracingLogger;
 
-use super::Node;
-use super::connection::{Channel, Stream, Tls};
-use super::occupancy::Occupancy;
+use super::ServerState;
+use super::connection::{ConnectionInfo, Stream, Tls};
+use super::open_connections::OpenConnections;
 use super::request_span::RequestSpan;
 
 const MAX_CONNECTIONS: u32 = 1024;
@@ -38,7 +38,7 @@ const TOO_MANY_CONNECTIONS: &[u8] =
 pub async fn serve(
     listener: std::net::TcpListener,
     tls: Tls,
-    node: Node,
+    state: ServerState,
     stop: impl Future<Output = ()>,
     drain: Duration,
 ) -> io::Result<()> {
@@ -48,7 +48,7 @@ pub async fn serve(
     let listener = TcpListener::from_std(listener)?;
     let (start_draining, draining) = watch::channel(());
     let app = App::new()
-        .app_data(web::Data::new(node))
+        .app_data(web::Data::new(state))
         .wrap(CatchPanic::default())
         // The logger is left out unless it logs, since it draws a random id for each request in any case.
         .wrap(Condition::new(tracing::enabled!(tracing::Level::DEBUG), TracingLogger::<RequestSpan>::new()))
@@ -68,7 +68,7 @@ pub async fn serve(
             async move { draining.changed().await.unwrap_or_default() }
         })
         .on_connect_ext(move |stream: &Stream, data| {
-            data.insert(Channel::of(stream, arrived.take()));
+            data.insert(ConnectionInfo::of(stream, arrived.take()));
         })
         .h1(map_config(app, |()| AppConfig::default()));
     let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
@@ -76,20 +76,20 @@ pub async fn serve(
     let shared = Rc::new((http, tls, arriving));
     // The other half of the descriptors is for the tools.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let occupancy = Occupancy::new(u64::from(MAX_CONNECTIONS).min(descriptors / 2) as usize);
+    let connections = OpenConnections::new(u64::from(MAX_CONNECTIONS).min(descriptors / 2) as usize);
     let mut stop = pin!(stop);
     loop {
         let (stream, peer) = tokio::select! {
             () = &mut stop => break,
-            connection = accept(&listener, &occupancy) => connection,
+            connection = accept(&listener, &connections) => connection,
         };
-        if !occupancy.make_room().await {
+        if !connections.make_room().await {
             // A new socket's buffer is empty, so this neither blocks nor falls short.
             drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS)));
             continue;
         }
         let (shared, mut draining) = (shared.clone(), start_draining.subscribe());
-        occupancy.spawn(async move |usage| {
+        connections.spawn(async move |usage| {
             let (http, tls, arriving) = &*shared;
             let accepted = tokio::select! {
                 accepted = tls.accept(stream, HEADER_TIMEOUT) => accepted.ok(),
@@ -104,13 +104,13 @@ pub async fn serve(
     }
     drop(listener);
     start_draining.send_replace(());
-    if tokio::time::timeout(drain + LINGER, occupancy.until_empty()).await.is_err() {
+    if tokio::time::timeout(drain + LINGER, connections.until_empty()).await.is_err() {
         tracing::warn!("stopping with connections still open");
     }
     Ok(())
 }
 
-async fn accept(listener: &TcpListener, occupancy: &Occupancy) -> (TcpStream, SocketAddr) {
+async fn accept(listener: &TcpListener, connections: &OpenConnections) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
@@ -120,7 +120,7 @@ async fn accept(listener: &TcpListener, occupancy: &Occupancy) -> (TcpStream, So
             }
             // The process is most likely out of descriptors, and an immediate retry would only spin. The kernel reports
             // that even if no one is waiting, so only a connection that has been idle for a while is closed.
-            Err(_) if occupancy.close_the_idlest(BETWEEN_CALLS) => tokio::time::sleep(Duration::from_millis(1)).await,
+            Err(_) if connections.close_the_idlest(BETWEEN_CALLS) => tokio::time::sleep(Duration::from_millis(1)).await,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -9,8 +9,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::catalogue::{self, INSTRUCTIONS};
-use super::era::{self, Era, Headers};
 use super::message::{self, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Reply, Request, RpcError, Status};
+use super::revision::{self, Headers, Revision};
 use crate::answer::Failure;
 use crate::config::settings::ToolSet;
 use crate::server::audit::Caller;
@@ -78,12 +78,14 @@ impl Dispatcher {
         match message {
             Ok(Value::Array(batch)) => self.dispatch_batch(batch, headers, caller).await,
             Ok(message) => self.dispatch_one(message, headers, caller, notify).await,
-            Err(error) => Some(refuse(error, None, Era::of(&Value::Null, headers))),
+            Err(error) => Some(refuse(error, None, Revision::of(&Value::Null, headers))),
         }
     }
 
     async fn dispatch_batch(&self, batch: Vec<Value>, headers: Option<&Headers>, caller: &Caller) -> Option<Reply> {
-        let objection = if !era::allows_batches(headers) || batch.iter().any(|one| Era::of(one, None) == Era::Modern) {
+        let objection = if !revision::allows_batches(headers)
+            || batch.iter().any(|one| Revision::of(one, None) == Revision::Modern)
+        {
             Some("batches exist only in protocol revision 2025-03-26".to_owned())
         } else if !(1..=MAX_BATCH).contains(&batch.len()) {
             Some(format!("a batch must hold 1 to {MAX_BATCH} messages"))
@@ -91,7 +93,11 @@ impl Dispatcher {
             batch.iter().any(|one| one["method"] == "initialize").then(|| "initialize may not be batched".to_owned())
         };
         if let Some(why) = objection {
-            return Some(refuse(RpcError::bad_request(INVALID_REQUEST, why), None, Era::of(&Value::Null, headers)));
+            return Some(refuse(
+                RpcError::bad_request(INVALID_REQUEST, why),
+                None,
+                Revision::of(&Value::Null, headers),
+            ));
         }
         let replies =
             join_all(batch.into_iter().map(|message| self.dispatch_one(message, headers, caller, None))).await;
@@ -106,32 +112,32 @@ impl Dispatcher {
         caller: &Caller,
         notify: Option<&Notifier>,
     ) -> Option<Reply> {
-        let era = Era::of(&message, headers);
+        let revision = Revision::of(&message, headers);
         let id = message::usable_id(&message).cloned();
         let reply = match Request::from_message(message).transpose()? {
-            Ok(request) => self.answer(request, era, headers, caller, notify).await,
+            Ok(request) => self.answer(request, revision, headers, caller, notify).await,
             Err(error) => Err(error),
         };
-        Some(reply.unwrap_or_else(|error| refuse(error, id.as_ref(), era)))
+        Some(reply.unwrap_or_else(|error| refuse(error, id.as_ref(), revision)))
     }
 
     async fn answer(
         &self,
         request: Request,
-        era: Era,
+        revision: Revision,
         headers: Option<&Headers>,
         caller: &Caller,
         notify: Option<&Notifier>,
     ) -> Result<Reply, RpcError> {
-        era.check(&request, headers)?;
+        revision.check(&request, headers)?;
         let Request { id, method, params } = request;
         let capabilities = || json!({"tools": {}});
-        match (method.as_str(), era) {
+        match (method.as_str(), revision) {
             ("tools/call", _) => {
-                let mut reply = self.call_tool(&id, params, era, caller, notify).await?;
+                let mut reply = self.call_tool(&id, params, revision, caller, notify).await?;
                 // An SDK takes a 503 for the end of its session and cancels its other calls, so such a client gets the
                 // error with status 200.
-                if reply.status == Status::Busy && era::has_negotiated(headers) {
+                if reply.status == Status::Busy && revision::has_negotiated(headers) {
                     reply.status = Status::Ok;
                 }
                 Ok(reply)
@@ -147,27 +153,30 @@ impl Dispatcher {
                     ToolSet::All => all,
                     ToolSet::Core => &all[..tools::core().len()],
                 };
-                Ok(Reply::result(&id, WithMetadata { result: ToolList { tools }, metadata: cacheable_metadata(era) }))
+                Ok(Reply::result(
+                    &id,
+                    WithMetadata { result: ToolList { tools }, metadata: cacheable_metadata(revision) },
+                ))
             }
-            ("server/discover", Era::Modern) => {
-                let versions = era::supported_versions();
+            ("server/discover", Revision::Modern) => {
+                let versions = revision::supported_versions();
                 let result = json!({"supportedVersions": versions, "capabilities": capabilities(), "instructions": INSTRUCTIONS});
-                Ok(Reply::result(&id, WithMetadata { result, metadata: cacheable_metadata(era) }))
+                Ok(Reply::result(&id, WithMetadata { result, metadata: cacheable_metadata(revision) }))
             }
-            ("initialize", Era::Legacy) => {
+            ("initialize", Revision::Legacy) => {
                 let asked = params.get("protocolVersion").and_then(Value::as_str);
                 let result = json!({
-                    "protocolVersion": asked.filter(|version| era::LEGACY.contains(version)).unwrap_or(era::LEGACY[0]),
+                    "protocolVersion": asked.filter(|version| revision::LEGACY.contains(version)).unwrap_or(revision::LEGACY[0]),
                     "capabilities": capabilities(),
                     "serverInfo": catalogue::server_info(),
                     "instructions": INSTRUCTIONS,
                 });
                 Ok(Reply::result(&id, result))
             }
-            ("ping", Era::Legacy) => Ok(Reply::result(&id, Map::new())),
+            ("ping", Revision::Legacy) => Ok(Reply::result(&id, Map::new())),
             _ => {
                 // To a legacy client, 404 means that its session has expired.
-                let status = if era == Era::Modern { Status::NotFound } else { Status::Ok };
+                let status = if revision == Revision::Modern { Status::NotFound } else { Status::Ok };
                 Err(RpcError::new(status, METHOD_NOT_FOUND, format!("unknown method `{}`", excerpt(&method))))
             }
         }
@@ -177,7 +186,7 @@ impl Dispatcher {
         &self,
         id: &Value,
         mut params: Map<String, Value>,
-        era: Era,
+        revision: Revision,
         caller: &Caller,
         notify: Option<&Notifier>,
     ) -> Result<Reply, RpcError> {
@@ -212,7 +221,7 @@ impl Dispatcher {
         };
         let content = [json!({"type": "text", "text": text})];
         let result = CallResult { content, structured_content: outcome.as_deref().ok(), is_error: outcome.is_err() };
-        Ok(Reply { status, ..Reply::result(id, WithMetadata { result, metadata: metadata(era) }) })
+        Ok(Reply { status, ..Reply::result(id, WithMetadata { result, metadata: metadata(revision) }) })
     }
 }
 
@@ -222,17 +231,17 @@ fn invalid_params(why: &str) -> RpcError {
 
 /// Replies with an error. If the request's id cannot be read, JSON-RPC sends `null`, and the modern revision sends no
 /// id.
-fn refuse(error: RpcError, id: Option<&Value>, era: Era) -> Reply {
-    error.reply(id.or((era == Era::Legacy).then_some(&Value::Null)))
+fn refuse(error: RpcError, id: Option<&Value>, revision: Revision) -> Reply {
+    error.reply(id.or((revision == Revision::Legacy).then_some(&Value::Null)))
 }
 
-fn metadata(era: Era) -> Option<Value> {
+fn metadata(revision: Revision) -> Option<Value> {
     let meta = || json!({"io.modelcontextprotocol/serverInfo": catalogue::server_info()});
-    (era == Era::Modern).then(|| json!({"resultType": "complete", "_meta": meta()}))
+    (revision == Revision::Modern).then(|| json!({"resultType": "complete", "_meta": meta()}))
 }
 
-fn cacheable_metadata(era: Era) -> Option<Value> {
-    let mut metadata = metadata(era)?;
+fn cacheable_metadata(revision: Revision) -> Option<Value> {
+    let mut metadata = metadata(revision)?;
     metadata["ttlMs"] = CACHE_MILLISECONDS.into();
     metadata["cacheScope"] = "public".into();
     Some(metadata)

@@ -2,14 +2,14 @@
 
 mod catalogue;
 mod dispatch;
-mod era;
 mod message;
+mod revision;
 pub mod stdio;
 
 pub use catalogue::{INSTRUCTIONS, definition};
 pub use dispatch::{Dispatcher, Notifier};
-pub use era::Headers;
 pub use message::{Reply, Status, parse};
+pub use revision::Headers;
 
 /// For an HTTP body, and for a line on stdio.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;

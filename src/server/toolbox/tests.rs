@@ -48,7 +48,7 @@ fn ask(peers: Vec<String>, query: Value) -> Value {
         let machine = Machine::open(None).unwrap();
         let linking = Linking::Mesh(TokenKeeper::supervised(&Token::generate().unwrap(), None));
         let mut fleet =
-            start(Identity::passing(String::new()).unwrap(), &settings.fleet, &machine, linking, Vec::new()).unwrap();
+            start(Identity::ephemeral(String::new()).unwrap(), &settings.fleet, &machine, linking, Vec::new()).unwrap();
         let mesh = fleet.link.replace(Rc::new(Faulty)).unwrap();
         for name in peers {
             let greeting = json!({"peer": {"node_id": name, "advertise_url": "127.0.0.1:0"}});
@@ -127,7 +127,7 @@ fn a_question_over_the_link_may_not_have_too_many_values() {
     actix::System::new().block_on(async {
         let settings = <Settings as clap::Parser>::parse_from([""; 0]);
         let machine = Machine::open(None).unwrap();
-        let identity = Identity::passing(String::new()).unwrap();
+        let identity = Identity::ephemeral(String::new()).unwrap();
         let mut fleet = start(identity, &settings.fleet, &machine, Linking::Alone, Vec::new()).unwrap();
         let inbox = Rc::new(Inbox::default());
         fleet.link = Some(inbox.clone());
@@ -176,7 +176,7 @@ fn a_tool_that_panics_gives_an_error_result_and_the_next_call_works() {
     actix::System::new().block_on(async {
         let registry = vec![record::<Panicking>(), record::<PanickingOnTheServingThread>()].leak();
         let (machine, settings) = (Machine::open(None).unwrap(), <Settings as clap::Parser>::parse_from([""; 0]));
-        let identity = Identity::passing(String::new()).unwrap();
+        let identity = Identity::ephemeral(String::new()).unwrap();
         let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, Vec::new()).unwrap();
         let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
         let toolbox = Rc::new(Toolbox::new(registry, workers, checks, AuditLog::default(), fleet));

@@ -10,7 +10,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use crate::answer::{Failure, Gap, Record, to_record};
-use crate::fleet::ROSTER_PATIENCE;
+use crate::fleet::ROSTER_TIMEOUT;
 use crate::fleet::peer_call::PeerCall;
 use crate::fleet::peer_reply::{MissingKind, PeerReply, REVISION};
 use crate::fleet::select::Selection;
@@ -57,11 +57,11 @@ impl<'a> FanOut<'a> {
     ) -> Result<Self, Failure> {
         let (fleet, deadline) = (context.fleet, Instant::now() + timeout);
         let _slot = fleet.queries.try_acquire().map_err(|_| Failure::Busy)?;
-        fleet.registry.prepare_roster(ROSTER_PATIENCE.min(timeout / 2)).await?;
-        let (roster, roster_gaps) = (fleet.registry.members().await?, fleet.roster_doubts().await?);
+        fleet.registry.prepare_roster(ROSTER_TIMEOUT.min(timeout / 2)).await?;
+        let (roster, roster_gaps) = (fleet.registry.members().await?, fleet.roster_gaps().await?);
         let knows_only_itself = roster.len() == 1;
         let nodes = check_roster(&roster).and_then(|()| selection.among(roster)).map_err(|why| {
-            let gaps = fleet.link_doubt().into_iter().chain(roster_gaps.clone());
+            let gaps = fleet.link_gap().into_iter().chain(roster_gaps.clone());
             let caveats = gaps.map(|gap| format!(" (the roster may be short of some: {})", gap.why));
             Failure::Tool(std::iter::once(why).chain(caveats).collect())
         })?;
@@ -83,7 +83,7 @@ impl<'a> FanOut<'a> {
     pub fn coverage(&self) -> Coverage {
         let fleet = self.context.fleet;
         Coverage {
-            gaps: fleet.link_doubt().into_iter().chain(self.roster_gaps.clone()).collect(),
+            gaps: fleet.link_gap().into_iter().chain(self.roster_gaps.clone()).collect(),
             is_cut_off: fleet.is_cut_off(),
             may_lack_nodes: fleet.has_outage() || (self.knows_only_itself && !self.roster_gaps.is_empty()),
         }

@@ -16,23 +16,23 @@ pub(super) struct Usage {
 }
 
 /// Marks a connection as busy for as long as it is held, which is while an authenticated request is being answered.
-pub(super) struct Busy(Rc<Usage>);
+pub(super) struct BusyGuard(Rc<Usage>);
 
-impl Busy {
+impl BusyGuard {
     pub fn begin(usage: Rc<Usage>) -> Self {
         usage.is_busy.set(true);
         Self(usage)
     }
 }
 
-impl Drop for Busy {
+impl Drop for BusyGuard {
     fn drop(&mut self) {
         self.0.is_busy.set(false);
         self.0.last_used.set(Instant::now());
     }
 }
 
-pub(super) struct Occupancy {
+pub(super) struct OpenConnections {
     capacity: usize,
     last_id: Cell<u64>,
     open: RefCell<HashMap<u64, (Rc<Usage>, AbortHandle)>>,
@@ -41,7 +41,7 @@ pub(super) struct Occupancy {
 
 /// Removes a connection from the list when it is dropped, however the connection ends.
 struct Registration {
-    connections: Rc<Occupancy>,
+    connections: Rc<OpenConnections>,
     id: u64,
 }
 
@@ -54,7 +54,7 @@ impl Drop for Registration {
     }
 }
 
-impl Occupancy {
+impl OpenConnections {
     pub fn new(capacity: usize) -> Rc<Self> {
         Rc::new(Self { capacity, last_id: Cell::new(0), open: RefCell::default(), emptied: Notify::new() })
     }

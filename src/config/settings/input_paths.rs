@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Subject {
+pub struct InputPaths {
     /// The config file matters because it has the checks' targets and the site's patterns of redaction.
     config: Option<String>,
     host_root: Option<String>,
 }
 
-impl Subject {
+impl InputPaths {
     /// This blocks, since it resolves the config file's path on disk.
     pub fn of(settings: &Settings) -> Self {
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let config = settings.config_file.path().map(|path| path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-        let host_root = settings.places.host_root.as_deref().and_then(|path| std::path::absolute(path).ok());
+        let host_root = settings.directories.host_root.as_deref().and_then(|path| std::path::absolute(path).ok());
         Self { config: config.map(text), host_root: host_root.map(|path| text(path.components().collect())) }
     }
 

@@ -15,10 +15,10 @@ use url::Url;
 
 use super::remote::{self, Daemon, Proof};
 use crate::answer::Gap;
-use crate::config::settings::{Settings, Subject};
+use crate::config::settings::{InputPaths, Settings};
 use crate::fleet::stored_nodes::StoredNode;
 use crate::fleet::{EVERY_OTHER_NODE, Fleet};
-use crate::platform::token::Found;
+use crate::platform::token::FoundToken;
 use crate::tools::{self, Reach};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,14 +33,14 @@ pub fn needs_the_fleet(tool: &str, node: &Value) -> bool {
     tools::find(tools::registry(), tool).is_ok_and(|tool| names_a_node || tool.reach() != Reach::ThisHost)
 }
 
-pub struct Beside {
+pub struct LocalDaemon {
     settings: Settings,
     /// Where the host's service keeps its state, if this process uses another directory.
     service_state_dir: Option<PathBuf>,
     last_used: RefCell<Option<Rc<Daemon>>>,
 }
 
-impl Beside {
+impl LocalDaemon {
     pub fn new(settings: &Settings) -> Self {
         Self {
             settings: settings.clone(),
@@ -50,14 +50,14 @@ impl Beside {
     }
 
     /// The daemon to ask through. If there should be one and it cannot be asked, `own` gets a gap that says why.
-    pub async fn daemon(&self, own: &Fleet) -> Option<Rc<Daemon>> {
+    pub async fn find(&self, own: &Fleet) -> Option<Rc<Daemon>> {
         let last_used = self.last_used.take();
         let found = match last_used {
             Some(daemon) if daemon.get("healthz", TIMEOUT).await.is_ok() => Ok(Some(daemon)),
             _ => self.search().await.map(|daemon| daemon.map(Rc::new)),
         };
         let fix = "ask a node with `fleetmind call --url` or `fleetmind mcp --url`; for this host's service, use sudo";
-        own.note_not_asked(found.as_ref().err().map(|why| Gap::failed(EVERY_OTHER_NODE, format!("{why:#}"), fix)));
+        own.set_daemon_gap(found.as_ref().err().map(|why| Gap::failed(EVERY_OTHER_NODE, format!("{why:#}"), fix)));
         let daemon = found.ok().flatten();
         self.last_used.replace(daemon.clone());
         daemon
@@ -69,18 +69,18 @@ impl Beside {
         let read = tokio::task::spawn_blocking(move || DiskState {
             nodes: settings.state_dir().map_or(Ok(Vec::new()), |directory| StoredNode::all_in(&directory)),
             token: remote::find_token(&settings),
-            subject: Subject::of(&settings),
+            input_paths: InputPaths::of(&settings),
             service_state_dir: service_state_dir.filter(|directory| directory.exists()),
         });
         let read = tokio::time::timeout(TIMEOUT, read).await.context("the state directory does not answer")?;
-        let DiskState { nodes, token, subject, service_state_dir } = read?;
+        let DiskState { nodes, token, input_paths, service_state_dir } = read?;
         let stored = nodes.as_deref().unwrap_or_default();
         let peers: BTreeSet<&str> = stored.iter().flat_map(StoredNode::peers).collect();
         let urls = stored.iter().filter_map(|node| remote::parse_url(&node.advertise_url).ok()).take(MAX_DIALLED);
         let urls = join_all(urls.chain([remote::own_url(&self.settings)?]).map(if_running)).await;
         let running: Vec<Url> = urls.into_iter().flatten().collect();
         let why = match (running.first(), service_state_dir) {
-            (Some(url), _) => match dial(&running, token, &subject).await {
+            (Some(url), _) => match dial(&running, token, &input_paths).await {
                 Ok(daemon) => return Ok(daemon),
                 Err(error) => error.context(format!("the daemon at {url} cannot be asked")),
             },
@@ -97,8 +97,8 @@ impl Beside {
 /// What a search reads from the disk, on a thread that may block.
 struct DiskState {
     nodes: std::io::Result<Vec<StoredNode>>,
-    token: Result<Found>,
-    subject: Subject,
+    token: Result<FoundToken>,
+    input_paths: InputPaths,
     service_state_dir: Option<PathBuf>,
 }
 
@@ -118,20 +118,21 @@ async fn if_running(url: Url) -> Option<Url> {
 #[derive(Deserialize)]
 struct DaemonInfo {
     in_fleet: bool,
-    subject: Subject,
+    #[serde(rename = "subject")]
+    input_paths: InputPaths,
 }
 
 /// The first daemon that is in a fleet and has the same config and host root as this process. It is `None` if no daemon
 /// is in a fleet.
-async fn dial(urls: &[Url], found: Result<Found>, own: &Subject) -> Result<Option<Daemon>> {
+async fn dial(urls: &[Url], found: Result<FoundToken>, own: &InputPaths) -> Result<Option<Daemon>> {
     let Some(first) = urls.first() else { return Ok(None) };
     // This always uses TLS, since another program may have the port by now, or another machine the address.
     let with_token = Daemon::new(first.clone(), Proof::Token, found?).await?;
     let attempt = async |url: &Url| {
         let daemon = with_token.at(url.clone());
-        let DaemonInfo { in_fleet, subject } =
+        let DaemonInfo { in_fleet, input_paths } =
             serde_json::from_slice(&daemon.get("fleet/self", TIMEOUT_WITH_HANDSHAKE).await?)?;
-        match own.lacking_in(&subject) {
+        match own.lacking_in(&input_paths) {
             _ if !in_fleet => Ok(None),
             Some(lacking) => Err(anyhow!("it does not use {lacking}, as this command does")),
             None => Ok(Some(daemon)),

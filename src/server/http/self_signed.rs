@@ -23,14 +23,14 @@ use crate::platform::confine::CERTIFICATE_FILE;
 const MAX_ADDRESSES: usize = 32;
 const CERTIFICATE_BEGINS: &str = "-----BEGIN CERTIFICATE-----";
 
-pub struct Leaf {
+pub struct SelfSigned {
     pub config: Arc<ServerConfig>,
     /// The certificate in PEM, without its key.
     pub certificate: String,
 }
 
 /// The names and addresses that the certificate is for.
-pub struct Names {
+pub struct CertificateNames {
     /// The names that the settings give. A certificate that lacks one is replaced.
     pub given: Vec<String>,
     /// The names that the host has now. A change in these does not replace the certificate: they come and go, and every
@@ -38,7 +38,7 @@ pub struct Names {
     pub found: Vec<String>,
 }
 
-impl Names {
+impl CertificateNames {
     pub fn new(bind: IpAddr, mut given: Vec<String>, of_host: Vec<String>) -> Self {
         if !bind.is_unspecified() {
             given.push(bind.to_string());
@@ -66,10 +66,10 @@ pub fn is_certificate_for(host: &str, certificate: &CertificateDer) -> bool {
     server_name(host).is_none_or(|name| verify(name).is_ok())
 }
 
-impl Leaf {
+impl SelfSigned {
     /// Loads the certificate that is stored in `directory`, or else makes and stores a new one. The text is a warning
     /// for the operator.
-    pub fn kept_in(directory: Option<&Path>, names: &Names) -> Result<(Self, Option<String>)> {
+    pub fn load_or_create(directory: Option<&Path>, names: &CertificateNames) -> Result<(Self, Option<String>)> {
         let Some(directory) = directory else {
             let why = "this process keeps no state, so its certificate is new at each start; --tls-cert gives it one";
             return Ok((Self::from_pem(&new_pem(names)?, names)?, Some(why.to_owned())));
@@ -89,7 +89,7 @@ impl Leaf {
         Ok((Self::from_pem(&pem, names)?, unsaved.or(replaced)))
     }
 
-    fn from_pem(pem: &str, names: &Names) -> Result<Self> {
+    fn from_pem(pem: &str, names: &CertificateNames) -> Result<Self> {
         let certificate = CertificateDer::from_pem_slice(pem.as_bytes())?;
         if let Some(lacking) = names.given.iter().find(|name| !is_certificate_for(name, &certificate)) {
             anyhow::bail!("it is not for {lacking}");
@@ -109,8 +109,8 @@ impl Leaf {
     }
 }
 
-/// The dates are rcgen's, 1975 to 4096. Clients trust this very leaf, so an expiry would only cut them all off.
-fn new_pem(names: &Names) -> Result<String> {
+/// The dates are rcgen's, 1975 to 4096. Clients trust this very certificate, so an expiry would only cut them all off.
+fn new_pem(names: &CertificateNames) -> Result<String> {
     let all = names.given.iter().chain(&names.found).filter_map(|name| server_name(name));
     let all: std::collections::BTreeSet<String> = all.map(|name| name.to_str().into_owned()).collect();
     let mut params = CertificateParams::new(Vec::from_iter(all))?;

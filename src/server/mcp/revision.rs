@@ -29,7 +29,7 @@ pub struct Headers {
 impl Headers {
     /// The headers that a message from stdio needs in order to mean the same over HTTP.
     pub fn for_message(message: &Value) -> Self {
-        if Era::of(message, None) == Era::Legacy {
+        if Revision::of(message, None) == Revision::Legacy {
             return Self::default();
         }
         let plain = |text: &Value| {
@@ -48,7 +48,7 @@ impl Headers {
 
 /// Whether a request speaks the modern revision, or one of the older ones that begin with `initialize`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Era {
+pub(super) enum Revision {
     Modern,
     Legacy,
 }
@@ -70,7 +70,7 @@ pub(super) fn allows_batches(headers: Option<&Headers>) -> bool {
     header_version(headers).is_none_or(|version| version == BATCHING)
 }
 
-impl Era {
+impl Revision {
     /// Legacy clients send `_meta` too, for progress, so only the version in it counts.
     pub fn of(message: &Value, headers: Option<&Headers>) -> Self {
         let names_newer_version =
