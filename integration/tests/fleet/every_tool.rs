@@ -108,7 +108,8 @@ fn a_merge_names_the_nodes_without_a_row_but_not_one_that_could_not_tell(link: &
         let nginx = a.ask(json!({"tool": "list_processes", "merge": merge}));
         assert_fields(&nginx, json!({"nodes_without_rows": ["c"], "nodes_without_rows_count": 1}));
     }
-    let unreadable = a.ask(json!({"tool": "list_processes", "merge": {"where": ["name = worker", "read_bytes_per_second > 0"]}}));
+    let unreadable =
+        a.ask(json!({"tool": "list_processes", "merge": {"where": ["name = worker", "read_bytes_per_second > 0"]}}));
     assert_fields(&unreadable, json!({"matched": 0, "nodes_without_rows": []}));
     let modules = a.ask(json!({"tool": "list_kernel_modules", "merge": {}}));
     assert_fields(&modules, json!({"nodes_without_rows": ["b"], "nodes_without_rows_count": 1}));

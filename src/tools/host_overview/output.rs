@@ -125,7 +125,7 @@ impl From<System> for Identity {
 struct Omitted {
     findings: usize,
     signs: usize,
-    gaps: Vec<String>,
+    gaps: Vec<Gap>,
 }
 
 impl Overview {
@@ -178,7 +178,7 @@ impl Overview {
             omitted.signs += cut(&mut self.saturated) + cut(&mut self.unusual);
             omitted.findings += self.findings.drain(length.min(self.findings.len())..).count();
             let gaps = self.unavailable.drain((length / 2).min(self.unavailable.len())..);
-            omitted.gaps.splice(0..0, gaps.map(|gap| gap.what));
+            omitted.gaps.splice(0..0, gaps);
             self.next.truncate(length.max(1));
             let tops = [&mut self.top_cpu, &mut self.top_memory, &mut self.top_io];
             let half = length.div_ceil(2).max(1);
@@ -208,10 +208,31 @@ impl Omitted {
             let what = format!("{} more findings, and {} more of saturated and unusual", self.findings, self.signs);
             Gap::for_size(what, "call check_run, and the calls in next").in_general("more findings and signs")
         });
-        let gaps = (!self.gaps.is_empty()).then(|| {
-            let what = clipped(format!("{} more sources: {}", self.gaps.len(), self.gaps.join("; ")), MESSAGE_BYTES);
-            Gap::failed(what, "they could not be read", "the tool for each says why").in_general("more sources")
+        // One failure among them makes the whole a failure, since an absence would say that nothing is hidden.
+        let telling = self.gaps.iter().max_by_key(|gap| (gap.is_failure(), !gap.is_absence()));
+        let gaps = telling.map(|telling| {
+            let names: Vec<&str> = self.gaps.iter().map(|gap| gap.what.as_str()).collect();
+            let what = clipped(format!("{} more sources: {}", names.len(), names.join("; ")), MESSAGE_BYTES);
+            Gap::new(telling.kind, what, "they could not be read", "the tool for each says why")
+                .in_general("more sources")
         });
         lists.into_iter().chain(gaps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::answer::GapKind;
+
+    #[test]
+    fn gaps_that_are_left_out_count_as_the_worst_of_them() {
+        let kind_of = |kinds: &[GapKind]| {
+            let gaps = kinds.iter().map(|kind| Gap::new(*kind, "what", "why", "fix")).collect();
+            Omitted { gaps, ..Omitted::default() }.gaps().next().unwrap().kind
+        };
+        assert_eq!(kind_of(&[GapKind::Absent, GapKind::Absent]), GapKind::Absent);
+        assert_eq!(kind_of(&[GapKind::Truncated, GapKind::Absent]), GapKind::Truncated);
+        assert_eq!(kind_of(&[GapKind::Denied, GapKind::Truncated, GapKind::Absent]), GapKind::Denied);
     }
 }
