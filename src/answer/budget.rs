@@ -139,7 +139,7 @@ pub fn cut_result(result: Value, bytes: usize, offset: u64) -> Value {
     let mut excess = json_bytes(&record).saturating_sub(room);
     let is_table = rows_field.is_some() || record.contains_key("total");
     let is_log = !is_table && record.contains_key("truncated");
-    // Both point past rows that are about to be dropped, so a caller who followed them would skip those rows.
+    // Both fields point past rows that are about to be dropped, so a caller who followed them would skip those rows.
     record.retain(|name, _| !matches!(name.as_str(), "cursor" | "next_offset"));
     record.insert("truncated".into(), true.into());
     if let Some(rows) = record.get_mut(rows_field.unwrap_or("rows")).and_then(Value::as_array_mut) {
@@ -227,7 +227,8 @@ pub fn fit(record: &mut Map<String, Value>, mut cell_bytes: usize, bytes: usize)
 
 /// Shortens each text, list and large map in the value to about `bytes`. Returns whether anything was cut.
 fn shorten(value: &mut Value, bytes: usize) -> bool {
-    /// An object with more keys than any structure has is a map, and can lose entries and keep its schema.
+    /// An object with more keys than this must be a map, since no struct has so many. A map can lose entries and still
+    /// fit its schema.
     const STRUCTURE_KEYS: usize = 64;
     let mut used = 0;
     let mut cut = false;

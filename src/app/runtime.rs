@@ -135,7 +135,7 @@ fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(8192);
     if limit.current.is_some_and(|current| current < wanted) {
-        // If it is refused, the old limit still serves.
+        // An error is ignored, since the process can still work with the old limit.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }

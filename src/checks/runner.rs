@@ -34,7 +34,7 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// It reads the config now, so that a lost_targets of its targets is noticed even before the first run.
+    /// It reads the config now, so that the loss of its targets is noticed even before the first run.
     pub fn new(file: ConfigFile) -> Self {
         let last_targets = Arc::new(LastTargets::default());
         if let Ok(root) = file.read() {

@@ -141,7 +141,8 @@ impl Review {
             {
                 let message =
                     format!("`{crit}` ({at_crit}) is reached before `{warn}` ({at_warn}), so nothing is ever WARN");
-                // Crossing only a default is allowed, since the user wrote nothing that contradicts itself.
+                // If only one threshold was written and it conflicts with the other's default, that is a note and not a
+                // problem, since the user's own values do not contradict each other.
                 if given(warn).is_some() && given(&crit).is_some() {
                     self.problems.push(place.problem(message));
                 } else {

@@ -20,7 +20,7 @@ const MAX_REMEMBERED_FILES: usize = 1024;
 #[derive(Clone, Debug, Default)]
 pub struct ConfigFile {
     path: Option<PathBuf>,
-    /// The user named this path, so the file must exist. A file at the default path need not.
+    /// True if the user named this path, so that the file must exist. A file at the default path need not.
     is_named: bool,
     /// The text of a config that is a pipe. It is kept because a pipe can be read only once.
     piped: Arc<OnceLock<Result<String, String>>>,
@@ -43,7 +43,7 @@ pub enum Scope {
 pub struct Loaded {
     /// A map, which may be empty. Under `checks`, a module has an entry for each file that names it, earliest first.
     pub root: YamlNode,
-    /// The file holds nothing, not even a comment. A failed write leaves a file like that.
+    /// True if the file holds nothing, not even a comment. A failed write leaves a file like that.
     pub is_blank: bool,
     pub notes: Vec<Problem>,
 }
@@ -59,8 +59,8 @@ impl ConfigFile {
 
     /// The file's path, or `None` if there is no config.
     pub fn path(&self) -> Option<&Path> {
-        // If FleetMind's own directory exists and cannot be entered, it may well hold a config. A home directory that
-        // cannot be entered is no sign of one.
+        // If FleetMind's config directory exists but cannot be entered, it may hold a config. A home directory that
+        // cannot be entered does not suggest one.
         let may_exist = |path: &Path| path.try_exists().unwrap_or_else(|_| path.parent().is_some_and(Path::is_dir));
         self.path.as_deref().filter(|path| self.is_named || may_exist(path))
     }
@@ -100,7 +100,8 @@ impl ConfigFile {
         };
         let settled = || self.settled.lock().unwrap_or_else(PoisonError::into_inner);
         let known = settled().get(path).copied();
-        // Every rewrite passes through the empty text, so having seen that before proves nothing.
+        // An empty text is never trusted for having been seen before, since every rewrite in place empties the file
+        // first.
         let text = read_settled(path, |text| !text.is_empty() && known == Some(hash(text)))?;
         let mut settled = settled();
         if settled.len() >= MAX_REMEMBERED_FILES {

@@ -20,7 +20,8 @@ pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<Str
         // The time is asked for after the text, so that it covers any write that the read saw.
         let modified = path.metadata().ok().filter(|file| file.is_file()).and_then(|file| file.modified().ok());
         let Some(modified) = modified else { return Ok(text) };
-        // A time that is well ahead comes from another clock, and would never grow old.
+        // A modification time well in the future counts as quiet. It comes from another clock, so waiting would not
+        // help.
         let is_quiet = modified + QUIET <= began || modified > SystemTime::now() + QUIET;
         // A filesystem may empty a file a moment before it updates the modification time, so an empty text is believed
         // only when it is read twice.

@@ -10,7 +10,7 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessag
 use super::{Place, Problem, canonical};
 use crate::text::redact;
 
-/// This counts nodes after aliases are expanded. Ten thousand targets take about half of it.
+/// The most YAML nodes in a file, counted after aliases are expanded. Ten thousand targets take about half of it.
 const MAX_NODES: usize = 150_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 

@@ -17,7 +17,8 @@ const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 
 /// Never returns. Under a host root the name may come from a file that wakes no one, so it is read at each `period`.
 pub async fn follow_hostname(registry: Registry, workers: Rc<Workers>, period: Duration, has_host_root: bool) {
-    // The file is no pipe, but it is never read. tokio's `Receiver` is only a safe way to wait on a descriptor.
+    // The file is not a pipe, but that is harmless since it is never read. tokio's pipe `Receiver` is used only as a
+    // safe way to wait on a descriptor.
     let notifier = File::open(HOSTNAME).and_then(Receiver::from_file_unchecked).ok();
     loop {
         let read = workers.run("hostname", workers.timeout(), system::hostname).await.ok().and_then(Result::ok);

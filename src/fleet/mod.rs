@@ -29,7 +29,7 @@ pub struct Fleet {
     pub registry: Registry,
     /// The link to the other nodes. A fleet of one has none.
     pub link: Option<Rc<dyn Link>>,
-    /// The settings name a fleet, but this process has not joined it, since only a daemon does.
+    /// True if the settings name a fleet that this process has not joined, since only a daemon joins.
     is_outside_fleet: bool,
     /// Why this process could not ask the fleet through the host's daemon.
     daemon_gap: RefCell<Option<Gap>>,

@@ -1,4 +1,5 @@
-//! Telling a node that was renamed or moved from another node that shares its state directory.
+//! Decides whether a starting node is an earlier node that was renamed or moved, or a different node that shares the
+//! state directory.
 
 use serde::{Deserialize, Serialize};
 

@@ -51,7 +51,8 @@ enum Contents {
     Valid(NodeFile),
 }
 
-/// Nodes that share a state directory each lock a slot of their own, for as long as they run.
+/// A numbered folder under `nodes/`. Nodes that share a state directory each lock a slot of their own, for as long as
+/// they run.
 pub(super) struct Slot {
     directory: PathBuf,
     owner: Owner,
@@ -103,7 +104,7 @@ impl Slot {
             Contents::Damaged(bytes) => {
                 let id =
                     read_identity(&self.directory).map(|identity| identity.node_id).or_else(|| id_at_start(&bytes));
-                // The copy is only for whoever looks into the damage.
+                // An error is ignored, since this copy only helps someone who investigates the damage.
                 let _ = self.replace(DAMAGED_FILE, &bytes);
                 let kept = if id.is_some() { "its id and its history" } else { "its history, under a new id" };
                 let repair_note =

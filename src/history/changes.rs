@@ -61,7 +61,8 @@ pub fn changes(host: &Host, window: Span, recorder_wait: Duration) -> Option<Cha
             "ask the daemon, as `fleetmind call --url` does",
         ));
     }
-    // What the recorder has just found is dated a moment after the window's end was chosen.
+    // The window is extended to now, since the changes that the recorder has just found are dated slightly after its
+    // end.
     let now = super::now();
     let until = if reaches_present { window.until.max(now) } else { window.until };
     let (mut found, later): (Vec<_>, Vec<_>) = all.into_iter().partition(|corrected| corrected.change.time <= until);

@@ -1,4 +1,4 @@
-//! How far a series has departed from what was usual.
+//! Scores how far a series has moved from its usual level. That distance is called its departure.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ const POINTS: usize = 36;
 pub struct Departure {
     /// Unknown for a process or group that was not among the top ones before.
     pub usual: Option<f64>,
-    /// The distance from `usual`, divided by the series' normal variation. Up to 1 is no surprise.
+    /// The distance from `usual`, divided by the series' normal variation. A score of up to 1 is within that variation.
     pub score: f64,
     pub is_rise: bool,
 }
@@ -87,7 +87,8 @@ fn departure_of(series: &Series, before: Option<&Series>, was_seen_absent: bool)
     };
     let level = usual.unwrap_or(0.0);
     let (variation, share_of_level) = match before.map(|before| &before.points) {
-        // A leak rose before too, but that must not count as normal variation. Only its falls do.
+        // A leak was already rising in the earlier window, and that rise must not count as normal variation. So only
+        // the series' falls are counted.
         Some(before) if metric.shape == Shape::Level && is_steady_rise(before, &series.points) => {
             (deepest_fall(before), 0.01)
         }

@@ -115,7 +115,7 @@ fn rates(sample: &mut SampleValues, last: &Counters, now: &Counters) {
     let mut interfaces: Vec<_> = now.network.iter().collect();
     interfaces.sort();
     for (name, counters) in interfaces {
-        // A counter that fell is a new interface's.
+        // If a counter has fallen, the interface was replaced by a new one of the same name.
         let rate = |at: usize| Some(counters[at].checked_sub(last.network.get(name)?[at])? as f64 / seconds);
         sample.add(
             name,

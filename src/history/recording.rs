@@ -102,8 +102,8 @@ impl Source for HostSource {
             let read = self.step("the recorder's sample", &self.counters, |(of_host, of_top), host| {
                 let now = Moment::now();
                 let (steady, of_host) = gauges::read(host, of_host.as_ref());
-                // The host's gaps are dropped, since a missing series is plain to see. A process that is missing from
-                // the top list is not.
+                // The gaps from reading the host's metrics are dropped, since a missing series is obvious. Those from
+                // reading processes are kept, since no one can see that a process is missing from a top list.
                 host.take_gaps();
                 let (top, of_top) = top::read(host, of_top);
                 ((now, Values { steady, top }, gaps::unsampled(host.gaps())), (Some(of_host), of_top))

@@ -129,7 +129,8 @@ impl SurveyRun {
         }
     }
 
-    /// The first release named no listener's interface, and gaining one in the name is no change of the host's.
+    /// The first release stored listeners without their interfaces. Adding an interface to the name must not be
+    /// recorded as a change.
     fn upgraded_listeners(&mut self, old: Option<Arc<Inventory>>, new: &Inventory) -> Option<Arc<Inventory>> {
         let mut formats = self.state.inventories.get(FORMATS).map(|formats| (**formats).clone()).unwrap_or_default();
         if formats.insert(LISTENERS.name.to_owned(), "with interfaces".to_owned()).is_some() {
@@ -153,7 +154,7 @@ impl SurveyRun {
         for (subject, states) in
             differences(old, new).filter(|(_, [before, after])| (topic.is_reported)(*before, *after))
         {
-            // A change in what is redacted is no change of the host's.
+            // A difference only in what is redacted does not mean that the host changed.
             if !matches!(states, [Some(before), Some(after)] if redact::differ_only_in_marks(before, after)) {
                 self.survey.changes.push(self.noticed(topic.name, topic.kind, subject, states));
             }
@@ -192,7 +193,7 @@ impl SurveyRun {
         self.keep(BOOT, new);
     }
 
-    /// The kernel's count says how many are new, and its log who they were.
+    /// The kernel's counter gives the number of new OOM kills, and its log names the processes.
     fn oom_kills(&mut self, host: &Host, count: u64) {
         if count == 0 {
             return;

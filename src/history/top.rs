@@ -87,7 +87,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
     }
 
     let (mut groups, baseline) = cgroup::since(host, last.groups.as_ref());
-    // A parent would only repeat its children.
+    // Only groups without children are ranked, since a parent's figures repeat theirs.
     groups.retain(|group| group.is_leaf() != Some(false) && group.path() != "/");
     let measures: [Measure<Group>; 3] = [
         (4, 1.0, &Group::cpu_percent),

@@ -191,7 +191,8 @@ fn listeners(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
     let names = |socket: &socket::Socket| {
         let Some(socket::Endpoint::Inet(address)) = &socket.local else { return Vec::new() };
         let name = listener_names::name(socket.protocol(), address, socket.interface.as_deref());
-        // /proc/net tells no interface, which is no sign that a listener has left the one that it had.
+        // /proc/net does not give a socket's interface, so the listener keeps its earlier name and is not recorded as
+        // changed.
         let earlier =
             known.keys().filter(|old| socket.is_from_proc_net && listener_names::without_interface(old) == name);
         let earlier: Vec<String> = earlier.cloned().collect();

@@ -25,7 +25,7 @@ pub fn max_error_ms(host: &Host) -> Option<f64> {
         host.note(Gap::absent("the clock's state", why, NEVER_IN_A_SNAP));
         return None;
     }
-    // Containers share their kernel's clock.
+    // This works under a host root too if /proc is the running kernel's, since containers share the kernel's clock.
     let bound =
         if host.machine.has_kernel_proc { max_error_microseconds().map_err(Cause::from) } else { Err(Cause::Missing) };
     let bound =

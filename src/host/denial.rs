@@ -77,7 +77,7 @@ impl Host<'_> {
             plugs.push(String::from_utf8_lossy(line).into_owned());
             ControlFlow::Continue(())
         };
-        // The call's own work matters more than this advice.
+        // snapctl gets only half of the time left, since the call's own work matters more than this advice.
         let give_up = Instant::now() + self.time_left() / 2;
         let arguments = ["is-connected", "--list"].map(Argument::Fixed);
         let run = program::run(Program::Snapctl, &arguments, || Instant::now() < give_up, keep).ok()?;

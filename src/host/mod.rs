@@ -79,11 +79,11 @@ pub trait Watchdog {
 /// The observed machine, and the state that is kept between calls.
 pub struct Machine {
     root: OwnedFd,
-    /// No `--host-root` was given, so system calls and netlink describe the observed host.
+    /// True if no `--host-root` was given, so that system calls and netlink describe the observed host.
     is_live: bool,
     /// The path of the host root, unless that is this process's own root.
     foreign_root: Option<PathBuf>,
-    /// /proc is the running kernel's, and not a copy.
+    /// True if /proc is the running kernel's, and not a copy.
     has_kernel_proc: bool,
     sandbox: Sandbox,
     plugs: denial::ConnectedPlugs,

@@ -96,7 +96,8 @@ fn upper_layer<'e>(overlay: &MountEntry, entries: &'e [Arc<MountEntry>]) -> Opti
 
 pub(super) fn is_pseudo(entry: &MountEntry) -> bool {
     match entry.fstype.as_str() {
-        // A trigger stands for a real filesystem until that is mounted over it.
+        // An autofs mount point represents a real filesystem, so it counts as pseudo only once that is mounted over it,
+        // or if it is under /proc.
         "autofs" => entry.is_covered || entry.path.starts_with("/proc"),
         fstype => PSEUDO.contains(&fstype),
     }
@@ -191,7 +192,8 @@ fn statfs(host: &Host, entry: &MountEntry) -> Result<Option<StatVfs>, ReadError>
         true => WatchKey::new("remote filesystem", &entry.device),
         false => WatchKey::new("local filesystem", &entry.path),
     };
-    // A container or a sandbox sees only the mounts that were passed to it.
+    // A container or a sandbox sees only the mounts that were passed to it, so there the path may lead to another
+    // filesystem.
     let is_enclosed = !host.machine.is_own_root() || !matches!(host.machine.sandbox, Sandbox::None);
     let must_verify = host.machine.has_kernel_proc && is_enclosed;
     let path = host.path_on_host(entry.path.strip_prefix("/").unwrap_or(&entry.path));
@@ -214,7 +216,7 @@ fn is_root_of(fd: &OwnedFd, entry: &MountEntry) -> Result<bool, Errno> {
         "overlay" => libc::OVERLAYFS_SUPER_MAGIC,
         _ => return Ok(format!("{}:{}", found.stx_dev_major, found.stx_dev_minor) == entry.device),
     };
-    // Linux tells a mount's root from 5.8 on.
+    // Linux reports whether a path is the root of a mount only from 5.8 on.
     match found.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT) {
         true => Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)),
         false => Ok(rustix::fs::fstatfs(fd)?.f_type as u32 == magic as u32),

@@ -24,7 +24,7 @@ pub struct MountEntry {
     raw_source: String,
     /// The mount's options followed by the filesystem's, still escaped.
     raw_options: String,
-    /// Another mount hides it, so its path leads somewhere else.
+    /// True if another mount hides this one, so that its path leads somewhere else.
     pub is_covered: bool,
 }
 

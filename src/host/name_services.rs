@@ -23,7 +23,8 @@ pub(super) fn note_unlisted(host: &Host) {
     };
     for (database, what) in [("passwd", "accounts"), ("group", "groups")] {
         let mut services = services_for(&config, database);
-        // Nearly every host names `systemd`, and most have only its passing users for services there.
+        // Nearly every host lists `systemd`, mostly just for services' temporary users. So it counts only if it has
+        // stored user records.
         services.retain(|service| match *service {
             "files" | "compat" => false,
             "systemd" => has_systemd_records(),

@@ -25,7 +25,7 @@ pub(super) enum Program {
 }
 
 impl Program {
-    /// Never looked up in PATH.
+    /// The fixed paths at which the program may be. It is never looked up in PATH.
     fn paths(self) -> &'static [&'static str] {
         match self {
             Self::Journalctl => &["/usr/bin/journalctl", "/bin/journalctl", "/run/current-system/sw/bin/journalctl"],

@@ -19,7 +19,8 @@ impl Host<'_> {
     ) -> Result<(), Cause> {
         let file = self.watched(WatchKey::of(path), || self.open_fd(path, OFlags::NOCTTY))?;
         let link = format!("/proc/self/fd/{}", file.as_raw_fd());
-        // SQLite opens the name that the link holds. For a file in another mount namespace, that is some other file's.
+        // SQLite resolves the link and opens the path that it holds. If the file is in another mount namespace, that
+        // path names a different file here, so this checks that the two are the same.
         let identity = |file: Stat| (file.st_dev, file.st_ino);
         let is_same_file = || rustix::io::Result::Ok(identity(stat(readlink(&link, [])?)?) == identity(fstat(&file)?));
         if !self.watched(WatchKey::of(path), || is_same_file().or(Ok(false)))? {

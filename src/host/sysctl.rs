@@ -32,7 +32,8 @@ const NEVER_TOUCHED: [&str; 3] = ["fs.binfmt_misc", "vm.stat_refresh", "kernel.r
 const SKIPPED_ENDINGS: [&str; 5] =
     [".flush", ".drop_caches", ".compact_memory", ".base_reachable_time", ".retrans_time"];
 
-/// The kernel answers for the reader's own namespace, even through the host's /proc.
+/// The parameters that belong to a namespace. The kernel gives their values for the reader's own namespace, even
+/// through the host's /proc.
 const NAMESPACED: [(&str, &[&str]); 3] = [
     ("net", &["net."]),
     ("uts", &["kernel.hostname", "kernel.domainname"]),

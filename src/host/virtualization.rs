@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::{Host, optional};
 use crate::answer::{Fix, Gap};
 
-/// The start of a DMI string, and the hypervisor that it gives away.
+/// The start of a DMI string, and the hypervisor that it identifies.
 const DMI_MARKS: [(&str, &str); 14] = [
     ("KVM", "kvm"),
     ("OpenStack", "kvm"),

@@ -71,7 +71,8 @@ fn collect_page<E>(host: &Host, request: &Request, room: usize, read: Reader<E>)
         note_out_of_time(host);
     }
     let truncated = page.is_full || status == ReadStatus::OutOfTime;
-    // Only an entry that was returned gives the cursor: where a search stopped could hint at redacted text.
+    // The cursor always comes from an entry that was returned. The place where a search stopped could reveal something
+    // about redacted text.
     let cursor = page.oldest_cursor.take().filter(|_| truncated);
     Ok(Output { rows: Some(page.into_rows()), truncated: Some(truncated), cursor, ..Output::default() })
 }

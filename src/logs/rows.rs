@@ -36,7 +36,7 @@ pub struct Page {
     most_rows: usize,
     room: usize,
     message_bytes: usize,
-    /// An entry was offered that did not fit.
+    /// True once an entry was offered that did not fit.
     pub is_full: bool,
     pub oldest_cursor: Option<String>,
 }

@@ -36,7 +36,7 @@ impl Address {
             // 192.0.2.5/24 is one interface's address, where 192.0.2.0/24 is its network.
             (Some(wanted), Some(own)) if wanted != wanted.trunc() => (own == wanted).then_some(Ordering::Equal),
             (Some(wanted), _) => wanted.contains(&self.ip).then_some(Ordering::Equal),
-            // 0.0.0.0 means every interface, and 0.0.0.0%lo does not.
+            // `0.0.0.0` means every interface and `0.0.0.0%lo` only one, so they are not equal.
             (None, _) if self.ip.is_unspecified() && self.ip == wanted.ip && self.interface != wanted.interface => None,
             (None, _) => (self.ip.is_ipv4() == wanted.ip.is_ipv4()).then(|| self.ip.cmp(&wanted.ip)),
         }

@@ -140,7 +140,8 @@ impl Grouping {
         if self.by.is_empty() {
             groups.insert(Vec::new(), self.empty());
         }
-        // These keep a sum from counting twice what several rows show. See `Rows::owner` and `Rows::pooled`.
+        // These two sets keep a sum from counting an amount twice when several rows show it. See `Rows::owner` and
+        // `Rows::pooled`.
         let mut counted_owners = BTreeSet::new();
         let mut counted_of_pools = BTreeMap::new();
         for &row in matched {

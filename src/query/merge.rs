@@ -17,7 +17,7 @@ use crate::answer::budget::{self, PageBuilder};
 use crate::answer::{Gap, GapKind, GeneralWording, Table, TimeWindow, ToolError};
 
 const NODES_NAMED: usize = 5;
-/// More names than this would not fit in any result.
+/// The most names that are kept for `nodes_without_rows`. More would not fit in any result.
 const NODES_WITHOUT_ROWS_KEPT: usize = 5000;
 /// Rows are sorted only once they have doubled and grown by this many. Sorting after every part would take time with
 /// the square of the fleet's size.
@@ -41,7 +41,7 @@ impl NodeNames {
 /// The gaps of several nodes that are alike in their general form.
 struct FoldedGap {
     first: Gap,
-    /// Some node's own words differ from the first's.
+    /// True if some node's wording differs from the first node's.
     varies: bool,
     nodes: NodeNames,
 }
@@ -67,7 +67,7 @@ pub struct Merger<'p> {
     cut_nodes: BTreeSet<String>,
     /// Every node's log was seen in full after this time.
     seen_back_to: Option<Timestamp>,
-    /// Some node saw only a part of its rows, and could not say back to which time.
+    /// True if some node saw only a part of its rows, and could not say back to which time.
     has_undated_cut: bool,
     window: Option<TimeWindow>,
     miss: Option<NearMiss>,
@@ -179,7 +179,7 @@ impl<'p> Merger<'p> {
         });
         self.rows.truncate(self.plan.end());
         if self.plan.limit.is_some() {
-            // A row that would fill a page alone is shortened, so no row is sure to take more than this.
+            // A row that would fill a page alone gets shortened later, so each row is counted as at most this size.
             let most = budget::BYTES_WITH_LIMIT / 8;
             let mut used = 0;
             let overflow = self.rows.iter().skip(self.plan.offset).position(|(.., row)| {

@@ -10,7 +10,7 @@ use crate::answer::NoMatch;
 use crate::text::suggest;
 
 const MOST_NAMED: usize = 3;
-/// A longer value is no name, and would take long to compare.
+/// The longest value that is compared. A longer one is unlikely to be a name, and would be slow to compare.
 const LONGEST_BYTES: usize = 120;
 
 /// The condition that left no row, and the values that came closest to meeting it.

@@ -18,8 +18,8 @@ use crate::answer::{FoldableGap, Gap, Summary, TimeWindow, ToolError};
 /// What a row is sorted by, or a group is known by.
 pub(super) type Keys = Vec<Option<Key>>;
 
-/// The limit holds for one node, and for all together. Past it the call fails, since any cut could make the counts
-/// wrong.
+/// The most groups, both on one node and in the whole merge. Past it the call fails, since any cut could make the
+/// counts wrong.
 pub(super) const MAX_GROUPS: usize = 10_000;
 
 /// What a node is told when it is asked for its part of a merge.
@@ -46,7 +46,7 @@ pub struct Part {
     pub(super) groups: Vec<(Keys, Group)>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_too_many_groups: bool,
-    /// The query saw only some of the node's rows.
+    /// True if the query saw only some of the node's rows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
     /// If a log was cut, the query saw every entry that is later than this.
@@ -86,7 +86,8 @@ impl Plan<'_> {
                 let values = self.sort_values(rows, &matched);
                 let first = self.first(matched.len(), |position, step| &values[step][position]);
                 let rendered = self.render(fields, rows, first.iter().map(|position| matched[*position]).collect());
-                // Once the rows after `offset` overflow a page, none that follow can be on the merged one.
+                // Stop once the rows after `offset` fill a page, since no later row of this node can be on the merged
+                // page.
                 let mut builder = PageBuilder::new(self.limit.is_some());
                 for (position, row) in first.iter().zip(rendered) {
                     let fits = part.rows.len() < self.offset || builder.push(row.clone());

@@ -1,4 +1,4 @@
-//! The daemon's account of itself, for Prometheus.
+//! The daemon's own metrics, for Prometheus.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Text as such: decoding, escaping, shortening and redacting it, and matching names against it.
+//! Handling text: decoding, escaping, shortening and redacting it, and matching names against it.
 
 pub mod glob;
 pub mod json;

@@ -33,7 +33,7 @@ fn no_default_order_default_field_or_kind_changes() {
             }
             match field.kind {
                 Kind::Choice(values) => facts.extend(values.iter().map(|value| format!("{name}: may be {value}"))),
-                // The output schema has these.
+                // The output schema already records these types.
                 Kind::Bool | Kind::Integer | Kind::Number => {}
                 Kind::Text => {
                     let word = field.name.rsplit(['.', '_']).next().unwrap();

@@ -12,7 +12,8 @@ use super::Member;
 use crate::supervisor::Ping;
 
 const MAX_SUBSCRIBERS: usize = 64;
-/// This holds one round of heartbeats from the largest mesh, whose nodes all send theirs at the same moment.
+/// How many events a subscriber may fall behind. It holds one round of heartbeats from the largest mesh, whose nodes
+/// all send theirs at the same moment.
 const BACKLOG: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

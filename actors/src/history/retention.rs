@@ -52,7 +52,7 @@ pub(super) fn apply(db: &Connection, odometer: i64, max_bytes: u64) -> Result<()
         drop_unused_names(db)?;
     }
     cap_changes(db, (max_bytes / BYTES_PER_CHANGE) as i64)?;
-    // The last eighth of the limit is left for the journal of a write.
+    // The data may fill seven eighths of the limit. The rest is left for SQLite's journal during a write.
     while used_bytes(db)? > max_bytes - max_bytes / 8 && make_room(db, odometer)? {
         drop_unused_names(db)?;
     }
@@ -115,7 +115,8 @@ fn drop_unused_names(db: &Connection) -> Result<(), StoreError> {
     Ok(db.execute("DELETE FROM names WHERE in_samples < ? AND in_summaries < ?", oldest).map(drop)?)
 }
 
-/// Shortens the tier that is nearer to its full retention. Returns false if nothing more can be deleted.
+/// Deletes the oldest rows of the tier (samples or summaries) that is nearer to its full retention. Returns false if
+/// nothing more can be deleted.
 fn make_room(db: &Connection, odometer: i64) -> Result<bool, StoreError> {
     let Some((samples, summaries)) =
         odometer_bound(db, Tier::Samples, "min")?.zip(odometer_bound(db, Tier::Summaries, "min")?)

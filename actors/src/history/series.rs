@@ -143,7 +143,7 @@ impl Reader<'_> {
             let filter = |metric: &str, subject: &str| {
                 all.iter().any(|series| is_due(series) && series.metric == metric && series.subject.name == subject)
             };
-            // With two points, each is shorter than a summary, so the samples are read and not the summaries.
+            // Asking for two points makes each shorter than a summary, which forces the samples to be read.
             let last_frame = Span { since: until.saturating_sub(SUMMARY_MS * 3 / 2).max(window.since), until };
             for found in self.series(&Request { window: last_frame, points: 2, with_top: true, filter: &filter })? {
                 for series in all.iter_mut().filter(|own| own.metric == found.metric && own.subject == found.subject) {

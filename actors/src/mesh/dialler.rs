@@ -14,7 +14,8 @@ use crate::fleet::{LinkError, MAX_REPLY_BYTES, Reply};
 use crate::supervisor::ActorRef;
 use crate::token::{GetPeerTls, TokenKeeper};
 
-/// This is shorter than the server's, so that the server never closes a connection just as it is reused.
+/// How long an idle connection is kept. It is shorter than the server's keep-alive, so that the server never closes a
+/// connection just as it is reused.
 const KEEP_ALIVE: Duration = Duration::from_secs(100);
 /// This turns awc's timeouts off, because callers set their own deadlines.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);

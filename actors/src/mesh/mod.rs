@@ -31,9 +31,11 @@ use dialler::Dialler;
 use gossip::{Dial, DialResult, Gossip};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// This limits new connections. On a busy host, handshakes with every node at once would all time out together.
+/// The most new connections that are made at once. On a busy host, handshakes with every node at once would all time
+/// out together.
 const FIRST_CONTACTS_AT_ONCE: usize = 16;
-/// This exceeds the size of a typical mesh, so that stopped nodes cannot keep healthy ones from being asked.
+/// The most nodes that are asked at once. It exceeds the size of a typical mesh, so that stopped nodes cannot keep
+/// healthy ones from being asked.
 const CALLS_AT_ONCE: usize = 256;
 
 pub fn join(setup: Setup, seeds: Vec<String>, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {

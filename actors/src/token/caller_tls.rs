@@ -81,7 +81,8 @@ mod tests {
             ClientConnection::new(config, "192.0.2.10".try_into().unwrap()).unwrap().into(),
             ServerConnection::new(node.into()).unwrap().into(),
         ];
-        // Four turns are too few if the node asks for another key exchange than the one that the caller began.
+        // This also tests that the handshake takes no extra round trip: four turns are too few if the node asks for a
+        // different key exchange than the caller offered.
         for _ in 0..4 {
             let mut bytes = Vec::new();
             while sides[0].wants_write() {

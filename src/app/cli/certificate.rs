@@ -30,7 +30,7 @@ pub struct Arguments {
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<()> {
     let url = arguments.url.clone().map_or_else(|| remote::own_url(settings), Ok)?;
     let found = remote::find_token(settings)?;
-    // What a client is about to trust must come from a holder of the token, on loopback too.
+    // The client will trust this certificate, so the node must prove that it knows the token, even on loopback.
     let fetch = async { Daemon::new(url.clone(), Proof::Token, found).await?.get("certificate", TIMEOUT).await };
     let pem = String::from_utf8(runtime::block_on(fetch)??)?;
     let certificate =

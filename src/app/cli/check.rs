@@ -15,7 +15,7 @@ use crate::checks::{Finding, Report};
 use crate::config::settings::Settings;
 use crate::text::{printable, readable};
 
-/// No caller is waiting, so the config's timeouts are what ends a run.
+/// No caller has a deadline, so this is long enough that the config's timeouts end a run first.
 pub const LONGEST_RUN: Duration = Duration::from_secs(86_400);
 /// A shorter run shows no progress.
 const LONG_RUN: Duration = Duration::from_secs(1);
@@ -50,7 +50,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         };
         let show_later = async {
             tokio::time::sleep(LONG_RUN).await;
-            // It draws only on a terminal.
+            // The progress display appears only on a terminal.
             bar.set_draw_target(ProgressDrawTarget::stderr());
             bar.enable_steady_tick(Duration::from_millis(100));
             std::future::pending().await

@@ -122,7 +122,8 @@ fn command_entry(client: Client, flags: Vec<String>) -> Result<Value> {
     let args = [vec!["mcp".to_owned()], flags].concat();
     // The path is given in full, since a desktop application does not have the shell's PATH.
     let command = match Snap::current() {
-        // The binary itself would run outside the confinement, and is gone after a refresh.
+        // In the snap, the binary's own path will not do: it would run outside the confinement, and is gone after a
+        // refresh.
         Some(snap) => format!("/snap/bin/{}", snap.name),
         None => text(std::env::current_exe()?),
     };

@@ -126,7 +126,7 @@ pub fn main() -> ExitCode {
         Err(error) => settings::one_line(&error),
         Ok(matches) => match run(&matches) {
             Ok(status) => return status,
-            // The reader has seen enough, as with `| head`.
+            // Whatever reads stdout has closed it, as `| head` does. That is not a failure.
             Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
                 return ExitCode::SUCCESS;
             }

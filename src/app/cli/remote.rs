@@ -81,10 +81,9 @@ pub fn in_tls(url: &Url) -> Url {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
     Nothing,
-    /// That it has the same token.
+    /// The other end must prove that it has the same token.
     Token,
-    /// That it has the same token, or a certificate for its name from an authority of the system's or of
-    /// `SSL_CERT_FILE`.
+    /// The other end must have the same token, or a certificate for its name that the system or `SSL_CERT_FILE` trusts.
     TokenOrName,
 }
 

@@ -28,7 +28,8 @@ pub fn run(settings: &Settings, role: Role) -> Result<()> {
     }
 }
 
-/// Refuses what the daemon would, while snapd can still undo it. The port is not tried: the daemon may hold it.
+/// Rejects the settings that the daemon would refuse to start with, while snapd can still undo the change. The port is
+/// not tested, since the running daemon may hold it.
 fn check(settings: &Settings, tokens: &SnapTokens) -> Result<()> {
     let (current, previous) = tokens.in_force(settings)?;
     settings.check_for_daemon()?;

@@ -1,4 +1,5 @@
-//! A config file in the working directory, which checkfleet reads unasked and FleetMind does not.
+//! Detects a `checkfleet.yml` in the working directory. checkfleet, the health-check program whose config format
+//! FleetMind accepts, reads that file by default, and FleetMind does not.
 
 use std::path::Path;
 

@@ -152,7 +152,7 @@ fn observe_filesystem(
 }
 
 fn write_state(host: &Host, mount: &Mount, all_mounts: &[&Mount]) -> Option<WriteState> {
-    // A remount on purpose marks at least one mount as read-only, while an error marks only the filesystem.
+    // A deliberate remount marks at least one mount as read-only, while an error marks only the filesystem.
     if all_mounts.iter().all(|mount| mount.entry.is_read_only_beneath()) {
         Some(WriteState::TurnedReadOnly)
     } else if mount.entry.is_filesystem_read_only() && filesystem::fstab_asks_to_write(host, &mount.entry)? {
@@ -166,7 +166,7 @@ fn size(host: &Host, mount: &Mount) -> Option<Size> {
     match (mount.usage(host), mount.failure(host)) {
         (Some(usage), _) => Some(Size::Known(usage.clone())),
         (None, Some(Cause::Stuck)) => {
-            // The finding says that it is stuck, so `unavailable` need not.
+            // The finding already says that the mount is stuck, so it is not repeated under `unavailable`.
             host.take_gaps();
             Some(Size::Stuck)
         }

@@ -131,7 +131,7 @@ fn oom_kills(host: &Host, window_seconds: u32) -> Option<OomKills> {
     let coverage = kernel_log::each_message(host, window_seconds, |message, entry| {
         if let Some((cause, victim)) = records.kill_in(message) {
             count += 1;
-            // Only the kernel's own words tell a cgroup's kill from the host's.
+            // Only the text of the kernel's message shows whether a cgroup or the whole host ran out of memory.
             is_host_wide |= !cause.contains("cgroup");
             last_victim.get_or_insert(victim + kernel_log::time_caveat(entry));
         }

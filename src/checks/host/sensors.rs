@@ -21,7 +21,7 @@ pub struct Sensors {
 
 pub struct Snapshot {
     sensors: Vec<Sensor>,
-    /// Every reading and limit that the host has could be read.
+    /// True if every reading and limit that the host has could be read.
     is_complete: bool,
 }
 
@@ -83,7 +83,7 @@ impl Limits {
             [sensor.min, sensor.max, sensor.critical].map(|limit| limit.filter(|limit| *limit != 0.0));
         let is_unset = min.or(max).or(critical).is_none() && sensor.min.or(sensor.max).or(sensor.critical).is_some();
         let alarm = sensor.alarm.filter(|_| !is_unset);
-        // A fan may well run at its top speed, and a processor at its power limit.
+        // Reaching the upper limit is no fault for a fan's speed or a processor's power.
         let max =
             max.filter(|max| !matches!(sensor.quantity.kind, "fan" | "power") && min.is_none_or(|min| min < *max));
         let has_any = alarm.is_some() || min.or(max).or(critical).is_some();

@@ -129,7 +129,7 @@ fn failed_units(host: &Host, all: &[Unit]) -> Vec<FailedUnit> {
 fn restarted_services(host: &Host, all: &[Unit], min_restarts: u32) -> Vec<RestartedService> {
     let is_running =
         |unit: &&Unit| unit.kind() == "service" && !matches!(unit.active_state.as_str(), "inactive" | "failed");
-    // Each logout restarts a getty.
+    // A getty restarts at each logout, so its restarts are not a fault.
     let mut services: Vec<&Unit> = all.iter().filter(is_running).filter(|unit| !unit.name.contains("getty")).collect();
     units::fetch(host, &services, Detail::Restarts);
     services.retain(|unit| unit.restarts(host) >= Some(min_restarts));

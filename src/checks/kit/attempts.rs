@@ -124,7 +124,7 @@ impl<S: ServiceCheck> Prober<'_, S> {
             match timeout_at(deadline, probe).await {
                 Ok(Err(ProbeError::Transient(failure))) => why = failure,
                 Ok(outcome) => return outcome,
-                // The earlier attempt says more than one that was cut short.
+                // The earlier attempt's error is kept, since it says more than that of an attempt that was cut short.
                 Err(_) if attempts > 0 && deadline == run.deadline => break,
                 Err(_) => {
                     let waited = readable::duration(((deadline - started).as_secs_f64() * 10.0).round() / 10.0);

@@ -29,7 +29,7 @@ impl Certificate {
     pub fn parse(der: &CertificateDer) -> Option<Self> {
         let parsed = CertificateInner::<Raw>::from_der(der).ok()?;
         let signed = parsed.tbs_certificate();
-        // jiff's last moment is a day before the date that means "never".
+        // Certificates write "never expires" as a date that is one day past the latest time that jiff can represent.
         let time = |seconds: u64| Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX);
         Some(Self {
             der: der.clone().into_owned(),
@@ -69,7 +69,8 @@ impl Authorities {
         let has_ended = |authority: &Certificate| authority.ends.as_second() < at.as_secs() as i64;
         let current = self.all.iter().filter(|(_, parsed)| !parsed.as_ref().is_some_and(has_ended));
         let parsed = ParsedCertificate::try_from(leaf)?;
-        // A self-signed certificate that is trusted stands for itself, though it is marked as an authority's.
+        // A self-signed certificate that is in the trust store is accepted as the server's own, although it is marked
+        // as a CA.
         match self.all.iter().find(|(der, _)| der == leaf).and_then(|(_, own)| own.as_ref()) {
             Some(own) if has_ended(own) => return Err(CertificateError::Expired.into()),
             Some(own) if own.begins.as_second() > at.as_secs() as i64 => {
@@ -97,7 +98,7 @@ impl Authorities {
             self.verify(&leaf.der, others, UnixTime::since_unix_epoch(Duration::from_secs(second as u64))).is_ok()
         };
         let soonest = if holds_at(now.as_second()) {
-            // The chain ends with the first certificate that no other path can do without.
+            // The chain expires with the first certificate after whose expiry no valid path to an authority remains.
             let mut earlier: Vec<&Certificate> = sent.iter().chain(trusted).collect();
             earlier.retain(|issuer| (now..leaf.ends).contains(&issuer.ends));
             earlier.sort_by_key(|issuer| issuer.ends);

@@ -199,7 +199,8 @@ fn noting_mysql_greeting(stream: Box<dyn Stream>, server: Server) -> Box<dyn Str
     }))
 }
 
-/// Reading from it never ends, since it holds its own other end.
+/// Returns a stream on which a read waits for ever. It keeps its own writing end open, so it never reaches the end of
+/// input.
 fn silent_stream() -> Box<dyn Stream> {
     let (reader, writer) = tokio::io::duplex(1);
     Box::new(tokio::io::join(reader, writer))

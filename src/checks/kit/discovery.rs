@@ -104,7 +104,7 @@ impl Srv {
         };
         let found = |data: &RData| {
             let RData::SRV(record) = data else { return None };
-            // A lone dot says that the service is not offered, and is no host.
+            // An SRV target of `.` is not a host name. It means that the service is not offered.
             let host = record.target.to_ascii();
             let address =
                 Address::new(host.trim_end_matches('.'), self.keep_port.unwrap_or(true).then_some(record.port)).ok()?;

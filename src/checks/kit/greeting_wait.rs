@@ -14,7 +14,7 @@ use super::Unmeasured;
 use super::handshake_budget::{Event, Server};
 use super::network::Network;
 
-/// So many connections may be cut short before a run waits.
+/// How many early exits are allowed before a run waits for the greeting.
 const EARLY_EXITS_BEFORE_WAITING: usize = 2;
 /// After this many early exits, a caller that cannot wait no longer connects.
 const MAX_EARLY_EXITS: usize = 25;
@@ -31,9 +31,9 @@ static OPEN: Mutex<BTreeMap<Server, Duration>> = Mutex::new(BTreeMap::new());
 /// One connection that is kept open until its server greets.
 pub struct GreetingWait {
     server: Server,
-    /// No other connection of this process was waiting on the server when it began.
+    /// True if no other connection of this process was waiting on the server when this one began.
     is_first: bool,
-    /// The run holds its answer back for it, so it must end by the run's deadline.
+    /// The run delays its result until this wait ends, so the wait must end by the run's deadline.
     pub is_awaited: bool,
     _slot: SemaphorePermit<'static>,
 }

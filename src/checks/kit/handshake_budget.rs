@@ -1,8 +1,11 @@
-//! The budget of unfinished MySQL handshakes, which all modules, runs and processes of one user share.
+//! Limits how many MySQL handshakes are left unfinished. All modules, runs and processes of one user share the count.
 //!
-//! MySQL and MariaDB block an address once it has left `max_connect_errors` of them, 100 by default, and only a login
-//! resets the count. Time does not. So after a few, the wait before the next doubles with every second one, which
-//! allows under 50 in a year.
+//! MySQL and MariaDB block an address once it has left `max_connect_errors` handshakes unfinished, 100 by default. Only
+//! a login resets that count, and it never expires. So after five unfinished handshakes, the next must wait 15 seconds.
+//! The wait doubles with every two further failures, which allows fewer than 50 in a year.
+//!
+//! The count comes from the ledger: a list of the events at each server, which processes share through a file in the
+//! state directory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, OpenOptions};
@@ -23,14 +26,15 @@ use crate::platform::confine::make_state_dir;
 
 const WITHOUT_WAITING: usize = 5;
 const FIRST_WAIT_SECONDS: f64 = 15.0;
-/// A handshake that takes this long is saved at once, since the process may not outlive it.
+/// If a handshake takes this long, the ledger is saved at once, since the process may exit before the handshake ends.
 const SLOW: Duration = Duration::from_millis(250);
-/// A port that has not greeted for this long is taken to be another service's.
+/// If a silent port has sent no MySQL greeting for this long, another service is assumed to have taken it.
 const MOVED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// A greeting's time is renewed only this often, so that a healthy server seldom causes a write.
 const GREETING_PRECISION: SignedDuration = SignedDuration::from_hours(1);
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
-/// What was learnt by listening to a port is dropped sooner, since discovery brings ever new addresses.
+/// How long the `LeftEarly`, `Waited` and `OtherService` events are kept. They expire sooner than the others, because
+/// target discovery keeps adding new addresses.
 const LISTENING_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -45,7 +49,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
 
 struct Ledger {
     path: Option<PathBuf>,
-    /// The file could be used, when that was last tried.
+    /// True if the last attempt to read and write the file succeeded.
     is_saved: bool,
     /// The entries that the file held when it was last read or written.
     stored: BTreeSet<Entry>,
@@ -72,10 +76,10 @@ pub enum Event {
     Tls,
     /// The server last sent an error in place of its greeting.
     Refused,
-    /// A connection to an unknown port was closed before its kind could be told.
+    /// A connection to an unknown port was closed too early to tell whether the port is MySQL's.
     #[serde(rename = "unheard")]
     LeftEarly,
-    /// A run held its answer back to wait for such a port's greeting.
+    /// A run of the checks delayed its result to wait for an unknown port's greeting.
     #[serde(rename = "awaited")]
     Waited,
     /// The wait ran to its end, and the port is not MySQL's.
@@ -91,7 +95,7 @@ impl Event {
 
 pub enum HandshakeOutcome {
     LoggedIn,
-    /// The server does not count this one against the node, even if it refused the login.
+    /// The server does not count this handshake as unfinished, even if it refused the login.
     Finished,
     /// No greeting came.
     Silent,
@@ -165,7 +169,7 @@ impl Server {
     }
 }
 
-/// The right to one handshake. A server gets one at a time, so that many calls at once cannot overdraw the budget.
+/// The right to make one handshake. Each server has only one permit, so that concurrent calls cannot exceed the budget.
 pub struct HandshakePermit {
     server: Server,
     _held: OwnedMutexGuard<()>,
@@ -200,7 +204,8 @@ impl HandshakePermit {
         )))
     }
 
-    /// The handshake counts as unfinished from its start, so that it still does if it is cut short.
+    /// Runs the handshake and records its outcome. It is recorded as unfinished before it starts, so that it still
+    /// counts if it is cancelled.
     pub async fn count<T>(self, handshake: impl Future<Output = (HandshakeOutcome, T)>) -> T {
         let (server, mut handshake) = (self.server, pin!(handshake));
         let begun = ledger().add(server, Event::Login);
@@ -292,7 +297,7 @@ fn merge(file: &File) -> io::Result<()> {
         file.write_all_at(&bytes, 0)?;
         file.set_len(bytes.len() as u64)?;
     }
-    // Other runs may have gone on meanwhile.
+    // Other runs in this process may have changed the entries during the write, so their changes are applied on top.
     let mut ledger = ledger();
     ledger.entries = changed(&merged, &entries, &ledger.entries);
     ledger.stored = merged;

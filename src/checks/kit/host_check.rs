@@ -10,14 +10,15 @@ pub const HOST: &str = "host";
 /// A module that looks at this host. `self` is its settings.
 pub trait HostCheck: Settings {
     const ABOUT: &'static About;
-    /// The modules of one lane run one after another, so a module that can be slow names its own.
+    /// The executor's lane, which is a group of work that shares a few workers. The modules of one lane run one after
+    /// another, so a module that can be slow names its own.
     const LANE: &'static str = "host checks";
     type Snapshot;
 
     /// Reads the host. It runs on a watched worker, and may be run again from its start.
     fn observe(&self, observer: &mut Observer) -> Self::Snapshot;
 
-    /// Holds the snapshot against the settings. It reads nothing, not even the clock.
+    /// Compares the snapshot with the settings. It reads nothing, not even the clock.
     fn judge(&self, snapshot: &Self::Snapshot) -> Vec<Finding>;
 }
 

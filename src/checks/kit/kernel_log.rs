@@ -1,4 +1,4 @@
-//! The kernel's recent messages, for the modules whose findings rest on them.
+//! Reads the kernel's recent messages, for the check modules that base findings on them.
 
 use std::ops::ControlFlow;
 

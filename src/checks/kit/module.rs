@@ -18,7 +18,7 @@ pub struct About {
     pub symptoms: &'static [&'static str],
     /// Where the findings' data comes from.
     pub source: &'static Source,
-    /// The aspects whose findings rest on another source, each with that source.
+    /// The aspects whose findings come from another source, each with that source.
     pub other_sources: &'static [(&'static str, &'static Source)],
 }
 

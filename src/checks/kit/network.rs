@@ -35,7 +35,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 pub struct Connection {
     pub stream: Box<dyn Stream>,
-    /// It is a Unix socket or loopback, so what is sent crosses no network.
+    /// True for a Unix socket or loopback, where what is sent crosses no network.
     pub is_local: bool,
     pub is_socket: bool,
 }
@@ -53,7 +53,7 @@ pub struct Network {
     pub name_servers: Vec<Address>,
     /// Each handshake that is being finished holds a receiver.
     finishing: watch::Sender<()>,
-    /// The caller will not wait for a server that is slow to greet.
+    /// True if the caller will not wait for a server that is slow to greet.
     pub cannot_wait: bool,
     /// The deadline of the whole run.
     pub deadline: Instant,
@@ -146,7 +146,8 @@ impl Network {
         self.finishing.closed().await;
     }
 
-    /// Makes the run wait for `finished` before it answers, since a command exits once it has the answer.
+    /// Makes the run wait for [`Self::finished`] before it returns its result, since a command exits once it has the
+    /// result.
     pub fn hold_answer(&self) {
         self.holds_answer.store(true, Ordering::Relaxed);
     }

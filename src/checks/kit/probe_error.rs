@@ -7,9 +7,10 @@ use crate::answer::Status;
 use crate::text::{redact, shorten_text};
 
 pub enum ProbeError {
-    /// It may pass, as a refused connection may, so the target is tried again. If it lasts, it is an ERROR finding.
+    /// A failure that may be temporary, such as a refused connection. The target is tried again, and gets an ERROR
+    /// finding if the failure lasts.
     Transient(Unmeasured),
-    /// It will not pass, as a refused password will not, so it is an ERROR finding at once.
+    /// A failure that a retry will not fix, such as a refused password. It is an ERROR finding at once.
     Permanent(Unmeasured),
     /// The way in which the server turned the probe away is itself a measured fault, so it is a BAD finding.
     Fault { aspect: &'static str, message: String },

@@ -38,7 +38,7 @@ pub trait ServiceCheck: Settings {
         attempt: Attempt<'_>,
     ) -> Result<Self::Snapshot, ProbeError>;
 
-    /// Holds the snapshot against the settings. It asks nothing, and does not read the clock.
+    /// Compares the snapshot with the settings. It asks no server, and does not read the clock.
     fn judge(&self, snapshot: &Self::Snapshot, target: &Self::Target, target_name: TargetName) -> Vec<Finding>;
 }
 

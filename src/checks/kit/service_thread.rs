@@ -78,7 +78,7 @@ impl Services {
                 let output = work(modules, &run).await;
                 if run.network.holds_answer() {
                     tokio::task::spawn_blocking(handshake_budget::save);
-                    // The findings stand, whether or not the wait ends in time.
+                    // A timeout is ignored, since the findings are valid either way.
                     let _ = tokio::time::timeout_at(run.deadline, run.network.finished()).await;
                 }
                 output
@@ -116,7 +116,7 @@ impl Services {
                 }
                 () = tokio::time::sleep_until(overdue) => return Err(Failure::TimedOut(started.elapsed())),
                 Ok(()) = counted.changed(), if progress.is_some() => {
-                    // MCP wants each report to be further on than the last.
+                    // MCP requires each progress notification to have a higher value than the last.
                     let (done, total) = *counted.borrow_and_update();
                     if let Some(report) = progress.filter(|_| reported != Some(done)) {
                         reported = Some(done);

@@ -81,7 +81,7 @@ impl TlsFiles {
             Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(unusable)?,
             None => builder.with_no_client_auth(),
         };
-        // A resumed session shows no certificate.
+        // Resumption is off, because a resumed session does not present the certificate.
         config.resumption = Resumption::disabled();
         Ok(Tls { config, trust })
     }
@@ -137,7 +137,8 @@ impl Tls {
         self.shake_hands(stream, host, OnFailure::EndHandshake).await
     }
 
-    /// Finishes the handshake whatever is presented. Read the verdict before sending a secret on the stream.
+    /// Finishes the handshake even if the certificate fails verification. Check the result of the verification before
+    /// sending a secret on the stream.
     pub async fn inspect(&self, stream: Box<dyn Stream>, host: &str) -> Handshake {
         self.shake_hands(stream, host, OnFailure::Record).await
     }
@@ -146,7 +147,8 @@ impl Tls {
         &self.trust.authorities
     }
 
-    /// Whether a server that passes is the one that was meant. Anyone can get a certificate from a public authority.
+    /// Whether passing verification proves that this is the intended server. A chain from a public authority does not
+    /// prove it unless the name is checked too, since anyone can get such a certificate.
     pub fn proves_identity(&self) -> bool {
         self.trust.verify == Verify::ChainAndName || (self.trust.verify == Verify::Chain && self.trust.is_own_authority)
     }
@@ -178,7 +180,8 @@ impl Tls {
 }
 
 impl Handshake {
-    /// A certificate that fails verification is a measured fault, and any other failure may pass.
+    /// Returns the stream, or the error. A certificate that fails verification is a measured fault, and any other
+    /// failure is transient.
     pub fn into_stream(self) -> Result<Box<dyn Stream>, ProbeError> {
         match self.presented.and_then(|presented| presented.verdict.err()) {
             Some(error) => Err(ProbeError::fault("certificate", refusal(&error))),
@@ -237,7 +240,7 @@ pub fn verify_name(leaf: &CertificateDer, host: &str) -> Result<(), rustls::Erro
 struct Trust {
     verify: Verify,
     authorities: Authorities,
-    /// The authorities come from `ca_cert`, and not from the system.
+    /// True if the authorities come from `ca_cert`, and not from the system.
     is_own_authority: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }

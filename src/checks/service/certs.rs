@@ -14,7 +14,8 @@ use crate::checks::kit::{
 use crate::platform::sources;
 
 const DAY_SECONDS: f64 = 86_400.0;
-/// The thresholds' defaults suit a certificate of 90 days. A shorter one would spend much of its life under them.
+/// A certificate with a shorter lifetime than this is judged by the share of it that is left. The default thresholds
+/// suit 90 days, and a shorter-lived certificate would spend much of its life under them.
 const SHORT_LIFETIME_DAYS: f64 = 70.0;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -82,7 +83,7 @@ impl ServiceCheck for Certs {
     };
     type Target = Endpoint;
     type Prepared = Tls;
-    /// It is `None` if the server's certificate cannot be parsed.
+    /// The snapshot is `None` if the server's certificate cannot be parsed.
     type Snapshot = Option<Snapshot>;
 
     fn targets(&self) -> Vec<Endpoint> {
@@ -118,7 +119,7 @@ impl ServiceCheck for Certs {
             return vec![target_name.about("expiry").unmeasured("its certificate cannot be parsed")];
         };
         let mut findings = Vec::new();
-        // An inventory knows a machine by another name than its clients do.
+        // An inventory's name for a machine is often not the name that its clients use.
         let expects_name = self.verify_name && (!target.is_discovered || self.server_name.is_some());
         if let Some(why) = wrong_name.as_ref().filter(|_| expects_name) {
             findings.push(target_name.about("name").is(Status::Bad, why));
@@ -141,7 +142,8 @@ impl Certs {
     fn expiry(&self, leaf: &Certificate, soonest: &SoonestEnd, now: Timestamp, subject: Subject) -> Finding {
         let days_between = |from: Timestamp, to: Timestamp| (to.as_second() - from.as_second()) as f64 / DAY_SECONDS;
         let (ends, lifetime) = (soonest.at, days_between(leaf.begins, leaf.ends));
-        // An issuer that ends before what it signed is not renewed with it, however short its own life.
+        // The rule for short lifetimes applies only if the leaf expires first, since renewing a leaf does not renew its
+        // issuer.
         let is_short_lived = soonest.issuer.is_none() && lifetime < SHORT_LIFETIME_DAYS;
         let steps_in_a_day = if is_short_lived && lifetime < 3.0 { 1000.0 } else { 10.0 };
         let floored = |days: f64| (days * steps_in_a_day).floor() / steps_in_a_day;

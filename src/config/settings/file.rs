@@ -29,7 +29,7 @@ impl FileSettings {
         let command = Settings::command();
         let mut settings = Self::default();
         let mut places = HashMap::new();
-        // An `x-` key is a place to keep anchors.
+        // A key that starts with `x-` is ignored, so that users can keep YAML anchors there.
         for (written, node) in root.entries().iter().filter(|(key, _)| !key.starts_with("x-")) {
             let key = canonical(written);
             if let Some(first) = places.insert(key.clone(), &node.place) {
@@ -72,8 +72,8 @@ impl FileSettings {
                 return Ok(());
             }
         };
-        // A relative path of a file starts from the config's directory. That of a directory does not, since a state
-        // directory that moved would take the token and the history out of view.
+        // A relative path to a file starts from the config's directory. A relative path to a directory starts from the
+        // working directory, since moving the state directory would lose the token and the history.
         let is_file = flag.get_value_names().and_then(|names| names.first()).is_some_and(|name| name == "FILE");
         let value = |word: String| {
             if is_file && !word.is_empty() { node.place.resolve(&word).into_os_string() } else { word.into() }

@@ -84,7 +84,7 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, from 0.05 up")
 }
 
-/// An empty URL is accepted and later dropped, since a script's unset variable gives one.
+/// An empty URL is accepted and later dropped, since `--join-url "$URL"` gives one when the variable is unset.
 fn parse_join_url(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Ok(String::new()) } else { parse_url(text) }
 }

@@ -1,4 +1,4 @@
-//! The settings of the flight recorder.
+//! The settings of the history's recorder.
 
 use std::time::Duration;
 

@@ -118,7 +118,7 @@ pub fn variable(name: &str) -> Option<OsString> {
 }
 
 impl Settings {
-    /// A flag wins over the environment, that over the snap's config, and that over the config file.
+    /// Loads the settings. The order of precedence is: flags, the environment, the snap's config, then the config file.
     pub fn load(command_line: &ArgMatches, config: Option<&Path>) -> Result<Self> {
         let (settings, problem) = Self::load_despite_file(command_line, config)?;
         problem.map_or(Ok(settings), |problem| Err(problem.into()))
@@ -153,7 +153,8 @@ impl Settings {
             words.extend(flags);
         }
         let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::of_flags(&words)? };
-        // The checks' labels go first, because the later of two labels with the same key wins.
+        // The config's `labels` key, which belongs to the checks, also labels the node. Its entries go first so that
+        // `label` overrides them: of two labels with the same key, the later wins.
         settings.fleet.label.splice(..0, labels);
         Ok((settings, problems.into_iter().next()))
     }
@@ -180,8 +181,8 @@ impl Settings {
         self.directories.state_dir.clone().context("there is no home directory; pass --state-dir")
     }
 
-    /// Where the host's service keeps its state, if this process is an ordinary user's and uses that user's default
-    /// directory.
+    /// The state directory of the installed service, which is root's default. It is `None` unless this process runs as
+    /// an ordinary user with that user's default state directory.
     pub fn state_dir_of_service(&self) -> Option<PathBuf> {
         let is_users_own =
             !rustix::process::geteuid().is_root() && self.directories.state_dir == default_paths::state_dir();

@@ -27,7 +27,7 @@ impl Counters {
         let cpu_microseconds = value_of(&cpu, "usage_usec")
             .or_else(|| Some(text(Controller::CpuAccounting, ["", "cpuacct.usage"])?.parse::<u64>().ok()? / 1000))
             .or_else(|| value_of(&text(Controller::Core, ["", "cpu.stat"])?, "usage_usec"));
-        // Without the cpu controller a group has no quota of its own to run out of.
+        // Without the cpu controller a group has no quota, so its throttling counts are zero and not unknown.
         let or_zero = |count: Option<u64>| count.or(cpu_microseconds.map(|_| 0));
         let throttled_time =
             value_of(&cpu, "throttled_usec").or_else(|| Some(value_of(&cpu, "throttled_time")? / 1000));

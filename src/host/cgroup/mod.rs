@@ -106,7 +106,7 @@ impl Group {
         Some(rounded(self.node().counters.throttled_microseconds? as f64 / 1e6, 3))
     }
 
-    /// 100 is one core.
+    /// Returns the CPU use, where 100 is one full core.
     pub fn cpu_percent(&self) -> Option<f64> {
         Some(rounded(self.per_second(|counters| counters.cpu_microseconds)? / 1e4, 1))
     }

@@ -46,7 +46,8 @@ pub fn read(host: &Host) -> Cpu {
     let mut cpus = Device::all(host, CPUS, "CPUs");
     cpus.retain(|cpu| is_cpu(cpu) && cpu.flag(host, "online") != Some(false));
 
-    // Sibling lists are unique on every architecture; package and core ids can be -1, or repeat between clusters.
+    // Cores and sockets are counted by their sibling lists, which are unique on every architecture. Package and core
+    // ids are only a fallback, since they can be -1, or repeat between clusters.
     let distinct = |attributes: &[&str]| {
         let of = |cpu: &Device| attributes.iter().map(|name| cpu.text(host, &format!("topology/{name}"))).collect();
         let values: BTreeSet<Vec<String>> = cpus.iter().map(of).collect::<Option<_>>()?;

@@ -10,7 +10,7 @@ use crate::host::{Host, ReadError, WatchKey};
 use crate::text::redact;
 
 const DELETED: &str = " (deleted)";
-/// The kernel's usual limit of 65,530 mappings fits in it.
+/// The most of a maps file that is read. The kernel's usual limit of 65,530 mappings fits in it.
 const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Serialize, JsonSchema)]

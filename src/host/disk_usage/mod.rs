@@ -47,7 +47,7 @@ pub struct Totals {
 pub struct Usage {
     /// The largest entries, unsorted.
     pub entries: Vec<Entry>,
-    /// Everything under the path was counted, and counted once.
+    /// True if everything under the path was counted, and counted once.
     pub is_complete: bool,
     /// Mount points and subvolumes that were not entered.
     pub skipped: Vec<PathBuf>,

@@ -19,7 +19,7 @@ use crate::answer::Gap;
 use crate::host::mount::MountEntry;
 use crate::host::{Cause, Host, ReadError, WatchKey};
 
-/// Each level holds a descriptor.
+/// The deepest level that is entered. It is limited because each level holds a descriptor.
 const MAX_LEVELS: usize = 200;
 const MAX_HARD_LINKS: usize = 900_000;
 const MAX_SKIPPED: usize = 100;

@@ -225,7 +225,7 @@ impl Walk<'_> {
 fn buffer(host: &Host) -> Option<Vec<u8>> {
     let key = WatchKey::new("kernel log", KMSG);
     let read = from_kmsg(host, key).or_else(|cause| match cause {
-        // There is one log for all of a kernel's containers.
+        // syslog(2) works under a host root too, since all of a kernel's containers share one log.
         Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => host.watched(key, from_syslog),
         cause => Err(cause),
     });

@@ -15,7 +15,7 @@ pub struct Entry {
     pub time: Option<Timestamp>,
     /// The kernel's own stamp.
     pub since_boot_seconds: Option<f64>,
-    /// The entry's time is so uncertain that it may be from before the window.
+    /// True if the entry's time is so uncertain that it may be from before the window.
     pub may_be_older: bool,
     pub priority: Option<u8>,
     pub unit: Option<String>,

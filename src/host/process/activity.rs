@@ -39,7 +39,7 @@ pub struct Tracked {
     cpu_time: Option<Duration>,
     io_bytes: Option<[u64; 2]>,
     usual_rss_bytes: f64,
-    /// 100 is one core.
+    /// The CPU use, where 100 is one full core.
     pub cpu_percent: Option<f64>,
     /// The rate of reading, then that of writing.
     pub io_bytes_per_second: Option<[f64; 2]>,
@@ -111,7 +111,8 @@ impl Activity {
         if let Some(error) = first_failure {
             host.note_error("some processes", &error);
         }
-        // Noting every unreadable process would be costly, so the oldest one stands for those of other users.
+        // Noting a gap for every unreadable process would be costly. So only the oldest is tried, as a test of whether
+        // other users' processes can be read.
         if let Some(oldest) = processes.first().filter(|oldest| oldest.io_bytes.is_none()) {
             host.known("some processes' I/O", io::bytes(host, oldest.stat.pid));
         }

@@ -40,7 +40,7 @@ fn container(path: &str) -> Option<String> {
     let by_id = |part: &str| {
         let id = part.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
         let is_id = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        // conmon watches a container from outside.
+        // conmon's group has the container's id in its name, but conmon runs outside the container.
         (is_id && !part.contains("conmon")).then(|| id[..12].to_owned())
     };
     let by_name = |part: &str| {

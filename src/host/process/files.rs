@@ -19,7 +19,7 @@ pub(in crate::host) struct OpenFile<'a> {
     raw_path: &'a [u8],
     pub device: (u32, u32),
     pub inode: u64,
-    /// On disk.
+    /// The space that the file takes on disk.
     pub size_bytes: u64,
     pub is_deleted: bool,
     pub is_writable: bool,

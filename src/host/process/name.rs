@@ -6,7 +6,8 @@ use crate::text::redact;
 
 const KEPT_BYTES: usize = 15;
 const COMMAND_BYTES: usize = 4096;
-/// A script's name follows its interpreter, and one argument of that.
+/// How many words of the command line may hold the name. A script's name comes after its interpreter, and at most one
+/// argument of the interpreter.
 const WORDS_TRIED: usize = 3;
 
 /// Returns the whole name if `name` may have been cut, and the command line or the executable completes it. Two

@@ -61,7 +61,8 @@ pub(super) fn rss_bytes(host: &Host, stat: &Stat) -> Option<u64> {
         let resident = |bytes: &[u8]| in_bytes(str::from_utf8(bytes).ok()?.split(' ').nth(1)?.parse().ok()?);
         with_small_file(host, stat.pid, "statm", resident).ok()
     } else {
-        // Another kernel's pages may be of another size.
+        // A copy of /proc may come from a kernel with another page size, so the size is read from `status`, which is in
+        // kB.
         host.parsed(format!("proc/{}/status", stat.pid), |status| amount(field_value(status, "VmRSS")?)).ok()
     };
     exact.or_else(|| in_bytes(stat.rough_rss_pages))

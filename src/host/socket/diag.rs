@@ -70,7 +70,7 @@ fn dump_inet(
             remote: Endpoint::peer(SocketAddr::new(id.destination_address, id.destination_port)),
             recv_queue: Some(header.recv_queue),
             send_queue: Some(header.send_queue),
-            // Without an inode the kernel reports 0, which is not root.
+            // The kernel reports uid 0 for a socket with no inode. That means unknown, and not root.
             uid: inode.and(Some(header.uid)),
             inode,
             interface: None,

@@ -157,7 +157,7 @@ impl OwnedSocket {
 
 pub struct Sockets {
     pub found: Vec<OwnedSocket>,
-    /// Every table of TCP and UDP sockets could be read.
+    /// True if every table of TCP and UDP sockets could be read.
     pub has_all_ports: bool,
 }
 

@@ -99,7 +99,7 @@ fn phases(manager: &Properties) -> Boot {
         _ => "full",
     };
     let own = |name| manager.microseconds_of(name).filter(|_| kind == "full");
-    // The first two count backwards, from the start of the kernel.
+    // The firmware's and the loader's timestamps count backwards from the start of the kernel.
     let (firmware, loader, initrd) =
         (own("FirmwareTimestampMonotonic"), own("LoaderTimestampMonotonic"), own("InitRDTimestampMonotonic"));
     let total = |finish: u64| {

@@ -1,4 +1,4 @@
-//! systemd's units, timers and account of the boot.
+//! systemd's units, timers and boot timings.
 
 pub mod alias;
 pub mod boot;

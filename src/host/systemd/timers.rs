@@ -24,7 +24,7 @@ pub struct Timer {
 
 struct Now {
     wall: Timestamp,
-    /// Stands still during suspend.
+    /// The monotonic clock, which stands still during a suspend.
     monotonic: u64,
     boottime: u64,
 }

@@ -15,7 +15,8 @@ use crate::server::mcp::MAX_MESSAGE_BYTES;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Nearly every message is smaller than this.
 const LARGE_BYTES: usize = 16 << 10;
-/// Parsed, a message may take several times its size, and it is held for as long as its call.
+/// Limits how many large messages are handled at once. A parsed message may take several times its size, and is held
+/// for as long as its call.
 static LARGE_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
 pub(super) async fn read_body(request: &HttpRequest, body: web::Payload) -> Result<Vec<u8>, HttpResponse> {

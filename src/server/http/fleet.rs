@@ -116,7 +116,8 @@ fn event(change: Change, member: &Member) -> serde_json::Result<Event> {
 
 async fn metrics(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
     admit(&request, &state, Right::Observe).await?;
-    // A scrape does not ask for the roster: every node is scraped, and each would then follow all the others.
+    // A scrape does not make the node keep a roster. Prometheus scrapes every node, so each would then track all the
+    // others.
     let fleet = state.toolbox().fleet();
     // If the registry does not answer, the peers are left out. The scrape must still show its restarts.
     let (roster, is_known) = match (fleet.registry.members().await, fleet.registry.keeps_roster().await) {

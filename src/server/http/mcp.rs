@@ -36,7 +36,8 @@ pub(super) async fn handle(request: HttpRequest, body: web::Payload, state: web:
     response
 }
 
-/// A browser asks this, without the token, before a page of another origin may call.
+/// Answers the CORS preflight request, which a browser sends without the token before a page of another origin may
+/// call.
 fn preflight() -> HttpResponse {
     let headers = "authorization, content-type, mcp-protocol-version, mcp-method, mcp-name";
     HttpResponse::NoContent()
@@ -74,7 +75,8 @@ async fn exchange(
         return Ok(reply.map_or_else(accepted, answered));
     }
 
-    // The reply becomes an event stream only once there is progress to tell, so that errors keep their status.
+    // The reply becomes an event stream only at the first progress notification. A stream always has status 200, so
+    // starting it sooner would hide an error's HTTP status.
     let (notifier, mut notifications) = mpsc::channel(NOTIFICATIONS_WAITING);
     let held = request.clone();
     let reply = async move {

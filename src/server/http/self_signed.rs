@@ -19,7 +19,7 @@ use rustls::server::ParsedCertificate;
 
 use crate::platform::confine::CERTIFICATE_FILE;
 
-/// A host of containers has hundreds of addresses.
+/// The most addresses that the certificate names. A host of containers has hundreds.
 const MAX_ADDRESSES: usize = 32;
 const CERTIFICATE_BEGINS: &str = "-----BEGIN CERTIFICATE-----";
 

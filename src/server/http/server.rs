@@ -1,4 +1,4 @@
-//! Accepts connections. Each is found to be plain or TLS, and is then handed to the HTTP service.
+//! Accepts connections, detects whether each is plain or TLS, and hands it to the HTTP service.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -25,7 +25,8 @@ use super::request_span::RequestSpan;
 
 const MAX_CONNECTIONS: u32 = 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
-/// This is longer than clients keep an idle connection, so that one is never closed just as they reuse it.
+/// How long an idle connection is kept. It is longer than clients keep theirs, so that one is never closed just as they
+/// reuse it.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
 /// Time for a client that is still sending to read why it was refused.
 const LINGER: Duration = Duration::from_secs(1);
@@ -50,7 +51,8 @@ pub async fn serve(
     let app = App::new()
         .app_data(web::Data::new(state))
         .wrap(CatchPanic::default())
-        // The logger is left out unless it logs, since it draws a random id for each request in any case.
+        // The logger is installed only at debug level, since it generates a random id for each request even when it
+        // logs nothing.
         .wrap(Condition::new(tracing::enabled!(tracing::Level::DEBUG), TracingLogger::<RequestSpan>::new()))
         .configure(super::routes);
     // This cell carries a connection's `Usage` into `on_connect_ext`. The service runs that hook within the call that
@@ -74,7 +76,7 @@ pub async fn serve(
     let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
 
     let shared = Rc::new((http, tls, arriving));
-    // The other half of the descriptors is for the tools.
+    // Connections may use half of the file descriptors. The other half is left for the tools.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let connections = OpenConnections::new(u64::from(MAX_CONNECTIONS).min(descriptors / 2) as usize);
     let mut stop = pin!(stop);
@@ -84,7 +86,7 @@ pub async fn serve(
             connection = accept(&listener, &connections) => connection,
         };
         if !connections.make_room().await {
-            // A new socket's buffer is empty, so this neither blocks nor falls short.
+            // A new socket's send buffer is empty, so this write neither blocks nor is partial.
             drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS)));
             continue;
         }
@@ -97,7 +99,7 @@ pub async fn serve(
             };
             if let Some(stream) = accepted {
                 arriving.set(Some(usage));
-                // How a connection ends is its client's business.
+                // An error is ignored, since it affects only this client's connection.
                 let _ = http.call((stream, Some(peer))).await;
             }
         });
@@ -114,12 +116,13 @@ async fn accept(listener: &TcpListener, connections: &OpenConnections) -> (TcpSt
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
-                // It fails only on a connection that is already gone.
+                // An error is ignored, since this fails only on a connection that is already gone.
                 let _ = stream.set_nodelay(true);
                 return (stream, peer);
             }
-            // The process is most likely out of descriptors, and an immediate retry would only spin. The kernel reports
-            // that even if no one is waiting, so only a connection that has been idle for a while is closed.
+            // The process is most likely out of descriptors, so an idle connection is closed to free one. An immediate
+            // retry would only spin. `accept` gives this error even if no client is waiting, so recently used
+            // connections are spared.
             Err(_) if connections.close_the_idlest(BETWEEN_CALLS) => tokio::time::sleep(Duration::from_millis(1)).await,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");

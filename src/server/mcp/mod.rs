@@ -11,5 +11,5 @@ pub use dispatch::{Dispatcher, Notifier};
 pub use message::{Reply, Status, parse};
 pub use revision::Headers;
 
-/// For an HTTP body, and for a line on stdio.
+/// The size limit of an HTTP body, and of a line on stdio.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;

@@ -8,7 +8,8 @@ use super::programs::{self, Rule};
 use super::word_list::WordList;
 use super::{Secrets, cards, generated, head, is_in_list, iscsi, prose, values};
 
-/// A command may run others, as sudo and `docker exec` do, and an argument may merely look like a program.
+/// The most programs' rules that apply to one command. There may be several, since a command may run others, as sudo
+/// and `docker exec` do, and an argument may merely look like a program.
 const MAX_RULES: usize = 12;
 /// Programs that read a password from the `echo` before the pipe.
 const READ_PASSWORDS: &str = "chpasswd passwd smbpasswd kinit vncpasswd cryptsetup saslpasswd2 realm adcli";
@@ -194,7 +195,8 @@ impl<'t> CommandScanner<'t> {
         });
         self.is_before_value = false;
         if found.is_some() {
-            // The option has had its value, and a secret is no option or name itself.
+            // The previous word is forgotten, since its option now has its value. A secret must not itself be read as
+            // an option or a name.
             self.previous = "";
             return found;
         }
@@ -287,7 +289,8 @@ impl<'t> CommandScanner<'t> {
         let is_setting = || {
             let is_compound = (name.contains(['_', '.']) || (name.contains("set-") && name.ends_with("password")))
                 && name.bytes().all(is_name_byte);
-            // A known program's `change_password` is followed by a user.
+            // In a known program, a word such as `change_password` is a subcommand, and the next word is a user and not
+            // a secret.
             let is_setting = name == "password" || (is_compound && self.rules.is_empty() && ends_in_secret(name));
             (self.is_command || self.is_before_value) && is_setting && !prose::continues_sentence(word.text)
         };

@@ -21,7 +21,8 @@ pub(super) fn is_key(word: &str) -> bool {
     let digits = count(u8::is_ascii_digit);
     let changes = bytes.windows(2).filter(|pair| class(pair[0]) != class(pair[1])).count();
     if capitals == 0 || small == 0 {
-        // Hexadecimal is a hash, and ULIDs and Docker's ids have at most 26 characters.
+        // With letters of one case, two kinds of text are ruled out: hexadecimal, which is a hash, and ULIDs and
+        // Docker's ids, which have at most 26 characters.
         let is_plain = capitals + small + digits == bytes.len();
         return is_plain && bytes.len() >= 28 && changes >= 6 && count(|byte| !byte.is_ascii_hexdigit()) > 4;
     }

@@ -1,4 +1,4 @@
-//! Secrets in free text that a name gives away.
+//! Finds secrets in free text by the name that comes before them, as in `password=SECRET`.
 
 use std::ops::Range;
 
@@ -156,7 +156,7 @@ impl Label<'_> {
         // Programs from Windows write options as `/Password:VALUE`.
         let is_option = self.before.ends_with(" /") || self.before == "/";
         let is_part_of_name = (self.before.ends_with(['/', ':']) && !is_option) || !ends_in_secret(self.name);
-        // No issuer makes a token, a key or a secret that is a word.
+        // Tokens, keys and secrets are generated, so an ordinary word after such a name is prose.
         let is_issued = is_in_list("key token secret", split_last_word(self.name).1);
         let is_sentence = prose::is_word(first) && first.len() < 12 && value[first.len()..].starts_with(' ');
         let is_secret = match secrecy {

@@ -15,7 +15,7 @@ const SHORTEST_INSIDE_A_WORD: usize = 10;
 
 const CLIENT_PREFIX: &[u8] = b"fmc_";
 const CLIENT_DIGITS: usize = 32;
-/// Passwords that are changed while the daemon runs must not pile up for ever.
+/// The most secrets that are kept, so that passwords that change while the daemon runs cannot pile up for ever.
 const MAX_SECRETS: usize = 4096;
 /// When the list is full, this many of the oldest stay. They include the tokens, which are added only at start-up.
 /// Passwords are added again at each run.

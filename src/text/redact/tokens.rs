@@ -1,4 +1,4 @@
-//! Tokens and keys that their own form gives away.
+//! Finds tokens and keys by their format, such as the prefix `ghp_`.
 
 use std::ops::Range;
 

@@ -39,9 +39,9 @@ pub(super) struct FanOut<'a> {
 /// How much of the fleet an answer can be known to cover.
 pub(super) struct Coverage {
     pub gaps: Vec<Gap>,
-    /// No other node can be asked at all.
+    /// True if no other node can be asked at all.
     pub is_cut_off: bool,
-    /// There may be nodes that could not even be counted as missing.
+    /// True if there may be nodes that could not even be counted as missing.
     pub may_lack_nodes: bool,
 }
 

@@ -17,7 +17,7 @@ use crate::host::logs::{Entry, ReadStatus, Window, kernel};
 use crate::logs::folding::{Folding, Pattern};
 
 const ERR: u8 = 3;
-/// journalctl prints about this many in a twentieth of a second.
+/// The most entries that are read. journalctl prints about this many in a twentieth of a second.
 const MAX_ENTRIES: usize = 1500;
 const SHOWN: usize = 3;
 const EXAMPLE_BYTES: usize = 120;

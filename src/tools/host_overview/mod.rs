@@ -26,7 +26,8 @@ use crate::text::readable;
 use leads::{Leads, Urgency};
 use output::{Identity, Overview};
 
-/// The overview aims to answer in half a second. The rest of that goes to starting and to answering.
+/// The overview aims to answer in half a second. It waits this long for its sections, which leaves time to start and to
+/// reply.
 const DEFAULT_WAIT_SECONDS: f64 = 0.44;
 const NODES_SUGGESTED: usize = 2;
 

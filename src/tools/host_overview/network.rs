@@ -36,7 +36,7 @@ fn check_listen_queue(OwnedSocket { socket, .. }: &OwnedSocket, leads: &mut Lead
     else {
         return;
     };
-    // The kernel lets one more wait than the backlog.
+    // The kernel queues one connection more than the backlog, so the queue is full only above it.
     if waiting > backlog {
         let (place, mut arguments) = match local {
             Endpoint::Inet(address) => (address.to_string(), rows_where("local_port", &address.port().to_string())),

@@ -208,7 +208,8 @@ impl Omitted {
             let what = format!("{} more findings, and {} more of saturated and unusual", self.findings, self.signs);
             Gap::for_size(what, "call check_run, and the calls in next").in_general("more findings and signs")
         });
-        // One failure among them makes the whole a failure, since an absence would say that nothing is hidden.
+        // The combined gap takes the worst kind among them. Calling it `absent` would wrongly say that nothing is
+        // hidden.
         let telling = self.gaps.iter().max_by_key(|gap| (gap.is_failure(), !gap.is_absence()));
         let gaps = telling.map(|telling| {
             let names: Vec<&str> = self.gaps.iter().map(|gap| gap.what.as_str()).collect();

@@ -104,7 +104,7 @@ fn check_limits(host: &Host, group: &Group, leads: &mut Leads) {
     {
         add_lead("cpu_quota", format!("is throttled by its CPU quota in {share}% of periods"));
     }
-    // The page cache fills any limit, and gives way when it must.
+    // Only anonymous memory counts, since the page cache grows to fill any limit and is reclaimed when needed.
     if let Some(limit) = group.memory_max_bytes(host)
         && let Some(share) = group.anonymous_bytes(host).and_then(|used| percent(used as f64, limit as f64))
         && share >= FULL_PERCENT

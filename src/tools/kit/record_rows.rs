@@ -20,7 +20,7 @@ pub type Types = &'static [(&'static str, Kind)];
 /// What a merge must know of a result beyond its rows.
 #[derive(Default)]
 pub struct BesideRows {
-    /// The host has more rows than the result.
+    /// True if the host has more rows than the result.
     pub is_cut: bool,
     pub window: Option<TimeWindow>,
     pub summary: Option<Summary>,

@@ -110,7 +110,8 @@ pub fn answer(host: &Host, reader: &Reader, question: &Question) -> Result<Outpu
         });
         return Ok(Output { covered_percent: Some(Figure(0.0)), gaps, ..Output::default() });
     };
-    // A young history gets all the points, and not just the last few.
+    // The window is narrowed to the recorded time, so that a short history fills all the points and not just the last
+    // few.
     let window = Span { since: first.since.max(question.window.since), until: last.until.min(question.window.until) };
     let found = if question.selectors.is_empty() {
         ranked(reader, question, window)

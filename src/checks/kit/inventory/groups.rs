@@ -20,7 +20,7 @@ pub struct Groups {
 #[derive(Default)]
 struct Group {
     name: String,
-    /// It has a section of its own, and is not only named as a child or given variables.
+    /// True if the group has a section of its own, and is not only named as a child or given variables.
     is_declared: bool,
     parents: BTreeSet<usize>,
     /// Its variables as they were written. `rank` merges them into `variables`.

@@ -13,7 +13,8 @@ use crate::checks::kit::tls::{Handshake, Tls, Verify};
 
 /// The user name for a login without a password, which shows in the server's log.
 const PROBE_USER: &str = "fleetmind_probe";
-/// MySQL's connection_control holds back a refusal for longer each time, and the handshake is over by then.
+/// How long to wait for the server to refuse a login. MySQL's `connection_control` plugin delays each refusal longer
+/// than the last, and the handshake already counts as finished, so there is no need to wait it out.
 const WAIT_FOR_REFUSAL: Duration = Duration::from_secs(2);
 
 const CLIENT_LONG_PASSWORD: u32 = 1;
@@ -26,7 +27,7 @@ const CAPABILITIES: u32 =
     CLIENT_LONG_PASSWORD | CLIENT_PROTOCOL_41 | CLIENT_TRANSACTIONS | CLIENT_SECURE_CONNECTION | CLIENT_PLUGIN_AUTH;
 const UTF8MB4_GENERAL_CI: u8 = 45;
 
-/// What caching_sha2_password says to a scramble, and the request for its public key.
+/// The two replies of `caching_sha2_password` to a scramble, and the client's request for the server's public key.
 const FAST_PATH_SUCCEEDED: &[u8] = &[1, 3];
 const PASSWORD_NEEDED: &[u8] = &[1, 4];
 const SEND_PUBLIC_KEY: &[u8] = &[2];
@@ -41,7 +42,7 @@ pub struct Login {
     /// The name that TLS expects.
     pub host: String,
     pub security: Security,
-    /// It is `None` if no TLS is tried.
+    /// The TLS settings, or `None` if no TLS is tried.
     pub tls: Option<Tls>,
 }
 
@@ -148,7 +149,8 @@ async fn authenticate(
         })
     };
     let exchange = async {
-        // The first answer is a scramble, whatever the greeting names. A server that wants more asks again.
+        // The first answer is always a scramble, whichever plugin the greeting names. A server that wants something
+        // else asks again.
         let plugin = if greeting.plugin == password::CACHING_SHA2 { password::CACHING_SHA2 } else { password::NATIVE };
         let mut nonce = greeting.nonce.clone();
         let scramble = or_empty_password(password::answer(plugin, &nonce, password, exposure));

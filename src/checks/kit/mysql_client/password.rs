@@ -21,14 +21,15 @@ const NONCE_BYTES: usize = 20;
 /// The bytes of a block that RSA's padding, OAEP with SHA-1, takes up.
 const PADDING_BYTES: usize = 42;
 
-/// The forms in which this server may be sent the password itself. Any server may be sent a scramble of it.
+/// The forms in which this server may be sent the password itself. A scramble (a hash of the password and a nonce) may
+/// be sent to any server.
 #[derive(Clone, Copy)]
 pub struct Exposure {
     pub in_clear: bool,
-    /// It may be encrypted with a key that the server itself gives, in TLS or for RSA. Whoever poses as the server can
-    /// read that.
+    /// True if the password may be encrypted with a key that the server itself supplies, in TLS or for RSA. Anyone who
+    /// poses as the server can then read it.
     pub to_its_key: bool,
-    /// The server takes the link for secure, and expects no RSA on it.
+    /// True if the server considers the link secure, and so expects no RSA encryption on it.
     pub is_encrypted: bool,
 }
 
@@ -74,7 +75,7 @@ fn usable_key(pem: &[u8], text_bytes: usize) -> Option<String> {
     let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok()?;
     let key = SubjectPublicKeyInfoRef::from_der(&der).ok()?.subject_public_key.as_bytes()?;
     let [modulus, exponent] = Vec::<UintRef>::from_der(key).ok()?[..] else { return None };
-    // The library does not count a first byte of 1 towards the block.
+    // The library leaves a leading byte of 1 out of the block's size, so this does the same.
     let block_bytes = modulus.as_bytes().strip_prefix(&[1]).unwrap_or(modulus.as_bytes()).len();
     let fits = (text_bytes + PADDING_BYTES..=1024).contains(&block_bytes) && exponent.as_bytes().len() <= 8;
     fits.then(|| format!("-----BEGIN RSA PUBLIC KEY-----\n{}\n-----END RSA PUBLIC KEY-----", STANDARD.encode(key)))

@@ -106,7 +106,8 @@ impl Wire {
         let mut packet = vec![0; length];
         self.stream.read_exact(&mut packet).await?;
         let [ERROR, low, high, ref said @ ..] = packet[..] else { return Ok(packet) };
-        // The SQL state comes only once the client has said that it knows of it.
+        // The SQL state (`#` and five characters) is optional: a server sends it only after the client has declared
+        // support for it.
         let message = said.strip_prefix(b"#").and_then(|state| state.get(5..)).unwrap_or(said);
         Err(Error::Server { code: u16::from_le_bytes([low, high]), message: String::from_utf8_lossy(message).into() })
     }
@@ -123,7 +124,7 @@ impl Wire {
         self.send(&[&[COM_QUERY], statement.as_bytes()].concat()).await?;
         match self.receive().await?.first() {
             Some(&OK) => return Ok(Vec::new()),
-            // Here the byte for NULL would begin a request for a local file.
+            // In this position, the byte that means NULL starts a request for a local file, which is refused.
             None | Some(&NULL) => return Err(Error::Malformed),
             Some(_) => {}
         }
@@ -164,7 +165,7 @@ impl Wire {
     /// Without a goodbye, the server logs an aborted connection.
     pub async fn quit(mut self) {
         self.sequence = 0;
-        // The findings stand whether or not the server hears it.
+        // An error is ignored, since the findings are valid whether or not the server receives the goodbye.
         let _ = self.send(&[COM_QUIT]).await;
     }
 }

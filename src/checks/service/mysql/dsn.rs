@@ -43,7 +43,8 @@ impl TryFrom<String> for Dsn {
         };
         let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
-        // In both cases the parameters would be taken for a part of the password or for the database, and be lost.
+        // Two mistakes are refused: an unescaped @ in the parameters, and parameters with no ? before them. They would
+        // be read as part of the password or as the database, and silently lost.
         let hides_query =
             url.is_some() && login.split_once('@').is_some_and(|(_, after)| after.contains('?') && after.contains('='));
         if hides_query || place.rsplit(')').next().is_some_and(|database| database.contains('=')) {

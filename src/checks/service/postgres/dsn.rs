@@ -103,7 +103,7 @@ fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
         let (login, rest) =
             url.split_at(url.find(['@', '/']).filter(|at| url[*at..].starts_with('@')).map_or(0, |at| at + 1));
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        // In both cases a part of a password would be taken for a host or a database.
+        // Both forms are refused, since a part of a password would be read as a host or a database.
         if place.contains('@') || login.split_once('?').is_some_and(|(_, after)| after.contains('=')) {
             return None;
         }

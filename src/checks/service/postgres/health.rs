@@ -63,7 +63,7 @@ type Rows = Result<Vec<Row>, Unmeasured>;
 
 pub struct Statistics {
     overview: Row,
-    /// It is `None` on a primary, which receives no WAL.
+    /// The WAL receiver, or `None` on a primary, which receives no WAL.
     receiver: Option<Rows>,
     replicas: Rows,
     inactive_slots: Rows,

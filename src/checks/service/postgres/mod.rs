@@ -158,7 +158,7 @@ fn driver_config(target: &Target) -> Result<Config, ProbeError> {
     if config.get_application_name().is_none() {
         config.application_name("fleetmind");
     }
-    // The server's default is the role's name, and a monitoring role has no database.
+    // The server's default database is named after the role, and a monitoring role has none of that name.
     if config.get_dbname().is_none() {
         config.dbname("postgres");
     }

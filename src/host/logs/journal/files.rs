@@ -25,7 +25,7 @@ pub struct Journal<'h> {
     /// The options that tell journalctl which files to read.
     file_options: Vec<(&'static str, OsString)>,
     pub(super) is_persistent: bool,
-    /// Every one of the journal's files can be read.
+    /// True if every one of the journal's files can be read.
     pub(super) is_whole: bool,
 }
 
@@ -58,7 +58,8 @@ impl FoundFiles {
         let mut found = Self::default();
         let mut machines = BTreeSet::new();
         let own_id = host.parsed("etc/machine-id", |id| is_machine_id(id).then(|| id.to_lowercase())).ok();
-        // A root that is only a part of a host may lack the id. On its own host, journalctl then reads only /run.
+        // A host root that holds only part of a host may lack the machine id. On a host with no id, journalctl reads
+        // only /run.
         let accepts_any_machine = own_id.is_none() && !host.machine.is_own_root();
         for top in [PERSISTENT, VOLATILE] {
             let Some(names) = found.add_directory(host, Path::new(top), top == PERSISTENT) else { continue };

@@ -19,7 +19,7 @@ fn forms(sample: &str) -> Vec<(String, String)> {
     let as_text = |marked: String| (text(&unmarked(&marked)).into_owned(), marked);
     let forms = match sample.split_at(2) {
         ("$ ", line) => {
-            // A password's `#` or `$` is no matter of the shell's here.
+            // `#` is hidden from the shell's parser, since a `#` or `$` in a sample's password is literal.
             let arguments = shlex::split(&line.replace('#', "\u{1}")).unwrap();
             let arguments: Vec<String> = arguments.iter().map(|argument| argument.replace('\u{1}', "#")).collect();
             let given: Vec<String> = arguments.iter().map(|argument| unmarked(argument)).collect();
