@@ -12,7 +12,7 @@ pub enum GapKind {
     Absent,
     /// This process lacks the access that is needed to read it.
     Denied,
-    /// A policy or the caller's grant rules it out.
+    /// A policy rules it out.
     Forbidden,
     /// A read of it does not return.
     Stuck,

@@ -62,8 +62,8 @@ impl<T> PeerReply<T> {
     pub fn of_other_revision(answering: Option<u32>, asking: Option<u32>) -> Self {
         let (answering, asking) = (answering.unwrap_or(1), asking.unwrap_or(1));
         let why = format!(
-            "it speaks revision {answering} of the peer protocol, and the asking node {asking}, so a merge could be \
-             wrong; upgrade the older, or ask without merge"
+            "it speaks revision {answering} of the peer protocol, and the asking node {asking}, so a merge or a \
+             comparison could be wrong; upgrade the older, or ask without merge and filter with ~"
         );
         Self::Missing(MissingKind::Unsupported, why)
     }
@@ -83,12 +83,12 @@ impl PeerReply<Box<RawValue>> {
 }
 
 impl<T: DeserializeOwned> PeerReply<T> {
-    pub fn read(json: &[u8], is_merged: bool) -> Self {
+    pub fn read(json: &[u8], needs_same_revision: bool) -> Self {
         let Ok(message) = serde_json::from_slice::<Message>(json) else { return Self::failed(MALFORMED) };
         let kind = message.kind.unwrap_or(MissingKind::Failed);
         match message {
             Message { result: None, error: None, missing: None, .. } => Self::failed(MALFORMED),
-            Message { revision, .. } if is_merged && revision != Some(REVISION) => {
+            Message { revision, .. } if needs_same_revision && revision != Some(REVISION) => {
                 Self::of_other_revision(revision, Some(REVISION))
             }
             Message { result: Some(result), .. } => {

@@ -36,7 +36,7 @@ pub enum InSnap {
     },
 }
 
-/// The unit in which access to data is granted.
+/// The kind of data that a source holds, by how sensitive it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Group {
     Status,

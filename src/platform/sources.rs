@@ -1,4 +1,4 @@
-//! Every data source, with the access that it takes and the group of a grant that covers it.
+//! Every data source, with the access that it takes and the group of data that it belongs to.
 //!
 //! Each tool's fields and each check module name their source here. The advice on a denied read, `doctor` and
 //! docs/sources.md are made from this list.

@@ -103,6 +103,16 @@ impl Condition {
         Ok(Self { field: index, text: text.trim().to_owned(), wanted, test, is_negated })
     }
 
+    /// Whether its result rests on more than plain text and numbers. See [`super::Plan::depends_on_revision`].
+    pub fn depends_on_revision(&self, schema: &Schema) -> bool {
+        match self.test {
+            Test::Absent => false,
+            Test::Wildcard(_) => true,
+            Test::Match(_) => self.is_negated,
+            Test::Equal(_) | Test::Compare(..) => self.is_negated || schema.fields[self.field].kind.is_typed_text(),
+        }
+    }
+
     /// A negated condition holds for exactly the rows that its opposite does not, those with no value included.
     pub fn holds(&self, schema: &Schema, rows: &dyn Rows, row: usize) -> bool {
         let passes = |value: Value| self.passes(&value, schema.kind_in(rows, row, self.field));

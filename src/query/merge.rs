@@ -129,8 +129,8 @@ impl<'p> Merger<'p> {
         self.matched = self.matched.saturating_add(part.matched);
         self.total = self.total.saturating_add(part.total);
         let gaps: Vec<Gap> = part.unavailable.into_iter().map(Gap::from).collect();
-        // With no row to show, a node has read only what the conditions need. So any failure may hide a match.
-        let could_not_tell = part.is_cut || gaps.iter().any(Gap::is_failure);
+        // With no row to show, a node has read only what the conditions need. So whatever it lacks may hide a match.
+        let could_not_tell = part.is_cut || gaps.iter().any(|gap| !gap.is_absence());
         if part.matched == 0 && !could_not_tell {
             self.without_rows.add(node, NODES_WITHOUT_ROWS_KEPT);
         }

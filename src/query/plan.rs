@@ -10,7 +10,7 @@ use super::comparable::VersionRanking;
 use super::condition::Condition;
 use super::group::{Aggregate, Grouping};
 use super::schema::label_key;
-use super::{NODE, Order, Schema};
+use super::{Kind, NODE, Order, Schema};
 use crate::answer::ToolError;
 use crate::text::suggest::excerpt;
 
@@ -92,6 +92,8 @@ pub struct Plan<'a> {
     pub(super) shape: Shape,
     pub(super) order: Vec<SortKey>,
     pub(super) version_ranking: Option<VersionRanking>,
+    /// The caller sorts by a version, an address or a setting, or asks for the least or greatest of one.
+    ranks_typed_text: bool,
     pub(super) limit: Option<usize>,
     pub(super) offset: usize,
 }
@@ -133,13 +135,31 @@ impl<'a> Plan<'a> {
             schema.fields[field].require_order().map_err(ToolError)?;
         }
         let aggregates = if let Shape::Groups(grouping) = &shape { &grouping.aggregates[..] } else { &[] };
+        let ranked =
+            sorted.iter().filter_map(|name| schema.position(name)).chain(aggregates.iter().map(|each| each.field));
+        let ranks_typed_text = ranked.map(|field| schema.fields[field].kind).any(Kind::is_typed_text);
         let version_ranking = VersionRanking::find(schema, &sorted, &group_by, aggregates);
-        Ok(Self { schema: table, conditions, shape, order, version_ranking, limit: query.limit, offset: query.offset })
+        Ok(Self {
+            schema: table,
+            conditions,
+            shape,
+            order,
+            version_ranking,
+            ranks_typed_text,
+            limit: query.limit,
+            offset: query.offset,
+        })
     }
 
     /// The keys of the node labels that the query uses as fields.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         self.schema.fields.iter().filter_map(|field| label_key(&field.name)).filter(|_| self.schema.spans_nodes)
+    }
+
+    /// Whether a node of another revision of the peer protocol could answer it differently, even without a merge. That
+    /// is so for a negation, a wildcard, and any comparison of versions, addresses or settings.
+    pub fn depends_on_revision(&self) -> bool {
+        self.ranks_typed_text || self.conditions.iter().any(|condition| condition.depends_on_revision(&self.schema))
     }
 
     pub fn limit(&self) -> Option<usize> {

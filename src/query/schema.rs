@@ -42,6 +42,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether it is text that has an order or an equality of its own.
+    pub(super) fn is_typed_text(self) -> bool {
+        self.is_address() || matches!(self, Self::Setting | Self::Version(_) | Self::PackageVersion { .. })
+    }
+
     pub(super) fn is_address(self) -> bool {
         matches!(self, Self::Address | Self::SocketAddress)
     }
@@ -90,17 +95,13 @@ impl Schema {
     /// field of the table's own that is called `node` becomes `member`.
     pub fn across_nodes(mut self, query: &Query) -> Self {
         self.fields.iter_mut().filter(|field| field.name == NODE).for_each(|field| field.name = "member".into());
-        let text = |name: &str, is_lean| Field {
-            name: name.into(),
-            kind: Kind::Text,
-            is_list: false,
-            is_lean,
-            is_costly: false,
-        };
-        self.fields.insert(0, text(NODE, true));
+        let field =
+            |name: &str, kind, is_lean| Field { name: name.into(), kind, is_list: false, is_lean, is_costly: false };
+        self.fields.insert(0, field(NODE, Kind::Text, true));
         for name in query.field_names().filter(|name| label_key(name).is_some()) {
             if self.position(name).is_none() {
-                self.fields.push(text(name, false));
+                // A label such as a rack's number compares as a number.
+                self.fields.push(field(name, Kind::Setting, false));
             }
         }
         Self { spans_nodes: true, ..self }

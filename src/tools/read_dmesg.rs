@@ -65,7 +65,7 @@ fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
     let bound = request.window.earliest_bound().filter(|_| log.has_reached_start());
     if bound.is_some_and(|bound| system::boot_time(host).is_ok_and(|boot| bound < boot)) {
         let fix = "call read_journal with identifier kernel";
-        host.note(Gap::absent("entries from before this boot", "the kernel's log begins anew at each boot", fix));
+        host.note(Gap::truncated("entries from before this boot", "the kernel's log begins anew at each boot", fix));
     }
     Ok(Output { times_approximate: (clock.is_approximate() && !log.is_empty()).then_some(true), log })
 }

@@ -79,7 +79,7 @@ impl Broker {
 
     /// Turns on TLS for each server on another machine, if the login is a password or a token, which NATS sends in
     /// clear. An NKey needs no TLS, since it only signs.
-    pub fn keeping_the_login_secret(mut self) -> Self {
+    pub fn require_tls_for_login(mut self) -> Self {
         let has_login = self.servers.iter().any(|server| server.login.is_some());
         for server in self.servers.iter_mut().filter(|server| has_login && server.is_in_clear()) {
             let mut url = server.address.clone().into_inner();

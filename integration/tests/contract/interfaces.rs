@@ -48,6 +48,13 @@ fn no_tool_argument_or_field_goes_or_changes() {
         describe(&format!("{name} arguments"), &tool["inputSchema"], true, &mut facts);
         describe(&format!("{name} result"), &tool["outputSchema"], false, &mut facts);
     }
+    // With `node`, a result may come from a node of the last release, and must still fit the schema.
+    let released = std::fs::read_to_string(format!("{}/tools.txt", super::SNAPSHOTS)).unwrap();
+    for fact in facts.iter().filter(|fact| !released.contains(*fact)) {
+        if let Some((object, _)) = fact.split_once(": always has ") {
+            assert!(!released.contains(&format!("{object}: type")), "a released node's result breaks this: {fact}");
+        }
+    }
     hold("tools.txt", facts);
 }
 

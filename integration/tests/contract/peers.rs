@@ -156,6 +156,24 @@ fn an_old_node_on_nats_is_met_listed_answered_and_asked() {
         assert!(fits(&question, &json!({"node_id": "o", "tool": "list_dmi"})));
         assert_eq!(answer.join().unwrap()["results"][0]["result"]["sys_vendor"], "Old");
     });
+    // Its own rules give it other rows for these, so its answer is not taken even without a merge.
+    for (arguments, is_taken) in [
+        (json!({"where": ["name = bash", "size_bytes > 1MB", "version ~ ^5"], "sort": "name"}), true),
+        (json!({"where": "version < 10"}), false),
+        (json!({"where": "name = libssl*"}), false),
+        (json!({"where": "source != glibc"}), false),
+        (json!({"sort": "-version"}), false),
+        (json!({"fields": "max(version)"}), false),
+    ] {
+        std::thread::scope(|scope| {
+            let call = json!({"tool": "list_packages", "arguments": arguments, "nodes": "old", "timeout_seconds": 60});
+            let answer = scope.spawn(|| node.ask(call));
+            old.answer(&inbox, &json!({"result": {"rows": []}}));
+            let expected =
+                if is_taken { json!({"answered": 1}) } else { json!({"missing": [{"kind": "unsupported"}]}) };
+            assert!(fits(&answer.join().unwrap(), &expected), "{arguments}");
+        });
+    }
     // What it merges, or fails to, by its own rules is not taken. The same from this revision is.
     let rows = json!([[[{"number": 1_000_000}, {"text": "old"}], {"node": "old", "name": "tun"}]]);
     let groups = json!([[[{"text": "live"}], {"count": 1, "totals": [{"value": {"number": 1_000_000}, "known": 1}]}]]);

@@ -20,6 +20,7 @@ fn hosts() -> [Tree; 3] {
             tree.process(pid, "worker", 'S').dir(format!("proc/{pid}/io"))
         });
         let tree = tree.file("proc/sys/kernel/osrelease", format!("6.{number}")).file("srv/data", "x");
+        let tree = tree.file("proc/stat", "btime 1767225600").file("dev/kmsg", "6,0,1,-;booted\n");
         match number {
             0 => tree.file("proc/modules", "xfs 2000 0 - Live 0x0\n"),
             1 => tree.file("proc/modules", ""),
@@ -34,7 +35,7 @@ fn fleet(link: &Link, hosts: &[Tree; 3]) -> [Daemon; 3] {
             "--host-root",
             hosts[number].root(),
             "--label",
-            ["role=web,site=x", "role=web", "role=db"][number],
+            ["role=web,site=x,rack=9", "role=web,rack=10", "role=db"][number],
         ]);
     })
 }
@@ -95,6 +96,8 @@ fn labels_are_fields_of_a_merge(link: &Link) {
         {"node": "c", "label.role": "db", "kernel_release": "6.2"}, {"node": "b", "label.role": "web", "kernel_release": "6.1"}
     ]);
     assert_eq!(a.ask(json!({"tool": "system_info", "merge": merge}))["rows"], expected);
+    let racks = a.ask(json!({"tool": "system_info", "merge": {"where": "label.rack > 9", "fields": "label.rack"}}));
+    assert_eq!(racks["rows"], json!([{"node": "b", "label.rack": "10"}]));
     // Any other name would be taken for one of its strings.
     assert_eq!(a.ask(json!({"tool": "list_dmi", "merge": {"where": "label.role = db"}}))["matched"], 1);
     let misspelt = json!({"tool": "system_info", "merge": {"group_by": "label.rol"}});
@@ -111,6 +114,12 @@ fn a_merge_names_the_nodes_without_a_row_but_not_one_that_could_not_tell(link: &
     let unreadable =
         a.ask(json!({"tool": "list_processes", "merge": {"where": ["name = worker", "read_bytes_per_second > 0"]}}));
     assert_fields(&unreadable, json!({"matched": 0, "nodes_without_rows": []}));
+    // The kernel's log cannot tell what happened before the boot.
+    for (since, without_rows) in [("2026-01-01T00:00:05Z", json!(["a"])), ("2025-12-01T00:00:00Z", json!([]))] {
+        let arguments = json!({"since": since, "match": "oom-kill"});
+        let kills = a.ask(json!({"tool": "read_dmesg", "arguments": arguments, "nodes": "a", "merge": {}}));
+        assert_eq!(kills["nodes_without_rows"], without_rows, "{kills}");
+    }
     let modules = a.ask(json!({"tool": "list_kernel_modules", "merge": {}}));
     assert_fields(&modules, json!({"nodes_without_rows": ["b"], "nodes_without_rows_count": 1}));
     assert_fields(&of_nodes(&modules)[0], json!({"kind": "failed", "nodes": ["c"]}));

@@ -24,10 +24,10 @@ use tokio::sync::OwnedMutexGuard;
 use super::Unmeasured;
 use crate::platform::confine::make_state_dir;
 
-const WITHOUT_WAITING: usize = 5;
+const FAILURES_BEFORE_BACKOFF: usize = 5;
 const FIRST_WAIT_SECONDS: f64 = 15.0;
 /// If a handshake takes this long, the ledger is saved at once, since the process may exit before the handshake ends.
-const SLOW: Duration = Duration::from_millis(250);
+const SAVE_AFTER: Duration = Duration::from_millis(250);
 /// If a silent port has sent no MySQL greeting for this long, another service is assumed to have taken it.
 const MOVED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// A greeting's time is renewed only this often, so that a healthy server seldom causes a write.
@@ -35,13 +35,13 @@ const GREETING_PRECISION: SignedDuration = SignedDuration::from_hours(1);
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
 /// How long the `LeftEarly`, `Waited` and `OtherService` events are kept. They expire sooner than the others, because
 /// target discovery keeps adding new addresses.
-const LISTENING_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+const PORT_EVENTS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// The process has one ledger, since a server keeps one count for this node's address.
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     path: None,
-    is_saved: false,
+    is_file_usable: false,
     stored: BTreeSet::new(),
     entries: BTreeSet::new(),
     queues: BTreeMap::new(),
@@ -50,7 +50,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
 struct Ledger {
     path: Option<PathBuf>,
     /// True if the last attempt to read and write the file succeeded.
-    is_saved: bool,
+    is_file_usable: bool,
     /// The entries that the file held when it was last read or written.
     stored: BTreeSet<Entry>,
     entries: BTreeSet<Entry>,
@@ -89,7 +89,11 @@ pub enum Event {
 
 impl Event {
     fn kept_for(self) -> SignedDuration {
-        if matches!(self, Self::LeftEarly | Self::Waited | Self::OtherService) { LISTENING_KEPT_FOR } else { KEPT_FOR }
+        if matches!(self, Self::LeftEarly | Self::Waited | Self::OtherService) {
+            PORT_EVENTS_KEPT_FOR
+        } else {
+            KEPT_FOR
+        }
     }
 }
 
@@ -194,7 +198,7 @@ impl HandshakePermit {
         let Some(next) = next_allowed(&times).filter(|next| *next > Timestamp::now()) else { return Ok(()) };
         let what =
             if event == Event::Tls { "TLS handshakes with it failed" } else { "handshakes with it were not finished" };
-        let remedy = match ledger.path.as_ref().filter(|_| ledger.is_saved) {
+        let remedy = match ledger.path.as_ref().filter(|_| ledger.is_file_usable) {
             Some(path) => format!("delete {}", path.display()),
             None => "restart FleetMind".to_owned(),
         };
@@ -209,7 +213,7 @@ impl HandshakePermit {
     pub async fn count<T>(self, handshake: impl Future<Output = (HandshakeOutcome, T)>) -> T {
         let (server, mut handshake) = (self.server, pin!(handshake));
         let begun = ledger().add(server, Event::Login);
-        let (ending, output) = match tokio::time::timeout(SLOW, &mut handshake).await {
+        let (ending, output) = match tokio::time::timeout(SAVE_AFTER, &mut handshake).await {
             Ok(ended) => ended,
             Err(_) => {
                 tokio::task::spawn_blocking(save);
@@ -233,7 +237,7 @@ impl HandshakePermit {
 
 /// When the next handshake may start, or `None` if there is no need to wait.
 fn next_allowed(unfinished: &[Timestamp]) -> Option<Timestamp> {
-    let beyond = unfinished.len().checked_sub(WITHOUT_WAITING)?;
+    let beyond = unfinished.len().checked_sub(FAILURES_BEFORE_BACKOFF)?;
     let wait = FIRST_WAIT_SECONDS * (beyond as f64 / 2.0).exp2();
     Some(Timestamp::from_second(unfinished.last()?.as_second().saturating_add(wait as i64)).unwrap_or(Timestamp::MAX))
 }
@@ -260,7 +264,7 @@ fn has_changed() -> bool {
 pub fn sync() {
     let Some(path) = ledger().path.clone() else { return };
     let outcome = open(&path).and_then(|file| merge(&file));
-    ledger().is_saved = outcome.is_ok();
+    ledger().is_file_usable = outcome.is_ok();
 }
 
 /// Opens and locks the file. It is created only once there is something to keep. If an operator has deleted it, it is
@@ -290,7 +294,7 @@ fn merge(file: &File) -> io::Result<()> {
         let ledger = ledger();
         (ledger.stored.clone(), ledger.entries.clone())
     };
-    let mut merged = changed(&found, &stored, &entries);
+    let mut merged = apply_diff(&found, &stored, &entries);
     merged.retain(|entry| Timestamp::now().duration_since(entry.at) < entry.event.kept_for());
     if merged != found {
         let bytes = serde_json::to_vec(&merged)?;
@@ -299,13 +303,13 @@ fn merge(file: &File) -> io::Result<()> {
     }
     // Other runs in this process may have changed the entries during the write, so their changes are applied on top.
     let mut ledger = ledger();
-    ledger.entries = changed(&merged, &entries, &ledger.entries);
+    ledger.entries = apply_diff(&merged, &entries, &ledger.entries);
     ledger.stored = merged;
     Ok(())
 }
 
 /// Applies to `base` the changes that turned `before` into `after`.
-fn changed(base: &BTreeSet<Entry>, before: &BTreeSet<Entry>, after: &BTreeSet<Entry>) -> BTreeSet<Entry> {
+fn apply_diff(base: &BTreeSet<Entry>, before: &BTreeSet<Entry>, after: &BTreeSet<Entry>) -> BTreeSet<Entry> {
     &(base - &(before - after)) | &(after - before)
 }
 

@@ -16,7 +16,7 @@ pub fn each_message(host: &Host, seconds: u32, mut each: impl FnMut(&str, &Entry
         ControlFlow::Continue(())
     };
     let (window, clock) = (Window { since, ..Window::default() }, kernel::Clock::of(host));
-    kernel::cover(host, &window, &clock, &mut offer)
+    kernel::read_with_coverage(host, &window, &clock, &mut offer)
 }
 
 /// The words that a finding adds if the message that it quotes may be older than the window.

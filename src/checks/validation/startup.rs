@@ -105,7 +105,7 @@ pub fn find(
             }
         }
     }
-    let Ok(settings) = Settings::of_flags(flags.values().flatten()) else { return Vec::new() };
+    let Ok(settings) = Settings::from_flags(flags.values().flatten()) else { return Vec::new() };
     let written = |key: &str| root.get(key).filter(|_| scope == Scope::AnyHost || !file.overrides.contains_key(key));
     // A step is skipped if one of its keys has a bad or unknown value, since it would fail for a false reason.
     let is_unsure =

@@ -21,7 +21,7 @@ pub struct FleetSettings {
     /// Where other nodes reach this one [default: from --bind and --port]
     #[arg(long, value_name = "URL", value_parser = parse_url)]
     pub advertise_url: Option<String>,
-    /// [default: the hostname]
+    /// What this node is called in the fleet [default: the hostname]
     #[arg(long, value_name = "NAME", value_parser = parse_node_name)]
     pub node_name: Option<String>,
     /// For choosing nodes in fleet_query; may repeat
@@ -47,7 +47,7 @@ pub struct TlsSettings {
     /// A PEM certificate chain, for clients, on the same port [default: off loopback, one that the node makes]
     #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
-    /// Its PEM key
+    /// The PEM key of --tls-cert
     #[arg(long, value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
     /// Refuse plain HTTP from this machine too, but for /healthz

@@ -152,14 +152,14 @@ impl Settings {
             config_file.overrides.insert(canonical(long), flags.clone());
             words.extend(flags);
         }
-        let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::of_flags(&words)? };
+        let mut settings = Self { config_file, unresolved: unresolved.into_iter().next(), ..Self::from_flags(&words)? };
         // The config's `labels` key, which belongs to the checks, also labels the node. Its entries go first so that
         // `label` overrides them: of two labels with the same key, the later wins.
         settings.fleet.label.splice(..0, labels);
         Ok((settings, problems.into_iter().next()))
     }
 
-    pub fn of_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
+    pub fn from_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
         let mut settings = Self::try_parse_from(words)?;
         settings.fleet.join_url.retain(|url| !url.is_empty());
         // The default is worked out now because it depends on the user, and a server later switches to another user.

@@ -30,7 +30,7 @@ pub struct NatsSettings {
     /// A PEM certificate chain to present to the broker
     #[arg(long, value_name = "FILE")]
     nats_cert: Option<PathBuf>,
-    /// Its PEM key
+    /// The PEM key of --nats-cert
     #[arg(long, value_name = "FILE")]
     nats_key: Option<PathBuf>,
     /// Send the password of a nats:// URL to another machine even without TLS, as over a VPN
@@ -68,7 +68,7 @@ impl NatsSettings {
             }
         }
         let broker = Broker::at(self.nats_url.clone()).map_err(|why| anyhow!("--nats-url: {why}"))?;
-        let broker = if self.nats_allow_cleartext_password { broker } else { broker.keeping_the_login_secret() };
+        let broker = if self.nats_allow_cleartext_password { broker } else { broker.require_tls_for_login() };
         let broker = broker.with_tls(self.nats_ca.clone(), identity);
         let Some(file) = &self.nats_creds else { return Ok(Some(broker)) };
         let text = read_limited(file).map_err(anyhow::Error::msg)?;

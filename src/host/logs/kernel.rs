@@ -87,11 +87,15 @@ pub enum Coverage {
 type OnEntry<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
 
 pub fn read(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> ReadStatus {
-    if cover(host, window, clock, each) == Coverage::Nothing { ReadStatus::Unreadable } else { ReadStatus::Done }
+    if read_with_coverage(host, window, clock, each) == Coverage::Nothing {
+        ReadStatus::Unreadable
+    } else {
+        ReadStatus::Done
+    }
 }
 
 /// Like [`read`], but also says how much of the window the log still holds.
-pub fn cover(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> Coverage {
+pub fn read_with_coverage(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> Coverage {
     let Some(bytes) = buffer(host) else { return Coverage::Nothing };
     let text = String::from_utf8_lossy(&bytes);
     let oldest = text.lines().find_map(parse);

@@ -67,12 +67,12 @@ impl OpenConnections {
         // Other tasks get a turn first. Otherwise a flood would be accepted faster than it is read, and would push out
         // connections whose requests have arrived.
         tokio::task::yield_now().await;
-        self.open.borrow().len() < self.capacity || self.close_the_idlest(Duration::ZERO)
+        self.open.borrow().len() < self.capacity || self.close_longest_idle(Duration::ZERO)
     }
 
     /// Closes the connection that has been idle longest, if that is at least `idle_for`. Its descriptor is free once
     /// other tasks have had a turn.
-    pub fn close_the_idlest(&self, idle_for: Duration) -> bool {
+    pub fn close_longest_idle(&self, idle_for: Duration) -> bool {
         let mut open = self.open.borrow_mut();
         let since = Instant::now() - idle_for;
         let idle = open.iter().filter(|(_, (usage, _))| !usage.is_busy.get() && usage.last_used.get() <= since);

@@ -123,7 +123,9 @@ async fn accept(listener: &TcpListener, connections: &OpenConnections) -> (TcpSt
             // The process is most likely out of descriptors, so an idle connection is closed to free one. An immediate
             // retry would only spin. `accept` gives this error even if no client is waiting, so recently used
             // connections are spared.
-            Err(_) if connections.close_the_idlest(BETWEEN_CALLS) => tokio::time::sleep(Duration::from_millis(1)).await,
+            Err(_) if connections.close_longest_idle(BETWEEN_CALLS) => {
+                tokio::time::sleep(Duration::from_millis(1)).await
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -91,7 +91,14 @@ impl<'a> FanOut<'a> {
 
     /// Asks for whole results.
     pub async fn for_results(&self, own_call: Box<dyn ValidCall>, on_reply: OnReply<'_, Record>) {
-        self.ask_all(None, async |context, _| Ok(to_record(own_call.run(context).await?)?), on_reply).await;
+        let needs_same_revision = own_call.depends_on_revision();
+        self.ask_all(
+            None,
+            needs_same_revision,
+            async |context, _| Ok(to_record(own_call.run(context).await?)?),
+            on_reply,
+        )
+        .await;
     }
 
     /// Asks for parts of a merge.
@@ -105,12 +112,13 @@ impl<'a> FanOut<'a> {
             let (node, labels) = (own.peer.name().to_owned(), own.peer.labels.clone().unwrap_or_default());
             own_call.run_for_merge(context, PartRequest { node, labels, ..part_request.clone() }).await
         };
-        self.ask_all(Some(part_request), run_here, on_reply).await;
+        self.ask_all(Some(part_request), true, run_here, on_reply).await;
     }
 
     async fn ask_all<T: DeserializeOwned>(
         &self,
         part_request: Option<&PartRequest>,
+        needs_same_revision: bool,
         run_here: impl AsyncFnOnce(Context<'a>, &Member) -> Result<T, Failure>,
         on_reply: OnReply<'_, T>,
     ) {
@@ -139,7 +147,7 @@ impl<'a> FanOut<'a> {
                 encoded(PeerCall { nodes, suffixes: suffixes(&others), ..self.call(None, part_request) })
             },
             deadline: self.deadline,
-            on_reply: &|at, reply| on_reply(indexes[at], self.read(reply, part_request.is_some())),
+            on_reply: &|at, reply| on_reply(indexes[at], self.read(reply, needs_same_revision)),
         };
         let link = self.context.fleet.link.as_ref().filter(|_| !others.is_empty());
         let own = own.map(async |index| {
@@ -175,9 +183,9 @@ impl<'a> FanOut<'a> {
         PeerReply::Missing(MissingKind::Timeout, format!("timed out after {:?}", self.timeout))
     }
 
-    fn read<T: DeserializeOwned>(&self, reply: Reply, is_merged: bool) -> PeerReply<T> {
+    fn read<T: DeserializeOwned>(&self, reply: Reply, needs_same_revision: bool) -> PeerReply<T> {
         match reply {
-            Ok(json) => PeerReply::read(&json, is_merged),
+            Ok(json) => PeerReply::read(&json, needs_same_revision),
             Err(LinkError::TimedOut) => self.timed_out(),
             Err(LinkError::Unreachable(why)) => PeerReply::Missing(MissingKind::Unreachable, why),
             Err(LinkError::Busy) => PeerReply::busy(),

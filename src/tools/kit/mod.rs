@@ -147,6 +147,11 @@ pub type Running<'a, T> = LocalBoxFuture<'a, Result<T, Failure>>;
 pub trait ValidCall: Send {
     fn run(self: Box<Self>, context: Context<'_>) -> Running<'_, Outcome>;
 
+    /// Whether only a node of this revision of the peer protocol is sure to answer it rightly, even without a merge.
+    fn depends_on_revision(&self) -> bool {
+        false
+    }
+
     /// The fields of the rows that it adds to a merge.
     fn merge_schema(&self, query: &Query) -> Result<Schema, ToolError>;
 

@@ -194,6 +194,10 @@ impl<T: TableTool> ValidCall for TableCall<T> {
         .boxed_local()
     }
 
+    fn depends_on_revision(&self) -> bool {
+        self.plan.depends_on_revision()
+    }
+
     fn merge_schema(&self, _: &Query) -> Result<Schema, ToolError> {
         Ok(self.layout.schema.clone())
     }

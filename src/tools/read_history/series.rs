@@ -44,12 +44,14 @@ pub struct Row {
     last: Figure,
     /// True if that is over a day old, and only the mean of its quarter of an hour is kept.
     last_is_mean: Option<bool>,
+    // The schema does not require the next three, since a result from a node of the first release lacks them.
     /// From its first measurement to its last.
-    #[schemars(with = "String")]
+    #[schemars(with = "Option<String>")]
     since: Timestamp,
-    #[schemars(with = "String")]
+    #[schemars(with = "Option<String>")]
     until: Timestamp,
     /// The share of the window in which it was measured.
+    #[schemars(with = "Option<f64>")]
     covered_percent: Figure,
     /// Its value in the time before, or if that was not recorded, its own start or median.
     usual: Option<Figure>,

@@ -100,7 +100,11 @@ impl Journal<'_> {
             return Err(NotInJournal("that is not a cursor from read_journal".into()));
         }
         if self.has_lost_earlier_boots(&selection.window) {
-            host.note(Gap::absent("entries from before this boot", "the journal is not persistent", MAKE_PERSISTENT));
+            host.note(Gap::truncated(
+                "entries from before this boot",
+                "the journal is not persistent",
+                MAKE_PERSISTENT,
+            ));
         }
         // journalctl skips a file that it cannot read with only a remark, so every remark that is not known to be
         // harmless becomes a gap.
