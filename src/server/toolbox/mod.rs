@@ -5,11 +5,11 @@ mod peers;
 #[cfg(test)]
 mod tests;
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
+use fleetmind_actors::supervisor::panic_message;
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -110,7 +110,7 @@ impl Toolbox {
             let tool = tool?;
             // A panic in a read is caught by its worker. This catches one in the tool's own code.
             let outcome = AssertUnwindSafe(call(tool, arguments)).catch_unwind().await;
-            outcome.unwrap_or_else(|panic| Err(Failure::Bug(tool.about().name, panic_message(&*panic))))
+            outcome.unwrap_or_else(|panic| Err(Failure::Bug(tool.about().name, panic_message(panic))))
         }
         .await;
         entry.outcome = match &outcome {
@@ -124,11 +124,6 @@ impl Toolbox {
         };
         outcome
     }
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    text.unwrap_or("a panic").to_owned()
 }
 
 /// This is the one place where a result becomes JSON text.
