@@ -23,7 +23,7 @@ demo:
     scripts/demo {{ target }}/debug/fleetmind
 
 # Every test
-test: test-unit test-integration test-clients test-console test-remote
+test: test-unit test-integration test-rules test-clients test-console test-remote
 
 # Unit and property tests
 test-unit:
@@ -38,6 +38,10 @@ test-integration *filter:
 test-mysql:
     [ target/tools/mysql -nt integration/labs/mysql ] || integration/labs/mysql target/tools/mysql
     cargo test --locked --test integration {{ as_root }} -- checks::mysql --ignored
+
+# The Prometheus rules and the other files in packaging/alerts, with promtool and amtool
+test-rules:
+    integration/alerts/check
 
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:
