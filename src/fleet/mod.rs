@@ -1,5 +1,6 @@
 //! This node's place in a fleet.
 
+pub mod expected;
 pub mod hostname;
 mod owner;
 pub mod peer_call;
