@@ -59,8 +59,40 @@ pub fn read(host: &Host) -> Memory {
     }
 }
 
+/// The memory that ordinary programs can use. Whatever says that memory is short goes by this.
+#[derive(Clone, Copy)]
+pub struct Usable {
+    /// Huge pages are left out: they are set aside in advance, and count as used even while they are empty.
+    pub total_bytes: u64,
+    /// The page cache counts as available, and so does as much of ZFS's cache as it would give up.
+    pub available_bytes: u64,
+}
+
+impl Usable {
+    pub fn available_percent(self) -> f64 {
+        rounded(100.0 - self.used_percent(), 1)
+    }
+
+    pub fn used_percent(self) -> f64 {
+        rounded((self.total_bytes - self.available_bytes) as f64 * 100.0 / self.total_bytes as f64, 1)
+    }
+}
+
+impl Memory {
+    pub fn usable(&self, host: &Host) -> Option<Usable> {
+        let line = |name| self.meminfo.as_ref()?.get(name).copied();
+        // Before Linux 4.16 there is no sum of the huge pages, only the count of those of the default size.
+        let huge_pages = line("Hugetlb").or_else(|| line("HugePages_Total")?.checked_mul(line("Hugepagesize")?));
+        // A container's meminfo may give its own limit as the total, beside the whole host's huge pages.
+        let total_bytes = self.total_bytes.filter(|total| *total > 0)?;
+        let total_bytes = total_bytes - huge_pages.filter(|bytes| *bytes < total_bytes).unwrap_or(0);
+        let available_bytes = self.available_bytes?.saturating_add(shrinkable_zfs_cache(host)).min(total_bytes);
+        Some(Usable { total_bytes, available_bytes })
+    }
+}
+
 /// The kernel counts ZFS's cache as used, though it shrinks on demand down to its minimum.
-pub fn shrinkable_zfs_cache(host: &Host) -> u64 {
+fn shrinkable_zfs_cache(host: &Host) -> u64 {
     let text = host.text("proc/spl/kstat/zfs/arcstats").unwrap_or_default();
     let spare = counter(&text, "size").zip(counter(&text, "c_min")).map(|(size, least)| size.saturating_sub(least));
     // Under lxcfs the memory is a guest's, and the cache still the host's.

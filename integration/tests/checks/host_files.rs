@@ -93,6 +93,9 @@ fn memory() {
     let guest = on_zfs.file("proc/self/mountinfo", "1 1 0:9 /proc/meminfo /proc/meminfo rw - fuse.lxcfs lxcfs rw\n");
     on(&guest, "memory").assert_faults(&["BAD host available"]);
     on(&with("MemAvailable: 40000 kB\nHugetlb: 900000 kB"), "memory").assert_faults(&[]);
+    let before_the_sum = with("MemAvailable: 40000 kB\nHugePages_Total: 450\nHugepagesize: 2000 kB");
+    assert_eq!(on(&before_the_sum, "memory").assert_faults(&[]).finding("host", "available")["value"], 40);
+    on(&with("MemAvailable: 40000 kB\nHugetlb: 9000000 kB"), "memory").assert_faults(&["BAD host available"]);
     on(&healthy().file("proc/pressure/memory", pressure(45.0)), "memory").assert_faults(&["BAD host pressure"]);
 
     let killed = |seconds: u64, cause: &str| {

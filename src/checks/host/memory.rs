@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::answer::Status;
 use crate::checks::kit::{
-    About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, kernel_log, percent, show_amount,
+    About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, kernel_log, show_amount,
 };
 use crate::host::logs::kernel::Coverage;
 use crate::host::{Host, load, memory};
@@ -44,15 +44,9 @@ impl Default for Memory {
 }
 
 pub struct Snapshot {
-    available: Reading<Available>,
+    available: Reading<memory::Usable>,
     pressure_percent: Reading<f64>,
     oom_kills: Reading<OomKills>,
-}
-
-struct Available {
-    share: f64,
-    bytes: u64,
-    total_bytes: u64,
 }
 
 enum OomKills {
@@ -85,7 +79,7 @@ impl HostCheck for Memory {
 
     fn observe(&self, observer: &mut Observer) -> Snapshot {
         Snapshot {
-            available: observer.required(available),
+            available: observer.required(|host| memory::read(host).usable(host)),
             pressure_percent: observer.optional(|host| Some(load::pressure(host, "memory")?.some.avg60)),
             oom_kills: observer.optional(|host| oom_kills(host, self.oom_window_seconds)),
         }
@@ -93,8 +87,10 @@ impl HostCheck for Memory {
 
     fn judge(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let subject = Subject(HOST, "available");
-        let available = snapshot.available.judge(subject, |&Available { share, bytes, total_bytes }| {
-            let [bytes, total] = [bytes, total_bytes].map(|bytes| show_amount(bytes as f64, "bytes"));
+        let available = snapshot.available.judge(subject, |usable| {
+            let share = usable.available_percent();
+            let [bytes, total] =
+                [usable.available_bytes, usable.total_bytes].map(|bytes| show_amount(bytes as f64, "bytes"));
             let thresholds = Thresholds::falling("percent", self.available_warn_pct, self.available_crit_pct);
             let finding = subject.measures(share, thresholds, format!("{share}% is available, {bytes} of {total}"));
             [finding.with_next("list_processes", json!({"sort": "-rss_bytes", "limit": 10}))]
@@ -111,14 +107,6 @@ impl HostCheck for Memory {
         });
         [available, pressure, oom_kills].concat()
     }
-}
-
-fn available(host: &Host) -> Option<Available> {
-    let figures = memory::read(host);
-    let huge_pages = figures.meminfo.as_ref().and_then(|lines| lines.get("Hugetlb").copied()).unwrap_or(0);
-    let total_bytes = figures.total_bytes?.saturating_sub(huge_pages);
-    let bytes = figures.available_bytes?.saturating_add(memory::shrinkable_zfs_cache(host)).min(total_bytes);
-    Some(Available { share: percent(bytes as f64, total_bytes as f64)?, bytes, total_bytes })
 }
 
 fn oom_kills(host: &Host, window_seconds: u32) -> Option<OomKills> {
