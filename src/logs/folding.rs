@@ -1,22 +1,26 @@
 //! Folds log messages into patterns, in bounded memory, without losing the rare one that matters.
 //!
 //! A word with a digit or a slash in it is a variable at once. Other words become variables when many messages differ
-//! only there. Messages never fold across priorities or sources, or across the words that speak of trouble.
+//! only there, unless a few words keep coming back there, as the states of something do.
+//! Messages never fold across priorities or sources, or across the words that speak of trouble.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
+use super::words::{self, MAX_WORDS, VARIABLE};
 use crate::text::shorten_text;
 
-const VARIABLE: &str = "<*>";
-const MAX_WORDS: usize = 40;
 const MAX_BYTES: usize = 300;
 /// When there are this many patterns they are folded. If most remain, the less important half is dropped.
 const MAX_PATTERNS: usize = 2000;
 /// A position in a pattern becomes a variable once it has more different words than this.
 const MAX_VARIANTS: usize = 3;
+/// It may have this many, if there are at least two messages for each.
+const MAX_STATES: usize = 12;
+/// The most patterns that such positions may make of one, since each multiplies those of the others.
+const MAX_STATE_PATTERNS: usize = 36;
 /// The starts of words that show that something went wrong.
 const TROUBLE_WORDS: [&str; 20] = [
     "abort",
@@ -84,25 +88,14 @@ impl Folding {
     pub fn add(&mut self, priority: Option<u8>, source: Option<String>, time: Option<Timestamp>, mut message: String) {
         let trouble = trouble_in(&message);
         shorten_text(&mut message, MAX_BYTES);
-        let mut text = String::with_capacity(message.len());
-        let mut length = 0;
-        // Compact JSON has no spaces.
-        let separators: &[char] = if message.starts_with('{') { &['{', '}', '[', ']', '"', ','] } else { &[] };
-        let words = message.split(|c: char| c.is_whitespace() || separators.contains(&c));
-        for word in words.filter(|word| !matches!(*word, "" | ":")).take(MAX_WORDS) {
-            if length > 0 {
-                text.push(' ');
-            }
-            text.extend(masked(word));
-            length += 1;
-        }
+        let (text, length) = words::masked(&message);
         let blank = || Tally { count: 0, first: None, last: None, example: message.as_str().to_owned() };
         self.tallies
             .entry((Family { priority, source, trouble, length }, text))
             .or_insert_with(blank)
             .absorb(1, time, time);
         if self.tallies.len() >= MAX_PATTERNS {
-            let mut patterns = self.finish();
+            let mut patterns = self.fold();
             if patterns.len() > MAX_PATTERNS * 3 / 4 {
                 patterns.truncate(MAX_PATTERNS / 2);
             }
@@ -114,6 +107,11 @@ impl Folding {
     /// Returns the patterns, most severe first. Within a priority, the rarest ones with a trouble word alternate with
     /// the most frequent ones.
     pub fn finish(&mut self) -> Vec<Pattern> {
+        self.fold().into_iter().map(|pattern| Pattern { text: words::as_written(&pattern.text), ..pattern }).collect()
+    }
+
+    /// The patterns' texts are in the form that [`words::masked`] gives, so that they can be folded again.
+    fn fold(&mut self) -> Vec<Pattern> {
         let mut families: BTreeMap<Family, Vec<(String, Tally)>> = BTreeMap::new();
         for ((family, text), tally) in self.tallies.drain() {
             families.entry(family).or_default().push((text, tally));
@@ -122,7 +120,9 @@ impl Folding {
         for (family, members) in families {
             let (texts, tallies): (Vec<_>, Vec<_>) = members.into_iter().unzip();
             let members = texts.iter().map(|text| text.split(' ').collect()).zip(tallies).collect();
-            fold_family(members, &mut |text, tally| patterns.push(Pattern { family: family.clone(), text, tally }));
+            fold_family(members, MAX_STATE_PATTERNS, &mut |text, tally| {
+                patterns.push(Pattern { family: family.clone(), text, tally })
+            });
         }
         in_order(patterns)
     }
@@ -147,17 +147,6 @@ fn in_order(mut patterns: Vec<Pattern>) -> Vec<Pattern> {
     let mut ranked: Vec<_> = ranks.into_iter().zip(patterns).collect();
     ranked.sort_by_key(|(position, _)| *position);
     ranked.into_iter().map(|(_, pattern)| pattern).collect()
-}
-
-/// Replaces a variable word with `<*>`, and keeps the name in a word such as `user=7`. The result comes in two pieces,
-/// to save an allocation.
-fn masked(word: &str) -> [&str; 2] {
-    let is_variable = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'/');
-    match word.find('=').map(|at| word.split_at(at + 1)) {
-        _ if !is_variable(word) => [word, ""],
-        Some((name, _)) if !is_variable(name) => [name, VARIABLE],
-        _ => [VARIABLE, ""],
-    }
 }
 
 /// Returns a bit for each trouble word in the message. One may begin inside a name, as in `OutOfMemoryError`. Errno
@@ -188,8 +177,8 @@ fn trouble_in(message: &str) -> u32 {
 }
 
 /// Splits the members by the position with the fewest different words, until each part differs only in variables, and
-/// emits each part as a pattern.
-fn fold_family(mut members: Vec<(Vec<&str>, Tally)>, emit: &mut impl FnMut(String, Tally)) {
+/// emits each part as a pattern. `max_patterns` limits only the splits by states.
+fn fold_family(mut members: Vec<(Vec<&str>, Tally)>, max_patterns: usize, emit: &mut impl FnMut(String, Tally)) {
     let Some(length) = members.first().map(|(words, _)| words.len()) else { return };
     let variants = |position: usize| match members.iter().map(|(words, _)| words[position]).collect::<BTreeSet<_>>() {
         // If some member already has a variable here, the position varies for all of them.
@@ -197,15 +186,21 @@ fn fold_family(mut members: Vec<(Vec<&str>, Tally)>, emit: &mut impl FnMut(Strin
         words => words.len(),
     };
     let variants: Vec<usize> = (0..length).map(variants).collect();
-    let shared = variants.iter().filter(|count| **count == 1).count();
+    let is_field = |position: &usize| !words::is_separator(members[0].0[*position]);
+    let fields = (0..length).filter(is_field).count();
+    let shared = (0..length).filter(is_field).filter(|position| variants[*position] == 1).count();
+    let messages: u64 = members.iter().map(|(_, tally)| tally.count).sum();
+    let are_states = |count: usize| count <= MAX_STATES.min(max_patterns) && messages >= 2 * count as u64;
+    let is_telling = |count: usize| count <= MAX_VARIANTS || are_states(count) || shared * 2 < fields;
     let narrowest = (0..length).filter(|position| variants[*position] > 1).min_by_key(|position| variants[*position]);
-    if let Some(position) = narrowest.filter(|position| variants[*position] <= MAX_VARIANTS || shared * 2 < length) {
+    if let Some(position) = narrowest.filter(|position| is_telling(variants[*position])) {
         let mut parts: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for member in members {
             parts.entry(member.0[position]).or_default().push(member);
         }
+        let max_patterns = if parts.len() > MAX_VARIANTS { max_patterns / parts.len() } else { max_patterns };
         for part in parts.into_values() {
-            fold_family(part, emit);
+            fold_family(part, max_patterns, emit);
         }
         return;
     }
@@ -277,6 +272,40 @@ mod tests {
             let patterns = fold((0..50).map(|n| (6, noise.replace("WORD", &word(n)))).chain([(6, rare.to_owned())]));
             assert_eq!((patterns[0].tally.example.as_str(), patterns[0].tally.count, patterns.len()), (rare, 1, 2));
         }
+    }
+
+    #[test]
+    fn a_few_states_that_recur_stay_apart_however_the_fields_are_separated() {
+        let states = [("Started", 30), ("Resumed", 9), ("Paused", 3), ("Stopped", 1)];
+        for (line, pattern) in [
+            ("guest N STATE", "guest <*> STATE"),
+            ("guest\tN\tSTATE", "guest <*> STATE"),
+            ("guest | N | STATE", "guest | <*> | STATE"),
+            ("12:00:N|guest|N|STATE", "<*>|guest|<*>|STATE"),
+            ("guest,NAME,,STATE", "guest,<*>,,STATE"),
+            ("guest:N:STATE", "guest:<*>:STATE"),
+            ("[guest][N][STATE]", "[guest][<*>][STATE]"),
+            ("guest=N;state=STATE;", "guest=<*>;state=STATE;"),
+            ("guest=N&state=STATE", "guest=<*>&state=STATE"),
+            (r#"{"guest":N,"state":"STATE"}"#, "guest <*> state STATE"),
+            (r#"event {"guest":N,"state":"STATE"}"#, r#"event {"guest":<*>,"state":"STATE"}"#),
+        ] {
+            let all = states.iter().flat_map(|(state, count)| std::iter::repeat_n(*state, *count)).zip(10..);
+            let fill = |(state, n)| line.replace("NAME", &word(n)).replace('N', &n.to_string()).replace("STATE", state);
+            let patterns = fold(all.map(|each| (6, fill(each))));
+            let found: Vec<_> = patterns.iter().map(|each| (each.text.clone(), each.tally.count as usize)).collect();
+            let expected = states.map(|(state, count)| (pattern.replace("STATE", state), count));
+            // Where the guests have names, the few messages of a rare state keep them.
+            let compared = if line.contains("NAME") { 2 } else { 4 };
+            assert_eq!(found[..compared], expected[..compared], "{line}");
+            assert!(found.iter().any(|(text, count)| text.contains("Stopped") && *count == 1), "{line}");
+        }
+    }
+
+    #[test]
+    fn several_positions_with_a_few_words_each_do_not_multiply_without_end() {
+        let line = |n: u32| format!("user {} ran job {} on host {}", word(n % 6), word(n / 6 % 6), word(n / 36 % 6));
+        assert_eq!(fold((0..2000).map(|n| (6, line(n)))).len(), MAX_STATE_PATTERNS);
     }
 
     #[test]

@@ -6,6 +6,7 @@ pub mod folding;
 mod request;
 mod rows;
 mod summary;
+mod words;
 
 pub use causes::cause_in;
 pub use collect::{Output, collect};
