@@ -1,5 +1,6 @@
 //! The kernel's clocks.
 
+use jiff::Timestamp;
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -16,6 +17,16 @@ pub const UNSYNCHRONISED_MS: f64 = 16_000.0;
 pub(super) fn microseconds(id: ClockId) -> u64 {
     let time = clock_gettime(id);
     time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1000
+}
+
+/// When the kernel started, by the wall clock as it is set now.
+pub(super) fn boot_time() -> Option<Timestamp> {
+    // A pause between the two readings makes their difference too large, so the least of a few is taken.
+    let difference = |_| {
+        let since_boot = microseconds(ClockId::Boottime);
+        microseconds(ClockId::Realtime).checked_sub(since_boot)
+    };
+    Timestamp::from_millisecond(((0..4).filter_map(difference).min()? / 1000).try_into().ok()?).ok()
 }
 
 pub fn max_error_ms(host: &Host) -> Option<f64> {

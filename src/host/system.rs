@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Cause, Host, Machine, ReadError, WatchKey, Watchdog, virtualization};
+use super::{Cause, Host, Machine, ReadError, WatchKey, Watchdog, clock, virtualization};
 
 #[derive(Serialize, JsonSchema)]
 pub struct System {
@@ -87,10 +87,13 @@ pub fn uptime_seconds(host: &Host) -> Result<f64, ReadError> {
     host.parsed("proc/uptime", |text| text.split_whitespace().next()?.parse().ok().filter(|up: &f64| up.is_finite()))
 }
 
+/// The time is to the millisecond on a running kernel, and otherwise to the second.
 pub fn boot_time(host: &Host) -> Result<Timestamp, ReadError> {
-    host.parsed("proc/stat", |text| {
+    let whole_second = host.parsed("proc/stat", |text| {
         Timestamp::from_second(text.lines().find_map(|line| line.strip_prefix("btime "))?.trim().parse().ok()?).ok()
-    })
+    })?;
+    let by_clocks = host.machine.has_kernel_proc.then(clock::boot_time).flatten();
+    Ok(by_clocks.filter(|time| time.as_second() == whole_second.as_second()).unwrap_or(whole_second))
 }
 
 fn os_release(host: &Host) -> Result<Os, ReadError> {

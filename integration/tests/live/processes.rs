@@ -26,10 +26,13 @@ fn a_process_agrees_with_ps() {
         "ppid": number("ppid"), "name": ps("comm"), "state": ps("s"), "user": ps("user"), "command": ps("args"),
         "threads": number("nlwp"), "nice": number("ni"), "rss_bytes": number("rss") * 1024,
         "virtual_bytes": number("vsz") * 1024, "cpu_percent": 0.0, "write_bytes_per_second": 0,
-        "started_at": sh(&format!("date -d '{}' +%FT%TZ", ps("lstart"))),
         "open_files": sh_json(&format!("ls /proc/{}/fd | wc -l", process.pid())),
     });
     assert_fields(&result["rows"][0], expected);
+    // ps drops the fractions of a second from both the boot's time and the process's age.
+    let ours: jiff::Timestamp = result["rows"][0]["started_at"].as_str().unwrap().parse().unwrap();
+    let theirs: i64 = sh(&format!("date -d '{}' +%s", ps("lstart"))).parse().unwrap();
+    assert!((theirs..=theirs + 1).contains(&ours.as_second()), "{ours}");
 }
 
 #[test]
@@ -155,4 +158,35 @@ fn a_name_of_over_15_bytes_finds_its_own_program_and_no_other_that_starts_alike(
     assert_eq!(pids("name ~ ^example-.*upload$"), json!([upload.pid()]));
     assert_eq!(pids("name = example-journal").as_array().unwrap().len(), 2);
     assert_eq!(pids("name = example-journal-remote"), json!([]));
+}
+
+#[test]
+fn an_open_file_has_its_length_and_the_space_that_it_takes() {
+    let directory = scratch();
+    let script = format!(
+        "cd {directory}; head -c 94 /dev/zero >short; truncate -s 1G sparse; exec 3<short 4<sparse; exec sleep 600"
+    );
+    let process = Process::running("sleep", &mut shell(&script));
+    let files = json!({"rows": call("get_process", json!({"pid": process.pid()}))["files"]});
+    for path in ["/mnt/short", "/mnt/sparse"] {
+        let expected = sh_json(&format!(
+            r#"stat -c '{{"size_bytes": %s, "on_disk_bytes": '$(du -B1 {path} | cut -f1)'}}' {path}"#
+        ));
+        assert_fields(row(&files, "path", path), expected);
+    }
+}
+
+#[test]
+fn descriptors_are_counted_without_listing_them_where_the_kernel_can() {
+    let process =
+        Process::running("sleep", &mut shell("for _ in {1..900}; do exec {fd}</dev/null; done; exec sleep 600"));
+    process.wait_for_state("S");
+    let directory = format!("/proc/{}/fd", process.pid());
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut strace = isolated(Command::new("strace"));
+    strace.args(["-f", "-y", "-e", "trace=getdents64", "-o"]).arg(log.path()).arg(BINARY);
+    let result = call_with(strace, "list_processes", only(process.pid(), &["open_files"]));
+    assert_eq!(result["rows"][0]["open_files"], sh_json(&format!("ls {directory} | wc -l")));
+    let kernel_counts = std::fs::metadata(&directory).unwrap().len() > 0;
+    assert_eq!(std::fs::read_to_string(log.path()).unwrap().contains(&directory), !kernel_counts);
 }

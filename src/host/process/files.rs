@@ -21,6 +21,7 @@ pub(in crate::host) struct OpenFile<'a> {
     pub inode: u64,
     /// The space that the file takes on disk.
     pub size_bytes: u64,
+    pub length_bytes: u64,
     pub is_deleted: bool,
     pub is_writable: bool,
 }
@@ -61,6 +62,7 @@ pub(in crate::host) fn each_descriptor(
                         device: (found.stx_dev_major, found.stx_dev_minor),
                         inode: found.stx_ino,
                         size_bytes: found.stx_blocks.saturating_mul(512),
+                        length_bytes: found.stx_size,
                         is_deleted: found.stx_nlink == 0,
                         is_writable: Mode::from_raw_mode(link.stx_mode.into()).contains(Mode::WUSR),
                     };
@@ -103,8 +105,10 @@ struct HeldFile {
     path: String,
     descriptors: usize,
     writing: bool,
-    /// On disk.
+    /// Its length, as ls gives it.
     size_bytes: u64,
+    /// The space that it takes, as du gives it.
+    on_disk_bytes: Option<u64>,
     deleted: Option<bool>,
 }
 
@@ -120,7 +124,8 @@ impl Process {
                 path: file.path(),
                 descriptors: 0,
                 writing: false,
-                size_bytes: file.size_bytes,
+                size_bytes: file.length_bytes,
+                on_disk_bytes: Some(file.size_bytes),
                 deleted: file.is_deleted.then_some(true),
             });
             held.descriptors += 1;
@@ -128,7 +133,7 @@ impl Process {
         });
         self.known(host, "descriptors", read)?;
         let mut files: Vec<HeldFile> = files.into_values().collect();
-        files.sort_by_key(|file| std::cmp::Reverse((file.descriptors, file.writing, file.size_bytes)));
+        files.sort_by_key(|file| std::cmp::Reverse((file.descriptors, file.writing, file.on_disk_bytes)));
         files.truncate(FILES_SHOWN);
         Some(Descriptors { descriptors, files })
     }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod cgroup;
+mod descriptor_count;
 mod details;
 mod files;
 mod io;
@@ -13,7 +14,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 pub use activity::{Activity, Tracked};
 pub use cgroup::Cgroup;
@@ -136,7 +137,7 @@ impl Process {
 
     pub fn started_at(&self, host: &Host) -> Option<Timestamp> {
         let boot = (*self.listing.boot_time.get_or_init(|| host.known("started_at", system::boot_time(host))))?;
-        boot.checked_add(SignedDuration::from_secs(seconds(self.stat().start_ticks) as i64)).ok()
+        self.stat().started_at(boot)
     }
 
     pub fn status(&self, host: &Host) -> Option<&Status> {
@@ -163,13 +164,6 @@ impl Process {
     pub fn cgroup(&self, host: &Host) -> Option<&Cgroup> {
         let read = || self.known(host, "unit and container", host.text(self.path("cgroup")));
         self.more().cgroup.get_or_init(|| read().map(|text| Cgroup::parse(&text))).as_ref()
-    }
-
-    pub fn open_files(&self, host: &Host) -> Option<u64> {
-        *self.more().open_files.get_or_init(|| {
-            let mut count = 0;
-            self.known(host, "open_files", host.each_name(self.path("fd"), |_| count += 1)).map(|()| count)
-        })
     }
 
     pub fn io_rates(&self, host: &Host) -> Option<IoRates> {

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use jiff::{SignedDuration, Timestamp};
+
 use crate::host::{Cause, Host, ReadError};
 
 const PF_KTHREAD: u64 = 0x0020_0000;
@@ -26,6 +28,12 @@ pub struct Stat {
 impl Stat {
     pub(in crate::host) fn read(host: &Host, pid: u32) -> Result<Self, ReadError> {
         with_small_file(host, pid, "stat", |bytes| Self::parse(pid, bytes))
+    }
+
+    /// The kernel counts the start in ticks of 10 ms since the boot.
+    pub(in crate::host) fn started_at(&self, boot: Timestamp) -> Option<Timestamp> {
+        let milliseconds = self.start_ticks.checked_mul(1000)? / procfs::ticks_per_second();
+        boot.checked_add(SignedDuration::from_millis(milliseconds.try_into().ok()?)).ok()
     }
 
     fn parse(pid: u32, bytes: &[u8]) -> Option<Self> {

@@ -133,7 +133,7 @@ pub fn by_io(host: &Host, leads: &mut Leads) -> Option<Vec<Consumer>> {
 
 pub fn descriptors(host: &Host, leads: &mut Leads) {
     for each in process::list(host, false).iter().filter(|each| !each.stat().is_kernel_thread) {
-        if let Some(open) = each.open_files(host).filter(|open| *open >= MIN_DESCRIPTORS)
+        if let Some(open) = each.open_files_if_near_limit(host).filter(|open| *open >= MIN_DESCRIPTORS)
             && let Some(limit) = each.open_files_limit(host).filter(|limit| *limit >= MIN_DESCRIPTORS)
             && open * 100 >= limit.saturating_mul(DESCRIPTORS_NEARLY_GONE_PERCENT)
         {
