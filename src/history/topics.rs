@@ -177,12 +177,16 @@ fn packages(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {
         return None;
     }
     context.hints.borrow_mut().packages_written_at = written_at;
-    Some(joined(packages.into_iter().map(|package| match (package.version.unwrap_or_default(), package.revision) {
-        (version, Some(revision)) => {
-            (format!("{} (snap)", package.name), format!("{version} ({revision})").trim().to_owned())
-        }
-        (version, None) => (package.name, version),
-    })))
+    let mut inventory =
+        joined(packages.into_iter().map(|package| match (package.version.unwrap_or_default(), package.revision) {
+            (version, Some(revision)) => {
+                (format!("{} (snap)", package.name), format!("{version} ({revision})").trim().to_owned())
+            }
+            (version, None) => (package.name, version),
+        }));
+    // The first release stored rpm's keys as a package. Leaving them out must not be recorded as a removal.
+    inventory.extend(known.get(package::RPM_KEY).map(|keys| (package::RPM_KEY.to_owned(), keys.clone())));
+    Some(inventory)
 }
 
 fn listeners(context: &SurveyContext, known: &Inventory) -> Option<Inventory> {

@@ -112,7 +112,7 @@ fn read_database(host: &Host, path: &str, query: &str, latest: &mut Latest) -> R
     if host.open_records(path)?.size_bytes == 0 {
         return Ok(());
     }
-    if host.has_sqlite_log(Path::new(path)) {
+    if host.has_changes_in_sqlite_log(Path::new(path)) {
         let why = "they are still in its write-ahead log";
         host.note(Gap::truncated(format!("the latest logins in /{path}"), why, "call again later"));
     }

@@ -47,6 +47,7 @@ mod program;
 mod sampler;
 mod sandbox;
 mod sqlite;
+mod sqlite_log;
 mod virtualization;
 mod watch_key;
 

@@ -9,7 +9,8 @@ use rustix::fs::{OFlags, Stat, fstat, readlink, stat};
 use super::{Cause, Host, WatchKey};
 
 impl Host<'_> {
-    /// Runs a query on the database's own file. [`Self::has_sqlite_log`] tells whether that lacks the latest changes.
+    /// Runs a query on the database's own file. [`Self::has_changes_in_sqlite_log`] tells whether that
+    /// lacks the latest changes.
     pub(super) fn each_sqlite_row<T>(
         &self,
         path: &Path,
@@ -35,11 +36,6 @@ impl Host<'_> {
             each(row);
         }
         Ok(())
-    }
-
-    /// Whether the database has a write-ahead log with something in it.
-    pub(super) fn has_sqlite_log(&self, path: &Path) -> bool {
-        self.head(WatchKey::of(path), format!("{}-wal", path.display()), 1).is_ok_and(|log| !log.is_empty())
     }
 
     fn watched_sqlite<T>(&self, path: &Path, mut call: impl FnMut() -> rusqlite::Result<T>) -> Result<T, Cause> {

@@ -129,3 +129,47 @@ fn each_format_of_rpms_database_agrees_with_rpm_and_is_left_untouched() {
     slots.resize(4096, 0);
     assert_eq!(ours(&Tree::new().file("usr/lib/sysimage/rpm/Packages.db", [slots, blobs].concat())), expected);
 }
+
+#[test]
+fn an_rpm_that_holds_a_kernel_needs_a_reboot_and_a_signing_key_is_no_package() {
+    let package = |name: &str, file: &str| {
+        format!("%package -n {name}\nSummary: s\n%description -n {name}\n%files -n {name}\n{file}\n")
+    };
+    let (image, header) = ("/lib/modules/6.9.1/vmlinuz", "/usr/src/kernels/6.9.1/vmlinux.h");
+    let spec = format!(
+        "Name: all\nVersion: 1\nRelease: 1\nSummary: s\nLicense: MIT\nBuildArch: noarch\nAutoReqProv: no\n%description\n\
+         %install\nfor file in {image} {header} /boot/a; do install -Dm644 /dev/null %{{buildroot}}$file; done\n{}{}{}",
+        package("kernel-ml-core", &format!("/boot/a\n{image}")),
+        package("kernel-ml-devel", header),
+        package("gpg-pubkey", ""),
+    );
+    let tree = Tree::new().file("spec", spec).files("proc", "stat=btime 1700000000");
+    sh(&format!(
+        "cd {}; rpmbuild --quiet -bb --define \"_topdir $PWD/built\" spec
+         rpm --dbpath $PWD/var/lib/rpm --install --justdb --nodeps built/RPMS/noarch/*",
+        tree.root()
+    ));
+    assert_contains(sh(&format!("rpm --dbpath {}/var/lib/rpm -qa", tree.root())), "gpg-pubkey");
+    let result = tree.call("list_packages", json!({"sort": "name"}));
+    assert_eq!(column(&result, "name"), json!(["kernel-ml-core", "kernel-ml-devel"]));
+    assert_eq!(result["reboot_required_by"], json!(["kernel-ml-core"]));
+}
+
+#[test]
+fn rpms_log_is_a_gap_only_while_it_holds_changes_that_the_database_lacks() {
+    let tree = Tree::new();
+    install_rpms(&tree);
+    let database = rusqlite::Connection::open(tree.path("var/lib/rpm/rpmdb.sqlite")).unwrap();
+    let after = |statements: &str| {
+        database.execute_batch(statements).unwrap();
+        assert!(fs::metadata(tree.path("var/lib/rpm/rpmdb.sqlite-wal")).unwrap().len() > 0);
+        let result = tree.call("list_packages", json!({}));
+        (result["total"].as_u64().unwrap(), result["unavailable"].to_string().contains("rpm is running"))
+    };
+    let erase = "PRAGMA foreign_keys = OFF; DELETE FROM Packages WHERE hnum = (SELECT max(hnum) FROM Packages)";
+    assert_eq!(after(erase), (11, true));
+    assert_eq!(after("VACUUM; PRAGMA wal_checkpoint(FULL)"), (10, false));
+    // This starts the log again from its top, and leaves the vacuum's frames behind the new ones.
+    assert_eq!(after(erase), (10, true));
+    assert_eq!(after("PRAGMA wal_checkpoint(FULL)"), (9, false));
+}

@@ -1,6 +1,7 @@
 //! Installed packages, from each manager's own files. No manager is run, so none can lock or change its database.
 
 mod dpkg;
+mod kernel;
 mod reboot;
 mod rpm;
 mod snap;
@@ -15,6 +16,8 @@ use super::Host;
 use crate::answer::Gap;
 
 pub const MANAGERS: [&str; 3] = ["dpkg", "rpm", "snap"];
+/// rpm keeps each signing key that it trusts in its database, under this name.
+pub const RPM_KEY: &str = "gpg-pubkey";
 pub const INSTALLED: &str = "installed";
 const UNSUPPORTED: [(&str, &str); 3] =
     [("apk", "lib/apk/db/installed"), ("pacman", "var/lib/pacman/local"), ("Nix", "nix/var/nix/db")];
@@ -35,6 +38,8 @@ pub struct Package {
     pub revision: Option<String>,
     pub summary: Option<String>,
     installed: InstallTime,
+    /// This is known only for rpm, whose database has the names of the files.
+    has_kernel_image: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

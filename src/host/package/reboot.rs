@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::Package;
 use crate::host::process::Stat;
@@ -10,8 +10,9 @@ use crate::host::{Host, system};
 
 /// The files that ask for a reboot: the first on Debian and Ubuntu, the second on SUSE.
 const FLAGS: [&str; 2] = ["run/reboot-required", "run/reboot-needed"];
-/// The packages whose update takes full effect only after a reboot, beside Debian's `linux-image-*`.
-const CORE: [&str; 14] = [
+/// The packages whose update takes full effect only after a reboot, beside those that hold a kernel.
+const CORE: [&str; 17] = [
+    "amd-ucode-firmware",
     "amd64-microcode",
     "dbus",
     "dbus-broker",
@@ -26,6 +27,8 @@ const CORE: [&str; 14] = [
     "linux-firmware",
     "microcode_ctl",
     "systemd",
+    "ucode-amd",
+    "ucode-intel",
 ];
 
 pub struct Reboot {
@@ -39,10 +42,15 @@ impl Reboot {
     pub fn find(host: &Host, installed: &[Package]) -> Self {
         let named = host.text("run/reboot-required.pkgs").unwrap_or_default();
         let started = started_at(host).filter(|_| !installed.is_empty());
-        let is_core =
-            |package: &&Package| CORE.contains(&package.name.as_str()) || package.name.starts_with("linux-image-");
-        let is_newer = |package: &&Package| started.is_some() && package.installed_at(host) > started;
-        let newer = installed.iter().filter(is_core).filter(is_newer).map(|package| package.name.as_str());
+        let is_newer = |package: &Package| started.is_some() && package.installed_at(host) > started;
+        let waits = |package: &&Package| match CORE.contains(&package.name.as_str()) {
+            true => is_newer(package),
+            // A package that is half installed may have no list of files yet, which is no gap here.
+            false => {
+                package.may_hold_kernel() && host.ignoring_absences(|| is_newer(package) && package.holds_kernel(host))
+            }
+        };
+        let newer = installed.iter().filter(waits).map(|package| package.name.as_str());
         let packages: BTreeSet<String> = named.lines().chain(newer).map(str::to_owned).collect();
         let is_asked_for = !packages.is_empty() || FLAGS.iter().any(|flag| host.exists(flag));
         Self { is_required: (is_asked_for || started.is_some()).then_some(is_asked_for), packages }
@@ -52,6 +60,5 @@ impl Reboot {
 /// When init started, which in a container is later than the kernel did.
 fn started_at(host: &Host) -> Option<Timestamp> {
     let boot = host.known("whether updates wait for a reboot", system::boot_time(host))?;
-    let seconds = Stat::read(host, 1).map_or(0, |init| init.start_ticks / procfs::ticks_per_second());
-    boot.checked_add(SignedDuration::from_secs(seconds.try_into().ok()?)).ok()
+    Stat::read(host, 1).map_or(Some(boot), |init| init.started_at(boot))
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::bytes_at;
-use crate::host::package::{InstallTime, Package};
+use crate::host::package::{InstallTime, Package, kernel};
 
 const NAME: u32 = 1000;
 const VERSION: u32 = 1001;
@@ -14,13 +14,29 @@ const INSTALL_TIME: u32 = 1008;
 const SIZE: u32 = 1009;
 const ARCHITECTURE: u32 = 1022;
 const SOURCE_RPM: u32 = 1044;
+const DIRECTORY_INDEXES: u32 = 1116;
+const FILE_NAMES: u32 = 1117;
+const DIRECTORY_NAMES: u32 = 1118;
 const LONG_SIZE: u32 = 5009;
 
 pub(super) fn parse(header: &[u8]) -> Option<Package> {
     let word = |bytes: &[u8], offset| bytes_at(bytes, offset).ok().map(u32::from_be_bytes);
     let (index, data) = header.get(8..)?.split_at_checked((word(header, 0)? as usize).checked_mul(16)?)?;
     // An entry is a tag, a type, an offset and a count.
-    let value = |tag| data.get(word(index.chunks(16).find(|entry| word(entry, 0) == Some(tag))?, 8)? as usize..);
+    let entry = |tag| index.chunks(16).find(|entry| word(entry, 0) == Some(tag));
+    let value = |tag| data.get(word(entry(tag)?, 8)? as usize..);
+    let texts = |tag| {
+        let all = value(tag)?.split(|byte| *byte == 0).take(word(entry(tag)?, 12)? as usize);
+        Some(all.map(|text| str::from_utf8(text).unwrap_or_default()))
+    };
+    let has_kernel_image = || {
+        let may_have_image: Vec<bool> = texts(DIRECTORY_NAMES)?.map(kernel::is_image_directory).collect();
+        let directories = value(DIRECTORY_INDEXES)?.as_chunks().0.iter().map(|index| u32::from_be_bytes(*index));
+        let is_image = |(name, directory): (&str, u32)| {
+            may_have_image.get(directory as usize) == Some(&true) && kernel::is_image_name(name)
+        };
+        Some(may_have_image.contains(&true) && texts(FILE_NAMES)?.zip(directories).any(is_image))
+    };
     let text = |tag| Some(String::from_utf8_lossy(value(tag)?.split(|byte| *byte == 0).next()?).into_owned());
     let number = |tag| word(value(tag)?, 0);
     let epoch = number(EPOCH).map(|epoch| format!("{epoch}:")).unwrap_or_default();
@@ -33,6 +49,7 @@ pub(super) fn parse(header: &[u8]) -> Option<Package> {
         source: text(SOURCE_RPM).and_then(|file| file.rsplitn(3, '-').nth(2).map(str::to_owned)),
         summary: text(SUMMARY),
         installed: installed.map_or(InstallTime::Unknown, InstallTime::At),
+        has_kernel_image: has_kernel_image() == Some(true),
         ..Package::of("rpm", text(NAME)?)
     })
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::Package;
+use super::{Package, RPM_KEY};
 use crate::host::{Cause, Host, ReadError, WatchKey};
 
 const DIRECTORIES: [&str; 3] = ["usr/lib/sysimage/rpm", "var/lib/rpm", "usr/share/rpm"];
@@ -44,6 +44,7 @@ pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
         };
         let mut packages = Vec::new();
         let mut add = |bytes: &[u8]| match header::parse(bytes) {
+            Some(package) if package.name == RPM_KEY => {}
             Some(package) => packages.push(package),
             None => host.note_error("rpm packages with damaged headers", &failed(Cause::Malformed)),
         };

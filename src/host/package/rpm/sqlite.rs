@@ -5,8 +5,7 @@ use crate::answer::Gap;
 use crate::host::Cause;
 
 pub(super) fn each_header(Database { host, path, .. }: &Database, each: &mut dyn FnMut(&[u8])) -> Result<(), Cause> {
-    // rpm empties the log when it is done.
-    if host.has_sqlite_log(path) {
+    if host.has_changes_in_sqlite_log(path) {
         host.note(Gap::failed(
             "rpm's latest changes",
             "rpm is running, or was interrupted",
