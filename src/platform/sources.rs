@@ -221,6 +221,14 @@ sources! {
         in_snap: InSnap::Plug("system-observe"),
         group: Group::Status,
     };
+    UNIT_FILES = Source {
+        name: "unit_files",
+        reads: "the names in systemd's unit directories",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "`list_systemd_units` has the units that systemd holds in memory, and any other that is asked for as in `unit = NAME`" },
+        group: Group::Status,
+    };
     JOURNAL = Source {
         name: "journal",
         reads: "/var/log/journal and /run/log/journal, through journalctl",

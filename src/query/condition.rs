@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use super::key::Key;
 use super::operand::Operand;
 use super::{Kind, Rows, Schema, address_operand, pattern};
 use crate::answer::ToolError;
@@ -122,6 +123,19 @@ impl Condition {
             (_, cell) => cell.is_some_and(|cell| passes(cell) || rows.uncut(row, self.field).is_some_and(passes)),
         };
         is_met != self.is_negated
+    }
+
+    /// Whether it holds for a row that has this value.
+    pub fn admits(&self, value: &Value, kind: Kind) -> bool {
+        self.passes(value, kind) != self.is_negated
+    }
+
+    /// The one text for which it holds, if it is `=` with no wildcard.
+    pub fn required_text(&self) -> Option<&str> {
+        match &self.test {
+            Test::Equal(Operand::Key(Key::Text(text))) if !self.is_negated => Some(text),
+            _ => None,
+        }
     }
 
     fn passes(&self, value: &Value, kind: Kind) -> bool {

@@ -175,6 +175,22 @@ impl<'a> Plan<'a> {
                 Shape::Groups(grouping) => grouping.fields().any(|used| used == field),
             }
     }
+
+    /// Whether the conditions on a field let this value through. A tool need not list rows that they would drop.
+    pub fn admits(&self, name: &str, value: impl Into<serde_json::Value>) -> bool {
+        let value = value.into();
+        self.conditions_on(name).all(|condition| condition.admits(&value, self.schema.fields[condition.field].kind))
+    }
+
+    /// The text that a field must have, if a condition names just one.
+    pub fn required_text(&self, name: &str) -> Option<&str> {
+        self.conditions_on(name).find_map(Condition::required_text)
+    }
+
+    fn conditions_on(&self, name: &str) -> impl Iterator<Item = &Condition> {
+        let field = self.schema.position(name);
+        self.conditions.iter().filter(move |condition| Some(condition.field) == field)
+    }
 }
 
 /// Splits each item at commas, since callers write `"pid, name"` for `["pid", "name"]`.

@@ -86,9 +86,10 @@ def run(lab: Lab) -> Table:
         mark = output(*inside, "journalctl", "-o", "json", "--grep", f"^request {ENTRIES - SUMMARISED} ")
         since = f"@{int(json.loads(mark)['__REALTIME_TIMESTAMP']) // 1_000_000}"
         summary: Json = {"summarize": True, "since": since}
+        in_memory: Json = {"where": ["in_memory = true"], "limit": 1000}
         cases: list[tuple[str, str, Json, Plausible, str, str, Fraction]] = [
             ("", "boot_blame", {"limit": 1000}, has_rows(UNITS), "systemd-analyze blame", "", Fraction(1)),
-            ("", "list_systemd_units", {"limit": 1000}, has_rows(UNITS), "systemctl list-units --all", "", Fraction(1)),
+            ("", "list_systemd_units", in_memory, has_rows(UNITS), "systemctl list-units --all", "", Fraction(1)),
             (", the last 50", "read_journal", {"lines": 50}, has_rows(50), journal, "-n 50", like_journalctl),
             (
                 ", one rare line",

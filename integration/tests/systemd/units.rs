@@ -35,7 +35,8 @@ fn the_units_are_those_of_systemctl_with_the_failed_first() {
     };
     let listed = lab.sh("systemctl list-units --all --plain --no-legend --full");
     let theirs = listed.lines().map(|line| line.split_whitespace().take(4).collect::<Vec<_>>().join(" "));
-    assert_eq!(rows(&result).iter().map(line).collect::<BTreeSet<_>>(), theirs.collect());
+    let in_memory = rows(&result).iter().filter(|row| row["in_memory"] == true);
+    assert_eq!(in_memory.map(line).collect::<BTreeSet<_>>(), theirs.collect());
     let failed = ["exits", "killed", "loops", "prestart", "slow"].map(|name| format!("{name}.service"));
     assert_eq!(column(&result, "unit").as_array().unwrap()[..5], failed);
     assert_eq!(result["rows"][5]["unit"], "waits.service");
@@ -148,4 +149,90 @@ fn timers_have_the_times_that_systemctl_lists() {
         let time: jiff::Timestamp = result["rows"][0][ours].as_str().unwrap().parse().unwrap();
         assert_near(&listed[0][theirs], time.as_microsecond() as f64, 2000.0);
     }
+}
+
+#[test]
+fn a_unit_that_was_stopped_and_disabled_keeps_its_row() {
+    let service = "[Unit]|Description=The shop|[Service]|ExecStart=/bin/sleep 600|[Install]|WantedBy=multi-user.target";
+    let tree = (Tree::new().enabled("shop.service", service).unit("worker@.service", service))
+        .unit("broken.service", "[Service]|Type=simple")
+        .unit("shop.service.dpkg-old", service)
+        .link("files/etc/systemd/system/store.service", "shop.service")
+        .link("files/etc/systemd/system/banned.service", "/dev/null");
+    let lab = Lab::boot(&tree);
+    let list = |mut arguments: Value| {
+        arguments["fields"] = "unit,load_state,active_state,sub_state,description,unit_file_state,in_memory".into();
+        arguments["limit"] = 1000.into();
+        lab.call("list_systemd_units", arguments)
+    };
+    assert_eq!(column(&list(json!({"where": "unit ~ ^(shop|store|worker)"})), "unit"), json!(["shop.service"]));
+    lab.sh("systemctl stop shop; rm /etc/systemd/system/multi-user.target.wants/shop.service; systemctl daemon-reload");
+    lab.wait_until("! systemctl list-units --all | grep shop");
+    let stopped = json!({
+        "load_state": "loaded", "active_state": "inactive", "sub_state": "dead", "description": "The shop",
+        "unit_file_state": lab.show("shop", "UnitFileState"), "in_memory": false,
+    });
+    for arguments in
+        [json!({"where": "unit = shop.service"}), json!({"where": "unit = sho*"}), json!({"state": "dead"})]
+    {
+        assert_fields(row(&list(arguments), "unit", "shop.service"), stopped.clone());
+    }
+    assert_eq!(column(&list(json!({"where": "unit = worker@1.service"})), "active_state"), json!(["inactive"]));
+    assert_eq!(list(json!({"where": "unit = shpo.service"}))["no_match"]["nearest"][0], "unit = shop.service");
+    let odd = list(json!({"state": "masked,bad-setting", "where": "unit ~ ^b"}));
+    assert_eq!(column(&odd, "load_state"), json!(["masked", "bad-setting"]));
+
+    let all = list(json!({}));
+    let ours: Vec<&str> = rows(&all).iter().map(|row| row["unit"].as_str().unwrap()).collect();
+    for line in lab.sh("systemctl list-unit-files --no-legend --full").lines().filter(|line| !line.contains("@.")) {
+        let [name, state, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{line}") };
+        // An alias of a masked unit is itself listed as masked.
+        let is_alias = state == "alias" || (state == "masked" && lab.show(name, "Id") != name);
+        assert_eq!(ours.iter().filter(|unit| **unit == name).count(), usize::from(!is_alias), "{line}");
+    }
+    assert!(ours.iter().all(|name| !name.contains("@.") && !name.contains("dpkg-old")), "{ours:?}");
+}
+
+#[test]
+fn a_start_is_dated_as_systemd_dates_it_and_a_reload_does_not_move_it() {
+    let tree = Tree::new().enabled("shop.service", "[Service]|ExecStart=/bin/sleep 600|ExecReload=/bin/true");
+    let lab = Lab::boot(&tree);
+    let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_microsecond();
+    let property = |name: &str| {
+        let path = "/org/freedesktop/systemd1/unit/shop_2eservice";
+        let reply = lab
+            .sh(&format!("busctl get-property org.freedesktop.systemd1 {path} org.freedesktop.systemd1.Unit {name}"));
+        reply[2..].parse::<i64>().unwrap()
+    };
+    let before = jiff::Timestamp::now().as_microsecond();
+    lab.sh("systemctl restart shop; systemctl reload shop");
+    let active_at = property("ActiveEnterTimestamp");
+    assert!(property("StateChangeTimestamp") > active_at);
+    let status = lab.call("unit_status", json!({"unit": "shop"}));
+    let listed = lab.call("list_systemd_units", json!({"where": "unit = shop.service", "fields": "since"}));
+    assert_eq!([&status["properties"]["since"], &listed["rows"][0]["since"]].map(time), [active_at; 2]);
+
+    // The kernel keeps the start of a process in ticks of 10 ms, and the boot is known to 1 ms.
+    let process = lab.call("get_process", json!({"pid": status["properties"]["main_pid"]}));
+    assert!((before - 11_000..=active_at).contains(&time(&process["started_at"])), "{before} {active_at} {process}");
+
+    lab.sh("systemctl stop shop");
+    let stopped = lab.call("unit_status", json!({"unit": "shop"}));
+    assert_eq!(time(&stopped["properties"]["since"]), property("InactiveEnterTimestamp"));
+}
+
+#[test]
+fn a_template_leads_to_its_instances_and_no_refused_name_is_suggested() {
+    let service = "[Service]|ExecStart=/bin/sleep 600";
+    let tree = (Tree::new().unit("worker@.service", service).unit("unused@.service", service))
+        .link("files/etc/systemd/system/dangling.service", "/opt/gone/dangling.service");
+    let lab = Lab::boot(&tree);
+    lab.sh("systemctl start worker@a worker@b");
+    let error = |unit: &str| lab.call_error("unit_status", json!({"unit": unit}));
+    for name in ["worker@", "worker@.service", "worker"] {
+        assert_contains(error(name), "ask for one of worker@a.service, worker@b.service");
+    }
+    assert_contains(error("unused@"), "as in unused@NAME.service");
+    assert!(!error("unsued").contains("@.service"));
+    assert_eq!(error("dangling").matches("dangling.service").count(), 1);
 }

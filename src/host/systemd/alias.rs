@@ -1,19 +1,9 @@
 //! A unit's other names, which are links among the unit files. Reading those needs no running systemd.
 
+use super::unit_files::DIRECTORIES;
 use super::{UnitName, name};
 use crate::host::Host;
 
-/// These are in the order that systemd searches them. The first directory that has a name decides what it means.
-const DIRECTORIES: [&str; 8] = [
-    "run/systemd/generator.early",
-    "etc/systemd/system",
-    "run/systemd/system",
-    "run/systemd/generator",
-    "usr/local/lib/systemd/system",
-    "usr/lib/systemd/system",
-    "lib/systemd/system",
-    "run/systemd/generator.late",
-];
 const MAX_LINKS: usize = 8;
 
 /// Returns the unit that an alias stands for, such as `mariadb.service` for `mysql.service`, or `None` if the name is

@@ -6,6 +6,7 @@ pub mod chain;
 pub mod dialer;
 pub mod status;
 pub mod timers;
+pub mod unit_files;
 pub mod units;
 
 mod bus;

@@ -51,6 +51,11 @@ pub(super) fn kind(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
+/// A template, such as `getty@.service`, is a file from which instances are made. It has no state of its own.
+pub(super) fn is_template(name: &str) -> bool {
+    without_type(name).ends_with('@')
+}
+
 /// Returns the few of `names` that most resemble `given`. Types are ignored, or all services would look alike.
 pub fn nearest_units<'n>(given: &str, names: &'n BTreeSet<String>) -> Vec<&'n str> {
     const SHOWN: usize = 5;
@@ -60,7 +65,7 @@ pub fn nearest_units<'n>(given: &str, names: &'n BTreeSet<String>) -> Vec<&'n st
     nearest_stems.into_iter().flat_map(with_stem).take(SHOWN).collect()
 }
 
-fn without_type(name: &str) -> &str {
+pub(super) fn without_type(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 

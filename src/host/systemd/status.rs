@@ -7,7 +7,7 @@ use serde::Serialize;
 use zbus::zvariant::OwnedObjectPath;
 
 use super::properties::Properties;
-use super::{UnitName, explain, name, seconds, units};
+use super::{UnitName, explain, name, seconds, unit_files, units};
 use crate::host::Host;
 use crate::text::redact;
 
@@ -22,7 +22,7 @@ const REQUIREMENTS: [&str; 3] = ["Requires", "Requisite", "BindsTo"];
 pub struct UnitProperties {
     pub active_state: String,
     pub sub_state: String,
-    /// When it entered this state.
+    /// When it entered this state. A reload does not count.
     pub since: Option<String>,
     /// `success`, or how it last failed: exit-code, signal, timeout, oom-kill, start-limit-hit.
     pub result: Option<String>,
@@ -104,11 +104,33 @@ pub(super) fn id_if_it_exists(unit: &Properties) -> Option<String> {
 
 pub(super) fn no_such_unit(host: &Host, unit: &UnitName) -> NoSuchUnit {
     let loaded = units::list(host).unwrap_or_default().into_iter().filter(|unit| unit.load_state != "not-found");
-    let names: BTreeSet<String> = loaded.map(|unit| unit.name).chain(units::installed_names(host)).collect();
+    let mut names: BTreeSet<String> = loaded.map(|unit| unit.name).chain(unit_files::installed_names(host)).collect();
+    // A link that leads nowhere has a name and is no unit.
+    names.remove(unit.as_str());
+    if let Some(message) = as_template(host, unit, &names) {
+        return NoSuchUnit(message);
+    }
     NoSuchUnit(match name::nearest_units(unit.as_str(), &names).as_slice() {
         [] => format!("there is no unit {unit}; search with list_systemd_units"),
         nearest => format!("there is no unit {unit}; the nearest are {}", nearest.join(", ")),
     })
+}
+
+/// Explains a name that is a template's, with or without its `@`, and names its instances among `names`.
+fn as_template(host: &Host, unit: &UnitName, names: &BTreeSet<String>) -> Option<String> {
+    const SHOWN: usize = 8;
+    let kind = name::kind(unit.as_str());
+    let prefix = format!("{}@", name::without_type(unit.as_str()).trim_end_matches('@'));
+    let template = format!("{prefix}.{kind}");
+    let is_instance = |name: &&str| name.starts_with(&prefix) && name::kind(name) == kind;
+    let instances: Vec<&str> = names.iter().map(String::as_str).filter(is_instance).collect();
+    let advice = match instances.len() {
+        0 if !host.without_gaps(|| unit_files::all_names(host)).contains(&template) => return None,
+        0 => format!("none runs now, and a stopped one is named as in {prefix}NAME.{kind}"),
+        1..=SHOWN => format!("ask for one of {}", instances.join(", ")),
+        count => format!("ask for one of {} and {} more", instances[..SHOWN].join(", "), count - SHOWN),
+    };
+    Some(format!("{template} is a template, and only its instances have a state; {advice}"))
 }
 
 /// Returns the required units that have failed or cannot be loaded. If one is merely inactive, its own requirements are
@@ -183,10 +205,11 @@ fn describe(all: &Properties) -> UnitProperties {
         _ => (None, None),
     };
     let variable_name = |assignment: String| assignment.split('=').next().map(str::to_owned);
+    let active_state = all.text("ActiveState").unwrap_or_default();
     UnitProperties {
-        active_state: all.text("ActiveState").unwrap_or_default(),
+        active_state: active_state.clone(),
         sub_state: all.text("SubState").unwrap_or_default(),
-        since: all.time("StateChangeTimestamp").map(|time| time.to_string()),
+        since: all.time(units::since_property(&active_state)).map(|time| time.to_string()),
         result: all.text("Result"),
         exit_status,
         signal,
@@ -242,7 +265,7 @@ mod tests {
         let numbers = [
             ("MemoryCurrent", u64::MAX),
             ("MemoryMax", u64::MAX),
-            ("StateChangeTimestamp", 0),
+            ("ActiveEnterTimestamp", 0),
             ("TasksCurrent", 19),
             ("TasksMax", 20),
         ];

@@ -1,19 +1,23 @@
-//! The loaded units.
+//! systemd's units.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use zbus::zvariant::ObjectPath;
 
 use super::bus::{self, Call};
-use super::name;
 use super::properties::Properties;
+use super::{UnitName, name, status, unit_files};
 use crate::host::{Host, ReadError};
 use crate::text::redact;
 
 pub struct Unit {
     pub name: String,
+    /// systemd drops a stopped unit from memory once no other unit refers to it.
+    pub is_in_memory: bool,
     description: String,
+    /// This is empty unless the unit is in memory. [`Self::read_load_state`] works for any unit.
     pub load_state: String,
     pub active_state: String,
     pub sub_state: String,
@@ -34,23 +38,30 @@ pub enum Detail {
     Started,
     FileState,
     Memory,
+    LoadState,
+    Description,
 }
 
 impl Detail {
-    fn property(self) -> &'static str {
+    fn property(self, unit: &Unit) -> &'static str {
         match self {
             Self::Restarts => "NRestarts",
             Self::Result => "Result",
-            Self::Since => "StateChangeTimestamp",
+            Self::Since => since_property(&unit.active_state),
             Self::Started => "ExecMainStartTimestamp",
             Self::FileState => "UnitFileState",
             Self::Memory => "MemoryCurrent",
+            Self::LoadState => "LoadState",
+            Self::Description => "Description",
         }
     }
 
-    /// Returns the D-Bus interface that has the property, or `None` if this type of unit lacks it.
+    /// Returns the D-Bus interface that has the property, or `None` if there is nothing to ask of this unit.
     fn interface(self, unit: &Unit) -> Option<String> {
         match (self, unit.kind()) {
+            (Self::LoadState | Self::Description, _) => (!unit.is_in_memory).then(|| "Unit".to_owned()),
+            // systemd has forgotten how such a unit ran.
+            _ if !unit.is_in_memory && self != Self::FileState => None,
             (Self::Since | Self::FileState, _) => Some("Unit".to_owned()),
             (_, "device" | "target") => None,
             (Self::Restarts | Self::Started, kind) if kind != "service" => None,
@@ -59,10 +70,24 @@ impl Detail {
     }
 }
 
+/// Names the property that has the time at which a unit entered this state, as `systemctl status` chooses it.
+/// `StateChangeTimestamp` would not do, since a reload moves it.
+pub(super) fn since_property(active_state: &str) -> &'static str {
+    match active_state {
+        "active" | "reloading" | "refreshing" => "ActiveEnterTimestamp",
+        "inactive" | "failed" => "InactiveEnterTimestamp",
+        "activating" => "InactiveExitTimestamp",
+        "deactivating" => "ActiveExitTimestamp",
+        _ => "StateChangeTimestamp",
+    }
+}
+
+/// The units that systemd has in memory, which include all that run or have failed.
 pub fn list(host: &Host) -> Option<Vec<Unit>> {
     type Row<'m> = (&'m str, &'m str, &'m str, &'m str, &'m str, &'m str, ObjectPath<'m>, u32, &'m str, ObjectPath<'m>);
     let unit = |(name, description, load, active, sub, _following, path, job_id, job_type, job_path): Row| Unit {
         name: name.to_owned(),
+        is_in_memory: true,
         description: description.to_owned(),
         load_state: load.to_owned(),
         active_state: active.to_owned(),
@@ -78,31 +103,80 @@ pub fn list(host: &Host) -> Option<Vec<Unit>> {
     Some(host.known("systemd's units", rows.ok_or_else(malformed))?.into_iter().map(unit).collect())
 }
 
-/// Asks for one detail of many units in one pipelined exchange.
+/// The installed units that are not among `in_memory`. Only their names are read, since asking systemd about one makes
+/// it parse the unit's files.
+pub fn not_in_memory(host: &Host, in_memory: &[Unit]) -> Vec<Unit> {
+    let names: BTreeSet<&str> = in_memory.iter().map(|unit| unit.name.as_str()).collect();
+    unit_files::others(host, &names).into_iter().map(Unit::stopped).collect()
+}
+
+/// Like [`not_in_memory`], for a caller that wants one name. systemd is asked, so this also finds an instance of a
+/// template, and works where the directories cannot be listed. If there is no such unit it returns the others, from
+/// which the nearest names can be suggested.
+pub fn named_not_in_memory(host: &Host, in_memory: &[Unit], wanted: &str) -> Vec<Unit> {
+    if in_memory.iter().any(|unit| unit.name == wanted) {
+        return Vec::new();
+    }
+    let main_name = |unit: UnitName| {
+        let path = name::object_path(unit.as_str());
+        status::id_if_it_exists(
+            Properties::read(host, &[(&path, "Unit")], &["Id", "LoadState", "ActiveState"])?.first()?,
+        )
+    };
+    match UnitName::parse(wanted).ok().filter(|unit| !name::is_template(unit.as_str())).and_then(main_name) {
+        Some(name) if name == wanted => vec![Unit::stopped(name)],
+        _ => host.without_gaps(|| not_in_memory(host, in_memory)),
+    }
+}
+
+/// Asks for one detail of many units, in one pipelined exchange for each property that it takes.
 pub fn fetch(host: &Host, units: &[&Unit], detail: Detail) {
-    let mut wanted = Vec::new();
+    let mut by_property: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for unit in units.iter().filter(|unit| !unit.requested.borrow().contains(&detail)) {
         unit.requested.borrow_mut().push(detail);
         if let Some(interface) = detail.interface(unit) {
-            wanted.push((unit, interface));
+            by_property.entry(detail.property(unit)).or_default().push((unit, interface));
         }
     }
-    let objects: Vec<_> = wanted.iter().map(|(unit, interface)| (unit.path.as_str(), interface.as_str())).collect();
-    for ((unit, _), found) in
-        wanted.iter().zip(Properties::read(host, &objects, &[detail.property()]).unwrap_or_default())
-    {
-        unit.fetched.borrow_mut().merge(found);
+    for (property, wanted) in by_property {
+        let objects: Vec<_> = wanted.iter().map(|(unit, interface)| (unit.path.as_str(), interface.as_str())).collect();
+        let Some(all) = Properties::read(host, &objects, &[property]) else { return };
+        for ((unit, _), found) in wanted.iter().zip(all) {
+            unit.fetched.borrow_mut().merge(found);
+        }
     }
 }
 
 impl Unit {
+    fn stopped(name: String) -> Self {
+        Self {
+            path: name::object_path(&name),
+            name,
+            is_in_memory: false,
+            description: String::new(),
+            load_state: String::new(),
+            active_state: "inactive".to_owned(),
+            sub_state: "dead".to_owned(),
+            job: None,
+            requested: RefCell::default(),
+            fetched: RefCell::default(),
+        }
+    }
+
     pub fn kind(&self) -> &str {
         name::kind(&self.name)
     }
 
     /// A transient unit's description is its command line.
-    pub fn description(&self) -> String {
-        redact::text(&self.description).into_owned()
+    pub fn description(&self, host: &Host) -> Option<String> {
+        let listed = self.is_in_memory.then(|| self.description.clone());
+        let text = listed.or_else(|| self.detail(host, Detail::Description, Properties::text))?;
+        Some(redact::text(&text).into_owned())
+    }
+
+    pub fn read_load_state(&self, host: &Host) -> Option<String> {
+        let listed = self.is_in_memory.then(|| self.load_state.clone());
+        listed.or_else(|| self.detail(host, Detail::LoadState, Properties::text))
     }
 
     pub fn job_type(&self) -> Option<String> {
@@ -111,7 +185,7 @@ impl Unit {
 
     fn detail<T>(&self, host: &Host, detail: Detail, get: impl Fn(&Properties, &str) -> Option<T>) -> Option<T> {
         fetch(host, &[self], detail);
-        get(&self.fetched.borrow(), detail.property())
+        get(&self.fetched.borrow(), detail.property(self))
     }
 
     pub fn restarts(&self, host: &Host) -> Option<u32> {
@@ -138,11 +212,4 @@ impl Unit {
     pub fn memory_bytes(&self, host: &Host) -> Option<u64> {
         self.detail(host, Detail::Memory, Properties::amount)
     }
-}
-
-/// The names of the unit files in the usual places, for suggesting one that is not loaded.
-pub fn installed_names(host: &Host) -> Vec<String> {
-    let directories = ["etc/systemd/system", "usr/lib/systemd/system", "lib/systemd/system"];
-    let entries = directories.into_iter().flat_map(|directory| host.list(directory).unwrap_or_default());
-    entries.filter(|entry| !entry.is_dir).map(|entry| entry.name.to_string_lossy().into_owned()).collect()
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::{Journal, Selection};
 use crate::answer::Gap;
 use crate::host::program::{Argument, Termination};
-use crate::host::systemd::{UnitName, nearest_units, units};
+use crate::host::systemd::{UnitName, nearest_units, unit_files};
 use crate::text::glob::Glob;
 use crate::text::{redact, suggest};
 
@@ -52,7 +52,7 @@ impl Journal<'_> {
             return self.host.note(Gap::absent("the unit", why, fix));
         }
         let mut names = self.values_of("_SYSTEMD_UNIT");
-        names.extend(self.values_of("UNIT").into_iter().chain(units::installed_names(self.host)));
+        names.extend(self.values_of("UNIT").into_iter().chain(unit_files::installed_names(self.host)));
         if names.contains(unit.as_str()) {
             let fix = "see with unit_status whether it has run; it may log to a file";
             return self.host.note(Gap::absent("the unit", format!("{why}, though it is installed"), fix));
