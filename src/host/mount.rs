@@ -1,7 +1,9 @@
 //! Mounted filesystems and how full they are.
 
 use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, OFlags, StatVfs, StatxAttributes, StatxFlags};
@@ -53,6 +55,8 @@ pub struct Mount {
     /// The ZFS pool of that filesystem. A dataset's size is what it holds, plus the free space that all the pool's
     /// datasets share.
     pub zfs_pool: Option<String>,
+    /// It only repeats the sizes of another mount. [`mark_duplicates`] sets this.
+    pub is_duplicate: bool,
     usage: OnceCell<Result<Usage, Unmeasured>>,
 }
 
@@ -75,12 +79,15 @@ pub struct Usage {
 
 pub fn list(host: &Host, with_pseudo: bool) -> Vec<Mount> {
     let entries = host.known("mounts", mount_table::read(host)).unwrap_or_default();
+    // Only a table with overlays needs the index.
+    let visible = OnceCell::new();
     let mount = |entry: &Arc<MountEntry>| {
-        let backing = upper_layer(entry, &entries).unwrap_or(entry);
+        let backing = upper_layer(entry, &entries, &visible).unwrap_or(entry);
         Mount {
             entry: entry.clone(),
             backing_device: backing.device.clone(),
             zfs_pool: backing.zfs_pool(),
+            is_duplicate: false,
             usage: OnceCell::new(),
         }
     };
@@ -88,10 +95,29 @@ pub fn list(host: &Host, with_pseudo: bool) -> Vec<Mount> {
 }
 
 /// The mount that an overlay writes to. The overlay gives that one's sizes as its own.
-fn upper_layer<'e>(overlay: &MountEntry, entries: &'e [Arc<MountEntry>]) -> Option<&'e MountEntry> {
+fn upper_layer<'e>(
+    overlay: &MountEntry,
+    entries: &'e [Arc<MountEntry>],
+    visible: &OnceCell<HashMap<&'e [u8], &'e MountEntry>>,
+) -> Option<&'e MountEntry> {
     let directory = overlay.upper_directory()?;
-    let above = entries.iter().filter(|entry| !entry.is_covered && directory.starts_with(&entry.path));
-    above.max_by_key(|entry| entry.path.as_os_str().len()).map(Arc::as_ref)
+    let by_path = visible.get_or_init(|| {
+        let uncovered = entries.iter().filter(|entry| !entry.is_covered);
+        uncovered.map(|entry| (entry.path.as_os_str().as_bytes(), entry.as_ref())).collect()
+    });
+    directory.ancestors().find_map(|path| by_path.get(path.as_os_str().as_bytes()).copied())
+}
+
+/// Of the mounts of one filesystem, all but one are duplicates. So is any overlay but the root, even if the filesystem
+/// that it writes to is not known.
+pub fn mark_duplicates(mounts: &mut [Mount]) {
+    let is_overlay = |mount: &Mount| mount.entry.fstype == "overlay" && mount.entry.path.parent().is_some();
+    let mut ranked: Vec<&mut Mount> = mounts.iter_mut().collect();
+    ranked.sort_by_key(|mount| (mount.entry.is_covered, is_overlay(mount), mount.preference_rank()));
+    let mut seen = HashSet::new();
+    for mount in ranked {
+        mount.is_duplicate = is_overlay(mount) || !seen.insert(mount.backing_device.clone());
+    }
 }
 
 pub(super) fn is_pseudo(entry: &MountEntry) -> bool {

@@ -84,7 +84,7 @@ fn split_options(options: &str) -> impl Iterator<Item = &str> {
 pub(super) struct LastTable(Mutex<(Vec<u8>, Vec<Arc<MountEntry>>)>);
 
 pub(super) fn read(host: &Host) -> Result<Vec<Arc<MountEntry>>, ReadError> {
-    const MAX_BYTES_KEPT: usize = 64 * 1024;
+    const MAX_BYTES_KEPT: usize = 4 << 20;
     let (bytes, path) = host.mountinfo()?;
     let mut last = host.machine.mount_table.0.lock().unwrap_or_else(PoisonError::into_inner);
     if last.0 == bytes {

@@ -36,8 +36,13 @@ impl TableTool for ListMounts {
         source: &sources::MOUNTS,
         example: r#"{"where": ["used_percent >= 80", "image = false"]}"#,
     };
-    const ORDER: &'static [Order] =
-        &[Order::Descending("unresponsive"), Order::Ascending("image"), Order::Descending("used_percent")];
+    const ORDER: &'static [Order] = &[
+        Order::Descending("unresponsive"),
+        Order::Ascending("image"),
+        Order::Ascending("duplicate"),
+        Order::Descending("used_percent"),
+        Order::Descending("used_bytes"),
+    ];
     const IDENTITY: &'static [&'static str] = &["mount_point", "mount_id"];
     type Request = Arguments;
     type Row = Mount;
@@ -78,6 +83,7 @@ impl TableTool for ListMounts {
             costly("unresponsive", "Asking for its size hangs.", Mount::is_unresponsive),
             column("covered", "Hidden by another mount.", |m: &Mount| m.entry.is_covered),
             column("image", "A read-only image such as a snap, which is always full.", Mount::is_image),
+column("duplicate", "An overlay, or a further mount of a filesystem that another row shows. These come after the rest.", |m: &Mount| m.is_duplicate),
             column("root", "The directory of the filesystem that is mounted.", |m: &Mount| m.entry.root.clone()),
             column("device", "major:minor.", |m: &Mount| m.entry.device.clone()),
             column("mount_id", "", |m: &Mount| m.entry.id),
@@ -85,6 +91,8 @@ impl TableTool for ListMounts {
     }
 
     fn list(host: &Host, arguments: &Arguments, _: &Plan) -> Result<Listing<Mount>, ToolError> {
-        Ok(mount::list(host, arguments.all).into())
+        let mut mounts = mount::list(host, arguments.all);
+        mount::mark_duplicates(&mut mounts);
+        Ok(mounts.into())
     }
 }

@@ -144,3 +144,18 @@ fn a_sum_counts_the_free_space_of_a_zfs_pool_once() {
     assert_eq!(column(&each, "sum(size_bytes)"), json!([5 << 20, 10 << 20, 11 << 20, 2 << 20]));
     sh(&format!("cd {}; umount bound 0 1 2 3", tree.root()));
 }
+
+#[test]
+fn overlays_and_bind_mounts_come_after_every_filesystem() {
+    let root = scratch();
+    sh(&format!(
+        "cd {root}; mkdir full zz-empty lower; mount -t tmpfs -o size=4m none full; mount -t tmpfs none zz-empty
+         head -c 3M /dev/zero >full/data
+         for n in 1 2 3; do mkdir b$n c$n full/u$n full/w$n; mount --bind full/u$n b$n
+           mount -t overlay -o lowerdir={root}/lower,upperdir={root}/full/u$n,workdir={root}/full/w$n none c$n; done"
+    ));
+    let result =
+        call("list_mounts", json!({"where": [format!("mount_point = {root}/*"), "covered = false"], "fields": "*"}));
+    assert_eq!(column(&result, "mount_point").as_array().unwrap()[..2], ["/mnt/full", "/mnt/zz-empty"]);
+    assert_eq!(column(&result, "duplicate"), json!([false, false, true, true, true, true, true, true]));
+}
