@@ -57,8 +57,8 @@ fn has_regex(arguments: &Map<String, Value>) -> bool {
 fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, ToolError> {
     let names = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     let mut conformed = Map::new();
-    // A model that must fill in every argument sends null or an empty string for those that it does not want.
-    for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
+    // A model that must fill in every argument sends null, `""` or `[""]` for those that it does not want.
+    for (name, value) in arguments.into_iter().filter(|(_, value)| !is_blank(value)) {
         let Some(expected) = schema["properties"].get(&name) else {
             return Err(ToolError(suggest::unknown("argument", &name, names())));
         };
@@ -74,6 +74,15 @@ fn conform(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, 
     match required.find(|name| !conformed.contains_key(*name)) {
         Some(name) => Err(ToolError(format!("argument `{name}` is required"))),
         None => Ok(conformed),
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => !items.is_empty() && items.iter().all(is_blank),
+        _ => false,
     }
 }
 
@@ -155,6 +164,7 @@ mod tests {
         assert_eq!(conformed(sloppy), Ok(json!({"pid": 7, "where": ["A", "b"]})));
         let blank = json!({"pid": 7, "all": "", "sort": "", "level": "", "where": ""});
         assert_eq!(conformed(blank), Ok(json!({"pid": 7})));
+        assert_eq!(conformed(json!({"pid": 7, "sort": [null], "where": [""]})), Ok(json!({"pid": 7})));
     }
 
     #[test]
