@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kit::{self, About, Column, Listing, OtherSources, TableTool, column, costly, schema};
-use crate::answer::{Gap, ToolError};
+use super::kit::{self, About, Column, Context, Listing, OtherSources, SharedReads, TableTool, column, costly, schema};
+use crate::answer::{Failure, Gap, ToolError};
 use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Mapped, Usage};
 use crate::host::{Host, process};
 use crate::platform::sources;
@@ -15,6 +15,12 @@ use crate::query::{Order, Plan};
 use crate::text::redact;
 
 const LISTED: usize = 8;
+
+/// What a walk found, or why its path is refused. If it found nothing, a gap says why.
+type Walked = Result<Option<Arc<Usage>>, String>;
+
+/// The walks in progress, by path and depth.
+static WALKS: SharedReads<(PathBuf, usize), Walked> = SharedReads::new("disk_usage's walk");
 
 pub struct DiskUsage;
 
@@ -29,6 +35,8 @@ pub struct Arguments {
 pub struct Request {
     path: PathBuf,
     depth: usize,
+    /// `fetch` fills this in.
+    usage: Option<Arc<Usage>>,
 }
 
 impl kit::Request for Request {
@@ -37,12 +45,12 @@ impl kit::Request for Request {
     fn parse(arguments: Arguments, _: Timestamp) -> Result<Self, ToolError> {
         let path = disk_usage::normalised(arguments.path.as_deref().unwrap_or("/"));
         let path = path.map_err(|error| ToolError(error.to_string()))?;
-        Ok(Self { path, depth: arguments.depth.unwrap_or(usize::MAX) })
+        Ok(Self { path, depth: arguments.depth.unwrap_or(usize::MAX), usage: None })
     }
 }
 
 pub struct Row {
-    usage: Rc<Usage>,
+    usage: Arc<Usage>,
     index: usize,
 }
 
@@ -145,11 +153,19 @@ impl TableTool for DiskUsage {
         ]
     }
 
-    fn list(host: &Host, Request { path, depth }: &Request, _: &Plan) -> Result<Listing<Row>, ToolError> {
-        let measured = disk_usage::measure(host, path, *depth).map_err(|error| ToolError(error.to_string()))?;
-        let Some(usage) = measured.map(Rc::new) else { return Listing::with_head(Vec::new(), Heading::default()) };
+    async fn fetch(context: &Context<'_>, request: Request) -> Result<Request, Failure> {
+        let (path, depth) = (request.path.clone(), request.depth);
+        let walk = move |host: &Host| -> Walked {
+            Ok(disk_usage::measure(host, &path, depth).map_err(|error| error.to_string())?.map(Arc::new))
+        };
+        let usage = WALKS.read(context, (request.path.clone(), depth), walk).await?.map_err(ToolError)?;
+        Ok(Request { usage, ..request })
+    }
+
+    fn list(_: &Host, request: &Request, _: &Plan) -> Result<Listing<Row>, ToolError> {
+        let Some(usage) = &request.usage else { return Listing::with_head(Vec::new(), Heading::default()) };
         let rows = (0..usage.entries.len()).map(|index| Row { usage: usage.clone(), index }).collect();
-        let heading = Heading::of(&usage);
+        let heading = Heading::of(usage);
         let mut listing = Listing::with_head(rows, &heading)?;
         if !heading.complete {
             let why = "the walk is not complete, so sizes are lower bounds";

@@ -159,3 +159,30 @@ fn whatever_is_not_counted_makes_it_incomplete() {
     assert_eq!(rows(&many)[1]["path"], "/mnt/many/1234");
     assert_unavailable(&many, "counted but not listed", "size budget");
 }
+
+#[test]
+fn like_calls_at_once_share_one_walk_and_a_later_call_walks_again() {
+    let directory = scratch();
+    sh(&format!("cd {directory}; mkdir many; cd many; seq 300 | xargs touch"));
+    // Each entry is made to take 5 ms, so that all the calls arrive during the first walk.
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let daemon = Daemon::start(&[]);
+    let mut strace = Command::new("strace");
+    strace.args(["-f", "-P", "/mnt/many", "-e", "trace=statx", "-e", "inject=statx:delay_enter=5000", "-o"]);
+    let _strace = Process::spawn(strace.arg(log.path()).args(["-q", "-p", &daemon.process.pid().to_string()]));
+    let status = format!("/proc/{}/task/*/status", daemon.process.pid());
+    wait_until("strace", || !sh(&format!("grep -h TracerPid {status}")).lines().any(|line| line.ends_with("\t0")));
+    let request = call_request("disk_usage", json!({"path": "/mnt/many", "limit": 1}));
+    let send = |_| {
+        let mut connection = daemon.connect();
+        connection.send(&request);
+        connection
+    };
+    for connection in (0..8).map(send).collect::<Vec<_>>() {
+        let reply = connection.reply();
+        assert!(reply.contains(r#""complete":true"#) && reply.contains(r#""files":300"#), "{reply}");
+    }
+    assert_eq!(fs::read_to_string(log.path()).unwrap().matches(r#""300""#).count(), 1);
+    sh("rm /mnt/many/{2..300}");
+    assert_eq!(daemon.call("disk_usage", json!({"path": "/mnt/many"}))["rows"][0]["files"], 1);
+}

@@ -7,6 +7,7 @@ pub mod log_merge;
 mod record;
 mod record_rows;
 pub mod schema;
+mod shared_reads;
 mod table;
 
 use futures_util::future::LocalBoxFuture;
@@ -21,6 +22,7 @@ pub use column::{Column, RowOf, column, costly};
 pub use context::Context;
 pub use record::{RecordTool, record};
 pub use record_rows::{BesideRows, Merging, Types};
+pub use shared_reads::SharedReads;
 pub use table::{Listing, TableTool, table};
 
 use crate::answer::{Failure, Outcome, Suggestion, ToolError};
