@@ -16,6 +16,10 @@ use crate::text::redact;
 
 const COMMAND_CHARACTERS: usize = 160;
 const MIB: f64 = 1_048_576.0;
+/// A host with more control groups than this has them all read only once in a few samples, so that this many are read
+/// for each sample on average. In between, only those that are likely to be at the top are read.
+const GROUPS_PER_SAMPLE: usize = 300;
+const MAX_SAMPLES_BETWEEN_SCANS: usize = 12;
 
 /// What identifies a process or a control group.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -57,11 +61,15 @@ pub(super) struct Counters {
     /// line.
     subjects: HashMap<u32, (Arc<Stat>, Arc<Subject>)>,
     groups: Option<cgroup::Baseline>,
+    /// The paths of the groups that have been at the top since all were last read.
+    top_groups: BTreeSet<String>,
+    samples_since_scan: usize,
 }
 
 pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
     let mut sample = SampleValues::default();
     let mut subjects = last.subjects.clone();
+    let mut top_pids = Vec::new();
     let processes = Activity::since(host, last.processes.as_ref());
     if let Some(activity) = &processes {
         subjects.retain(|pid, (stat, _)| activity.find(*pid).is_some_and(|now| now.is_same_program(stat)));
@@ -72,6 +80,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
             (3, 16.0 * 1024.0, &|process| Some(process.io_bytes_per_second?.iter().sum())),
         ];
         for process in leaders(&activity.processes, &measures) {
+            top_pids.push(process.stat.pid);
             let (_, subject) =
                 subjects.entry(process.stat.pid).or_insert_with(|| (process.stat.clone(), identify(host, process)));
             sample.add_for(
@@ -86,7 +95,22 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         }
     }
 
-    let (mut groups, baseline) = cgroup::since(host, last.groups.as_ref());
+    let scan_every =
+        |baseline: &cgroup::Baseline| baseline.group_count().div_ceil(GROUPS_PER_SAMPLE).min(MAX_SAMPLES_BETWEEN_SCANS);
+    let recent_scan = last.groups.as_ref().filter(|baseline| last.samples_since_scan + 1 < scan_every(baseline));
+    let (mut groups, baseline, mut top_groups, samples_since_scan) = match recent_scan {
+        Some(earlier) => {
+            // A group that turns busy shows through its processes, which are all read for every sample.
+            let group_of = |pid: &u32| processes.as_ref()?.find(*pid)?.process().cgroup(host)?.path.clone();
+            let paths = top_pids.iter().filter_map(group_of).chain(last.top_groups.iter().cloned()).collect();
+            let (groups, baseline) = cgroup::some_since(host, earlier, &paths);
+            (groups, Some(baseline), last.top_groups.clone(), last.samples_since_scan + 1)
+        }
+        None => {
+            let (groups, baseline) = cgroup::since(host, last.groups.as_ref());
+            (groups, baseline, BTreeSet::new(), 0)
+        }
+    };
     // Only groups without children are ranked, since a parent's figures repeat theirs.
     groups.retain(|group| group.is_leaf() != Some(false) && group.path() != "/");
     let measures: [Measure<Group>; 3] = [
@@ -96,6 +120,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
     ];
     for group in leaders(&groups, &measures) {
         let (path, owner) = (group.path(), group.owner());
+        top_groups.insert(path.clone());
         let identity =
             Identity { path: Some(path.clone()), unit: owner.unit, container: owner.container, ..Identity::default() };
         sample.add_for(
@@ -107,7 +132,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
             ],
         );
     }
-    (sample.0, Counters { processes, subjects, groups: baseline })
+    (sample.0, Counters { processes, subjects, groups: baseline, top_groups, samples_since_scan })
 }
 
 /// How many to take, the least that counts, and what is measured.
@@ -143,7 +168,63 @@ fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+    use std::fs;
+    use std::time::{Duration, Instant};
+
     use super::*;
+    use crate::host::{Cause, Machine, WatchKey, Watchdog};
+
+    #[derive(Default)]
+    struct CountsReads(Cell<usize>);
+
+    impl Watchdog for CountsReads {
+        fn watch(&self, _: WatchKey, read: &mut dyn FnMut()) -> Result<(), Cause> {
+            self.0.set(self.0.get() + 1);
+            read();
+            Ok(())
+        }
+
+        fn is_cancelled(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn of_many_groups_the_top_ones_are_in_every_sample_and_the_rest_are_read_now_and_then() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        };
+        let set_memory = |group: usize, mebibytes: u64| {
+            write(&format!("sys/fs/cgroup/{group}/memory.current"), &(mebibytes << 20).to_string());
+        };
+        write("sys/fs/cgroup/cgroup.controllers", "memory");
+        (0..800).for_each(|group| set_memory(group, 0));
+        set_memory(1, 10);
+        let (machine, reads) = (Machine::open(Some(root.path())).unwrap(), CountsReads::default());
+        let mut counters = Counters::default();
+        let mut sample = || {
+            let host = Host::new(&machine, &reads, Instant::now() + Duration::from_secs(60));
+            let (values, next) = read(&host, &counters);
+            counters = next;
+            let of_groups = values.iter().filter(|value| value.metric == metric::CGROUP_MEMORY.name);
+            let shown: Vec<_> =
+                of_groups.map(|value| format!("{}={}", value.subject.name, f64::from(value.value) / MIB)).collect();
+            (shown.join(" "), reads.0.take() > 800)
+        };
+        assert_eq!(sample(), ("/1=10".to_owned(), true));
+        for (group, mebibytes) in [(1, 11), (2, 20), (3, 30)] {
+            set_memory(group, mebibytes);
+        }
+        assert_eq!(sample(), ("/1=11".to_owned(), false));
+        write("proc/7/stat", "7 (db) S 1 7 7 0 -1 0 10 0 0 0 250 50 0 0 20 0 3 0 9000 81920000 9000 0 0");
+        write("proc/7/cgroup", "0::/2");
+        assert_eq!(sample(), ("/1=11 /2=20".to_owned(), false));
+        assert_eq!(sample(), ("/1=11 /2=20 /3=30".to_owned(), true));
+    }
 
     #[test]
     fn a_command_that_was_stored_under_older_rules_is_redacted_when_read() {

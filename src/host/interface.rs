@@ -39,13 +39,18 @@ pub struct Interface {
 impl Interface {
     /// A driver that does not know writes -1, which older kernels print as an unsigned number.
     pub fn speed_mbps(&self, host: &Host) -> Option<u32> {
-        let speed = self.device.as_ref()?.number(host, "speed")?;
+        let speed = self.own_device(host)?.number(host, "speed")?;
         Some(speed).filter(|speed| ![0, u16::MAX.into(), u32::MAX].contains(speed))
     }
 
     pub fn driver(&self, host: &Host) -> Option<String> {
         let own_kind = || self.kind.clone().filter(|kind| !matches!(kind.as_str(), "physical" | "loopback"));
-        self.device.as_ref().and_then(|device| device.link_name(host, "device/driver")).or_else(own_kind)
+        self.own_device(host).and_then(|device| device.link_name(host, "device/driver")).or_else(own_kind)
+    }
+
+    /// sysfs shows the namespace that mounted it, which need not be the one that this interface is in.
+    fn own_device(&self, host: &Host) -> Option<&Device> {
+        self.device.as_ref().filter(|device| device.text(host, "address") == self.mac)
     }
 }
 
@@ -67,9 +72,7 @@ fn from_netlink(host: &Host) -> Result<Vec<Interface>, ReadError> {
     let complete = |(mut link, master): (Interface, Option<u32>)| {
         link.master = master.and_then(|index| names.get(&Some(index)).cloned());
         link.addresses = Some(link.index.and_then(|index| addresses.remove(&index)).unwrap_or_default());
-        // sysfs shows the namespace that mounted it, which need not be this one.
-        let device = Device::at(format!("{CLASS}/{}", link.name).into(), PLURAL);
-        link.device = (device.text(host, "address") == link.mac).then_some(device);
+        link.device = Some(Device::at(format!("{CLASS}/{}", link.name).into(), PLURAL));
         link
     };
     Ok(links.into_iter().map(complete).collect())

@@ -47,7 +47,7 @@ impl TableTool for ListCgroups {
             costly("memory_max_bytes", "Its own limit, if it has one.", Group::memory_max_bytes).lean(),
             costly(
                 "oom_kills",
-                "Since the group was made; a restart resets it. In cgroup v2 it includes the groups below.",
+                "Since the group was made; a restart resets it. It includes the groups below.",
                 Group::oom_kills,
             )
             .lean(),

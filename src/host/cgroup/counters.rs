@@ -2,7 +2,7 @@
 
 use super::tree::Controller;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Counters {
     pub cpu_microseconds: Option<u64>,
     pub periods: Option<u64>,

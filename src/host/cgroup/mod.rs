@@ -6,6 +6,7 @@ mod tree;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::io::Errno;
@@ -55,6 +56,12 @@ pub fn list(host: &Host, with_rates: bool) -> Vec<Group> {
 /// A scan that later rates can start from.
 pub struct Baseline(Arc<Sample<Scan>>);
 
+impl Baseline {
+    pub fn group_count(&self) -> usize {
+        self.0.value.nodes.len()
+    }
+}
+
 /// Like [`list`], for a caller that keeps its own earlier scan. It skips the I/O counters.
 pub fn since(host: &Host, earlier: Option<&Baseline>) -> (Vec<Group>, Option<Baseline>) {
     let at = std::time::Instant::now();
@@ -63,18 +70,29 @@ pub fn since(host: &Host, earlier: Option<&Baseline>) -> (Vec<Group>, Option<Bas
     (groups(&now, earlier.map(|baseline| &baseline.0)), Some(Baseline(now)))
 }
 
+/// Like [`since`], but it reads only the groups at these paths, and looks for no new ones.
+pub fn some_since(host: &Host, earlier: &Baseline, paths: &BTreeSet<String>) -> (Vec<Group>, Baseline) {
+    let at = std::time::Instant::now();
+    let indexes: Vec<usize> = paths.iter().filter_map(|path| earlier.0.value.position(Path::new(path))).collect();
+    let now = Arc::new(Sample { at, value: earlier.0.value.with_new_counters(host, &indexes) });
+    (indexes.into_iter().map(|index| Group::at(index, &now, Some(&earlier.0))).collect(), Baseline(now))
+}
+
 fn groups(now: &Arc<Sample<Scan>>, before: Option<&Arc<Sample<Scan>>>) -> Vec<Group> {
-    let group = |index| Group {
-        now: now.clone(),
-        before: before.cloned(),
-        index,
-        memory_bytes: OnceCell::new(),
-        oom_kills: OnceCell::new(),
-    };
-    (0..now.value.nodes.len()).map(group).collect()
+    (0..now.value.nodes.len()).map(|index| Group::at(index, now, before)).collect()
 }
 
 impl Group {
+    fn at(index: usize, now: &Arc<Sample<Scan>>, before: Option<&Arc<Sample<Scan>>>) -> Self {
+        Self {
+            now: now.clone(),
+            before: before.cloned(),
+            index,
+            memory_bytes: OnceCell::new(),
+            oom_kills: OnceCell::new(),
+        }
+    }
+
     fn node(&self) -> &Node {
         &self.now.value.nodes[self.index]
     }
@@ -165,8 +183,15 @@ impl Group {
         value_of(&text, "anon").or_else(|| value_of(&text, "total_rss"))
     }
 
+    /// This includes the kills in the groups below.
     pub fn oom_kills(&self, host: &Host) -> Option<u64> {
-        self.own_oom_kills(host).ok()?
+        let own = self.own_oom_kills(host).ok()??;
+        if !self.now.value.is_version_1() {
+            return Some(own);
+        }
+        // Version 1 counts a kill only in the victim's own group.
+        let add = |sum: u64, node| Some(sum.saturating_add(self.oom_kills_in(host, node).ok()?.unwrap_or(0)));
+        self.descendants().try_fold(own, add)
     }
 
     fn own_oom_kills(&self, host: &Host) -> FileResult<u64> {

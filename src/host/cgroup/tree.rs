@@ -41,6 +41,7 @@ const SPLIT: &[Hierarchy] = &[
     Hierarchy { directory: "blkio", controller: Some(Controller::Io) },
 ];
 
+#[derive(Clone)]
 pub(super) struct Node {
     pub path: PathBuf,
     /// It has one bit for each hierarchy that contains the group.
@@ -49,6 +50,7 @@ pub(super) struct Node {
     pub at: Instant,
 }
 
+#[derive(Clone)]
 pub(in crate::host) struct Scan {
     hierarchies: &'static [Hierarchy],
     /// They are sorted by path, so each group is followed by its descendants.
@@ -89,31 +91,48 @@ impl Scan {
         let mut layer_of = |device: &str| *layers.entry(device.to_owned()).or_insert_with(|| layer(host, device));
         for (path, hierarchies) in found {
             let node = Node { path, hierarchies, counters: Counters::default(), at: Instant::now() };
-            let is_throttling_unknown = Cell::new(false);
-            let text = |controller, names: [&str; 2]| {
-                if controller == Controller::Io && !with_io {
-                    return None;
-                }
-                let text = scan.parsed(host, &node, controller, names, |text| Some(text.to_owned()));
-                if controller == Controller::Cpu && text.is_err() {
-                    is_throttling_unknown.set(true);
-                }
-                text.ok()?
-            };
-            let mut counters = Counters::read(text, &mut layer_of);
-            if is_throttling_unknown.get() {
-                counters.periods = None;
-                counters.throttled_periods = None;
-                counters.throttled_microseconds = None;
-            }
+            let counters = scan.counters(host, &node, with_io, &mut layer_of);
             scan.nodes.push(Node { counters, ..node });
         }
         // Half a scan must not become the next call's baseline.
         if host.is_cancelled() { Err(ReadError::at(ROOT, Cause::Cancelled)) } else { Ok(scan) }
     }
 
+    /// Returns a copy in which the groups at these indexes have been read again, without their I/O counters.
+    pub(super) fn with_new_counters(&self, host: &Host, indexes: &[usize]) -> Self {
+        let mut scan = self.clone();
+        for &index in indexes {
+            scan.nodes[index].at = Instant::now();
+            scan.nodes[index].counters = self.counters(host, &self.nodes[index], false, |_| Layer::Bottom);
+        }
+        scan
+    }
+
+    fn counters(&self, host: &Host, node: &Node, with_io: bool, layer_of: impl FnMut(&str) -> Layer) -> Counters {
+        let is_throttling_unknown = Cell::new(false);
+        let text = |controller, names: [&str; 2]| {
+            if controller == Controller::Io && !with_io {
+                return None;
+            }
+            let text = self.parsed(host, node, controller, names, |text| Some(text.to_owned()));
+            if controller == Controller::Cpu && text.is_err() {
+                is_throttling_unknown.set(true);
+            }
+            text.ok()?
+        };
+        let counters = Counters::read(text, layer_of);
+        if is_throttling_unknown.get() {
+            return Counters { periods: None, throttled_periods: None, throttled_microseconds: None, ..counters };
+        }
+        counters
+    }
+
+    pub(super) fn position(&self, path: &Path) -> Option<usize> {
+        self.nodes.binary_search_by(|node| node.path.as_path().cmp(path)).ok()
+    }
+
     pub(super) fn find(&self, path: &Path) -> Option<&Node> {
-        self.nodes.binary_search_by(|node| node.path.as_path().cmp(path)).ok().map(|index| &self.nodes[index])
+        self.position(path).map(|index| &self.nodes[index])
     }
 
     /// Reads one of a controller's files, given its names in version 2 and in version 1. An empty name means that the
