@@ -10,6 +10,9 @@
 #   patterns: [email, 'CUST-[0-9]{8}']
 
 ## All that follows is read anew for each run of the checks.
+# check_interval_seconds: 60
+# module_overrides:
+#   certs: {interval: 1h}
 # timeout_seconds: 5
 # retries: 1
 # labels: {env: prod}
@@ -20,6 +23,12 @@
 #     runbook: https://wiki.example.org/postgres
 #     remediation: Look at the replicas before failing over.
 
+## Findings that are expected are marked as silenced, and those that follow from another are lowered to WARN.
+# maintenance:
+#   - {check: cpu, daily: "02:00-03:30"}
+# depends_on:
+#   - {check: http, on_check: tcp, same_host: true}
+
 # checks:
 ##  Host modules are on already. Name one only to change it.
 #   disk:
@@ -29,6 +38,11 @@
 #     ignore: [apt-daily*]
 #   clock:
 #     enabled: false
+
+##  Your own checks count the rows of any table tool. `when` ties one, or any module or target, to a node's labels.
+#   expect:
+#     - {name: sshd runs, tool: list_processes, where: [name = sshd]}
+#     - {name: no telnet, tool: list_sockets, where: [state = listen, local_port = 23], expect: count = 0, when: env=prod}
 
 ##  Service modules run when they have targets.
 #   certs:

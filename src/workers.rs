@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetmind_actors::executor::{CallError, Executor, Limits, Refusal, Source, Watch, Work};
+use fleetmind_actors::history::Access;
 
 use crate::answer::Failure;
 use crate::host::{self, Cause, Host, Machine, Watchdog};
@@ -31,6 +32,10 @@ impl Workers {
     /// The timeout of a call whose caller sets none.
     pub fn timeout(&self) -> Duration {
         self.timeout
+    }
+
+    pub fn history(&self) -> &Access {
+        &self.machine.history
     }
 
     pub fn queue_depth(&self) -> usize {

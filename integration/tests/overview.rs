@@ -46,12 +46,14 @@ fn a_silent_service_is_named_as_not_checked_beside_what_was() {
     let tree = Tree::new().file("config.yml", config_without(&["clock", "kernel", "memory"]) + services);
     let daemon = Daemon::start(&["--config", tree.path("config.yml").to_str().unwrap()]);
     let overview = daemon.call("host_overview", json!({"wait_seconds": 3}));
-    let late = json!({"check": "http, tcp", "target": "other targets", "status": "ERROR", "message": "not checked: no answer within 3 s"});
-    assert!(has(&overview["findings"], late) && has(&overview["findings"], json!({"target": "closed"})), "{overview}");
-    assert!(has(&overview["next"], json!({"tool": "check_run"})), "{overview}");
-    // The probe was dropped with the call.
-    wait_until("the connection to close", || sh("ss -Htn state established dport = :7000").is_empty());
+    // A target that is within its own timeout is not at fault for the overview's haste.
+    assert_eq!(overview["findings"].as_array().unwrap().iter().filter(|finding| finding["check"] == "http").count(), 0);
+    assert!(has(&overview["findings"], json!({"target": "closed"})), "{overview}");
+    assert_unavailable(&overview, "the findings of http", "not checked within 3 s");
     drop(silent);
+    wait_until("the run to end without its caller", || {
+        has(&daemon.call("host_overview", json!({}))["findings"], json!({"check": "http", "status": "ERROR"}))
+    });
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::answer::{Gap, Outcome, Table, budget};
-use crate::checks::{self, Checks};
+use crate::checks::{DaemonUser, Labels, Validator};
 use crate::config::settings::Settings;
 use crate::config::{ConfigFile, Scope};
 use crate::fleet::start::{Identity, Linking, start};
@@ -46,10 +46,9 @@ impl FuzzedNode {
             let (machine, identity) =
                 (Machine::open(Some(root.path())).unwrap(), Identity::ephemeral(String::new()).unwrap());
             let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, tools::names()).unwrap();
-            let (workers, checks) =
-                (Workers::start(machine, settings.calls.call_timeout), Checks::new(settings.config_file));
+            let (workers, config_file) = (Workers::start(machine, settings.calls.call_timeout), settings.config_file);
             Dispatcher::new(
-                Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet),
+                Toolbox::new(tools::registry(), workers, config_file, AuditLog::default(), fleet),
                 settings.serving.tools,
             )
         });
@@ -60,7 +59,8 @@ impl FuzzedNode {
         let path = self.root.path().join("config.yml");
         write_settled(&path, config);
         for scope in [Scope::ThisHost, Scope::AnyHost] {
-            checks::validate(&ConfigFile::new(Some(path.clone()), None), scope, checks::DaemonUser::Unknown);
+            let (daemon_user, labels, table_query) = (DaemonUser::Unknown, Labels::new(), tools::check_table_query);
+            Validator { scope, daemon_user, labels, table_query }.validate(&ConfigFile::new(Some(path.clone()), None));
         }
     }
 }

@@ -12,7 +12,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::redaction;
-use crate::checks::Checks;
 use crate::config::settings::Settings;
 use crate::fleet::hostname::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
@@ -54,8 +53,7 @@ impl ToolboxBuilder<'_> {
         let is_server = self.log.is_some();
         let audit = AuditLog { log: self.log, ..AuditLog::default() };
         let workers = Workers::start(self.machine, self.settings.calls.call_timeout);
-        let toolbox =
-            Toolbox::new(tools::registry(), workers, Checks::new(self.settings.config_file.clone()), audit, fleet);
+        let toolbox = Toolbox::new(tools::registry(), workers, self.settings.config_file.clone(), audit, fleet);
         if is_server && self.settings.fleet.node_name.is_none() {
             let registry = toolbox.fleet().registry.clone();
             let period = self.settings.fleet.timing().heartbeat;
@@ -106,6 +104,8 @@ impl<'s> Startup<'s> {
             tracing::warn!("serving as root, as --user asks: the kernel no longer keeps FleetMind read-only");
         }
         let outcome = block_on(main(ToolboxBuilder { settings, machine, log: log.clone() }));
+        // A run of the checks may still be under way, and the next process must know what it has left unfinished.
+        crate::checks::save_handshakes();
         if let Some(log) = log {
             log.drain();
         }

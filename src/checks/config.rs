@@ -1,139 +1,81 @@
 //! The checks' part of the config file.
 
 mod blocks;
+mod general;
 mod lost_targets;
+mod when;
 
-use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+pub use general::reference;
 pub(super) use lost_targets::LastTargets;
+pub use when::Labels;
+pub(super) use when::is_used as uses_when;
 
-use super::Finding;
-use super::explain::{self, Key};
-use super::kit::{Check, RetryPolicy};
-use crate::config::conform::{self, Review};
+use super::kit::{About, Check, HOST, MODULE, Module, ModuleKind, RetryPolicy, Subject, fit_to_show};
+use super::rules::Rules;
+use super::{Finding, expect};
+use crate::answer::Status;
+use crate::config::conform::Review;
 use crate::config::settings::FileSettings;
-use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Loaded, Place, Problem, Scope, YamlNode, canonical};
-use crate::text::glob::Glob;
+use crate::config::{CHECK_KEYS, ConfigFile, Content, INERT_KEYS, Place, Problem, Scope, YamlNode, canonical};
+use crate::platform::sources;
+use general::General;
+
+/// The keys of the checks that are not read as a part of [`General`].
+const READ_APART: [&str; 3] = ["checks", "maintenance", "depends_on"];
 
 pub(super) struct Config {
     pub general: General,
-    /// The modules that are on. A module that has targets from several files is there once for each file.
-    pub checks: Vec<Configured>,
-    /// Names that are nearly a module's. They make the file invalid, but keep no other module from running.
-    pub misspelt: Vec<Problem>,
-    /// The finding that says that the config has lost its checks, if it has.
-    pub lost_targets: Option<Finding>,
+    pub rules: Rules,
+    /// The modules that are on, in the registry's order.
+    pub modules: Vec<ConfiguredModule>,
+    /// The findings about the config itself: a module that does not exist, or the loss of all targets.
+    pub findings: Vec<Finding>,
+    /// These make the file invalid, but keep no module from running.
+    pub minor_problems: Vec<Problem>,
 }
 
-pub(super) struct Configured {
-    pub name: String,
-    pub check: Check,
-    /// Where the config names the module. It is `None` for a host module that runs with its defaults.
-    pub place: Option<Place>,
+#[derive(Clone)]
+pub(super) struct ConfiguredModule {
+    pub about: &'static About,
+    kind: ModuleKind,
+    /// There is one for each file that gives the module targets. A host module that runs with its defaults has no place.
+    pub blocks: Vec<(Check, Option<Place>)>,
+    pub retry_policy: RetryPolicy,
+    pub interval: Option<Duration>,
+    /// It changes when any of the module's settings does, and the earlier findings then no longer hold.
+    pub fingerprint: u64,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(super) struct General {
-    /// For one attempt at one target. A tool call's own deadline may end it sooner.
-    #[schemars(range(max = 3600))]
-    timeout_seconds: f64,
-    /// More attempts at a target that did not answer. A refused password is not tried again.
-    #[schemars(range(max = 10))]
-    retries: u32,
-    /// The wait before the first retry. It doubles each time.
-    #[schemars(range(max = 60_000))]
-    retry_backoff_ms: u64,
-    /// Targets that are being tried at once.
-    #[schemars(range(max = 1024))]
-    max_concurrency: usize,
-    /// By module: other values for the first three keys.
-    module_overrides: BTreeMap<String, Override>,
-    /// Copied into each report. Those that `label` would accept are the node's labels too, unless it has the same key.
-    pub labels: BTreeMap<String, String>,
-    /// Advice to attach to findings that are not OK. Each field comes from the first rule that fits and has it.
-    pub runbooks: Vec<Runbook>,
-}
-
-impl Default for General {
-    fn default() -> Self {
-        let (module_overrides, labels, runbooks) = Default::default();
-        Self {
-            timeout_seconds: 30.0,
-            retries: 0,
-            retry_backoff_ms: 500,
-            max_concurrency: 256,
-            module_overrides,
-            labels,
-            runbooks,
-        }
-    }
-}
-
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-struct Override {
-    #[schemars(range(max = 3600))]
-    timeout_seconds: Option<f64>,
-    #[schemars(range(max = 10))]
-    retries: Option<u32>,
-    #[schemars(range(max = 60_000))]
-    retry_backoff_ms: Option<u64>,
-    /// checkfleet's. It has no effect, since checks run only when they are asked for.
-    interval: Option<String>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub(super) struct Runbook {
-    /// A glob; without it, any module.
-    check: Option<Glob>,
-    /// A glob; without it, any target.
-    target: Option<Glob>,
-    /// A URL.
-    pub runbook: Option<String>,
-    /// What to do, in a sentence.
-    pub remediation: Option<String>,
-}
-
-impl Runbook {
-    pub fn fits(&self, check: &str, target: &str) -> bool {
-        let fits = |glob: &Option<Glob>, text| glob.as_ref().is_none_or(|glob| glob.is_empty() || glob.fits(text));
-        fits(&self.check, check) && fits(&self.target, target)
-    }
-}
-
-impl General {
-    /// As in checkfleet, a timeout or a bound of zero means the default.
-    pub fn retry_policy(&self, module: &str) -> RetryPolicy {
-        let own = self.module_overrides.iter().find(|(name, _)| canonical(name) == module);
-        let own = own.map(|(_, own)| own.clone()).unwrap_or_default();
-        let timeout = own.timeout_seconds.into_iter().chain([self.timeout_seconds]).find(|seconds| *seconds > 0.0);
-        RetryPolicy {
-            timeout: Duration::from_secs_f64(timeout.unwrap_or(Self::default().timeout_seconds)),
-            retries: own.retries.unwrap_or(self.retries),
-            backoff: Duration::from_millis(own.retry_backoff_ms.unwrap_or(self.retry_backoff_ms)),
-        }
+impl ConfiguredModule {
+    pub fn is_of_host(&self) -> bool {
+        matches!(self.kind, ModuleKind::Host)
     }
 
-    pub fn concurrency(&self) -> usize {
-        if self.max_concurrency == 0 { Self::default().max_concurrency } else { self.max_concurrency }
+    pub fn asks_servers(&self) -> bool {
+        matches!(self.kind, ModuleKind::Service(_))
     }
-}
 
-/// The keys that apply to all modules, for the config's reference.
-pub fn reference() -> Vec<Key> {
-    explain::keys(&conform::schema::<General>())
+    /// The target of a finding about the module as a whole.
+    pub fn whole_target(&self) -> &'static str {
+        if self.is_of_host() { HOST } else { self.about.name }
+    }
 }
 
 impl Config {
     /// A config with a problem is refused: a misspelt key would otherwise leave something unchecked, unseen.
-    pub fn load(file: &ConfigFile, last: &LastTargets) -> Result<Self, String> {
-        let loaded = tree(file, Scope::ThisHost).map_err(|problem| problem.to_string())?;
+    pub fn load(file: &ConfigFile, labels: &Labels, last: &LastTargets) -> Result<Self, String> {
+        let mut loaded = file.load(Scope::ThisHost).map_err(|problem| problem.to_string())?;
+        loaded.root = with_expectations_as_targets(loaded.root);
         let mut review = Review { problems: FileSettings::read(&loaded.root).problems, ..Review::default() };
-        let config = Self { lost_targets: last.finding(&loaded), ..Self::read(&loaded.root, &mut review) };
+        let lost_targets = last.finding(&loaded);
+        let root = for_node(loaded.root, Some(labels), &mut review).map_err(|problem| problem.to_string())?;
+        let mut config = Self::read(&root, &mut review);
+        config.findings.extend(lost_targets.map(fit_to_show));
         review.sort();
         match review.problems.as_slice() {
             [] => Ok(config),
@@ -146,45 +88,61 @@ impl Config {
         for (key, node) in root.entries().iter().filter(|(key, _)| INERT_KEYS.contains(&canonical(key).as_str())) {
             review.notes.push(node.place.problem(format!("`{key}` is checkfleet's, and has no effect here")));
         }
-        let general = with_keys(root, |key| key != "checks" && CHECK_KEYS.contains(&key));
+        let general = with_keys(root, |key| CHECK_KEYS.contains(&key) && !READ_APART.contains(&key));
         let general = if general.entries().is_empty() { None } else { review.read(&general, "the config") };
+        let mut general: General = general.unwrap_or_default();
+        let mut of_rules = Review { scope: review.scope, ..Review::default() };
+        let rules = Rules::read(root, std::mem::take(&mut general.runbooks), &mut of_rules);
+        review.notes.extend(of_rules.notes);
 
         let section = root.get("checks");
         if let Some(node) = section.filter(|node| matches!(node.content, Content::Text(_) | Content::List(_))) {
             review.problems.push(node.place.problem("`checks` takes a key for each module, such as `disk:`"));
         }
         let mut config =
-            Self { general: general.unwrap_or_default(), checks: Vec::new(), misspelt: Vec::new(), lost_targets: None };
-        let modules = blocks::by_module(root, review);
-        for (name, blocks) in &modules {
-            config.add_module(name, blocks, review);
+            Self { general, rules, modules: Vec::new(), findings: Vec::new(), minor_problems: of_rules.problems };
+        let written = blocks::by_module(root, review);
+        for module in super::registry() {
+            let runs = match written.get(module.about.name) {
+                Some(blocks) => {
+                    blocks::runs(&blocks::in_force(blocks, review), &(module.schema)()).into_iter().map(Some).collect()
+                }
+                None => Vec::from_iter(module.is_host_module().then_some(None)),
+            };
+            config.add_module(module, &runs, review);
         }
-        for module in super::registry()
-            .iter()
-            .filter(|module| module.is_host_module() && !modules.contains_key(module.about.name))
-        {
-            let configured = |check| Configured { name: module.about.name.to_owned(), check, place: None };
-            config.checks.extend((module.read)(None, review).map(configured));
+        for (name, blocks) in written.iter().filter(|(name, _)| super::names().all(|known| known != *name)) {
+            config.add_unknown_module(name, blocks, review);
         }
-        config.checks.sort_by_key(|check| super::names().position(|known| known == check.name).unwrap_or(usize::MAX));
 
         // An override for an unknown module is a problem, unless that module is also under `checks`, where it already
         // gives an ERROR finding.
         let overrides = root.get("module_overrides").map_or(&[][..], YamlNode::entries);
-        for (name, node) in overrides.iter().filter(|(name, _)| !modules.contains_key(&canonical(name))) {
+        for (name, node) in overrides.iter().filter(|(name, _)| !written.contains_key(&canonical(name))) {
             review.problems.extend(misspelling(&canonical(name), &node.place));
         }
         config
     }
 
-    fn add_module(&mut self, name: &str, blocks: &[&YamlNode], review: &mut Review) {
-        if let Ok(module) = super::find(name) {
-            for run in blocks::runs(&blocks::in_force(blocks, review), &(module.schema)()) {
-                let configured = |check| Configured { name: name.to_owned(), check, place: Some(run.place.clone()) };
-                self.checks.extend((module.read)(Some(&run), review).map(configured));
-            }
+    /// `runs` has the keys of each of the module's blocks, or `None` for its defaults.
+    fn add_module(&mut self, module: &'static Module, runs: &[Option<YamlNode>], review: &mut Review) {
+        let read = |run: &Option<YamlNode>| {
+            Some(((module.read)(run.as_ref(), review)?, run.as_ref().map(|run| run.place.clone())))
+        };
+        let blocks: Vec<_> = runs.iter().filter_map(read).collect();
+        if blocks.is_empty() {
             return;
         }
+        let (retry_policy, interval) =
+            (self.general.retry_policy(module.about.name), self.general.interval(module.about.name));
+        let mut hasher = DefaultHasher::new();
+        (retry_policy, interval).hash(&mut hasher);
+        runs.iter().flatten().for_each(|run| hash_values(run, &mut hasher));
+        let (about, kind, fingerprint) = (module.about, module.kind, hasher.finish());
+        self.modules.push(ConfiguredModule { about, kind, blocks, retry_policy, interval, fingerprint });
+    }
+
+    fn add_unknown_module(&mut self, name: &str, blocks: &[&YamlNode], review: &mut Review) {
         let Some(place) = blocks.last().map(|block| &block.place) else { return };
         let typo = misspelling(name, place);
         // Text that cannot be a module's name, such as a DSN on a line of its own, must not be shown as one.
@@ -199,37 +157,75 @@ impl Config {
                     .notes
                     .push(place.problem(format!("FleetMind has no module `{name}`, so it gives an ERROR finding")));
             }
-            let check = Check::UnknownModule { nearest: typo.as_ref().and_then(|typo| typo.suggestion.clone()) };
-            self.checks.push(Configured { name: name.to_owned(), check, place: Some(place.clone()) });
+            let nearest = typo.as_ref().and_then(|typo| typo.suggestion.as_ref());
+            let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            let message = format!("FleetMind has no such module, so nothing was measured{hint}");
+            let finding = Subject(name, MODULE).is(Status::Error, message).with_next("check_list_modules", json!({}));
+            self.findings.push(Finding { check: name.to_owned(), source: &sources::CONFIG, ..finding });
         }
-        self.misspelt.extend(typo);
+        self.minor_problems.extend(typo);
     }
 
-    /// Leaves only the module that a `module` argument names.
-    pub fn narrow(&mut self, module: Option<&str>) -> Result<(), String> {
-        let Some(wanted) = super::chosen(module) else { return Ok(()) };
-        self.checks.retain(|check| check.name == wanted);
-        self.lost_targets = None;
-        if !self.checks.is_empty() {
-            return Ok(());
+    /// The modules that are on, also those that do not exist.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let unknown =
+            self.findings.iter().filter(|finding| finding.aspect == MODULE).map(|finding| finding.check.as_str());
+        self.modules.iter().map(|module| module.about.name).chain(unknown)
+    }
+
+    /// Says why, if the module of this name does not run.
+    pub fn why_off(&self, name: &str) -> Option<String> {
+        if self.names().any(|on| on == name) {
+            return None;
         }
-        Err(match super::find(&wanted)?.is_host_module() {
-            true => format!("the module `{wanted}` is turned off in the config"),
-            false => format!("the module `{wanted}` is not configured; give it targets under checks.{wanted}"),
+        Some(match super::find(name) {
+            Ok(module) if module.is_host_module() => format!("the module `{name}` is turned off in the config"),
+            Ok(_) => format!("the module `{name}` is not configured; give it targets under checks.{name}"),
+            Err(why) => why,
         })
     }
 }
 
-/// Loads the file as a tree. A variable that the checks use and that is not set fails the whole file, as a syntax error
-/// does.
-pub(super) fn tree(file: &ConfigFile, scope: Scope) -> Result<Loaded, Problem> {
-    let loaded = file.load(scope)?;
-    let modules = blocks::by_module(&loaded.root, &mut Review::default());
-    let known = modules.iter().filter(|(name, _)| super::find(name).is_ok());
+/// Puts the list under `checks.expect` where other modules have their targets.
+pub(super) fn with_expectations_as_targets(mut root: YamlNode) -> YamlNode {
+    if let Some(Content::Map(blocks)) = root.get_mut("checks").map(|checks| &mut checks.content) {
+        for (_, block) in blocks.iter_mut().filter(|(name, _)| canonical(name) == expect::ABOUT.name) {
+            if matches!(block.content, Content::List(_)) || block.get("name").is_some() {
+                block.content = Content::Map(vec![("targets".to_owned(), block.clone())]);
+            }
+        }
+    }
+    root
+}
+
+/// Keeps what is for a node with these labels, or else for any. A variable that those checks use and that is not set
+/// fails the whole file, as a syntax error does.
+pub(super) fn for_node(mut root: YamlNode, labels: Option<&Labels>, review: &mut Review) -> Result<YamlNode, Problem> {
+    when::select(&mut root, labels, review);
+    let modules = blocks::by_module(&root, &mut Review::default());
+    let known = modules.iter().filter(|(name, _)| super::names().any(|known| known == *name));
     let in_force = known.flat_map(|(_, blocks)| blocks::in_force(blocks, &mut Review::default()));
-    let general = CHECK_KEYS.iter().filter(|key| **key != "checks").filter_map(|key| loaded.root.get(key));
+    let general = CHECK_KEYS.iter().filter(|key| !READ_APART.contains(key)).filter_map(|key| root.get(key));
     general.chain(in_force).try_for_each(YamlNode::require_variables)?;
-    Ok(loaded)
+    Ok(root)
+}
+
+/// Hashes the values with their variables replaced, so that a new password in a file counts as a change.
+fn hash_values(node: &YamlNode, hasher: &mut DefaultHasher) {
+    match &node.content {
+        Content::List(items) => {
+            items.len().hash(hasher);
+            items.iter().for_each(|item| hash_values(item, hasher));
+        }
+        Content::Map(entries) => {
+            entries.len().hash(hasher);
+            for (key, value) in entries {
+                key.hash(hasher);
+                hash_values(value, hasher);
+            }
+        }
+        _ => (&node.place.file, node.text().ok()).hash(hasher),
+    }
 }
 
 fn with_keys(node: &YamlNode, keeps: impl Fn(&str) -> bool) -> YamlNode {

@@ -5,13 +5,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Module;
+use super::kit::ModuleKind;
 use crate::config::conform::type_of;
 use crate::platform::source::{Privilege, Source};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Explanation {
     pub module: &'static str,
-    /// host (on unless turned off) or service (needs targets).
+    /// host (on unless turned off), service (needs targets) or custom.
     pub kind: &'static str,
     pub summary: &'static str,
     /// What gives WARN, BAD and ERROR.
@@ -56,18 +57,26 @@ impl Module {
     fn brief(&self) -> Explanation {
         Explanation {
             module: self.about.name,
-            kind: if self.is_host_module() { "host" } else { "service" },
+            kind: match self.kind {
+                ModuleKind::Host => "host",
+                ModuleKind::Service(_) => "service",
+                ModuleKind::Expect => "custom",
+            },
             summary: self.about.summary,
             symptoms: None,
             keys: None,
             needs: self.needs(),
-            grant: self.access.and_then(|access| access.grant),
+            grant: if let ModuleKind::Service(access) = self.kind { access.grant } else { None },
         }
     }
 
     /// What the module needs of its targets, and the privileges that its sources take on this host.
     fn needs(&self) -> String {
-        let mut needs = Vec::from_iter(self.access.map(|access| access.needs.to_owned()));
+        let mut needs = match self.kind {
+            ModuleKind::Host => Vec::new(),
+            ModuleKind::Service(access) => vec![access.needs.to_owned()],
+            ModuleKind::Expect => return "What each expectation's tool needs.".to_owned(),
+        };
         let privilege = |source: &Source| (source.needs != Privilege::None).then(|| source.needs.description());
         let source = self.about.source;
         needs.extend(
@@ -83,7 +92,10 @@ impl Module {
     }
 
     pub fn explanation(&self) -> Explanation {
-        Explanation { symptoms: Some(self.about.symptoms), keys: Some(keys(&(self.schema)())), ..self.brief() }
+        let schema = (self.schema)();
+        let written =
+            if matches!(self.kind, ModuleKind::Expect) { &schema["properties"]["targets"]["items"] } else { &schema };
+        Explanation { symptoms: Some(self.about.symptoms), keys: Some(keys(written)), ..self.brief() }
     }
 }
 

@@ -1,20 +1,29 @@
 //! The health checks: one file for each module, and the registry that every list of them is made from.
 
 mod config;
+mod coverage;
+mod engine;
+mod expect;
 mod explain;
 mod kit;
 mod report;
+mod rules;
 mod runner;
 mod validation;
 
 use std::sync::LazyLock;
 
-pub use config::reference as config_reference;
+pub use config::{Labels, reference as config_reference};
+pub use coverage::NotCovered;
+pub use engine::{Checks, Node};
+pub use expect::{Queried, TableQuery};
 pub use explain::{Explanation, Key, explain};
+pub use kit::handshake_budget::save as save_handshakes;
 pub use kit::{DiscoveryError, Finding, Listing, Module, keep_handshakes_in, percent, rows_where};
 pub use report::Report;
-pub use runner::{Checks, Runner};
-pub use validation::{DaemonUser, Validation, validate};
+pub use rules::Silence;
+pub use runner::{Runner, Wanted};
+pub use validation::{DaemonUser, Validation, Validator};
 
 use crate::text::suggest;
 
@@ -28,7 +37,7 @@ macro_rules! modules {
             $(pub mod $service;)+
         }
         static REGISTRY: LazyLock<Vec<Module>> = LazyLock::new(|| {
-            vec![$(Module::host::<host::$host::$host_type>(),)+ $(Module::service::<service::$service::$service_type>(),)+]
+            vec![$(Module::host::<host::$host::$host_type>(),)+ $(Module::service::<service::$service::$service_type>(),)+ Module::expect()]
         });
     };
 }

@@ -1,170 +1,257 @@
-//! One run of the checks. Host modules run in the executor and services on a thread of their own, so that waiting for
-//! a silent target holds up no other call.
+//! What one caller gets of the checks: findings that are as fresh as it needs, by its own deadline.
 
-mod partial;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::{join, try_join_all};
-use jiff::Timestamp;
-use serde_json::json;
-use tokio::sync::Semaphore;
+use futures_util::future::{OptionFuture, join, join_all};
+use tokio::time::timeout_at;
 
-use super::config::{Config, Configured, LastTargets};
-use super::kit::service_thread::{self, Services};
-use super::kit::{About, AnyHostCheck, Check, HOST, Listing, Observer, Subject};
-use super::{Finding, Report, Validation, validate};
-use crate::answer::{Failure, Gap, Status};
-use crate::config::{self, ConfigFile};
-use crate::host::Host;
-use crate::platform::sources;
-use crate::workers::{Progress, Workers};
+use super::config::Config;
+use super::coverage::{self, NotCovered};
+use super::engine::{ModuleRuns, Starter};
+use super::kit::service_thread::ServiceThread;
+use super::kit::{Activity, Check, Entry, Key, Listing, MODULE, Subject};
+use super::report::{Draft, ModuleAge};
+use super::validation::{DaemonUser, Validator};
+use super::{Checks, Finding, Report, Validation};
+use crate::answer::{Failure, Fix, Gap};
+use crate::config::Scope;
+use crate::text::readable;
+use crate::workers::Progress;
 
-/// Each run of the service modules has a thread, and up to `max_concurrency` sockets.
-const SERVICE_RUNS_AT_ONCE: usize = 16;
-const CONFIG_LANE: &str = "the config file";
-
-/// What the runs of one process share.
-pub struct Checks {
-    file: ConfigFile,
-    last_targets: Arc<LastTargets>,
-    service_runs: Arc<Semaphore>,
-}
-
-impl Checks {
-    /// It reads the config now, so that the loss of its targets is noticed even before the first run.
-    pub fn new(file: ConfigFile) -> Self {
-        let last_targets = Arc::new(LastTargets::default());
-        if let Ok(root) = file.read() {
-            last_targets.update(&root);
-        }
-        Self { file, last_targets, service_runs: Arc::new(Semaphore::new(SERVICE_RUNS_AT_ONCE)) }
-    }
-
-    /// Whatever has not answered after `timeout` is an ERROR finding.
-    pub fn within<'a>(&'a self, workers: &'a Workers, timeout: Duration, progress: Option<Progress<'a>>) -> Runner<'a> {
-        // The deadline leaves some of the timeout for making the report and sending it.
-        let deadline = Instant::now() + timeout - (timeout / 10).min(Duration::from_millis(300));
-        Runner { checks: self, workers, deadline, progress }
-    }
-}
+/// A measurement stands in for one that is late while it is no older than this, or than two of its intervals.
+const STAND_IN_AGE: Duration = Duration::from_secs(120);
+/// A stand-in that is younger than this is as good as new, and needs no gap.
+const AS_GOOD_AS_NEW: Duration = Duration::from_secs(5);
+const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
-    checks: &'a Checks,
-    workers: &'a Workers,
+    checks: &'a Rc<Checks>,
     deadline: Instant,
     progress: Option<Progress<'a>>,
 }
 
-type HostChecks = Vec<Arc<dyn AnyHostCheck>>;
-
-/// Groups the host modules by lane, and gives the findings about the config itself.
-fn by_lane(config: &Config) -> (BTreeMap<&'static str, HostChecks>, Vec<Finding>) {
-    let (mut lanes, mut findings) = (BTreeMap::<_, HostChecks>::new(), Vec::from_iter(config.lost_targets.clone()));
-    for Configured { name, check, .. } in &config.checks {
-        match check {
-            Check::Host(check) => lanes.entry(check.lane()).or_default().push(check.clone()),
-            Check::Service(_) => {}
-            Check::UnknownModule { nearest } => {
-                let hint = nearest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-                let message = format!("FleetMind has no such module, so nothing was measured{hint}");
-                let finding =
-                    Subject(name, "module").is(Status::Error, message).with_next("check_list_modules", json!({}));
-                findings.push(Finding { check: name.clone(), source: &sources::CONFIG, ..finding });
-            }
-        }
-    }
-    (lanes, findings)
+/// Which findings a caller asks for.
+#[derive(Default)]
+pub struct Wanted {
+    pub module: Option<String>,
+    pub max_age: Option<Duration>,
+    /// A module that is off gives no findings, where it would be an error. A merge asks so, since nodes differ.
+    pub may_be_off: bool,
 }
 
-impl Runner<'_> {
-    pub async fn run(&self, module: Option<&str>) -> Result<Report, Failure> {
-        let (started, clock) = (Timestamp::now(), Instant::now());
-        let config = self.config(module).await?;
-        let (lanes, mut findings) = by_lane(&config);
-        let of_host = try_join_all(lanes.into_iter().map(|(lane, checks)| self.on_host(lane, checks)));
-        let (of_host, of_services) = join(of_host, service_thread::probe(self.services(&config), self.progress)).await;
-        findings.extend(of_services?);
-        let mut unavailable = Vec::new();
-        for (more, gaps) in of_host? {
-            findings.extend(more);
-            unavailable.extend(gaps);
+/// One module that a caller waits for.
+struct Awaited {
+    runs: Rc<ModuleRuns>,
+    /// A measurement will do if it began no earlier than this.
+    earliest: Instant,
+    /// One that began no earlier than this stands in for it, if the caller cannot wait any longer.
+    earliest_stand_in: Instant,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(checks: &'a Rc<Checks>, timeout: Duration, progress: Option<Progress<'a>>) -> Self {
+        // The deadline leaves some of the timeout for making the report and sending it.
+        let deadline = Instant::now() + timeout - (timeout / 10).min(Duration::from_millis(300));
+        Self { checks, deadline, progress }
+    }
+
+    /// Whatever has not answered by the deadline is an ERROR finding.
+    pub async fn run(&self, wanted: &Wanted) -> Result<Report, Failure> {
+        let mut draft = Draft::new();
+        let config = self.config().await?;
+        let only = super::chosen(wanted.module.as_deref());
+        let is_wanted = |name: &str| only.as_ref().is_none_or(|only| only == name);
+        if let Some(why) = only.as_ref().and_then(|name| config.why_off(name)) {
+            if !wanted.may_be_off {
+                return Err(Failure::Tool(why));
+            }
+            draft.add_gaps([Gap::absent("findings", why, Fix::NONE)]);
         }
-        let report = Report::new(findings, &config.general.runbooks, started, clock.elapsed());
-        Ok(Report { labels: config.general.labels, unavailable, ..report })
+        let (modules, others): (Vec<_>, Vec<_>) =
+            self.checks.modules().into_iter().partition(|runs| is_wanted(runs.module.about.name));
+        let awaited = |runs| self.awaited(runs, wanted.max_age, draft.asked, false);
+        let modules: Vec<Awaited> = modules.into_iter().map(awaited).collect();
+        let listeners =
+            only.is_none().then(|| timeout_at(self.deadline.into(), self.checks.listeners.read(self.checks)));
+        let (listeners, ()) = join(OptionFuture::from(listeners), self.wait(&modules, self.deadline, false)).await;
+
+        for module in &modules {
+            let unanswered = self.add(module, &mut draft);
+            // A read that never got a worker was held up by other calls, and not by the host.
+            if !module.runs.module.asks_servers()
+                && unanswered.iter().any(|(_, _, activity)| *activity == Activity::Queued)
+            {
+                return Err(Failure::Busy);
+            }
+            draft.findings.extend(unanswered.into_iter().map(|late| late_finding(&module.runs, late)));
+        }
+        draft.findings.extend(self.checks.config_findings().into_iter().filter(|finding| is_wanted(&finding.check)));
+        if !config.rules.depends_on.is_empty() {
+            let latest = |runs: &Rc<ModuleRuns>| runs.gather(self.checks, |entry| entry.latest.as_ref()).findings;
+            draft.other_findings = others.iter().flat_map(latest).collect();
+        }
+        if let Some(listeners) = listeners {
+            coverage::add(self.checks, &config, listeners.ok().and_then(Result::ok), &mut draft);
+        }
+        Ok(draft.finish(Some(&config), &self.checks.node.silences().await?))
+    }
+
+    /// For a caller that cannot wait for long, such as the overview. Every check keeps its usual timeouts, so that a
+    /// short wait is never mistaken for a fault: what is not done in time is named in a gap.
+    pub async fn run_within(&self, wait: Duration) -> Result<Report, Failure> {
+        let mut draft = Draft::new();
+        let until = draft.asked + wait;
+        let late = |what: &str, draft: &mut Draft| {
+            let why = format!("not checked within {}", readable::duration(wait.as_secs_f64()));
+            draft.not_covered.push(NotCovered::source(what, "it is still being checked"));
+            draft.add_gaps([Gap::timeout(format!("the findings of {what}"), why, "call check_run, which waits")]);
+            draft.late.push(what.to_owned());
+        };
+        // If the config is late or has a problem, the last one that was read is used.
+        let is_loaded = matches!(timeout_at(until.into(), self.checks.load()).await, Ok(Ok(_)));
+        let config = self.checks.config();
+        if !is_loaded && config.is_none() {
+            late("every module", &mut draft);
+        }
+        let awaited = |runs| self.awaited(runs, None, draft.asked, true);
+        let modules: Vec<Awaited> = self.checks.modules().into_iter().map(awaited).collect();
+        let listeners = timeout_at(until.into(), self.checks.listeners.read(self.checks));
+        let (listeners, ()) = join(listeners, self.wait(&modules, until, true)).await;
+        for module in &modules {
+            if !self.add(module, &mut draft).is_empty() {
+                late(module.runs.module.about.name, &mut draft);
+            }
+        }
+        draft.findings.extend(self.checks.config_findings());
+        if let Some(config) = &config {
+            coverage::add(self.checks, config, listeners.ok().and_then(Result::ok), &mut draft);
+        }
+        Ok(draft.finish(config.as_deref(), &self.checks.node.silences().await?))
+    }
+
+    /// The findings as they stand. It runs no check, and reads nothing.
+    pub async fn latest(&self) -> Result<Report, Failure> {
+        let mut draft = Draft::new();
+        for runs in self.checks.modules() {
+            let gathered = runs.gather(self.checks, |entry| entry.latest.as_ref());
+            draft.add_module(ModuleAge::of(self.checks, &runs, gathered.oldest.as_deref()), gathered);
+        }
+        draft.findings.extend(self.checks.config_findings());
+        Ok(draft.finish(self.checks.config().as_deref(), &self.checks.node.silences().await?))
+    }
+
+    fn awaited(&self, runs: Rc<ModuleRuns>, max_age: Option<Duration>, asked: Instant, is_hurried: bool) -> Awaited {
+        let ago = |age| asked.checked_sub(age).map_or(runs.created, |time: Instant| time.max(runs.created));
+        let interval = self.checks.interval_of(&runs);
+        let earliest = match max_age {
+            Some(age) => ago(age),
+            // Looking at the host is quick and loads no server, so a caller gets it as it is now.
+            None if interval.is_none() || runs.module.is_of_host() => runs.joinable_start(),
+            None => runs.created,
+        };
+        let takes_stand_in = max_age.is_none() && (is_hurried || interval.is_some());
+        let stand_in_age = STAND_IN_AGE.max(interval.unwrap_or_default() * 2);
+        let earliest_stand_in = if takes_stand_in { ago(stand_in_age).min(earliest) } else { earliest };
+        Awaited { runs, earliest, earliest_stand_in }
+    }
+
+    async fn wait(&self, modules: &[Awaited], until: Instant, cannot_wait: bool) {
+        let starter = Starter { deadline: self.deadline, cannot_wait };
+        let all =
+            join_all(modules.iter().map(|module| module.runs.measured_since(module.earliest, self.checks, starter)));
+        let mut reported = None;
+        let mut report_progress = || {
+            let Some(report) = self.progress else { return };
+            let (mut done, mut total) = (0, 0);
+            for module in modules.iter().filter(|module| module.runs.module.asks_servers()) {
+                let entries = module.runs.board.entries();
+                done += entries.values().filter_map(|entry| entry.since(module.earliest)).count();
+                total += entries.len();
+            }
+            // MCP requires each progress notification to have a higher value than the last.
+            if total > 0 && Some(done) > reported {
+                reported = Some(done);
+                report(done, total);
+            }
+        };
+        let mut all = std::pin::pin!(timeout_at(until.into(), all));
+        while tokio::time::timeout(PROGRESS_PERIOD, &mut all).await.is_err() {
+            report_progress();
+        }
+        report_progress();
+    }
+
+    /// Adds what the module has, and returns the target, the aspect and the activity of each thing that it lacks.
+    fn add(&self, Awaited { runs, earliest, earliest_stand_in }: &Awaited, draft: &mut Draft) -> Vec<Unanswered> {
+        let mut gathered = runs.gather(self.checks, |entry: &Entry| entry.since(*earliest_stand_in));
+        let name = runs.module.about.name;
+        let stand_in = gathered.oldest.as_ref().filter(|oldest| oldest.started < *earliest);
+        if let Some(age) = stand_in.map(|oldest| oldest.started.elapsed()).filter(|age| *age > AS_GOOD_AS_NEW) {
+            let why = format!("its run has not ended, so these are {} old", readable::duration(age.as_secs() as f64));
+            let gap =
+                Gap::timeout(format!("the newest findings of {name}"), why, "call check_run with max_age_seconds");
+            gathered.gaps.push(gap.in_general(format!("the newest findings of {name}")));
+        }
+        let describe = |(Key { target, aspect, .. }, activity)| (target, aspect, activity);
+        let mut unanswered: Vec<Unanswered> =
+            std::mem::take(&mut gathered.unanswered).into_iter().map(describe).collect();
+        if unanswered.is_empty() && gathered.oldest.is_none() && !runs.has_run_since(*earliest_stand_in) {
+            unanswered.push((runs.module.whole_target().to_owned(), MODULE, Activity::Idle));
+        }
+        draft.add_module(ModuleAge::of(self.checks, runs, gathered.oldest.as_deref()), gathered);
+        unanswered
     }
 
     pub async fn targets(&self, module: Option<&str>, discovers: bool) -> Result<Listing, Failure> {
-        service_thread::list(self.services(&self.config(module).await?), discovers).await
+        let (config, only) = (self.config().await?, super::chosen(module));
+        if let Some(why) = only.as_ref().and_then(|name| config.why_off(name)) {
+            return Err(Failure::Tool(why));
+        }
+        let modules = config.modules.iter().filter(|module| only.as_ref().is_none_or(|only| only == module.about.name));
+        let service =
+            |(check, _): &(Check, _)| if let Check::Service(service) = check { Some(service.clone()) } else { None };
+        let services = modules.flat_map(|module| &module.blocks).filter_map(service).collect();
+        let permit = self.checks.listings.clone().try_acquire_owned().map_err(|_| Failure::Busy)?;
+        let thread = ServiceThread { slots: self.checks.slots(), deadline: self.deadline, cannot_wait: false, permit };
+        thread.list(services, discovers).await
     }
 
     pub async fn validate(&self) -> Result<Validation, Failure> {
-        self.with_file(|file| validate(file, config::Scope::ThisHost, super::DaemonUser::Unknown)).await
+        let validator = Validator {
+            scope: Scope::ThisHost,
+            daemon_user: DaemonUser::Unknown,
+            labels: self.checks.node.labels().await?,
+            table_query: self.checks.node.table_query(),
+        };
+        self.checks.with_file(move |file, _| validator.validate(file)).await
     }
 
     /// The names of the modules that are on. The inner error says why the config cannot be used.
     pub async fn configured(&self) -> Result<Result<Vec<String>, String>, Failure> {
-        Ok(self.load().await?.map(|config| {
-            let mut names: Vec<String> = config.checks.into_iter().map(|check| check.name).collect();
-            names.dedup();
-            names
-        }))
+        Ok(self.checks.load().await?.map(|config| config.names().map(str::to_owned).collect()))
     }
 
-    async fn config(&self, module: Option<&str>) -> Result<Config, Failure> {
-        let mut config = self.load().await?.map_err(Failure::Tool)?;
-        config.narrow(module).map_err(Failure::Tool)?;
-        Ok(config)
+    async fn config(&self) -> Result<Rc<Config>, Failure> {
+        let started = Instant::now();
+        let loaded = timeout_at(self.deadline.into(), self.checks.load()).await;
+        loaded.map_err(|_| Failure::TimedOut(started.elapsed()))??.map_err(Failure::Tool)
     }
+}
 
-    async fn load(&self) -> Result<Result<Config, String>, Failure> {
-        let last_targets = self.checks.last_targets.clone();
-        self.with_file(move |file| Config::load(file, &last_targets)).await
-    }
+type Unanswered = (String, &'static str, Activity);
 
-    async fn with_file<T: Send + 'static>(
-        &self,
-        read: impl Fn(&ConfigFile) -> T + Send + Sync + 'static,
-    ) -> Result<T, Failure> {
-        let file = self.checks.file.clone();
-        self.workers.run(CONFIG_LANE, self.time_left(), move |_| read(&file)).await
-    }
-
-    /// A read of the host gets no longer than any other call does, even if the deadline is later.
-    fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now()).min(self.workers.timeout())
-    }
-
-    async fn on_host(&self, lane: &'static str, checks: HostChecks) -> Result<(Vec<Finding>, Vec<Gap>), Failure> {
-        let modules: Vec<&About> = checks.iter().map(|check| check.about()).collect();
-        let run = move |host: &Host| {
-            let mut observer = Observer::new(host);
-            let findings = checks.iter().flat_map(|check| check.run(&mut observer)).collect();
-            (findings, observer.into_unavailable())
-        };
-        match self.workers.run(lane, self.time_left(), run).await {
-            Err(Failure::Busy) => Err(Failure::Busy),
-            Err(failure) => {
-                let finding = |about: &About| about.attribute(Subject(HOST, "module").unmeasured(&failure));
-                Ok((modules.into_iter().map(finding).collect(), Vec::new()))
-            }
-            Ok(found) => Ok(found),
+/// This finding is the caller's own. The run goes on, and may yet get its answer.
+fn late_finding(runs: &ModuleRuns, (target, aspect, activity): Unanswered) -> Finding {
+    let why = match activity {
+        Activity::TriedSince(since) => {
+            let waited = (since.elapsed().as_secs_f64() * 10.0).round() / 10.0;
+            format!("no answer within {}, the call's deadline", readable::duration(waited))
         }
-    }
-
-    fn services(&self, config: &Config) -> Services {
-        let service = |Configured { name, check, .. }: &Configured| match check {
-            Check::Service(service) => Some((service.clone(), config.general.retry_policy(name))),
-            _ => None,
-        };
-        Services {
-            modules: config.checks.iter().filter_map(service).collect(),
-            concurrency: config.general.concurrency(),
-            deadline: self.deadline,
-            runs: self.checks.service_runs.clone(),
-            partial_findings: None,
-        }
-    }
+        Activity::Queued => "it was not tried: other targets held every slot until the deadline".to_owned(),
+        Activity::Idle => "it was not tried again before the call's deadline".to_owned(),
+    };
+    let mut finding = runs.module.about.attribute(Subject(&target, aspect).unmeasured(why));
+    finding.set_measured(Instant::now(), jiff::Timestamp::now());
+    finding
 }

@@ -5,11 +5,13 @@ mod startup;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::config::{self, Config};
+use super::TableQuery;
+use super::config::{self, Config, Labels};
 use super::kit::Check;
 use crate::config::conform::Review;
 use crate::config::settings::FileSettings;
-use crate::config::{ConfigFile, Loaded, Place, Problem, Scope};
+use crate::config::{ConfigFile, Loaded, Place, Problem, Scope, YamlNode};
+use crate::text::suggest::excerpt;
 
 const MAX_PROBLEMS: usize = 20;
 
@@ -38,45 +40,87 @@ pub enum DaemonUser {
     Unknown,
 }
 
-/// Validates the config. It reads the files that the config names, and connects to nothing.
-pub fn validate(file: &ConfigFile, scope: Scope, daemon_user: DaemonUser) -> Validation {
-    let (mut review, loaded) = (Review { scope, ..Review::default() }, config::tree(file, scope));
-    match &loaded {
-        Err(problem) => review.problems.push(problem.clone()),
-        Ok(loaded) => examine(file, loaded, daemon_user, &mut review),
-    }
-    review.sort();
-    let Review { mut problems, mut notes, .. } = review;
-    let problem_count = problems.len();
-    problems.truncate(MAX_PROBLEMS);
-    notes.truncate(MAX_PROBLEMS);
-    Validation {
-        valid: problem_count == 0,
-        config: file.path().map(|path| path.display().to_string()),
-        problems,
-        problem_count,
-        notes,
-        load_error: loaded.err().map(|problem| problem.to_string()),
-    }
+/// Validates a config. It reads the files that the config names, and connects to nothing.
+pub struct Validator {
+    pub scope: Scope,
+    pub daemon_user: DaemonUser,
+    /// The node's, for `when`.
+    pub labels: Labels,
+    pub table_query: TableQuery,
 }
 
-fn examine(file: &ConfigFile, Loaded { root, is_blank, notes }: &Loaded, daemon_user: DaemonUser, review: &mut Review) {
-    review.notes.extend(notes.iter().cloned());
-    if *is_blank {
-        review.notes.push(Place::whole(&root.place.file).problem("it is empty, which is a WARN finding"));
+impl Validator {
+    pub fn validate(&self, file: &ConfigFile) -> Validation {
+        let mut review = Review { scope: self.scope, ..Review::default() };
+        let load_error = self.examine(file, &mut review).err();
+        review.problems.extend(load_error.clone());
+        review.sort();
+        let Review { mut problems, mut notes, .. } = review;
+        let problem_count = problems.len();
+        problems.truncate(MAX_PROBLEMS);
+        notes.truncate(MAX_PROBLEMS);
+        Validation {
+            valid: problem_count == 0,
+            config: file.path().map(|path| path.display().to_string()),
+            problems,
+            problem_count,
+            notes,
+            load_error: load_error.map(|problem| problem.to_string()),
+        }
     }
-    let daemon_settings = FileSettings::read(root);
-    if file.path().is_some() {
-        review.problems.extend(startup::find(file, root, &daemon_settings, review.scope, daemon_user));
-    }
-    review.problems.extend(daemon_settings.unresolved.into_iter().chain(daemon_settings.problems));
 
-    let config = Config::read(root, review);
-    review.problems.extend(config.misspelt);
-    for configured in config.checks.into_iter().filter(|_| review.scope == Scope::ThisHost) {
-        if let (Check::Service(service), Some(place)) = (configured.check, configured.place) {
-            let note = |text| place.problem(format!("{}: {text}", configured.name));
-            review.notes.extend(service.advice().into_iter().map(note));
+    fn examine(&self, file: &ConfigFile, review: &mut Review) -> Result<(), Problem> {
+        let Loaded { root, is_blank, notes } = file.load(self.scope)?;
+        let root = config::with_expectations_as_targets(root);
+        let for_others = (self.scope == Scope::ThisHost && config::uses_when(&root)).then(|| root.clone());
+        let root = config::for_node(root, (self.scope == Scope::ThisHost).then_some(&self.labels), review)?;
+        review.notes.extend(notes);
+        if is_blank {
+            review.notes.push(Place::whole(&root.place.file).problem("it is empty, which is a WARN finding"));
+        }
+        let daemon_settings = FileSettings::read(&root);
+        if file.path().is_some() {
+            review.problems.extend(startup::find(file, &root, &daemon_settings, review.scope, self.daemon_user));
+        }
+        review.problems.extend(daemon_settings.unresolved.into_iter().chain(daemon_settings.problems));
+        self.examine_checks(&root, review);
+
+        // One config serves a whole fleet, so a mistake in what is meant for other nodes is a problem here too.
+        if let Some(mut root) = for_others {
+            let mut elsewhere = Review { scope: Scope::AnyHost, ..Review::default() };
+            root.forget_missing_variables(&mut elsewhere.notes);
+            self.examine_checks(&config::for_node(root, None, &mut elsewhere)?, &mut elsewhere);
+            review.problems.extend(elsewhere.problems);
+        }
+        Ok(())
+    }
+
+    fn examine_checks(&self, root: &YamlNode, review: &mut Review) {
+        let config = Config::read(root, review);
+        review.problems.extend(config.minor_problems);
+        let unscheduled =
+            config.modules.iter().filter(|module| module.interval.is_none()).map(|module| module.about.name);
+        if let Some(names) = Some(unscheduled.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty()) {
+            let text = format!("these modules have no schedule, so they alert on nothing until someone asks: {names}");
+            review.notes.push(Place::whole(&root.place.file).problem(text));
+        }
+        for module in &config.modules {
+            for (check, place) in module.blocks.iter().filter_map(|(check, place)| Some((check, place.as_ref()?))) {
+                match check {
+                    Check::Service(service) if review.scope == Scope::ThisHost => {
+                        let note = |text| place.problem(format!("{}: {text}", module.about.name));
+                        review.notes.extend(service.advice().into_iter().map(note));
+                    }
+                    Check::Expect(expectations) => {
+                        for expectation in &expectations.targets {
+                            let problem =
+                                |why| place.problem(format!("the expectation `{}`: {why}", excerpt(&expectation.name)));
+                            review.problems.extend(expectation.problem(self.table_query).map(problem));
+                        }
+                    }
+                    _ => {}
+                }
+            }
         }
     }
 }

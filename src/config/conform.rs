@@ -78,11 +78,12 @@ impl Review {
     fn convert(&mut self, node: &YamlNode, schema: &Value, name: &str) -> Option<Value> {
         let converted = match (type_of(schema), &node.content) {
             (_, Content::Empty | Content::Unknown) => return None,
-            ("array", _) => {
+            // Where the schema takes any value, a list stays a list.
+            ("array", _) | ("", Content::List(_)) => {
                 let convert = |item| self.convert(item, &schema["items"], name).filter(|_| is_passed_on(item));
                 Ok(node.items().iter().filter_map(convert).collect())
             }
-            ("object", Content::Map(entries)) => Ok(self.object(entries, &node.place, schema)),
+            ("object" | "", Content::Map(entries)) => Ok(self.object(entries, &node.place, schema)),
             // A lone value stands for the first key that is required, as a URL does for a target.
             ("object", Content::Text(_)) if schema["required"][0].is_string() => {
                 let key = schema["required"][0].as_str().unwrap_or_default();

@@ -21,8 +21,9 @@ pub use settle::read_settled;
 pub use yaml::{Content, YamlNode};
 
 /// The top-level keys that belong to the checks. All others are the daemon's.
-pub const CHECK_KEYS: [&str; 8] = [
+pub const CHECK_KEYS: [&str; 11] = [
     "checks",
+    "check_interval_seconds",
     "timeout_seconds",
     "retries",
     "retry_backoff_ms",
@@ -30,10 +31,12 @@ pub const CHECK_KEYS: [&str; 8] = [
     "module_overrides",
     "labels",
     "runbooks",
+    "maintenance",
+    "depends_on",
 ];
 
-/// checkfleet's keys for alerting, muting and history. They are accepted, and change nothing.
-pub const INERT_KEYS: [&str; 4] = ["maintenance", "depends_on", "alert_routes", "history_retention"];
+/// checkfleet's keys for alerting and history. They are accepted, and change nothing.
+pub const INERT_KEYS: [&str; 2] = ["alert_routes", "history_retention"];
 
 /// A key as it is looked up, however it was typed.
 pub fn canonical(key: &str) -> String {

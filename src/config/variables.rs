@@ -54,7 +54,7 @@ impl YamlNode {
 
     /// Marks as unknown, with a note, each value that needs a variable or a file which this host lacks. A value with a
     /// malformed variable is left alone, so that it is still reported.
-    pub(super) fn forget_missing_variables(&mut self, notes: &mut Vec<Problem>) {
+    pub fn forget_missing_variables(&mut self, notes: &mut Vec<Problem>) {
         match &mut self.content {
             Content::List(items) => items.iter_mut().for_each(|item| item.forget_missing_variables(notes)),
             Content::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.forget_missing_variables(notes)),

@@ -42,6 +42,11 @@ impl YamlNode {
         self.entries().iter().find(|(written, _)| canonical(written) == key).map(|(_, node)| node)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut YamlNode> {
+        let Content::Map(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|(written, _)| canonical(written) == key).map(|(_, node)| node)
+    }
+
     pub fn holds_unknown(&self) -> bool {
         match &self.content {
             Content::List(items) => items.iter().any(Self::holds_unknown),

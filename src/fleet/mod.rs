@@ -49,6 +49,11 @@ impl Fleet {
         Ok(self.registry.gaps().await?.into_iter().map(to_gap).chain(outside).collect())
     }
 
+    /// The live silences that cover this node.
+    pub async fn own_silences(&self) -> Result<Vec<crate::checks::Silence>, ActorError> {
+        Ok(Vec::new())
+    }
+
     pub fn set_daemon_gap(&self, gap: Option<Gap>) {
         self.daemon_gap.replace(gap);
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, StoredState, Survey};
 
+use super::findings::FINDING;
 use super::listener_names;
 use super::topics::{AtBoot, Hints, LISTENERS, LONGEST_PERIOD, PACKAGES, SurveyContext, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
@@ -16,9 +17,9 @@ use crate::text::redact;
 
 pub const REBOOT: &str = "reboot";
 const OOM_KILL: &str = "oom_kill";
-pub const KINDS: [&str; 13] = [
+pub const KINDS: [&str; 14] = [
     REBOOT, "kernel", "package", "unit", "restart", "listener", "mount", "address", "device", "module", "sysctl",
-    OOM_KILL, CLOCK_STEP,
+    OOM_KILL, CLOCK_STEP, FINDING,
 ];
 
 /// These two inventories belong to no topic. The first has the boot's id and its count of OOM kills. The second says

@@ -17,7 +17,8 @@ pub struct Zone {
     utc_offset: Option<String>,
 }
 
-pub fn read(host: &Host) -> Zone {
+/// The zone, with its name if it has one.
+pub fn rules(host: &Host) -> Option<(Option<String>, TimeZone)> {
     let zone = match host.bytes(LOCALTIME) {
         // The C library then uses UTC. Under a host root, the file may only be out of view.
         Err(error) if error.is_missing() && host.machine.is_own_root() => Ok((Some("UTC".to_owned()), TimeZone::UTC)),
@@ -26,7 +27,11 @@ pub fn read(host: &Host) -> Zone {
             Ok((name(host), zone))
         }),
     };
-    let Some((name, zone)) = host.known("time_zone", zone) else { return Zone::default() };
+    host.known("time_zone", zone)
+}
+
+pub fn read(host: &Host) -> Zone {
+    let Some((name, zone)) = rules(host) else { return Zone::default() };
     let now = Timestamp::now();
     // A copy of a zone's file has no name but its abbreviation.
     let name = name.unwrap_or_else(|| zone.to_offset_info(now).abbreviation().to_owned());

@@ -1,10 +1,12 @@
+use std::time::Duration;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::kit::{self, About, BesideRows, Context, Merging, RecordTool, Types};
 use crate::answer::{Failure, STATUSES, ToolError};
-use crate::checks::{self, Report};
+use crate::checks::{self, Report, Wanted};
 use crate::platform::sources;
 use crate::query::{Kind, Order};
 
@@ -14,14 +16,18 @@ pub struct CheckRun;
 pub struct Arguments {
     /// Default: all
     module: Option<String>,
+    /// 0 checks afresh. Default: services as last checked
+    #[schemars(range(min = 0))]
+    max_age_seconds: Option<f64>,
 }
 
-impl kit::Request for Arguments {
-    type Arguments = Self;
+impl kit::Request for Wanted {
+    type Arguments = Arguments;
 
-    fn parse(arguments: Self, _: Timestamp) -> Result<Self, ToolError> {
-        checks::check_name(arguments.module.as_deref()).map_err(ToolError)?;
-        Ok(arguments)
+    fn parse(Arguments { module, max_age_seconds }: Arguments, _: Timestamp) -> Result<Self, ToolError> {
+        checks::check_name(module.as_deref()).map_err(ToolError)?;
+        let max_age = max_age_seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+        Ok(Self { module, max_age, may_be_off: false })
     }
 }
 
@@ -29,7 +35,7 @@ impl RecordTool for CheckRun {
     const ABOUT: &'static About = &About {
         name: "check_run",
         title: "Health checks",
-        description: "Runs the health checks of the host and of configured services: findings, worst first. Read worst. \
+        description: "The health checks of the host and of configured services: findings, worst first. Read worst. \
             BAD is a measured fault; ERROR only means could not measure. In a merge, severity is 0 (OK) to 3.",
         source: &sources::FINDINGS,
         example: "{}",
@@ -37,13 +43,18 @@ impl RecordTool for CheckRun {
     const PAGED_LIST: Option<&str> = Some("findings");
     const REPORTS_HEALTH: bool = true;
     const TYPES: Types = &[("status", Kind::Scale(&STATUSES))];
-    type Request = Arguments;
+    type Request = Wanted;
     type Output = Report;
 
-    fn merging(_: &Arguments) -> Merging {
+    fn widen_for_merge(wanted: &mut Wanted) {
+        wanted.may_be_off = true;
+    }
+
+    fn merging(_: &Wanted) -> Merging {
         Merging::Each(
             "findings",
             &[
+                Order::Ascending("silenced"),
                 Order::Ranked("status", &STATUSES),
                 Order::Ascending("check"),
                 Order::Ascending("target"),
@@ -56,8 +67,8 @@ impl RecordTool for CheckRun {
         BesideRows { summary: Some(report.summary), ..BesideRows::default() }
     }
 
-    async fn run(context: &Context<'_>, arguments: Arguments) -> Result<Report, Failure> {
-        let mut report = context.checks().run(arguments.module.as_deref()).await?;
+    async fn run(context: &Context<'_>, wanted: Wanted) -> Result<Report, Failure> {
+        let mut report = context.checks().run(&wanted).await?;
         context.note(std::mem::take(&mut report.unavailable));
         Ok(report)
     }

@@ -2,12 +2,15 @@
 
 pub mod kit;
 
+mod for_checks;
+
 #[cfg(test)]
 mod test_contract;
 
 use std::sync::LazyLock;
 
 pub use fleet_query::{conform_for_a_node, run_on_node};
+pub use for_checks::{CheckedNode, check_table_query};
 pub use kit::{Context, Reach, Tool};
 use kit::{record, table};
 

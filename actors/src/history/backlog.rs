@@ -68,7 +68,7 @@ impl Backlog {
         samples.push_back(Arc::new(sample));
     }
 
-    pub(super) fn add_survey(&self, survey: Survey) {
+    pub fn add_survey(&self, survey: Survey) {
         let batch = &mut self.lock().batch;
         batch.inventories.extend(survey.inventories);
         batch.changes.extend(survey.changes.into_iter().map(Arc::new));

@@ -9,17 +9,15 @@ const CLEAN: &str = "timeout_seconds: 5\nlabels:\n  env: prod\nchecks:\n  tcp:\n
 
 fn outcome(config: &Config) -> Value {
     let report = config.json(&["check", "tcp"]);
-    json!([report["findings"], report["labels"], config.json(&["targets"]), config.json(&["validate"])["valid"]])
+    let findings = ["target", "status", "message"].map(|field| column(&json!({"rows": report["findings"]}), field));
+    json!([findings, report["labels"], config.json(&["targets"]), config.json(&["validate"])["valid"]])
 }
 
 #[test]
 fn it_reads_the_same_however_it_was_saved() {
     enter_namespaces();
     let expected = outcome(&Config::of(CLEAN));
-    assert_eq!(
-        (&expected[0][1]["target"], &expected[1], &expected[3]),
-        (&json!("b"), &json!({"env": "prod"}), &json!(true))
-    );
+    assert_eq!((&expected[0][0][1], &expected[1], &expected[3]), (&json!("b"), &json!({"env": "prod"}), &json!(true)));
     let anchored = "x-usual: &usual {max_latency_ms: 100}\nlabels: {env: prod}\nchecks:\n  tcp:\n    targets:\n      \
         - {<<: *usual, name: a, address: '127.0.0.1:1'}\n      - {<<: *usual, name: b, address: '127.0.0.1:2'}";
     let texts = [
@@ -97,7 +95,7 @@ fn validate_lists_every_problem_and_keeps_notes_apart() {
     );
 
     let config = Config::of(format!(
-        "maintenance: []\nchecks:\n  kafka: {{brokers: [k]}}\n  certs:\n  postgres:\n    targets:\n      - dsn: postgres://me:{PASSWORD}@db\n      \
+        "alert_routes: []\nchecks:\n  kafka: {{brokers: [k]}}\n  certs:\n  postgres:\n    targets:\n      - dsn: postgres://me:{PASSWORD}@db\n      \
          - {{dsn: host=db, password_env: {PASSWORD}}}\n  ntp: {{ansible_inventory: absent}}\n"
     ));
     let (validation, (status, _)) = (config.json(&["validate"]), config.run(&["validate"]));

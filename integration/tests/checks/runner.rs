@@ -78,23 +78,22 @@ fn every_kind_of_client_gives_up_on_a_silent_server_and_leaves_nothing_behind() 
         postgres: {targets: 'postgres://me:${PW}@127.0.0.1:1/app'}, mysql: {targets: 'me:${PW}@tcp(127.0.0.1:1)/app'}";
     let config = Config::only("timeout_seconds: 0.5", modules);
     let daemon = config.daemon();
-    daemon.call("check_validate", json!({}));
-    let threads = daemon.threads();
     let report = daemon.call("check_run", json!({}));
     assert_eq!(report["summary"], json!({"OK": 0, "WARN": 0, "BAD": 0, "ERROR": 7}), "{report}");
     for finding in report["findings"].as_array().unwrap() {
         assert_contains(finding["message"].as_str().unwrap(), "could not be measured: no answer");
     }
-    wait_until("the run's thread to end", || daemon.threads() <= threads);
+    let threads = format!("cat /proc/{}/task/*/comm || true", daemon.process.pid());
+    wait_until("the runs' threads to end", || !sh(&threads).lines().any(|name| name == "checks"));
     assert_eq!(sh("ss -Htn state established dport = :1"), "");
     let targets = daemon.call("check_targets", json!({}));
     assert_eq!(targets["targets"][1], json!({"module": "http", "host": "127.0.0.1", "port": 1, "source": "config"}));
-    daemon.audit(3);
+    daemon.audit(2);
     assert!(![report.to_string(), targets.to_string(), daemon.log()].concat().contains(PASSWORD));
 }
 
 #[test]
-fn waiting_runs_hold_up_no_other_call_and_end_when_their_caller_goes() {
+fn callers_who_wait_share_one_connection_and_hold_up_no_other_call() {
     enter_namespaces();
     let listener = silent(1);
     let config = Config::only(
@@ -105,16 +104,17 @@ fn waiting_runs_hold_up_no_other_call_and_end_when_their_caller_goes() {
     let wait = |_| {
         let mut caller = daemon.connect();
         caller.send(&call_request("check_run", json!({"module": "tcp"})));
-        (caller, listener.accept().unwrap())
+        caller
     };
-    let (callers, _held): (Vec<_>, Vec<_>) = (0..16).map(wait).unzip();
+    let callers: Vec<_> = (0..40).map(wait).collect();
+    let (mut held, _) = listener.accept().unwrap();
     assert_eq!(daemon.call("check_run", json!({"module": "memory"}))["findings"][0]["check"], "memory");
-    assert_eq!(daemon.post(&[], &call_request("check_run", json!({}))).status, 503);
-    // A 503 would end an SDK's session, and with it the other sixteen calls.
-    let busy = daemon.post(&[("mcp-protocol-version", "2025-11-25")], &call_request("check_run", json!({})));
-    assert_eq!((busy.status, &busy.json()["result"]["isError"]), (200, &json!(true)));
-    drop(callers);
-    wait_until("the connections to close", || sh("ss -Htn state established dport = :1").is_empty());
+    held.write_all(b"hello").unwrap();
+    for caller in callers {
+        assert_contains(caller.reply(), r#""worst":"OK""#);
+    }
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
 }
 
 #[test]

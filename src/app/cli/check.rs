@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::output::{self, TextOrJson};
 use crate::answer::Status;
 use crate::app::runtime::{self, Logging};
-use crate::checks::{Finding, Report};
+use crate::checks::{Finding, NotCovered, Report, Wanted};
 use crate::config::settings::Settings;
 use crate::text::{printable, readable};
 
@@ -57,8 +57,9 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         };
         let toolbox = builder.start_alone()?;
         let runner = toolbox.context(LONGEST_RUN, Some(&advance)).checks();
+        let wanted = Wanted { module: arguments.module.clone(), ..Wanted::default() };
         let report = tokio::select! {
-            report = runner.run(arguments.module.as_deref()) => report,
+            report = runner.run(&wanted) => report,
             never = show_later => never,
         };
         bar.finish_and_clear();
@@ -82,6 +83,11 @@ fn coloured(status: Status, text: &str) -> String {
     output::styled(Style::new().fg_color(Some(colour.into())).bold(), text)
 }
 
+fn describe_uncovered(NotCovered { name, ports, why, .. }: &NotCovered) -> String {
+    let ports: Vec<String> = ports.iter().map(u16::to_string).collect();
+    why.map_or_else(|| format!("{name} on port {}", ports.join(", ")), |why| format!("{name}, since {why}"))
+}
+
 fn text(report: &Report) -> String {
     let width = |field: fn(&Finding) -> &String| {
         report
@@ -96,7 +102,8 @@ fn text(report: &Report) -> String {
     let mut lines = Vec::new();
     for finding in &report.findings {
         let Finding { check, target, message, status, .. } = finding;
-        let line = format!("{check:check_width$}  {target:target_width$}  {message}");
+        let silenced = finding.silenced_by.as_ref().map(|by| format!(" [silenced by {by}]")).unwrap_or_default();
+        let line = format!("{check:check_width$}  {target:target_width$}  {message}{silenced}");
         lines.push(format!("{}  {}", coloured(*status, &format!("{:5}", status.name())), printable::text(&line)));
         let next = finding.next.as_ref().filter(|_| !finding.is_ok()).and_then(|next| {
             let arguments = serde_json::to_string(&next.arguments).ok()?;
@@ -112,11 +119,17 @@ fn text(report: &Report) -> String {
             printable::text(&format!("Unavailable: {}: {}. Fix: {}", note.what, note.why, note.fix)).into_owned(),
         );
     }
+    let not_covered: Vec<String> = report.not_covered.iter().flatten().map(describe_uncovered).collect();
+    if !not_covered.is_empty() {
+        lines.push(printable::text(&format!("Not covered: {}.", not_covered.join("; "))).into_owned());
+    }
     if report.findings.is_empty() {
         lines.push("No findings: there is nothing of the kind to check here.".to_owned());
         return lines.join("\n");
     }
     let counts = report.summary.counts().map(|(status, count)| format!("{count} {}", status.name())).join(", ");
+    let counts =
+        if report.silenced_count > 0 { format!("{counts}, {} silenced", report.silenced_count) } else { counts };
     let took = readable::duration((report.duration_ns / 1_000_000) as f64 / 1e3);
     lines.push(format!("\nWorst: {}. {counts}, in {took}.", coloured(report.worst, report.worst.name())));
     lines.join("\n")

@@ -96,6 +96,9 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundT
         let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
         let toolbox = Rc::new(builder.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
+        if kind == Kind::Node {
+            toolbox.checks().keep_running();
+        }
         let recorder = recording.map(|recording| recording.start(toolbox.workers()));
         // A daemon whose stdout is closed still serves.
         let _ = output::print(&banner(settings, address, &current.place));

@@ -7,10 +7,13 @@ use anyhow::Result;
 use clap::Args;
 
 use super::output::{self, TextOrJson};
-use crate::checks::{self, DaemonUser, Validation};
+use crate::checks::{DaemonUser, Labels, Validation, Validator};
 use crate::config::settings::Settings;
 use crate::config::{Problem, Scope};
+use crate::host::{Machine, system};
+use crate::query::NODE;
 use crate::text::printable;
+use crate::tools;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,7 +27,14 @@ pub struct Arguments {
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
     super::stray_config::refuse(&settings.config_file)?;
     let scope = if arguments.portable { Scope::AnyHost } else { Scope::ThisHost };
-    let validation = checks::validate(&settings.config_file, scope, DaemonUser::ThisUser);
+    let mut labels: Labels = settings.fleet.label.iter().cloned().collect();
+    let hostname = || system::own_name(&Machine::open(settings.directories.host_root.as_deref()).ok()?);
+    if let Some(name) = settings.fleet.node_name.clone().or_else(hostname) {
+        labels.entry(NODE.to_owned()).or_insert(name);
+    }
+    let validator =
+        Validator { scope, daemon_user: DaemonUser::ThisUser, labels, table_query: tools::check_table_query };
+    let validation = validator.validate(&settings.config_file);
     let printed = arguments.format.print(&validation, || text(&validation));
     if validation.valid { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
 }

@@ -1,85 +1,84 @@
 //! Tries a module's targets many at once, each with a timeout and retries, and all within one deadline.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    Attempt, Finding, Identify, Network, ProbeError, ServiceCheck, Subject, TargetName, Unmeasured, discovery,
+    Attempt, Claim, Finding, Identify, Identity, Network, ProbeError, ServiceCheck, Sheet, Subject, TargetName,
+    Unmeasured, discovery,
 };
 use crate::platform::sources;
 use crate::text::readable;
 
+const LONGEST_READ_OF_FILES: Duration = Duration::from_secs(30);
+const DISCOVERY: &str = "discovery";
+
 /// How long and how often one module's targets are tried.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct RetryPolicy {
     pub timeout: Duration,
     pub retries: u32,
     pub backoff: Duration,
 }
 
-/// What the service modules of one run share.
+/// What the blocks of one run share.
 pub struct ServiceRun {
     pub network: Network,
     pub deadline: Instant,
-    slots: Semaphore,
-    /// The number of targets that are done, and of all that are known so far.
-    progress_counts: watch::Sender<(usize, usize)>,
-    partial_findings: Option<PartialFindings>,
+    slots: Arc<Semaphore>,
 }
-
-/// The findings of the targets that are done, for a caller that will not wait for the rest.
-pub type PartialFindings = Arc<Mutex<Vec<Finding>>>;
 
 impl ServiceRun {
     /// It reads the resolver's files, so it is made before the runtime starts.
-    pub fn new(
-        concurrency: usize,
-        deadline: Instant,
-        progress_counts: watch::Sender<(usize, usize)>,
-        partial_findings: Option<PartialFindings>,
-    ) -> Self {
-        Self {
-            network: Network::of_system(deadline, partial_findings.is_some()),
-            deadline,
-            slots: Semaphore::new(concurrency),
-            progress_counts,
-            partial_findings,
-        }
+    pub fn new(slots: Arc<Semaphore>, deadline: Instant, cannot_wait: bool) -> Self {
+        Self { network: Network::of_system(deadline, cannot_wait), deadline, slots }
     }
 
-    /// Runs `read` on a blocking thread, and gives up on it at the deadline.
+    /// Runs `read` on a blocking thread, and gives up on it if it is stuck.
     pub async fn blocking<T: Send + 'static>(
         &self,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Unmeasured> {
-        let outcome = timeout_at(self.deadline, tokio::task::spawn_blocking(read)).await;
+        let deadline = self.deadline.min(Instant::now() + LONGEST_READ_OF_FILES);
+        let outcome = timeout_at(deadline, tokio::task::spawn_blocking(read)).await;
         let outcome = outcome.map_err(|_| Unmeasured("reading its files did not finish in time".into()))?;
         outcome.map_err(|error| Unmeasured::because("reading its files", &error))
     }
 }
 
-pub async fn probe_all<S: ServiceCheck>(service: Arc<S>, run: &ServiceRun, retry_policy: RetryPolicy) -> Vec<Finding> {
+pub async fn probe_all<S: ServiceCheck>(service: Arc<S>, run: &ServiceRun, retry_policy: RetryPolicy, sheet: Sheet) {
+    let claim = |target: S::Target| {
+        let Identity { name, label, host, port } = target.identity();
+        let name = name.unwrap_or(label);
+        Some((sheet.claim(&name, "reachability", Some((host, port)))?, name, target))
+    };
+    // All is listed before anything is waited for, so that a caller who stops waiting knows what is missing.
+    let written = service.targets().into_iter().filter_map(claim).collect();
+    let has_discovery = service.discovery().is_some_and(|discoverer| discoverer.settings.is_set());
+    let discovery_claim = has_discovery.then(|| sheet.claim(S::ABOUT.name, DISCOVERY, None)).flatten();
+
     let own = service.clone();
     let prepared = run.blocking(move || own.prepare()).await.and_then(|prepared| prepared);
     let prober = Prober { service: &*service, prepared, run, retry_policy };
     // A source that is slow to answer must not use up the time of the targets that are written out.
     let discovered = async {
+        discovery_claim.iter().for_each(Claim::begin);
         let (targets, failures) = discovery::discover(&*service, run).await;
-        let mut findings = prober.each(targets.into_iter().map(|(target, _)| target).collect()).await;
-        for failure in failures {
-            let finding = S::ABOUT.attribute(Subject(&failure.source, "discovery").unmeasured(&failure.why));
-            findings.push(Finding { source: &sources::CONFIG, ..finding });
+        let claimed = targets.into_iter().filter_map(|(target, _)| claim(target)).collect();
+        if let Some(discovery_claim) = discovery_claim {
+            let findings = failures.iter().map(|failure| Subject(&failure.source, DISCOVERY).unmeasured(&failure.why));
+            let attribute = |finding| Finding { source: &sources::CONFIG, ..S::ABOUT.attribute(finding) };
+            discovery_claim.publish(findings.map(attribute).collect(), Vec::new());
         }
-        findings
+        prober.each(claimed).await;
     };
-    let (written, discovered) = join(prober.each(service.targets()), discovered).await;
-    written.into_iter().chain(discovered).collect()
+    join(prober.each(written), discovered).await;
 }
 
 struct Prober<'a, S: ServiceCheck> {
@@ -90,26 +89,18 @@ struct Prober<'a, S: ServiceCheck> {
 }
 
 impl<S: ServiceCheck> Prober<'_, S> {
-    async fn each(&self, targets: Vec<S::Target>) -> Vec<Finding> {
-        self.run.progress_counts.send_modify(|(_, total)| *total += targets.len());
-        let one = async |target: &S::Target| {
-            let identity = target.identity();
-            let name = identity.name.unwrap_or(identity.label);
-            let findings = match self.observe_with_retries(target).await {
-                Ok(snapshot) => self.service.judge(&snapshot, target, TargetName(&name)),
+    async fn each(&self, targets: Vec<(Claim, String, S::Target)>) {
+        let one = async |(claim, name, target): (Claim, String, S::Target)| {
+            let findings = match self.observe_with_retries(&target, &claim).await {
+                Ok(snapshot) => self.service.judge(&snapshot, &target, TargetName(&name)),
                 Err(error) => vec![error.finding(TargetName(&name))],
             };
-            let findings: Vec<Finding> = findings.into_iter().map(|finding| S::ABOUT.attribute(finding)).collect();
-            self.run.progress_counts.send_modify(|(done, _)| *done += 1);
-            if let Some(partial_findings) = &self.run.partial_findings {
-                partial_findings.lock().unwrap_or_else(PoisonError::into_inner).extend(findings.iter().cloned());
-            }
-            findings
+            claim.publish(findings.into_iter().map(|finding| S::ABOUT.attribute(finding)).collect(), Vec::new());
         };
-        targets.iter().map(one).collect::<FuturesUnordered<_>>().concat().await
+        targets.into_iter().map(one).collect::<FuturesUnordered<_>>().collect::<()>().await;
     }
 
-    async fn observe_with_retries(&self, target: &S::Target) -> Result<S::Snapshot, ProbeError> {
+    async fn observe_with_retries(&self, target: &S::Target, claim: &Claim) -> Result<S::Snapshot, ProbeError> {
         let (prepared, run) = (self.prepared.as_ref().map_err(Unmeasured::clone)?, self.run);
         let mut why = Unmeasured("it was not tried: other targets held every slot until the deadline".into());
         let mut attempts = 0;
@@ -118,6 +109,7 @@ impl<S: ServiceCheck> Prober<'_, S> {
             if started >= run.deadline {
                 break;
             }
+            claim.begin();
             let deadline = run.deadline.min(started + self.retry_policy.timeout);
             // The future is boxed, so that targets that are waiting their turn take little memory.
             let probe = Box::pin(self.service.observe(prepared, target, Attempt { network: &run.network, deadline }));

@@ -1,7 +1,9 @@
 //! A finding is one thing that was measured, or that could not be.
 
 use std::fmt::Display;
+use std::time::Instant;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Number, Value, json};
@@ -35,6 +37,21 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<f64>")]
     pub threshold: Option<Number>,
+    /// When it was first seen with this status. The fault itself may be older.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Timestamp>,
+    /// How long ago it was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_seconds: Option<f64>,
+    /// A silence or a maintenance window covers it, so it counts in neither worst nor summary.
+    #[serde(default)]
+    pub silenced: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silenced_by: Option<String>,
+    /// The check and the target of the fault that it depends on, for which it was lowered to WARN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suppressed_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runbook: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +63,9 @@ pub struct Finding {
     #[serde(skip)]
     pub source: &'static Source,
 }
+
+/// The aspect of a finding that says why a whole module measured nothing.
+pub const MODULE: &str = "module";
 
 /// What a finding is about: a target, and an aspect of it. The runner adds the module's name.
 #[derive(Clone, Copy)]
@@ -123,6 +143,11 @@ impl Subject<'_> {
             value: None,
             unit: None,
             threshold: None,
+            since: None,
+            age_seconds: None,
+            silenced: false,
+            silenced_by: None,
+            suppressed_by: None,
             runbook: None,
             remediation: None,
             next: None,
@@ -152,6 +177,22 @@ impl Finding {
 
     pub fn with_next(self, tool: &'static str, arguments: Value) -> Self {
         Self { next: Some(Call::new(tool, arguments)), ..self }
+    }
+
+    /// `started_at` is the same moment as `started`. It serves as `since` until the finding is compared with the last.
+    pub(in crate::checks) fn set_measured(&mut self, started: Instant, started_at: Timestamp) {
+        self.age_seconds = Some(rounded(started.elapsed().as_secs_f64(), 1));
+        self.since = Some(started_at);
+    }
+
+    pub(in crate::checks) fn set_status(&mut self, status: Status) {
+        (self.status, self.severity) = (status, status as u8);
+    }
+
+    /// The first reason that is given stands.
+    pub(in crate::checks) fn silence(&mut self, by: impl FnOnce() -> String) {
+        self.silenced = true;
+        self.silenced_by.get_or_insert_with(by);
     }
 
     pub fn is_ok(&self) -> bool {

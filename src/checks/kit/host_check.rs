@@ -24,18 +24,12 @@ pub trait HostCheck: Settings {
 
 /// A [`HostCheck`] without its types, as the runner holds it.
 pub trait AnyHostCheck: Send + Sync {
-    fn about(&self) -> &'static About;
-
     fn lane(&self) -> &'static str;
 
     fn run(&self, observer: &mut Observer) -> Vec<Finding>;
 }
 
 impl<T: HostCheck> AnyHostCheck for T {
-    fn about(&self) -> &'static About {
-        T::ABOUT
-    }
-
     fn lane(&self) -> &'static str {
         T::LANE
     }

@@ -12,6 +12,7 @@ pub mod tls;
 
 mod address;
 mod attempts;
+mod board;
 mod discovery;
 mod finding;
 mod greeting_wait;
@@ -24,20 +25,20 @@ mod service_check;
 mod target;
 
 pub use address::Address;
-pub use attempts::{PartialFindings, RetryPolicy};
+pub use attempts::RetryPolicy;
+pub use board::{Activity, Board, Claim, Entry, Key, Measurement, Sheet, fit_to_show};
 pub use discovery::{Discoverer, Discovery};
 #[cfg(test)]
 pub use finding::outline;
-pub use finding::{Finding, Subject, Thresholds, percent, rows_where, show_amount, unless_zero};
+pub use finding::{Finding, MODULE, Subject, Thresholds, percent, rows_where, show_amount, unless_zero};
 pub use handshake_budget::keep_handshakes_in;
 pub use host_check::{AnyHostCheck, HOST, HostCheck, Observer, ReadFailure, Reading};
 pub use listing::{DiscoveryError, Listing};
-pub use module::{About, Check, Module};
+pub use module::{About, Check, Module, ModuleKind};
 pub use probe_error::{ProbeError, Unmeasured, sanitize};
-pub use service_check::{Access, Attempt, ServiceCheck};
+pub use service_check::{Access, AnyServiceCheck, Attempt, ServiceCheck};
 pub use target::{DatabaseTarget, Endpoint, Identify, Identity, TargetName, password_from};
 
 use attempts::ServiceRun;
 use module::Settings;
 use network::Network;
-use service_check::AnyServiceCheck;

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Access, AnyHostCheck, AnyServiceCheck, Finding, HostCheck, ServiceCheck};
+use crate::checks::expect::{self, Expectations};
 use crate::config::YamlNode;
 use crate::config::conform::{self, Review};
 use crate::platform::source::Source;
@@ -40,16 +41,22 @@ impl<T: Default + DeserializeOwned + JsonSchema + Send + Sync + 'static> Setting
 pub enum Check {
     Host(Arc<dyn AnyHostCheck>),
     Service(Arc<dyn AnyServiceCheck>),
-    /// The config names a module that does not exist.
-    UnknownModule {
-        nearest: Option<String>,
-    },
+    Expect(Arc<Expectations>),
+}
+
+#[derive(Clone, Copy)]
+pub enum ModuleKind {
+    /// It looks at this host, and is on unless the config turns it off.
+    Host,
+    /// It asks the servers in the config, and needs this of them.
+    Service(Access),
+    /// It holds the operator's own checks.
+    Expect,
 }
 
 pub struct Module {
     pub about: &'static About,
-    /// What a service module needs of its targets. A host module has `None`.
-    pub(in crate::checks) access: Option<Access>,
+    pub(in crate::checks) kind: ModuleKind,
     pub(in crate::checks) schema: fn() -> Value,
     /// Reads the module's block of the config. Without a block, the module has its defaults.
     pub(in crate::checks) read: fn(Option<&YamlNode>, &mut Review) -> Option<Check>,
@@ -60,19 +67,25 @@ impl Module {
         let read = |node: Option<&YamlNode>, review: &mut Review| {
             Some(Check::Host(Arc::new(settings::<T>(T::ABOUT, node, review)?)))
         };
-        Self { about: T::ABOUT, access: None, schema: conform::schema::<T>, read }
+        Self { about: T::ABOUT, kind: ModuleKind::Host, schema: conform::schema::<T>, read }
     }
 
     pub(in crate::checks) fn service<T: ServiceCheck>() -> Self {
         let read = |node: Option<&YamlNode>, review: &mut Review| {
             Some(Check::Service(Arc::new(settings::<T>(T::ABOUT, node, review)?)))
         };
-        Self { about: T::ABOUT, access: Some(T::ACCESS), schema: conform::schema::<T>, read }
+        Self { about: T::ABOUT, kind: ModuleKind::Service(T::ACCESS), schema: conform::schema::<T>, read }
     }
 
-    /// A host module looks at this host, and is on unless the config turns it off.
+    pub(in crate::checks) fn expect() -> Self {
+        let read = |node: Option<&YamlNode>, review: &mut Review| {
+            Some(Check::Expect(Arc::new(settings(expect::ABOUT, node, review)?)))
+        };
+        Self { about: expect::ABOUT, kind: ModuleKind::Expect, schema: conform::schema::<Expectations>, read }
+    }
+
     pub fn is_host_module(&self) -> bool {
-        self.access.is_none()
+        matches!(self.kind, ModuleKind::Host)
     }
 }
 

@@ -6,8 +6,8 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::{
-    About, Discoverer, Finding, Identify, Listing, Network, ProbeError, RetryPolicy, ServiceRun, Settings, TargetName,
-    Unmeasured, attempts, listing,
+    About, Discoverer, Finding, Identify, Listing, Network, ProbeError, RetryPolicy, ServiceRun, Settings, Sheet,
+    TargetName, Unmeasured, attempts, listing,
 };
 
 /// A module that asks other servers. `self` is its settings.
@@ -60,21 +60,15 @@ pub struct Attempt<'a> {
 
 /// A [`ServiceCheck`] without its types, as the runner holds it.
 pub trait AnyServiceCheck: Send + Sync {
-    fn about(&self) -> &'static About;
-
     /// What would keep the module from measuring, as far as files can tell. It may block.
     fn advice(&self) -> Vec<String>;
 
     fn list(self: Arc<Self>, run: &ServiceRun, discovers: bool) -> LocalBoxFuture<'_, Listing>;
 
-    fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy) -> LocalBoxFuture<'_, Vec<Finding>>;
+    fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy, sheet: Sheet) -> LocalBoxFuture<'_, ()>;
 }
 
 impl<S: ServiceCheck> AnyServiceCheck for S {
-    fn about(&self) -> &'static About {
-        S::ABOUT
-    }
-
     fn advice(&self) -> Vec<String> {
         let discovery = self.discovery().map(|discoverer| discoverer.settings).filter(|discovery| discovery.is_set());
         let mut advice = Vec::new();
@@ -91,7 +85,7 @@ impl<S: ServiceCheck> AnyServiceCheck for S {
         async move { listing::of(&*self, run, discovers).await }.boxed_local()
     }
 
-    fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy) -> LocalBoxFuture<'_, Vec<Finding>> {
-        attempts::probe_all(self, run, retry_policy).boxed_local()
+    fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy, sheet: Sheet) -> LocalBoxFuture<'_, ()> {
+        attempts::probe_all(self, run, retry_policy, sheet).boxed_local()
     }
 }

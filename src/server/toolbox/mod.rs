@@ -21,21 +21,28 @@ use super::audit::{AuditLog, Caller};
 use super::metrics::Metrics;
 use crate::answer::{Failure, Outcome, ToolError};
 use crate::checks::Checks;
+use crate::config::ConfigFile;
 use crate::fleet::Fleet;
-use crate::tools::{self, Context, Registry, Tool};
+use crate::tools::{self, CheckedNode, Context, Registry, Tool};
 use crate::workers::{Progress, Workers};
 
 pub struct Toolbox {
     registry: Registry,
     workers: Rc<Workers>,
-    checks: Checks,
+    checks: Rc<Checks>,
     audit: AuditLog,
-    fleet: Fleet,
+    fleet: Rc<Fleet>,
 }
 
 impl Toolbox {
-    pub fn new(registry: Registry, workers: Workers, checks: Checks, audit: AuditLog, fleet: Fleet) -> Self {
-        Self { registry, workers: Rc::new(workers), checks, audit, fleet }
+    pub fn new(registry: Registry, workers: Workers, config_file: ConfigFile, audit: AuditLog, fleet: Fleet) -> Self {
+        let (workers, fleet) = (Rc::new(workers), Rc::new(fleet));
+        let node = CheckedNode { workers: workers.clone(), fleet: fleet.clone() };
+        Self { registry, checks: Checks::new(config_file, workers.clone(), Box::new(node)), workers, audit, fleet }
+    }
+
+    pub fn checks(&self) -> &Rc<Checks> {
+        &self.checks
     }
 
     pub fn registry(&self) -> Registry {

@@ -7,7 +7,6 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::checks::Checks;
 use crate::config::settings::Settings;
 use crate::fleet::start::{Identity, Linking, start};
 use crate::host::Machine;
@@ -54,8 +53,8 @@ fn ask(peers: Vec<String>, query: Value) -> Value {
             let greeting = json!({"peer": {"node_id": name, "advertise_url": "127.0.0.1:0"}});
             mesh.handle_join(serde_json::from_value(greeting).unwrap()).await.unwrap();
         }
-        let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
-        let toolbox = Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet);
+        let (workers, config_file) = (Workers::start(machine, Duration::from_secs(10)), settings.config_file);
+        let toolbox = Toolbox::new(tools::registry(), workers, config_file, AuditLog::default(), fleet);
         let arguments = serde_json::from_value(query.clone()).unwrap();
         let answer = toolbox.call(&Caller::local("test"), "fleet_query", arguments, None).await.unwrap();
         assert!(answer.get().len() <= crate::answer::budget::allowance(query.get("limit").is_some()));
@@ -132,8 +131,8 @@ fn a_question_over_the_link_may_not_have_too_many_values() {
         let inbox = Rc::new(Inbox::default());
         fleet.link = Some(inbox.clone());
         let workers = Workers::start(machine, Duration::from_secs(10));
-        let checks = Checks::new(settings.config_file);
-        answer_over_link(&Rc::new(Toolbox::new(tools::registry(), workers, checks, AuditLog::default(), fleet)));
+        let config_file = settings.config_file;
+        answer_over_link(&Rc::new(Toolbox::new(tools::registry(), workers, config_file, AuditLog::default(), fleet)));
 
         let ask = async |values: usize| {
             let question = json!({"tool": "memory_info", "timeout_seconds": 10, "padding": vec![0; values]});
@@ -178,8 +177,8 @@ fn a_tool_that_panics_gives_an_error_result_and_the_next_call_works() {
         let (machine, settings) = (Machine::open(None).unwrap(), <Settings as clap::Parser>::parse_from([""; 0]));
         let identity = Identity::ephemeral(String::new()).unwrap();
         let fleet = start(identity, &settings.fleet, &machine, Linking::Alone, Vec::new()).unwrap();
-        let (workers, checks) = (Workers::start(machine, Duration::from_secs(10)), Checks::new(settings.config_file));
-        let toolbox = Rc::new(Toolbox::new(registry, workers, checks, AuditLog::default(), fleet));
+        let (workers, config_file) = (Workers::start(machine, Duration::from_secs(10)), settings.config_file);
+        let toolbox = Rc::new(Toolbox::new(registry, workers, config_file, AuditLog::default(), fleet));
         let dispatcher = crate::server::mcp::Dispatcher::new(toolbox.clone(), settings.serving.tools);
         for name in ["panicking", "panicking_here"].repeat(20) {
             let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}});

@@ -97,7 +97,7 @@ impl RecordTool for HostOverview {
             sections.read("top_cpu and top_memory", processes::busiest),
             sections.read("top_io", processes::by_io),
             sections.read("saturation", resources::read),
-            runner.run_partially(wait),
+            runner.run_within(wait),
             sections.read("identity", |host, _| Identity::from(system::read(host))),
             sections.read("recent_errors", errors::recent),
             sections.read("descriptor limits", processes::descriptors),
@@ -105,6 +105,7 @@ impl RecordTool for HostOverview {
             sections.read("packages", software::read),
             sections.read("recent_changes", past::read),
         );
+        let report = report?;
         let mut collector = Collector::default();
         collector.leads.add_findings(&report.findings);
         let (top_cpu, top_memory) = collector.take(top).flatten().unzip();

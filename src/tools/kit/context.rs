@@ -1,13 +1,14 @@
 //! What a running tool can reach, and the list of what it could not.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{About, Conformed, Tool, ValidCall};
 use crate::answer::{Failure, Gap};
-use crate::checks::{Checks, Runner};
+use crate::checks::{Checks, Report, Runner};
 use crate::fleet::Fleet;
 use crate::host::Host;
 use crate::platform::sources;
@@ -23,14 +24,14 @@ pub struct Context<'a> {
     pub progress: Option<Progress<'a>>,
     /// The call came from a node's `fleet_query` or `node` argument, and not straight from a client.
     pub is_for_a_node: bool,
-    checks: &'a Checks,
+    checks: &'a Rc<Checks>,
     /// Calls in one lane share a part of the executor.
     lane: &'static str,
     gaps: RefCell<Vec<Gap>>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(workers: &'a Workers, checks: &'a Checks, fleet: &'a Fleet, timeout: Duration) -> Self {
+    pub fn new(workers: &'a Workers, checks: &'a Rc<Checks>, fleet: &'a Fleet, timeout: Duration) -> Self {
         let gaps = RefCell::default();
         Self { workers, fleet, timeout, progress: None, is_for_a_node: false, checks, lane: PARSING_LANE, gaps }
     }
@@ -72,7 +73,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn checks(&self) -> Runner<'a> {
-        self.checks.within(self.workers, self.timeout, self.progress)
+        Runner::new(self.checks, self.timeout, self.progress)
+    }
+
+    /// The findings as they stand. This runs no check.
+    pub async fn latest_findings(&self) -> Result<Report, Failure> {
+        self.checks().latest().await
     }
 
     /// Compiling a regular expression can take long enough to hold up other callers, so a worker does that.
