@@ -15,7 +15,7 @@ const PERIOD_MS = 30_000;
 const REST_MS = 2000;
 
 export class Health extends EventTarget {
-  /** The merged findings that are not OK. @type {Json | undefined} */
+  /** The merged findings that are not OK, with the silenced ones last. @type {Json | undefined} */
   report;
   checkedAt = 0;
   isChecking = false;
@@ -24,6 +24,7 @@ export class Health extends EventTarget {
   /** @type {Map<string, string>} */
   #stateByName = new Map();
   #wake = new AbortController();
+  #wantsFreshRun = false;
   #roster;
 
   /** @param {Roster} roster */
@@ -36,6 +37,12 @@ export class Health extends EventTarget {
 
   refresh() {
     this.#wake.abort();
+  }
+
+  /** Has every node run its checks afresh, and not only give what it found last. */
+  checkAfresh() {
+    this.#wantsFreshRun = true;
+    this.refresh();
   }
 
   /** @param {Member} member */
@@ -60,18 +67,23 @@ export class Health extends EventTarget {
   async #check() {
     const known = [...this.#roster.members.values()];
     const asked = known.filter(({ status }) => status === "alive");
-    const report = await checkFleet({ where: ["severity > 0"], limit: 1000 });
+    const args = this.#wantsFreshRun ? { max_age_seconds: 0 } : {};
+    this.#wantsFreshRun = false;
+    const sort = ["silenced", "-severity", "check", "target", "aspect"];
+    const report = await checkFleet({ where: ["severity > 0"], sort, limit: 1000 }, args);
     /** @type {Map<string, string>} */
     const states = new Map();
     // A node that a whole report does not mention is healthy. Any other proves nothing, so each node must say.
     const isWhole =
       !report.truncated && report.missing.length === report.missing_count && report.asked === known.length;
-    const each = isWhole ? report : await checkFleet({ group_by: ["node"], fields: ["max(severity)"], limit: 100_000 });
+    const worstOfEach = { group_by: ["node", "silenced"], fields: ["max(severity)"], limit: 100_000 };
+    const each = isWhole ? report : await checkFleet(worstOfEach);
     if (isWhole) {
       for (const { name } of asked) states.set(name, "OK");
-      for (const row of report.rows.toSorted(bySeverity)) states.set(row.node, row.status);
+      for (const row of report.rows.filter(counts).toSorted(bySeverity)) states.set(row.node, row.status);
     } else {
-      for (const row of each.rows) states.set(row.node, STATUSES[row["max(severity)"]] ?? "unknown");
+      for (const { node } of each.rows) states.set(node, "OK");
+      for (const row of each.rows.filter(counts)) states.set(row.node, STATUSES[row["max(severity)"]] ?? "unknown");
     }
     for (const { node } of each.missing) {
       if (asked.some(({ name }) => name === node)) states.set(node, "silent");
@@ -83,5 +95,9 @@ export class Health extends EventTarget {
 /** @param {Json} a @param {Json} b */
 const bySeverity = (a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status);
 
-/** @param {Json} merge */
-const checkFleet = (merge) => callTool({ tool: "fleet_query", arguments: { tool: "check_run", merge } });
+/** @param {Json} row */
+const counts = ({ silenced }) => !silenced;
+
+/** @param {Json} merge @param {Json} [args] */
+const checkFleet = (merge, args = {}) =>
+  callTool({ tool: "fleet_query", arguments: { tool: "check_run", arguments: args, merge } });

@@ -6,7 +6,7 @@ import { ago, counted } from "../lib/format.js";
 import { repeat } from "../lib/time.js";
 import { badge, button, failure, quiet } from "../lib/widgets.js";
 import { gaps } from "../result/notices.js";
-import { findingList } from "./findings.js";
+import { findingLists, setAges } from "./findings.js";
 import { STATES } from "./health.js";
 
 /** @import { Health } from "./health.js" */
@@ -22,7 +22,7 @@ const MEANINGS = {
   WARN: "with a warning",
   left: "shut down",
   unknown: "not checked yet",
-  OK: "passing every check",
+  OK: "with no fault that counts",
 };
 
 /** @param {import("../app/shell.js").Context} context */
@@ -47,7 +47,7 @@ export function overviewPage({ roster, health, signal }) {
         "div",
         { class: "actions" },
         ask,
-        button("Check now", () => health.refresh()),
+        button("Check now", () => health.checkAfresh()),
       ),
     ),
     tally,
@@ -57,10 +57,17 @@ export function overviewPage({ roster, health, signal }) {
 
   function drawDetails() {
     const { report, problem } = health;
-    const key = JSON.stringify([report?.rows, report?.missing, report?.unavailable, problem, showsAll]);
-    if (key === drawn.details) return;
-    drawn = { ...drawn, details: key };
     const rows = report?.rows ?? [];
+    const shown = [rows, report?.missing, report?.unavailable, problem, showsAll];
+    const key = JSON.stringify(shown, (name, value) => (name === "age_seconds" ? undefined : value));
+    if (key !== drawn.details) fillDetails(rows);
+    drawn = { ...drawn, details: key };
+    setAges(details, rows, health.checkedAt);
+  }
+
+  /** @param {import("../app/daemon.js").Json[]} rows */
+  function fillDetails(rows) {
+    const { report, problem } = health;
     const showAll = () => {
       showsAll = true;
       drawDetails();
@@ -76,7 +83,7 @@ export function overviewPage({ roster, health, signal }) {
           { class: "card panel" },
           h("header", {}, h("h2", {}, "Findings, worst first"), h("a", { href: everyCheck }, "Every check")),
           rows.length
-            ? findingList(showsAll ? rows : rows.slice(0, FIRST_FINDINGS))
+            ? findingLists(showsAll ? rows : rows.slice(0, FIRST_FINDINGS))
             : quiet("None on the nodes that answered."),
           !showsAll && rows.length > FIRST_FINDINGS && button(`Show all ${rows.length}`, showAll),
           report.truncated && quiet(`These are the worst ${rows.length} of ${report.matched}.`),

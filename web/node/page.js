@@ -84,22 +84,30 @@ function goneNotice({ status, seenAt }, hasReadings) {
 }
 
 /** @param {import("./panels.js").Panel} panel @param {Member} member @param {AbortSignal} signal @param {() => boolean} isPaused */
-function livePanel({ title, width, everySeconds, call, related, elsewhere, control, draw }, member, signal, isPaused) {
+function livePanel(panel, member, signal, isPaused) {
+  const { title, width, everySeconds, call, related, fresh, elsewhere, control, draw } = panel;
   const problem = h("div");
   const body = h("div", { class: "readings" }, quiet("Loading…"));
   const explore = h("a", { href: hrefOfCall(call, member.name), "aria-label": `Explore: ${title}` }, "Explore");
   let drawn = "";
   let triedAt = Number.NEGATIVE_INFINITY;
+  /** The call that the user has asked for, until it is answered. @type {typeof fresh} */
+  let wanted;
+  const checkNow = button("Check now", () => {
+    wanted = fresh;
+    setText(checkNow, "Checking…");
+  });
 
   repeat(1000, signal, async () => {
     const selection = getSelection();
     const isBeingCopied = selection?.type === "Range" && selection.containsNode(body, true);
     const isDue = performance.now() - triedAt >= everySeconds * 1000;
-    if (!isDue || (drawn && (document.hidden || isPaused() || isBeingCopied))) return;
+    if (!wanted && (!isDue || (drawn && (document.hidden || isPaused() || isBeingCopied)))) return;
+    const asked = wanted;
     triedAt = performance.now();
     try {
       const [result, more] = await Promise.all([
-        callNode(member.id, call, signal),
+        callNode(member.id, asked ?? call, signal),
         related && callNode(member.id, related, signal),
       ]);
       result.unavailable &&= result.unavailable.filter((/** @type {Json} */ { what }) => !elsewhere?.test(what));
@@ -117,11 +125,15 @@ function livePanel({ title, width, everySeconds, call, related, elsewhere, contr
       if (!drawn) fill(body);
       body.classList.add("outdated");
     }
+    if (asked) {
+      wanted = undefined;
+      setText(checkNow, "Check now");
+    }
   });
   return h(
     "section",
     { class: `card panel ${width}`, "aria-label": title },
-    h("header", {}, h("h2", {}, title), control, explore),
+    h("header", {}, h("h2", {}, title), control, fresh && checkNow, explore),
     problem,
     body,
   );

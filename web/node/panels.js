@@ -1,6 +1,6 @@
 // The panels of a node's page, in order. A new panel is one more entry.
 import { hrefOfCall } from "../explorer/view.js";
-import { findingList } from "../fleet/findings.js";
+import { findingLists, notCovered } from "../fleet/findings.js";
 import { h } from "../lib/dom.js";
 import { bytes, counted, human, percent, printable, seconds } from "../lib/format.js";
 import { quiet } from "../lib/widgets.js";
@@ -16,6 +16,7 @@ import { bar, gauge } from "./meters.js";
  * @property {number} everySeconds
  * @property {import("../app/daemon.js").Call} call
  * @property {import("../app/daemon.js").Call} [related] a second call, whose result `draw` is also given
+ * @property {import("../app/daemon.js").Call} [fresh] what the button "Check now" calls instead
  * @property {RegExp} [elsewhere] what of `unavailable` is of no concern to this panel
  * @property {HTMLElement} [control] goes in the header
  * @property {(result: Json, node: string, related?: Json) => import("../lib/dom.js").Child} draw the page adds what was `unavailable`
@@ -31,6 +32,7 @@ export const PANELS = [
     width: "full",
     everySeconds: 30,
     call: { tool: "check_run", arguments: { limit: 500 } },
+    fresh: { tool: "check_run", arguments: { limit: 500, max_age_seconds: 0 } },
     draw: findings,
   },
   { title: "CPU", width: "third", everySeconds: 5, call: { tool: "load_info", arguments: {} }, draw: cpu },
@@ -99,12 +101,13 @@ function rowsOr(none, label, result, rows, node) {
 }
 
 /** @param {Json} result @param {string} node */
-function findings({ findings, summary, truncated }, node) {
+function findings({ findings, summary, not_covered, truncated }, node) {
   const problems = findings.filter((/** @type {Json} */ { status }) => status !== "OK");
   const areCut = truncated && problems.length === findings.length;
   return [
-    problems.length > 0 && findingList(problems, node),
+    ...findingLists(problems, node),
     quiet(`${counted(summary.OK, "check")} passed.${areCut ? " There are more findings than are shown." : ""}`),
+    notCovered(not_covered),
   ];
 }
 
