@@ -43,6 +43,11 @@ test-mysql:
 test-rules:
     integration/alerts/check
 
+# Real faults that page, or must not, through Prometheus and Alertmanager; the links are mesh and nats
+test-alerts *links:
+    cargo build --locked
+    integration/alerts/run {{ target }}/debug/fleetmind {{ links }}
+
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:
     cargo test --locked --test integration {{ as_root }} -- incidents:: --include-ignored --show-output | grep -E '^(\||test |thread )'
@@ -92,6 +97,7 @@ lint:
     ruff check integration
     mypy --strict integration/bench
     MYPYPATH=integration/bench mypy --strict integration/stress
+    MYPYPATH=integration/bench mypy --strict integration/alerts
     mypy --strict integration/vm
     scripts/actionlint
     integration/clients/lint

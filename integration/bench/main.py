@@ -10,7 +10,20 @@ from harness import begin
 from lab import Lab
 from measure import WrongAnswer, output
 from report import Table, markdown
-from sections import calls, checks, disk_usage, fleet, history, memory, nats, overview, processes, sockets, systemd
+from sections import (
+    calls,
+    checks,
+    disk_usage,
+    fleet,
+    history,
+    memory,
+    nats,
+    overview,
+    processes,
+    scrapes,
+    sockets,
+    systemd,
+)
 
 SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "memory": memory.run,
@@ -23,6 +36,7 @@ SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "systemd": systemd.run,
     "fleet": fleet.run,
     "nats": nats.run,
+    "scrapes": scrapes.run,
     "history": history.run,
 }
 

@@ -20,7 +20,7 @@ use crate::host::Machine;
 use crate::query::{Merger, Plan, Query, Rows};
 use crate::server::audit::{AuditLog, Caller};
 use crate::server::mcp::{self, Dispatcher};
-use crate::server::toolbox::{Toolbox, answer_peer};
+use crate::server::toolbox::{PeerQuestion, Toolbox, answer_peer};
 use crate::text::redact;
 use crate::tools;
 use crate::workers::Workers;
@@ -124,7 +124,7 @@ pub fn kernel_log(bytes: &[u8]) {
 
 /// Tries the bytes as a peer's question, and as a peer's part of a merge.
 pub fn peer_calls(bytes: &[u8]) {
-    if let Ok(call) = serde_json::from_slice(bytes) {
+    if let Ok(call) = PeerQuestion::parse(bytes) {
         let node = NODE.with(|node| *node);
         node.system.block_on(answer_peer(node.dispatcher.toolbox(), &Caller::local("fuzzer"), call));
     }
@@ -181,7 +181,7 @@ mod tests {
             assert!(is_planned, "{seed}");
         }
         for seed in seeds("peer_calls") {
-            let is_call = serde_json::from_str::<crate::fleet::peer_call::PeerCall>(&seed).is_ok();
+            let is_call = PeerQuestion::parse(seed.as_bytes()).is_ok();
             assert!(
                 is_call || seed.contains("matched") && serde_json::from_str::<crate::query::Part>(&seed).is_ok(),
                 "{seed}"

@@ -61,6 +61,8 @@ pub struct ModuleAge {
     pub check: &'static str,
     /// The age of its oldest measurement. Until it has one, this is how long it has been on.
     pub age: Duration,
+    /// False until a run with its present settings has ended. Some of its findings may be lacking until then.
+    pub has_run: bool,
     /// This is `None` if the module runs only when someone asks.
     pub interval: Option<Duration>,
 }
@@ -69,7 +71,12 @@ impl ModuleAge {
     pub(super) fn of(checks: &Checks, runs: &ModuleRuns, oldest: Option<&Measurement>) -> Self {
         // A module may have no target to measure, and its findings are then as old as its last run.
         let started = oldest.map(|oldest| oldest.started).or(runs.last_whole_start()).unwrap_or(runs.created);
-        Self { check: runs.module.about.name, age: started.elapsed(), interval: checks.interval_of(runs) }
+        Self {
+            check: runs.module.about.name,
+            age: started.elapsed(),
+            has_run: runs.last_whole_start().is_some(),
+            interval: checks.interval_of(runs),
+        }
     }
 }
 

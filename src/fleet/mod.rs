@@ -30,6 +30,8 @@ pub struct Fleet {
     pub registry: Registry,
     /// The link to the other nodes. A fleet of one has none.
     pub link: Option<Rc<dyn Link>>,
+    /// False for a node on NATS that is no gateway, which cannot know of the nodes that died while it was idle.
+    pub always_keeps_roster: bool,
     /// True if the settings name a fleet that this process has not joined, since only a daemon joins.
     is_outside_fleet: bool,
     /// Why this process could not ask the fleet through the host's daemon.

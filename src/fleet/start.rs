@@ -117,5 +117,13 @@ pub fn start(
         }
     };
     let is_outside_fleet = link.is_none() && settings.is_on();
-    Ok(Fleet { registry, link, is_outside_fleet, daemon_gap: Default::default(), queries: Semaphore::new(MAX_QUERIES) })
+    let always_keeps_roster = !settings.nats.is_on() || settings.nats.gateway;
+    Ok(Fleet {
+        registry,
+        link,
+        always_keeps_roster,
+        is_outside_fleet,
+        daemon_gap: Default::default(),
+        queries: Semaphore::new(MAX_QUERIES),
+    })
 }

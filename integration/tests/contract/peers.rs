@@ -156,6 +156,18 @@ fn an_old_node_on_nats_is_met_listed_answered_and_asked() {
         assert!(fits(&question, &json!({"node_id": "o", "tool": "list_dmi"})));
         assert_eq!(answer.join().unwrap()["results"][0]["result"]["sys_vendor"], "Old");
     });
+    // It cannot read a request for findings, which names no tool.
+    std::thread::scope(|scope| {
+        let timeout = [("x-prometheus-scrape-timeout-seconds", "60")];
+        let (node, refusal) = (&node, json!({"error": "it cannot read the question: missing field `tool`"}));
+        let scrape = scope.spawn(move || node.request("GET", "/metrics?fleet=true", &timeout, "").body);
+        assert!(fits(&old.answer(&inbox, &refusal), &json!({"node_id": "o", "tool": null, "findings": {}})));
+        let text = scrape.join().unwrap();
+        assert!(
+            text.contains(r#"node_up{node="old"} 1"#) && text.contains(r#"findings_known{node="old"} 0"#),
+            "{text}"
+        );
+    });
     // Its own rules give it other rows for these, so its answer is not taken even without a merge.
     for (arguments, is_taken) in [
         (json!({"where": ["name = bash", "size_bytes > 1MB", "version ~ ^5"], "sort": "name"}), true),

@@ -10,3 +10,4 @@ mod membership;
 mod partitions;
 mod queries;
 mod renaming;
+mod scrapes;

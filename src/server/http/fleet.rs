@@ -1,4 +1,4 @@
-//! `/fleet/*` and `/metrics`.
+//! `/fleet/*`.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::caller::{Right, admit};
 use super::{ServerState, actor_failure, busy, refusal};
 use crate::fleet::ROSTER_TIMEOUT;
 use crate::server::audit::Caller;
-use crate::server::toolbox::answer_peer;
+use crate::server::toolbox::{PeerQuestion, answer_peer};
 
 /// Without writes, a subscriber that has gone would go unnoticed. The console takes a longer silence for a dead link.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -27,8 +27,7 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource("/fleet/call").post(|request, body, state| respond(call(request, body, state))))
         .service(web::resource("/fleet/peers").get(|request, state| respond(peers(request, state))))
         .service(web::resource("/fleet/self").get(|request, state| respond(describe_self(request, state))))
-        .service(web::resource("/fleet/events").get(|request, state| respond(events(request, state))))
-        .service(web::resource("/metrics").get(|request, state| respond(metrics(request, state))));
+        .service(web::resource("/fleet/events").get(|request, state| respond(events(request, state))));
 }
 
 async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
@@ -66,7 +65,9 @@ async fn join(request: HttpRequest, body: web::Payload, state: web::Data<ServerS
 
 async fn call(request: HttpRequest, body: web::Payload, state: web::Data<ServerState>) -> Answer {
     let (caller, _) = admit_to_fleet(&request, &state, Right::Join).await?;
-    Ok(HttpResponse::Ok().json(answer_peer(state.toolbox(), &caller, parse_body(&request, body).await?).await))
+    let question = PeerQuestion::parse(&read_body(&request, body).await?);
+    let question = question.map_err(|why| refusal(HttpResponse::BadRequest(), &why))?;
+    Ok(HttpResponse::Ok().json(answer_peer(state.toolbox(), &caller, question).await))
 }
 
 async fn wanted_registry(state: &ServerState) -> Result<&Registry, HttpResponse> {
@@ -112,30 +113,4 @@ fn event(change: Change, member: &Member) -> serde_json::Result<Event> {
         Change::Heartbeat => "heartbeat",
     };
     Ok(Data::new_json(member)?.event(name).into())
-}
-
-async fn metrics(request: HttpRequest, state: web::Data<ServerState>) -> Answer {
-    admit(&request, &state, Right::Observe).await?;
-    // A scrape does not make the node keep a roster. Prometheus scrapes every node, so each would then track all the
-    // others.
-    let fleet = state.toolbox().fleet();
-    // If the registry does not answer, the peers are left out. The scrape must still show its restarts.
-    let (roster, is_known) = match (fleet.registry.members().await, fleet.registry.keeps_roster().await) {
-        (Ok(roster), Ok(keeps_roster)) => (roster, keeps_roster && !fleet.has_outage()),
-        _ => (Vec::new(), false),
-    };
-    let count = |statuses: &[Status]| {
-        roster.iter().filter(|member| !member.is_self && statuses.contains(&member.status)).count()
-    };
-    let nodes = [
-        ("alive", count(&[Status::Alive])),
-        ("left", count(&[Status::Left])),
-        ("lost", count(&[Status::Lost, Status::Unconfirmed])),
-    ];
-    let text = state
-        .toolbox()
-        .metrics()
-        .text(state.toolbox().queue_depth(), is_known.then_some(nodes))
-        .map_err(|error| overloaded(&error.to_string()))?;
-    Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text))
 }

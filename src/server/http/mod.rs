@@ -7,6 +7,7 @@ mod connection;
 mod console;
 mod fleet;
 mod mcp;
+mod metrics;
 mod open_connections;
 mod plain;
 mod request_span;
@@ -51,6 +52,7 @@ fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource(["/mcp", "/mcp/"]).to(mcp::handle))
         .service(web::resource("/healthz").get(healthz).route(web::head().to(healthz)))
         .service(web::resource("/certificate").get(certificate))
+        .service(web::resource("/metrics").get(metrics::handle))
         .configure(fleet::routes)
         .configure(console::routes)
         .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
@@ -100,7 +102,7 @@ mod tests {
     use futures_util::future::LocalBoxFuture;
 
     use super::*;
-    use crate::server::metrics::Metrics;
+    use crate::server::metrics::{Health, Metrics, text};
 
     /// The recorder samples as it starts, so this keeps it in a panic loop.
     struct Panicking;
@@ -127,7 +129,8 @@ mod tests {
             let body = to_bytes(response.into_body()).await.unwrap();
             assert_eq!(body, r#"{"status":"failing","unresponsive_actors":["Recorder"]}"#);
 
-            let (metrics, restarts) = (Metrics::default().text(0, None).unwrap(), statuses()[0].restarts);
+            let registry = Metrics::default().registry(0, None, Health::default());
+            let (metrics, restarts) = (text(&registry).unwrap(), statuses()[0].restarts);
             assert!(
                 restarts >= 2 && metrics.contains(&format!("actor_restarts_total{{actor=\"Recorder\"}} {restarts}\n"))
             );

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-pub use peers::{answer_over_link, answer_peer};
+pub use peers::{PeerQuestion, answer_over_link, answer_peer};
 
 use super::audit::{AuditLog, Caller};
 use super::metrics::Metrics;

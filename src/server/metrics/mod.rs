@@ -1,4 +1,8 @@
-//! The daemon's own metrics, for Prometheus.
+//! What Prometheus scrapes: the daemon's own metrics, and the health of this node or of the fleet.
+
+mod findings;
+pub mod gather;
+mod health;
 
 use std::time::Duration;
 
@@ -9,6 +13,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+
+pub use health::Health;
 
 const BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
 
@@ -32,11 +38,7 @@ impl Metrics {
     }
 
     /// `nodes` is the number in each status, if that is known.
-    pub fn text(
-        &self,
-        queue_depth: usize,
-        nodes: Option<[(&'static str, usize); 3]>,
-    ) -> Result<String, std::fmt::Error> {
+    pub fn registry(&self, queue_depth: usize, nodes: Option<[(&'static str, usize); 3]>, health: Health) -> Registry {
         let (depth, peers) = (Gauge::<i64>::default(), Family::<[Label; 1], Gauge>::default());
         depth.set(queue_depth as i64);
         for (status, count) in nodes.into_iter().flatten() {
@@ -58,7 +60,12 @@ impl Metrics {
         registry.register("peers", "Other nodes in the roster", peers);
         registry.register("actor_restarts", "Restarts of an actor after a panic", restarts);
         registry.register("actor_up", "0 while an actor that keeps panicking waits for its next restart", up);
-        let mut text = String::new();
-        encode(&mut text, &registry).map(|()| text)
+        registry.register_collector(Box::new(health));
+        registry
     }
+}
+
+pub fn text(registry: &Registry) -> Result<String, std::fmt::Error> {
+    let mut text = String::new();
+    encode(&mut text, registry).map(|()| text)
 }
