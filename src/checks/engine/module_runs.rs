@@ -128,16 +128,26 @@ impl ModuleRuns {
     /// The findings of the measurements that `choose` picks, each with its age and its `since`.
     pub fn gather(&self, checks: &Checks, choose: impl Fn(&Entry) -> Option<&Arc<Measurement>>) -> Gathered {
         let mut all = Gathered::default();
+        let mut namesakes = HashMap::<String, usize>::new();
         for (key, entry) in self.board.entries().iter() {
+            // Servers of one name are numbered in the config's order, so that none takes another's name when it fails.
+            let number = entry
+                .endpoint
+                .as_ref()
+                .map_or(1, |_| *namesakes.entry(key.target.clone()).and_modify(|count| *count += 1).or_insert(1));
+            let suffix = if number > 1 { format!(" #{number}") } else { String::new() };
             let Some(measurement) = choose(entry) else {
                 // A target that no run of these settings has listed is one that the config no longer has.
                 if entry.activity != Activity::Idle || entry.since(self.created).is_some() {
-                    all.unanswered.push((key.clone(), entry.activity));
+                    let mut key = key.clone();
+                    key.target.push_str(&suffix);
+                    all.unanswered.push((key, entry.activity));
                 }
                 continue;
             };
             for mut finding in measurement.findings.iter().cloned() {
                 finding.set_measured(measurement.started, measurement.started_at);
+                finding.target.push_str(&suffix);
                 all.findings.push(finding);
             }
             all.gaps.extend(measurement.gaps.iter().cloned());
