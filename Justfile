@@ -34,7 +34,7 @@ test-integration *filter:
     cargo build --locked --example probe
     cargo test --locked --test integration {{ as_root }} -- {{ filter }}
 
-# The checks against MySQL itself, which takes micromamba to install
+# The checks against Galera, and against MySQL itself, which takes micromamba to install
 test-mysql:
     [ target/tools/mysql -nt integration/labs/mysql ] || integration/labs/mysql target/tools/mysql
     cargo test --locked --test integration {{ as_root }} -- checks::mysql --ignored
@@ -47,6 +47,11 @@ test-rules:
 test-alerts *links:
     cargo build --locked
     integration/alerts/run {{ target }}/debug/fleetmind {{ links }}
+
+# The checks against Valkey and PostgreSQL 18, which take micromamba to install
+test-newer-servers:
+    [ target/tools/newer-servers -nt integration/labs/newer-servers ] || integration/labs/newer-servers target/tools/newer-servers
+    cargo test --locked --test integration {{ as_root }} -- checks::newer_servers --ignored
 
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:

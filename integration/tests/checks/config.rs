@@ -102,7 +102,7 @@ fn validate_lists_every_problem_and_keeps_notes_apart() {
     let mut lines: Vec<_> =
         validation["notes"].as_array().unwrap().iter().map(|note| note["line"].as_u64().unwrap()).collect();
     lines.sort_unstable();
-    assert_eq!((status, &validation["valid"], lines), (0, &json!(true), vec![1, 3, 4, 7, 8, 9]), "{validation}");
+    assert_eq!((status, &validation["valid"], lines), (0, &json!(true), vec![1, 3, 4, 5, 7, 8, 9]), "{validation}");
     let (_, findings) = config.run(&["check", "kafka"]);
     assert_contains(findings, "no such module");
 }

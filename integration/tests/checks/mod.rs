@@ -1,5 +1,6 @@
 //! The health checks: host modules on staged faults, and service modules against real servers.
 
+mod certificate_forms;
 mod chains;
 mod commands;
 mod config;
@@ -12,10 +13,16 @@ mod includes;
 mod inventory;
 mod mysql;
 mod mysql_blocking;
+mod mysql_clusters;
 mod mysql_logins;
 mod names_and_time;
+mod newer_servers;
 mod postgres;
+mod postgres_logins;
+mod postgres_states;
 mod redis;
+mod redis_states;
+mod resolver;
 mod runner;
 mod schedule;
 mod servers;
@@ -99,6 +106,10 @@ impl Report {
     fn of(command: Command, module: &str) -> Self {
         let report = call_with(command, "check_run", json!({"module": module, "limit": 10_000}));
         assert!(!report.to_string().contains(PASSWORD), "{report}");
+        let findings = report["findings"].as_array().unwrap();
+        let identity = |finding: &Value| ["check", "target", "aspect"].map(|field| finding[field].to_string());
+        let identities: std::collections::HashSet<_> = findings.iter().map(identity).collect();
+        assert_eq!(identities.len(), findings.len(), "two findings have one identity in {report:#}");
         Self(report)
     }
 

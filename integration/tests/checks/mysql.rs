@@ -32,7 +32,7 @@ pub fn start_mysql(more: &str) -> Server {
     )
 }
 
-fn client(port: u16) -> String {
+pub fn client(port: u16) -> String {
     format!("mariadb --no-defaults -S /mnt/work/{port}.sock -u root -N")
 }
 
@@ -56,7 +56,7 @@ fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
     servers::certificates();
     let source = start(3306, "--skip-name-resolve --ssl-cert=/mnt/work/good.crt --ssl-key=/mnt/work/good.key");
     let _replica = start(3307, "--skip-name-resolve --skip-ssl");
-    servers::run(&format!("{} <{}", client(3306), servers::grant("mysql")));
+    servers::run(&format!("{} --comments <{}", client(3306), servers::grant("mysql")));
     sql(
         3306,
         &format!(
@@ -97,6 +97,17 @@ fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
         "refused the user",
     );
     both("mem_warn_bytes: 1000,").assert_faults(&["WARN replica memory", "WARN source memory"]);
+
+    // The replica does not confirm commits, so the source gives up waiting for it.
+    sql(3306, "SET GLOBAL rpl_semi_sync_master_enabled = ON, rpl_semi_sync_master_timeout = 600000");
+    both("").assert_faults(&[]);
+    let commit = Server::start(&format!("{} -e 'CREATE DATABASE held'", client(3306)), "true");
+    eventually(&["BAD source synchronous"], || both(""));
+    sql(3306, "SET GLOBAL rpl_semi_sync_master_enabled = OFF");
+    drop(commit);
+    sql(3306, "SET GLOBAL rpl_semi_sync_master_enabled = ON, rpl_semi_sync_master_timeout = 1; DROP DATABASE held");
+    eventually(&["WARN source synchronous"], || both(""));
+    sql(3306, "SET GLOBAL rpl_semi_sync_master_enabled = OFF");
 
     // A lock holds the replica back.
     let is_locked = format!("{} -e 'SHOW PROCESSLIST' | grep 'User sleep'", client(3307));

@@ -3,7 +3,7 @@
 use super::servers::{self, Server};
 use super::*;
 
-fn dnsmasq(port: u16, more: &str) -> Server {
+pub fn dnsmasq(port: u16, more: &str) -> Server {
     let common = "-k -C /dev/null --pid-file= --no-resolv --no-hosts --bind-interfaces";
     Server::start(&format!("dnsmasq {common} -p {port} {more}"), &servers::listening(port))
 }
@@ -55,7 +55,7 @@ fn records_are_held_against_what_is_expected_at_each_resolver() {
     dns("", "localhost, nowhere.invalid")
         .assert_faults(&["ERROR localhost/A reachability", "ERROR nowhere.invalid/A reachability"]);
     let report = dns("resolvers: [127.0.0.1, '127.0.0.1:5302'],", soa);
-    report.assert_faults(&["ERROR zone.test/SOA answer", "BAD zone.test/SOA answer"]).assert_says(
+    report.assert_faults(&["BAD zone.test/SOA answer"]).assert_says(
         "zone.test/SOA",
         "answer",
         "no answer from 127.0.0.1",

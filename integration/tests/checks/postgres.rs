@@ -1,7 +1,7 @@
 use super::servers::{self, Server};
 use super::*;
 
-fn start(directory: &str, port: u16) -> Server {
+pub fn start(directory: &str, port: u16) -> Server {
     let settings = "-c fsync=off -c jit=off -c max_connections=10 -c shared_buffers=8MB -c dynamic_shared_memory_type=mmap \
         -c ssl=on -c ssl_cert_file=/mnt/work/good.pem -c ssl_key_file=/mnt/work/good.pem -c log_statement=all -c 'log_line_prefix=%u '";
     Server::start(
@@ -10,11 +10,11 @@ fn start(directory: &str, port: u16) -> Server {
     )
 }
 
-fn psql(port: u16) -> String {
+pub fn psql(port: u16) -> String {
     format!("psql -h /mnt/work -p {port} -U admin -d postgres -XAt -v ON_ERROR_STOP=1")
 }
 
-fn sql(port: u16, statement: &str) -> String {
+pub fn sql(port: u16, statement: &str) -> String {
     servers::run(&format!("{} -c \"{statement}\"", psql(port)))
 }
 
@@ -25,12 +25,12 @@ fn both(keys: &str) -> Report {
     ))
 }
 
-fn one(dsn: &str) -> Report {
+pub fn one(dsn: &str) -> Report {
     check(&format!("postgres: {{targets: [{{name: db, dsn: '{dsn}'}}]}}"))
 }
 
 #[test]
-fn a_primary_and_its_replica_through_health_lag_refusal_and_loss() {
+pub fn a_primary_and_its_replica_through_health_lag_refusal_and_loss() {
     servers::enter();
     servers::certificates();
     servers::run(
@@ -59,11 +59,9 @@ fn a_primary_and_its_replica_through_health_lag_refusal_and_loss() {
     assert!(servers::works(&format!("{} -U fleetmind -c 'SELECT 1'", psql(5432))));
 
     one("host=/mnt/work user=fleetmind").assert_faults(&[]);
-    one("host=localhost user=ungranted password=${PW}").assert_faults(&["ERROR db replication"]).assert_says(
-        "db",
-        "replication",
-        "perms postgres",
-    );
+    one("host=localhost user=ungranted password=${PW}")
+        .assert_faults(&["ERROR db locks", "ERROR db replication"])
+        .assert_says("db", "replication", "perms postgres");
     one("host=localhost user=fleetmind password=${WRONG}").assert_faults(&["ERROR db reachability"]).assert_says(
         "db",
         "reachability",
@@ -86,11 +84,14 @@ fn a_primary_and_its_replica_through_health_lag_refusal_and_loss() {
     sql(5433, "SELECT pg_wal_replay_pause()");
     sql(5432, "SELECT pg_create_physical_replication_slot('forgotten', true)");
     sql(5432, "INSERT INTO payroll SELECT generate_series(1, 50000)");
-    eventually(&["WARN primary replication", "WARN primary slots", "WARN replica replication"], || {
+    eventually(&["WARN primary slots", "WARN replica replication"], || {
         both("lag_warn_bytes: 1000000, slot_warn_bytes: 1000000,")
     });
-    both("lag_warn_bytes: 1, lag_crit_bytes: 1000000,")
-        .assert_faults(&["BAD primary replication", "BAD replica replication"]);
+    eventually(&["BAD replica replication"], || both("lag_warn_bytes: 900000, lag_crit_bytes: 1000000,")).assert_says(
+        "replica",
+        "replication",
+        "is paused",
+    );
     both("wraparound_warn_age: 1, wraparound_crit_age: 2,")
         .assert_faults(&["BAD primary wraparound", "BAD replica wraparound"]);
     both("cache_hit_warn_pct: 100,").assert_faults(&["WARN primary memory", "WARN replica memory"]);

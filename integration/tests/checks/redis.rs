@@ -6,20 +6,20 @@ use super::*;
 const MASTER: &str = "localhost:6379";
 const REPLICA: &str = "localhost:6380";
 
-fn start(port: u16, more: &str) -> Server {
+pub fn start(port: u16, more: &str) -> Server {
     let line = format!(
         "redis-server --port {port} --save '' --dbfilename {port}.rdb --repl-diskless-sync-delay 0 --requirepass admin --masterauth admin {more}"
     );
     let server = Server::start(&line, &servers::listening(port));
-    assert_eq!(ask(port, &format!("<{}", servers::grant("redis"))), "OK");
+    assert!(ask(port, &format!("<{}", servers::grant("redis"))).starts_with("OK"));
     server
 }
 
-fn ask(port: u16, words: &str) -> String {
+pub fn ask(port: u16, words: &str) -> String {
     servers::run(&format!("redis-cli -p {port} -a admin --no-auth-warning {words}"))
 }
 
-fn with(keys: &str) -> Report {
+pub fn with(keys: &str) -> Report {
     check(&format!("redis: {{{keys}}}"))
 }
 
@@ -28,7 +28,7 @@ fn both(keys: &str) -> Report {
 }
 
 #[test]
-fn a_master_and_its_replica_through_health_lag_refusal_and_loss() {
+pub fn a_master_and_its_replica_through_health_lag_refusal_and_loss() {
     servers::enter();
     servers::certificates();
     let master = start(6379, "--tls-port 6390 --tls-cert-file good.crt --tls-key-file good.key --tls-auth-clients no");
@@ -38,7 +38,7 @@ fn a_master_and_its_replica_through_health_lag_refusal_and_loss() {
     let report = eventually(&[], || both(""));
     report.assert_says(MASTER, "reachability", "as master").assert_says(MASTER, "replication", "127.0.0.1:6380");
     report.assert_says(REPLICA, "replication", "is up");
-    assert_contains(ask(6379, "acl list"), " -@all +info");
+    assert_contains(ask(6379, "acl list"), " -@all +");
     assert_eq!(ask(6379, "acl log"), "", "it tried a command that it was not granted");
 
     let login = "username: fleetmind, password_env: PW, tls: true, targets: ['localhost:6390']";
@@ -59,15 +59,15 @@ fn a_master_and_its_replica_through_health_lag_refusal_and_loss() {
     replica.0.signal(Signal::STOP);
     servers::run("head -c 2000000 /dev/zero | redis-cli -a admin --no-auth-warning -x set large");
     let lagging = |keys: &str| with(&format!("username: fleetmind, password_env: PW, targets: [localhost], {keys}"));
-    lagging("lag_warn_bytes: 1000000").assert_faults(&["WARN localhost:6379 replication"]);
-    lagging("lag_warn_bytes: 1, lag_crit_bytes: 1000000").assert_faults(&["BAD localhost:6379 replication"]);
+    eventually(&["WARN localhost:6379 replication"], || lagging("lag_warn_bytes: 1000000"));
+    eventually(&["BAD localhost:6379 replication"], || lagging("lag_warn_bytes: 1, lag_crit_bytes: 1000000"));
     replica.0.signal(Signal::CONT);
     eventually(&[], || both("lag_warn_bytes: 1000000"));
 
     let used = both("").finding(MASTER, "memory")["value"].as_u64().unwrap();
     ask(6379, &format!("config set maxmemory {} maxclients 3", used * 11 / 10));
     eventually(&["WARN localhost:6379 connections", "WARN localhost:6379 memory"], || {
-        both("conn_warn_pct: 30, mem_warn_pct: 50")
+        both("conn_warn_pct: 30, mem_warn_pct: 20")
     });
     ask(6379, "config set maxmemory 0");
     servers::run("mkdir 6379.rdb");

@@ -1,5 +1,6 @@
 //! Real servers. Each test has a network of its own with nothing but loopback, so ports are fixed and nothing gets out.
 
+use std::cell::Cell;
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -19,6 +20,21 @@ pub fn enter() {
          echo 'nameserver 127.0.0.1' >resolv.conf; mount --bind resolv.conf /etc/resolv.conf
          sysctl -q net.ipv4.ip_unprivileged_port_start=53"
     ));
+    if USES_NEWER.get() {
+        let newer = format!("{}/target/tools/newer-servers", env!("CARGO_MANIFEST_DIR"));
+        assert!(fs::exists(&newer).unwrap(), "the newer servers are not installed; just test-newer-servers does it");
+        sh(&format!("mkdir /mnt/newer; mount --bind '{newer}' /mnt/newer"));
+    }
+}
+
+thread_local! {
+    static USES_NEWER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a test on Valkey and a recent PostgreSQL, in place of the distribution's Redis and PostgreSQL.
+pub fn on_newer(test: fn()) {
+    USES_NEWER.set(true);
+    test();
 }
 
 /// An address of the test's own network that is not loopback, so both ends take it for another machine's.
@@ -36,7 +52,7 @@ fn command(script: &str) -> Command {
     let mut command = isolated(Command::new("setpriv"));
     command.env(
         "PATH",
-        "/mnt/servers/postgresql:/mnt/servers/usr/sbin:/mnt/servers/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "/mnt/newer/bin:/mnt/servers/postgresql:/mnt/servers/usr/sbin:/mnt/servers/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     );
     command.args([&format!("--reuid={NOBODY}"), &format!("--regid={NOBODY}"), "--clear-groups", "--pdeathsig=KILL"]);
     command.args(["bash", "-euo", "pipefail", "-c", &format!("cd /mnt/work; {script}")]);

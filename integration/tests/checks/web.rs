@@ -27,13 +27,15 @@ fn nginx() -> Server {
            location /away {{ return 302 http://127.0.0.2:8080/elsewhere; }}
            location /loop {{ return 302 /loop; }}
            location /private {{ auth_basic lab; auth_basic_user_file users; }}
+           location /packed {{ gzip_static always; }}
+           location /brotli {{ add_header Content-Encoding br; return 200 opaque; }}
            location /slow {{ limit_rate 100; return 200 ok; }}
          }} }}",
         tls(8450, "good", "ssl_verify_client on; ssl_client_certificate ca.pem;")
     );
     std::fs::write("/mnt/work/nginx.conf", config).unwrap();
     servers::run(&format!(
-        "echo 'me:{{PLAIN}}{PASSWORD}' >users; (seq 100000; echo needle) >large; echo hello >private"
+        "echo 'me:{{PLAIN}}{PASSWORD}' >users; (seq 100000; echo needle) >large; gzip <large >packed.gz; echo hello >private"
     ));
     Server::start("nginx -p /mnt/work -c nginx.conf -e stderr", &servers::listening(8080))
 }
@@ -80,6 +82,9 @@ fn urls_are_judged_by_status_body_and_time() {
     let targets = "
         {name: well, url: 'http://localhost:8080/well', expect_body: is well, max_latency_ms: 60000},
         {name: large, url: 'http://localhost:8080/large', expect_body: needle},
+        {name: packed, url: 'http://localhost:8080/packed', expect_body: needle},
+        {name: packed-without, url: 'http://localhost:8080/packed', expect_body: thread},
+        {name: brotli, url: 'http://localhost:8080/brotli', expect_body: needle},
         {name: moved, url: 'http://localhost:8080/moved', expect_body: secure},
         {name: port, url: 'http://me:${PW}@localhost:8080/port'},
         {name: redirect, url: 'http://localhost:8080/away', expect_status: 302},
@@ -96,20 +101,30 @@ fn urls_are_judged_by_status_body_and_time() {
     let files = "ca_cert: /mnt/work/ca.pem, client_cert: /mnt/work/good.crt, client_key: /mnt/work/good.key";
     let report = check(&format!("http: {{{files}, targets: [{}]}}", targets.replace('\n', "")));
     report.assert_faults(&[
+        "ERROR brotli reachability",
         "BAD away response",
         "BAD body response",
         "BAD broken response",
         "BAD expired certificate",
         "BAD loop response",
         "BAD misnamed certificate",
+        "BAD packed-without response",
         "BAD wrong-password response",
         "WARN slow response",
     ]);
+    assert!(servers::works("curl -s --compressed localhost:8080/packed | grep needle"));
+    assert!(!servers::works("curl -s localhost:8080/packed | grep -a needle"), "the body is not packed");
     report.assert_says("broken", "response", "503").assert_says("wrong-password", "response", "401");
     report.assert_says("http://localhost:8080/private", "response", "200");
     // The third field is the user of basic authentication.
     assert_eq!(servers::run("awk '/port|other-origin/ { print $3, $7 }' access.log"), "me /port\n- /other-origin");
     assert!(!servers::run("cat access.log").contains("elsewhere"), "a host that the config does not name was asked");
+
+    // The second keeps its number, whichever aspects the two have.
+    let namesakes = "{name: web, url: 'http://localhost:9/'}, {name: web, url: 'http://localhost:8080/broken'}";
+    let config = Config::only("", &format!("http: {{targets: [{namesakes}]}}"));
+    config.check().assert_faults(&["ERROR web reachability", "BAD web #2 response"]);
+    assert_contains(config.run(&["validate"]).1, "targets called web apart only by their order");
 
     let mutual =
         |files: &str| check(&format!("http: {{{files} targets: [{{name: m, url: 'https://localhost:8450/'}}]}}"));

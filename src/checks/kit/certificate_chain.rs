@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::WebPkiSupportedAlgorithms;
-use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, RootCertStore};
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::Decode;
 
+use super::leaf_certificate::Leaf;
 use super::sanitize;
+use super::signature_algorithms::ALGORITHMS;
 
 /// The most certificates that are read beside the server's own. No client follows a longer chain.
 const MAX_OTHERS: usize = 16;
@@ -52,12 +53,11 @@ pub struct SoonestEnd {
 pub struct Authorities {
     /// Each authority, with its dates and names if they can be read.
     all: Vec<(CertificateDer<'static>, Option<Certificate>)>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Authorities {
-    pub fn new(all: &[CertificateDer<'static>], algorithms: WebPkiSupportedAlgorithms) -> Self {
-        Self { all: all.iter().map(|der| (der.clone(), Certificate::parse(der))).collect(), algorithms }
+    pub fn new(all: &[CertificateDer<'static>]) -> Self {
+        Self { all: all.iter().map(|der| (der.clone(), Certificate::parse(der))).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,7 +68,6 @@ impl Authorities {
         // rustls does not read an authority's dates, though OpenSSL and Go refuse one that has expired.
         let has_ended = |authority: &Certificate| authority.ends.as_second() < at.as_secs() as i64;
         let current = self.all.iter().filter(|(_, parsed)| !parsed.as_ref().is_some_and(has_ended));
-        let parsed = ParsedCertificate::try_from(leaf)?;
         // A self-signed certificate that is in the trust store is accepted as the server's own, although it is marked
         // as a CA.
         match self.all.iter().find(|(der, _)| der == leaf).and_then(|(_, own)| own.as_ref()) {
@@ -81,7 +80,11 @@ impl Authorities {
         }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(current.map(|(der, _)| CertificateDer::from(der.as_ref())));
-        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, others, at, self.algorithms.all)
+        let leaf = Leaf::of(leaf);
+        let algorithms: Vec<_> = ALGORITHMS.all.iter().map(|algorithm| leaf.verified_by(*algorithm)).collect();
+        let algorithms: Vec<_> = algorithms.iter().map(|each| each as &dyn SignatureVerificationAlgorithm).collect();
+        let parsed = ParsedCertificate::try_from(&leaf.der)?;
+        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, others, at, &algorithms)
     }
 
     /// Finds when the chain stops being valid. A certificate that is sent but not needed, such as an old

@@ -1,29 +1,31 @@
-//! Looks up names and makes connections. It does without the C library, whose look-ups cannot be cancelled, so that a
-//! dead resolver does not hold a thread for each target.
+//! Looks up names and makes connections.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use hickory_resolver::config::{ConnectionConfig, LookupIpStrategy, NameServerConfig, ResolverConfig, ResolverOpts};
+use hickory_resolver::config::{ConnectionConfig, NameServerConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::xfer::{DnsHandle, FirstAnswer};
 use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::proto::op::{DnsRequestOptions, Message, Query};
 use hickory_resolver::proto::rr::{Name, RecordType};
-use hickory_resolver::{NameServerPool, PoolContext, TlsConfig, TokioResolver, system_conf};
+use hickory_resolver::{NameServerPool, PoolContext, TlsConfig};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::resolver::Resolver;
 use super::{Address, Unmeasured};
 
 /// The most that is read from one connection. Client libraries would allocate whatever length a server claims.
 pub const MAX_RECEIVED_BYTES: u64 = 4 << 20;
+/// The most addresses of one name that are tried.
+const MAX_ADDRESSES: usize = 8;
 /// How long an address is tried before the name's next address is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// A handshake is given as long as MySQL itself waits for one.
@@ -48,8 +50,7 @@ impl Connection {
 }
 
 pub struct Network {
-    /// The resolver that /etc/resolv.conf and /etc/hosts describe.
-    system: Result<TokioResolver, NetError>,
+    resolver: Resolver,
     pub name_servers: Vec<Address>,
     /// Each handshake that is being finished holds a receiver.
     finishing: watch::Sender<()>,
@@ -62,23 +63,14 @@ pub struct Network {
 
 impl Network {
     pub fn of_system(deadline: Instant, cannot_wait: bool) -> Self {
-        // With no name server in resolv.conf, the local one is meant.
-        let local = |_| {
-            (
-                ResolverConfig::from_name_servers(vec![NameServerConfig::udp_and_tcp(Ipv4Addr::LOCALHOST.into())]),
-                ResolverOpts::default(),
-            )
-        };
-        let (config, mut options) = system_conf::read_system_conf().unwrap_or_else(local);
-        options.ip_strategy = LookupIpStrategy::Ipv4thenIpv6;
-        options.max_active_requests = 1024;
-        let name_servers =
-            config.name_servers().iter().map(|server| Address { host: server.ip.to_string(), port: Some(53) });
-        let name_servers = name_servers.collect();
-        let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
+        let resolver = Resolver::of_system();
         Self {
-            name_servers,
-            system: builder.with_options(options).build(),
+            name_servers: resolver
+                .name_servers
+                .iter()
+                .map(|ip| Address { host: ip.to_string(), port: Some(53) })
+                .collect(),
+            resolver,
             finishing: watch::Sender::new(()),
             cannot_wait,
             deadline,
@@ -96,18 +88,15 @@ impl Network {
             true => Unmeasured(format!("the name {host} has no address")),
             false => Unmeasured::because(&format!("cannot look up {host}"), error),
         };
-        let found = self.system.as_ref().map_err(failed)?.lookup_ip(host).await.map_err(|error| failed(&error))?;
-        let found: Vec<SocketAddr> = found.iter().take(8).map(|ip| (ip, port).into()).collect();
+        let found = self.resolver.addresses(&dns_name(host)?).await.map_err(|error| failed(&error))?;
+        let found: Vec<SocketAddr> = found.into_iter().take(MAX_ADDRESSES).map(|ip| (ip, port).into()).collect();
         if found.is_empty() { Err(Unmeasured(format!("the name {host} has no address"))) } else { Ok(found) }
     }
 
     /// Connects to the first of `peers` that answers. Modules use `connect` instead, which protects the servers that a
     /// dropped connection harms.
     pub async fn dial(&self, address: &Address, peers: &[SocketAddr]) -> Result<Connection, Unmeasured> {
-        let dial = async |(peer, turn): (SocketAddr, u32)| {
-            if turn > 0 {
-                tokio::time::sleep(HEAD_START * turn).await;
-            }
+        let dial = async |peer: SocketAddr| {
             let stream = TcpStream::connect(peer).await?;
             stream.set_nodelay(true)?;
             std::io::Result::Ok(Connection {
@@ -116,15 +105,20 @@ impl Network {
                 is_socket: false,
             })
         };
-        let mut dials: FuturesUnordered<_> = peers.iter().copied().zip(0..).map(dial).collect();
-        let mut why = Unmeasured(String::new());
-        while let Some(outcome) = dials.next().await {
-            match outcome {
-                Ok(connection) => return Ok(connection),
-                Err(error) => why = Unmeasured::because(&format!("cannot connect to {address}"), &error),
+        let (mut waiting, mut dials, mut first_failure) = (peers.iter(), FuturesUnordered::new(), None);
+        loop {
+            dials.extend(waiting.next().map(|peer| dial(*peer)));
+            let head_start = if waiting.len() > 0 { HEAD_START } else { Duration::MAX };
+            match tokio::time::timeout(head_start, dials.next()).await {
+                Ok(Some(Ok(connection))) => return Ok(connection),
+                // The first failure is kept, since a later one often says only that this host has no route for IPv6.
+                Ok(Some(Err(error))) => _ = first_failure.get_or_insert(error),
+                Ok(None) => break,
+                Err(_) => {}
             }
         }
-        Err(why)
+        let error = first_failure.unwrap_or(std::io::ErrorKind::AddrNotAvailable.into());
+        Err(Unmeasured::because(&format!("cannot connect to {address}"), &error))
     }
 
     /// Runs a handshake to its end, even if the attempt times out or its caller goes.
@@ -158,8 +152,7 @@ impl Network {
 
     /// Looks a name up through the system's resolvers. The inner error is a negative answer, or a timeout.
     pub async fn look_up(&self, name: &str, kind: RecordType) -> Result<Result<Message, NetError>, Unmeasured> {
-        let resolver = self.system.as_ref().map_err(|error| Unmeasured::because("cannot make a resolver", error))?;
-        Ok(resolver.lookup(name, kind).await.map(|lookup| lookup.message().clone()))
+        Ok(self.resolver.records(&dns_name(name)?, kind).await.map(|lookup| lookup.message().clone()))
     }
 
     /// Asks this one server directly. A resolver would answer for `localhost` and similar names without asking it.
@@ -170,8 +163,7 @@ impl Network {
         kind: RecordType,
     ) -> Result<Result<Message, NetError>, Unmeasured> {
         let peer = self.resolve(&server.or_port(53)).await?[0];
-        let name = Name::from_utf8(format!("{}.", name.trim_end_matches('.')));
-        let name = name.map_err(|error| Unmeasured::because("it is no name that DNS allows", &error))?;
+        let name = dns_name(&format!("{}.", name.trim_end_matches('.')))?;
         let mut connections = vec![ConnectionConfig::udp(), ConnectionConfig::tcp()];
         connections.iter_mut().for_each(|connection| connection.port = peer.port());
         let ask = async {
@@ -183,6 +175,10 @@ impl Network {
         };
         Ok(ask.await)
     }
+}
+
+fn dns_name(name: &str) -> Result<Name, Unmeasured> {
+    Name::from_str_relaxed(name).map_err(|error| Unmeasured::because("it is no name that DNS allows", &error))
 }
 
 fn limited(stream: impl Stream) -> Box<dyn Stream> {

@@ -1,13 +1,14 @@
 //! What a service module implements. Its targets come from the config alone, never from a caller.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::{
-    About, Discoverer, Finding, Identify, Listing, Network, ProbeError, RetryPolicy, ServiceRun, Settings, Sheet,
-    TargetName, Unmeasured, attempts, listing,
+    About, Discoverer, Finding, Identify, Identity, Listing, Network, ProbeError, RetryPolicy, ServiceRun, Settings,
+    Sheet, TargetName, Unmeasured, attempts, listing, sanitize,
 };
 
 /// A module that asks other servers. `self` is its settings.
@@ -75,6 +76,16 @@ impl<S: ServiceCheck> AnyServiceCheck for S {
         if self.targets().is_empty() && discovery.is_none() {
             advice.push("it has no targets".to_owned());
         }
+        let mut names = HashSet::new();
+        for Identity { name, label, .. } in self.targets().iter().map(Identify::identity) {
+            let name = name.unwrap_or(label);
+            if !names.insert(name.clone()) {
+                let name = sanitize(&name);
+                advice
+                    .push(format!("findings tell its targets called {name} apart only by their order; name each one"));
+            }
+        }
+        advice.dedup();
         advice.extend(self.prepare().err().map(|why| why.0));
         let inventory = discovery.map(|discovery| discovery.inventory()).unwrap_or_default();
         advice.extend(inventory.into_iter().filter_map(Result::err).map(|failure| failure.why));

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use fleetmind_actors::mesh::crypto_provider;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_name};
-use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -17,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
 
 use super::certificate_chain::Authorities;
+use super::leaf_certificate::Leaf;
 use super::network::Stream;
-use super::{ProbeError, Unmeasured, sanitize};
+use super::signature_algorithms::{ALGORITHMS, verify_tls13};
+use super::{ProbeError, Unmeasured, tls_refusal};
 use crate::answer::Status;
 use crate::config::conform::PATH;
 use crate::config::read_limited;
@@ -67,10 +68,9 @@ impl TlsFiles {
 
     pub fn load(&self, verify: Verify) -> Result<Tls, Unmeasured> {
         let provider = crypto_provider();
-        let algorithms = provider.signature_verification_algorithms;
         let authorities = if verify == Verify::Nothing { Vec::new() } else { self.authorities()? };
-        let authorities = Authorities::new(&authorities, algorithms);
-        let trust = Arc::new(Trust { verify, authorities, is_own_authority: self.ca_cert.is_some(), algorithms });
+        let authorities = Authorities::new(&authorities);
+        let trust = Arc::new(Trust { verify, authorities, is_own_authority: self.ca_cert.is_some() });
         let unusable = |error| Unmeasured::because("the client certificate cannot be used", &error);
         let builder =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(unusable)?;
@@ -155,16 +155,21 @@ impl Tls {
 
     /// Why a certificate is refused, and how to trust it.
     pub fn refusal(&self, error: &rustls::Error) -> String {
+        self.refusal_naming("ca_cert", error)
+    }
+
+    /// The same, for a module in which another `key` names the file of authorities.
+    pub fn refusal_naming(&self, key: &str, error: &rustls::Error) -> String {
         let advice = match error {
             rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) if !self.trust.is_own_authority => {
                 match self.trust.authorities.is_empty() {
-                    true => "; this host's trust store is empty, so install ca-certificates or set ca_cert",
-                    false => "; for a private authority, set ca_cert",
+                    true => format!("; this host's trust store is empty, so install ca-certificates or set {key}"),
+                    false => format!("; for a private authority, set {key}"),
                 }
             }
-            _ => "",
+            _ => String::new(),
         };
-        refusal(error) + advice
+        tls_refusal::in_words(error) + &advice
     }
 
     async fn shake_hands(&self, stream: Box<dyn Stream>, host: &str, on_failure: OnFailure) -> Handshake {
@@ -172,8 +177,11 @@ impl Tls {
         config.dangerous().set_certificate_verifier(verifier.clone());
         let connect = async {
             let secured = TlsConnector::from(Arc::new(config)).connect(server_name(host)?, stream).await;
-            Ok(Box::new(secured.map_err(|error| Unmeasured::because("the TLS handshake failed", &error))?)
-                as Box<dyn Stream>)
+            let failed = |error: std::io::Error| match tls_refusal::cause_of(&error) {
+                Some(cause) => Unmeasured(format!("the TLS handshake failed: {}", tls_refusal::in_words(cause))),
+                None => Unmeasured::because("the TLS handshake failed", &error),
+            };
+            Ok(Box::new(secured.map_err(failed)?) as Box<dyn Stream>)
         };
         Handshake { stream: connect.await, presented: verifier.presented() }
     }
@@ -184,7 +192,7 @@ impl Handshake {
     /// failure is transient.
     pub fn into_stream(self) -> Result<Box<dyn Stream>, ProbeError> {
         match self.presented.and_then(|presented| presented.verdict.err()) {
-            Some(error) => Err(ProbeError::fault("certificate", refusal(&error))),
+            Some(error) => Err(ProbeError::fault("certificate", tls_refusal::in_words(&error))),
             None => Ok(self.stream?),
         }
     }
@@ -199,39 +207,13 @@ pub fn severity(verify_chain: Option<bool>) -> Option<Status> {
     }
 }
 
-fn refusal(error: &rustls::Error) -> String {
-    match error {
-        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            "its certificate is not from a trusted authority, or its chain lacks an intermediate".to_owned()
-        }
-        rustls::Error::InvalidCertificate(
-            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
-            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
-        ) => "its chain cannot be verified here: it is signed by an algorithm that FleetMind lacks, \
-            such as SHA-1 or P-521, though some clients may take it"
-            .to_owned(),
-        // rustls passes these causes on from its verifier, webpki.
-        rustls::Error::InvalidCertificate(CertificateError::Other(why)) => match why.0.downcast_ref() {
-            Some(webpki::Error::CaUsedAsEndEntity) => {
-                "its certificate is an authority's own, and that is not a trusted one".to_owned()
-            }
-            Some(webpki::Error::UnsupportedCertVersion) => {
-                "its certificate cannot be verified: it is older than X.509 version 3".to_owned()
-            }
-            _ => format!("its certificate is refused: {}", sanitize(&why.to_string())),
-        },
-        rustls::Error::InvalidCertificate(why) => format!("its certificate is refused: {}", sanitize(&why.to_string())),
-        other => sanitize(&other.to_string()),
-    }
-}
-
 fn server_name(host: &str) -> Result<ServerName<'static>, Unmeasured> {
     ServerName::try_from(host.to_owned()).map_err(|_| Unmeasured(format!("{host} is no name that TLS allows")))
 }
 
 pub fn verify_name(leaf: &CertificateDer, host: &str) -> Result<(), rustls::Error> {
     verify_server_name(
-        &ParsedCertificate::try_from(leaf)?,
+        &ParsedCertificate::try_from(&Leaf::of(leaf).der)?,
         &server_name(host).map_err(|why| rustls::Error::General(why.0))?,
     )
 }
@@ -242,7 +224,6 @@ struct Trust {
     authorities: Authorities,
     /// True if the authorities come from `ca_cert`, and not from the system.
     is_own_authority: bool,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
@@ -257,7 +238,7 @@ impl Trust {
             self.authorities.verify(leaf, others, now)?;
         }
         if self.verify == Verify::ChainAndName {
-            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+            verify_server_name(&ParsedCertificate::try_from(&Leaf::of(leaf).der)?, name)?;
         }
         Ok(())
     }
@@ -296,14 +277,13 @@ impl RecordingVerifier {
         if self.on_failure == OnFailure::EndHandshake { verdict } else { Ok(()) }
     }
 
-    /// Checks the handshake's signature only if the certificate is verified. Otherwise the signature proves nothing,
-    /// and an old certificate would only fail to parse.
+    /// Checks the handshake's signature only if the certificate is verified. Otherwise the signature proves nothing.
     fn signed(
         &self,
-        verify: impl FnOnce(&WebPkiSupportedAlgorithms) -> Result<HandshakeSignatureValid, rustls::Error>,
+        verify: impl FnOnce() -> Result<HandshakeSignatureValid, rustls::Error>,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
         if self.trust.verify != Verify::Nothing {
-            let verdict = verify(&self.trust.algorithms).map(drop);
+            let verdict = verify().map(drop);
             self.signature.get_or_init(|| verdict.clone());
             self.enforce(verdict)?;
         }
@@ -335,7 +315,7 @@ impl ServerCertVerifier for RecordingVerifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.signed(|algorithms| rustls::crypto::verify_tls12_signature(message, leaf, signature, algorithms))
+        self.signed(|| rustls::crypto::verify_tls12_signature(message, &Leaf::of(leaf).der, signature, &ALGORITHMS))
     }
 
     fn verify_tls13_signature(
@@ -344,10 +324,10 @@ impl ServerCertVerifier for RecordingVerifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.signed(|algorithms| rustls::crypto::verify_tls13_signature(message, leaf, signature, algorithms))
+        self.signed(|| verify_tls13(message, &Leaf::of(leaf).der, signature))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.trust.algorithms.supported_schemes()
+        ALGORITHMS.supported_schemes()
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::timeout_at;
 use crate::answer::Status;
 use crate::checks::kit::{
     About, Access, Address, Attempt, Finding, Identify, Identity, ProbeError, ServiceCheck, Subject, TargetName,
-    Thresholds, Unmeasured, sanitize, unless_zero,
+    Thresholds, Unmeasured, one_per_aspect, sanitize, unless_zero,
 };
 use crate::platform::sources;
 
@@ -145,12 +145,7 @@ impl ServiceCheck for Dns {
             let message = format!("resolvers disagree on the serial: {}", listed(&distinct));
             findings.push(target_name.about("consistency").is(Status::Warn, message));
         }
-        if findings.iter().all(Finding::is_ok) {
-            findings.truncate(1)
-        } else {
-            findings.retain(|finding| !finding.is_ok())
-        }
-        findings
+        one_per_aspect(findings)
     }
 }
 

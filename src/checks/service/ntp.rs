@@ -1,5 +1,6 @@
 //! How far this node's clock is from each time server's.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -84,7 +85,9 @@ impl ServiceCheck for Ntp {
     async fn observe(&self, (): &(), target: &Endpoint, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
         use KissCode::{AssociationNotYetSynchronized, StepChange, Unknown};
         use ProtocolError::{KissODeath, ServerNotSynchronized};
-        for server in attempt.network.resolve(&target.address).await?.into_iter().cycle().take(SENDS) {
+        let mut servers = VecDeque::from(attempt.network.resolve(&target.address).await?);
+        let (mut unanswered, mut first_failure) = (0, None);
+        while let Some(server) = servers.pop_front().filter(|_| unanswered < SENDS) {
             let own: SocketAddr =
                 if server.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
             let client = AsyncSntpClient::with_config(Config::default().bind_address(own).timeout(WAIT));
@@ -94,15 +97,29 @@ impl ServiceCheck for Ntp {
                         .map(|time| rounded(time.as_secs_f64() * 1e3, 1));
                     Ok(Snapshot::Time { stratum: reply.stratum(), ahead_ms, round_trip_ms })
                 }
-                Err(SynchronizationError::IOError(error)) if error.kind() == ErrorKind::TimedOut => continue,
+                Err(SynchronizationError::IOError(error)) if error.kind() == ErrorKind::TimedOut => {
+                    unanswered += 1;
+                    servers.push_back(server);
+                    continue;
+                }
+                // Another of the name's addresses may work.
+                Err(SynchronizationError::IOError(error)) => {
+                    first_failure.get_or_insert(Unmeasured::because("no time from it", &error));
+                    continue;
+                }
                 // A server with no time to give answers from stratum 0, as it does to turn a client away.
                 Err(SynchronizationError::ProtocolError(
                     ServerNotSynchronized | KissODeath(Unknown | AssociationNotYetSynchronized | StepChange),
                 )) => Ok(Snapshot::Unsynchronised),
+                // A server that turns this node away, or tells it to ask less often, must not be asked again at once.
+                Err(error @ SynchronizationError::ProtocolError(KissODeath(_))) => {
+                    Err(ProbeError::Permanent(Unmeasured::because("no time from it", &error)))
+                }
                 Err(error) => Err(Unmeasured::because("no time from it", &error).into()),
             };
         }
-        Err(Unmeasured(format!("no answer to {SENDS} requests")).into())
+        let silence = || Unmeasured(format!("no answer to {unanswered} requests"));
+        Err(first_failure.filter(|_| unanswered == 0).unwrap_or_else(silence).into())
     }
 
     fn judge(&self, snapshot: &Snapshot, _: &Endpoint, target_name: TargetName) -> Vec<Finding> {

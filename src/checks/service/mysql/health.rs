@@ -1,55 +1,32 @@
 //! What is asked of a MySQL or MariaDB server, and what its answers mean.
 
-use std::collections::HashMap;
-
-use super::Mysql;
+use super::fields::{Fields, rows, unmeasured};
+use super::{Mysql, cluster};
 use crate::answer::Status;
-use crate::checks::kit::mysql_client::wire::{Error, Row, Wire};
-use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, sanitize, show_amount, unless_zero};
+use crate::checks::kit::mysql_client::wire::{Error, Wire};
+use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, one_per_aspect, show_amount, unless_zero};
 
-const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'read_only', 'max_connections', 'innodb_buffer_pool_size')";
-const STATUS: &str =
-    "SHOW GLOBAL STATUS WHERE Variable_name IN ('Threads_connected', 'Memory_used', 'Innodb_buffer_pool_bytes_data')";
+const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'read_only', 'max_connections', \
+    'innodb_buffer_pool_size', 'innodb_force_recovery', 'offline_mode', 'server_uuid', 'group_replication_group_name', \
+    'wsrep_on', 'wsrep_provider', 'wsrep_reject_queries', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')";
+const STATUS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Threads_connected', 'Memory_used', \
+    'Innodb_buffer_pool_bytes_data', 'wsrep_cluster_status', 'wsrep_cluster_size', 'wsrep_ready', \
+    'wsrep_local_state_comment') OR Variable_name LIKE 'Rpl_semi_sync_%'";
+const GROUP_MEMBERS: &str = "SELECT member_id, member_state FROM performance_schema.replication_group_members";
 const SYNTAX_ERROR: u16 = 1064;
-const PRIVILEGE_NEEDED: u16 = 1227;
-
-/// A row's values by name in lower case. Newer names are mapped to the older ones, which say master and slave.
-#[derive(Default)]
-struct Fields(HashMap<String, String>);
-
-impl Fields {
-    fn of(row: Row) -> Self {
-        let renamed = |name: String| name.to_lowercase().replace("replica_", "slave_").replace("source", "master");
-        Self(row.into_iter().map(|(name, value)| (renamed(name), value)).collect())
-    }
-
-    fn text(&self, name: &str) -> String {
-        self.0.get(name).map(|text| sanitize(text)).unwrap_or_default()
-    }
-
-    fn number(&self, name: &str) -> Option<f64> {
-        self.0.get(name)?.parse().ok()
-    }
-}
-
-async fn rows(connection: &mut Wire, statement: &str) -> Result<Vec<Fields>, Error> {
-    Ok(connection.query(statement).await?.into_iter().map(Fields::of).collect())
-}
 
 pub struct Snapshot {
     /// The server's variables and status counters.
     server: Fields,
     /// A row for each source that it replicates from.
     sources: Result<Vec<Fields>, Unmeasured>,
+    /// The members of its replication group, if it is set up for one.
+    group: Option<Result<Vec<Fields>, Unmeasured>>,
 }
 
-pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Unmeasured> {
-    let failed = |error: Error| Unmeasured::because("the query failed", &error);
-    let mut server = Fields::default();
-    for statement in [VARIABLES, STATUS] {
-        let rows = rows(connection, statement).await.map_err(failed)?;
-        server.0.extend(rows.iter().map(|row| (row.text("variable_name").to_lowercase(), row.text("value"))));
-    }
+pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Error> {
+    let (variables, status) = (rows(connection, VARIABLES).await?, rows(connection, STATUS).await?);
+    let server = Fields::of(variables.iter().chain(&status).map(|row| (row.text("variable_name"), row.text("value"))));
     // MariaDB shows named sources only when asked for all. MySQL renamed the statement in 8.0.22.
     let statement =
         if server.text("version").contains("MariaDB") { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
@@ -57,18 +34,16 @@ pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Unmeasure
         Err(Error::Server { code: SYNTAX_ERROR, .. }) => rows(connection, "SHOW SLAVE STATUS").await,
         sources => sources,
     };
-    let sources = sources.map_err(|error| match error {
-        Error::Server { code: PRIVILEGE_NEEDED, .. } => {
-            Unmeasured("this user may not see it; `fleetmind perms mysql` has the grant".into())
-        }
-        error => failed(error),
-    });
-    Ok(Snapshot { server, sources })
+    let group = match server.text("group_replication_group_name").is_empty() {
+        true => None,
+        false => Some(rows(connection, GROUP_MEMBERS).await.map_err(unmeasured)),
+    };
+    Ok(Snapshot { server, sources: sources.map_err(unmeasured), group })
 }
 
 pub(super) fn judge(
     settings: &Mysql,
-    Snapshot { server, sources }: &Snapshot,
+    Snapshot { server, sources, group }: &Snapshot,
     target_name: TargetName,
 ) -> Vec<Finding> {
     let version = server.text("version");
@@ -78,12 +53,40 @@ pub(super) fn judge(
         target_name.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}")),
         target_name.connections(connected, most, settings.conn_warn_pct),
     ];
+    // An administrator's account is let in all the same.
+    if server.text("offline_mode") == "ON" {
+        findings
+            .push(target_name.about("reachability").is(Status::Bad, "it is in offline_mode, and turns clients away"));
+    }
+    if let Some(level) = server.number("innodb_force_recovery").filter(|level| *level > 0.0) {
+        let message = format!("it runs with innodb_force_recovery={level}, which is meant only for rescuing data");
+        findings.push(target_name.about("recovery").is(Status::Warn, message));
+    }
     findings.extend(settings.memory(server, target_name));
+    findings.extend(semi_synchronous(server, target_name));
+    findings.extend(cluster::galera(server, target_name));
+    findings.extend(group.as_ref().map(|members| cluster::group(server, members, target_name)));
     match sources {
         Ok(sources) => findings.extend(sources.iter().map(|source| settings.replication(source, target_name))),
         Err(why) => findings.push(target_name.about("replication").unmeasured(why)),
     }
-    findings
+    one_per_aspect(findings)
+}
+
+/// A read-only server is passed over, since a replica often has this turned on against the day that it takes over.
+fn semi_synchronous(server: &Fields, target_name: TargetName) -> Option<Finding> {
+    if server.text("rpl_semi_sync_master_enabled") != "ON" || server.text("read_only") != "OFF" {
+        return None;
+    }
+    let (subject, replicas) = (target_name.about("synchronous"), server.number("rpl_semi_sync_master_clients")?);
+    let waiting = server.number("rpl_semi_sync_master_wait_sessions").unwrap_or_default();
+    Some(if server.text("rpl_semi_sync_master_status") != "ON" {
+        subject.is(Status::Warn, "no replica confirmed a commit in time, so it now commits without waiting for one")
+    } else if replicas == 0.0 && waiting > 0.0 {
+        subject.is(Status::Bad, format!("{waiting} commits wait for a semi-synchronous replica, and it has none"))
+    } else {
+        subject.is(Status::Ok, format!("semi-synchronous replicas: {replicas}"))
+    })
 }
 
 impl Mysql {

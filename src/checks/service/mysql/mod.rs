@@ -1,6 +1,8 @@
-//! MySQL and MariaDB, by SHOW alone.
+//! MySQL and MariaDB, by SHOW and SELECT alone.
 
+mod cluster;
 mod dsn;
+mod fields;
 mod health;
 
 use schemars::JsonSchema;
@@ -22,6 +24,10 @@ use health::Snapshot;
 
 const TOO_MANY_CONNECTIONS: u16 = 1040;
 const ACCESS_DENIED: u16 = 1045;
+/// The server is out of memory, in three wordings, or cannot start a thread.
+const OUT_OF_RESOURCES: [u16; 4] = [1037, 1038, 1041, 1135];
+/// The server is a Galera node that is not ready, is shutting down, is in offline_mode, or is "not available".
+const NOT_SERVING: [u16; 4] = [1047, 1053, 3032, 3168];
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -74,22 +80,23 @@ impl Identify for Target {
 impl ServiceCheck for Mysql {
     const ABOUT: &'static About = &About {
         name: "mysql",
-        summary: "MySQL or MariaDB: reachability, connections, memory and replication, by SHOW alone.",
+        summary: "MySQL or MariaDB: reachability, connections, memory, replication, Galera and Group Replication.",
         symptoms: &[
-            "WARN: connections are near max_connections, or memory has reached mem_warn_bytes.",
-            "WARN or BAD: a replica is behind.",
-            "BAD: one of a replica's threads is not running, or the server takes no more connections.",
+            "WARN: connections are near max_connections, memory has reached mem_warn_bytes, or innodb_force_recovery is set.",
+            "WARN or BAD: a replica is behind, no replica confirms semi-synchronous commits, or a cluster's member is not in step or has lost others.",
+            "BAD: one of a replica's threads is not running, a cluster has no quorum, or the server is offline or takes no more connections.",
             "ERROR: no connection, a refused password, or a user who may not see replication.",
         ],
         source: &sources::TARGETS,
         other_sources: &[],
     };
     const ACCESS: Access = Access {
-        needs: "A user who may see replication's status, and no table. Paste this into the source's client, with a password \
-            of your own and this node's address for %. MySQL runs the first comment, and MariaDB 10.5.9 or later the second.",
+        needs: "A user who may see replication's status, and no data. Paste this into the source's client, with a password \
+            of your own and this node's address for %. MySQL runs the comments that begin with /*!, and MariaDB 10.5.9 or later the other.",
         grant: Some(
             "CREATE USER 'fleetmind'@'%' IDENTIFIED BY 'CHANGE_ME';\n\
-            GRANT /*!50700 REPLICATION CLIENT */ /*M!100509 SLAVE MONITOR */ ON *.* TO 'fleetmind'@'%';",
+            GRANT /*!50700 REPLICATION CLIENT */ /*M!100509 SLAVE MONITOR */ ON *.* TO 'fleetmind'@'%';\n\
+            /*!50700 GRANT SELECT ON performance_schema.replication_group_members TO 'fleetmind'@'%' */;",
         ),
     };
     type Target = Target;
@@ -127,7 +134,10 @@ impl ServiceCheck for Mysql {
         let mut wire = outcome.map_err(refusal)?;
         let snapshot = health::observe(&mut wire).await;
         wire.quit().await;
-        Ok(snapshot?)
+        snapshot.map_err(|error| match error {
+            Error::Server { code, .. } if NOT_SERVING.contains(&code) => refusal(Failure::Wire(error)),
+            error => Unmeasured::because("the query failed", &error).into(),
+        })
     }
 
     fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
@@ -174,6 +184,12 @@ fn refusal(failure: Failure) -> ProbeError {
         Failure::Declined(why) | Failure::Tls(why) => ProbeError::Permanent(why),
         Failure::Wire(Error::Server { code: TOO_MANY_CONNECTIONS, .. }) => {
             ProbeError::fault("connections", "it takes no more connections")
+        }
+        Failure::Wire(Error::Server { code, message }) if OUT_OF_RESOURCES.contains(&code) => {
+            ProbeError::fault("connections", format!("it takes no more connections: {}", sanitize(&message)))
+        }
+        Failure::Wire(Error::Server { code, message }) if NOT_SERVING.contains(&code) => {
+            ProbeError::fault("reachability", format!("it takes no connection now: {}", sanitize(&message)))
         }
         Failure::Wire(Error::Server { code: ACCESS_DENIED, .. }) => {
             ProbeError::permanent("it refused the user or the password")

@@ -1,6 +1,6 @@
-//! Parses libpq's connection strings. The driver does most of that, but does not know the TLS files, the verifying
-//! modes, `target_session_attrs` or `require_auth`.
+//! Parses libpq's connection strings. The driver does most of that, but knows only some of the keys.
 
+use std::error::Error;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
@@ -8,8 +8,9 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, SslNegotiation};
 
+use super::keys;
 use super::login::RequireAuth;
 use crate::checks::kit::Address;
 use crate::checks::kit::tls::{TlsFiles, Verify};
@@ -17,7 +18,6 @@ use crate::checks::kit::tls::{TlsFiles, Verify};
 /// This replaces the driver's own messages, which may quote a part of the password.
 const MALFORMED: &str = "write `host=H user=U dbname=D` or postgres://USER@HOST/DB with libpq's usual keys; \
     in a URL, write @ and / in a password as %40 and %2F";
-const OWN_KEYS: [&str; 6] = ["require_auth", "sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs"];
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -27,6 +27,8 @@ pub struct Dsn {
     /// Never empty. They are tried in turn.
     pub servers: Vec<Server>,
     pub tls: (TlsFiles, Verify),
+    /// Whether the server's name is sent in the TLS handshake.
+    pub sends_name: bool,
     #[serde(skip)]
     pub require_auth: RequireAuth,
     /// What must be true of a server, in SQL.
@@ -51,27 +53,52 @@ impl std::fmt::Display for Server {
 }
 
 impl TryFrom<String> for Dsn {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let (rest, own) = split(text.trim()).ok_or(MALFORMED)?;
-        let own = |key: &str| own.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone());
-        let mut config: Config = rest.parse().map_err(|_| MALFORMED)?;
+        for Pair { key, value, follows_password } in &own {
+            keys::check(key, value, *follows_password)?;
+        }
+        let own = |key: &str| {
+            own.iter().rfind(|pair| pair.key == key).map(|pair| pair.value.clone()).filter(|value| !value.is_empty())
+        };
+        let mut config: Config = rest.parse().map_err(|error: tokio_postgres::Error| {
+            // This one message of the driver's names a key of its own list, and quotes nothing.
+            let cause = error.source().map(ToString::to_string);
+            cause.filter(|cause| cause.starts_with("invalid value for option")).unwrap_or(MALFORMED.into())
+        })?;
+        if let Some(name) = own("fallback_application_name").filter(|_| config.get_application_name().is_none()) {
+            config.application_name(name);
+        }
+        let requires_tls = match (own("ssl").as_deref(), own("requiressl").as_deref()) {
+            (None | Some("true"), Some("1")) | (Some("true"), _) => true,
+            (None, _) => false,
+            (Some(_), _) => return Err("ssl is supported only as true; write sslmode".into()),
+        };
         let root = own("sslrootcert");
-        let (mode, verify) = match own("sslmode").as_deref() {
+        let (mode, verify) = match own("sslmode").as_deref().or(requires_tls.then_some("require")) {
             Some("disable") => (SslMode::Disable, Verify::Nothing),
             None if root.as_deref() == Some("system") => (SslMode::Require, Verify::ChainAndName),
             None | Some("allow" | "prefer") => (SslMode::Prefer, Verify::Nothing),
             Some("require") if root.is_none() => (SslMode::Require, Verify::Nothing),
             Some("require" | "verify-ca") => (SslMode::Require, Verify::Chain),
             Some("verify-full") => (SslMode::Require, Verify::ChainAndName),
-            Some(_) => return Err("sslmode is disable, allow, prefer, require, verify-ca or verify-full"),
+            Some(_) => return Err("sslmode is disable, allow, prefer, require, verify-ca or verify-full".into()),
         };
+        if config.get_ssl_negotiation() == SslNegotiation::Direct && mode != SslMode::Require {
+            return Err("sslnegotiation=direct needs sslmode=require, verify-ca or verify-full".into());
+        }
         config.ssl_mode(mode);
+        let sends_certificate = match own("sslcertmode").as_deref() {
+            None | Some("allow") => true,
+            Some("disable") => false,
+            Some(_) => return Err("sslcertmode is supported only as allow or disable".into()),
+        };
         let files = TlsFiles {
             ca_cert: root.filter(|root| root != "system"),
-            client_cert: own("sslcert"),
-            client_key: own("sslkey"),
+            client_cert: own("sslcert").filter(|_| sends_certificate),
+            client_key: own("sslkey").filter(|_| sends_certificate),
         };
         let condition = match own("target_session_attrs").as_deref() {
             None | Some("any" | "prefer-standby") => None,
@@ -80,22 +107,39 @@ impl TryFrom<String> for Dsn {
             Some("primary") => Some("NOT pg_is_in_recovery()"),
             Some("standby") => Some("pg_is_in_recovery()"),
             Some(_) => {
-                return Err("target_session_attrs is any, read-write, read-only, primary, standby or prefer-standby");
+                return Err(
+                    "target_session_attrs is any, read-write, read-only, primary, standby or prefer-standby".into()
+                );
             }
         };
         let require_auth = RequireAuth::parse(&own("require_auth").unwrap_or_default())?;
-        Ok(Self { require_auth, servers: servers(&config).ok_or(MALFORMED)?, config, tls: (files, verify), condition })
+        let sends_name = own("sslsni").is_none_or(|value| value.starts_with('1'));
+        Ok(Self {
+            require_auth,
+            sends_name,
+            servers: servers(&config).ok_or(MALFORMED)?,
+            config,
+            tls: (files, verify),
+            condition,
+        })
     }
 }
 
-/// Splits off the keys that are handled here. It returns the rest of the string, and those keys with their values.
-fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
-    let mut own = Vec::new();
+struct Pair {
+    key: String,
+    value: String,
+    follows_password: bool,
+}
+
+/// Splits off the keys that the driver does not know. It returns the rest of the string, and those keys.
+fn split(text: &str) -> Option<(String, Vec<Pair>)> {
+    let (mut own, mut follows_password) = (Vec::new(), false);
     let mut take_if_own = |key: &str, value: String| {
-        let is_own = OWN_KEYS.contains(&key);
+        let is_own = !keys::is_for_driver(key);
         if is_own {
-            own.push((key.to_owned(), value));
+            own.push(Pair { key: key.to_owned(), value, follows_password });
         }
+        follows_password |= key.ends_with("password");
         is_own
     };
     if let Some(url) = text.strip_prefix("postgres://").or(text.strip_prefix("postgresql://")) {
@@ -117,17 +161,24 @@ fn split(text: &str) -> Option<(String, Vec<(String, String)>)> {
         return Some((format!("postgres://{login}{place}?{}", pairs.join("&")), own));
     }
     thread_local! {
-        static PAIR: Option<Regex> = Regex::new(r"^\s*([a-z_]+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)+))").ok();
+        static PAIR: Option<Regex> = Regex::new(r"^\s*([A-Za-z_]+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)+))").ok();
     }
     let (mut rest, mut kept) = (text, String::new());
     while !rest.is_empty() {
         let pair = PAIR.with(|pair| pair.as_ref()?.captures(rest))?;
-        if !take_if_own(&pair[1], pair.get(2).or(pair.get(3))?.as_str().to_owned()) {
+        if !take_if_own(&pair[1], unescaped(pair.get(2).or(pair.get(3))?.as_str())) {
             kept.extend([&pair[0], " "]);
         }
         rest = &rest[pair[0].len()..];
     }
     Some((kept, own))
+}
+
+/// A backslash stands for the character after it.
+fn unescaped(value: &str) -> String {
+    let mut characters = value.chars();
+    std::iter::from_fn(|| characters.next().and_then(|next| if next == '\\' { characters.next() } else { Some(next) }))
+        .collect()
 }
 
 fn servers(config: &Config) -> Option<Vec<Server>> {
@@ -157,7 +208,7 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    fn parse(text: &str) -> Result<Dsn, &'static str> {
+    fn parse(text: &str) -> Result<Dsn, String> {
         Dsn::try_from(text.to_owned())
     }
 
@@ -186,6 +237,25 @@ mod tests {
             assert_eq!(servers[0].to_string(), "db:5432");
         }
         assert!(["postgres://db?password=a@b", "postgres://me:12/34@db"].iter().all(|text| parse(text).is_err()));
+    }
+
+    #[test]
+    fn a_key_that_cannot_be_honoured_is_named_and_a_password_is_not() {
+        for (words, cause) in [
+            ("gssencmode=require", "gssencmode is supported only as disable or prefer"),
+            ("sslcrl=/crl", "sslcrl is not supported"),
+            ("sslnegotiation=direct", "sslnegotiation=direct needs sslmode"),
+            ("port=x", "invalid value for option `port`"),
+            ("sslmod=require", "`sslmod` is not one of libpq's keys; did you mean `sslmode`?"),
+            ("password=a marzipan=b", "a key after the password is not"),
+        ] {
+            for text in [format!("host=db {words}"), format!("postgres://db/?{}", words.replace(' ', "&"))] {
+                let said = parse(&text).err().unwrap();
+                assert!(said.starts_with(cause) && !said.contains("marzipan"), "{text}: {said}");
+            }
+        }
+        assert_eq!(parse("postgres://db?ssl=true").unwrap().config.get_ssl_mode(), SslMode::Require);
+        assert_eq!(parse(r"sslrootcert='/it\'s'").unwrap().tls.0.ca_cert.as_deref(), Some("/it's"));
     }
 
     proptest! {

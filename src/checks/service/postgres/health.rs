@@ -1,114 +1,53 @@
-//! What is asked of a PostgreSQL server, and what its answers mean.
+//! What a PostgreSQL server's statistics mean. Those of its WAL are judged in `replication`.
 
-use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
-
-use super::Postgres;
+use super::statistics::{NO_GRANT, Row, Rows, Statistics};
+use super::{Postgres, replication};
 use crate::answer::Status;
-use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, percent, sanitize, show_amount, unless_zero};
+use crate::checks::kit::{Finding, Subject, TargetName, Thresholds, percent, show_amount, unless_zero};
 
-/// The end of the WAL that this server has.
-macro_rules! wal_end {
-    () => {
-        "CASE WHEN pg_is_in_recovery() THEN greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) ELSE pg_current_wal_lsn() END"
-    };
-}
-
-const OVERVIEW: &str = "SELECT current_setting('server_version') AS version, pg_is_in_recovery() AS is_replica, \
-    current_setting('max_connections') AS max_connections, current_setting('shared_buffers') AS shared_buffers, \
-    sum(numbackends) AS connections, sum(blks_hit) AS hits, sum(blks_read) AS misses FROM pg_stat_database";
-const OLDEST: &str = "SELECT datname, age(datfrozenxid) AS age FROM pg_database ORDER BY 2 DESC LIMIT 1";
-const RECEIVER: &str = concat!(
-    "SELECT status, greatest(latest_end_lsn, ",
-    wal_end!(),
-    ") - pg_last_wal_replay_lsn() AS lag FROM pg_stat_wal_receiver"
-);
-/// A client that only receives WAL, such as pg_receivewal, replays none, so its `write_lsn` counts.
-const REPLICAS: &str = concat!(
-    "SELECT concat_ws(' at ', application_name, host(client_addr)) AS name, state, ",
-    wal_end!(),
-    " - coalesce(replay_lsn, write_lsn) AS lag FROM pg_stat_replication LIMIT 100"
-);
-/// `wal_status` came with version 13.
-const SLOTS: &str = concat!(
-    "SELECT slot_name, to_jsonb(slot) ->> 'wal_status' AS wal_status, ",
-    wal_end!(),
-    " - restart_lsn AS held FROM pg_replication_slots slot WHERE NOT active LIMIT 100"
-);
-const NO_GRANT: &str = "this role may not see it; `fleetmind perms postgres` has the grant";
-
-struct Row(SimpleQueryRow);
-
-impl Row {
-    fn text(&self, column: &str) -> Option<String> {
-        self.0.try_get(column).ok()?.map(sanitize)
-    }
-
-    fn number(&self, column: &str) -> Option<f64> {
-        self.text(column)?.parse().ok()
-    }
-}
-
-/// The simple protocol prepares nothing, so it also works through a pooler.
-async fn select(client: &Client, statement: &str) -> Result<Vec<Row>, Unmeasured> {
-    let messages =
-        client.simple_query(statement).await.map_err(|error| Unmeasured::because("the query failed", &error))?;
-    Ok(messages
-        .into_iter()
-        .filter_map(|message| if let SimpleQueryMessage::Row(row) = message { Some(Row(row)) } else { None })
-        .collect())
-}
-
-/// The rows of one query. If it fails, only its own aspect is unmeasured.
-type Rows = Result<Vec<Row>, Unmeasured>;
-
-pub struct Statistics {
-    overview: Row,
-    /// The WAL receiver, or `None` on a primary, which receives no WAL.
-    receiver: Option<Rows>,
-    replicas: Rows,
-    inactive_slots: Rows,
-    oldest_database: Rows,
-}
-
-pub(super) async fn observe(client: &Client) -> Result<Statistics, Unmeasured> {
-    let overview = select(client, OVERVIEW).await?.pop().ok_or(Unmeasured("it gives no statistics".into()))?;
-    let is_replica = overview.text("is_replica").as_deref() == Some("t");
-    Ok(Statistics {
-        overview,
-        receiver: if is_replica { Some(select(client, RECEIVER).await) } else { None },
-        replicas: select(client, REPLICAS).await,
-        inactive_slots: select(client, SLOTS).await,
-        oldest_database: select(client, OLDEST).await,
-    })
-}
+/// A coordinator ends a prepared transaction within moments, so one of this age has been forgotten.
+const FORGOTTEN_PREPARED_SECONDS: f64 = 3600.0;
 
 pub(super) fn judge(settings: &Postgres, statistics: &Statistics, target_name: TargetName) -> Vec<Finding> {
-    let Statistics { overview, receiver, replicas, inactive_slots, oldest_database } = statistics;
+    let overview = &statistics.overview;
     let version = overview.text("version").unwrap_or_default();
-    let role = if receiver.is_some() { "replica" } else { "primary" };
+    let role = if overview.is("is_replica") { "replica" } else { "primary" };
     let (connected, most) = (overview.number("connections"), overview.number("max_connections"));
     let mut findings = vec![
         target_name.about("reachability").is(Status::Ok, format!("version {version} answers, as a {role}")),
         target_name.connections(connected, most, settings.conn_warn_pct),
+        settings.locks(overview, &statistics.longest_wait, target_name.about("locks")),
     ];
     findings.extend(settings.cache(overview, target_name));
-
-    let each_row = |aspect, rows: &Rows, judge: fn(&Postgres, &Row, TargetName) -> Option<Finding>| match rows {
-        Ok(rows) => rows.iter().filter_map(|row| judge(settings, row, target_name)).collect(),
-        Err(why) => vec![target_name.about(aspect).unmeasured(why)],
-    };
-    match receiver {
-        Some(Ok(rows)) if rows.is_empty() => {
-            let message = "it is a replica, and is not streaming from any server";
-            findings.push(target_name.about("replication").is(Status::Bad, message));
-        }
-        Some(rows) => findings.extend(each_row("replication", rows, Postgres::receiver)),
-        None => {}
-    }
-    findings.extend(each_row("replication", replicas, Postgres::replica));
-    findings.extend(each_row("slots", inactive_slots, Postgres::slot));
-    findings.extend(each_row("wraparound", oldest_database, Postgres::wraparound));
+    findings.extend(overview.text("corrupt_databases").map(|names| {
+        target_name
+            .about("checksums")
+            .is(Status::Bad, format!("a page failed its checksum within the last day, in {names}"))
+    }));
+    findings.extend(overview.number("oldest_prepared_seconds").map(f64::round).map(|seconds| {
+        let message = format!("its oldest prepared transaction has been open for {}", show_amount(seconds, "seconds"));
+        target_name.about("prepared").measures(
+            seconds,
+            Thresholds::rising("seconds", FORGOTTEN_PREPARED_SECONDS, None),
+            message,
+        )
+    }));
+    findings.extend(replication::judge(settings, statistics, target_name));
+    findings.extend(each_row(target_name.about("wraparound"), &statistics.oldest_database, |row, subject| {
+        settings.wraparound(row, subject)
+    }));
     findings
+}
+
+pub(super) fn each_row(
+    subject: Subject,
+    rows: &Rows,
+    judge: impl Fn(&Row, Subject) -> Option<Finding>,
+) -> Vec<Finding> {
+    match rows {
+        Ok(rows) => rows.iter().filter_map(|row| judge(row, subject)).collect(),
+        Err(why) => vec![subject.unmeasured(why)],
+    }
 }
 
 impl Postgres {
@@ -127,54 +66,44 @@ impl Postgres {
         ))
     }
 
-    fn lagging(&self, who: &str, state: Option<String>, lag: Option<f64>, target_name: TargetName) -> Finding {
-        let (subject, thresholds) = (
-            target_name.about("replication"),
-            Thresholds::rising("bytes", self.lag_warn_bytes as f64, self.lag_crit_bytes as f64),
+    /// A statement's text is never read, since it holds data.
+    fn locks(&self, overview: &Row, longest_wait: &Rows, subject: Subject) -> Finding {
+        let row = match longest_wait.as_deref() {
+            _ if !overview.is("has_grant") => return subject.unmeasured(NO_GRANT),
+            Err(why) => return subject.unmeasured(why),
+            Ok([]) => {
+                let limit = show_amount(self.blocked_warn_seconds, "seconds");
+                return subject.is(Status::Ok, format!("no statement has waited {limit} for a lock"));
+            }
+            Ok([row, ..]) => row,
+        };
+        let text = |column| row.text(column).filter(|text| !text.is_empty());
+        let holder = match text("holder_pid").as_deref() {
+            None => String::new(),
+            Some("0") => ", behind a prepared transaction".to_owned(),
+            Some(pid) => {
+                let owner = ["usename", "application_name"].into_iter().filter_map(text).collect::<Vec<_>>().join(", ");
+                format!(", behind session {pid} ({owner}), which is {}", text("state").unwrap_or("running".into()))
+            }
+        };
+        let seconds = row.number("seconds").unwrap_or_default().max(0.0).floor();
+        let message = format!(
+            "statements that wait for a lock: {}; the first has waited {}{holder}",
+            text("waiting").unwrap_or_default(),
+            show_amount(seconds, "seconds")
         );
-        let Some(state) = state else { return subject.unmeasured(NO_GRANT) };
-        let measured = lag.map(|lag| {
-            subject.measures(
-                lag.max(0.0),
-                thresholds,
-                format!("{who} is {} behind", show_amount(lag.max(0.0), "bytes")),
-            )
-        });
-        let measured = measured.filter(|finding| state == "streaming" || !finding.is_ok());
-        measured.unwrap_or_else(|| subject.is(Status::Warn, format!("{who} is not in step yet; its state is {state}")))
+        subject.measures(
+            seconds,
+            Thresholds::rising("seconds", self.blocked_warn_seconds, self.blocked_crit_seconds),
+            message,
+        )
     }
 
-    fn receiver(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
-        Some(self.lagging("its replay", row.text("status"), row.number("lag"), target_name))
-    }
-
-    fn replica(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
-        let (who, state) = (format!("the replica {}", row.text("name").unwrap_or_default()), row.text("state"));
-        (state.as_deref() != Some("backup")).then(|| self.lagging(&who, state, row.number("lag"), target_name))
-    }
-
-    fn slot(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
-        let (subject, name) = (target_name.about("slots"), row.text("slot_name")?);
-        if row.text("wal_status").as_deref() == Some("lost") {
-            return Some(subject.is(Status::Bad, format!("the slot {name} has lost WAL that it needs")));
-        }
-        let (held, thresholds) = (
-            row.number("held")?.max(0.0),
-            Thresholds::rising("bytes", self.slot_warn_bytes as f64, self.slot_crit_bytes as f64),
-        );
+    fn wraparound(&self, row: &Row, subject: Subject) -> Option<Finding> {
+        let age = row.number("age")?;
+        let thresholds =
+            Thresholds::rising("transactions", self.wraparound_warn_age as f64, self.wraparound_crit_age as f64);
         Some(subject.measures(
-            held,
-            thresholds,
-            format!("the inactive slot {name} holds back {} of WAL", show_amount(held, "bytes")),
-        ))
-    }
-
-    fn wraparound(&self, row: &Row, target_name: TargetName) -> Option<Finding> {
-        let (age, thresholds) = (
-            row.number("age")?,
-            Thresholds::rising("transactions", self.wraparound_warn_age as f64, self.wraparound_crit_age as f64),
-        );
-        Some(target_name.about("wraparound").measures(
             age,
             thresholds,
             format!("the oldest database, {}, has an age of {age}", row.text("datname")?),

@@ -1,8 +1,10 @@
 //! Limits the ways of logging in that a server may ask for. The driver would answer any, so the server's request is
 //! inspected before the driver reads it.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::io;
+use std::rc::Rc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
@@ -11,6 +13,7 @@ use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::dsn::Dsn;
 use crate::checks::kit::inspected_stream::InspectedStream;
 use crate::checks::kit::network::{Connection, Stream};
 use crate::checks::kit::tls::Tls;
@@ -86,8 +89,9 @@ pub fn guard(
     name: &str,
     config: &Config,
     tls: &Tls,
-    allowed: &RequireAuth,
+    dsn: &Dsn,
 ) -> (Plain, GuardedTlsConnector) {
+    let allowed = &dsn.require_auth;
     let Connection { stream, is_local, .. } = connection;
     let asks_for_tls =
         config.get_ssl_mode() != SslMode::Disable && config.get_ssl_negotiation() != SslNegotiation::Direct;
@@ -98,15 +102,20 @@ pub fn guard(
             (b"S", _) => Ok(()),
             (_, message) => own.judge(message, is_local).map_err(io::Error::other),
         });
-    let Ok(connector) =
-        MakeTlsConnect::<Plain>::make_tls_connect(&mut MakeRustlsConnect::new(tls.config.clone()), name);
-    (plain, GuardedTlsConnector { connector, allowed: allowed.clone(), is_private: is_local || tls.proves_identity() })
+    let mut tls_config = tls.config.clone();
+    // A server takes TLS that begins at once, with sslnegotiation=direct, only from a client that names the protocol.
+    (tls_config.alpn_protocols, tls_config.enable_sni) = (vec![b"postgresql".to_vec()], dsn.sends_name);
+    let Ok(connector) = MakeTlsConnect::<Plain>::make_tls_connect(&mut MakeRustlsConnect::new(tls_config), name);
+    let is_private = is_local || tls.proves_identity();
+    (plain, GuardedTlsConnector { connector, allowed: allowed.clone(), is_private, was_used: Rc::default() })
 }
 
 pub struct GuardedTlsConnector {
     connector: Connector,
     allowed: RequireAuth,
     is_private: bool,
+    /// It is set once the server has agreed to TLS.
+    pub was_used: Rc<Cell<bool>>,
 }
 
 impl TlsConnect<Plain> for GuardedTlsConnector {
@@ -115,7 +124,8 @@ impl TlsConnect<Plain> for GuardedTlsConnector {
     type Future = LocalBoxFuture<'static, io::Result<Self::Stream>>;
 
     fn connect(self, stream: Plain) -> Self::Future {
-        let Self { connector, allowed, is_private } = self;
+        let Self { connector, allowed, is_private, was_used } = self;
+        was_used.set(true);
         let judge = move |message: &[u8]| allowed.judge(message, is_private).map_err(io::Error::other);
         async move { Ok(InspectedStream::new(connector.connect(stream).await?, REQUEST_BYTES, judge)) }.boxed_local()
     }

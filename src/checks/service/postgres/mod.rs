@@ -2,29 +2,33 @@
 
 mod dsn;
 mod health;
+mod keys;
 mod login;
+mod refusal;
+mod replication;
+mod statistics;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
-use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
 
 use crate::answer::Status;
 use crate::checks::kit::network::Connection;
 use crate::checks::kit::tls::{Tls, TlsCache};
 use crate::checks::kit::{
     About, Access, Attempt, DatabaseTarget, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName,
-    Unmeasured, connect, password_from, sanitize,
+    Unmeasured, connect, one_per_aspect, password_from, tls_refusal,
 };
 use crate::platform::sources;
 use dsn::{Dsn, Server};
-use health::Statistics;
+use statistics::{Session, Statistics};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Postgres {
-    /// Name a primary and each of its replicas: a replica that has gone is not seen from the primary.
+    /// Name a primary and each of its replicas: a replica that has gone, or does not replay, is not seen from the primary.
     #[serde(skip_serializing)]
     targets: Vec<Target>,
     /// Share of max_connections in use, for WARN.
@@ -32,18 +36,24 @@ pub struct Postgres {
     /// Share of blocks found in shared_buffers under which it is WARN; 0 is off.
     #[schemars(range(max = 100))]
     cache_hit_warn_pct: f64,
-    /// WAL that a replica has yet to replay, for WARN.
+    /// WAL that a replica has yet to receive or replay, for WARN. A delay that is set on purpose does not count.
     lag_warn_bytes: u64,
     /// The same, for BAD.
     lag_crit_bytes: u64,
-    /// WAL that an inactive slot holds back, for WARN.
+    /// WAL that a slot holds back, for WARN.
     slot_warn_bytes: u64,
-    /// The same, for BAD.
+    /// The same, or WAL that cannot be archived, for BAD.
     slot_crit_bytes: u64,
     /// Age of the oldest unfrozen transaction, for WARN.
     wraparound_warn_age: u64,
     /// The same, for BAD.
     wraparound_crit_age: u64,
+    /// How long a statement has waited for a lock, for WARN.
+    blocked_warn_seconds: f64,
+    /// The same, for BAD.
+    blocked_crit_seconds: f64,
+    /// Age of the last commit on a replica that is fed from the archive, for WARN; 0 is off. An idle primary ages it too.
+    archive_replay_warn_seconds: f64,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -66,6 +76,9 @@ impl Default for Postgres {
             slot_crit_bytes: 2 << 30,
             wraparound_warn_age: 1_500_000_000,
             wraparound_crit_age: 1_900_000_000,
+            blocked_warn_seconds: 60.0,
+            blocked_crit_seconds: 300.0,
+            archive_replay_warn_seconds: 0.0,
         }
     }
 }
@@ -89,12 +102,12 @@ pub struct Snapshot {
 impl ServiceCheck for Postgres {
     const ABOUT: &'static About = &About {
         name: "postgres",
-        summary: "PostgreSQL 10 and later: reachability, connections, cache, replication, slots and wraparound, by SELECT alone.",
+        summary: "PostgreSQL 10 and later: reachability, connections, locks, cache, replication, slots, archiving and wraparound, by SELECT alone.",
         symptoms: &[
-            "WARN: connections are near max_connections, or a replica is catching up.",
-            "WARN or BAD: a replica is behind, an inactive slot holds WAL back, or transaction ids near wraparound.",
-            "BAD: a replica is not streaming, a slot has lost its WAL, or the server says that it takes no connection now.",
-            "ERROR: no connection, a refused password, or a role that may not see replication.",
+            "WARN: connections are near max_connections, a prepared transaction is an hour old, or a replica has fallen back on the archive.",
+            "WARN or BAD: a replica is behind, a slot or a failing archiver holds WAL back, a statement is blocked, a synchronous standby is gone, or transaction ids near wraparound.",
+            "BAD: a replica has stopped streaming, a subscription has no worker, a slot has lost its WAL, a checksum has failed, or the server or its PgBouncer takes no connection now.",
+            "ERROR: no connection, a refused password, or a role that lacks the grant.",
         ],
         source: &sources::TARGETS,
         other_sources: &[],
@@ -119,7 +132,7 @@ impl ServiceCheck for Postgres {
     async fn observe(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
         let (tls, config) = (tls.get(&target.dsn.tls)?, driver_config(target)?);
         let servers = &target.dsn.servers;
-        let ask = |server| ask(server, &config, tls, &target.dsn, attempt);
+        let ask = |server| self.ask(server, &config, tls, &target.dsn, attempt);
         if let [only] = &servers[..] {
             return Ok(Snapshot { statistics: ask(only).await?, choice_of_server: None });
         }
@@ -146,7 +159,7 @@ impl ServiceCheck for Postgres {
         findings.extend(
             snapshot.choice_of_server.as_ref().map(|choice| target_name.about("server").is(Status::Ok, choice)),
         );
-        findings
+        one_per_aspect(findings)
     }
 }
 
@@ -165,53 +178,57 @@ fn driver_config(target: &Target) -> Result<Config, ProbeError> {
     Ok(config)
 }
 
-async fn ask(
-    server: &Server,
-    config: &Config,
-    tls: &Tls,
-    dsn: &Dsn,
-    attempt: Attempt<'_>,
-) -> Result<Statistics, ProbeError> {
-    let (name, connection) = match server {
-        Server::Tcp(name, address) => (name.as_str(), connect::client_first(attempt.network, address).await?),
-        Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
-    };
-    let (stream, connector) = login::guard(connection, name, config, tls, &dsn.require_auth);
-    let (client, connection) = config.connect_raw(stream, connector).await.map_err(|error| refusal(&error))?;
-    let queries = async move {
-        if let Some(condition) = dsn.condition
-            && !is_true(&client, condition).await?
-        {
-            return Err(ProbeError::fault("reachability", "it is not of the kind that target_session_attrs asks for"));
-        }
-        Ok(health::observe(&client).await?)
-    };
-    // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
-    futures_util::future::join(queries, connection).await.0
-}
-
-async fn is_true(client: &Client, condition: &str) -> Result<bool, Unmeasured> {
-    let said = client.simple_query(&format!("SELECT 1 WHERE {condition}")).await;
-    let said = said.map_err(|error| Unmeasured::because("asking what kind of server it is", &error))?;
-    Ok(said.iter().any(|message| matches!(message, SimpleQueryMessage::Row(_))))
-}
-
-fn refusal(error: &tokio_postgres::Error) -> ProbeError {
-    if let Some(why) = login::Declined::within(error) {
-        return ProbeError::permanent(why.to_string());
-    }
-    let Some(said) = error.as_db_error() else { return Unmeasured::because("cannot log in", error).into() };
-    let words = sanitize(said.message());
-    match *said.code() {
-        SqlState::INVALID_PASSWORD => ProbeError::permanent("it refused the user or the password"),
-        // A limit on this role or database says nothing of the server. It has the same code, so only the server's
-        // own text tells it apart.
-        SqlState::TOO_MANY_CONNECTIONS if !words.starts_with("too many connections for") => {
-            ProbeError::fault("connections", format!("it takes no more connections: {words}"))
-        }
-        SqlState::CANNOT_CONNECT_NOW => {
-            ProbeError::fault("reachability", format!("it takes no connection now: {words}"))
-        }
-        _ => ProbeError::permanent(format!("it refused the login: {words}")),
+impl Postgres {
+    async fn ask(
+        &self,
+        server: &Server,
+        config: &Config,
+        tls: &Tls,
+        dsn: &Dsn,
+        attempt: Attempt<'_>,
+    ) -> Result<Statistics, ProbeError> {
+        let log_in = async |mode: SslMode| {
+            let (name, connection) = match server {
+                Server::Tcp(name, address) => (name.as_str(), connect::client_first(attempt.network, address).await?),
+                Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
+            };
+            let mut config = config.clone();
+            config.ssl_mode(mode);
+            let (stream, connector) = login::guard(connection, name, &config, tls, dsn);
+            let was_tls = connector.was_used.clone();
+            let outcome = config.connect_raw(stream, connector).await;
+            Ok::<_, Unmeasured>((outcome, was_tls.get()))
+        };
+        // As in libpq, sslmode does not apply to a socket, and `prefer` tries again without TLS.
+        let mode = if matches!(server, Server::Unix(_)) { SslMode::Disable } else { config.get_ssl_mode() };
+        let outcome = match log_in(mode).await? {
+            (Err(first), true)
+                if mode == SslMode::Prefer
+                    && (refusal::is_by_rule(&first) || tls_refusal::cause_of(&first).is_some()) =>
+            {
+                log_in(SslMode::Disable)
+                    .await?
+                    .0
+                    .map_err(|second| if refusal::is_by_rule(&second) { first } else { second })
+            }
+            (outcome, _) => outcome,
+        };
+        let (client, connection) = outcome.map_err(|error| refusal::of_login(&error, tls))?;
+        let queries = async move {
+            let session = Session { client: &client, deadline: attempt.deadline };
+            let failed = |error| refusal::of_first_query(&error);
+            if let Some(condition) = dsn.condition
+                && session.select(&format!("SELECT 1 WHERE {condition}")).await.map_err(failed)?.is_empty()
+            {
+                return Err(ProbeError::fault(
+                    "reachability",
+                    "it is not of the kind that target_session_attrs asks for",
+                ));
+            }
+            let statistics = session.statistics(self.blocked_warn_seconds.min(self.blocked_crit_seconds)).await;
+            Ok(statistics.map_err(failed)?.ok_or(Unmeasured("it gives no statistics".into()))?)
+        };
+        // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
+        futures_util::future::join(queries, connection).await.0
     }
 }

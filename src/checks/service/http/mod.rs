@@ -1,10 +1,12 @@
 //! Whether URLs answer a GET with the expected status and text, and how fast.
 
+mod body;
+
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::Empty;
 use hyper::body::{Bytes, Incoming};
 use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
@@ -24,7 +26,6 @@ use crate::platform::sources;
 use crate::text::redact;
 
 const MAX_REDIRECTS: usize = 10;
-const MAX_BODY_BYTES: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -47,7 +48,7 @@ pub struct Target {
     expect_status: u16,
     /// A slower answer is WARN.
     max_latency_ms: Option<u32>,
-    /// Text that must be in the first MiB of the body.
+    /// Text that must be in the first MiB of the body, once gzip or deflate is undone.
     expect_body: Option<String>,
     /// Send the URL's login, or a token in its query, to another machine even without TLS, as over a VPN.
     #[serde(default)]
@@ -119,7 +120,7 @@ impl ServiceCheck for Http {
         symptoms: &[
             "BAD: another status, a body without the text, or a certificate that does not verify.",
             "WARN: the answer took longer than max_latency_ms.",
-            "ERROR: no connection, no answer, or credentials that would cross a network in clear.",
+            "ERROR: no connection, no answer, a body that cannot be unpacked, or credentials that would cross a network in clear.",
         ],
         source: &sources::TARGETS,
         other_sources: &[],
@@ -141,18 +142,23 @@ impl ServiceCheck for Http {
     }
 
     async fn observe(&self, tls: &Tls, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
-        let (started, mut link) = (Instant::now(), target.url.clone());
+        let (mut took, mut link) = (Duration::ZERO, target.url.clone());
         for _ in 0..=MAX_REDIRECTS {
+            let started = Instant::now();
             let stream = open(tls, target, &link, attempt).await?;
             let response = get(stream, &link.url, target.url.authorization(&link.url)).await?;
-            let (status, took) = (response.status(), started.elapsed());
+            took += started.elapsed();
+            let status = response.status();
             if status == target.expect_status {
+                let (head, mut rest) = response.into_parts();
                 let text = target.expect_body.as_deref().unwrap_or_default();
-                let has_text = body_contains(response.into_body(), text.as_bytes()).await?;
+                let has_text = text.is_empty() || body::contains(&head.headers, &mut rest, text).await?;
+                body::finish(rest, attempt.deadline).await;
                 return Ok(Snapshot::ExpectedStatus { status, took, has_text });
             }
             let follows = status.is_redirection() && target.expect_status / 100 != 3;
-            let location = response.headers().get(header::LOCATION).filter(|_| follows);
+            let location = response.headers().get(header::LOCATION).filter(|_| follows).cloned();
+            body::finish(response.into_body(), attempt.deadline).await;
             match location.and_then(|location| HttpUrl::of(link.url.join(location.to_str().ok()?).ok()?)) {
                 // Only the config may name a host, so a redirect to another is not followed.
                 Some(next) if next.address.host == link.address.host => link = next,
@@ -211,6 +217,7 @@ async fn get(
         .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
         .header(header::USER_AGENT, concat!("fleetmind/", env!("CARGO_PKG_VERSION")))
         .header(header::ACCEPT, "*/*")
+        .header(header::ACCEPT_ENCODING, "identity")
         .header(header::CONNECTION, "close");
     if let Some(authorization) = authorization {
         request = request.header(header::AUTHORIZATION, authorization);
@@ -221,18 +228,4 @@ async fn get(
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(failed)?;
     tokio::spawn(connection);
     sender.send_request(request).await.map_err(failed)
-}
-
-/// It stops reading once it has found the text, so a stream that never ends can be checked too.
-async fn body_contains(mut body: Incoming, text: &[u8]) -> Result<bool, Unmeasured> {
-    let (mut recent, mut received) = (Vec::new(), 0);
-    while !text.is_empty() && memchr::memmem::find(&recent, text).is_none() {
-        let Some(frame) = body.frame().await.filter(|_| received < MAX_BODY_BYTES) else { return Ok(false) };
-        let data =
-            frame.map_err(|error| Unmeasured::because("the body broke off", &error))?.into_data().unwrap_or_default();
-        recent.drain(..recent.len().saturating_sub(text.len()));
-        recent.extend(&data);
-        received += data.len();
-    }
-    Ok(true)
 }
