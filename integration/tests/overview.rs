@@ -43,7 +43,7 @@ fn a_silent_service_is_named_as_not_checked_beside_what_was() {
     enter_namespaces();
     let silent = TcpListener::bind("127.0.0.1:7000").unwrap();
     let services = "  http: {targets: [{url: 'http://127.0.0.1:7000/'}]}\n  tcp: {targets: [{name: closed, address: '127.0.0.1:7001'}]}\n";
-    let tree = Tree::new().file("config.yml", config_without(&["clock", "kernel", "memory"]) + services);
+    let tree = Tree::new().file("config.yml", config_without(&["btrfs", "clock", "kernel", "memory"]) + services);
     let daemon = Daemon::start(&["--config", tree.path("config.yml").to_str().unwrap()]);
     let overview = daemon.call("host_overview", json!({"wait_seconds": 3}));
     // A target that is within its own timeout is not at fault for the overview's haste.
@@ -82,7 +82,7 @@ fn however_much_is_wrong_it_fits_and_says_what_it_left_out() {
         })
         .collect();
     // A busy machine's own faults would come first.
-    let tree = Tree::new().file("config.yml", config_without(&["clock", "cpu", "kernel", "memory"]));
+    let tree = Tree::new().file("config.yml", config_without(&["btrfs", "clock", "cpu", "kernel", "memory"]));
     let mut command = fleetmind();
     command.env("FLEETMIND_CONFIG", tree.path("config.yml"));
     let overview = call_with(command, "host_overview", patient());

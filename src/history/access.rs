@@ -50,7 +50,10 @@ pub(super) fn is_available(host: &Host) -> bool {
     match host.history() {
         Access::Off => false,
         Access::Own { .. } => true,
-        Access::Daemons { nodes, file } => watched_search(host, nodes, file).is_ok(),
+        // The state directory counts as stuck while another read waits for the store's lock.
+        Access::Daemons { nodes, file } => {
+            watched_search(host, nodes, file).err().is_none_or(|error| error.kind() == io::ErrorKind::TimedOut)
+        }
     }
 }
 

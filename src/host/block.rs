@@ -108,6 +108,19 @@ pub fn arrays(host: &Host) -> Vec<BlockDevice> {
         .collect()
 }
 
+pub struct DriveState {
+    pub name: String,
+    /// The SCSI device's state, or the NVMe controller's.
+    pub state: String,
+}
+
+/// Reads one file for each drive, since a host on a SAN may have thousands.
+pub fn drive_states(host: &Host) -> Vec<DriveState> {
+    let disks = Device::all(host, "sys/block", PLURAL).into_iter();
+    let drives = disks.filter(|disk| disk.name.starts_with("sd") || disk.name.starts_with("nvme"));
+    drives.filter_map(|drive| Some(DriveState { state: drive.text(host, "device/state")?, name: drive.name })).collect()
+}
+
 /// Reads the fields that disks and partitions share.
 fn read_common(host: &Host, device: &Device) -> (BlockDevice, Udev) {
     let number = device.text(host, "dev");

@@ -1,22 +1,20 @@
 //! What is known of a mounted filesystem beyond the mount table.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::mount_table::{MountEntry, unescape};
-use super::{Host, optional};
+use rustix::io::Errno;
 
-/// Whether fstab mounts it read-write. This is false too if fstab does not list the mount point.
-pub fn fstab_asks_to_write(host: &Host, entry: &MountEntry) -> Option<bool> {
-    let options = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let [source, path, _, options, ..] = fields[..] else { return None };
-        let is_this_mount = Path::new(std::ffi::OsStr::from_bytes(&unescape(path.as_bytes()))) == entry.path;
-        (is_this_mount && !source.starts_with('#')).then(|| options.to_owned())
-    };
-    let last =
-        host.known("fstab", optional(host.text("etc/fstab")))?.and_then(|text| text.lines().rev().find_map(options));
-    Some(last.is_some_and(|options| options.split(',').rfind(|option| matches!(*option, "ro" | "rw")) != Some("ro")))
+use super::mount_table::MountEntry;
+use super::{Cause, Host, optional};
+
+/// XFS shuts down after an error, and then still gives its size and calls itself `rw`. Only a look at a file fails.
+pub fn is_shut_down(host: &Host, entry: &MountEntry) -> bool {
+    let root = || host.path_on_host(entry.path.strip_prefix("/").unwrap_or(&entry.path));
+    match entry.fstype.as_str() {
+        "xfs" => host.modified(root()).is_err_and(|error| error.cause == Cause::Failed(Errno::IO)),
+        "ext4" => entry.has_shutdown_option(),
+        _ => false,
+    }
 }
 
 /// ext4 counts errors in its superblock until the next fsck. From Linux 6.6 to 6.14 only this count shows that an error

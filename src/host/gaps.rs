@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
+use super::denial::NEVER_IN_A_SNAP;
 use super::{Cause, Host, ReadError};
 use crate::answer::{Fix, Gap, GeneralWording};
+use crate::platform::snap::Snap;
 use crate::platform::source::Privilege;
 use crate::text::redact;
 
@@ -63,6 +65,16 @@ impl Host<'_> {
     /// Returns the value. On an error it returns `None`, and notes a gap that says why `what` is unavailable.
     pub fn known<T>(&self, what: &str, result: Result<T, ReadError>) -> Option<T> {
         result.inspect_err(|error| self.note_error(what, error)).ok()
+    }
+
+    /// Like [`Self::known`], for a source that no plug opens. In a snap its denial counts as an absence, or no snap
+    /// could ever be healthy.
+    pub(super) fn known_outside_snap<T>(&self, what: &str, result: Result<T, ReadError>) -> Option<T> {
+        if Snap::current().is_some() && result.as_ref().is_err_and(|error| error.cause == Cause::Denied) {
+            self.note(Gap::absent(what, "not present in a snap: no plug opens them", NEVER_IN_A_SNAP));
+            return None;
+        }
+        self.known(what, result)
     }
 
     /// Notes that `what` is unavailable because of a failed read.

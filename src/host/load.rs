@@ -1,7 +1,8 @@
 //! Load averages, CPU use and pressure stalls.
 
 use std::ops::ControlFlow;
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -84,9 +85,33 @@ pub fn total_tasks(host: &Host) -> Option<u64> {
     host.known("the count of tasks", host.parsed("proc/loadavg", |text| parse_averages(text)?.total_tasks))
 }
 
-/// A short sample holds only a few ticks, so a result of `recheck_from` percent or more is measured again over a
-/// second.
+/// The CPU counters as earlier calls of [`steal_percent`] saw them, newest first.
+#[derive(Default)]
+pub(super) struct StealBaselines(Mutex<[Option<TicksAt>; 2]>);
+
+type TicksAt = (Instant, [u64; 5]);
+
+impl StealBaselines {
+    /// Returns the use since the newest baseline that is old enough for a spike to count for little.
+    fn use_until(&self, now: Instant, ticks: [u64; 5]) -> Option<CpuUse> {
+        const SHORTEST: Duration = Duration::from_secs(30);
+        const LONGEST: Duration = Duration::from_secs(1800);
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let baseline = kept.into_iter().flatten().find(|(at, _)| (SHORTEST..=LONGEST).contains(&(now - *at)));
+        if kept[0].is_none_or(|(at, _)| now - at >= SHORTEST) {
+            kept[1] = kept[0].replace((now, ticks));
+        }
+        cpu_use(baseline?.1, ticks)
+    }
+}
+
+/// Measures since an earlier call, if there was one. Otherwise it takes a short sample. That holds only a few ticks, so
+/// a result of `recheck_from` percent or more is measured again over a second.
 pub fn steal_percent(host: &Host, recheck_from: f64) -> Option<f64> {
+    let times = ticks(host)?;
+    if let Some(cpu) = host.machine.steal_baselines.use_until(Instant::now(), times.ticks) {
+        return Some(cpu.steal_percent);
+    }
     const LONGER: Duration = Duration::from_secs(1);
     let steal = || Some(cores_and_use(host)?.1?.steal_percent);
     let first = steal()?;
@@ -95,6 +120,12 @@ pub fn steal_percent(host: &Host, recheck_from: f64) -> Option<f64> {
     }
     std::thread::sleep(LONGER);
     steal()
+}
+
+/// The load average of a minute, for each core.
+pub fn per_core(host: &Host) -> Option<f64> {
+    let cores = Some(ticks(host)?.cores).filter(|cores| *cores > 0)?;
+    Some(rounded(averages(host)?.load1? / cores as f64, 2))
 }
 
 pub fn averages(host: &Host) -> Option<Load> {
@@ -209,6 +240,19 @@ pub(super) fn parse_pressure(text: &str) -> Option<Pressure> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn steal_is_measured_over_half_a_minute_at_least_however_often_it_is_asked_for() {
+        let (baselines, start) = (StealBaselines::default(), Instant::now());
+        let steal = |seconds: u64, stolen: u64| {
+            let ticks = [0, 0, 0, stolen, seconds * 100 - stolen];
+            Some(baselines.use_until(start + Duration::from_secs(seconds), ticks)?.steal_percent)
+        };
+        assert_eq!([steal(0, 0), steal(10, 0), steal(49, 0)], [None, None, Some(0.0)]);
+        assert_eq!(steal(50, 100), Some(2.0));
+        assert_eq!(steal(109, 3000), Some(50.0));
+        assert_eq!(steal(9000, 3000), None);
+    }
 
     #[test]
     fn guest_time_counts_once_and_iowait_may_run_backwards() {

@@ -1,6 +1,8 @@
 //! /proc/meminfo.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -104,6 +106,17 @@ fn shrinkable_zfs_cache(host: &Host) -> u64 {
 /// Counts the OOM kills since boot, including those inside cgroups. Linux has this count from 4.13 on.
 pub fn oom_kills(host: &Host) -> Option<u64> {
     counter(&host.known("OOM kills", host.text("proc/vmstat"))?, "oom_kill")
+}
+
+/// The count of OOM kills, and when this process first saw it at that figure.
+#[derive(Default)]
+pub(super) struct LastOomKillCount(Mutex<Option<(u64, Instant)>>);
+
+/// For how long the count of OOM kills is known to have stood at `count`.
+pub fn oom_kills_unchanged_for(host: &Host, count: u64) -> Duration {
+    let mut last = host.machine.oom_kill_count.0.lock().unwrap_or_else(PoisonError::into_inner);
+    last.take_if(|(last_count, _)| *last_count != count);
+    last.get_or_insert_with(|| (count, Instant::now())).1.elapsed()
 }
 
 /// Finds OOM kills in the kernel's messages, which must come newest first. Before Linux 5.1, a kill's cause and its

@@ -4,6 +4,8 @@
 //! keeps the list of what could not be read.
 
 pub mod block;
+pub mod bonding;
+pub mod btrfs;
 pub mod cgroup;
 pub mod clock;
 pub mod cpu;
@@ -11,6 +13,7 @@ pub mod device_ids;
 pub mod disk_usage;
 pub mod dmi;
 pub mod filesystem;
+pub mod fstab;
 pub mod interface;
 pub mod kernel;
 pub mod load;
@@ -31,6 +34,8 @@ pub mod systemd;
 pub mod time_zone;
 pub mod usb;
 pub mod users;
+pub mod virtualization;
+pub mod zfs;
 
 mod block_io;
 mod denial;
@@ -48,7 +53,6 @@ mod sampler;
 mod sandbox;
 mod sqlite;
 mod sqlite_log;
-mod virtualization;
 mod watch_key;
 
 use std::cell::{OnceCell, RefCell};
@@ -95,6 +99,10 @@ pub struct Machine {
     bus_dialer: Option<systemd::dialer::Dialer>,
     cgroups: Sampler<cgroup::Scan>,
     cpu_times: Sampler<load::CpuTimes>,
+    steal_baselines: load::StealBaselines,
+    kernel_faults: logs::kernel_faults::Watches,
+    oom_kill_count: memory::LastOomKillCount,
+    restarts: systemd::restarts::RestartLog,
     disk_counters: Sampler<block_io::Counters>,
     processes: Sampler<process::Scan>,
     process_io: Sampler<process::IoCounters>,
@@ -131,6 +139,10 @@ impl Machine {
             mount_table: mount_table::LastTable::default(),
             cgroups: Sampler::default(),
             cpu_times: Sampler::default(),
+            steal_baselines: Default::default(),
+            kernel_faults: Default::default(),
+            oom_kill_count: Default::default(),
+            restarts: Default::default(),
             disk_counters: Sampler::default(),
             processes: Sampler::default(),
             process_io: Sampler::default(),

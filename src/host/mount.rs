@@ -120,7 +120,7 @@ pub fn mark_duplicates(mounts: &mut [Mount]) {
     }
 }
 
-pub(super) fn is_pseudo(entry: &MountEntry) -> bool {
+pub fn is_pseudo(entry: &MountEntry) -> bool {
     match entry.fstype.as_str() {
         // An autofs mount point represents a real filesystem, so it counts as pseudo only once that is mounted over it,
         // or if it is under /proc.

@@ -48,6 +48,11 @@ impl MountEntry {
         split_options(&self.raw_options).skip(1).any(|option| matches!(option, "ro" | "emergency_ro"))
     }
 
+    /// Since Linux 6.15, ext4 says so when it has been shut down.
+    pub(super) fn has_shutdown_option(&self) -> bool {
+        split_options(&self.raw_options).any(|option| option == "shutdown")
+    }
+
     /// The mount allows writes, and the filesystem does not.
     pub fn is_read_only_beneath(&self) -> bool {
         self.raw_options.starts_with("rw") && self.is_filesystem_read_only()

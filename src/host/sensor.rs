@@ -42,6 +42,18 @@ pub fn list(host: &Host) -> Vec<Sensor> {
     Device::all(host, "sys/class/hwmon", "sensor chips").iter().flat_map(|chip| read_chip(host, chip)).collect()
 }
 
+/// Leaves out hard disks, since asking one every minute can keep it from spinning down.
+pub fn list_without_hard_disks(host: &Host) -> Vec<Sensor> {
+    let chips = Device::all(host, "sys/class/hwmon", "sensor chips");
+    let is_hard_disk = |chip: &Device| {
+        let is_rotational =
+            |disk: &String| chip.flag(host, &format!("device/block/{disk}/queue/rotational")) != Some(false);
+        chip.text(host, "name").as_deref() == Some("drivetemp")
+            && chip.names_in(host, "device/block", "sensors").iter().flatten().all(is_rotational)
+    };
+    chips.iter().filter(|chip| !is_hard_disk(chip)).flat_map(|chip| read_chip(host, chip)).collect()
+}
+
 fn read_chip(host: &Host, chip: &Device) -> Vec<Sensor> {
     // Older drivers keep some or all of their files in the parent device.
     let mut files: BTreeMap<String, &str> = BTreeMap::new();

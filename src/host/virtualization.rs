@@ -48,6 +48,10 @@ pub(super) fn detect(host: &Host) -> Option<String> {
     found
 }
 
+pub fn is_container(host: &Host) -> bool {
+    container(host).is_some()
+}
+
 fn container(host: &Host) -> Option<String> {
     let marked = [("run/.containerenv", "podman"), (".dockerenv", "docker")];
     let is_wsl = || host.text("proc/sys/kernel/osrelease").is_ok_and(|text| text.to_lowercase().contains("microsoft"));

@@ -101,6 +101,22 @@ sources! {
         in_snap: InSnap::Plug("mount-observe"),
         group: Group::Status,
     };
+    ZFS = Source {
+        name: "zfs",
+        reads: "the pools' states in /proc/spl/kstat/zfs",
+        paths: &["/proc/spl"],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "The `kernel` module reports a pool's I/O errors, and its suspension" },
+        group: Group::Status,
+    };
+    BTRFS = Source {
+        name: "btrfs",
+        reads: "/sys/fs/btrfs",
+        paths: &["/sys/fs/btrfs"],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "The `kernel` module reports btrfs's errors as they happen" },
+        group: Group::Status,
+    };
     DIRECTORIES = Source {
         name: "directories",
         reads: "the names and sizes under a path",

@@ -29,13 +29,12 @@ impl TableTool for ListTimers {
             column("last_at", "Absent if it has never fired.", |t: &Timer| t.last_at).lean(),
             column(
                 "last_result",
-                "success, running, skipped, did-not-start, or how it failed. Absent if it has not run in this boot.",
+                "success, running, waiting, skipped, did-not-start, or how it failed. Absent if it has not run in this boot.",
                 |t: &Timer| t.last_result.clone(),
             )
             .lean(),
             column("failing", "The timer, or its last run, has failed.", |t: &Timer| {
-                t.active_state == "failed"
-                    || !matches!(t.last_result.as_deref(), None | Some("success" | "running" | "skipped"))
+t.active_state == "failed" || t.has_last_run_failed()
             }),
             column("active_state", "The timer's own state.", |t: &Timer| t.active_state.clone()),
             column("schedule", "", |t: &Timer| t.schedule.clone()),

@@ -19,7 +19,7 @@ const SICK = {
 };
 
 /** A lab shares the machine's kernel and the binary's disk, whose health is none of a test's business. */
-const SHARED = ["memory", "cpu", "raid", "sensors", "kernel", "limits", "clock"];
+const SHARED = ["memory", "cpu", "drives", "raid", "zfs", "btrfs", "sensors", "kernel", "limits", "clock"];
 const CHECKS = `checks:
   disk: {ignore: [/usr/local/bin/fleetmind]}
 ${SHARED.map((name) => `  ${name}: {enabled: false}\n`).join("")}`;

@@ -7,7 +7,7 @@ fn pressure(some: f64) -> String {
 }
 
 /// Booted two hours ago, with most of its memory in the page cache.
-fn healthy() -> Tree {
+pub(super) fn healthy() -> Tree {
     Tree::new()
         .file("proc/meminfo", "MemTotal: 1000000 kB\nMemFree: 1000 kB\nMemAvailable: 800000 kB\nCached: 900000 kB\n")
         .file("proc/vmstat", "oom_kill 0\n")
@@ -23,6 +23,10 @@ fn healthy() -> Tree {
             "6,0,0,-;Linux version 6.12\n6,1,7000000000,-;EXT4-fs (sda1): mounted filesystem, errors=remount-ro\n",
         )
         .files("sys/block/md0", "size=8|md/level=raid1|md/array_state=clean|md/degraded=0|md/sync_action=check")
+        .files("sys/block/sda", "size=8|device/state=running")
+        .file("proc/spl/kstat/zfs/tank/state", "ONLINE\n")
+        .file("sys/fs/btrfs/1234/devinfo/1/missing", "0\n")
+        .files("sys/class/net", "bonding_masters=bond0|bond0/bonding/slaves=eth0|eth0/bonding_slave/mii_status=up")
         .files("sys/block/md127", "size=0|md/array_state=inactive|md/metadata_version=external:imsm")
         .files(
             "sys/class/hwmon/hwmon0",
@@ -32,12 +36,12 @@ fn healthy() -> Tree {
 }
 
 #[track_caller]
-fn on(tree: &Tree, module: &str) -> Report {
+pub(super) fn on(tree: &Tree, module: &str) -> Report {
     Report::of(tree.under(fleetmind()), module)
 }
 
 #[track_caller]
-fn tuned(tree: &Tree, modules: &str) -> Report {
+pub(super) fn tuned(tree: &Tree, modules: &str) -> Report {
     let config = Config::only("", modules);
     Report::of(tree.under(config.command()), "all")
 }
@@ -48,7 +52,7 @@ fn a_healthy_host_is_quiet_and_each_finding_names_a_call_that_works() {
     let config = Config::of("checks: {disk: {warn_pct: 100, crit_pct: 100}}");
     let report = Report::of(tree.under(config.command()), "all");
     report.assert_faults(&[]);
-    for staged in ["cpu", "disk", "kernel", "limits", "memory", "raid", "sensors"] {
+    for staged in host_modules().into_iter().filter(|name| !["units", "clock"].contains(&name.as_str())) {
         assert!(report.findings().iter().any(|finding| finding["check"] == staged), "{staged} gave no finding");
     }
     for next in report.findings().iter().map(|finding| &finding["next"]) {
@@ -118,6 +122,11 @@ fn memory() {
 #[test]
 fn cpu() {
     on(&healthy().file("proc/pressure/cpu", pressure(60.0)), "cpu").assert_faults(&["WARN host pressure"]);
+    let cores = |count: usize| "cpu  1 0 1 1\n".to_owned() + &"cpu0 1 0 1 1\n".repeat(count);
+    let stalled = |count| healthy().file("proc/pressure/cpu", pressure(95.0)).file("proc/stat", cores(count));
+    on(&stalled(4), "cpu").assert_faults(&["BAD host pressure"]);
+    on(&stalled(8), "cpu").assert_faults(&[]).assert_says("host", "pressure", "only 1.13 for each core");
+    tuned(&stalled(8), "cpu: {pressure_min_load_per_core: 0}").assert_faults(&["BAD host pressure"]);
     for (stolen, faults) in [(1, &[][..]), (6, &["BAD host steal"][..])] {
         let tree = healthy();
         let report = std::thread::scope(|scope| {
@@ -168,6 +177,57 @@ fn sensors() {
 }
 
 #[test]
+fn sensors_are_not_held_to_limits_that_cannot_be_real() {
+    for readings in [
+        "name=x|temp1_input=35000|temp1_min=127000|temp1_max=127000|temp1_alarm=1",
+        "name=x|temp1_input=35000|temp1_min=127000",
+        "name=x|temp1_input=35000|temp1_max=-128000|temp1_crit=-1000|temp1_alarm=1",
+        "name=x|temp1_input=35000|temp1_min=40000|temp1_max=30000",
+        "name=x|temp1_input=35000|temp1_max=0|temp1_crit=100000|temp1_alarm=1",
+        "name=x|temp1_input=127500|temp1_max=80000|temp2_input=-128000|temp2_min=5000",
+        "name=x|in0_input=1000|in0_min=2040|in0_max=2040|in0_alarm=1|in1_input=900|in1_min=1500|in1_max=0",
+        "name=x|fan1_input=900|fan1_min=675000|fan1_alarm=1",
+        "name=k10temp|temp1_input=85000|temp1_max=70000|temp1_crit=100000",
+        "name=drivetemp|temp1_input=70000|temp1_crit=60000|device/block/sda/queue/rotational=1",
+    ] {
+        on(&healthy().files("sys/class/hwmon/hwmon2", readings), "sensors").assert_faults(&[]);
+    }
+    for readings in [
+        "name=x|temp1_input=101000|temp1_min=127000|temp1_max=127000|temp1_crit=100000",
+        "name=coretemp|temp1_input=100000|temp1_max=80000|temp1_crit=100000",
+        "name=drivetemp|temp1_input=70000|temp1_crit=60000|device/block/sda/queue/rotational=0",
+    ] {
+        assert_eq!(on(&healthy().files("sys/class/hwmon/hwmon2", readings), "sensors").0["worst"], "BAD");
+    }
+    let twin = |tree: Tree, (chip, millidegrees): (&str, u32)| {
+        let readings = format!("name=x|temp1_input={millidegrees}|temp1_max=80000|temp1_crit=100000");
+        tree.files(chip, &readings).link(&format!("{chip}/device"), "../../card")
+    };
+    let twins = [("sys/class/hwmon/hwmon2", 90_000), ("sys/class/hwmon/hwmon3", 110_000)];
+    on(&twins.into_iter().fold(healthy(), twin), "sensors").assert_faults(&["BAD x/card/temp1 temperature"]);
+}
+
+#[test]
+fn bonding() {
+    let tree = healthy()
+        .files("sys/class/net", "bonding_masters=bond0 half dead blind off few")
+        .files("sys/class/net", "half/bonding/slaves=eth0 eth1|eth1/bonding_slave/mii_status=down|eth1/operstate=down")
+        .link("sys/class/net/eth1/master", "../half")
+        .files("sys/class/net", "dead/bonding/slaves=eth2|eth2/bonding_slave/mii_status=going down")
+        .files("sys/class/net", "blind/bonding/slaves=eth0 eth3|eth3/bonding_slave/mii_status=up|eth3/operstate=down")
+        .files("sys/class/net", "off/flags=0x1402|off/bonding/slaves=|few/operstate=down|few/bonding/slaves=eth0");
+    let report = on(&tree, "bonding");
+    report.assert_faults(&["BAD dead members", "BAD few members", "WARN blind members", "WARN half members"]);
+    report.assert_says("half", "members", "down: eth1").assert_leads_to(
+        "half",
+        "members",
+        tree.under(fleetmind()),
+        "eth1",
+    );
+    tuned(&tree, "bonding: {ignore: [dead, few, eth3]}").assert_faults(&["WARN half members"]);
+}
+
+#[test]
 fn kernel() {
     for (message, fault) in [
         ("I/O error, dev sdb, sector 8 op 0x1:(WRITE) flags 0x0", "BAD sdb io"),
@@ -184,6 +244,12 @@ fn kernel() {
         ("Internal error: Oops: 0000000096000004 [#1] SMP", "BAD host oops"),
         ("divide error: 0000 [#2] SMP", "BAD host oops"),
         ("critical space allocation error, dev sdd, sector 8", "BAD sdd io"),
+        (
+            "WARNING: Pool 'tank' has encountered an uncorrectable I/O failure and has been suspended.",
+            "BAD tank filesystem",
+        ),
+        ("pcieport 0000:00:1c.0: PCIe Bus Error: severity=Uncorrectable (Fatal)", "BAD 0000:00:1c.0 pcie"),
+        ("TCP: out of memory -- consider tuning tcp_mem", "WARN host network"),
         ("recoverable transport error, dev sde, sector 8", "BAD sde io"),
     ] {
         let logged = |seconds: u64| healthy().file("dev/kmsg", format!("3,0,{seconds}000000,-;{message}\n"));

@@ -96,6 +96,42 @@ fn units_that_fail_loop_or_are_run_by_a_timer() {
 }
 
 #[test]
+fn a_timer_is_bad_with_a_bad_setting_and_fine_while_its_job_waits_or_was_running() {
+    let soon = "[Timer]|OnActiveSec=1ms|AccuracySec=1ms";
+    let until_told = "[Service]|Type=oneshot|ExecStart=sh -c 'until test -e /run/go; do sleep 0.05; done'";
+    let tree = Tree::new()
+        .enabled("typo.timer", "[Timer]|OnCalendar=dayly")
+        .unit("typo.service", "[Service]|ExecStart=true")
+        .unit("slow.service", until_told)
+        .unit("slow.timer", soon)
+        .unit("queued.service", "[Unit]|After=slow.service|[Service]|Type=oneshot|ExecStart=true")
+        .unit("queued.timer", soon);
+    let lab = Lab::boot(&tree);
+    lab.sh("systemctl reset-failed; systemctl start --no-block slow");
+    lab.wait_until("systemctl show slow -p ActiveState | grep activating");
+    lab.sh("systemctl start slow.timer queued.timer");
+    lab.wait_until(
+        "systemctl list-jobs | grep 'queued.*waiting' && systemctl show slow.timer -p SubState | grep running",
+    );
+    let last_results = || {
+        let timers = lab.call("list_timers", all_fields());
+        json!(["slow.timer", "queued.timer"].map(|timer| row(&timers, "unit", timer)["last_result"].clone()))
+    };
+    assert_eq!(last_results(), json!(["running", "waiting"]));
+    Report::of(lab.fleetmind(), "units").assert_faults(&["BAD typo.timer unit_file"]);
+    lab.sh("touch /run/go");
+    lab.wait_until("systemctl list-jobs | grep 'No jobs'");
+    assert_eq!(last_results(), json!(["success", "success"]));
+    let report = Report::of(lab.fleetmind(), "units");
+    report.assert_faults(&["BAD typo.timer unit_file"]).assert_leads_to(
+        "typo.timer",
+        "unit_file",
+        lab.fleetmind(),
+        "bad-setting",
+    );
+}
+
+#[test]
 fn a_reload_does_not_bring_back_old_restarts() {
     let start = "ExecStart=sh -c 'echo >>/run/starts; test $$(wc -l </run/starts) -gt 4 && exec sleep 600'";
     let lab =
@@ -122,14 +158,17 @@ fn the_clock_is_synchronised_as_far_as_the_kernel_says() {
         "cd {}; gcc -shared -fPIC -o staged.so staged.c; gcc -o real real.c; ./real && echo OK || echo WARN",
         tree.root()
     ));
-    assert_eq!(Report::of(fleetmind(), "clock").0["worst"], is_synchronised);
-    let staged = |microseconds: &str| {
-        let mut command = fleetmind();
+    let [booted, booting] =
+        [0, u32::MAX].map(|grace| Config::only("", &format!("clock: {{boot_grace_seconds: {grace}}}")));
+    assert_eq!(booted.check().0["worst"], is_synchronised);
+    let staged = |config: &Config, microseconds: &str| {
+        let mut command = config.command();
         command.env("LD_PRELOAD", tree.path("staged.so")).env("BOUND", microseconds);
         Report::of(command, "clock")
     };
-    staged("12500").assert_faults(&[]).assert_says("host", "synchronised", "within 12.5 ms");
-    staged("16000000").assert_faults(&["WARN host synchronised"]);
+    staged(&booted, "12500").assert_faults(&[]).assert_says("host", "synchronised", "within 12.5 ms");
+    staged(&booted, "16000000").assert_faults(&["WARN host synchronised"]);
+    staged(&booting, "16000000").assert_faults(&[]).assert_says("host", "synchronised", "just booted");
 }
 
 #[test]

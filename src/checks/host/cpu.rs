@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::answer::Status;
 use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds};
 use crate::host::load;
 use crate::platform::sources;
@@ -17,6 +18,8 @@ pub struct Cpu {
     /// The same, for BAD.
     #[schemars(range(max = 100))]
     pressure_crit_pct: f64,
+    /// Pressure counts only while the load average for each core is at least this. 0 makes it always count.
+    pressure_min_load_per_core: f64,
     /// Share of the cores' time that the hypervisor takes, for WARN.
     #[schemars(range(max = 100))]
     steal_warn_pct: f64,
@@ -27,12 +30,20 @@ pub struct Cpu {
 
 impl Default for Cpu {
     fn default() -> Self {
-        Self { pressure_warn_pct: 50.0, pressure_crit_pct: 90.0, steal_warn_pct: 20.0, steal_crit_pct: 50.0 }
+        Self {
+            pressure_warn_pct: 50.0,
+            pressure_crit_pct: 90.0,
+            pressure_min_load_per_core: 2.0,
+            steal_warn_pct: 20.0,
+            steal_crit_pct: 50.0,
+        }
     }
 }
 
 pub struct Snapshot {
     pressure_percent: Reading<f64>,
+    /// It is read only if the pressure is high.
+    load_per_core: Option<f64>,
     steal_percent: Reading<f64>,
 }
 
@@ -41,8 +52,8 @@ impl HostCheck for Cpu {
         name: "cpu",
         summary: "Tasks that wait for a core, and time that the hypervisor takes. Being busy is no fault.",
         symptoms: &[
-            "WARN or BAD: runnable tasks have waited for a core for much of the last minute.",
-            "WARN or BAD: steal time is high now, and stays so for a second.",
+            "WARN or BAD: runnable tasks have waited for a core for much of the last minute, and the load is at least two for each core.",
+            "WARN or BAD: steal time has been high since the last run. A first run measures it for a second.",
         ],
         source: &sources::LOAD,
         other_sources: &[],
@@ -52,8 +63,12 @@ impl HostCheck for Cpu {
 
     fn observe(&self, observer: &mut Observer) -> Snapshot {
         let lowest_threshold = self.steal_warn_pct.min(self.steal_crit_pct);
+        let pressure_percent = observer.optional(|host| Some(load::pressure(host, "cpu")?.some.avg60));
+        let lowest_pressure = self.pressure_warn_pct.min(self.pressure_crit_pct);
+        let is_high = matches!(pressure_percent, Reading::Value(stalled) if stalled >= lowest_pressure);
         Snapshot {
-            pressure_percent: observer.optional(|host| Some(load::pressure(host, "cpu")?.some.avg60)),
+            pressure_percent,
+            load_per_core: is_high.then(|| load::per_core(observer.host)).flatten(),
             steal_percent: observer.optional(|host| load::steal_percent(host, lowest_threshold)),
         }
     }
@@ -63,7 +78,13 @@ impl HostCheck for Cpu {
         let pressure = snapshot.pressure_percent.judge(subject, |&stalled| {
             let thresholds = Thresholds::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
             let message = format!("tasks waited for a core {stalled}% of the last minute");
-            let finding = subject.measures(stalled, thresholds, message);
+            // One task too many makes another wait all the time, and so does a container's quota on an idle host.
+            let finding = match snapshot.load_per_core.filter(|load| *load < self.pressure_min_load_per_core) {
+                Some(load) => subject
+                    .is(Status::Ok, format!("{message}, but the load is only {load} for each core"))
+                    .with_value(stalled, "percent"),
+                None => subject.measures(stalled, thresholds, message),
+            };
             [finding.with_next("list_processes", json!({"sort": "-cpu_percent", "limit": 10}))]
         });
         let subject = Subject(HOST, "steal");

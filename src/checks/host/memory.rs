@@ -5,10 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::answer::Status;
-use crate::checks::kit::{
-    About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, kernel_log, show_amount,
-};
-use crate::host::logs::kernel::Coverage;
+use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, show_amount};
+use crate::host::logs::kernel_faults::{self, OOM_KILL, Severity};
 use crate::host::{Host, load, memory};
 use crate::platform::sources;
 
@@ -70,7 +68,7 @@ impl HostCheck for Memory {
             "WARN or BAD: little is available. The page cache and ZFS's cache count as available; huge pages are left out.",
             "WARN or BAD: tasks are stalled on memory.",
             "BAD: the host ran out and killed a process within the window. WARN: a cgroup did, at its own limit.",
-            "WARN: there was an OOM kill since boot, and the kernel log that would say when cannot be read, or is overwritten.",
+            "WARN: there was an OOM kill since boot, and the kernel log that would say when cannot be read, or is overwritten. A daemon drops this after a window with no new kill.",
         ],
         source: &sources::MEMORY,
         other_sources: &[("pressure", &sources::LOAD), ("oom_kills", &sources::KERNEL_LOG)],
@@ -111,22 +109,18 @@ impl HostCheck for Memory {
 
 fn oom_kills(host: &Host, window_seconds: u32) -> Option<OomKills> {
     let since_boot = memory::oom_kills(host);
-    if since_boot == Some(0) {
+    let is_old = |count| memory::oom_kills_unchanged_for(host, count).as_secs() >= window_seconds.into();
+    if since_boot.is_some_and(|count| count == 0 || is_old(count)) {
         return Some(OomKills::NoneInWindow);
     }
-    let (mut count, mut is_host_wide, mut last_victim) = (0, false, None);
-    let mut records = memory::OomRecords::default();
-    let coverage = kernel_log::each_message(host, window_seconds, |message, entry| {
-        if let Some((cause, victim)) = records.kill_in(message) {
-            count += 1;
-            // Only the text of the kernel's message shows whether a cgroup or the whole host ran out of memory.
-            is_host_wide |= !cause.contains("cgroup");
-            last_victim.get_or_insert(victim + kernel_log::time_caveat(entry));
-        }
-    });
-    match last_victim {
-        Some(last_victim) => Some(OomKills::InWindow { count, is_host_wide, last_victim }),
-        None if coverage == Coverage::Whole => Some(OomKills::NoneInWindow),
+    let recent = kernel_faults::recent(host, window_seconds);
+    match recent.iter().flat_map(|recent| &recent.faults).find(|fault| fault.kind == OOM_KILL) {
+        Some(kills) => Some(OomKills::InWindow {
+            count: kills.count,
+            is_host_wide: kills.severity == Severity::Fault,
+            last_victim: format!("{}{}", kills.message, kills.time_caveat()),
+        }),
+        None if recent.as_ref().is_some_and(|recent| recent.is_whole) => Some(OomKills::NoneInWindow),
         None => since_boot.map(|count| OomKills::SinceBoot { count }),
     }
 }

@@ -31,7 +31,8 @@ impl HostCheck for Sensors {
         summary: "Temperatures, fans and voltages, against the limits that their own chips hold.",
         symptoms: &[
             "BAD: a reading has reached the chip's critical limit.",
-            "WARN: it is past the chip's maximum or minimum, or the chip raises an alarm. A limit that was never set is not used.",
+            "WARN: it is past the chip's maximum or minimum, or the chip raises an alarm. A processor may be past its maximum.",
+            "A limit that was never set or cannot be real is not used, nor an unwired input. Hard disks are not asked, so that they can spin down.",
         ],
         source: &sources::SENSORS,
         other_sources: &[],
@@ -40,7 +41,7 @@ impl HostCheck for Sensors {
 
     fn observe(&self, observer: &mut Observer) -> Self::Snapshot {
         observer.if_present(|host| {
-            let sensors = sensor::list(host);
+            let sensors = sensor::list_without_hard_disks(host);
             let is_complete = host.gaps().iter().all(Gap::is_absence);
             // If a read failed and no sensor is left to judge, the module has failed as a whole.
             let is_usable = |sensor: &Sensor| sensor.value.is_some() && (is_complete || Limits::of(sensor).is_some());
@@ -52,8 +53,11 @@ impl HostCheck for Sensors {
         let subject = Subject(HOST, "sensors");
         snapshot.judge(subject, |Snapshot { sensors, is_complete }| {
             let is_watched = |finding: &Finding| !self.ignore.iter().any(|glob| glob.fits(&finding.target));
-            let (fine, faulty): (Vec<_>, Vec<_>) =
+            let (fine, mut faulty): (Vec<_>, Vec<_>) =
                 sensors.iter().filter_map(judge_sensor).filter(is_watched).partition(Finding::is_ok);
+            // One device can have two chips of one name. The worse of their readings stands for both.
+            faulty.sort_by(|a, b| (&a.target, b.status).cmp(&(&b.target, a.status)));
+            faulty.dedup_by(|a, b| a.target == b.target);
             if !faulty.is_empty() || fine.is_empty() {
                 return faulty;
             }
@@ -78,14 +82,32 @@ struct Limits {
 impl Limits {
     /// It gives `None` for a sensor that has neither a limit nor an alarm.
     fn of(sensor: &Sensor) -> Option<Self> {
-        // Firmware leaves the limits that it does not use at zero, and the chip then raises an alarm for ever.
+        let kind = sensor.quantity.kind;
+        // Firmware leaves the limits that it does not use at zero, or at whatever the chip started with.
         let [min, max, critical] =
             [sensor.min, sensor.max, sensor.critical].map(|limit| limit.filter(|limit| *limit != 0.0));
+        let given = [min, max, critical];
+        let (lower_limits, upper_limits) = match kind {
+            "temperature" => (f64::MIN..50.0, 20.0..f64::MAX),
+            "fan" => (0.0..20_000.0, 0.0..f64::MAX),
+            _ => (f64::MIN..f64::MAX, f64::MIN..f64::MAX),
+        };
+        let min = min.filter(|min| lower_limits.contains(min));
+        let [max, critical] = [max, critical].map(|limit| limit.filter(|limit| upper_limits.contains(limit)));
+        // If the limits leave no reading that would be right, nothing tells which of them is wrong.
+        let is_above_min = |limit: &f64| min.is_none_or(|min| min < *limit);
+        let has_no_room =
+            !max.iter().chain(&critical).all(is_above_min) || (kind == "voltage" && sensor.max == Some(0.0));
+        let [min, max, critical] =
+            [min.filter(|_| !has_no_room), max.filter(is_above_min), critical.filter(is_above_min)];
+        // The chip compares with the limits as they are, and so raises its alarm for ever.
         let is_unset = min.or(max).or(critical).is_none() && sensor.min.or(sensor.max).or(sensor.critical).is_some();
-        let alarm = sensor.alarm.filter(|_| !is_unset);
-        // Reaching the upper limit is no fault for a fan's speed or a processor's power.
-        let max =
-            max.filter(|max| !matches!(sensor.quantity.kind, "fan" | "power") && min.is_none_or(|min| min < *max));
+        let has_zero_max = kind == "temperature" && sensor.max == Some(0.0);
+        let alarm = sensor.alarm.filter(|_| !is_unset && !has_zero_max && [min, max, critical] == given);
+        // Reaching the upper limit is no fault for a fan's speed or a processor's power. A processor's maximum
+        // temperature is only where its fans should run at full speed.
+        let is_processor = matches!(sensor.chip.as_deref(), Some("coretemp" | "k10temp" | "zenpower"));
+        let max = max.filter(|_| !matches!(kind, "fan" | "power") && !is_processor);
         let has_any = alarm.is_some() || min.or(max).or(critical).is_some();
         has_any.then_some(Self { min, max, critical, is_alarm_raised: alarm == Some(true) })
     }
@@ -93,6 +115,10 @@ impl Limits {
 
 fn judge_sensor(sensor: &Sensor) -> Option<Finding> {
     let (value, unit, limits) = (sensor.value?, sensor.quantity.unit, Limits::of(sensor)?);
+    // An input with no thermistor on it reads one end of the chip's range.
+    if sensor.quantity.kind == "temperature" && (!(-55.0..200.0).contains(&value) || (126.5..=128.0).contains(&value)) {
+        return None;
+    }
     let target = format!("{}/{}/{}", sensor.chip.as_deref().unwrap_or("chip"), sensor.device, sensor.name);
     let subject = Subject(&target, sensor.quantity.kind);
     let message = format!("{} reads {}", sensor.label.as_ref().unwrap_or(&sensor.name), show_amount(value, unit));

@@ -4,7 +4,6 @@ pub mod certificate_chain;
 pub mod connect;
 pub mod handshake_budget;
 pub mod inspected_stream;
-pub mod kernel_log;
 pub mod mysql_client;
 pub mod network;
 pub mod service_thread;

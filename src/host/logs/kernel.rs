@@ -1,8 +1,11 @@
 //! The kernel's ring buffer: from /dev/kmsg, or through syslog(2) where that may not be opened.
 
+pub(super) mod follower;
+
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -87,21 +90,17 @@ pub enum Coverage {
 type OnEntry<'e> = &'e mut dyn FnMut(Entry) -> ControlFlow<()>;
 
 pub fn read(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> ReadStatus {
-    if read_with_coverage(host, window, clock, each) == Coverage::Nothing {
-        ReadStatus::Unreadable
-    } else {
-        ReadStatus::Done
-    }
+    let Some((bytes, _)) = buffer(host) else { return ReadStatus::Unreadable };
+    read_buffer(host, &String::from_utf8_lossy(&bytes), window, clock, each);
+    ReadStatus::Done
 }
 
-/// Like [`read`], but also says how much of the window the log still holds.
-pub fn read_with_coverage(host: &Host, window: &Window, clock: &Clock, each: OnEntry) -> Coverage {
-    let Some(bytes) = buffer(host) else { return Coverage::Nothing };
-    let text = String::from_utf8_lossy(&bytes);
+/// Goes through the buffer's text, and says how much of the window the log still holds.
+fn read_buffer(host: &Host, text: &str, window: &Window, clock: &Clock, each: OnEntry) -> Coverage {
     let oldest = text.lines().find_map(parse);
     let is_whole = oldest.as_ref().is_none_or(Record::is_first);
     let oldest_stamp = oldest.as_ref().and_then(Record::stamp);
-    let mut converter = clock.is_running.then(|| stamp_converter(host, &text, window, is_whole));
+    let mut converter = clock.is_running.then(|| stamp_converter(host, text, window, is_whole));
     let mut walk = Walk { host, window, clock, each, awaited_cursor: window.cursor.as_ref(), position: None };
 
     let mut has_left_window = false;
@@ -226,14 +225,20 @@ impl Walk<'_> {
     }
 }
 
-fn buffer(host: &Host) -> Option<Vec<u8>> {
-    let key = WatchKey::new("kernel log", KMSG);
-    let read = from_kmsg(host, key).or_else(|cause| match cause {
+fn watch_key() -> WatchKey {
+    WatchKey::new("kernel log", KMSG)
+}
+
+/// Returns the whole buffer, and /dev/kmsg if that is where it came from.
+fn buffer(host: &Host) -> Option<(Vec<u8>, Option<OwnedFd>)> {
+    let read = from_kmsg(host).or_else(|cause| match cause {
         // syslog(2) works under a host root too, since all of a kernel's containers share one log.
-        Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => host.watched(key, from_syslog),
+        Cause::Missing | Cause::Denied if host.machine.has_kernel_proc => {
+            Ok((host.watched(watch_key(), from_syslog)?, None))
+        }
         cause => Err(cause),
     });
-    if read == Err(Cause::Denied) {
+    if matches!(read, Err(Cause::Denied)) {
         let fix = host.fix_denial("/dev/kmsg");
         host.note(Gap::denied("the kernel log", "permission denied", fix));
         return None;
@@ -241,12 +246,17 @@ fn buffer(host: &Host) -> Option<Vec<u8>> {
     host.known("the kernel log", read.map_err(|cause| ReadError::at(KMSG, cause)))
 }
 
-fn from_kmsg(host: &Host, key: WatchKey) -> Result<Vec<u8>, Cause> {
-    let device = host.watched(key, || host.open_fd(Path::new(KMSG), OFlags::NONBLOCK | OFlags::NOCTTY))?;
+fn from_kmsg(host: &Host) -> Result<(Vec<u8>, Option<OwnedFd>), Cause> {
+    let device = host.watched(watch_key(), || host.open_fd(Path::new(KMSG), OFlags::NONBLOCK | OFlags::NOCTTY))?;
+    Ok((read_to_end(host, &device)?, Some(device)))
+}
+
+fn read_to_end(host: &Host, device: &OwnedFd) -> Result<Vec<u8>, Cause> {
+    let key = watch_key();
     // Each read gives one record, and fails if that does not fit.
     let (mut kept, mut record) = (VecDeque::new(), [0; 8192]);
     loop {
-        match host.watched(key, || rustix::io::read(&device, &mut record)) {
+        match host.watched(key, || rustix::io::read(device, &mut record)) {
             Ok(0) | Err(Cause::Failed(Errno::AGAIN)) => return Ok(kept.into()),
             Ok(length) => {
                 kept.drain(..(kept.len() + length).saturating_sub(MAX_BYTES));

@@ -2,6 +2,7 @@
 
 pub mod journal;
 pub mod kernel;
+pub mod kernel_faults;
 
 mod kernel_time;
 

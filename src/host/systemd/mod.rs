@@ -4,6 +4,7 @@ pub mod alias;
 pub mod boot;
 pub mod chain;
 pub mod dialer;
+pub mod restarts;
 pub mod status;
 pub mod timers;
 pub mod unit_files;

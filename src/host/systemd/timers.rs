@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rustix::time::ClockId;
+use zbus::zvariant::OwnedObjectPath;
 
 use super::properties::Properties;
 use super::{name, seconds, units};
@@ -9,6 +10,7 @@ use crate::host::Host;
 use crate::host::clock;
 
 const BEGAN: &str = "InactiveExitTimestampMonotonic";
+const ENDED: &str = "InactiveEnterTimestampMonotonic";
 const CHECKED: &str = "ConditionTimestampMonotonic";
 
 pub struct Timer {
@@ -22,6 +24,12 @@ pub struct Timer {
     pub schedule: Vec<String>,
 }
 
+impl Timer {
+    pub fn has_last_run_failed(&self) -> bool {
+        !matches!(self.last_result.as_deref(), None | Some("success" | "running" | "waiting" | "skipped"))
+    }
+}
+
 struct Now {
     wall: Timestamp,
     /// The monotonic clock, which stands still during a suspend.
@@ -30,7 +38,11 @@ struct Now {
 }
 
 pub fn list(host: &Host) -> Option<Vec<Timer>> {
-    let units = units::list(host)?;
+    among(host, &units::list(host)?)
+}
+
+/// Reads the timers among units that have been listed already.
+pub fn among(host: &Host, units: &[units::Unit]) -> Option<Vec<Timer>> {
     let timers: Vec<_> = units.iter().filter(|unit| unit.kind() == "timer" && unit.load_state != "not-found").collect();
     let properties =
         Properties::read_all(host, &timers.iter().map(|timer| (timer.path.as_str(), "Timer")).collect::<Vec<_>>())?;
@@ -47,8 +59,9 @@ pub fn list(host: &Host) -> Option<Vec<Timer>> {
         let objects = objects.iter().map(|(path, own)| (path.as_str(), interface.unwrap_or(own)));
         Properties::read(host, &objects.collect::<Vec<_>>(), names)
     };
+    // The job is asked for first: if it is gone by then, the answers that follow show how it ended.
     let (states, results) =
-        (of_targets(Some("Unit"), &["ActiveState", BEGAN, CHECKED])?, of_targets(None, &["Result"])?);
+        (of_targets(Some("Unit"), &["Job", "ActiveState", BEGAN, ENDED, CHECKED])?, of_targets(None, &["Result"])?);
 
     let timer = |(((unit, timer), state), result): (((&&units::Unit, &Properties), &Properties), &Properties)| Timer {
         unit: unit.name.clone(),
@@ -76,10 +89,14 @@ fn next_at(timer: &Properties, now: &Now) -> Option<Timestamp> {
 /// systemd reports `success` even for a unit that has not run, so the timestamps are checked first.
 fn last_result(timer: &Properties, state: &Properties, result: &Properties) -> Option<String> {
     let fired = timer.microseconds_of("LastTriggerUSecMonotonic");
+    let has_job = state.get::<(u32, OwnedObjectPath)>("Job").is_some_and(|(id, _)| id != 0);
+    // A unit that was running already when the timer fired is not started again, and that run counts.
+    let has_run = state.microseconds_of(BEGAN).max(state.microseconds_of(ENDED)) >= fired;
     let verdict = match state.text("ActiveState")?.as_str() {
         "activating" => "running",
-        "inactive" if state.microseconds_of(BEGAN) < fired && state.microseconds_of(CHECKED) >= fired => "skipped",
-        "inactive" if state.microseconds_of(BEGAN) < fired => "did-not-start",
+        "inactive" if has_job => "waiting",
+        "inactive" if !has_run && state.microseconds_of(CHECKED) >= fired => "skipped",
+        "inactive" if !has_run => "did-not-start",
         "inactive" if state.microseconds_of(BEGAN).is_none() => return None,
         _ => return result.text("Result").map(|result| result.replace("exec-condition", "skipped")),
     };
