@@ -1,5 +1,7 @@
 //! The health checks: one file for each module, and the registry that every list of them is made from.
 
+pub mod signs;
+
 mod config;
 mod coverage;
 mod engine;
@@ -18,6 +20,8 @@ pub use coverage::NotCovered;
 pub use engine::{Checks, Node};
 pub use expect::{Queried, TableQuery};
 pub use explain::{Explanation, Key, explain};
+#[cfg(test)]
+pub use kit::Subject;
 pub use kit::handshake_budget::save as save_handshakes;
 pub use kit::{DiscoveryError, Finding, Listing, Module, keep_handshakes_in, percent, rows_where};
 pub use report::Report;
@@ -56,7 +60,9 @@ modules! {
         sensors::Sensors,
         kernel::Kernel,
         limits::Limits,
+        saturation::Saturation,
         clock::Clock,
+        signs::Signs,
     }
     service {
         certs::Certs,

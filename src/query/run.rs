@@ -59,6 +59,8 @@ impl Plan<'_> {
         let Filtered { matched, miss, .. } = self.filter(rows)?;
         let mut builder = PageBuilder::reserving(self.limit.is_some(), reserved);
         let groups = match &self.shape {
+            // A call that only counts must not read the fields to sort by, which may be costly or unavailable.
+            Shape::Rows(_) if self.limit == Some(0) => None,
             Shape::Rows(fields) => {
                 let values = self.sort_values(rows, &matched);
                 let first = self.first(matched.len(), |position, step| &values[step][position]);

@@ -14,8 +14,8 @@ fn a_process_must_run_a_port_must_not_listen_and_a_package_must_be_new_enough() 
         "",
         &format!(
             "expect: [
-              {{name: runs, tool: list_processes, where: [name = perl, cmdline ~ {name}]}},
-              {{name: two run, tool: list_processes, where: [name = perl, cmdline ~ {name}], expect: count >= 2, status: warn}},
+              {{name: runs, tool: list_processes, where: [name = perl, command ~ {name}]}},
+              {{name: two run, tool: list_processes, where: [name = perl, command ~ {name}], expect: count >= 2, status: warn}},
               {{name: no telnet, tool: list_sockets, where: [state = listen, local_port = 23], expect: count = 0}},
               {{name: new enough, tool: list_packages, where: [name = bash, 'version >= {version}']}},
               {{name: too old, tool: list_packages, where: [name = bash, version >= 10]}},

@@ -108,7 +108,9 @@ fn a_change_of_status_is_found_unasked_and_its_since_outlasts_a_restart() {
     let server = Greeter::on(1);
     let general = "check_interval_seconds: 0\nmodule_overrides: {tcp: {interval: 200ms}}";
     let config = Config::only(general, &format!("tcp: {{targets: [{}]}}", greeted("app", 1)));
-    let mut daemon = config.daemon();
+    let start =
+        || Daemon::spawn(config.command().env("FLEETMIND_TOKEN", TOKEN).args(["--port=0", "--history-max-mib=8"]));
+    let mut daemon = start();
     let changes = |daemon: &Daemon| daemon.call("list_changes", json!({"where": "kind = finding"}));
     wait_until("two runs", || server.count() >= 2);
     server.set_broken(true);
@@ -122,7 +124,7 @@ fn a_change_of_status_is_found_unasked_and_its_since_outlasts_a_restart() {
     let before = rows(&changes(&daemon)).len();
     daemon.process.signal(Signal::TERM);
     daemon.process.exit_status();
-    let daemon = config.daemon();
+    let daemon = start();
     assert_fields(&only_finding(&daemon, json!({})), json!({"status": "BAD", "since": bad["since"]}));
     assert_eq!(rows(&changes(&daemon)).len(), before);
     server.set_broken(false);

@@ -43,7 +43,8 @@ impl Scene {
 
     /// The test's thread joins the lab's network.
     pub fn unwatched() -> Self {
-        let tree = Tree::new().file("files/etc/fleetmind/config.yml", config_with_only(&["disk", "units"]));
+        let tree =
+            Tree::new().file("files/etc/fleetmind/config.yml", config_with_only(&["disk", "units", "saturation"]));
         let idle = |tree: Tree, _| tree.enabled(&format!("{}.service", random_name()), "[Service]|ExecStart=sleep 900");
         let tree = (0..random(3..8)).fold(tree, idle);
         let lab = Lab::boot(&tree);

@@ -12,7 +12,7 @@ const GENERATED_NOTICE: &str =
 
 const CONFIG_INTRODUCTION: &str = "One YAML file holds the daemon's keys and the checks'. A key that is left out has the \
 default shown. Any value may hold `${VAR}`, `${VAR:-default}` or `${file:PATH}`. A module is turned off by \
-`enabled: false`, and drops what included files say of it by `replace: true`. `fleetmind validate` finds mistakes.";
+`enabled: false`, and drops what included files say of it by `replace: true`. `when` ties a module or a target to labels. `fleetmind validate` finds mistakes.";
 
 const REDACTION: &str = "## Redaction\n\n`redact.patterns` lists up to 64 regular expressions whose matches are hidden in text \
 from the host, beside what the built-in rules hide. The word `email` stands for e-mail addresses. With a group named \

@@ -26,7 +26,11 @@ pub(super) fn dump(
     which: SocketFilter,
     sockets: &mut Vec<Socket>,
 ) -> Result<(), ReadError> {
-    if table.protocol == "unix" { dump_unix(host, table, sockets) } else { dump_inet(host, table, which, sockets) }
+    if table.protocol == "unix" {
+        dump_unix(host, table, which, sockets)
+    } else {
+        dump_inet(host, table, which, sockets)
+    }
 }
 
 fn request<'r, R>(table: &Table, request: &'r R) -> Dump<'r, R> {
@@ -48,8 +52,8 @@ fn dump_inet(
         extensions: ExtensionFlags::empty(),
         states: match (which, protocol) {
             (SocketFilter::All, _) => inet::StateFlags::all(),
-            (SocketFilter::Listening, IPPROTO_TCP) => inet::StateFlags::LISTEN,
-            (SocketFilter::Listening, _) => inet::StateFlags::CLOSE,
+            (_, IPPROTO_TCP) => inet::StateFlags::LISTEN,
+            _ => inet::StateFlags::CLOSE,
         },
         socket_id,
     };
@@ -88,9 +92,18 @@ fn dump_inet(
     Ok(())
 }
 
-fn dump_unix(host: &Host, table: &'static Table, sockets: &mut Vec<Socket>) -> Result<(), ReadError> {
+fn dump_unix(
+    host: &Host,
+    table: &'static Table,
+    which: SocketFilter,
+    sockets: &mut Vec<Socket>,
+) -> Result<(), ReadError> {
     let show_flags = ShowFlags::NAME | ShowFlags::PEER | ShowFlags::RQLEN | ShowFlags::from_bits_retain(UDIAG_SHOW_UID);
-    let state_flags = unix::StateFlags::from_bits_retain(u32::MAX);
+    let state_flags = if which == SocketFilter::All {
+        unix::StateFlags::from_bits_retain(u32::MAX)
+    } else {
+        unix::StateFlags::LISTEN
+    };
     let (mut names, mut peers) = (HashMap::new(), Vec::new());
     request(table, &UnixRequest { state_flags, inode: 0, show_flags, cookie: [0xff; 8] }).run(host, |payload| {
         let header = UnixResponseHeader::parse(payload).ok()?;

@@ -188,6 +188,29 @@ enum SocketFilter {
     All,
     /// Only TCP and UDP sockets with no peer. The kernel finds them without going through all connections.
     Listening,
+    /// Only TCP and Unix sockets that accept connections.
+    Accepting,
+}
+
+impl SocketFilter {
+    fn takes(self, table: &Table) -> bool {
+        !matches!((self, table.protocol), (Self::Listening, "unix") | (Self::Accepting, "udp"))
+    }
+}
+
+/// The TCP and Unix sockets that accept connections, if any table of them can be read.
+pub fn accepting(host: &Host) -> Option<Vec<Socket>> {
+    let (mut sockets, unread) = all(host, None, SocketFilter::Accepting);
+    sockets.retain(|socket| socket.state == Some("listen"));
+    (!sockets.is_empty() || unread.is_empty()).then_some(sockets)
+}
+
+/// An upper bound on the TCP sockets of this network namespace. The kernel's `alloc` counts those of every namespace.
+pub fn tcp_count(host: &Host) -> Option<u64> {
+    let text = host.known("the count of sockets", host.text(format!("{}/sockstat", host.host_view("net"))))?;
+    let words: Vec<&str> = text.lines().find_map(|line| line.strip_prefix("TCP:"))?.split_whitespace().collect();
+    let count = |name| words.chunks(2).find(|pair| pair[0] == name)?.get(1)?.parse::<u64>().ok();
+    count("alloc")?.checked_add(count("tw")?)
 }
 
 /// The TCP and UDP sockets that wait for callers. A UDP socket on an ephemeral port is taken for a client's.
@@ -227,7 +250,7 @@ fn all(host: &Host, directory: Option<String>, which: SocketFilter) -> (Vec<Sock
     let has_netlink = host.machine.is_live && directory.is_none();
     let directory = directory.unwrap_or_else(|| host.host_view("net"));
     let (mut sockets, mut unread) = (Vec::new(), Vec::new());
-    for table in TABLES.iter().filter(|table| which == SocketFilter::All || table.protocol != "unix") {
+    for table in TABLES.iter().filter(|table| which.takes(table)) {
         let before = sockets.len();
         // Each protocol's part of sock_diag is a kernel option of its own.
         if has_netlink && diag::dump(host, table, which, &mut sockets).is_ok() {

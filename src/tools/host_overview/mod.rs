@@ -2,12 +2,10 @@
 
 mod errors;
 mod leads;
-mod network;
 mod output;
 mod past;
 mod processes;
 mod resources;
-mod software;
 
 use std::time::Duration;
 
@@ -19,11 +17,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::kit::{self, About, BesideRows, Context, Merging, NextInFleet, OtherSources, RecordTool, Types};
 use crate::answer::{Failure, Gap, STATUSES, Suggestion, ToolError};
+use crate::checks::{self, signs};
+use crate::host::package::{self, Reboot};
 use crate::host::{Host, system};
 use crate::platform::sources;
 use crate::query::{Kind, Scheme};
 use crate::text::readable;
-use leads::{Leads, Urgency};
+use leads::{Leads, List, Urgency, faults_by_urgency};
 use output::{Identity, Overview};
 
 /// The overview aims to answer in half a second. It waits this long for its sections, which leaves time to start and to
@@ -92,7 +92,7 @@ impl RecordTool for HostOverview {
         let sections = SectionReader { context, wait, until: Instant::now() + wait };
         let runner = context.checks();
         // The sections that wait for a second sample start first, so that their waits overlap.
-        let (top, top_io, saturation, report, identity, recent_errors, descriptors, network, reboot_required, changes) = tokio::join!(
+        let (top, top_io, saturation, report, identity, recent_errors, network, reboot_required, changes) = tokio::join!(
             biased;
             sections.read("top_cpu and top_memory", processes::busiest),
             sections.read("top_io", processes::by_io),
@@ -100,14 +100,27 @@ impl RecordTool for HostOverview {
             runner.run_within(wait),
             sections.read("identity", |host, _| Identity::from(system::read(host))),
             sections.read("recent_errors", errors::recent),
-            sections.read("descriptor limits", processes::descriptors),
-            sections.read("routes and sockets", network::read),
-            sections.read("packages", software::read),
+            sections.read("links and routes", |host, leads| leads.add_signs(List::Unusual, signs::network::read(host))),
+            sections.read("packages", read_packages),
             sections.read("recent_changes", past::read),
         );
         let report = report?;
         let mut collector = Collector::default();
-        collector.leads.add_findings(&report.findings);
+        let faults = faults_by_urgency(&report.findings);
+        collector.leads.add_faults(&faults);
+        if let Some(first) = report.late.first() {
+            let arguments = if report.late.len() == 1 && checks::find(first).is_ok() {
+                json!({"module": first})
+            } else {
+                json!({"limit": 15})
+            };
+            collector.leads.suggest(
+                Urgency::Late,
+                format!("not yet checked: {}", report.late.join(", ")),
+                "check_run",
+                arguments,
+            );
+        }
         let (top_cpu, top_memory) = collector.take(top).flatten().unzip();
         let overview = Overview {
             top_cpu,
@@ -118,9 +131,8 @@ impl RecordTool for HostOverview {
             recent_errors: collector.take(recent_errors).flatten(),
             recent_changes: collector.take(changes).flatten(),
             reboot_required: collector.take(reboot_required).flatten(),
-            ..Overview::of(&report)
+            ..Overview::of(&report, &faults)
         };
-        collector.take(descriptors);
         collector.take(network);
         collector.gaps.extend(report.unavailable);
         let (leads, gaps) = collector.finish(wait, longest_wait);
@@ -128,6 +140,13 @@ impl RecordTool for HostOverview {
         context.note(std::mem::take(&mut overview.unavailable));
         Ok(overview)
     }
+}
+
+/// Adds a lead if a package is half installed, and returns whether a reboot is pending.
+fn read_packages(host: &Host, leads: &mut Leads) -> Option<bool> {
+    let packages = package::list(host);
+    leads.add_signs(List::Unusual, signs::software::of(&packages));
+    Reboot::find(host, &packages).is_required
 }
 
 /// Reads sections on workers, all under one deadline.
@@ -188,14 +207,14 @@ impl Collector {
         if !self.late.is_empty() {
             let late = self.late.join(", ");
             let why = format!("not read within {}", readable::duration(waited.as_secs_f64()));
-            let headline = format!("{why}: {late}");
+            let reason = format!("{why}: {late}");
             let longer = (2 * waited.as_secs()).clamp(5, 300);
             let fix = if waited < longest_wait {
-                self.leads.suggest(Urgency::Unmeasured, headline, "host_overview", json!({"wait_seconds": longer}));
+                self.leads.suggest(Urgency::Late, reason, "host_overview", json!({"wait_seconds": longer}));
                 "pass wait_seconds"
             } else {
                 // The deadline allows no longer wait, so suggesting one would only repeat this call.
-                self.leads.suggest(Urgency::Unmeasured, headline, "load_info", json!({}));
+                self.leads.suggest(Urgency::Late, reason, "load_info", json!({}));
                 "call the tool for each; a longer wait takes a longer deadline for the call"
             };
             self.gaps.insert(0, Gap::timeout(late, why, fix));

@@ -1,5 +1,6 @@
 //! The overview as it is returned, and how it is made to fit.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -10,7 +11,7 @@ use super::processes::Consumer;
 use super::resources::Saturation;
 use crate::answer::budget::json_bytes;
 use crate::answer::{Fix, Gap, Status, Suggestion, Summary, to_record};
-use crate::checks::{Finding, Report};
+use crate::checks::{Finding, NotCovered, Report};
 use crate::host::system::System;
 use crate::text::shorten_text;
 
@@ -28,6 +29,7 @@ const LONGEST_LIST: usize = 40;
 pub const BULKY: &[&str] = &[
     "summary",
     "findings",
+    "not_covered",
     "identity",
     "reboot_required",
     "saturation",
@@ -45,13 +47,17 @@ pub const BULKY: &[&str] = &[
 pub struct Overview {
     /// The most urgent thing that was found.
     pub headline: String,
-    /// The worst status of the health checks. A check that was late is an ERROR.
+    /// How many findings that count are not OK, beside one that is the headline.
+    pub other_findings: Option<usize>,
+    /// The worst status of the health checks.
     pub worst: Status,
     /// worst as a number, from 0 for OK to 3 for ERROR.
     pub severity: u8,
     pub summary: Summary,
-    /// The findings that are not OK: BAD, then ERROR, then WARN.
+    /// The findings that are not OK: BAD, then ERROR, then WARN, each most urgent first. The silenced ones are last.
     pub findings: Vec<ShortFinding>,
+    /// What no check looks at, so that worst says nothing of it.
+    pub not_covered: Option<Vec<NotCovered>>,
     pub identity: Option<Identity>,
     /// An installed update waits for a reboot.
     pub reboot_required: Option<bool>,
@@ -79,8 +85,14 @@ pub struct Overview {
 pub struct ShortFinding {
     check: String,
     target: String,
+    aspect: Option<&'static str>,
     status: Status,
     message: String,
+    #[schemars(with = "Option<String>")]
+    since: Option<Timestamp>,
+    age_seconds: Option<f64>,
+    /// It counts in neither worst nor summary.
+    silenced: Option<bool>,
     runbook: Option<String>,
 }
 
@@ -125,27 +137,38 @@ impl From<System> for Identity {
 struct Omitted {
     findings: usize,
     signs: usize,
+    not_covered: usize,
     gaps: Vec<Gap>,
 }
 
 impl Overview {
-    pub fn of(report: &Report) -> Self {
-        let shorten = |finding: &Finding| ShortFinding {
+    pub fn of(report: &Report, faults: &[&Finding]) -> Self {
+        let shorten = |finding: &&Finding| ShortFinding {
             check: name(&finding.check),
             target: name(&finding.target),
+            aspect: Some(finding.aspect),
+            since: finding.since,
+            age_seconds: finding.age_seconds,
+            silenced: finding.silenced.then_some(true),
             status: finding.status,
             message: clipped(&finding.message, MESSAGE_BYTES),
             runbook: finding.runbook.clone().filter(|link| json_bytes(link) <= MESSAGE_BYTES),
         };
-        let mut findings: Vec<ShortFinding> =
-            report.findings.iter().filter(|finding| !finding.is_ok()).map(shorten).collect();
-        findings.sort_by_key(|finding| finding.status != Status::Bad);
-        Self { worst: report.worst, severity: report.worst as u8, summary: report.summary, findings, ..Self::default() }
+        Self {
+            worst: report.worst,
+            severity: report.worst as u8,
+            summary: report.summary,
+            findings: faults.iter().map(shorten).collect(),
+            not_covered: report.not_covered.clone(),
+            ..Self::default()
+        }
     }
 
     pub fn finish(mut self, leads: Leads, gaps: Vec<Gap>) -> Self {
         let leads = leads.in_order();
-        let first = leads.first().filter(|lead| lead.urgency < Urgency::Routine);
+        let first = leads.iter().find(|lead| !matches!(lead.urgency, Urgency::Late | Urgency::Routine));
+        let faults = leads.iter().filter(|lead| lead.is_finding).count();
+        self.other_findings = Some(faults - usize::from(first.is_some_and(|lead| lead.is_finding)));
         let has_read_all = gaps.iter().all(|gap| gap.is_absence() || gap.is_for_size);
         let calm = if has_read_all { "nothing stands out" } else { "nothing stands out in what could be read" };
         self.headline = first.map_or(calm.to_owned(), |lead| clipped(&lead.suggestion.why, MESSAGE_BYTES));
@@ -177,6 +200,9 @@ impl Overview {
             let cut = |list: &mut Vec<Sign>| list.drain(length.min(list.len())..).count();
             omitted.signs += cut(&mut self.saturated) + cut(&mut self.unusual);
             omitted.findings += self.findings.drain(length.min(self.findings.len())..).count();
+            if let Some(not_covered) = &mut self.not_covered {
+                omitted.not_covered += not_covered.drain((length / 2).min(not_covered.len())..).count();
+            }
             let gaps = self.unavailable.drain((length / 2).min(self.unavailable.len())..);
             omitted.gaps.splice(0..0, gaps);
             self.next.truncate(length.max(1));
@@ -217,7 +243,11 @@ impl Omitted {
             Gap::new(telling.kind, what, "they could not be read", "the tool for each says why")
                 .in_general("more sources")
         });
-        lists.into_iter().chain(gaps)
+        let not_covered = (self.not_covered > 0).then(|| {
+            Gap::for_size(format!("{} more of not_covered", self.not_covered), "call check_run")
+                .in_general("more of not_covered")
+        });
+        lists.into_iter().chain(not_covered).chain(gaps)
     }
 }
 

@@ -1,13 +1,12 @@
 //! The processes that use the most, and those in trouble.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::leads::{Leads, Urgency};
+use super::leads::{Leads, List, Urgency};
 use super::output::name;
+use crate::checks::signs::processes::{self as signs, label};
 use crate::host::Host;
 use crate::host::process::{self, IoRates, Process};
 use crate::text::readable;
@@ -16,11 +15,6 @@ const SHOWN: usize = 3;
 /// The busiest process becomes a lead once it reaches one of these.
 const NOTABLE_CPU_PERCENT: f64 = 20.0;
 const NOTABLE_IO_BYTES_PER_SECOND: u64 = 128 * 1024;
-const MANY_ZOMBIES: usize = 20;
-const MANY_BLOCKED: usize = 8;
-const DESCRIPTORS_NEARLY_GONE_PERCENT: u64 = 80;
-/// A limit below this is ignored, since a sandbox sets a tiny one on purpose.
-const MIN_DESCRIPTORS: u64 = 32;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Consumer {
@@ -43,10 +37,6 @@ impl Consumer {
         let unit = cgroup.and_then(|cgroup| cgroup.unit.as_ref()).filter(|_| container.is_none()).map(name);
         Self { pid: process.stat().pid, name: name(&*process.stat().name), unit, container, ..Self::default() }
     }
-}
-
-fn label(process: &Process) -> String {
-    format!("{} (pid {})", process.stat().name, process.stat().pid)
 }
 
 fn follow_up_call(process: &Process) -> (&'static str, Value) {
@@ -77,7 +67,7 @@ pub fn busiest(host: &Host, leads: &mut Leads) -> Option<(Vec<Consumer>, Vec<Con
         let (tool, arguments) = follow_up_call(first);
         leads.suggest(Urgency::Busy, format!("{} uses {percent}% of a core", label(first)), tool, arguments);
     }
-    check_states(&all, leads);
+    leads.add_signs(List::Unusual, signs::of(&all));
     let by_memory = top(&all, |each| Some(each.rss_bytes()? as f64));
     Some((
         by_cpu
@@ -89,25 +79,6 @@ pub fn busiest(host: &Host, leads: &mut Leads) -> Option<(Vec<Consumer>, Vec<Con
             .map(|(each, _)| Consumer { rss_bytes: each.rss_bytes(), ..Consumer::of(host, each) })
             .collect(),
     ))
-}
-
-fn check_states(all: &[Process], leads: &mut Leads) {
-    let in_state = |state| all.iter().filter(move |each| each.stat().state == state);
-    let mut zombies = BTreeMap::<u32, usize>::new();
-    for zombie in in_state('Z') {
-        *zombies.entry(zombie.stat().ppid).or_default() += 1;
-    }
-    for parent in all {
-        if let Some(count) = zombies.get(&parent.stat().pid).filter(|count| **count >= MANY_ZOMBIES) {
-            let message = format!("{} has not reaped {count} children", label(parent));
-            leads.unusual(Urgency::Culprit, "zombies", message, follow_up_call(parent));
-        }
-    }
-    let blocked = in_state('D').count();
-    if blocked >= MANY_BLOCKED {
-        let call = ("list_processes", json!({"where": ["state = D"], "fields": ["pid", "name", "unit"], "limit": 20}));
-        leads.unusual(Urgency::Symptom, "blocked", format!("{blocked} processes are in uninterruptible sleep"), call);
-    }
 }
 
 pub fn by_io(host: &Host, leads: &mut Leads) -> Option<Vec<Consumer>> {
@@ -129,16 +100,4 @@ pub fn by_io(host: &Host, leads: &mut Leads) -> Option<Vec<Consumer>> {
         ..Consumer::of(host, each)
     };
     (!all.is_empty()).then(|| busiest.iter().map(consumer).collect())
-}
-
-pub fn descriptors(host: &Host, leads: &mut Leads) {
-    for each in process::list(host, false).iter().filter(|each| !each.stat().is_kernel_thread) {
-        if let Some(open) = each.open_files_if_near_limit(host).filter(|open| *open >= MIN_DESCRIPTORS)
-            && let Some(limit) = each.open_files_limit(host).filter(|limit| *limit >= MIN_DESCRIPTORS)
-            && open * 100 >= limit.saturating_mul(DESCRIPTORS_NEARLY_GONE_PERCENT)
-        {
-            let message = format!("{} has {open} of its {limit} descriptors open", label(each));
-            leads.saturated(Urgency::Culprit, "descriptors", message, follow_up_call(each));
-        }
-    }
 }
