@@ -5,6 +5,7 @@ pub mod fleet;
 pub mod history;
 pub mod mesh;
 pub mod nats;
+pub mod orders;
 pub mod supervisor;
 pub mod token;
 

@@ -22,7 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         for number in 0..count.parse()? {
             let (name, instance) = (Some(format!("simulated{number:05}")), Some(random_hex::<8>()?));
             let own = Peer { node_id: random_hex::<8>()?, name, instance, ..Peer::default() };
-            let setup = Setup { own, timing: TIMING, stored_members: Vec::new(), store: None };
+            let setup =
+                Setup { own, timing: TIMING, stored_members: Vec::new(), store: None, orders: Default::default() };
             let ((_, link), reply) = (nats::join(setup, broker.clone(), false, tokens.clone()), reply.clone());
             link.answer_with(Box::new(move |_, _| Box::pin(std::future::ready(Some(reply.clone().into())))));
             // One at a time, or the broker's listen queue would overflow.

@@ -47,6 +47,7 @@ impl ToolboxBuilder<'_> {
     pub fn start(mut self, identity: Identity, linking: Linking, recording: Option<&Recording>) -> Result<Toolbox> {
         self.machine.history = recording.map_or_else(|| history::access_to_daemons(self.settings), Recording::access);
         let fleet = start::start(identity, &self.settings.fleet, &self.machine, linking, tools::names())?;
+        history::record_retirements(&fleet.orders, &self.machine.history);
         if let Ok(state_dir) = self.settings.state_dir() {
             crate::checks::keep_handshakes_in(&state_dir);
         }

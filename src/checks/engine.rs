@@ -34,7 +34,7 @@ use since::Tracker;
 
 const CONFIG_LANE: &str = "the config file";
 /// The name under which the faults of the config itself are reported.
-pub(super) const CONFIG_CHECK: &str = "config";
+pub const CONFIG_CHECK: &str = "config";
 /// How long the first run waits for the history to say since when each fault has lasted.
 const RESTORE_WAIT: Duration = Duration::from_millis(300);
 const LISTINGS_AT_ONCE: usize = 16;

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 
 pub use config::{Labels, reference as config_reference};
 pub use coverage::NotCovered;
-pub use engine::{Checks, Node};
+pub use engine::{CONFIG_CHECK, Checks, Node};
 pub use expect::{Queried, TableQuery};
 pub use explain::{Explanation, Key, explain};
 #[cfg(test)]

@@ -2,10 +2,14 @@
 
 pub mod expected;
 pub mod hostname;
+pub mod merge_budget;
+mod order_file;
+pub mod orders;
 mod owner;
 pub mod peer_call;
 pub mod peer_reply;
 pub mod select;
+pub mod silences;
 pub mod start;
 mod store;
 pub mod stored_nodes;
@@ -15,10 +19,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fleetmind_actors::fleet::{Link, Registry, RosterGap};
+use fleetmind_actors::orders::StandingOrders;
 use fleetmind_actors::supervisor::ActorError;
 use tokio::sync::Semaphore;
 
 use crate::answer::Gap;
+use merge_budget::MergeBudget;
 
 /// The longest that a client waits for a node to gather a roster that it did not keep.
 pub const ROSTER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,12 +38,14 @@ pub struct Fleet {
     pub link: Option<Rc<dyn Link>>,
     /// False for a node on NATS that is no gateway, which cannot know of the nodes that died while it was idle.
     pub always_keeps_roster: bool,
+    pub orders: Rc<StandingOrders>,
     /// True if the settings name a fleet that this process has not joined, since only a daemon joins.
     is_outside_fleet: bool,
     /// Why this process could not ask the fleet through the host's daemon.
     daemon_gap: RefCell<Option<Gap>>,
     /// It has one permit for each fleet query that may run at once.
     pub queries: Semaphore,
+    pub merge_budget: MergeBudget,
 }
 
 impl Fleet {
@@ -49,11 +57,6 @@ impl Fleet {
         });
         let outside = self.daemon_gap.borrow().clone().or(by_settings);
         Ok(self.registry.gaps().await?.into_iter().map(to_gap).chain(outside).collect())
-    }
-
-    /// The live silences that cover this node.
-    pub async fn own_silences(&self) -> Result<Vec<crate::checks::Silence>, ActorError> {
-        Ok(Vec::new())
     }
 
     pub fn set_daemon_gap(&self, gap: Option<Gap>) {

@@ -1,17 +1,20 @@
 //! Setting this node up, alone or on a link.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
 use fleetmind_actors::fleet::{Member, Peer, Setup, Store, parse_node_name};
 use fleetmind_actors::mesh;
 use fleetmind_actors::nats::{self, Broker};
+use fleetmind_actors::orders::StandingOrders;
 use fleetmind_actors::supervisor::ActorRef;
 use fleetmind_actors::token::{TokenKeeper, random_hex};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use super::Fleet;
+use super::order_file::StoredOrders;
 use super::owner::{Owner, StartingNode};
 use super::store::{Claim, Slot};
 use crate::config::settings::{FleetSettings, Settings};
@@ -24,7 +27,10 @@ pub struct Identity {
     node_id: String,
     /// This is empty if the process serves no HTTP.
     advertise_url: String,
+    /// True if this process made the id.
+    is_new: bool,
     stored_members: Vec<Member>,
+    stored_orders: StoredOrders,
     slot: Option<Slot>,
     /// Why the identity is not stored, if it should have been.
     storage_error: Option<String>,
@@ -38,7 +44,9 @@ impl Identity {
         Ok(Self {
             node_id: random_hex::<8>()?,
             advertise_url,
+            is_new: true,
             stored_members: Vec::new(),
+            stored_orders: StoredOrders::nowhere("this process keeps no state".into()),
             slot: None,
             storage_error: None,
             repair_note: None,
@@ -54,9 +62,23 @@ impl Identity {
         let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &starting, &fresh.node_id));
         Ok(match claim {
             Ok(Claim { slot, node_id, members, repair_note, storage_error }) => {
-                Self { node_id, stored_members: members, slot: Some(slot), storage_error, repair_note, ..fresh }
+                let (is_new, stored_orders) =
+                    (node_id == fresh.node_id, StoredOrders::read(slot.directory().to_owned()));
+                Self {
+                    node_id,
+                    is_new,
+                    stored_members: members,
+                    stored_orders,
+                    slot: Some(slot),
+                    storage_error,
+                    repair_note,
+                    ..fresh
+                }
             }
-            Err(error) => Self { storage_error: Some(format!("{error:#}")), ..fresh },
+            Err(error) => {
+                let why = format!("{error:#}");
+                Self { stored_orders: StoredOrders::nowhere(why.clone()), storage_error: Some(why), ..fresh }
+            }
         })
     }
 
@@ -73,7 +95,10 @@ impl Identity {
 
 /// How this node reaches the others.
 pub enum Linking {
+    /// This process is no node.
     Alone,
+    /// This process is a node in no fleet. It still keeps standing orders, which its token signs.
+    Lone(ActorRef<TokenKeeper>),
     Mesh(ActorRef<TokenKeeper>),
     Nats(ActorRef<TokenKeeper>, Box<Broker>),
 }
@@ -92,6 +117,16 @@ pub fn start(
     if let Some(repair_note) = &identity.repair_note {
         tracing::warn!("{repair_note}");
     }
+    let StoredOrders { file, orders, warning } = identity.stored_orders;
+    if let Some(why) = warning {
+        tracing::warn!(why, "this node starts without its standing orders, and will get them from the others");
+    }
+    let orders = match &linking {
+        Linking::Alone => Rc::default(),
+        Linking::Lone(tokens) | Linking::Mesh(tokens) | Linking::Nats(tokens, _) => {
+            StandingOrders::start(tokens.clone(), Arc::new(file), orders)
+        }
+    };
     let hostname = || parse_node_name(&host::system::own_name(machine)?).ok();
     let own = Peer {
         name: settings.node_name.clone().or_else(hostname),
@@ -103,12 +138,20 @@ pub fn start(
         joined_at: Some(Timestamp::now()),
         last_heartbeat: None,
         instance: Some(random_hex::<8>()?),
+        ephemeral: settings.ephemeral,
+        first_run: identity.is_new,
     };
     let store = identity.slot.map(|slot| Arc::new(slot) as Arc<dyn Store>);
-    let mut setup = Setup { own, timing: settings.timing(), stored_members: identity.stored_members, store };
+    let mut setup = Setup {
+        own,
+        timing: settings.timing(),
+        stored_members: identity.stored_members,
+        store,
+        orders: orders.clone(),
+    };
     let linked = |(registry, link)| (registry, Some(link));
     let (registry, link) = match linking {
-        Linking::Alone => (mesh::standalone(setup), None),
+        Linking::Alone | Linking::Lone(_) => (mesh::standalone(setup), None),
         Linking::Mesh(tokens) => linked(mesh::join(setup, settings.join_url.clone(), tokens)),
         Linking::Nats(tokens, broker) => {
             // No node dials a node on NATS, so it shows an address only if it was given one.
@@ -121,9 +164,11 @@ pub fn start(
     Ok(Fleet {
         registry,
         link,
+        orders,
         always_keeps_roster,
         is_outside_fleet,
         daemon_gap: Default::default(),
         queries: Semaphore::new(MAX_QUERIES),
+        merge_budget: Default::default(),
     })
 }

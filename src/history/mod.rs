@@ -13,6 +13,7 @@ mod gauges;
 mod listener_names;
 mod orphaned_store;
 mod recording;
+mod retirements;
 mod survey;
 mod top;
 mod topics;
@@ -28,6 +29,7 @@ pub use clock_steps::CorrectedChange;
 pub use findings::{FindingChange, FindingId, FindingLog, FindingState};
 pub use gaps::note_unsampled;
 pub use recording::Recording;
+pub use retirements::record_retirements;
 pub use survey::{KINDS, REBOOT};
 pub use top::Identity;
 

@@ -10,6 +10,7 @@ use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, StoredSta
 
 use super::findings::FINDING;
 use super::listener_names;
+use super::retirements::NODE;
 use super::topics::{AtBoot, Hints, LISTENERS, LONGEST_PERIOD, PACKAGES, SurveyContext, TOPICS, Topic};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system};
@@ -17,9 +18,9 @@ use crate::text::redact;
 
 pub const REBOOT: &str = "reboot";
 const OOM_KILL: &str = "oom_kill";
-pub const KINDS: [&str; 14] = [
+pub const KINDS: [&str; 15] = [
     REBOOT, "kernel", "package", "unit", "restart", "listener", "mount", "address", "device", "module", "sysctl",
-    OOM_KILL, CLOCK_STEP, FINDING,
+    OOM_KILL, CLOCK_STEP, FINDING, NODE,
 ];
 
 /// These two inventories belong to no topic. The first has the boot's id and its count of OOM kills. The second says

@@ -30,6 +30,16 @@ pub(super) enum Key {
 }
 
 impl Key {
+    /// About how much memory it takes beside its own size.
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Bool(_) | Self::Number(_) => 0,
+            Self::Numbers(numbers) => size_of_val(numbers.as_slice()),
+            Self::Version(Version { text, .. }) | Self::Address(_, text) | Self::Text(text) => text.len(),
+            Self::List(keys) => keys.iter().map(|key| size_of::<Self>() + key.heap_bytes()).sum(),
+        }
+    }
+
     pub fn of(value: Value, kind: Kind) -> Option<Self> {
         match value {
             Value::Bool(value) => Some(Self::Bool(value)),

@@ -23,6 +23,27 @@ const NODES_WITHOUT_ROWS_KEPT: usize = 5000;
 /// the square of the fleet's size.
 const UNSORTED_ROWS: usize = 16;
 
+/// These estimate the memory of a merge. Each includes the allocator's overhead, and a group's its copy at the end.
+const FIELD_BYTES: usize = 190;
+const KEY_BYTES: usize = 100;
+const GROUP_BYTES: usize = 450;
+
+fn keys_bytes(keys: &Keys) -> usize {
+    keys.iter().map(|key| KEY_BYTES + key.as_ref().map_or(0, Key::heap_bytes)).sum()
+}
+
+fn row_bytes((keys, _, row): &(Keys, usize, Map<String, Value>)) -> usize {
+    fn value_bytes(value: &Value) -> usize {
+        match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(|item| KEY_BYTES + value_bytes(item)).sum(),
+            Value::Object(fields) => fields.values().map(|value| FIELD_BYTES + value_bytes(value)).sum(),
+            _ => 0,
+        }
+    }
+    keys_bytes(keys) + row.values().map(|value| FIELD_BYTES + value_bytes(value)).sum::<usize>()
+}
+
 /// The first few of some nodes, and how many there are.
 #[derive(Default)]
 pub struct NodeNames {
@@ -62,6 +83,7 @@ pub struct Merger<'p> {
     /// How many rows there were when they were last sorted.
     sorted_count: usize,
     groups: BTreeMap<Keys, (Group, NodeNames)>,
+    held_bytes: usize,
     has_too_many_groups: bool,
     /// The nodes whose query saw only some of their rows.
     cut_nodes: BTreeSet<String>,
@@ -85,6 +107,7 @@ impl<'p> Merger<'p> {
             rows: Vec::new(),
             sorted_count: 0,
             groups: BTreeMap::new(),
+            held_bytes: 0,
             has_too_many_groups: false,
             cut_nodes: BTreeSet::new(),
             seen_back_to: None,
@@ -138,7 +161,9 @@ impl<'p> Merger<'p> {
         match &self.plan.shape {
             Shape::Groups(grouping) => self.add_groups(grouping, node, part.groups, part.has_too_many_groups),
             Shape::Rows(_) => {
+                let earlier = self.rows.len();
                 self.rows.extend(part.rows.into_iter().enumerate().map(|(place, (keys, row))| (keys, place, row)));
+                self.held_bytes += self.rows[earlier..].iter().map(row_bytes).sum::<usize>();
                 if self.rows.len() > 2 * self.sorted_count + UNSORTED_ROWS {
                     self.sort_and_trim();
                 }
@@ -165,13 +190,18 @@ impl<'p> Merger<'p> {
         &self.without_rows
     }
 
+    /// About how much memory the rows or the groups take.
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
     /// The time that the parts added so far are about.
     pub fn window(&self) -> Option<TimeWindow> {
         self.window
     }
 
     /// Sorts the rows, and drops those that can no longer be on the page.
-    fn sort_and_trim(&mut self) {
+    pub fn sort_and_trim(&mut self) {
         let order = &self.plan.order;
         self.rows.sort_by(|(a, a_place, _), (b, b_place, _)| {
             let mut steps = a.iter().zip(b).zip(order).map(|((a, b), step)| key::compare(a, b, step.descending));
@@ -191,16 +221,18 @@ impl<'p> Merger<'p> {
             }
         }
         self.sorted_count = self.rows.len();
+        if matches!(self.plan.shape, Shape::Rows(_)) {
+            self.held_bytes = self.rows.iter().map(row_bytes).sum();
+        }
     }
 
     fn add_groups(&mut self, grouping: &Grouping, node: &str, groups: Vec<(Keys, Group)>, too_many: bool) {
         self.has_too_many_groups |= too_many;
         for (by, group) in groups {
-            self.has_too_many_groups |= self.groups.len() == MAX_GROUPS && !self.groups.contains_key(&by);
-            if self.has_too_many_groups {
-                return;
-            }
-            let (all, nodes) = self.groups.entry(by).or_insert_with(|| (grouping.empty(), NodeNames::default()));
+            let (all, nodes) = self.groups.entry(by).or_insert_with_key(|by| {
+                self.held_bytes += GROUP_BYTES + keys_bytes(by) + 2 * KEY_BYTES * grouping.aggregates.len();
+                (grouping.empty(), NodeNames::default())
+            });
             if group.count > 0 {
                 nodes.add(node, NODES_NAMED);
             }
@@ -221,7 +253,7 @@ impl<'p> Merger<'p> {
     pub fn finish(mut self, reserved: usize) -> Result<(Table, Vec<Gap>), ToolError> {
         self.sort_and_trim();
         if self.has_too_many_groups {
-            return Err(ToolError(format!("there are over {MAX_GROUPS} groups; narrow `where`, or group by less")));
+            return Err(ToolError(format!("a node has over {MAX_GROUPS} groups; narrow `where`, or group by less")));
         }
         if self.schemes.len() > 1 {
             return Err(comparable::no_common_order());

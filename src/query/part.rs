@@ -18,9 +18,12 @@ use crate::answer::{FoldableGap, Gap, Summary, TimeWindow, ToolError};
 /// What a row is sorted by, or a group is known by.
 pub(super) type Keys = Vec<Option<Key>>;
 
-/// The most groups, both on one node and in the whole merge. Past it the call fails, since any cut could make the
-/// counts wrong.
-pub(super) const MAX_GROUPS: usize = 10_000;
+/// The most groups, on one node. Past it the call fails, since any cut could make the counts wrong. The groups of a
+/// whole merge are limited by the memory that they take.
+pub(super) const MAX_GROUPS: usize = 30_000;
+
+const TYPICAL_SENT_ROW_BYTES: usize = 256;
+const TYPICAL_HELD_ROW_BYTES: usize = 2048;
 
 /// What a node is told when it is asked for its part of a merge.
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,7 +70,22 @@ pub struct Part {
     pub(super) unavailable: Vec<FoldableGap>,
 }
 
+impl Part {
+    pub fn has_matches(&self) -> bool {
+        self.matched > 0
+    }
+}
+
 impl Plan<'_> {
+    /// About how much memory a merge of this many nodes will take, if it is paged deep. Any other gives 0.
+    pub fn expected_merge_bytes(&self, nodes: usize) -> usize {
+        let is_deep = matches!(self.shape, Shape::Rows(_)) && self.offset > budget::ROWS_WITHOUT_LIMIT;
+        // A page holds no more rows than fit its size, however high the limit.
+        let rows = self.end().min(self.offset.saturating_add(budget::BYTES_WITH_LIMIT / TYPICAL_SENT_ROW_BYTES));
+        let row_bytes = TYPICAL_SENT_ROW_BYTES.saturating_mul(nodes).saturating_add(2 * TYPICAL_HELD_ROW_BYTES);
+        if is_deep { rows.saturating_mul(row_bytes) } else { 0 }
+    }
+
     /// This node's part, for a plan made by `across_nodes`. `rows` have the fields of the tool's own schema.
     pub fn part_of_node(&self, rows: &dyn Rows, request: &PartRequest) -> Result<Part, ToolError> {
         self.part(&RowsOfNode { rows, request, schema: &self.schema })

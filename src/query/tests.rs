@@ -375,11 +375,11 @@ fn a_merge_with_too_many_groups_fails_and_does_not_guess() {
         Plan::new(&schema, &Query { group_by: vec!["id".into()], ..Query::default() }, jiff::Timestamp::UNIX_EPOCH)
             .unwrap();
     let mut merger = Merger::new(&plan);
-    for ids in [0..6000, 6000..12_000] {
+    for ids in [0..6000, 6000..36_001] {
         let table = Table { schema: schema.clone(), ..Table::new(ids.map(|id| json!({"id": id})).collect()) };
         assert!(merger.add("a node", plan.part(&table).unwrap()));
     }
-    assert!(merger.finish(0).unwrap_err().0.contains("over 10000 groups"));
+    assert!(merger.finish(0).unwrap_err().0.contains("over 30000 groups"));
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! One JSON line for each tool call.
+//! One JSON line for each tool call, and for each standing order.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::answer::budget;
 use crate::server::log::Log;
@@ -66,6 +66,16 @@ struct Line<'a> {
 }
 
 impl AuditLog {
+    pub(super) fn record_order(&self, caller: &Caller, command: &str, order: &impl Serialize) {
+        if let (Some(log), Ok(Value::Object(order))) = (&self.log, serde_json::to_value(order)) {
+            let line = json!({
+                "timestamp": Timestamp::now(), "event": "standing_order", "caller": caller.caller,
+                "credential": caller.credential, "command": command, "order": redacted_and_shortened(&order),
+            });
+            log.write_json(&line.to_string());
+        }
+    }
+
     pub(super) fn begin<'a>(
         &'a self,
         caller: &'a Caller,

@@ -55,7 +55,7 @@ impl TableTool for ListChanges {
         name: "list_changes",
         title: "What changed",
         description: "What changed, newest first. Kinds: reboot, kernel, package, unit (failed), restart, listener, \
-            mount, address, device, module, sysctl, oom_kill, clock_step, finding.",
+            mount, address, device, module, sysctl, oom_kill, clock_step, finding, node.",
         source: &sources::HISTORY,
         example: r#"{"since": "7d", "where": ["kind = package"]}"#,
     };

@@ -4,6 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::time::Instant;
 
 use super::{JoinRequest, JoinResponse, Member, RosterGap};
+use crate::orders::OrdersMessage;
 use crate::supervisor::ActorError;
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -60,6 +61,11 @@ pub trait Link {
 
     /// Handles a join request that came over HTTP.
     fn handle_join(&self, request: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>>;
+
+    /// Tells the living nodes of new standing orders. Those that it misses get them later by themselves.
+    fn spread_orders<'a>(&'a self, _others: &'a [Member], _: Vec<OrdersMessage>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
 
     /// Sets the responder for questions that arrive over the link itself, and not over HTTP.
     fn answer_with(&self, _: Responder) {}

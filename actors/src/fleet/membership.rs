@@ -9,12 +9,13 @@ use futures_util::future::LocalBoxFuture;
 
 use super::roster::{Now, Roster};
 use super::{Announcement, Member, Peer, Store};
+use crate::orders::StandingOrders;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     pub heartbeat: Duration,
     pub eviction: Duration,
-    /// How long a node that left or was lost stays in the roster.
+    /// How long after it left or was lost a node becomes overdue.
     pub retention: Duration,
 }
 
@@ -24,6 +25,7 @@ pub struct Setup {
     pub timing: Timing,
     pub stored_members: Vec<Member>,
     pub store: Option<Arc<dyn Store>>,
+    pub orders: Rc<StandingOrders>,
 }
 
 /// A reason why the roster may not be the whole fleet as it is now.
@@ -69,10 +71,21 @@ pub(crate) trait Membership: Unpin + 'static {
     fn apply(&mut self, event: Event<Self::LinkEvent>, now: Now) -> Vec<Effect<Self::Command>>;
     fn next_timer(&self) -> Option<i64>;
     fn roster(&self) -> &Roster;
+    fn roster_mut(&mut self) -> &mut Roster;
     fn gaps(&self, now: Now) -> Vec<RosterGap>;
 
     /// Returns whether this node is tracking the others at present. An idle node on NATS is not.
     fn keeps_roster(&self) -> bool {
+        true
+    }
+
+    /// Returns whether living nodes may still be missing from the roster, only because it is so new.
+    fn is_filling(&self, _: Now) -> bool {
+        false
+    }
+
+    /// Returns whether this node stores its roster. On NATS only a gateway does.
+    fn stores_roster(&self) -> bool {
         true
     }
 

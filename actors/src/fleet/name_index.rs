@@ -44,6 +44,10 @@ impl NameIndex {
         }
     }
 
+    pub fn count(&self, name: &str) -> usize {
+        self.0.get(name).map_or(0, |nodes| nodes.count)
+    }
+
     pub fn distinct_name(&self, peer: &Peer) -> String {
         match self.0.get(peer.name()).filter(|nodes| nodes.count > 1) {
             None => peer.name().to_owned(),

@@ -32,6 +32,12 @@ pub struct Peer {
     /// A random id for each process, which tells a cloned machine from the original.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
+    /// True for a node that is not meant to stay, and so is forgotten once it has gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ephemeral: bool,
+    /// True if this process made the node's id. Only such a node can replace an earlier one of its name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub first_run: bool,
 }
 
 impl Peer {
@@ -85,6 +91,15 @@ pub enum Status {
     Lost,
 }
 
+/// The direction in which no connection can be opened, between two nodes that hear each other all the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cut {
+    /// This node cannot dial the other, and so cannot ask it anything.
+    Outbound,
+    /// The other cannot dial this node.
+    Inbound,
+}
+
 /// A peer, as one node sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -102,6 +117,11 @@ pub struct Member {
     /// How far its clock is ahead of this node's.
     #[serde(skip)]
     pub clock_offset_seconds: Option<f64>,
+    /// True if it has been lost, or has left, for longer than the retention time.
+    #[serde(skip)]
+    pub is_overdue: bool,
+    #[serde(skip)]
+    pub cut: Option<Cut>,
 }
 
 /// The body of `POST /fleet/join`. A node sends it to join, as its heartbeat, and to leave.
@@ -116,7 +136,7 @@ pub struct JoinRequest {
     pub leaving: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JoinResponse {
     /// The node that answers.
     pub peer: Peer,
@@ -126,4 +146,10 @@ pub struct JoinResponse {
     /// The nodes that are not alive, so that a newcomer can name a node that died before it joined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<Member>,
+    /// True if its own last attempt to dial the sender failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_dial_back: bool,
+    /// The digest of its standing orders. A node that keeps none leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub orders: Option<String>,
 }

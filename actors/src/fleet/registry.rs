@@ -15,7 +15,8 @@ use super::handle::Request;
 use super::membership::{Effect, Event, Membership, Transport};
 use super::roster::Now;
 use super::ticker::{Heartbeat, HeartbeatTicker};
-use super::{Change, Member, Registry, Status};
+use super::{Change, Member, Registry, Status, retiring};
+use crate::orders::StandingOrders;
 use crate::supervisor::{self, ActorRef, Monitor, Ping};
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,6 +44,7 @@ pub(crate) struct PeerRegistry<M> {
     started: Instant,
     transport: Option<Rc<dyn Transport<M>>>,
     store: Option<Arc<dyn Store>>,
+    orders: Rc<StandingOrders>,
     monitor: Monitor,
     pub(super) broadcaster: ActorRef<SseBroadcaster>,
     /// This keeps the ticker running: an actor stops once no one holds its address.
@@ -60,6 +62,7 @@ impl<M: Membership> PeerRegistry<M> {
     pub fn supervised(
         membership: impl FnOnce(Now) -> M + 'static,
         store: Option<Arc<dyn Store>>,
+        orders: Rc<StandingOrders>,
         link: Option<LinkSetup<M>>,
     ) -> (Registry, ActorRef<Self>) {
         let broadcaster = supervisor::start("SseBroadcaster", |_| SseBroadcaster::default());
@@ -73,8 +76,15 @@ impl<M: Membership> PeerRegistry<M> {
                     registry_monitor: own.monitor.clone(),
                 })
             };
+            let now = Now { tick: 0, wall: Timestamp::now() };
+            let mut membership = membership(now);
+            membership.roster_mut().set_retired(retiring::retired_ids(&orders));
+            membership.roster_mut().forget_unwanted(now);
+            let address = own.address.clone();
+            orders.on_change(move || address.do_send(OrdersChanged));
             Self {
-                membership: membership(Now { tick: 0, wall: Timestamp::now() }),
+                membership,
+                orders,
                 started: Instant::now(),
                 monitor: own.monitor.clone(),
                 broadcaster,
@@ -111,13 +121,19 @@ impl<M: Membership> PeerRegistry<M> {
     ) -> T {
         let (now, was_gathering) = (self.now(), self.membership.is_gathering());
         let (answer, effects) = step(&mut self.membership, now);
+        let mut may_have_replacement = false;
         for effect in effects {
             match effect {
                 Effect::Command(command) => self.run(command, ctx),
                 Effect::Announce(announcement) => {
+                    let Member { peer, status, own_name, .. } = &announcement.member;
+                    let (roster, is_change) = (self.membership.roster(), announcement.change != Change::Heartbeat);
+                    if *status == Status::Alive {
+                        retiring::note_alive(&self.orders, roster, &peer.node_id);
+                    }
+                    may_have_replacement |= is_change && roster.is_name_of_two(own_name);
                     // Nothing is logged while the roster is first gathered, since those nodes were there all along.
-                    if announcement.change != Change::Heartbeat && !was_gathering {
-                        let Member { peer, status, .. } = &announcement.member;
+                    if is_change && !was_gathering {
                         tracing::info!(node = peer.name(), node_id = peer.node_id, ?status, "the roster changed");
                     }
                     self.broadcaster.tell(*announcement);
@@ -129,12 +145,36 @@ impl<M: Membership> PeerRegistry<M> {
                 }
             }
         }
+        if may_have_replacement {
+            self.retire_replaced();
+        }
         if !self.membership.is_gathering() {
             self.waiting.drain(..).for_each(|waiter| _ = waiter.send(()));
         }
         self.save_soon(ctx);
         self.set_timer(ctx);
         answer
+    }
+
+    /// A roster that is still filling may lack a living namesake.
+    fn retire_replaced(&self) {
+        if !self.membership.is_filling(self.now()) {
+            retiring::retire_replaced(&self.orders, self.membership.roster(), self.now());
+        }
+    }
+
+    fn apply_orders(&mut self, ctx: &mut Context<Self>) {
+        let now = self.now();
+        if retiring::apply_retirements(&self.orders, self.membership.roster_mut(), now) {
+            self.is_dirty |= self.membership.stores_roster();
+            self.save_soon(ctx);
+        }
+        let roster = self.membership.roster();
+        retiring::note_alive(&self.orders, roster, &roster.own().node_id);
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.has_left
     }
 
     fn run(&self, command: M::Command, ctx: &mut Context<Self>) {
@@ -234,6 +274,7 @@ impl<M: Membership> Supervised for PeerRegistry<M> {
         // A change may not have been announced, so subscribers must start again.
         self.broadcaster.tell(CloseAll);
         self.apply(Event::Restarted, ctx);
+        self.apply_orders(ctx);
     }
 }
 
@@ -251,6 +292,21 @@ impl<M: Membership> Handler<Heartbeat> for PeerRegistry<M> {
             self.apply(Event::RosterUsed, ctx);
         }
         self.apply(Event::Heartbeat, ctx);
+        self.retire_replaced();
+    }
+}
+
+struct OrdersChanged;
+
+impl Message for OrdersChanged {
+    type Result = ();
+}
+
+impl<M: Membership> Handler<OrdersChanged> for PeerRegistry<M> {
+    type Result = ();
+
+    fn handle(&mut self, _: OrdersChanged, ctx: &mut Context<Self>) {
+        self.apply_orders(ctx);
     }
 }
 

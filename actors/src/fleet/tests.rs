@@ -40,10 +40,7 @@ impl Transport<Gossip> for Network {
                 boom();
             }
             let peer = peer(url.trim_start_matches("http://"));
-            Some(DialResult {
-                url,
-                outcome: Ok(Box::new(JoinResponse { peer, peers: Vec::new(), absent: Vec::new() })),
-            })
+            Some(DialResult { url, outcome: Ok(Box::new(JoinResponse { peer, ..JoinResponse::default() })) })
         })
     }
 }
@@ -65,7 +62,12 @@ fn start(panics: u32, store: Option<Arc<dyn Store>>) -> (Registry, ActorRef<Peer
     let seeds = vec!["http://b".to_owned(), "http://c".to_owned()];
     let network = Rc::new(Network { panics_left: Cell::new(panics) });
     let linked = LinkSetup { transport: network, heartbeat: HOUR, phase: Duration::ZERO };
-    PeerRegistry::supervised(move |now| Gossip::new(peer("a"), timing, seeds, Vec::new(), now), store, Some(linked))
+    PeerRegistry::supervised(
+        move |now| Gossip::new(peer("a"), timing, seeds, Vec::new(), now),
+        store,
+        Rc::default(),
+        Some(linked),
+    )
 }
 
 async fn alive(registry: &Registry) -> Vec<String> {

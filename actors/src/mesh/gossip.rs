@@ -8,13 +8,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fleet::membership::{self, Event, Membership, milliseconds};
 use crate::fleet::roster::{Now, Roster, RosterEntry};
-use crate::fleet::{Change, JoinRequest, JoinResponse, Member, Peer, RosterGap, Status, Timing};
+use crate::fleet::{Change, Cut, JoinRequest, JoinResponse, Member, Peer, RosterGap, Status, Timing};
 use crate::token::hex;
 
 /// A fleet should move to NATS long before it has this many nodes.
 const MAX_MEMBERS: usize = 1024;
 const SEED_RETRY_MS: i64 = 500;
 const MAX_SEEDS_REPORTED: usize = 3;
+/// While a fleet forms, a dial that cannot wait for a heartbeat waits this long, so that one serves many changes.
+const DIAL_SOON_MS: i64 = 500;
+/// Once in this many heartbeats a node dials all the others. That shows a link which works only one way, and finds an
+/// overdue node that is back.
+const FULL_ROUND_HEARTBEATS: u64 = 30;
 
 /// A command to send a join request. The link must answer it with one [`DialResult`].
 #[derive(Debug)]
@@ -41,12 +46,17 @@ pub(crate) struct Gossip {
     roster: Roster,
     heartbeat: i64,
     eviction: i64,
-    retention: i64,
     /// The seeds, by URL.
     seeds: BTreeMap<String, Seed>,
     dialling: BTreeSet<String>,
     /// The nodes whose rosters differed from this one's when they last called.
     with_different_roster: BTreeSet<String>,
+    /// The nodes that this one failed to reach at its last try.
+    undialable: BTreeSet<String>,
+    /// The nodes to dial before the next heartbeat, and when.
+    dial_soon: BTreeSet<String>,
+    dial_soon_at: Option<i64>,
+    heartbeats: u64,
     last_heartbeat: i64,
     last_seed_try: i64,
     /// After this node was itself stopped, the others get time to answer before any is evicted.
@@ -67,6 +77,7 @@ impl Membership for Gossip {
             Event::Timer => {
                 self.evict(now);
                 self.try_seeds(now);
+                self.dial_those_due(now);
             }
             Event::RosterUsed => {}
             // Nothing needs sending, because each exchange of heartbeats carries both names.
@@ -77,7 +88,7 @@ impl Membership for Gossip {
                 self.note_seed(&url, outcome.as_ref().err());
                 match outcome {
                     Ok(response) => self.handle_join_response(&url, *response, now),
-                    Err(_) => self.dial_ended(&url),
+                    Err(_) => self.dial_failed(&url, now),
                 }
             }
         }
@@ -86,11 +97,16 @@ impl Membership for Gossip {
 
     fn next_timer(&self) -> Option<i64> {
         let evictions = self.alive().map(|entry| (entry.last_seen + self.eviction).max(self.no_eviction_before));
-        evictions.chain(self.silent_seeds().next().map(|_| self.last_seed_try + SEED_RETRY_MS)).min()
+        let seed_try = self.silent_seeds().next().map(|_| self.last_seed_try + SEED_RETRY_MS);
+        evictions.chain(seed_try).chain(self.dial_soon_at).min()
     }
 
     fn roster(&self) -> &Roster {
         &self.roster
+    }
+
+    fn roster_mut(&mut self) -> &mut Roster {
+        &mut self.roster
     }
 
     /// Reports each seed that has not answered and is not a known node, since it may lead to any number of other nodes.
@@ -114,13 +130,16 @@ impl Membership for Gossip {
 impl Gossip {
     pub fn new(own: Peer, timing: Timing, seeds: Vec<String>, stored_members: Vec<Member>, now: Now) -> Self {
         let mut gossip = Self {
-            roster: Roster::new(own, MAX_MEMBERS),
+            roster: Roster::new(own, MAX_MEMBERS, timing),
             heartbeat: milliseconds(timing.heartbeat),
             eviction: milliseconds(timing.eviction),
-            retention: milliseconds(timing.retention),
             seeds: seeds.into_iter().map(|url| (url, Seed::default())).collect(),
             dialling: BTreeSet::new(),
             with_different_roster: BTreeSet::new(),
+            undialable: BTreeSet::new(),
+            dial_soon: BTreeSet::new(),
+            dial_soon_at: None,
+            heartbeats: 0,
             last_heartbeat: now.tick,
             last_seed_try: now.tick,
             no_eviction_before: now.tick,
@@ -141,6 +160,9 @@ impl Gossip {
             seeds: std::mem::take(&mut self.seeds),
             dialling: BTreeSet::new(),
             with_different_roster: BTreeSet::new(),
+            undialable: BTreeSet::new(),
+            dial_soon: BTreeSet::new(),
+            dial_soon_at: None,
             last_heartbeat: now.tick,
             last_seed_try: now.tick,
             // This node could not hear the others while it was down, so their silence proves nothing.
@@ -175,10 +197,16 @@ impl Gossip {
         let elsewhere =
             |entry: &&RosterEntry| entry.status == Status::Alive && entry.peer.advertise_url != peer.advertise_url;
         let same_id_elsewhere = self.roster.get(&id).filter(elsewhere).map(|entry| entry.peer.clone());
+        let before = self.roster.get(&id).filter(|entry| entry.peer.instance == peer.instance);
+        let is_first_contact = before.is_none_or(|entry| entry.status != Status::Alive);
+        if before.is_none() {
+            self.undialable.remove(&id);
+        }
+        let cannot_dial_back = self.undialable.contains(&id);
         if leaving {
             self.record_leave(&peer, now)
         } else {
-            self.record_direct_contact(peer, now)
+            self.record_direct_contact(peer, cannot_dial_back.then_some(Cut::Outbound), now)
         }
 
         let members = if leaving || digest == Some(self.digest()) {
@@ -186,15 +214,20 @@ impl Gossip {
         } else if digest.is_none() {
             self.roster.members(now)
         } else {
-            self.with_different_roster.insert(id);
+            self.with_different_roster.insert(id.clone());
             // A node that this one knows only from another's report is not passed on until it has been dialled.
             let tried = self.roster.others().filter(|entry| entry.status != Status::Unconfirmed);
             tried.map(|entry| entry.summary(now)).collect()
         };
+        // A newcomer may know nodes that this one does not. Only a first contact is followed up so soon, since two nodes
+        // whose rosters differ for good would otherwise dial each other without end.
+        if is_first_contact && (cannot_dial_back || self.with_different_roster.contains(&id)) {
+            self.dial_soon(id, now);
+        }
         let (alive, absent): (Vec<_>, _) = members.into_iter().partition(|member| member.status == Status::Alive);
         let peers =
             alive.into_iter().map(|member| member.peer).chain(same_id_elsewhere.filter(|_| digest.is_some())).collect();
-        JoinResponse { peer: self.introduction(wants_tools, now), peers, absent }
+        JoinResponse { peer: self.introduction(wants_tools, now), peers, absent, cannot_dial_back, orders: None }
     }
 
     /// Returns a digest of the live nodes' ids. It does not depend on their order, so nodes that agree have the same
@@ -210,7 +243,10 @@ impl Gossip {
 
     fn send_leave(&mut self, now: Now) {
         let request = Box::new(JoinRequest { peer: self.introduction(false, now), digest: None, leaving: true });
-        for url in self.urls(|entry| entry.status == Status::Alive) {
+        // A node that is being dialled may already list this one.
+        let mut urls = self.dialling.clone();
+        urls.extend(self.urls(|entry| entry.status == Status::Alive));
+        for url in urls {
             self.effects.push(Effect::Command(Dial { url, request: request.clone() }));
         }
         // The roster is saved so that the store has the time at which each node was last seen.
@@ -235,20 +271,25 @@ impl Gossip {
 
     fn on_heartbeat(&mut self, now: Now) {
         self.last_heartbeat = now.tick;
-        if self.roster.forget(|entry| entry.status != Status::Alive && now.tick - entry.last_seen >= self.retention) {
+        self.heartbeats += 1;
+        if self.roster.forget_unwanted(now) {
             self.effects.push(Effect::Save);
         }
         self.with_different_roster.retain(|id| self.roster.get(id).is_some());
+        self.undialable.retain(|id| self.roster.get(id).is_some());
+        let is_full_round = self.heartbeats.is_multiple_of(FULL_ROUND_HEARTBEATS);
         let is_due = |entry: &RosterEntry| match entry.status {
+            Status::Left => false,
+            _ if is_full_round => true,
             // The node with the higher id dials too if it has missed a heartbeat, which happens when only it can open a
             // connection.
             Status::Alive => {
                 self.roster.own().node_id < entry.peer.node_id
                     || self.with_different_roster.contains(&entry.peer.node_id)
+                    || self.undialable.contains(&entry.peer.node_id)
                     || now.tick - entry.last_seen > self.heartbeat * 3 / 2
             }
-            Status::Unconfirmed | Status::Lost => true,
-            Status::Left => false,
+            Status::Unconfirmed | Status::Lost => !self.roster.is_overdue(entry, now),
         };
         // A seed is dialled again once its node has gone, since a new node may have taken the address.
         let is_alive = |id: &String| {
@@ -268,6 +309,27 @@ impl Gossip {
         }
     }
 
+    fn dial_soon(&mut self, id: String, now: Now) {
+        self.dial_soon.insert(id);
+        self.dial_soon_at.get_or_insert(now.tick + DIAL_SOON_MS);
+    }
+
+    fn dial_those_due(&mut self, now: Now) {
+        if self.dial_soon_at.take_if(|due| now.tick >= *due).is_some() {
+            let mut ids = std::mem::take(&mut self.dial_soon);
+            ids.retain(|id| self.with_different_roster.contains(id) || self.undialable.contains(id));
+            for url in self.urls(|entry| entry.status != Status::Left && ids.contains(&entry.peer.node_id)) {
+                self.dial(url, now);
+            }
+        }
+    }
+
+    /// Dials a node that a call did not reach, to learn whether the way to it is cut.
+    pub fn check_link(&mut self, url: String, now: Now) -> Vec<Effect> {
+        self.dial(url, now);
+        std::mem::take(&mut self.effects)
+    }
+
     fn evict(&mut self, now: Now) {
         let is_silent = |entry: &RosterEntry| {
             entry.status == Status::Alive && now.tick >= (entry.last_seen + self.eviction).max(self.no_eviction_before)
@@ -279,12 +341,14 @@ impl Gossip {
         }
     }
 
-    fn handle_join_response(&mut self, url: &str, JoinResponse { peer, peers, absent }: JoinResponse, now: Now) {
+    fn handle_join_response(&mut self, url: &str, response: JoinResponse, now: Now) {
+        let JoinResponse { peer, peers, absent, cannot_dial_back, .. } = response;
         if let Ok(peer) = peer.dialable() {
             let id = peer.node_id.clone();
             self.seeds.entry(url.to_owned()).and_modify(|seed| seed.node_id = Some(id.clone()));
-            self.record_direct_contact(peer, now);
+            self.record_direct_contact(peer, cannot_dial_back.then_some(Cut::Inbound), now);
             self.with_different_roster.remove(&id);
+            self.undialable.remove(&id);
         }
         self.dial_ended(url);
         for peer in peers {
@@ -295,19 +359,34 @@ impl Gossip {
         }
     }
 
-    fn dial_ended(&mut self, url: &str) {
-        self.dialling.remove(url);
-        let is_there =
-            |entry: &&mut RosterEntry| entry.status == Status::Unconfirmed && entry.peer.advertise_url == url;
-        self.roster.others_mut().filter(is_there).for_each(|entry| entry.status = Status::Lost);
+    fn dial_failed(&mut self, url: &str, now: Now) {
+        let there = self.roster.others().filter(|entry| entry.peer.advertise_url == url);
+        for (id, status) in Vec::from_iter(there.map(|entry| (entry.peer.node_id.clone(), entry.status))) {
+            self.undialable.insert(id.clone());
+            // A node that has just started may have been too busy to answer.
+            if status == Status::Unconfirmed {
+                self.dial_soon(id, now);
+            }
+        }
+        self.dial_ended(url);
     }
 
-    fn record_direct_contact(&mut self, mut peer: Peer, now: Now) {
+    fn dial_ended(&mut self, url: &str) {
+        self.dialling.remove(url);
+        // An ephemeral node that never answered here has most likely left, and could not know to tell this one.
+        let is_unmet = |entry: &RosterEntry| entry.status == Status::Unconfirmed && entry.peer.advertise_url == url;
+        if self.roster.forget(|entry| is_unmet(entry) && entry.peer.ephemeral) {
+            self.effects.push(Effect::Save);
+        }
+        self.roster.others_mut().filter(|entry| is_unmet(entry)).for_each(|entry| entry.status = Status::Lost);
+    }
+
+    fn record_direct_contact(&mut self, mut peer: Peer, cut: Option<Cut>, now: Now) {
         if peer.node_id == self.roster.own().node_id && !self.yield_id_to(&peer, now) {
             return;
         }
         let id = peer.node_id.clone();
-        if !self.roster.make_room(&id) {
+        if self.roster.has_departed(&peer) || !self.roster.make_room(&id) {
             return;
         }
         let before = self.roster.get(&id);
@@ -322,7 +401,7 @@ impl Gossip {
         if !was_alive || before.is_some_and(|entry| entry.peer != peer) {
             self.effects.push(Effect::Save);
         }
-        self.roster.put(RosterEntry { peer, status: Status::Alive, last_seen: now.tick, clock_offset_seconds });
+        self.roster.put(RosterEntry { peer, status: Status::Alive, last_seen: now.tick, clock_offset_seconds, cut });
         self.announce(if was_alive { Change::Heartbeat } else { Change::PeerAdded }, Some(&id), now);
     }
 
@@ -345,6 +424,7 @@ impl Gossip {
     }
 
     fn record_leave(&mut self, peer: &Peer, now: Now) {
+        self.roster.note_departure(peer);
         if let Some(entry) = self.roster.get_mut(&peer.node_id).filter(|entry| entry.peer.instance == peer.instance) {
             entry.last_seen = now.tick;
             self.remove(&peer.node_id, Status::Left, now);
@@ -365,6 +445,9 @@ impl Gossip {
         }
         let Ok(peer) = peer.dialable() else { return };
         let (url, last_seen) = (peer.advertise_url.clone(), now.before(age_seconds));
+        if self.roster.is_unwanted(&peer, status, last_seen, now) {
+            return;
+        }
         let may_live = matches!(status, Status::Alive | Status::Unconfirmed);
         let has_room = !self.roster.is_full() || (may_live && self.roster.make_room(&peer.node_id));
         let is_worth_dialling = match self.roster.get(&peer.node_id) {
@@ -378,14 +461,15 @@ impl Gossip {
                         status,
                         last_seen,
                         clock_offset_seconds: entry.clock_offset_seconds,
+                        cut: None,
                     });
                 }
                 is_new_process
             }
-            None if !has_room || now.tick - last_seen >= self.retention => false,
+            None if !has_room => false,
             None => {
                 let status = if may_live { Status::Unconfirmed } else { status };
-                self.roster.put(RosterEntry { peer, status, last_seen, clock_offset_seconds: None });
+                self.roster.put(RosterEntry { peer, status, last_seen, clock_offset_seconds: None, cut: None });
                 self.effects.push(Effect::Save);
                 true
             }
@@ -400,6 +484,7 @@ impl Gossip {
         if std::mem::replace(&mut entry.status, status) == Status::Alive {
             self.announce(Change::PeerRemoved, Some(id), now);
         }
+        self.roster.forget_if_unwanted(id, now);
         self.effects.push(Effect::Save);
     }
 

@@ -21,6 +21,7 @@ const TIMING: Timing = Timing {
 enum Step {
     Heartbeat,
     Timer,
+    Leave,
     /// A join request arrives from this process.
     Join(usize, Box<JoinRequest>),
     Finish(DialResult),
@@ -44,6 +45,10 @@ struct World {
     queued: u64,
     loss_percent: u64,
     most_delay: u64,
+    starts_ephemeral: bool,
+    starts_new: bool,
+    /// Each node that some process took for replaced when it removed one, with its replacement.
+    replaced: BTreeSet<(String, Option<String>)>,
     /// The first URL cannot dial the second.
     cuts: BTreeSet<(String, String)>,
 }
@@ -78,6 +83,8 @@ impl World {
             tools: Some([].into()),
             joined_at: Some(now.wall),
             instance: Some(format!("instance{index}")),
+            ephemeral: self.starts_ephemeral,
+            first_run: self.starts_new,
             ..Peer::default()
         };
         let machine = Gossip::new(own, TIMING, seeds.iter().copied().map(url).collect(), stored_members, now);
@@ -100,8 +107,12 @@ impl World {
         self.processes[process].machine.roster().members(self.now(process))
     }
 
+    fn member(&self, process: usize, id: &str) -> Option<Member> {
+        self.members(process).into_iter().find(|member| member.peer.node_id == id)
+    }
+
     fn status(&self, process: usize, id: &str) -> Option<Status> {
-        self.members(process).iter().find(|member| member.peer.node_id == id).map(|member| member.status)
+        self.member(process, id).map(|member| member.status)
     }
 
     fn up(&self) -> Vec<usize> {
@@ -129,6 +140,10 @@ impl World {
                 self.queue(10 * SECOND, process, Step::Heartbeat);
                 self.processes[process].machine.apply(Event::Heartbeat, now)
             }
+            Step::Leave => {
+                self.processes[process].is_up = false;
+                self.processes[process].machine.apply(Event::Leave, now)
+            }
             Step::Timer if self.processes[process].timer != Some(self.time) => return,
             Step::Timer => {
                 self.processes[process].timer = None;
@@ -154,6 +169,10 @@ impl World {
                     self.send(process, target.unwrap_or(process), url, target.map(|_| Step::Join(process, request)));
                 }
                 Effect::Announce(announcement) => {
+                    if announcement.change == Change::PeerRemoved {
+                        let retirements = self.processes[process].machine.roster().replaced(now);
+                        self.replaced.extend(retirements.into_iter().map(|old| (old.node_id, old.replaced_by)));
+                    }
                     self.processes[process].changes.push((announcement.change, announcement.member.peer.node_id))
                 }
                 Effect::Save | Effect::TookNewId { .. } => {}
@@ -258,7 +277,7 @@ fn thirty_joins_at_once_reach_everyone_without_a_beat_and_are_announced_once() {
 }
 
 #[test]
-fn a_silent_node_is_lost_after_thirty_seconds_named_by_newcomers_and_forgotten_after_a_day() {
+fn a_silent_node_is_lost_after_thirty_seconds_named_by_newcomers_and_overdue_after_a_day() {
     let mut world = fleet(3);
     world.processes[2].is_up = false;
     world.run(29 * SECOND);
@@ -267,8 +286,106 @@ fn a_silent_node_is_lost_after_thirty_seconds_named_by_newcomers_and_forgotten_a
     let newcomer = world.start("new", 9, &[1], Vec::new());
     world.run(DAY - 60 * SECOND);
     assert_eq!([world.status(0, "id2"), world.status(newcomer, "id2")], [Some(Status::Lost); 2]);
+    assert!(!world.member(0, "id2").unwrap().is_overdue);
     world.run(120 * SECOND);
-    assert_eq!([world.status(0, "id2"), world.status(newcomer, "id2")], [None; 2]);
+    let (later, restarted) = (world.start("later", 10, &[1], Vec::new()), world.start_from(0, 0));
+    world.processes[0].is_up = false;
+    world.run(SECOND);
+    assert!([restarted, newcomer, later].iter().all(|process| world.member(*process, "id2").unwrap().is_overdue));
+}
+
+#[test]
+fn forty_nodes_that_start_at_once_settle_before_the_next_heartbeat_whichever_seeds_they_have() {
+    for seed in 0..10 {
+        let mut world = World { random: seed, most_delay: 50, ..World::default() };
+        let mut ports = Vec::from_iter(0..40);
+        while !ports.is_empty() {
+            let at = world.below(ports.len() as u64) as usize;
+            let port = ports.swap_remove(at);
+            let seed_port = world.below(port as u64) as usize;
+            world.start(&format!("id{port}"), port, &[seed_port], Vec::new());
+            world.run(20);
+        }
+        world.run(8 * SECOND);
+        world.assert_converged(&format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn both_ends_of_a_link_that_works_one_way_say_which_way_is_cut() {
+    for (from, to) in [(0, 1), (1, 0)] {
+        let mut world = fleet(3);
+        let cuts = |world: &World| {
+            [(from, to), (to, from), (2, to)].map(|(at, of)| world.member(at, &format!("id{of}")).unwrap().cut)
+        };
+        world.cuts.insert((url(from), url(to)));
+        world.run(330 * SECOND);
+        assert_eq!(cuts(&world), [Some(Cut::Outbound), Some(Cut::Inbound), None]);
+        world.cuts.clear();
+        world.run(25 * SECOND);
+        assert_eq!(cuts(&world), [None; 3]);
+    }
+}
+
+#[test]
+fn two_hundred_ephemeral_nodes_come_and_go_and_leave_nothing_behind() {
+    let mut world = fleet(3);
+    (world.most_delay, world.starts_ephemeral) = (200, true);
+    for number in 3..203 {
+        world.start(&format!("job{number}"), number, &[number % 3], Vec::new());
+        let span = world.below(300) as i64;
+        world.run(span);
+        // Some leave in the middle of their first contacts.
+        while let Some(one) = world.up().get(3 + world.below(8) as usize).copied() {
+            world.step(one, Step::Leave);
+        }
+    }
+    world.up()[3..].iter().for_each(|one| world.step(*one, Step::Leave));
+    world.run(10 * SECOND);
+    assert_eq!([0, 1, 2].map(|process| world.members(process).len()), [3; 3]);
+
+    let killed = world.start("killed", 300, &[0], Vec::new());
+    world.run(2 * SECOND);
+    world.processes[killed].is_up = false;
+    world.run(40 * SECOND);
+    assert_eq!(world.status(1, "killed"), Some(Status::Lost));
+    world.run(40 * SECOND);
+    assert_eq!([0, 1, 2].map(|process| world.status(process, "killed")), [None; 3]);
+}
+
+#[test]
+fn hearsay_never_revives_a_retired_node_but_its_own_word_does() {
+    let mut world = fleet(3);
+    world.processes[2].is_up = false;
+    world.run(40 * SECOND);
+    world.processes[0].machine.roster_mut().set_retired(["id2".to_owned()].into());
+    world.run(20 * SECOND);
+    world.start("new", 9, &[1], Vec::new());
+    world.run(2 * SECOND);
+    assert_eq!([world.status(0, "id2"), world.status(3, "id2")], [None, Some(Status::Lost)]);
+    world.start_from(2, 2);
+    world.run(20 * SECOND);
+    assert_eq!(world.status(0, "id2"), Some(Status::Alive));
+}
+
+#[test]
+fn only_a_new_node_replaces_its_one_namesake_and_only_if_they_never_ran_together() {
+    let replaced = |is_new: bool, overlaps: bool, has_living_namesake: bool| {
+        let mut world = fleet(2 + usize::from(has_living_namesake));
+        world.processes[0]
+            .machine
+            .apply(Event::Renamed("other".into()), Now { tick: 100, wall: Timestamp::UNIX_EPOCH });
+        world.processes[1].is_up = overlaps;
+        world.run(5 * SECOND);
+        world.starts_new = is_new;
+        world.start("new", 9, &[0], Vec::new());
+        world.run(20 * SECOND);
+        world.processes[1].is_up = false;
+        world.run(60 * SECOND);
+        Vec::from_iter(world.replaced)
+    };
+    assert_eq!(replaced(true, false, false), [("id1".to_owned(), Some("new".to_owned()))]);
+    assert_eq!([replaced(false, false, false), replaced(true, true, false), replaced(true, false, true)].concat(), []);
 }
 
 #[test]
@@ -330,5 +447,5 @@ fn a_node_that_was_itself_stopped_evicts_no_one_on_waking() {
     world.time += 600 * SECOND;
     let now = world.now(0);
     let effects = world.processes[0].machine.apply(Event::Timer, now);
-    assert!(effects.is_empty(), "{effects:?}");
+    assert!(effects.iter().all(|effect| matches!(effect, Effect::Command(_))), "{effects:?}");
 }

@@ -131,6 +131,10 @@ impl Membership for BrokerMembership {
         &self.roster
     }
 
+    fn roster_mut(&mut self) -> &mut Roster {
+        &mut self.roster
+    }
+
     fn gaps(&self, now: Now) -> Vec<RosterGap> {
         let Some(watch) = &self.watch else {
             let why = "on a broker, only a gateway or a node that is serving a client keeps the roster".into();
@@ -166,6 +170,16 @@ impl Membership for BrokerMembership {
         self.watch.is_some()
     }
 
+    fn is_filling(&self, now: Now) -> bool {
+        self.watch
+            .as_ref()
+            .is_none_or(|watch| !watch.roster_copy.is_whole && watch.full_at.is_none_or(|due| now.tick < due))
+    }
+
+    fn stores_roster(&self) -> bool {
+        self.is_gateway
+    }
+
     fn is_gathering(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| match self.connection {
             ConnectionState::Starting => true,
@@ -180,7 +194,7 @@ impl BrokerMembership {
     pub fn new(own: Peer, timing: Timing, is_gateway: bool, stored_members: Vec<Member>, now: Now) -> Self {
         let tools = own.tools.as_deref().unwrap_or_default().join(",");
         let mut membership = Self {
-            roster: Roster::new(own, MAX_MEMBERS),
+            roster: Roster::new(own, MAX_MEMBERS, timing),
             heartbeat: milliseconds(timing.heartbeat),
             eviction: milliseconds(timing.eviction),
             retention: milliseconds(timing.retention),
@@ -219,12 +233,6 @@ impl BrokerMembership {
         if self.connection == ConnectionState::Up {
             self.discover_all(now);
         }
-    }
-
-    fn is_filling(&self, now: Now) -> bool {
-        self.watch
-            .as_ref()
-            .is_none_or(|watch| !watch.roster_copy.is_whole && watch.full_at.is_none_or(|due| now.tick < due))
     }
 
     /// Returns the time in which every live node is heard: one heartbeat period, plus time for the message to travel.
@@ -311,8 +319,7 @@ impl BrokerMembership {
             Status::Left | Status::Lost => false,
         };
         let lost: Vec<String> = self.roster.others().filter(is_lost).map(|entry| entry.peer.node_id.clone()).collect();
-        let is_gone = |entry: &RosterEntry| matches!(entry.status, Status::Left | Status::Lost);
-        let has_forgotten = self.roster.forget(|entry| is_gone(entry) && now.tick - entry.last_seen >= self.retention);
+        let has_forgotten = self.roster.forget_unwanted(now);
         let roster = &self.roster;
         watch
             .ids
@@ -382,7 +389,8 @@ impl BrokerMembership {
     }
 
     fn record_direct_contact(&mut self, mut peer: Peer, is_gateway: bool, now: Now) {
-        if self.watch.is_none() || !self.resolve_id_conflict(&peer, now) || !self.roster.make_room(&peer.node_id) {
+        let is_wanted = self.watch.is_some() && !self.roster.has_departed(&peer);
+        if !is_wanted || !self.resolve_id_conflict(&peer, now) || !self.roster.make_room(&peer.node_id) {
             return;
         }
         let (id, Some(watch)) = (peer.node_id.clone(), &mut self.watch) else { return };
@@ -398,7 +406,13 @@ impl BrokerMembership {
             watch.unconfirmed = watch.unconfirmed.map(|count| count.saturating_sub(1));
         }
         let is_to_be_asked = is_gateway && watch.roster_copy.add_gateway(&id);
-        self.roster.put(RosterEntry { peer, status: Status::Alive, last_seen: now.tick, clock_offset_seconds });
+        self.roster.put(RosterEntry {
+            peer,
+            status: Status::Alive,
+            last_seen: now.tick,
+            clock_offset_seconds,
+            cut: None,
+        });
         self.announce_alive(&id, matches!(before, Some((Status::Alive, _))), now);
         if before != Some((Status::Alive, true)) {
             self.save();
@@ -476,12 +490,12 @@ impl BrokerMembership {
     fn record_second_hand(&mut self, Member { peer, status, last_seen_seconds, .. }: Member, now: Now) {
         let last_seen = now.before(last_seen_seconds);
         let is_unknown = peer.node_id != self.roster.own().node_id && self.roster.get(&peer.node_id).is_none();
-        if !is_unknown || self.roster.is_full() || now.tick - last_seen >= self.retention {
+        if !is_unknown || self.roster.is_full() || self.roster.is_unwanted(&peer, status, last_seen, now) {
             return;
         }
         if let Ok(peer) = peer.validated() {
             let status = if status == Status::Alive { Status::Unconfirmed } else { status };
-            self.roster.put(RosterEntry { peer, status, last_seen, clock_offset_seconds: None });
+            self.roster.put(RosterEntry { peer, status, last_seen, clock_offset_seconds: None, cut: None });
             self.save();
         }
     }
@@ -491,6 +505,7 @@ impl BrokerMembership {
         if std::mem::replace(&mut entry.status, status) == Status::Alive {
             self.announce(Change::PeerRemoved, Some(id), now);
         }
+        self.roster.forget_if_unwanted(id, now);
         self.save();
     }
 

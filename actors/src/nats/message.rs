@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::{Member, Peer};
+use crate::orders::OrdersMessage;
 
 /// Where a message is sent. A single process is addressed by its `instance`.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +48,11 @@ pub(crate) enum Content {
     },
     /// A node sends this to itself, to see that the broker passes messages on.
     Probe {},
+    /// The digest of the sender's standing orders. A node whose own differs opens an exchange.
+    OrdersDigest {
+        digest: String,
+    },
+    Orders(OrdersMessage),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -163,6 +169,8 @@ mod tests {
             r#"{"call":{"id":1,"step":{"gone":{}}}}"#,
             r#"{"call":{"id":1,"step":{"cancel":{}}}}"#,
             r#"{"probe":{}}"#,
+            r#"{"orders_digest":{"digest":"00"}}"#,
+            r#"{"orders":{"orders":[{"order":"{}","signatures":{"k":"00"}}],"holds":"00","turns_left":1}}"#,
         ] {
             let text = format!(r#"{{"from":"a","sequence":1,"challenge":"c","echo":"e","says":{content}}}"#) + "\nbody";
             let parsed = Message::parse(text.clone().into()).expect(content);

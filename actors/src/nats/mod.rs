@@ -9,6 +9,7 @@ mod health;
 mod incoming;
 pub(crate) mod membership;
 pub(crate) mod message;
+mod order_relay;
 mod outgoing;
 mod roster_copy;
 mod seal;
@@ -35,8 +36,9 @@ pub(crate) use seal::Seal;
 use crate::fleet::membership::Transport;
 use crate::fleet::registry::{LinkEvents, LinkSetup, PeerRegistry};
 use crate::fleet::{
-    JoinError, JoinRequest, JoinResponse, Link, Question, Registry, Responder, RosterGap, Setup, Timing,
+    JoinError, JoinRequest, JoinResponse, Link, Member, Question, Registry, Responder, RosterGap, Setup, Timing,
 };
+use crate::orders::OrdersMessage;
 use crate::supervisor::ActorRef;
 use crate::token::{GetSeals, TokenKeeper};
 use broker::forward_events;
@@ -45,6 +47,7 @@ use health::Health;
 use incoming::IncomingCalls;
 use membership::{BrokerEvent, BrokerMembership, Command};
 use message::{Channel, Content, Destination, Header, Message, Presence, Step};
+use order_relay::OrderRelay;
 use outgoing::{Arrival, OutgoingCalls};
 
 /// The most messages that are decrypted before other tasks get a turn.
@@ -52,19 +55,21 @@ const BATCH: usize = 64;
 const EVENT_QUEUE_LENGTH: usize = 16;
 /// How long to wait before asking again for keys that the TokenKeeper failed to give.
 const KEYS_RETRY: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Starts the link. It returns at once, and connects in the background for as long as that takes.
 pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<TokenKeeper>) -> (Registry, Rc<dyn Link>) {
-    let Setup { own, timing, stored_members, store } = setup;
+    let Setup { own, timing, stored_members, store, orders } = setup;
     let instance = own.instance.clone().unwrap_or_default();
     let health = Rc::new(RefCell::new(Health::new(broker.name(), timing.eviction)));
     let (client, registry, outgoing, incoming, watching) = Default::default();
-    let nats = Rc::new(Nats { health, client, registry, outgoing, incoming, watching });
+    let order_relay = OrderRelay::new(orders.clone());
+    let nats = Rc::new(Nats { health, client, registry, outgoing, incoming, order_relay, watching });
     // Each node sends its heartbeats at a random phase, so that the broker and the watchers have an even load.
     let phase = timing.heartbeat.mul_f64(fastrand::f64());
     let link_setup = LinkSetup { transport: nats.clone(), heartbeat: timing.heartbeat, phase };
     let membership = move |now| BrokerMembership::new(own, timing, is_gateway, stored_members, now);
-    let (registry, actor) = PeerRegistry::supervised(membership, store, Some(link_setup));
+    let (registry, actor) = PeerRegistry::supervised(membership, store, orders, Some(link_setup));
     nats.registry.get_or_init(|| actor);
     actix::spawn(nats.clone().connect(instance, broker, timing, tokens));
     (registry, nats)
@@ -77,6 +82,7 @@ struct Nats {
     registry: OnceCell<ActorRef<PeerRegistry<BrokerMembership>>>,
     outgoing: OutgoingCalls,
     incoming: Rc<IncomingCalls>,
+    order_relay: OrderRelay,
     watching: RefCell<Option<AbortOnDropHandle<()>>>,
 }
 
@@ -107,7 +113,8 @@ impl Nats {
                 self.handle_connection_event(client, event).await;
             }
         };
-        future::join(self.receive_all(client, messages), follow).await;
+        let announce = self.order_relay.announce_digests(client, timing.heartbeat);
+        future::join3(self.receive_all(client, messages), follow, announce).await;
     }
 
     async fn handle_connection_event(&self, client: &SealedClient, event: Event) {
@@ -115,6 +122,7 @@ impl Nats {
             Event::Connected => {
                 self.health.borrow_mut().connected(client.server_id());
                 self.report_to_registry(BrokerEvent::Connected).await;
+                self.order_relay.send_digest(client, &Destination::Watchers).await;
             }
             Event::Disconnected => self.fail("the connection was lost").await,
             Event::ClientError(ClientError::Other(why)) => self.fail(&why).await,
@@ -168,6 +176,11 @@ impl Nats {
             Received::Unproven(header @ Header { content: Content::Presence(Presence::Discover { .. }), .. }) => {
                 Message { header, body: Bytes::new() }
             }
+            // Standing orders need no handshake, which two idle nodes never make. Each is signed, and a replay of one
+            // changes nothing.
+            Received::Unproven(header @ Header { content: Content::Orders(_) | Content::OrdersDigest { .. }, .. }) => {
+                Message { header, body: Bytes::new() }
+            }
             Received::Unproven(header) => return Some(BrokerEvent::UnknownSender(header.from)),
             Received::Absent(instance) => {
                 self.outgoing.receive(None, &instance, Arrival::Absent);
@@ -186,6 +199,8 @@ impl Nats {
             }
             Content::Call { id, step } => self.incoming.receive(client, (from, id), step, body),
             Content::Probe {} => {}
+            Content::OrdersDigest { digest } => self.order_relay.receive_digest(client, from, &digest),
+            Content::Orders(message) => self.order_relay.receive(client, from, message),
         }
         None
     }
@@ -243,6 +258,16 @@ impl Link for Nats {
     fn handle_join(&self, _: JoinRequest) -> LocalBoxFuture<'_, Result<JoinResponse, JoinError>> {
         let why = "this node is on a NATS broker, and in no mesh; give the other node --nats-url";
         Box::pin(ready(Err(JoinError::Refused(why.into()))))
+    }
+
+    fn spread_orders<'a>(&'a self, _: &'a [Member], messages: Vec<OrdersMessage>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async move {
+            if let Some(client) = self.client.get() {
+                order_relay::send(client, &Destination::All, messages).await;
+                // The operator's next step may be to stop this very node.
+                let _ = tokio::time::timeout(FLUSH_TIMEOUT, client.flush()).await;
+            }
+        })
     }
 
     fn answer_with(&self, responder: Responder) {

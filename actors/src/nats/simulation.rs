@@ -201,7 +201,7 @@ fn a_broker_that_passes_nothing_on_evicts_no_one_and_a_node_that_died_meanwhile_
     world.run(60 * SECOND);
     assert_eq!((world.count(0, Status::Lost), world.processes[0].removals), (1, 1));
     world.run(3600 * SECOND);
-    assert_eq!(world.members(0).len(), 19);
+    assert_eq!(world.members(0).iter().filter(|member| member.is_overdue).count(), 1);
 }
 
 #[test]

@@ -36,6 +36,10 @@ impl DerivedKeys {
         hmac::sign(&self.0, b"nats seal")
     }
 
+    pub(crate) fn order_seed(&self) -> hmac::Tag {
+        hmac::sign(&self.0, b"standing orders")
+    }
+
     pub(crate) fn authority_seed(&self) -> hmac::Tag {
         hmac::sign(&self.0, b"certificate authority")
     }

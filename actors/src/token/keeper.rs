@@ -10,6 +10,7 @@ use rustls::ServerConfig;
 use super::{DerivedKeys, Token, TokenKind};
 use crate::mesh::PeerTls;
 use crate::nats::Seal;
+use crate::orders::OrderKey;
 use crate::supervisor::{self, ActorRef, Ping, run_blocking};
 
 /// Which token a caller presented.
@@ -26,6 +27,7 @@ struct Keys {
     client_tokens: Vec<Token>,
     peer_tls: Result<PeerTls, String>,
     seals: Vec<Seal>,
+    order_keys: Vec<OrderKey>,
     tls_for_token: Result<Arc<ServerConfig>, String>,
     tls_for_client_token: Result<Arc<ServerConfig>, String>,
 }
@@ -45,6 +47,7 @@ impl Keys {
         Self {
             client_tokens: both().map(DerivedKeys::client_token).collect(),
             seals: both().map(Seal::from).collect(),
+            order_keys: both().filter_map(|keys| OrderKey::from_seed(keys.order_seed().as_ref())).collect(),
             peer_tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
             tls_for_token: tls_for(TokenKind::Token),
             tls_for_client_token: tls_for(TokenKind::ClientToken),
@@ -155,6 +158,21 @@ impl Handler<GetSeals> for TokenKeeper {
 
     fn handle(&mut self, _: GetSeals, _: &mut Context<Self>) -> Self::Result {
         self.with_keys(|keys| keys.seals.clone())
+    }
+}
+
+/// The reply has one key for each token.
+pub(crate) struct GetOrderKeys;
+
+impl Message for GetOrderKeys {
+    type Result = Vec<OrderKey>;
+}
+
+impl Handler<GetOrderKeys> for TokenKeeper {
+    type Result = ResponseActFuture<Self, Vec<OrderKey>>;
+
+    fn handle(&mut self, _: GetOrderKeys, _: &mut Context<Self>) -> Self::Result {
+        self.with_keys(|keys| keys.order_keys.clone())
     }
 }
 

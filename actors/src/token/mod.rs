@@ -12,8 +12,8 @@ use subtle::ConstantTimeEq;
 
 pub use caller_tls::{TokenKind, tls_for_caller};
 pub use derived::DerivedKeys;
-pub(crate) use keeper::GetSeals;
 pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, TokenKeeper};
+pub(crate) use keeper::{GetOrderKeys, GetSeals};
 
 /// A secret that fits in an `Authorization` header. `Debug` does not print it.
 #[derive(Clone, Debug)]

@@ -147,7 +147,7 @@ fn a_plain_join_is_tolerant_and_a_wrong_clock_is_only_reported() {
         assert_eq!(join(bad).status, 400);
     }
     node.wait_for_status("x", "lost");
-    wait_until("it to be forgotten", || node.roster()["total"] == 1);
+    wait_until("it to be overdue", || node.ask(json!({"tool": "system_info"}))["overdue"] == json!(["x"]));
 }
 
 #[test]

@@ -24,10 +24,37 @@ fn a_partition_is_named_on_both_sides_evicts_nowhere_else_and_heals() {
     [&a, &b].iter().for_each(|node| node.wait_for_alive(3));
     a.assert_missing(3, 10.0, &[]);
     b.assert_missing(3, 1.5, &[("a", "timed out")]);
+    let cuts = || [&a, &b, &c].map(|node| column(&node.roster(), "cut"));
+    let named = [json!([null, "inbound", null]), json!(["outbound", null, null]), json!([null, null, null])];
+    wait_until("both ends to say which way is cut", || cuts() == named);
+    b.assert_missing(3, 1.5, &[("a", "this node cannot dial it")]);
 
     drop_at_a("accept");
     wait_until("b to reach all", || b.ask(json!({"tool": "system_info", "timeout_seconds": 2}))["answered"] == 3);
+    wait_until("the cut to be gone", || cuts().iter().all(|cut| *cut == named[2]));
     assert_eq!((bystander.names("peer_added").len(), bystander.names("peer_removed").len()), (3, 0));
+}
+
+#[test]
+fn orders_given_on_both_sides_of_a_partition_meet_once_one_direction_opens() {
+    let [a, b] = on_a_bridge(&QUICK);
+    let lifted = a.silence(&["b"]);
+    wait_until("the silence to spread", || b.silence_ids() == [lifted.clone()]);
+    drop_at_a("ip saddr 10.77.0.2 drop");
+    a.wait_for_status("b", "lost");
+    b.wait_for_status("a", "lost");
+    b.order(&["unsilence", &lifted]);
+    let mut given = [a.silence(&["a"]), b.silence(&["b"])];
+    given.sort();
+    // From where `a` stands `b` is lost, but it lives, and so undoes this.
+    a.order(&["retire", "b"]);
+    assert_eq!((a.silence_ids().len(), b.silence_ids().len(), &a.roster()["total"]), (2, 1, &json!(1)));
+
+    drop_at_a("tcp sport 8765 ip saddr 10.77.0.2 drop");
+    wait_until("both to agree", || a.silence_ids() == given && b.silence_ids() == given);
+    a.wait_for_status("b", "alive");
+    drop(b);
+    a.wait_for_status("b", "lost");
 }
 
 #[test]

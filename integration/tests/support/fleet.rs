@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::{
-    BINARY, Broker, Daemon, Process, TOKEN, enter_namespaces, fleetmind, isolated, rows, sh, wait_for, wait_until,
+    BINARY, Broker, Daemon, Process, TOKEN, enter_namespaces, fleetmind, isolated, rows, sh, succeeds, wait_for,
+    wait_until,
 };
 
 /// Quick enough to watch an eviction, and slow enough that a busy machine causes none.
@@ -149,6 +150,36 @@ impl Daemon {
             assert_eq!(node["kind"], kind, "{node}");
             assert!(node["node"] == *name && node["why"].as_str().unwrap().contains(why), "{node}");
         }
+    }
+
+    /// `fleetmind fleet`, with these words, through this node.
+    pub fn order_command(&self, words: &[&str]) -> Command {
+        let mut command = fleetmind();
+        command.env("FLEETMIND_TOKEN", TOKEN).arg("fleet").args(words);
+        command.args(["--url", &self.address, "--allow-plain-http"]);
+        command
+    }
+
+    #[track_caller]
+    pub fn order(&self, words: &[&str]) -> Value {
+        serde_json::from_str(&succeeds(self.order_command(words).args(["--output", "json"]))).unwrap()
+    }
+
+    /// Gives a silence of an hour, and returns its id.
+    #[track_caller]
+    pub fn silence(&self, words: &[&str]) -> String {
+        let given = self.order(&[&["silence"], words, &["--for", "1h", "--reason", "a test"]].concat());
+        given["id"].as_str().unwrap().to_owned()
+    }
+
+    /// The ids of the silences in force, sorted.
+    #[track_caller]
+    pub fn silence_ids(&self) -> Vec<String> {
+        let listed = self.order(&["silences"]);
+        let ids = listed["silences"].as_array().unwrap().iter().map(|silence| silence["id"].as_str().unwrap());
+        let mut ids = Vec::from_iter(ids.map(str::to_owned));
+        ids.sort();
+        ids
     }
 
     pub fn subscribe(&self) -> Events {

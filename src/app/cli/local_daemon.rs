@@ -54,7 +54,7 @@ impl LocalDaemon {
         let last_used = self.last_used.take();
         let found = match last_used {
             Some(daemon) if daemon.get("healthz", TIMEOUT).await.is_ok() => Ok(Some(daemon)),
-            _ => self.search().await.map(|daemon| daemon.map(Rc::new)),
+            _ => self.search(false).await.map(|daemon| daemon.map(Rc::new)),
         };
         let fix = "ask a node with `fleetmind call --url` or `fleetmind mcp --url`; for this host's service, use sudo";
         own.set_daemon_gap(found.as_ref().err().map(|why| Gap::failed(EVERY_OTHER_NODE, format!("{why:#}"), fix)));
@@ -63,8 +63,15 @@ impl LocalDaemon {
         daemon
     }
 
+    /// This host's daemon, whether or not it is in a fleet.
+    pub async fn find_any(&self) -> Result<Daemon> {
+        let fix = "name a node with --url; for this host's service, use sudo";
+        let found = self.search(true).await.map_err(|why| anyhow!("{why:#}; {fix}"))?;
+        found.with_context(|| format!("no daemon runs on this host; {fix}"))
+    }
+
     /// Returns `None` if there is no sign of a fleet, so that this host is all there is to ask.
-    async fn search(&self) -> Result<Option<Daemon>> {
+    async fn search(&self, takes_lone_daemon: bool) -> Result<Option<Daemon>> {
         let (settings, service_state_dir) = (self.settings.clone(), self.service_state_dir.clone());
         let read = tokio::task::spawn_blocking(move || DiskState {
             nodes: settings.state_dir().map_or(Ok(Vec::new()), |directory| StoredNode::all_in(&directory)),
@@ -80,7 +87,7 @@ impl LocalDaemon {
         let urls = join_all(urls.chain([remote::own_url(&self.settings)?]).map(if_running)).await;
         let running: Vec<Url> = urls.into_iter().flatten().collect();
         let why = match (running.first(), service_state_dir) {
-            (Some(url), _) => match dial(&running, token, &input_paths).await {
+            (Some(url), _) => match dial(&running, token, &input_paths, takes_lone_daemon).await {
                 Ok(daemon) => return Ok(daemon),
                 Err(error) => error.context(format!("the daemon at {url} cannot be asked")),
             },
@@ -123,8 +130,13 @@ struct DaemonInfo {
 }
 
 /// The first daemon that is in a fleet and has the same config and host root as this process. It is `None` if no daemon
-/// is in a fleet.
-async fn dial(urls: &[Url], found: Result<FoundToken>, own: &InputPaths) -> Result<Option<Daemon>> {
+/// is in a fleet, unless a lone one will do.
+async fn dial(
+    urls: &[Url],
+    found: Result<FoundToken>,
+    own: &InputPaths,
+    takes_lone_daemon: bool,
+) -> Result<Option<Daemon>> {
     let Some(first) = urls.first() else { return Ok(None) };
     // This always uses TLS, since another program may have the port by now, or another machine the address.
     let with_token = Daemon::new(first.clone(), Proof::Token, found?).await?;
@@ -133,7 +145,7 @@ async fn dial(urls: &[Url], found: Result<FoundToken>, own: &InputPaths) -> Resu
         let DaemonInfo { in_fleet, input_paths } =
             serde_json::from_slice(&daemon.get("fleet/self", TIMEOUT_WITH_HANDSHAKE).await?)?;
         match own.lacking_in(&input_paths) {
-            _ if !in_fleet => Ok(None),
+            _ if !in_fleet && !takes_lone_daemon => Ok(None),
             Some(lacking) => Err(anyhow!("it does not use {lacking}, as this command does")),
             None => Ok(Some(daemon)),
         }

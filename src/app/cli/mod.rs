@@ -9,6 +9,7 @@ mod client_config;
 mod dial_bus;
 mod doctor;
 mod explain;
+mod fleet;
 mod local_daemon;
 mod manual;
 mod mcp;
@@ -93,6 +94,9 @@ enum Command {
     Perms(explain::Arguments),
     /// List the hosts that the service checks would ask
     Targets(targets::Arguments),
+    /// Silence or retire nodes, through a daemon and with its full token
+    #[command(subcommand)]
+    Fleet(fleet::Command),
     /// Install or print the skill that teaches an agent to use FleetMind
     #[command(subcommand)]
     Skill(skill::Command),
@@ -172,6 +176,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         Some(Command::Explain(arguments)) => explain::explain(&arguments),
         Some(Command::Perms(arguments)) => explain::perms(&arguments),
         Some(Command::Targets(arguments)) => targets::run(&settings()?, &arguments),
+        Some(Command::Fleet(command)) => fleet::run(&settings()?, command),
         Some(Command::Skill(command)) => skill::run(&command),
         Some(Command::Mcp(arguments)) if arguments.is_stdio() => {
             let (settings, problem) = despite_file()?;

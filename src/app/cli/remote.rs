@@ -155,7 +155,7 @@ impl Daemon {
         let send = || body.map_or_else(|| request.send(), |body| request.send_json(body));
         let sent = match send().await {
             // A kept connection may have died with the daemon's last process. Sending again is safe, since no call
-            // changes anything.
+            // changes anything, and an order that is given twice does no more than once.
             Err(
                 SendRequestError::Send(_)
                 | SendRequestError::Response(_)
@@ -218,8 +218,16 @@ impl Daemon {
     }
 
     pub async fn get(&self, route: &str, timeout: Duration) -> Result<Vec<u8>> {
+        self.exchange(Method::GET, route, None, timeout).await
+    }
+
+    pub async fn post(&self, route: &str, body: &Value, timeout: Duration) -> Result<Vec<u8>> {
+        self.exchange(Method::POST, route, Some(body), timeout).await
+    }
+
+    async fn exchange(&self, method: Method, route: &str, body: Option<&Value>, timeout: Duration) -> Result<Vec<u8>> {
         self.with_timeout(timeout, async {
-            let mut response = self.send(self.request(Method::GET, route)?, None).await?;
+            let mut response = self.send(self.request(method, route)?, body).await?;
             let body = self.body(&mut response).await?;
             match response.status() {
                 StatusCode::OK => Ok(body),

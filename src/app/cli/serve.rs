@@ -90,6 +90,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundT
         let linking = match broker {
             Some(broker) => Linking::Nats(tokens.clone(), Box::new(broker)),
             None if kind == Kind::Node && settings.fleet.is_on() => Linking::Mesh(tokens.clone()),
+            None if kind == Kind::Node => Linking::Lone(tokens.clone()),
             None => Linking::Alone,
         };
         let for_clients = given_tls.or(self_signed.as_ref().map(|self_signed| self_signed.config.clone()));

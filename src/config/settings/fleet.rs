@@ -10,7 +10,8 @@ use fleetmind_actors::fleet::{Timing, parse_node_name, parse_url};
 use super::nats::NatsSettings;
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Fleet", mut_arg("fleet", switch))]
+#[allow(clippy::duplicated_attributes)] // Each `mut_arg` is for another flag.
+#[command(next_help_heading = "Fleet", mut_arg("fleet", switch), mut_arg("ephemeral", switch))]
 pub struct FleetSettings {
     /// Link up with other nodes that have the same token
     #[arg(long)]
@@ -27,13 +28,16 @@ pub struct FleetSettings {
     /// For choosing nodes in fleet_query; may repeat
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = parse_label)]
     pub label: Vec<(String, String)>,
+    /// This node is not meant to stay, so the fleet forgets it once it has gone
+    #[arg(long)]
+    pub ephemeral: bool,
     /// Time between heartbeats
     #[arg(long = "heartbeat-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
     pub heartbeat: Duration,
     /// Silence after which a node is lost
     #[arg(long = "eviction-seconds", value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     pub eviction: Duration,
-    /// How long a node that left or was lost is still named
+    /// How long a node that left or was lost is still named under missing; it then stays a finding until retired
     #[arg(long = "roster-retention-seconds", value_name = "SECONDS", default_value = "86400", value_parser = parse_seconds)]
     retention: Duration,
     #[command(flatten)]

@@ -18,6 +18,8 @@ pub(super) enum Right {
     Observe,
     /// The right to act as a node.
     Join,
+    /// The right to give standing orders.
+    Administer,
 }
 
 pub(super) fn header_text(request: &HttpRequest, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
@@ -78,6 +80,10 @@ pub(super) async fn authenticate(
             }
             Some(Credential { is_client: true, .. }) if right == Right::Join => {
                 return Err(refusal(HttpResponse::Forbidden(), "a client token may not act as a node"));
+            }
+            Some(Credential { is_client: true, .. }) if right == Right::Administer => {
+                let why = "standing orders take the fleet's own token, and this is a client token";
+                return Err(refusal(HttpResponse::Forbidden(), why));
             }
             Some(Credential { is_client: false, is_previous: false }) => "token",
             Some(Credential { is_client: false, is_previous: true }) => "previous_token",

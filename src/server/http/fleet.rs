@@ -19,7 +19,7 @@ use crate::server::toolbox::{PeerQuestion, answer_peer};
 /// Without writes, a subscriber that has gone would go unnoticed. The console takes a longer silence for a dead link.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
-type Answer = Result<HttpResponse, HttpResponse>;
+pub(super) type Answer = Result<HttpResponse, HttpResponse>;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     config
@@ -30,11 +30,11 @@ pub(super) fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource("/fleet/events").get(|request, state| respond(events(request, state))));
 }
 
-async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
+pub(super) async fn respond(answer: impl Future<Output = Answer>) -> HttpResponse {
     answer.await.unwrap_or_else(|refusal| refusal)
 }
 
-async fn admit_to_fleet<'n>(
+pub(super) async fn admit_to_fleet<'n>(
     request: &HttpRequest,
     state: &'n ServerState,
     right: Right,
@@ -46,7 +46,10 @@ async fn admit_to_fleet<'n>(
     }
 }
 
-async fn parse_body<T: DeserializeOwned>(request: &HttpRequest, body: web::Payload) -> Result<T, HttpResponse> {
+pub(super) async fn parse_body<T: DeserializeOwned>(
+    request: &HttpRequest,
+    body: web::Payload,
+) -> Result<T, HttpResponse> {
     crate::text::json::parse(&read_body(request, body).await?).map_err(|why| refusal(HttpResponse::BadRequest(), &why))
 }
 

@@ -9,6 +9,7 @@ mod fleet;
 mod mcp;
 mod metrics;
 mod open_connections;
+mod orders;
 mod plain;
 mod request_span;
 mod self_signed;
@@ -54,6 +55,7 @@ fn routes(config: &mut web::ServiceConfig) {
         .service(web::resource("/certificate").get(certificate))
         .service(web::resource("/metrics").get(metrics::handle))
         .configure(fleet::routes)
+        .configure(orders::routes)
         .configure(console::routes)
         .default_service(web::to(async || refusal(HttpResponse::NotFound(), "no such route; MCP is at POST /mcp")));
 }

@@ -103,6 +103,11 @@ impl Toolbox {
         }
     }
 
+    /// Records in the audit log that the caller has given a standing order.
+    pub fn audit_order(&self, caller: &Caller, command: &str, order: &impl Serialize) {
+        self.audit.record_order(caller, command, order);
+    }
+
     /// Finds the tool, and records the call however it ends.
     async fn audited(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetmind_actors::fleet::{LinkError, Member, Question, Reply, Status};
+use fleetmind_actors::fleet::{Cut, LinkError, Member, Question, Reply, Status};
 use futures_util::future::{OptionFuture, join};
 use serde::de::DeserializeOwned;
 use tokio::sync::SemaphorePermit;
@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::answer::{Failure, Gap, Record, to_record};
 use crate::fleet::ROSTER_TIMEOUT;
+use crate::fleet::merge_budget::Reservation;
 use crate::fleet::peer_call::PeerCall;
 use crate::fleet::peer_reply::{MissingKind, PeerReply, REVISION};
 use crate::fleet::select::Selection;
@@ -77,6 +78,12 @@ impl<'a> FanOut<'a> {
             knows_only_itself,
             _slot,
         })
+    }
+
+    /// Waits for room in the budget of all merges. Half of the time is kept for the nodes to answer in.
+    pub async fn reserve(&self, expected_bytes: usize) -> Result<Reservation<'a>, Failure> {
+        let reserving = self.context.fleet.merge_budget.reserve(expected_bytes);
+        timeout_at(self.deadline - self.timeout / 2, reserving).await.map_err(|_| Failure::Busy)
     }
 
     /// Combines the link's present state with the roster's state at the time when the nodes were chosen.
@@ -147,7 +154,7 @@ impl<'a> FanOut<'a> {
                 encoded(PeerCall { nodes, suffixes: suffixes(&others), ..self.call(None, part_request) })
             },
             deadline: self.deadline,
-            on_reply: &|at, reply| on_reply(indexes[at], self.read(reply, needs_same_revision)),
+            on_reply: &|at, reply| on_reply(indexes[at], self.read(others[at], reply, needs_same_revision)),
         };
         let link = self.context.fleet.link.as_ref().filter(|_| !others.is_empty());
         let own = own.map(async |index| {
@@ -183,14 +190,20 @@ impl<'a> FanOut<'a> {
         PeerReply::Missing(MissingKind::Timeout, format!("timed out after {:?}", self.timeout))
     }
 
-    fn read<T: DeserializeOwned>(&self, reply: Reply, needs_same_revision: bool) -> PeerReply<T> {
-        match reply {
+    fn read<T: DeserializeOwned>(&self, node: &Member, reply: Reply, needs_same_revision: bool) -> PeerReply<T> {
+        let mut reply = match reply {
             Ok(json) => PeerReply::read(&json, needs_same_revision),
             Err(LinkError::TimedOut) => self.timed_out(),
             Err(LinkError::Unreachable(why)) => PeerReply::Missing(MissingKind::Unreachable, why),
             Err(LinkError::Busy) => PeerReply::busy(),
             Err(LinkError::BadReply(why)) => PeerReply::failed(why),
+        };
+        if let (PeerReply::Missing(MissingKind::Timeout | MissingKind::Unreachable, why), Some(Cut::Outbound)) =
+            (&mut reply, node.cut)
+        {
+            why.push_str("; it is alive and reaches this node, but this node cannot dial it");
         }
+        reply
     }
 }
 

@@ -1,5 +1,6 @@
 //! `fleet_query`: one tool on many nodes, under one deadline.
 
+mod absence;
 mod assembly;
 mod fan_out;
 mod one_node;
@@ -22,6 +23,7 @@ use crate::answer::{AnyObject, Failure, Outcome, ToolError};
 use crate::fleet::select::{Selection, require_label};
 use crate::platform::sources;
 use crate::query::{Part, PartRequest, Plan, Query, Schema};
+use absence::AbsenceRows;
 use assembly::{Assembly, EachResult, MergedRows};
 use fan_out::FanOut;
 
@@ -84,9 +86,10 @@ impl Tool for FleetQuery {
         let merge = match merge_query(tool, &arguments, &given)? {
             None => None,
             Some(query) => {
-                let plan = Plan::across_nodes(own_call.merge_schema(&query)?, &query, now);
+                let schema = own_call.merge_schema(&query)?;
+                let plan = Plan::across_nodes(schema.clone(), &query, now);
                 let plan = plan.map_err(|error| ToolError(format!("merge: {error}")))?;
-                Some((PartRequest { node: String::new(), query, now, labels: Default::default() }, plan))
+                Some((PartRequest { node: String::new(), query, now, labels: Default::default() }, plan, schema))
             }
         };
         let selection = Selection::parse(&given.nodes).map_err(ToolError)?;
@@ -137,7 +140,7 @@ struct Request {
     /// What the other nodes are sent. Each parses it again.
     arguments: Conformed,
     own_call: Box<dyn ValidCall>,
-    merge: Option<(PartRequest, Plan<'static>)>,
+    merge: Option<(PartRequest, Plan<'static>, Schema)>,
     selection: Selection,
     given: Arguments,
 }
@@ -147,7 +150,7 @@ impl Request {
         let Self { tool, arguments, own_call, merge, selection, given } = self;
         let timeout = given.timeout_seconds.map_or(context.timeout, Duration::from_secs_f64);
         let has_labels = |roster: &[_]| {
-            let mut keys = merge.iter().flat_map(|(_, plan)| plan.label_keys());
+            let mut keys = merge.iter().flat_map(|(_, plan, _)| plan.label_keys());
             keys.try_for_each(|key| require_label(key, roster)).map_err(|why| format!("merge: {why}"))
         };
         let fan_out = FanOut::start(&context, tool, &arguments, &selection, timeout, has_labels).await?;
@@ -156,9 +159,11 @@ impl Request {
                 report(done, fan_out.nodes.len());
             }
         };
-        let outcome = match &merge {
-            Some((part_request, plan)) => {
-                let assembly = RefCell::new(Assembly::new(MergedRows::new(tool, plan), plan.limit()));
+        match &merge {
+            Some((part_request, plan, schema)) => {
+                let reservation = fan_out.reserve(plan.expected_merge_bytes(fan_out.nodes.len())).await?;
+                let rows = MergedRows::new(tool, AbsenceRows { plan, request: part_request, schema }, reservation);
+                let assembly = RefCell::new(Assembly::new(rows, plan.limit(), context.fleet.silences()));
                 let add =
                     |index, reply| report_progress(assembly.borrow_mut().add(index, &fan_out.nodes[index], reply));
                 fan_out.for_parts(own_call, part_request, &add).await;
@@ -166,14 +171,13 @@ impl Request {
             }
             None => {
                 let results = EachResult::new(given.limit, given.offset, arguments.offset());
-                let assembly = RefCell::new(Assembly::new(results, given.limit));
+                let assembly = RefCell::new(Assembly::new(results, given.limit, context.fleet.silences()));
                 let add =
                     |index, reply| report_progress(assembly.borrow_mut().add(index, &fan_out.nodes[index], reply));
                 fan_out.for_results(own_call, &add).await;
                 assembly.into_inner().finish(&given.tool, fan_out.coverage())
             }
-        };
-        Ok(outcome?)
+        }
     }
 }
 
