@@ -42,7 +42,7 @@ impl RecordTool for CheckRun {
     };
     const PAGED_LIST: Option<&str> = Some("findings");
     const REPORTS_HEALTH: bool = true;
-    const TYPES: Types = &[("status", Kind::Scale(&STATUSES))];
+    const TYPES: Types = &[("status", Kind::Scale(&STATUSES)), ("since", Kind::Time)];
     type Request = Wanted;
     type Output = Report;
 
