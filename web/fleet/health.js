@@ -9,7 +9,7 @@ import { messageOf } from "../lib/widgets.js";
 /** By `severity`. */
 const STATUSES = ["OK", "WARN", "BAD", "ERROR"];
 /** What a node can show as, worst first. */
-export const STATES = ["lost", "silent", "ERROR", "BAD", "WARN", "left", "unknown", "OK"];
+export const STATES = ["lost", "silent", "ERROR", "BAD", "WARN", "left", "silenced", "unknown", "OK"];
 const PERIOD_MS = 30_000;
 /** So that a fleet that is forming does not run its checks without rest. */
 const REST_MS = 2000;
@@ -23,6 +23,8 @@ export class Health extends EventTarget {
   problem = "";
   /** @type {Map<string, string>} */
   #stateByName = new Map();
+  /** The names of the nodes whose absence is silenced. @type {Set<string>} */
+  #silenced = new Set();
   #wake = new AbortController();
   #wantsFreshRun = false;
   #roster;
@@ -47,8 +49,10 @@ export class Health extends EventTarget {
 
   /** @param {Member} member */
   stateOf(member) {
-    if (member.status !== "alive") return member.status;
-    return (!this.problem && this.#stateByName.get(member.name)) || "unknown";
+    const checked = (!this.problem && this.#stateByName.get(member.name)) || "unknown";
+    const isAbsent = member.status !== "alive" || checked === "silent";
+    if (isAbsent && this.#silenced.has(member.name)) return "silenced";
+    return member.status === "alive" ? checked : member.status;
   }
 
   async #run() {
@@ -74,8 +78,8 @@ export class Health extends EventTarget {
     /** @type {Map<string, string>} */
     const states = new Map();
     // A node that a whole report does not mention is healthy. Any other proves nothing, so each node must say.
-    const isWhole =
-      !report.truncated && report.missing.length === report.missing_count && report.asked === known.length;
+    const named = report.asked + (report.overdue_count ?? 0);
+    const isWhole = !report.truncated && report.missing.length === report.missing_count && named === known.length;
     const worstOfEach = { group_by: ["node", "silenced"], fields: ["max(severity)"], limit: 100_000 };
     const each = isWhole ? report : await checkFleet(worstOfEach);
     if (isWhole) {
@@ -88,12 +92,21 @@ export class Health extends EventTarget {
     for (const { node } of each.missing) {
       if (asked.some(({ name }) => name === node)) states.set(node, "silent");
     }
+    const silenced = report.answered < named ? await silencedNodes() : [];
+    this.#silenced = new Set(silenced);
     [this.report, this.#stateByName, this.checkedAt] = [report, states, Date.now()];
   }
 }
 
 /** @param {Json} a @param {Json} b */
 const bySeverity = (a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status);
+
+/** @returns {Promise<string[]>} */
+async function silencedNodes() {
+  const query = { where: ["silenced = true"], fields: ["node"], limit: 100_000 };
+  const { rows } = await callTool({ tool: "list_fleet", arguments: query });
+  return rows.map((/** @type {Json} */ { node }) => node);
+}
 
 /** @param {Json} row */
 const counts = ({ silenced }) => !silenced;

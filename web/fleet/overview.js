@@ -21,6 +21,7 @@ const MEANINGS = {
   BAD: "failing a check",
   WARN: "with a warning",
   left: "shut down",
+  silenced: "away under a silence",
   unknown: "not checked yet",
   OK: "with no fault that counts",
 };
@@ -84,7 +85,7 @@ export function overviewPage({ roster, health, signal }) {
           h("header", {}, h("h2", {}, "Findings, worst first"), h("a", { href: everyCheck }, "Every check")),
           rows.length
             ? findingLists(showsAll ? rows : rows.slice(0, FIRST_FINDINGS))
-            : quiet("None on the nodes that answered."),
+            : quiet("None on the nodes that answered. Each node's page says what no check covers."),
           !showsAll && rows.length > FIRST_FINDINGS && button(`Show all ${rows.length}`, showAll),
           report.truncated && quiet(`These are the worst ${rows.length} of ${report.matched}.`),
         ),
@@ -123,7 +124,7 @@ function countByState(roster, health) {
 function judge(counts, roster, { report, problem }) {
   if (problem || roster.link === "stale" || roster.link === "refused")
     return ["unknown", "The fleet's health is unknown"];
-  const troubled = counts.filter(([state]) => state !== "OK" && state !== "unknown");
+  const troubled = counts.filter(([state]) => !["OK", "unknown", "silenced"].includes(state));
   const count = troubled.reduce((sum, [, nodes]) => sum + nodes, 0);
   const total = roster.members.size;
   if (troubled[0]) {
@@ -132,7 +133,9 @@ function judge(counts, roster, { report, problem }) {
   }
   if (report?.worst !== "OK" || counts.some(([state]) => state === "unknown"))
     return ["unknown", "Checking the fleet…"];
-  return ["OK", report.unavailable ? "Nothing is wrong in what could be read" : "Nothing is wrong"];
+  if (report.unavailable) return ["OK", "Nothing is wrong in what could be read"];
+  const hasSilenced = report.rows.length > 0 || counts.some(([state]) => state === "silenced");
+  return ["OK", hasSilenced ? "Nothing is wrong but what is silenced" : "Nothing is wrong"];
 }
 
 /** @param {[string, number][]} counts */

@@ -55,7 +55,7 @@ export function nodePage({ subject, roster, health, signal }) {
     fill(
       absence,
       member
-        ? member.status !== "alive" && goneNotice(member, panels.hasChildNodes())
+        ? member.status !== "alive" && goneNotice(member, state === "silenced", panels.hasChildNodes())
         : roster.link === "live" && failure("No node has this name", "It may have been forgotten, or renamed."),
     );
     const alive = member?.status === "alive" ? member : undefined;
@@ -76,11 +76,12 @@ export function nodePage({ subject, roster, health, signal }) {
   return h("div", { class: "page wide" }, h("header", {}, title, actions), absence, panels);
 }
 
-/** @param {Member} member @param {boolean} hasReadings */
-function goneNotice({ status, seenAt }, hasReadings) {
+/** @param {Member} member @param {boolean} isSilenced @param {boolean} hasReadings */
+function goneNotice({ status, seenAt }, isSilenced, hasReadings) {
   const since = `It was last heard from on ${new Date(seenAt).toLocaleString()}.`;
+  const more = [isSilenced && " A silence covers its absence.", hasReadings && " Below are its last readings."];
   const title = status === "left" ? "This node has shut down" : "This node is lost";
-  return notice("bad", title, h("p", {}, since, hasReadings && " Below are its last readings."));
+  return notice(isSilenced ? "info" : "bad", title, h("p", {}, since, more));
 }
 
 /** @param {import("./panels.js").Panel} panel @param {Member} member @param {AbortSignal} signal @param {() => boolean} isPaused */

@@ -9,9 +9,14 @@ const SHOWN_AT_ONCE = 5;
 
 /** The nodes that did not answer, and what could not be read. @param {Json} result */
 export function gaps({ missing, missing_count, unavailable }) {
+  /** @type {Json[]} */
+  const named = missing ?? [];
+  const [away, others] = [named.filter(({ silenced }) => silenced), named.filter(({ silenced }) => !silenced)];
+  const othersCount = missing_count - away.length;
   return [
-    missing_count > 0 &&
-      notice("bad", `${counted(missing_count, "node")} did not answer`, folded((missing ?? []).map(missingNode))),
+    othersCount > 0 && notice("bad", `${counted(othersCount, "node")} did not answer`, folded(others.map(missingNode))),
+    away.length > 0 &&
+      notice("info", `${counted(away.length, "node")} away under a silence`, folded(away.map(missingNode))),
     unavailable?.length > 0 && notice("warn", "Could not be read", folded(unavailable.map(unread))),
   ];
 }

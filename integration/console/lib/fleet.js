@@ -61,6 +61,7 @@ export class Fleet {
       link: async () => (await run(binary, ["token", "--url", origin], env)).stdout.trim(),
       call: async (tool, args = {}) =>
         JSON.parse((await run(binary, ["call", "--url", origin, tool, JSON.stringify(args)], env)).stdout),
+      order: (...words) => run(binary, ["fleet", ...words, "--url", origin], env),
       end(signal) {
         daemon.child.kill(signal);
         return daemon.closed;

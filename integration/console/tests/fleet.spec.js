@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { expect, goTo, rosterRow, signIn, test } from "../lib/fixtures.js";
+import { expect, goTo, press, rosterRow, signIn, test } from "../lib/fixtures.js";
 import { Fleet, TOKEN } from "../lib/fleet.js";
 
 const names = (page) => page.locator(".roster .name");
@@ -63,6 +63,43 @@ test("a node joins, one dies and one leaves, and both stay in view", async ({ pa
   await expect(page.getByRole("region", { name: "Result" })).toContainText(
     /2 nodes did not answer.*1 of 3 nodes answered/,
   );
+});
+
+test("silenced findings and absences are shown, and not counted", async ({ page, own, requests }, info) => {
+  const fleet = own(Fleet.mesh(5));
+  const web = await fleet.start("web-1", { host: "healthy" });
+  await fleet.start("db-1", { host: "sick" });
+  const spare = await fleet.start("spare-1");
+  await fleet.formed();
+  await web.order("silence", "spare-1", "--for", "1h", "--reason", "a reboot");
+  await web.order("silence", "db-1", "--check", "disk", "--for", "1h", "--reason", "<b>a full backup</b>");
+  await spare.end("SIGTERM");
+  await signIn(page, await web.link());
+
+  const [headline, findings] = [page.getByRole("heading", { level: 1 }), page.locator(".findings > li")];
+  await expect(headline).toHaveText("1 of 3 nodes needs attention");
+  await expect(findings.first()).toContainText(/backup\.service.*since \d.* · measured \d+ s ago$/);
+  await expect(page.getByText("2 silenced findings, not counted")).toBeVisible();
+  await expect(findings.filter({ hasText: "/srv/data" })).toContainText(/silenced.*<b>a full backup<\/b>/);
+  await expect(rosterRow(page, "spare-1").locator(".badge")).toHaveText("silenced");
+  await expect(page.locator(".notice")).toContainText([/1 node away under a silence.*spare-1/]);
+  await page.screenshot({ path: `${info.project.outputDir}/screenshots/silences.png` });
+
+  const freshRuns = () => requests.filter(({ text }) => text.includes('max_age_seconds\\":0')).length;
+  expect(freshRuns()).toBe(0);
+  await web.order("silence", "db-1", "--for", "1h", "--reason", "a restore");
+  await press(page, "Check now");
+  await expect(headline).toHaveText("Nothing is wrong but what is silenced");
+  await expect(rosterRow(page, "db-1").locator(".badge")).toHaveText("OK");
+  expect(freshRuns()).toBe(1);
+
+  await rosterRow(page, "db-1").click();
+  const panel = page.getByRole("region", { name: "Findings", exact: true });
+  await expect(panel).toContainText(/3 silenced findings, not counted.*Not covered by any check: .*memory/s);
+  await press(page, "Check now");
+  await expect.poll(freshRuns).toBe(2);
+  await expect(panel.getByRole("button")).toHaveText("Check now");
+  await page.screenshot({ path: `${info.project.outputDir}/screenshots/silenced-node.png` });
 });
 
 test("a lone node is a fleet of one; the view says when it is stale, and reconnects", async ({ page, own }) => {
