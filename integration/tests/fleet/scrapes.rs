@@ -11,7 +11,7 @@ use crate::support::*;
 
 const FLEET: &str = "?fleet=true";
 
-on_both_links!(a_scrape_of_the_fleet_has_every_node_and_runs_no_check);
+on_both_links!(a_scrape_of_the_fleet_has_every_node_and_runs_no_check, silenced_and_retired_nodes_are_marked);
 
 /// Prometheus's own parser must take the text.
 #[track_caller]
@@ -124,6 +124,31 @@ fn a_scrape_of_the_fleet_has_every_node_and_runs_no_check(link: &Link) {
     drop(c);
     let text = wait_for_lines(&a, FLEET, &[r#"node_up{node="c"} 0"#, r#"findings_known{node="b"} 1"#]);
     assert!(!text.contains(r#"node="c",check="#));
+}
+
+fn silenced_and_retired_nodes_are_marked(link: &Link) {
+    let [a, b, c] = link.fleet(|_, command| _ = command.args(QUICK));
+    let order = |words: &[&str]| {
+        succeeds(fleetmind().env("FLEETMIND_TOKEN", TOKEN).arg("fleet").args(words).args(["--url", &a.address]));
+    };
+    order(&["silence", "b", "--for", "1000s", "--reason", "a reboot"]);
+    order(&["silence", "c", "--check", "memory", "--for", "1h", "--reason", "a test of load"]);
+    let silenced = [r#"node_silenced{node="b"} 1"#, r#"node_silence_remaining_seconds{node="b"} 9"#];
+    wait_for_lines(&b, "", &silenced);
+    let text = wait_for("a silenced finding", || {
+        let of_memory = |line: &str| line.starts_with(r#"fleetmind_finding_silenced{node="c",check="memory""#);
+        Some(scrape(&a, FLEET)).filter(|text| text.lines().any(|line| of_memory(line) && line.ends_with(" 1")))
+    });
+    assert_contains(text, r#"node_silenced{node="c"} 0"#);
+
+    drop((b, c));
+    a.wait_for_status("c", "lost");
+    order(&["retire", "c"]);
+    // A node's own scrape tells of them too, since they cannot.
+    for query in ["", FLEET] {
+        let lines = [&silenced[..], &[r#"node_up{node="b"} 0"#, r#"node_retired{node="c"} 1"#]].concat();
+        assert_eq!(wait_for_lines(&a, query, &lines).matches(r#"node="c""#).count(), 1);
+    }
 }
 
 #[test]

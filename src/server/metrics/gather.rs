@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use fleetmind_actors::fleet::{Link, LinkError, Member, Question, Reply, Status};
 use fleetmind_actors::supervisor::ActorError;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
 use super::findings::NodeFindings;
 use super::health::{Health, NodeHealth};
+use crate::fleet::Fleet;
 use crate::fleet::expected::ExpectedNode;
 use crate::fleet::peer_reply::{MissingKind, PeerReply};
+use crate::fleet::silences::Silences;
 use crate::server::toolbox::Toolbox;
 use crate::text::printable;
 
@@ -20,6 +23,8 @@ use crate::text::printable;
 const FLEET_BYTES: usize = 32 << 20;
 const MIN_NODE_BYTES: usize = 4 << 10;
 const MAX_NODE_BYTES: usize = 4 << 20;
+/// A retirement lasts for a year, but matters to a scrape only until the node is taken out of Prometheus's targets.
+const MAX_RETIRED: usize = 256;
 
 /// Asks a node for its stored findings. It is no tool call, so it writes no audit line. It names no `tool`, so that an
 /// older node refuses it before that node's audit log sees it.
@@ -47,15 +52,26 @@ fn is_absent(member: &Member) -> bool {
     matches!(member.status, Status::Lost | Status::Left)
 }
 
-fn describe(node: &ExpectedNode) -> NodeHealth {
+fn describe(node: &ExpectedNode, silences: &Silences) -> NodeHealth {
+    let silenced_until = node.absence_silenced_by.as_ref().and_then(|_| silences.absence_until(&node.member));
     NodeHealth {
         name: printable::text(node.member.peer.name()).into_owned(),
         is_self: node.member.is_self,
         is_up: None,
         labels: Some(node.member.peer.labels.clone().unwrap_or_default()),
-        silence_remaining_seconds: None,
+        silence_remaining_seconds: silenced_until.map(|until| until.duration_since(Timestamp::now()).as_secs() as f64),
         findings: None,
     }
+}
+
+/// The names of the nodes that were retired last. On NATS only a gateway gives them, or each of thousands of nodes would.
+fn retired(fleet: &Fleet) -> Vec<String> {
+    if !fleet.always_keeps_roster {
+        return Vec::new();
+    }
+    let mut all = fleet.orders.in_force(|order| Some((order.issued_at, order.retirement()?.node.clone())));
+    all.sort();
+    all.iter().rev().take(MAX_RETIRED).map(|(_, name)| printable::text(name).into_owned()).collect()
 }
 
 /// This node's findings. It also names the others that are absent, silenced or retired, since a node that is down
@@ -64,9 +80,12 @@ pub async fn of_this_node(toolbox: &Toolbox, wait: Duration) -> Health {
     let (fleet, deadline) = (toolbox.fleet(), Instant::now() + wait);
     // If the registry does not answer, the nodes are left out. The scrape must still show its restarts.
     let (expected, can_tell) = (fleet.expected_nodes().await.unwrap_or_default(), !fleet.has_outage());
-    let mut nodes = Vec::new();
+    let (mut nodes, silences) = (Vec::new(), fleet.silences());
+    // A node that is alive and not listed here may have a retired node's name.
+    let names: HashSet<_> = expected.iter().map(|node| printable::text(node.member.peer.name())).collect();
+    let retired = retired(fleet).into_iter().filter(|name| !names.contains(name.as_str())).collect();
     for node in &expected {
-        let mut health = describe(node);
+        let mut health = describe(node, &silences);
         if health.is_self {
             health.is_up = Some(true);
             health.findings = own_findings(toolbox, &health.name, MAX_NODE_BYTES, deadline).await;
@@ -78,7 +97,7 @@ pub async fn of_this_node(toolbox: &Toolbox, wait: Duration) -> Health {
         }
         nodes.push(health);
     }
-    with_distinct_names(Health { is_of_fleet: false, is_link_up: None, nodes, retired: Vec::new() })
+    with_distinct_names(Health { is_of_fleet: false, is_link_up: None, nodes, retired })
 }
 
 /// Every node that should be there, with the findings of those that answer within `wait`.
@@ -88,7 +107,8 @@ pub async fn of_fleet(toolbox: &Toolbox, wait: Duration) -> Result<Health, Actor
     fleet.registry.prepare_roster(crate::fleet::ROSTER_TIMEOUT.min(wait / 2)).await?;
     let expected = fleet.expected_nodes().await?;
     let max_bytes = (FLEET_BYTES / expected.len().max(1)).clamp(MIN_NODE_BYTES, MAX_NODE_BYTES);
-    let mut nodes: Vec<NodeHealth> = expected.iter().map(describe).collect();
+    let silences = fleet.silences();
+    let mut nodes: Vec<NodeHealth> = expected.iter().map(|node| describe(node, &silences)).collect();
     for node in &mut nodes {
         node.is_up = Some(node.is_self);
         if node.is_self {
@@ -103,7 +123,7 @@ pub async fn of_fleet(toolbox: &Toolbox, wait: Duration) -> Result<Health, Actor
         // The other nodes may all be well.
         nodes.iter_mut().filter(|node| !node.is_self && node.findings.is_none()).for_each(|node| node.is_up = None);
     }
-    Ok(with_distinct_names(Health { is_of_fleet: true, is_link_up: Some(is_link_up), nodes, retired: Vec::new() }))
+    Ok(with_distinct_names(Health { is_of_fleet: true, is_link_up: Some(is_link_up), nodes, retired: retired(fleet) }))
 }
 
 /// Fills in each of `nodes` that may be alive. They are in the order of `expected`.
