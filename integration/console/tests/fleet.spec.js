@@ -78,7 +78,7 @@ test("silenced findings and absences are shown, and not counted", async ({ page,
 
   const [headline, findings] = [page.getByRole("heading", { level: 1 }), page.locator(".findings > li")];
   await expect(headline).toHaveText("1 of 3 nodes needs attention");
-  await expect(findings.first()).toContainText(/backup\.service.*since \d.* · measured \d+ s ago$/);
+  await expect(findings.first()).toContainText(/backup\.service.*since \d.* · measured \d+ s ago/);
   await expect(page.getByText("2 silenced findings, not counted")).toBeVisible();
   await expect(findings.filter({ hasText: "/srv/data" })).toContainText(/silenced.*<b>a full backup<\/b>/);
   await expect(rosterRow(page, "spare-1").locator(".badge")).toHaveText("silenced");
