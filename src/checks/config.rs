@@ -105,7 +105,12 @@ impl Config {
         for module in super::registry() {
             let runs = match written.get(module.about.name) {
                 Some(blocks) => {
-                    blocks::runs(&blocks::in_force(blocks, review), &(module.schema)()).into_iter().map(Some).collect()
+                    let in_force = blocks::in_force(blocks, review);
+                    if let Err(problem) = blocks::require_small(&in_force) {
+                        review.problems.push(problem);
+                        continue;
+                    }
+                    blocks::runs(&in_force, &(module.schema)()).into_iter().map(Some).collect()
                 }
                 None => Vec::from_iter(module.is_host_module().then_some(None)),
             };

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::include::IncludeReader;
-use super::{Content, Place, Problem, YamlNode, read_settled, variables};
+use super::settle::read_after;
+use super::{Content, Place, Problem, YamlNode, variables};
 use crate::config::package::advice_on_file;
 use crate::text;
 
@@ -24,8 +24,8 @@ pub struct ConfigFile {
     is_named: bool,
     /// The text of a config that is a pipe. It is kept because a pipe can be read only once.
     piped: Arc<OnceLock<Result<String, String>>>,
-    /// By path, a hash of the last text that was seen to be whole.
-    settled: Arc<Mutex<HashMap<PathBuf, u64>>>,
+    /// By path, the last text that was seen to be whole.
+    settled: Arc<Mutex<HashMap<PathBuf, Arc<str>>>>,
     /// By key, the daemon's settings that come from a flag, a variable or the snap, each written as a flag. They win
     /// over the file's.
     pub overrides: HashMap<String, Vec<OsString>>,
@@ -93,21 +93,16 @@ impl ConfigFile {
 
     /// The text of this file or of one that it includes, once that file has stopped changing.
     pub(super) fn text_of(&self, path: &Path) -> Result<String, String> {
-        let hash = |text: &str| {
-            let mut hasher = DefaultHasher::new();
-            text.hash(&mut hasher);
-            hasher.finish()
-        };
         let settled = || self.settled.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = settled().get(path).copied();
-        // An empty text is never trusted for having been seen before, since every rewrite in place empties the file
-        // first.
-        let text = read_settled(path, |text| !text.is_empty() && known == Some(hash(text)))?;
+        let known = settled().get(path).cloned();
+        let text = read_after(path, known.as_deref().unwrap_or_default())?;
         let mut settled = settled();
-        if settled.len() >= MAX_REMEMBERED_FILES {
+        if settled.len() >= MAX_REMEMBERED_FILES
+            || settled.values().map(|text| text.len()).sum::<usize>() > 4 * MAX_BYTES
+        {
             settled.clear();
         }
-        settled.insert(path.to_owned(), hash(&text));
+        settled.insert(path.to_owned(), text.as_str().into());
         Ok(text)
     }
 }

@@ -1,6 +1,7 @@
 //! Joining a config file with those that it includes.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{ConfigFile, Content, Problem, Scope, YamlNode, canonical, variables, yaml};
@@ -11,24 +12,25 @@ const MAX_FILES: usize = 256;
 /// Lists of rules, outside `checks`, that every file adds to. A later file's come first, since the first rule wins.
 const RULE_LISTS: [&str; 4] = ["runbooks", "maintenance", "depends_on", "redact.patterns"];
 
-/// Reads a file with all that it includes. It counts bytes and files across them, so that includes cannot multiply the
-/// limits.
+/// Reads a file with all that it includes. It counts bytes, values and files across them, so that includes cannot
+/// multiply the limits.
 pub(super) struct IncludeReader<'a> {
     file: &'a ConfigFile,
     scope: Scope,
     bytes: usize,
     files: usize,
+    allowance: yaml::Allowance,
     pub notes: Vec<Problem>,
 }
 
 impl<'a> IncludeReader<'a> {
     pub fn new(file: &'a ConfigFile, scope: Scope) -> Self {
-        Self { file, scope, bytes: 0, files: 0, notes: Vec::new() }
+        Self { file, scope, bytes: 0, files: 0, allowance: yaml::Allowance::default(), notes: Vec::new() }
     }
 
     /// Parses one file's text, and lays it over the files that it includes.
     pub fn tree(&mut self, text: &str, path: &Path, depth: usize) -> Result<YamlNode, Problem> {
-        let mut own = yaml::parse(&variables::hide_braces(text), path)?;
+        let mut own = yaml::parse_within(&variables::hide_braces(text), path, &mut self.allowance)?;
         if !matches!(own.content, Content::Empty | Content::Map(_)) {
             return Err(own.place.problem("expected keys with values, such as `port: 8765` or `checks:`"));
         }
@@ -51,12 +53,18 @@ impl<'a> IncludeReader<'a> {
                 self.notes.push(item.place.problem(format!("not checked: {} is not on this host", named.display())));
                 continue;
             }
-            for path in files_at(&named).map_err(|why| item.place.problem(why))? {
+            let paths = files_at(&named).map_err(|why| item.place.problem(why))?;
+            let too_much = || item.place.problem(format!("includes may be at most 1 MiB, in {MAX_FILES} files"));
+            // A directory with no YAML file counts as one, since it was listed all the same.
+            self.files += paths.len().max(1);
+            if self.files > MAX_FILES {
+                return Err(too_much());
+            }
+            for path in paths {
                 let text = self.file.text_of(&path).map_err(|why| item.place.problem(why))?;
                 self.bytes += text.len();
-                self.files += 1;
-                if self.bytes > MAX_BYTES || self.files > MAX_FILES {
-                    return Err(item.place.problem(format!("includes may be at most 1 MiB, in {MAX_FILES} files")));
+                if self.bytes > MAX_BYTES {
+                    return Err(too_much());
                 }
                 let included = self.tree(&text, &path, depth + 1)?;
                 self.overlay("", &mut all, included);
@@ -113,7 +121,12 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, String> {
     let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     files.retain(|path| {
-        path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("yml") || kind.eq_ignore_ascii_case("yaml"))
+        let is_yaml = |kind: &OsStr| kind.eq_ignore_ascii_case("yml") || kind.eq_ignore_ascii_case("yaml");
+        // Editors and copying tools leave such files beside the real one: `.#a.yml`, `._a.yml`, `~$a.yml`.
+        let is_left_over = |name: &OsStr| matches!(name.as_encoded_bytes(), [b'.' | b'#' | b'~', ..]);
+        // A link that leads nowhere stays, since it stands for checks that are missing.
+        let is_no_file = || path.metadata().is_ok_and(|found| !found.is_file());
+        path.extension().is_some_and(is_yaml) && !path.file_name().is_some_and(is_left_over) && !is_no_file()
     });
     files.sort();
     Ok(files)

@@ -8,7 +8,33 @@ use super::read_limited;
 /// A file that has not changed for this long is taken to be whole.
 const QUIET: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// The same, for a file that holds only the start of what it held. Its writer may just be waiting for a busy host.
+const QUIET_IF_CUT_SHORT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(20);
+
+/// Like [`read_settled`], for a file that held `earlier` when it was last whole.
+pub(super) fn read_after(path: &Path, earlier: &str) -> Result<String, String> {
+    let started = Instant::now();
+    loop {
+        let began = SystemTime::now();
+        // An empty text is never trusted for having been seen before, since every rewrite in place empties the file
+        // first.
+        let text = read_settled(path, |text| !text.is_empty() && text == earlier)?;
+        let is_cut_short = text.len() < earlier.len() && earlier.starts_with(&text);
+        let is_recent = |modified| modified + QUIET_IF_CUT_SHORT > began && modified <= SystemTime::now() + QUIET;
+        if !is_cut_short || !path.metadata().and_then(|file| file.modified()).is_ok_and(is_recent) {
+            return Ok(text);
+        }
+        if started.elapsed() > LONGEST_WAIT {
+            return Err(keeps_changing(path));
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
+fn keeps_changing(path: &Path) -> String {
+    format!("{} keeps changing, so what was read may be only a part of it", path.display())
+}
 
 /// The text of a file once it has stopped changing. A text that `was_whole` accepts is returned at once. This blocks.
 pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<String, String> {
@@ -29,7 +55,7 @@ pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<Str
             return Ok(text);
         }
         if !is_quiet && started.elapsed() > LONGEST_WAIT {
-            return Err(format!("{} keeps changing, so what was read may be only a part of it", path.display()));
+            return Err(keeps_changing(path));
         }
         was_empty = text.is_empty();
         std::thread::sleep(PAUSE);

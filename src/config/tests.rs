@@ -97,6 +97,61 @@ fn variables_stand_anywhere_and_stay_one_value() {
     );
 }
 
+#[test]
+fn empty_documents_are_passed_over_and_a_second_one_is_refused() {
+    for text in ["tls: on\n---", "tls: on\r\n---\r\n", "---\n---\ntls: on\n...\n--- # the end\n\n"] {
+        assert!(read(text).unwrap().tls, "{text}");
+    }
+    assert_eq!(tree("---\n# nothing\n---\n").unwrap().content, Content::Empty);
+    let second = tree("tls: on\n---\nwarn_pct: 1").unwrap_err();
+    assert!(second.line == Some(3) && second.message.contains("second YAML document"), "{second}");
+}
+
+#[test]
+fn each_limit_is_named_in_words() {
+    let doubled = |first: &str, times: usize| {
+        let more = (1..=times).map(|at| format!("a{at}: &a{at} [*a{0}, *a{0}]\n", at - 1));
+        format!("a0: &a0 {first}\n{}", more.collect::<String>())
+    };
+    let indented: String = (0..100).map(|depth| format!("{}a:\n", " ".repeat(depth))).collect();
+    let chained: String = (1..100).map(|at| format!("a{at}: &a{at} [*a{}]\n", at - 1)).collect();
+    for (text, limit) in [
+        (doubled("x", 30), "150000 keys and values"),
+        (doubled(&"x".repeat(100_000), 8), "4 MiB of text"),
+        (indented, "32 levels"),
+        (format!("a0: &a0 x\n{chained}"), "32 levels"),
+        ("---\n".repeat(2000), "too many lines of `---`"),
+    ] {
+        let message = tree(&text).unwrap_err().message;
+        assert!(message.contains(limit) && !message.contains(['{', '=', '_']), "{message}");
+    }
+}
+
+#[test]
+fn included_files_share_the_limits_of_the_config() {
+    let aliases: String = (1..=14).map(|at| format!("x-{at}: &a{at} [*a{0}, *a{0}]\n", at - 1)).collect();
+    let load = |text: &str, files: usize| {
+        let directory = tempfile::tempdir().unwrap();
+        let config = directory.path().join("config");
+        std::fs::write(&config, "include: .").unwrap();
+        (0..files).for_each(|at| std::fs::write(directory.path().join(format!("{at}.yml")), text).unwrap());
+        ConfigFile::new(Some(config), None).read().map(drop).map_err(|problem| problem.message)
+    };
+    let long = format!("x-0: &a {}\nx-1: [{}]", "x".repeat(10_000), "*a,".repeat(300));
+    for (text, limit) in [(format!("x-0: &a0 x\n{aliases}"), "keys and values"), (long, "MiB of text")] {
+        assert_eq!(load(&text, 1), Ok(()));
+        assert!(load(&text, 32).unwrap_err().contains(limit));
+    }
+}
+
+#[test]
+fn a_file_that_holds_only_the_start_of_what_it_held_is_believed_later_than_any_other() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "a: 1\n").unwrap();
+    assert_eq!(settle::read_after(file.path(), "a: 1\nb: 2\n").unwrap(), "a: 1\n");
+    assert!(file.path().metadata().unwrap().modified().unwrap().elapsed().unwrap().as_secs() >= 1);
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -1,18 +1,36 @@
 //! YAML as a tree of texts, each with its line. Anchors and merge keys are resolved.
 
+use std::cell::Cell;
 use std::fmt;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{Place, Problem, canonical};
 use crate::text::redact;
 
-/// The most YAML nodes in a file, counted after aliases are expanded. Ten thousand targets take about half of it.
-const MAX_NODES: usize = 150_000;
+/// The most YAML nodes in a config, counted after aliases are expanded. Ten thousand targets take about half of it.
+pub const MAX_NODES: usize = 150_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
+/// The parser takes much of a thread's stack for each level.
+const MAX_DEPTH: usize = 32;
+
+/// What is left of the limits. The files of one config share it.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    nodes: usize,
+    text_bytes: usize,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { nodes: MAX_NODES, text_bytes: MAX_TEXT_BYTES }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct YamlNode {
@@ -55,6 +73,15 @@ impl YamlNode {
         }
     }
 
+    /// How many keys and values it holds, itself included.
+    pub fn size(&self) -> usize {
+        1 + match &self.content {
+            Content::List(items) => items.iter().map(Self::size).sum(),
+            Content::Map(entries) => entries.iter().map(|(_, node)| 1 + node.size()).sum(),
+            _ => 0,
+        }
+    }
+
     /// The items of a list. A single value counts as a list of one.
     pub fn items(&self) -> &[YamlNode] {
         match &self.content {
@@ -65,17 +92,27 @@ impl YamlNode {
     }
 }
 
+#[cfg(test)]
 pub fn parse(text: &str, file: &Path) -> Result<YamlNode, Problem> {
-    parse_with(text, file, DuplicateKeyPolicy::Error)
+    parse_within(text, file, &mut Allowance::default())
+}
+
+pub fn parse_within(text: &str, file: &Path, allowance: &mut Allowance) -> Result<YamlNode, Problem> {
+    parse_with(text, file, DuplicateKeyPolicy::Error, allowance)
 }
 
 /// Parses another program's file, in which a key may be written twice. Then the later value holds, or both are returned
 /// in order.
 pub fn parse_leniently(text: &str, file: &Path) -> Result<YamlNode, Problem> {
-    parse_with(text, file, DuplicateKeyPolicy::LastWins)
+    parse_with(text, file, DuplicateKeyPolicy::LastWins, &mut Allowance::default())
 }
 
-fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Result<YamlNode, Problem> {
+fn parse_with(
+    text: &str,
+    file: &Path,
+    duplicate_keys: DuplicateKeyPolicy,
+    allowance: &mut Allowance,
+) -> Result<YamlNode, Problem> {
     let file: Arc<Path> = file.into();
     // The parser would take a NUL for the end of the text.
     if let Some((line, _)) = (1..).zip(text.lines()).find(|(_, line)| line.contains('\0')) {
@@ -87,18 +124,38 @@ fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Re
         duplicate_keys: duplicate_keys,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         budget: serde_saphyr::budget! {
-            max_nodes: MAX_NODES,
-            max_total_scalar_bytes: MAX_TEXT_BYTES,
+            max_nodes: allowance.nodes,
+            max_total_scalar_bytes: allowance.text_bytes,
+            max_depth: MAX_DEPTH,
+            // Each of these is a node too, so that limit covers them.
+            max_aliases: MAX_NODES,
+            max_anchors: MAX_NODES,
+            max_merge_keys: MAX_NODES,
             // Hundreds of targets may well share one anchor.
             enforce_alias_anchor_ratio: false,
         },
     };
-    match serde_saphyr::from_str_with_options::<Option<Spanned<Raw>>>(text, options) {
-        Ok(Some(root)) => Ok(node(root, None, text, &file)),
-        Ok(None) => Ok(YamlNode { place: Place { file, line: None }, content: Content::Empty }),
+    let spent = Rc::new(Cell::new((0, 0)));
+    let reported = spent.clone();
+    let options = options.with_budget_report(move |report| reported.set((report.nodes, report.total_scalar_bytes)));
+    // The parser passes over empty documents, such as the one that a last line of `---` begins.
+    match serde_saphyr::from_multiple_with_options::<Spanned<Raw>>(text, options) {
+        Ok(documents) => {
+            let (nodes, text_bytes) = spent.get();
+            allowance.nodes = allowance.nodes.saturating_sub(nodes);
+            allowance.text_bytes = allowance.text_bytes.saturating_sub(text_bytes);
+            let mut documents = documents.into_iter().map(|document| node(document, None, text, &file));
+            match (documents.next(), documents.next()) {
+                (None, _) => Ok(YamlNode { place: Place::whole(&file), content: Content::Empty }),
+                (Some(root), None) => Ok(root),
+                (_, Some(second)) => {
+                    Err(second.place.problem("a second YAML document begins here; remove the `---` above"))
+                }
+            }
+        }
         Err(error) => {
             let line = error.location().map(|location| location.line()).filter(|line| *line > 0);
-            let message = error.render_with_formatter(&UserMessageFormatter);
+            let message = broken_limit(&error).unwrap_or_else(|| error.render_with_formatter(&UserMessageFormatter));
             // Text that is pasted from a web page often has no-break spaces, which look like any other space.
             let odd = (1..).zip(text.lines()).find(|(_, line)| line.contains('\u{a0}'));
             let hint =
@@ -106,6 +163,29 @@ fn parse_with(text: &str, file: &Path, duplicate_keys: DuplicateKeyPolicy) -> Re
             Err(Place { file, line }.problem(format!("{}{}", redact::text(&message), hint.unwrap_or_default())))
         }
     }
+}
+
+/// Says which limit the text is over. The parser's own message would show its internal names.
+fn broken_limit(error: &Error) -> Option<String> {
+    let counted = "counting each alias as what it stands for, and with all included files";
+    Some(match error {
+        Error::AliasError { error, .. } => return broken_limit(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
+            format!("it is nested too deeply: the most is {MAX_DEPTH} levels")
+        }
+        Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            format!("it is too large: the most is {} MiB of text, {counted}", MAX_TEXT_BYTES >> 20)
+        }
+        Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => "it has too many lines of `---`".to_owned(),
+        Error::Budget { breach: BudgetBreach::SequenceUnbalanced, .. } => "its brackets do not match".to_owned(),
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasReplayCounterOverflow { .. }
+        | Error::AliasExpansionLimitExceeded { .. } => {
+            format!("it is too large: the most is {MAX_NODES} keys and values, {counted}")
+        }
+        _ => return None,
+    })
 }
 
 fn node(raw: Spanned<Raw>, key_line: Option<u64>, source: &str, file: &Arc<Path>) -> YamlNode {

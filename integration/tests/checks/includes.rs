@@ -93,3 +93,23 @@ fn a_slip_is_named_once_in_the_file_that_has_it() {
         json!([[true, 2], [true, 3]])
     );
 }
+
+#[test]
+fn what_editors_leave_in_an_included_directory_is_passed_over_but_a_missing_file_is_not() {
+    let tree = joined("", &["checks: {certs: {targets: a}}\n---\n"]).0;
+    let tree = tree.link("conf.d/.#0.yml", "me@host.1234:1").file("conf.d/._0.yml", b"\0\x05\x16\x07");
+    let tree =
+        tree.file("conf.d/#0.yml#", "[").file("conf.d/0.yml~", "[").dir("conf.d/old.yml").fifo("conf.d/pipe.yml");
+    let config = Config(tree);
+    assert_eq!(config.json(&["targets"])["count"], 1);
+    let (status, said) = Config(config.0.link("conf.d/role.yml", "absent")).run(&["targets"]);
+    assert!(status == 1 && said.contains("role.yml"), "{said}");
+}
+
+#[test]
+fn settings_that_many_files_share_cannot_multiply_the_limit() {
+    let roles: Vec<String> = (0..100).map(|at| format!("checks: {{certs: {{targets: h{at}}}}}")).collect();
+    let own = format!("checks: {{certs: {{ansible_groups: [{}]}}}}", "a,".repeat(2000));
+    let (status, said) = joined(&own, &roles.iter().map(String::as_str).collect::<Vec<_>>()).run(&["validate"]);
+    assert!(status == 1 && said.contains("line 2: it is too large"), "{said}");
+}

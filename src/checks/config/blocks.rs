@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use crate::config::conform::{self, Review};
-use crate::config::{Content, YamlNode, canonical};
+use crate::config::yaml::MAX_NODES;
+use crate::config::{Content, Problem, YamlNode, canonical};
 
 const TARGET_KEYS: [&str; 3] = ["targets", "dns_srv", "ansible_inventory"];
 /// Every module takes these keys. They are read here, and not passed on to the module.
@@ -61,6 +62,19 @@ fn switch(node: Option<&YamlNode>, key: &str, review: &mut Review) -> Option<boo
 
 pub fn has_targets(block: &YamlNode) -> bool {
     TARGET_KEYS.iter().any(|key| block.get(key).is_some_and(|node| !node.items().is_empty()))
+}
+
+/// Refuses settings that would exceed the config's limit, once each block that has targets is given a copy of them.
+pub fn require_small(blocks: &[&YamlNode]) -> Result<(), Problem> {
+    let (owners, shared): (Vec<&YamlNode>, Vec<_>) = blocks.iter().partition(|block| has_targets(block));
+    let copied = owners.len().saturating_mul(shared.iter().map(|block| block.size()).sum());
+    match shared.iter().max_by_key(|block| block.size()) {
+        Some(largest) if copied > MAX_NODES => Err(largest.place.problem(format!(
+            "it is too large: these settings count once for each of {} files with targets, and the most is {MAX_NODES} keys and values",
+            owners.len()
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The merged keys for each run of the module, which runs once for each block that has targets. `schema` is the
