@@ -79,8 +79,13 @@ pub fn note_orphaned_store(host: &Host, since: i64) {
 
 fn gap_for(what: &str, error: &StoreError) -> Gap {
     let check_directory = "check the state directory, its permissions and its disk";
-    let (kind, fix) = match error {
-        StoreError::Corrupt(_) => (GapKind::Malformed, Fix::None("the daemon sets it aside and starts a new one")),
+    let (kind, fix): (GapKind, Fix) = match error {
+        StoreError::Corrupt(_) | StoreError::DamagedRow => (
+            GapKind::Malformed,
+            "call the daemon again in a minute, with --url: once it has met the damage, it saves what can be read"
+                .into(),
+        ),
+        StoreError::NoDirectory => (GapKind::Failed, "the daemon makes it again if it may; if not, restart it".into()),
         StoreError::Newer(_) => (GapKind::Malformed, "run the newer FleetMind, or move the file away".into()),
         StoreError::Foreign => (GapKind::Malformed, "move the file away".into()),
         StoreError::Locked => (GapKind::Failed, "call again, or end the process that has the file open".into()),
@@ -95,7 +100,15 @@ fn gap_for(what: &str, error: &StoreError) -> Gap {
 /// Runs `query` on the history. If the history cannot be read, or only its newest part can, a gap is noted on the host.
 pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) -> Option<T> {
     let guard: Guard = &|step| host.watch_own_state(step);
-    let attempt = |path: Option<&Path>, backlog| query(&Reader::open(path, backlog, guard)?);
+    let attempt = |path: Option<&Path>, backlog| -> Result<T, StoreError> {
+        let reader = Reader::open(path, backlog, guard)?;
+        let found = query(&reader)?;
+        if reader.has_met_damage() {
+            let (what, why) = ("some rows of the history", "they are damaged, and were left out");
+            host.note(Gap::new(GapKind::Malformed, what, why, Fix::None("the other rows are not affected")));
+        }
+        Ok(found)
+    };
     let absent = |why: &str, fix: &str| host.note(Gap::absent(WHAT, format!("not present: {why}"), fix));
     match host.history() {
         Access::Off => {
@@ -115,7 +128,7 @@ pub fn read<T>(host: &Host, query: impl Fn(&Reader) -> Result<T, StoreError>) ->
             if let Err(why) = path {
                 host.note(Gap::failed("all but the last 180 samples", why, "put that right, and restart the daemon"));
             }
-            if matches!(stored, Err(StoreError::Corrupt(_))) {
+            if matches!(stored, Err(StoreError::Corrupt(_) | StoreError::DamagedRow)) {
                 backlog.request_integrity_check();
             }
             stored.or_else(|_| attempt(None, Some(backlog))).ok()

@@ -1,11 +1,18 @@
 //! Why the store cannot be written or read.
 
+use std::io::ErrorKind;
+
 use rusqlite::ErrorCode;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
     #[error("the store is corrupt: {0}")]
     Corrupt(String),
+    /// A reader passes over such a row, and counts it.
+    #[error("the store is corrupt: a row cannot be decoded")]
+    DamagedRow,
+    #[error("the store's directory is gone")]
+    NoDirectory,
     #[error("the store has format {0}, from a newer version, and is left untouched")]
     Newer(i32),
     #[error("the store is another program's database, and is left untouched")]
@@ -24,12 +31,19 @@ pub enum StoreError {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        let Some(failure) = error.sqlite_error() else {
+        let failure = match &error {
+            rusqlite::Error::SqliteFailure(failure, _) => failure,
+            rusqlite::Error::SqlInputError { msg, .. } => return Self::Corrupt(msg.clone()),
             // SQLite itself found nothing wrong, but a column holds a value that FleetMind never writes there.
-            return Self::Corrupt(error.to_string());
+            _ => return Self::DamagedRow,
         };
         match failure.code {
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Corrupt(error.to_string()),
+            // The statements are fixed and fit a sound store, so these come from a damaged schema or index.
+            ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig => {
+                Self::Corrupt(error.to_string())
+            }
+            _ if failure.extended_code.get() == rusqlite::ffi::SQLITE_ERROR => Self::Corrupt(error.to_string()),
             ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Self::Locked,
             ErrorCode::DiskFull => Self::DiskFull,
             _ if failure.extended_code.get() == rusqlite::ffi::SQLITE_READONLY_ROLLBACK => Self::Interrupted,
@@ -39,13 +53,16 @@ impl From<rusqlite::Error> for StoreError {
 }
 
 impl From<postcard::Error> for StoreError {
-    fn from(error: postcard::Error) -> Self {
-        Self::Corrupt(format!("a row cannot be decoded ({error})"))
+    fn from(_: postcard::Error) -> Self {
+        Self::DamagedRow
     }
 }
 
 impl From<std::io::Error> for StoreError {
     fn from(error: std::io::Error) -> Self {
-        Self::Other(error.to_string())
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::DiskFull,
+            _ => Self::Other(error.to_string()),
+        }
     }
 }

@@ -3,13 +3,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rusqlite::Row;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Span, Stats};
+use super::retention::SUMMARY_MS;
+use super::{Span, Stats, StoreError};
 
 /// For each metric in `top`, a summary keeps this many subjects with the highest peaks, and as many with the highest
 /// totals.
 const TOP_KEPT: usize = 6;
+
+/// No frame is longer than this, which bounds a search by time.
+pub(super) const LONGEST_FRAME_MS: i64 = 4 * SUMMARY_MS;
 
 /// The ids of the metric and of the subject, in the `names` table.
 pub(super) type Key = (u32, u32);
@@ -26,6 +32,30 @@ pub(super) struct Summary {
     peak_ms: u32,
     /// How much of the frame it was measured for.
     measured_ms: u32,
+}
+
+/// The span in the row's columns `first` and `first + 1`.
+pub(super) fn span(row: &Row, first: usize) -> Result<Span, StoreError> {
+    let span = Span { since: row.get(first)?, until: row.get(first + 1)? };
+    (0..=LONGEST_FRAME_MS).contains(&span.length()).then_some(span).ok_or(StoreError::DamagedRow)
+}
+
+pub(super) fn readings(row: &Row, column: usize) -> Result<Vec<Reading>, StoreError> {
+    decode(row, column, |(_, value): &Reading| value.is_finite())
+}
+
+pub(super) fn summaries(row: &Row, column: usize) -> Result<Vec<Summary>, StoreError> {
+    decode(row, column, |summary: &Summary| {
+        [summary.min, summary.mean, summary.max].iter().all(|value| value.is_finite())
+    })
+}
+
+/// Values that are not numbers are left out, since one would spoil every mean that it is part of.
+fn decode<T: DeserializeOwned>(row: &Row, column: usize, is_number: fn(&T) -> bool) -> Result<Vec<T>, StoreError> {
+    let blob = row.get_ref(column)?.as_blob().map_err(|_| StoreError::DamagedRow)?;
+    let (mut list, rest) = postcard::take_from_bytes::<Vec<T>>(blob)?;
+    list.retain(is_number);
+    if rest.is_empty() { Ok(list) } else { Err(StoreError::DamagedRow) }
 }
 
 impl Summary {

@@ -9,12 +9,15 @@ mod frame;
 mod reader;
 mod recorder;
 mod retention;
+mod salvage;
 mod schema;
 mod series;
 mod store;
 mod survey_requests;
 mod timeline;
 
+#[cfg(test)]
+mod damage_tests;
 #[cfg(test)]
 mod recorder_tests;
 #[cfg(test)]

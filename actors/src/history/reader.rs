@@ -1,5 +1,6 @@
 //! Reads the store and the backlog as one history.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -7,14 +8,12 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, Params, Row};
 
 use super::backlog::Batch;
-use super::retention::SUMMARY_MS;
+use super::frame::{self, LONGEST_FRAME_MS};
 use super::schema::{self, Tier};
 use super::{Backlog, Change, Inventory, Span, StoreError};
 
 /// How long a reader waits for the lock. On a healthy disk, no write holds it that long.
 const LOCK_WAIT: Duration = Duration::from_millis(400);
-/// No frame is longer than this, which bounds a search by time.
-const LONGEST_FRAME_MS: i64 = 4 * SUMMARY_MS;
 
 /// Runs a step that reads the disk, and so may hang, under a watchdog. It returns false if it refused to run the step.
 pub type Guard<'a> = &'a dyn Fn(&mut dyn FnMut()) -> bool;
@@ -24,6 +23,7 @@ pub struct Reader<'a> {
     db: Option<Connection>,
     guard: Guard<'a>,
     pub(super) unwritten: Batch,
+    has_met_damage: Cell<bool>,
 }
 
 fn guarded<T>(guard: Guard, mut step: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
@@ -51,12 +51,20 @@ impl<'a> Reader<'a> {
         let db = path.map(|path| guarded(guard, || open(path))).transpose()?.flatten();
         // The backlog is copied while the store is locked. So if anything is in both, it is the store's last batch,
         // which is removed from the copy here.
-        let mut reader = Self { db, guard, unwritten: backlog.map(Backlog::batch).unwrap_or_default() };
+        let unwritten = backlog.map(Backlog::batch).unwrap_or_default();
+        let mut reader = Self { db, guard, unwritten, has_met_damage: Cell::new(false) };
         let last = reader.last_stored()?;
         if let Some(index) = reader.unwritten.samples.iter().position(|sample| Some(sample.span) == last) {
             reader.unwritten.samples.drain(..=index);
         }
+        // Damage matters only where a query meets it.
+        reader.has_met_damage.set(false);
         Ok(reader)
+    }
+
+    /// Whether a query has passed over rows that cannot be decoded.
+    pub fn has_met_damage(&self) -> bool {
+        self.has_met_damage.get()
     }
 
     pub(super) fn each_row(
@@ -68,21 +76,36 @@ impl<'a> Reader<'a> {
         let Some(db) = &self.db else { return Ok(()) };
         let mut select = guarded(self.guard, || Ok(db.prepare_cached(sql)?))?;
         let mut rows = select.query(parameters)?;
-        while guarded(self.guard, || rows.next()?.map(&mut each).transpose())?.is_some() {}
+        let mut unless_damaged = |row: &Row| match each(row) {
+            Err(StoreError::DamagedRow) => {
+                self.has_met_damage.set(true);
+                Ok(())
+            }
+            outcome => outcome,
+        };
+        while guarded(self.guard, || rows.next()?.map(&mut unless_damaged).transpose())?.is_some() {}
         Ok(())
     }
 
-    /// Looks up a name. Call it only within [`Self::each_row`], which provides the guard.
-    pub(super) fn name(&self, id: u32) -> Result<super::Subject, StoreError> {
+    /// Looks up a name. Call it only within [`Self::each_row`], which provides the guard. It is `None` if the name or
+    /// its id is damaged.
+    pub(super) fn name(&self, id: u32) -> Result<Option<super::Subject>, StoreError> {
         let db = self.db.as_ref().ok_or(StoreError::Stuck)?;
         let subject = |row: &Row| Ok(super::Subject { name: row.get(0)?, details: row.get(1)? });
-        Ok(db.prepare_cached("SELECT name, details FROM names WHERE id = ?")?.query_row([id], subject)?)
+        let found = db.prepare_cached("SELECT name, details FROM names WHERE id = ?")?.query_row([id], subject);
+        match found.map_err(StoreError::from) {
+            Err(StoreError::DamagedRow) => {
+                self.has_met_damage.set(true);
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
     }
 
     fn last_stored(&self) -> Result<Option<Span>, StoreError> {
         let mut last = None;
         self.each_row("SELECT since_ms, until_ms FROM samples ORDER BY odometer DESC LIMIT 1", (), |row| {
-            last = Some(Span { since: row.get(0)?, until: row.get(1)? });
+            last = Some(frame::span(row, 0)?);
             Ok(())
         })?;
         Ok(last)
@@ -121,7 +144,7 @@ impl<'a> Reader<'a> {
                 ) ORDER BY odometer"
             );
             let bounds = (window.since, window.until.saturating_add(LONGEST_FRAME_MS), window.until, boundary);
-            self.each_row(&sql, bounds, |row| each(tier, Span { since: row.get(0)?, until: row.get(1)? }, row))?;
+            self.each_row(&sql, bounds, |row| each(tier, frame::span(row, 0)?, row))?;
         }
         Ok(())
     }

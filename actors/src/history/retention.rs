@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::frame::{Reading, Rollup, Summary};
+use super::frame::{self, Rollup};
 use super::schema::{Tier, odometer_bound};
 use super::{Span, StoreError};
 
@@ -22,25 +22,19 @@ pub(super) fn name_expiry(odometer: i64) -> i64 {
     (odometer / SUMMARY_MS).saturating_add(1).saturating_mul(SUMMARY_MS)
 }
 
-/// Runs SQLite's integrity check, and checks that every frame can be decoded.
-pub(super) fn check(db: &Connection) -> Result<(), StoreError> {
-    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
-        return Err(StoreError::Corrupt(verdict));
-    }
-    for tier in [Tier::Samples, Tier::Summaries] {
-        let mut select = db.prepare(&format!("SELECT steady, top FROM {}", tier.table()))?;
-        let mut rows = select.query([])?;
-        while let Some(row) = rows.next()? {
-            for blob in [row.get::<_, Vec<u8>>(0)?, row.get(1)?] {
-                match tier {
-                    Tier::Samples => drop(postcard::from_bytes::<Vec<Reading>>(&blob)?),
-                    Tier::Summaries => drop(postcard::from_bytes::<Vec<Summary>>(&blob)?),
-                }
-            }
+/// Returns the odometer from which recording goes on. A row whose odometer has leapt ahead is damaged, and is deleted,
+/// since it would make all the others look too old to keep.
+pub(super) fn resume(db: &Connection) -> Result<i64, StoreError> {
+    // Samples are kept for a day, so even if some were lost, two are never this far apart.
+    const LEAP: i64 = 2 * DAY_MS;
+    let last_but_one = "SELECT odometer FROM samples ORDER BY odometer DESC LIMIT 1 OFFSET 1";
+    if let Some(odometer) = db.query_row(last_but_one, [], |row| row.get::<_, i64>(0)).optional()? {
+        for tier in [Tier::Samples, Tier::Summaries] {
+            db.execute(&format!("DELETE FROM {} WHERE odometer > ?", tier.table()), [odometer.saturating_add(LEAP)])?;
         }
     }
-    Ok(())
+    // The summaries are ahead only in a store that has lost its newest samples.
+    Ok(odometer_bound(db, Tier::Samples, "max")?.max(odometer_bound(db, Tier::Summaries, "max")?).unwrap_or(0))
 }
 
 pub(super) fn apply(db: &Connection, odometer: i64, max_bytes: u64) -> Result<(), StoreError> {
@@ -64,9 +58,10 @@ pub(super) fn apply(db: &Connection, odometer: i64, max_bytes: u64) -> Result<()
 fn summarise(db: &Connection) -> Result<bool, StoreError> {
     let done = odometer_bound(db, Tier::Summaries, "max")?.unwrap_or(0);
     let mut select = db.prepare("SELECT odometer, since_ms, until_ms FROM samples WHERE odometer > ? ORDER BY 1")?;
-    let heads = select.query_map([done], |row| Ok((row.get(0)?, Span { since: row.get(1)?, until: row.get(2)? })))?;
+    let heads = select.query_map([done], |row| Ok((row.get(0)?, frame::span(row, 1))))?;
+    let heads = heads.collect::<Result<Vec<(i64, _)>, _>>()?;
     let (mut run, mut has_any): (Vec<(i64, Span)>, _) = (Vec::new(), false);
-    for head in heads.collect::<Result<Vec<(i64, Span)>, _>>()? {
+    for head in heads.into_iter().filter_map(|(odometer, span)| Some((odometer, span.ok()?))) {
         if let (Some(first), Some(last)) = (run.first(), run.last()) {
             let span = Span { since: first.1.since, until: last.1.until };
             if head.1.since != span.until || span.length() >= SUMMARY_MS || run.len() == SUMMARY_SAMPLES {
@@ -86,9 +81,10 @@ fn insert_summary(db: &Connection, first: i64, last: i64, span: Span) -> Result<
         db.prepare_cached("SELECT since_ms, until_ms, steady, top FROM samples WHERE odometer BETWEEN ? AND ?")?;
     let mut rows = select.query([first, last])?;
     while let Some(row) = rows.next()? {
-        let span = Span { since: row.get(0)?, until: row.get(1)? };
+        // What is damaged is left out, and the summary says for how long each value was measured.
+        let Ok(span) = frame::span(row, 0) else { continue };
         for (rollup, column) in [(&mut steady, 2), (&mut top, 3)] {
-            rollup.add(span, &postcard::from_bytes::<Vec<Reading>>(&row.get::<_, Vec<u8>>(column)?)?);
+            rollup.add(span, &frame::readings(row, column).unwrap_or_default());
         }
     }
     top.keep_top_subjects();

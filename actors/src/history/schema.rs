@@ -1,10 +1,15 @@
 //! The store's tables and its version.
 
+use std::collections::BTreeSet;
+
 use rusqlite::Connection;
 
 use super::StoreError;
 
 const VERSION: i32 = 1;
+/// A greater number than this is damage, and not the format of a later release.
+const LAST_LIKELY_VERSION: i32 = 15;
+pub(super) const PAGE_BYTES: usize = 8192;
 /// The bytes of "FMHS", which mark the file as FleetMind's history store.
 const APPLICATION_ID: i32 = 0x464D_4853;
 
@@ -59,11 +64,36 @@ pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
     let header = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     match (header("application_id")?, header("user_version")?) {
         (APPLICATION_ID, VERSION) => Ok(true),
-        (APPLICATION_ID, version) if version > VERSION => Err(StoreError::Newer(version)),
+        (APPLICATION_ID, version) if (VERSION..=LAST_LIKELY_VERSION).contains(&version) => {
+            Err(StoreError::Newer(version))
+        }
         (APPLICATION_ID, version) => Err(StoreError::Corrupt(format!("there is no format {version}"))),
         (0, 0) if header("schema_version")? == 0 => Ok(false),
+        _ if has_own_tables(db)? => Err(StoreError::Corrupt("its header is damaged".to_owned())),
         _ => Err(StoreError::Foreign),
     }
+}
+
+/// The statements that made the tables and indexes, without their white space.
+fn definitions(db: &Connection) -> Result<BTreeSet<String>, StoreError> {
+    let mut select = db.prepare("SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL")?;
+    let rows = select.query_map([], |row| Ok(row.get::<_, String>(0)?.split_whitespace().collect::<String>()))?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+fn has_own_tables(db: &Connection) -> Result<bool, StoreError> {
+    let sound = Connection::open_in_memory()?;
+    sound.execute_batch(TABLES)?;
+    Ok(definitions(db)?.is_superset(&definitions(&sound)?))
+}
+
+/// Looks for damage to the schema, the pages and the indexes. It reads the whole store.
+pub(super) fn check(db: &Connection) -> Result<(), StoreError> {
+    if !has_own_tables(db)? {
+        return Err(StoreError::Corrupt("its schema is damaged".to_owned()));
+    }
+    let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    if verdict == "ok" { Ok(()) } else { Err(StoreError::Corrupt(verdict)) }
 }
 
 /// Creates the tables. The store keeps the default rollback journal, because with a write-ahead log a reader would need
@@ -71,7 +101,7 @@ pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
 pub(super) fn create(db: &Connection) -> Result<(), StoreError> {
     // A page of 8 KiB holds several frames. auto_vacuum returns freed pages to the filesystem.
     Ok(db.execute_batch(&format!(
-        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL;
+        "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = FULL;
          BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {TABLES} COMMIT;"
     ))?)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::frame::{Key, Reading, Summary};
+use super::frame::{self, Key};
 use super::retention::SUMMARY_MS;
 use super::schema::Tier;
 use super::{Reader, Span, StoreError, Subject};
@@ -174,7 +174,8 @@ impl Reader<'_> {
                         let slot = match by_key.get(&key) {
                             Some(slot) => *slot,
                             None => {
-                                let slot = builder.slot(&self.name(key.0)?.name, &self.name(key.1)?);
+                                let names = self.name(key.0)?.zip(self.name(key.1)?);
+                                let slot = names.and_then(|(metric, subject)| builder.slot(&metric.name, &subject));
                                 *by_key.entry(key).or_insert(slot)
                             }
                         };
@@ -184,17 +185,14 @@ impl Reader<'_> {
                     by_position[position].1.into_iter().for_each(|slot| builder.add(slot, part, stats()));
                     Ok::<_, StoreError>(())
                 };
-                let blob = row.get_ref(2 + list)?.as_blob().map_err(rusqlite::Error::from)?;
                 match tier {
                     Tier::Samples => {
-                        for (position, (key, value)) in
-                            postcard::from_bytes::<Vec<Reading>>(blob)?.into_iter().enumerate()
-                        {
+                        for (position, (key, value)) in frame::readings(row, 2 + list)?.into_iter().enumerate() {
                             add(position, key, &|| Stats::of(value, span, span.length()))?;
                         }
                     }
                     Tier::Summaries => {
-                        for (position, summary) in postcard::from_bytes::<Vec<Summary>>(blob)?.iter().enumerate() {
+                        for (position, summary) in frame::summaries(row, 2 + list)?.iter().enumerate() {
                             add(position, summary.key, &|| summary.stats(span))?;
                         }
                     }

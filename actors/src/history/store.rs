@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, OpenOptions};
+use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::backlog::Batch;
 use super::frame::Reading;
-use super::schema::{self, Tier};
-use super::{Backlog, Inventory, Sample, StoreError, Value, retention};
+use super::schema;
+use super::{Backlog, Inventory, Sample, StoreError, Value, retention, salvage};
 
 /// How long a write waits for the lock. No reader holds it that long.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -45,6 +46,13 @@ impl Store {
 
     /// Reads what the last run stored. Opening the file also rolls back a write that was cut short.
     pub(super) fn load_state(&mut self) -> Result<StoredState, StoreError> {
+        match self.read_state() {
+            Err(StoreError::Corrupt(why)) => self.repair(&why).and_then(|()| self.read_state()),
+            outcome => outcome,
+        }
+    }
+
+    fn read_state(&self) -> Result<StoredState, StoreError> {
         if !self.path.exists() {
             return Ok(StoredState::default());
         }
@@ -54,12 +62,13 @@ impl Store {
         }
         let last = "SELECT until_ms FROM samples ORDER BY odometer DESC LIMIT 1";
         let mut stored = StoredState {
-            last_sample_at: db.query_row(last, [], |row| row.get(0)).optional()?,
+            last_sample_at: db.query_row(last, [], |row| Ok(row.get(0).ok())).optional()?.flatten(),
             ..StoredState::default()
         };
         let mut select = db.prepare("SELECT name, items FROM inventories")?;
         for row in select.query_map([], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
-            let (name, items) = row?;
+            // An inventory that is damaged is taken anew.
+            let Ok((name, items)) = row else { continue };
             stored.inventories.extend(serde_json::from_str(&items).map(|items| (name, Arc::new(items))));
         }
         Ok(stored)
@@ -69,10 +78,14 @@ impl Store {
     pub(super) fn flush(&mut self, backlog: &Backlog) {
         self.is_checked &= !backlog.take_check_request();
         let batch = backlog.batch();
-        let outcome = match self.write(&batch) {
-            Err(StoreError::Corrupt(why)) => self.set_aside(&why).and_then(|()| self.write(&batch)),
-            outcome => outcome,
-        };
+        let mut outcome = self.write(&batch);
+        if let Some(why) = self.damage(&outcome) {
+            outcome = self.repair(&why).and_then(|()| self.write(&batch));
+            // What was saved is still in the file that was set aside. Repairing again and again would fill the disk.
+            if matches!(outcome, Err(StoreError::Corrupt(_) | StoreError::DamagedRow)) {
+                outcome = fs::remove_file(&self.path).map_err(StoreError::from).and_then(|()| self.write(&batch));
+            }
+        }
         let path = self.path.display();
         match (backlog.finish_write(&batch, outcome.clone()), outcome) {
             (Some(_), Ok(())) => tracing::info!(%path, "history is being written again"),
@@ -95,8 +108,9 @@ impl Store {
         self.check_free_space()?;
         // The file is created here, because SQLite would make it readable by everyone. An existing file is not opened,
         // because closing any descriptor of it would drop this process's locks.
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path) {
-            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
+        match create_private(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(StoreError::NoDirectory),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
             _ => {}
         }
         let mut db = self.open()?;
@@ -104,7 +118,7 @@ impl Store {
             self.inventories.clear();
             schema::create(&db)?;
         } else if !self.is_checked {
-            retention::check(&db)?;
+            schema::check(&db)?;
         }
         self.is_checked = true;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -124,30 +138,72 @@ impl Store {
 
     /// Refuses to write to a nearly full disk, so that the remaining space is left to the host's own work.
     fn check_free_space(&self) -> Result<(), StoreError> {
-        let disk = rustix::fs::statvfs(self.path.parent().unwrap_or(&self.path)).map_err(std::io::Error::from)?;
+        // On a disk that was full from the start, the store's directory could not be made.
+        let nearest = self.path.ancestors().skip(1).find(|directory| directory.exists()).unwrap_or(Path::new("."));
+        let disk = rustix::fs::statvfs(nearest).map_err(std::io::Error::from)?;
         let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
         let reserve = (bytes(disk.f_blocks) / 20).min(256 << 20);
         if bytes(disk.f_bavail) < reserve { Err(StoreError::DiskFull) } else { Ok(()) }
     }
 
-    fn set_aside(&self, why: &str) -> Result<(), StoreError> {
-        let with = |path: &PathBuf, suffix: &str| {
-            let mut name = path.clone().into_os_string();
-            name.push(suffix);
-            PathBuf::from(name)
+    /// Why the store needs repair, if that is why a write failed.
+    fn damage(&self, outcome: &Result<(), StoreError>) -> Option<String> {
+        match outcome {
+            Err(StoreError::Corrupt(why)) => Some(why.clone()),
+            Err(StoreError::DamagedRow) => Some("a row cannot be decoded".to_owned()),
+            // SQLite takes a file with such a header for one that it may not write, or cannot open.
+            Err(StoreError::Other(_)) if salvage::has_odd_header(&self.path) => {
+                Some("its header is damaged".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    /// Copies what can be read into a new store, and sets the damaged one aside as it is.
+    fn repair(&mut self, why: &str) -> Result<(), StoreError> {
+        self.check_free_space()?;
+        let (repaired, scratch) = (with_suffix(&self.path, ".repaired"), with_suffix(&self.path, ".scratch"));
+        let aside = with_suffix(&self.path, &format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
+        // These are left by a repair that was cut short, and are usually not there.
+        let clear = || {
+            for file in [&repaired, &with_suffix(&repaired, "-journal"), &scratch] {
+                let _ = fs::remove_file(file);
+            }
         };
-        let aside = with(&self.path, &format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
-        fs::rename(&self.path, &aside)?;
-        // There is usually no journal, so a failure is ignored.
-        let _ = fs::rename(with(&self.path, "-journal"), with(&aside, "-journal"));
-        tracing::warn!(path = %aside.display(), why, "the history was corrupt, and has been set aside");
+        clear();
+        let outcome = salvage::copy_rows(&self.path, &repaired, &scratch).and_then(|rows_kept| {
+            fs::rename(&self.path, &aside)?;
+            // There is usually no journal, so a failure is ignored.
+            let _ = fs::rename(with_suffix(&self.path, "-journal"), with_suffix(&aside, "-journal"));
+            fs::rename(&repaired, &self.path)?;
+            Ok(rows_kept)
+        });
+        clear();
+        // The damaged store is still in its place, so this must not pass for damage to a repaired one.
+        let rows_kept = outcome.map_err(|error| match error {
+            StoreError::Corrupt(_) | StoreError::DamagedRow => StoreError::Other(format!("its repair failed: {error}")),
+            error => error,
+        })?;
+        self.inventories.clear();
+        let path = aside.display();
+        tracing::warn!(%path, why, rows_kept, "the history was corrupt; what could be read is kept, and the file has been set aside");
         Ok(())
     }
 }
 
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(super) fn create_private(path: &Path) -> std::io::Result<fs::File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
 /// Returns the odometer's value after the last sample.
 fn insert_samples(db: &Connection, batch: &Batch) -> Result<i64, StoreError> {
-    let mut odometer = schema::odometer_bound(db, Tier::Samples, "max")?.unwrap_or(0);
+    let mut odometer = retention::resume(db)?;
     let length = |sample: &Sample| sample.span.length().max(1);
     let end = batch.samples.iter().fold(odometer, |sum, sample| sum.saturating_add(length(sample)));
     let mut names = Names { db, in_samples: retention::name_expiry(end), ids: HashMap::new() };

@@ -9,33 +9,33 @@ use tempfile::TempDir;
 
 use super::*;
 
-const START: i64 = 1_800_000_000_000;
-const MINUTE: i64 = 60_000;
-const DAY: i64 = 1440 * MINUTE;
-const ALL_TIME: Span = Span { since: 0, until: 2 * START };
+pub(super) const START: i64 = 1_800_000_000_000;
+pub(super) const MINUTE: i64 = 60_000;
+pub(super) const DAY: i64 = 1440 * MINUTE;
+pub(super) const ALL_TIME: Span = Span { since: 0, until: 2 * START };
 
-struct Fixture {
-    directory: TempDir,
-    store: Store,
-    backlog: Backlog,
+pub(super) struct Fixture {
+    pub directory: TempDir,
+    pub store: Store,
+    pub backlog: Backlog,
 }
 
-fn value(metric: &'static str, name: &str, value: f32) -> Value {
+pub(super) fn value(metric: &'static str, name: &str, value: f32) -> Value {
     Value { metric, subject: Arc::new(Subject { name: name.to_owned(), details: format!("about {name}") }), value }
 }
 
 /// Makes the sample at `index` in a series of samples that are each `length` long.
-fn sample(index: i64, length: i64, load: f32, top: Vec<Value>) -> Sample {
+pub(super) fn sample(index: i64, length: i64, load: f32, top: Vec<Value>) -> Sample {
     let span = Span { since: START + index * length, until: START + (index + 1) * length };
     Sample { span, values: Values { steady: vec![value("load", "", load)], top } }
 }
 
-fn change(kind: &str, time: i64) -> Change {
+pub(super) fn change(kind: &str, time: i64) -> Change {
     Change { time, kind: kind.to_owned(), subject: format!("'; -- {time}"), ..Change::default() }
 }
 
 impl Fixture {
-    fn new(max_bytes: u64) -> Self {
+    pub fn new(max_bytes: u64) -> Self {
         let directory = tempfile::tempdir().unwrap();
         Self {
             store: Store::new(directory.path().join("history.db"), max_bytes),
@@ -44,29 +44,29 @@ impl Fixture {
         }
     }
 
-    fn path(&self) -> PathBuf {
+    pub fn path(&self) -> PathBuf {
         self.directory.path().join("history.db")
     }
 
-    fn reader(&self) -> Result<Reader<'static>, StoreError> {
+    pub fn reader(&self) -> Result<Reader<'static>, StoreError> {
         Reader::open(Some(&self.path()), Some(&self.backlog), &|step| {
             step();
             true
         })
     }
 
-    fn series(&self, window: Span, points: usize, metric: &str) -> Vec<Series> {
+    pub fn series(&self, window: Span, points: usize, metric: &str) -> Vec<Series> {
         let request = Request { window, points, with_top: true, filter: &|name, _| name == metric };
         self.reader().unwrap().series(&request).unwrap()
     }
 
-    fn write(&mut self, sample: Sample) -> Option<StoreError> {
+    pub fn write(&mut self, sample: Sample) -> Option<StoreError> {
         self.backlog.add_sample(sample);
         self.store.flush(&self.backlog);
         self.backlog.write_error()
     }
 
-    fn count(&self, table: &str) -> i64 {
+    pub fn count(&self, table: &str) -> i64 {
         let count = format!("SELECT count(*) FROM {table}");
         Connection::open(self.path()).unwrap().query_row(&count, [], |row| row.get(0)).unwrap()
     }
@@ -169,24 +169,12 @@ fn a_flood_of_one_kind_of_change_spares_the_others_and_is_reported() {
 }
 
 #[test]
-fn damage_that_only_a_reader_meets_gets_the_store_set_aside() {
-    let mut fixture = Fixture::new(64 << 20);
-    fixture.write(sample(0, MINUTE, 1.0, Vec::new()));
-    Connection::open(fixture.path()).unwrap().execute("UPDATE samples SET steady = x'09ff'", []).unwrap();
-    let request = Request { window: ALL_TIME, points: 1, with_top: false, filter: &|_, _| true };
-    assert!(matches!(fixture.reader().unwrap().series(&request), Err(StoreError::Corrupt(_))));
-    fixture.backlog.request_integrity_check();
-    assert_eq!(fixture.write(sample(1, MINUTE, 2.0, Vec::new())), None);
-    assert_eq!(fs::read_dir(fixture.directory.path()).unwrap().count(), 2);
-    assert_eq!(fixture.series(ALL_TIME, 1, "load")[0].whole.min, 2.0);
-}
-
-#[test]
 fn a_newer_or_foreign_database_is_left_as_it_is() {
-    for (pragma, write_error) in [("user_version", StoreError::Newer(7)), ("application_id", StoreError::Foreign)] {
+    let foreign = "PRAGMA application_id = 7; DROP TABLE names";
+    for (change, write_error) in [("PRAGMA user_version = 7", StoreError::Newer(7)), (foreign, StoreError::Foreign)] {
         let mut fixture = Fixture::new(64 << 20);
         fixture.write(sample(0, MINUTE, 1.0, Vec::new()));
-        Connection::open(fixture.path()).unwrap().pragma_update(None, pragma, 7).unwrap();
+        Connection::open(fixture.path()).unwrap().execute_batch(change).unwrap();
         let before = fs::read(fixture.path()).unwrap();
         assert_eq!(fixture.write(sample(1, MINUTE, 1.0, Vec::new())), Some(write_error.clone()));
         assert_eq!(fixture.reader().err(), Some(write_error));

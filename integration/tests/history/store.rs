@@ -13,6 +13,15 @@ pub fn stored(tree: &Tree, query: &str) -> Option<i64> {
     store.query_row(query, [], |row| row.get(0)).ok()
 }
 
+/// The number of samples. Unlike [`stored`], it makes no directory and needs none.
+pub fn stored_so_far(tree: &Tree) -> i64 {
+    let store = Connection::open_with_flags(
+        format!("{}/state/nodes/0/history.db", tree.root()),
+        OpenFlags::SQLITE_OPEN_READ_ONLY,
+    );
+    store.and_then(|store| store.query_row(SAMPLES, [], |row| row.get(0))).unwrap_or(0)
+}
+
 fn wait_for_a_write(tree: &Tree) {
     let count = stored(tree, SAMPLES).unwrap_or(0);
     wait_until("a write", || stored(tree, SAMPLES) > Some(count));
@@ -38,7 +47,7 @@ fn with_no_history_nothing_is_written_and_the_tools_say_so() {
 }
 
 #[test]
-fn a_corrupt_store_is_set_aside_whole() {
+fn a_corrupt_store_is_set_aside_whole_and_writing_goes_on() {
     let tree = host();
     stop(recording(&tree));
     let path = store_files(&tree).remove(0);
@@ -56,6 +65,58 @@ fn a_corrupt_store_is_set_aside_whole() {
         wait_until("the warning", || daemon.log().contains("has been set aside"));
         stop(daemon);
         assert!(fs::read(&store_files(&tree)[number + 1]).unwrap() == damaged);
+    }
+}
+
+#[test]
+fn a_damaged_header_schema_or_sample_leaves_the_rest_of_the_past() {
+    let then = json!({"metrics": "load1", "since": "2026-01-01T00:00:00Z", "until": "2026-01-01T00:01:00Z"});
+    let damages: [fn(&mut Vec<u8>); 4] = [
+        |file| file[18] = 9,
+        |file| file[69] = 0,
+        |file| file[..8192].fill(0),
+        |file| {
+            let column = memchr::memmem::find(file, b"steady").unwrap();
+            file[column] = b'x';
+        },
+    ];
+    for damage in damages {
+        let state = super::identity::released_state();
+        let mut file = fs::read(state.path("state/nodes/0/history.db")).unwrap();
+        damage(&mut file);
+        fs::write(state.path("state/nodes/0/history.db"), file).unwrap();
+        let node = super::identity::start(&state, "--port=8701 --node-name=first");
+        wait_until("the repair", || node.log().contains("has been set aside"));
+        wait_until("the past", || node.call("read_history", then.clone())["series"][0]["max"] == 7);
+        wait_for_a_write(&state);
+    }
+
+    let state = super::identity::released_state();
+    let first = "UPDATE samples SET steady = x'09ff' WHERE odometer = (SELECT min(odometer) FROM samples)";
+    Connection::open(state.path("state/nodes/0/history.db")).unwrap().execute(first, []).unwrap();
+    let node = super::identity::start(&state, "--port=8701 --node-name=first");
+    wait_for_a_write(&state);
+    let past = node.call("read_history", then);
+    assert_unavailable(&past, "some rows", "damaged");
+    assert!(past["series"][0]["max"].is_number() && !node.log().contains("set aside"), "{past}");
+}
+
+#[test]
+fn a_locked_store_costs_the_disk_check_only_its_forecast() {
+    let tree = Tree::new().dir("state");
+    let daemon = super::identity::start(&tree, "--port=0");
+    wait_for_a_write(&tree);
+    let holder = Connection::open(&store_files(&tree)[0]).unwrap();
+    holder.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let mut command = fleetmind();
+    command.env("FLEETMIND_STATE_DIR", tree.path("state"));
+    let arguments = json!({"module": "disk", "limit": 1000});
+    for report in [call_with(command, "check_run", arguments.clone()), daemon.call("check_run", arguments)] {
+        let findings = list(&report, "findings");
+        assert!(
+            !findings.is_empty() && findings.iter().all(|finding| !finding.to_string().contains("locked")),
+            "{report}"
+        );
     }
 }
 
