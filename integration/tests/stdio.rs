@@ -58,3 +58,14 @@ fn sigterm_ends_it_while_its_input_is_open() {
     session.process.signal(Signal::TERM);
     assert!(session.process.exit_status().success());
 }
+
+#[test]
+fn sigterm_ends_it_though_its_client_has_stopped_reading() {
+    let mut session = Session::of(fleetmind().arg("mcp"));
+    // Each of these replies is larger than a pipe holds.
+    (0..8).for_each(|_| session.send(r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#));
+    let waits = format!("cat /proc/{}/task/*/wchan", session.process.pid());
+    wait_until("a write that blocks", || sh(&waits).contains("pipe_write"));
+    session.process.signal(Signal::TERM);
+    assert!(session.process.exit_status().success());
+}

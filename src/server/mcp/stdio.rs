@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{self, FuturesUnordered};
@@ -16,16 +17,28 @@ use super::{MAX_MESSAGE_BYTES, Notifier, Reply, parse};
 /// With this many requests unanswered, no more are read.
 const MAX_IN_FLIGHT: usize = 64;
 const NOTIFICATIONS_WAITING: usize = 64;
+/// Once the server is told to stop, a client has this long to take each line.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Serves until the input ends or `stop` comes, then finishes the calls that have begun.
+/// Serves until the input ends or `stop` comes, then finishes the calls that have begun. After `stop`, a client that
+/// does not read its replies is not waited for.
 pub async fn serve(
     answer: impl AsyncFn(Value, &Notifier) -> Option<Reply>,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
+    let stop = stop.shared();
     let (notifier, mut notifications) = mpsc::channel(NOTIFICATIONS_WAITING);
     let read = async |mut input| Some((next_message(&mut input).await.transpose()?, input));
-    let mut messages = pin!(stream::unfold(BufReader::new(tokio::io::stdin()), read).take_until(stop));
+    let mut messages = pin!(stream::unfold(BufReader::new(tokio::io::stdin()), read).take_until(stop.clone()));
     let mut output = tokio::io::stdout();
+    let mut write = async |line: Vec<u8>| {
+        let given_up = stop.clone().then(|()| tokio::time::sleep(LAST_WRITE_TIMEOUT));
+        tokio::select! {
+            written = write_line(&mut output, line) => written,
+            // This is how a client that has gone is reported too, and it is no failure.
+            () = given_up => Err(io::Error::from(io::ErrorKind::BrokenPipe)),
+        }
+    };
     let mut in_flight = FuturesUnordered::new();
     let mut handles: Vec<(u64, Value, AbortHandle)> = Vec::new();
     let mut serial = 0;
@@ -38,7 +51,7 @@ pub async fn serve(
                     let named = |id: &Value| !id.is_null() && *id == message["params"]["requestId"];
                     handles.iter().filter(|(_, id, _)| named(id)).for_each(|(.., handle)| handle.abort());
                 }
-                Some(Err(error)) => write_line(&mut output, error.reply(Some(&Value::Null)).body).await?,
+                Some(Err(error)) => write(error.reply(Some(&Value::Null)).body).await?,
                 Some(Ok(message)) => {
                     serial += 1;
                     let id = message["id"].clone();
@@ -51,14 +64,14 @@ pub async fn serve(
                 handles.retain(|(serial, ..)| *serial != finished);
                 // Progress must not come after its reply.
                 while let Ok(notification) = notifications.try_recv() {
-                    write_line(&mut output, notification.into_bytes()).await?;
+                    write(notification.into_bytes()).await?;
                 }
                 if let Ok(Some(reply)) = reply {
-                    write_line(&mut output, reply.body).await?;
+                    write(reply.body).await?;
                 }
             }
             Some(notification) = notifications.recv(), if !in_flight.is_empty() => {
-                write_line(&mut output, notification.into_bytes()).await?;
+                write(notification.into_bytes()).await?;
             }
             else => return Ok(()),
         }
