@@ -119,11 +119,20 @@ impl Machine {
         let path = host_root.unwrap_or(Path::new("/"));
         let root = rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         let foreign_root = foreign_root(path)?;
+        if foreign_root.is_some() && crate::platform::snap::Snap::current().is_some() {
+            return Err(io::Error::other("a host root needs openat2, which snapd denies to a snap; use the deb"));
+        }
         let sandbox = if foreign_root.is_none() { Sandbox::detect() } else { Sandbox::None };
         let root = sandbox.hosts_root().unwrap_or(root);
         let proc = files::open_under(&root, foreign_root.is_none(), Path::new("proc"), OFlags::PATH);
         if proc.as_ref().is_err_and(|errno| *errno == rustix::io::Errno::NOSYS) {
             return Err(io::Error::other("a host root needs openat2, from Linux 5.6 on"));
+        }
+        let opens = |is_own_root| files::open_under(&root, is_own_root, Path::new("."), OFlags::PATH).is_ok();
+        if foreign_root.is_some() && opens(true) && !opens(false) {
+            return Err(io::Error::other(
+                "a host root needs openat2, which a system-call filter denies to this process",
+            ));
         }
         Ok(Self {
             has_kernel_proc: proc.and_then(rustix::fs::fstatfs).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC),

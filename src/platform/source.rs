@@ -1,6 +1,6 @@
 //! What is declared of a data source. The sources themselves are in `sources`.
 
-/// This plug is the one that grants CAP_DAC_OVERRIDE.
+/// This plug is the one that grants CAP_DAC_OVERRIDE, and from snapd 2.71 on CAP_DAC_READ_SEARCH.
 pub const PLUG_FOR_ROOTS_FILES: &str = "log-observe";
 
 #[derive(Debug, PartialEq)]

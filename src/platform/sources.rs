@@ -16,7 +16,7 @@ sources! {
     SYSTEM = Source {
         name: "system",
         reads: "/proc/sys/kernel, /proc/uptime, /proc/cmdline, /etc/os-release, /etc/localtime",
-        paths: &["/var/lib/snapd/hostfs/etc/os-release", "/var/lib/snapd/hostfs/usr/lib/os-release", "/proc/sys/kernel/panic", "/proc/sys/vm/max_map_count", "/proc/sys/vm/panic_on_oom", "/proc/sys/vm/swappiness"],
+        paths: &["/var/lib/snapd/hostfs/etc/os-release", "/var/lib/snapd/hostfs/usr/lib/os-release", "/proc/sys/kernel/panic", "/proc/sys/kernel/threads-max", "/sys/fs/ext4", "/proc/sys/vm/max_map_count", "/proc/sys/vm/panic_on_oom", "/proc/sys/vm/swappiness"],
         needs: Privilege::None,
         in_snap: InSnap::Plug("system-observe"),
         group: Group::Status,
@@ -178,7 +178,7 @@ sources! {
         reads: "/proc/sys, /sys/kernel",
         paths: &["/proc/sys/", "/sys/kernel"],
         needs: Privilege::None,
-        in_snap: InSnap::Hidden { what_is_left: "The sysctls under `net.`, and a few others; the `limits` module does without `kernel.threads-max`" },
+        in_snap: InSnap::Hidden { what_is_left: "The sysctls under `net.`, and a few others; under an older snapd, the `limits` module does without `kernel.threads-max`" },
         group: Group::Status,
     };
     KERNEL_MODULES = Source {
@@ -337,6 +337,8 @@ mod tests {
         for (path, plug) in [
             ("/proc/17/cmdline", Some("system-observe")),
             ("/proc/17/io", None),
+            ("/proc/sys/kernel/threads-max", Some("system-observe")),
+            ("/sys/fs/ext4/sda1/errors_count", Some("system-observe")),
             ("/proc/self/mountinfo", Some("mount-observe")),
             ("/proc/sys/net/ipv4/ip_forward", Some("network-observe")),
             ("/proc/sys/kernel/tainted", None),

@@ -116,3 +116,22 @@ fn an_id_with_no_account_reaches_the_bus_through_a_powerless_process_that_ends_w
     lab.sh("kill -KILL $(grep -lx fleetmind /proc/[0-9]*/comm | cut -d/ -f3)");
     lab.wait_until(&format!("! {find}"));
 }
+
+#[test]
+fn the_snap_keeps_the_capability_that_writes_only_where_the_one_that_reads_is_of_no_use() {
+    with_accounts("snap_daemon:x:584788:584788::/:/bin/false\n");
+    // dac_read_search and syslog, or else dac_override and syslog.
+    for (flag, capabilities) in [
+        ("--bounding-set=+dac_read_search", "0000000400000004"),
+        ("--bounding-set=-dac_read_search", "0000000400000002"),
+    ] {
+        let tree = Tree::new().dir("common").file("config.json", "{}");
+        let mut command = through_setpriv(&[flag]);
+        command
+            .env("PATH", super::with_stand_ins())
+            .env("SNAP_NAME", "fleetmind")
+            .env("SNAP_COMMON", tree.path("common"));
+        assert_confined(&Daemon::spawn(&mut command).process, [584_788; 2], capabilities);
+        assert_eq!(sh(&format!("ls -A {}/common", tree.root())), "");
+    }
+}

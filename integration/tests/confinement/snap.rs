@@ -143,6 +143,7 @@ fn the_hook_refuses_what_the_daemon_would_and_keeps_the_token() {
         (json!({"fleet": true, "bind": "0.0.0.0"}), "no address that a peer can dial"),
         (json!({"bind": "0.0.0.0"}), "needs 16 characters"),
         (json!({"token": "two words"}), "the snap's token is not a usable token"),
+        (json!({"host-root": "/proc"}), "which snapd denies to a snap"),
         (json!({"publish-token": 3}), "true or false"),
         (json!({"tls-cert": "/no/cert", "tls-key": "/no/key"}), "a snap reads only its own files"),
     ] {

@@ -7,7 +7,10 @@ mod filter;
 mod state;
 mod status;
 
+use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::process::{geteuid, getuid};
@@ -45,10 +48,26 @@ fn enter_with(account: &Account, capabilities: CapabilitySet) -> Result<()> {
 
 fn capabilities_for_reading() -> CapabilitySet {
     match Snap::current() {
-        // snapd's profile refuses DAC_READ_SEARCH and SYS_PTRACE. Its path rules keep DAC_OVERRIDE from writing.
+        // snapd's profile refuses SYS_PTRACE.
+        Some(snap) if is_read_search_allowed(&snap.common).unwrap_or(false) => {
+            CapabilitySet::SYSLOG | CapabilitySet::DAC_READ_SEARCH
+        }
+        // Before 2.71 it refuses DAC_READ_SEARCH too. Its path rules keep DAC_OVERRIDE from writing.
         Some(_) => CapabilitySet::SYSLOG | CapabilitySet::DAC_OVERRIDE,
         None => CapabilitySet::SYSLOG | CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE,
     }
+}
+
+/// Whether CAP_DAC_READ_SEARCH alone opens a file that its mode closes to everyone. A process can hold a capability that
+/// its AppArmor profile does not let it use, and only trying tells.
+fn is_read_search_allowed(directory: &Path) -> io::Result<bool> {
+    let closed = tempfile::Builder::new().permissions(Permissions::from_mode(0o000)).tempfile_in(directory)?;
+    let held = thread::capabilities(None)?;
+    let effective = held.permitted & CapabilitySet::DAC_READ_SEARCH;
+    thread::set_capabilities(None, CapabilitySets { effective, ..held })?;
+    let is_allowed = File::open(closed.path()).is_ok();
+    thread::set_capabilities(None, held)?;
+    Ok(is_allowed)
 }
 
 #[allow(unsafe_code)] // snapd's filter lets `setgroups` pass only with a null pointer, and the crates pass a slice.
