@@ -1,21 +1,27 @@
 //! Where the broker is, and how to connect to it.
 
+use std::error::Error;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use async_nats::{ClientError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use async_nats::{
+    Auth, AuthError, Client, ClientError, ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr,
+};
 use percent_encoding::percent_decode_str;
 use tokio::sync::mpsc;
 use url::Url;
+
+use super::credentials::{self, Credentials};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// Three unanswered pings end a connection.
 const PING_PERIODS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
 const SEND_QUEUE_LENGTH: usize = 64;
+const EVENT_QUEUE_LENGTH: usize = 16;
 
 /// A server's URL, and the user and password, or the token, that were written in it.
 #[derive(Clone)]
@@ -57,7 +63,11 @@ impl std::str::FromStr for ServerUrl {
 #[derive(Clone)]
 pub struct Broker {
     servers: Vec<ServerUrl>,
-    options: ConnectOptions,
+    /// The login that the URLs hold.
+    auth: Auth,
+    credentials: Option<Arc<credentials::Source>>,
+    authorities: Option<PathBuf>,
+    identity: Option<(PathBuf, PathBuf)>,
     /// True if TLS was not asked for, but was turned on to keep the login secret.
     is_upgraded: bool,
 }
@@ -69,12 +79,13 @@ impl Broker {
         if logins.any(|other| Some(other) != login) {
             return Err("the URLs hold different users or passwords, and one login serves them all");
         }
-        let options = match login {
-            Some((user, Some(password))) => ConnectOptions::with_user_and_password(user, password),
-            Some((token, None)) => ConnectOptions::with_token(token),
-            None => ConnectOptions::new(),
-        };
-        Ok(Self { servers, options, is_upgraded: false })
+        let mut auth = Auth::new();
+        match login {
+            Some((user, Some(password))) => (auth.username, auth.password) = (Some(user), Some(password)),
+            Some((token, None)) => auth.token = Some(token),
+            None => {}
+        }
+        Ok(Self { servers, auth, credentials: None, authorities: None, identity: None, is_upgraded: false })
     }
 
     /// Turns on TLS for each server on another machine, if the login is a password or a token, which NATS sends in
@@ -90,30 +101,17 @@ impl Broker {
         self
     }
 
-    /// Logs in with the text of a credentials file, or of a user's NKey seed.
-    pub fn with_credentials(self, text: &str) -> std::io::Result<Self> {
-        let options = match text.trim() {
-            text if text.starts_with("SU") => {
-                // The tool that makes a seed prints the public key on the next line.
-                let seed = text.split_whitespace().next().unwrap_or(text);
-                nkeys::KeyPair::from_seed(seed).map_err(|_| std::io::Error::other("its NKey seed is damaged"))?;
-                self.options.nkey(seed.to_owned())
-            }
-            // The library's parser needs a newline after the last line.
-            file => self.options.credentials(&format!("{file}\n"))?,
-        };
-        Ok(Self { options, ..self })
+    /// Logs in with what `read` gives. It is called now, and again for each connection, and may block.
+    pub fn with_credentials(
+        self,
+        read: impl Fn() -> Result<Credentials, String> + Send + Sync + 'static,
+    ) -> Result<Self, String> {
+        Ok(Self { credentials: Some(Arc::new(credentials::Source::new(Box::new(read))?)), ..self })
     }
 
     /// Takes the paths of PEM files, which are read anew for each connection. Giving either one makes TLS required.
-    pub fn with_tls(mut self, authorities: Option<PathBuf>, identity: Option<(PathBuf, PathBuf)>) -> Self {
-        if let Some(authorities) = authorities {
-            self.options = self.options.add_root_certificates(authorities);
-        }
-        if let Some((certificate, key)) = identity {
-            self.options = self.options.add_client_certificate(certificate, key);
-        }
-        self
+    pub fn with_tls(self, authorities: Option<PathBuf>, identity: Option<(PathBuf, PathBuf)>) -> Self {
+        Self { authorities, identity, ..self }
     }
 
     pub(super) fn name(&self) -> String {
@@ -122,24 +120,87 @@ impl Broker {
         servers + if self.is_upgraded { why_tls } else { "" }
     }
 
-    pub(super) fn into_parts(self, heartbeat: Duration) -> (Vec<ServerAddr>, ConnectOptions) {
-        let has_begun = Arc::new(AtomicBool::new(false));
-        let options = (self.options.name("fleetmind").retry_on_initial_connect())
-            // A node connects only to addresses that its operator gave. A cluster's own may lie behind NAT.
-            .ignore_discovered_servers()
-            .client_capacity(SEND_QUEUE_LENGTH)
-            .ping_interval((heartbeat / 2).clamp(PING_PERIODS.0, PING_PERIODS.1))
-            .reconnect_delay_callback(move |attempt| match has_begun.swap(true, Ordering::Relaxed) {
-                true => longest_wait(attempt, heartbeat).mul_f64(fastrand::f64()),
-                false => Duration::ZERO,
-            });
-        (self.servers.into_iter().map(|server| server.address).collect(), options)
+    fn options(&self) -> ConnectOptions {
+        let (auth, credentials) = (self.auth.clone(), self.credentials.clone());
+        let mut options = ConnectOptions::with_auth_callback(move |nonce| {
+            let (auth, credentials) = (auth.clone(), credentials.clone());
+            async move {
+                let Some(credentials) = credentials else { return Ok(auth) };
+                let signed = tokio::task::spawn_blocking(move || credentials.current().sign(&nonce, auth));
+                signed.await.map_err(AuthError::new)?
+            }
+        });
+        if let Some(authorities) = self.authorities.clone() {
+            options = options.add_root_certificates(authorities);
+        }
+        if let Some((certificate, key)) = self.identity.clone() {
+            options = options.add_client_certificate(certificate, key);
+        }
+        // A node connects only to addresses that its operator gave. A cluster's own may lie behind NAT.
+        options.name("fleetmind").ignore_discovered_servers().client_capacity(SEND_QUEUE_LENGTH)
     }
+}
+
+/// Makes the connections to a broker. The library's client tries each server once when it has lost its connection, and
+/// then ends. Further tries are made here, since a client cannot change how it begins TLS.
+pub(super) struct Connector {
+    broker: Broker,
+    heartbeat: Duration,
+    /// A broker with `handshake_first` waits for TLS to begin, where any other sends its greeting first.
+    is_tls_first: bool,
+    /// The tries since the last connection. It is zero only before the very first.
+    tries: Arc<AtomicUsize>,
+}
+
+impl Connector {
+    pub fn new(broker: Broker, heartbeat: Duration) -> Self {
+        Self { broker, heartbeat, is_tls_first: false, tries: Arc::default() }
+    }
+
+    /// Tries each server once, after a random wait. The events end when the client has given up.
+    pub async fn connect(&mut self) -> Result<(Client, mpsc::Receiver<Event>), String> {
+        let servers: Vec<ServerAddr> = self.broker.servers.iter().map(|server| server.address.clone()).collect();
+        let (heartbeat, tries) = (self.heartbeat, self.tries.clone());
+        let options = if self.is_tls_first { self.broker.options().tls_first() } else { self.broker.options() };
+        let options = options
+            .max_reconnects(servers.len())
+            .ping_interval((heartbeat / 2).clamp(PING_PERIODS.0, PING_PERIODS.1))
+            .reconnect_delay_callback(move |_| match tries.fetch_add(1, Ordering::Relaxed) {
+                0 => Duration::ZERO,
+                tries => longest_wait(tries, heartbeat).mul_f64(fastrand::f64()),
+            });
+        let (event_sender, events) = mpsc::channel(EVENT_QUEUE_LENGTH);
+        let error = match forward_events(options, event_sender).connect(servers).await {
+            Ok(client) => return Ok((client, events)),
+            Err(error) => error,
+        };
+        // TLS from the first byte is never less safe, so it is tried whenever a broker stays silent.
+        if error.kind() == ConnectErrorKind::TimedOut || (self.is_tls_first && is_answer_in_clear(&error)) {
+            self.is_tls_first = !self.is_tls_first;
+        }
+        // The library waits before each server. For these errors it tried none, so the caller would spin.
+        if matches!(error.kind(), ConnectErrorKind::Configuration | ConnectErrorKind::ServerParse) {
+            tokio::time::sleep(LONGEST_BACKOFF).await;
+        }
+        Err(match error.source().filter(|_| error.kind() == ConnectErrorKind::Io) {
+            Some(cause) => cause.to_string(),
+            None => error.to_string(),
+        })
+    }
+
+    pub fn note_connected(&self) {
+        self.tries.store(1, Ordering::Relaxed);
+    }
+}
+
+fn is_answer_in_clear(error: &ConnectError) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidMessage(_)))
 }
 
 /// Forwards the connection's events to a channel. For a refused connection or certificate, the library's event says
 /// only "IO error". That event is replaced by the real cause, which the library reveals before its next attempt.
-pub(super) fn forward_events(options: ConnectOptions, event_sender: mpsc::Sender<Event>) -> ConnectOptions {
+fn forward_events(options: ConnectOptions, event_sender: mpsc::Sender<Event>) -> ConnectOptions {
     let (failure, vague) = (|why| Event::ClientError(ClientError::Other(why)), ConnectErrorKind::Io.to_string());
     let (cause_sender, vague_event) = (event_sender.clone(), failure(vague.clone()));
     let options = options.reconnect_to_server_callback(move |servers, _| {

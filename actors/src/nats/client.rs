@@ -16,6 +16,7 @@ use super::health::Health;
 use super::message::{Channel, Content, Destination, Header, Message, Presence, Step, is_instance};
 use super::seal::Seal;
 use super::sessions::{Sessions, Verdict};
+use super::subscriptions::Subscriptions;
 
 /// A message that a blocked connection has not taken by then is dropped. That is safe, since the broker may drop
 /// messages too.
@@ -27,7 +28,8 @@ pub(super) struct SealedClient {
     pub instance: String,
     pub health: Rc<RefCell<Health>>,
     pub sessions: RefCell<Sessions>,
-    client: Client,
+    pub subscriptions: Subscriptions,
+    client: RefCell<Client>,
     seals: Vec<Seal>,
     /// The last sequence number. The lock is held until the message is handed over, so that messages leave in order.
     sequence: Mutex<u64>,
@@ -50,15 +52,31 @@ pub(super) enum Received {
 
 impl SealedClient {
     pub fn new(instance: String, health: Rc<RefCell<Health>>, client: Client, seals: Vec<Seal>) -> Self {
-        Self { sessions: Sessions::new(instance.clone()).into(), instance, health, client, seals, sequence: 0.into() }
+        let (sessions, subscriptions) = (Sessions::new(instance.clone()).into(), Subscriptions::default());
+        Self { sessions, subscriptions, instance, health, client: client.into(), seals, sequence: 0.into() }
+    }
+
+    fn client(&self) -> Client {
+        self.client.borrow().clone()
+    }
+
+    /// Goes on with a new client, in the place of one that has given up.
+    pub async fn replace_client(&self, client: Client) {
+        let _turn = self.sequence.lock().await;
+        self.subscriptions.renew(&client, true).await;
+        self.client.replace(client);
+    }
+
+    pub async fn retry_refused_subscriptions(&self) {
+        self.subscriptions.renew(&self.client(), false).await;
     }
 
     pub fn max_body_bytes(&self) -> usize {
-        self.client.max_payload().saturating_sub(OVERHEAD_BYTES).max(1)
+        self.client.borrow().max_payload().saturating_sub(OVERHEAD_BYTES).max(1)
     }
 
     pub fn server_id(&self) -> String {
-        self.client.server_info().server_id
+        self.client.borrow().server_info().server_id
     }
 
     /// Subscribes to the channel under each of this node's tokens. The subscription takes effect before any later
@@ -72,9 +90,8 @@ impl SealedClient {
                 Some(Channel::Direct) => seal.subject(&Destination::Instance(self.instance.clone())),
                 None => seal.absence_subject(&self.instance, "*"),
             };
-            // Subscribing fails only once the NATS client has shut down, which cannot happen while `self` holds it.
-            let messages = self.client.subscribe(subject).await.ok();
-            streams.extend(messages.map(|all| all.map(move |message| SealedMessage { channel, seal: index, message })));
+            let messages = self.subscriptions.add(&self.client(), subject).await;
+            streams.push(messages.map(move |message| SealedMessage { channel, seal: index, message }));
         }
         select_all(streams).boxed_local()
     }
@@ -142,9 +159,9 @@ impl SealedClient {
             let sent = match receiver.filter(|_| is_question && seals.len() == 1) {
                 Some(instance) => {
                     let notice = seal.absence_subject(&self.instance, instance);
-                    self.client.publish_with_reply(subject, notice, sealed.into()).await
+                    self.client().publish_with_reply(subject, notice, sealed.into()).await
                 }
-                None => self.client.publish(subject, sealed.into()).await,
+                None => self.client().publish(subject, sealed.into()).await,
             };
             sent.unwrap_or_else(|error| self.health.borrow_mut().note_server_error(&error.to_string()));
         }
@@ -153,7 +170,7 @@ impl SealedClient {
     /// Waits until everything that was sent has been written to the socket.
     pub async fn flush(&self) {
         if self.health.borrow().is_connected() {
-            self.client.flush().unwrap_or_else(drop).await;
+            self.client().flush().unwrap_or_else(drop).await;
         }
     }
 }

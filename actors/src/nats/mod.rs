@@ -4,6 +4,7 @@
 mod broker;
 mod client;
 mod collector;
+mod credentials;
 mod discovery;
 mod health;
 mod incoming;
@@ -14,6 +15,7 @@ mod outgoing;
 mod roster_copy;
 mod seal;
 mod sessions;
+mod subscriptions;
 
 #[cfg(test)]
 mod simulation;
@@ -22,15 +24,17 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use async_nats::{ClientError, Event};
+use async_nats::{Client, ClientError, Event};
 use bytes::Bytes;
 use futures_util::future::{self, LocalBoxFuture, ready};
 use futures_util::stream::{self, PollNext};
 use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use broker::{Broker, ServerUrl};
+pub use credentials::Credentials;
 pub(crate) use seal::Seal;
 
 use crate::fleet::membership::Transport;
@@ -41,7 +45,7 @@ use crate::fleet::{
 use crate::orders::OrdersMessage;
 use crate::supervisor::ActorRef;
 use crate::token::{GetSeals, TokenKeeper};
-use broker::forward_events;
+use broker::Connector;
 use client::{Received, SealedClient, SealedMessage};
 use health::Health;
 use incoming::IncomingCalls;
@@ -52,7 +56,6 @@ use outgoing::{Arrival, OutgoingCalls};
 
 /// The most messages that are decrypted before other tasks get a turn.
 const BATCH: usize = 64;
-const EVENT_QUEUE_LENGTH: usize = 16;
 /// How long to wait before asking again for keys that the TokenKeeper failed to give.
 const KEYS_RETRY: Duration = Duration::from_secs(1);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -77,7 +80,7 @@ pub fn join(setup: Setup, broker: Broker, is_gateway: bool, tokens: ActorRef<Tok
 
 struct Nats {
     health: Rc<RefCell<Health>>,
-    /// This is set once the keys have been derived.
+    /// This is set at the first connection.
     client: OnceCell<Rc<SealedClient>>,
     registry: OnceCell<ActorRef<PeerRegistry<BrokerMembership>>>,
     outgoing: OutgoingCalls,
@@ -95,13 +98,8 @@ impl Nats {
             }
             tokio::time::sleep(KEYS_RETRY).await;
         };
-        let ((servers, options), (event_sender, mut events)) =
-            (broker.into_parts(timing.heartbeat), mpsc::channel(EVENT_QUEUE_LENGTH));
-        let options = forward_events(options, event_sender);
-        let client = match options.connect(servers).await {
-            Ok(client) => client,
-            Err(error) => return self.fail(&error.to_string()).await,
-        };
+        let mut connector = Connector::new(broker, timing.heartbeat);
+        let (client, mut events) = self.until_connected(&mut connector).await;
         let client =
             self.client.get_or_init(|| Rc::new(SealedClient::new(instance, self.health.clone(), client, seals)));
         // Direct messages go first, because the end of a handshake must be seen before the broadcast question that
@@ -109,12 +107,43 @@ impl Nats {
         let (direct, all) = (client.subscribe(Some(Channel::Direct)).await, client.subscribe(Some(Channel::All)).await);
         let messages = stream::select_with_strategy(direct, all, |(): &mut ()| PollNext::Left);
         let follow = async {
-            while let Some(event) = events.recv().await {
-                self.handle_connection_event(client, event).await;
+            loop {
+                self.follow_events(client, &connector, events).await;
+                let (next_client, next_events) = self.until_connected(&mut connector).await;
+                client.replace_client(next_client).await;
+                events = next_events;
             }
         };
         let announce = self.order_relay.announce_digests(client, timing.heartbeat);
         future::join3(self.receive_all(client, messages), follow, announce).await;
+    }
+
+    async fn until_connected(&self, connector: &mut Connector) -> (Client, mpsc::Receiver<Event>) {
+        loop {
+            match connector.connect().await {
+                Ok(connection) => return connection,
+                Err(why) => self.fail(&why).await,
+            }
+        }
+    }
+
+    /// Returns when the library's client has given up.
+    async fn follow_events(&self, client: &SealedClient, connector: &Connector, mut events: mpsc::Receiver<Event>) {
+        loop {
+            let retry_at = client.subscriptions.next_retry().filter(|_| self.health.borrow().is_connected());
+            tokio::select! {
+                event = events.recv() => {
+                    let Some(event) = event else { return };
+                    if event == Event::Connected {
+                        connector.note_connected();
+                    }
+                    self.handle_connection_event(client, event).await;
+                }
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {
+                    client.retry_refused_subscriptions().await;
+                }
+            }
+        }
     }
 
     async fn handle_connection_event(&self, client: &SealedClient, event: Event) {
@@ -126,7 +155,10 @@ impl Nats {
             }
             Event::Disconnected => self.fail("the connection was lost").await,
             Event::ClientError(ClientError::Other(why)) => self.fail(&why).await,
-            Event::ServerError(error) => self.health.borrow_mut().note_server_error(&error.to_string()),
+            Event::ServerError(error) => {
+                client.subscriptions.note_server_error(&error.to_string());
+                self.health.borrow_mut().note_server_error(&error.to_string());
+            }
             Event::SlowConsumer(_) => {
                 self.health
                     .borrow_mut()

@@ -19,6 +19,11 @@ fn it_fails_where_a_daemon_does_and_names_the_key() {
         ("tls_key: a.key\ntls_cert: absent.pem", "tls_cert", false),
         ("tls_cert: a.pem\ntls_key: absent.key", "tls_key", false),
         ("tls_cert: a.pem\ntls_key: b.key", "tls_key", false),
+        // One path is a part of the other, and one file is named for both keys.
+        ("tls_cert: a.pem\ntls_key: a.pe", "tls_key", false),
+        ("tls_key: a.key\ntls_cert: a.key", "tls_cert", false),
+        ("tls_cert: a.pem\ntls_key: a.pem", "tls_key", false),
+        ("nats_cert: a.pem\nnats_key: b.key\nnats_url: 127.0.0.1", "nats_key", false),
         ("\ntls_cert: a.pem", "tls_cert", true),
         ("nats_url: 127.0.0.1\nnats_ca: absent.pem", "nats_ca", false),
         ("nats_url: 127.0.0.1\nnats_creds: a.pem", "nats_creds", false),

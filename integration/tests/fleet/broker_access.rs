@@ -85,28 +85,131 @@ fn a_client_certificate_and_an_nkey_seed_log_in() {
 
 fn jwt(issuer: &KeyPair, subject: &KeyPair, mut claims: Value) -> String {
     claims["version"] = 2.into();
-    let claims =
-        json!({"iat": 1, "iss": issuer.public_key(), "sub": subject.public_key(), "name": "test", "nats": claims});
+    let expires = claims.as_object_mut().unwrap().remove("exp").unwrap_or(0.into());
+    let claims = json!({"iat": 1, "exp": expires, "iss": issuer.public_key(), "sub": subject.public_key(), "name": "test", "nats": claims});
     let signed =
         [json!({"typ": "JWT", "alg": "ed25519-nkey"}), claims].map(|part| BASE64.encode(part.to_string())).join(".");
     format!("{signed}.{}", BASE64.encode(issuer.sign(signed.as_bytes()).unwrap()))
 }
 
-#[test]
-fn a_credentials_file_logs_in_however_it_was_saved() {
-    let (operator, account, user) = (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_user());
+/// A broker that takes the users of this account.
+fn broker_for(account: &KeyPair) -> Link {
+    let operator = KeyPair::new_operator();
     let limits = json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "wildcards": true});
-    let link = Link::nats(&format!(
+    Link::nats(&format!(
         "operator: {}\nresolver: MEMORY\nresolver_preload: {{{}: {}}}",
         jwt(&operator, &operator, json!({"type": "operator"})),
         account.public_key(),
-        jwt(&operator, &account, json!({"type": "account", "limits": limits})),
-    ));
+        jwt(&operator, account, json!({"type": "account", "limits": limits})),
+    ))
+}
+
+/// The credentials file of a new user, as an editor on Windows would save it. An expiry of 0 is none.
+fn credentials(account: &KeyPair, expires: i64) -> String {
+    let user = KeyPair::new_user();
     let block = |name: &str, text: String| format!("-----BEGIN {name}-----\r\n{text}\r\n------END {name}------");
-    let own = jwt(&account, &user, json!({"type": "user", "subs": -1, "data": -1, "payload": -1}));
-    let text =
-        format!("\u{feff}{}\r\n\r\n{}", block("NATS USER JWT", own), block("USER NKEY SEED", user.seed().unwrap()));
-    let files = Tree::new().file("user.creds", text);
+    let own = jwt(account, &user, json!({"type": "user", "subs": -1, "data": -1, "payload": -1, "exp": expires}));
+    format!("\u{feff}{}\r\n\r\n{}", block("NATS USER JWT", own), block("USER NKEY SEED", user.seed().unwrap()))
+}
+
+#[test]
+fn renewed_credentials_are_used_when_the_first_expire() {
+    let account = KeyPair::new_account();
+    let link = broker_for(&account);
+    let files = Tree::new().file("user.creds", credentials(&account, 0));
+    let start = |name: &str| {
+        Daemon::spawn(link.node(name, None).args(QUICK).env("FLEETMIND_NATS_CREDS", files.path("user.creds")))
+    };
+    let write = |text: String| std::fs::write(files.path("user.creds"), text).unwrap();
+    let connections = |node: &Daemon| node.log().matches("connected to the NATS broker").count();
+    let a = start("a");
+    wait_until("a connection", || connections(&a) == 1);
+    write(credentials(&account, jiff::Timestamp::now().as_second() + 3));
+    let c = start("c");
+    wait_until("a refusal", || c.log().contains("authorization violation"));
+    write("half a fi".into());
+    wait_until("the warning", || c.log().contains("logging in with the earlier ones"));
+    let before = connections(&c);
+    write(credentials(&account, 0));
+    wait_until("a new connection", || connections(&c) > before);
+    wait_until("its answer", || a.ask(json!({"tool": "system_info"}))["answered"] == 2);
+}
+
+#[test]
+fn a_node_answers_again_after_its_subscriptions_were_refused_for_a_while() {
+    let config = |denied: &str| {
+        format!(
+            "authorization: {{users: [{{user: me, password: x, permissions: {{subscribe: {{deny: '{denied}'}}}}}}]}}"
+        )
+    };
+    let link = Link::nats(&config("other"));
+    let Link::Nats(broker) = &link else { unreachable!() };
+    let [a, b] = link.fleet(|_, command| _ = command.args(QUICK).env("FLEETMIND_NATS_URL", "me:x@127.0.0.1"));
+    broker.reload(&config(">"));
+    wait_until("the refusals", || {
+        [&a, &b].iter().all(|node| node.log().contains("Permissions Violation for Subscription"))
+    });
+    // This one is refused from its start.
+    let c = Daemon::spawn(link.node("c", Some(&a)).args(QUICK).env("FLEETMIND_NATS_URL", "me:x@127.0.0.1"));
+    wait_until("its refusal", || c.log().contains("Permissions Violation for Subscription"));
+    broker.reload(&config("other"));
+    for node in [&a, &b, &c] {
+        wait_until("every answer", || node.ask(json!({"tool": "system_info", "timeout_seconds": 2}))["answered"] == 3);
+    }
+}
+
+/// Debian's broker is too old for `handshake_first`. A proxy that ends TLS before it looks the same to a client.
+fn with_tls_first(files: &Tree, port: u16) -> impl Drop + use<> {
+    use rustls::pki_types::pem::PemObject;
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+    let config = rustls::ServerConfig::builder_with_provider(fleetmind_actors::mesh::crypto_provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![CertificateDer::from_pem_file(files.path("broker.pem")).unwrap()],
+            PrivateKeyDer::from_pem_file(files.path("broker.key")).unwrap(),
+        );
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config.unwrap()));
+    let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let serve = async move {
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                let handshake = acceptor.accept(client);
+                tokio::spawn(async move {
+                    let mut client = handshake.await?;
+                    let mut broker = tokio::net::TcpStream::connect("127.0.0.1:4222").await?;
+                    tokio::io::copy_bidirectional(&mut client, &mut broker).await
+                });
+            }
+        });
+        drop(stopped.await);
+    };
+    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(serve));
+    stop
+}
+
+#[test]
+fn a_broker_that_waits_for_tls_to_begin_needs_no_setting() {
+    let (link, files) = (Link::nats(""), certificates());
+    let _proxy = with_tls_first(&files, 4443);
+    let url = "tls://127.0.0.1:4443";
+    let untrusting = Daemon::spawn(link.node("x", None).args(QUICK).env("FLEETMIND_NATS_URL", url));
+    let [a, _b] = link.fleet(|_, command| {
+        command.args(QUICK).env("FLEETMIND_NATS_URL", url).env("FLEETMIND_NATS_CA", files.path("ca.pem"));
+    });
+    a.assert_missing(2, 10.0, &[]);
+    wait_until("the true cause", || untrusting.roster()["unavailable"].to_string().contains("UnknownIssuer"));
+}
+
+#[test]
+fn a_credentials_file_logs_in_however_it_was_saved() {
+    let account = KeyPair::new_account();
+    let link = broker_for(&account);
+    let files = Tree::new().file("user.creds", credentials(&account, 0));
     assert_works(&link, |command| _ = command.env("FLEETMIND_NATS_CREDS", files.path("user.creds")));
     assert_refused(&mut link.node("x", None), "authorization");
 }

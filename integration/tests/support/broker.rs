@@ -32,6 +32,15 @@ impl Broker {
         broker
     }
 
+    /// Has the broker read this config in the place of its own.
+    pub fn reload(&self, config: &str) {
+        let reloads = || self.log().matches("Reloaded server configuration").count();
+        let before = reloads();
+        fs::write(self.files.path("nats.conf"), config).unwrap();
+        self.process.signal(rustix::process::Signal::HUP);
+        wait_until("the broker's reload", || reloads() > before);
+    }
+
     pub fn url(&self) -> String {
         format!("nats://127.0.0.1:{}", self.port)
     }

@@ -1,6 +1,5 @@
 //! Finds why a daemon would not start, though each key of its config is valid by itself.
 
-use std::ffi::OsString;
 use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 
@@ -12,15 +11,17 @@ use rustix::net::sockopt::set_socket_reuseaddr;
 use rustix::net::{AddressFamily, SocketType, bind, socket};
 
 use super::DaemonUser;
-use crate::config::settings::{FileSettings, Settings};
+use crate::config::settings::{BadSetting, FileSettings, Settings};
 use crate::config::{ConfigFile, Place, Problem, Scope, YamlNode, canonical};
 use crate::host::Machine;
 use crate::platform::confine::Account;
+use crate::platform::service_unit::ServiceUnit;
 use crate::platform::token::{self, check_tokens};
 
 /// A dry run of one step of a daemon's start.
 struct Step {
-    /// The keys that the step uses. A failure is reported at the first that is set, unless the error names another.
+    /// The keys that the step uses. A failure is reported at the first that is set, unless the error is a
+    /// [`BadSetting`], which names its own.
     keys: &'static [&'static str],
     depends_on: DependsOn,
     attempt: fn(&Settings) -> Result<()>,
@@ -52,17 +53,17 @@ const STEPS: [Step; 10] = [
     Step {
         keys: &["join_url", "nats_url", "fleet", "bind", "advertise_url", "eviction_seconds", "heartbeat_seconds"],
         depends_on: DependsOn::File,
-        attempt: Settings::check_fleet,
+        attempt: |settings| Ok(settings.check_fleet()?),
     },
     Step {
         keys: &["tls_key", "tls_cert", "require_tls", "allow_plain_http"],
         depends_on: DependsOn::File,
-        attempt: |settings| settings.client_tls().map(drop),
+        attempt: |settings| Ok(settings.client_tls().map(drop)?),
     },
     Step {
         keys: &["nats_url", "nats_creds", "nats_ca", "nats_cert", "nats_key"],
         depends_on: DependsOn::File,
-        attempt: |settings| settings.fleet.nats.broker().map(drop),
+        attempt: |settings| Ok(settings.fleet.nats.broker().map(drop)?),
     },
     Step { keys: &["bind"], depends_on: DependsOn::Host, attempt: has_address },
     Step { keys: &["bind", "nats_url"], depends_on: DependsOn::Host, attempt: has_long_token },
@@ -117,23 +118,52 @@ pub fn find(
         DependsOn::DaemonUser => scope == Scope::ThisHost && daemon_user == DaemonUser::ThisUser,
     });
     let problem = |step: &Step| {
-        let keys: Vec<_> = step.keys.iter().filter_map(|key| Some((*key, written(key)?))).collect();
-        if keys.is_empty() || step.keys.iter().any(is_unsure) {
+        if step.keys.iter().all(|key| written(key).is_none()) || step.keys.iter().any(is_unsure) {
             return None;
         }
-        let why = format!("{:#}", (step.attempt)(&settings).err()?);
-        let mention = |key: &str| flags.get(key).map_or(0, |words| longest_mention(&why, words));
-        let (key, node) = keys.into_iter().rev().max_by_key(|(key, _)| mention(key))?;
-        Some(blame(key, &node.place, &why))
+        let error = (step.attempt)(&settings).err()?;
+        let keys = error.downcast_ref::<BadSetting>().map_or(step.keys, |bad| bad.keys);
+        // The key at fault may come from a flag or a variable, and then has no line.
+        let (key, place) = match keys.iter().find_map(|key| Some((*key, written(key)?))) {
+            Some((key, node)) => (key, node.place.clone()),
+            None => (*keys.first()?, Place::whole(&root.place.file)),
+        };
+        Some(blame(key, &place, &format!("{error:#}")))
     };
-    steps.filter_map(problem).collect()
+    let mut problems: Vec<Problem> = steps.filter_map(problem).collect();
+    let is_for_this_host = scope == Scope::ThisHost && daemon_user == DaemonUser::ThisUser;
+    if let Some(unit) = file.path().filter(|_| is_for_this_host && problems.is_empty()).and_then(ServiceUnit::reading) {
+        let obstacles = in_service(&unit, &settings).into_iter();
+        problems.extend(obstacles.filter_map(|(key, why)| Some(blame(key, &written(key)?.place, &why))));
+    }
+    problems
 }
 
-/// How much of a flag's name, or of its value, an error repeats. `words` are `--flag=value`.
-fn longest_mention(error: &str, words: &[OsString]) -> usize {
-    let in_word =
-        |word: &OsString| word.to_string_lossy().splitn(2, '=').filter(|part| error.contains(part)).map(str::len).max();
-    words.iter().filter_map(in_word).max().unwrap_or(0)
+/// What would stop the installed service, though root could start a daemon by hand. Each comes with its key.
+fn in_service(unit: &ServiceUnit, settings: &Settings) -> Vec<(&'static str, String)> {
+    let mut obstacles = Vec::new();
+    let files = settings.tls_files().chain(settings.fleet.nats.files());
+    for (key, path) in files.chain(settings.directories.host_root.as_deref().map(|root| ("host_root", root))) {
+        if let Some(directory) = unit.hides(path) {
+            obstacles.push((key, format!("fleetmind.service cannot see {directory}; move it, as to /etc/fleetmind")));
+        }
+    }
+    let uid = |name: &str| Account::find(name).ok().map(|account| account.uid);
+    if let Some((own, wanted)) = unit.user().zip(settings.serving.user.as_deref())
+        && uid(own).is_some_and(|own| !own.is_root() && Some(own) != uid(wanted))
+    {
+        obstacles.push(("user", format!("fleetmind.service starts as {own}, and only root can become someone else")));
+    }
+    if let Ok(directory) = settings.state_dir()
+        && !unit.may_write_in(&directory)
+        && !unit.has_variable(token::VARIABLE)
+        && matches!(token::find(settings), Ok(None))
+    {
+        let why =
+            "fleetmind.service may not write there, so no token can be stored; add it to the unit's ReadWritePaths=";
+        obstacles.push(("state_dir", why.to_owned()));
+    }
+    obstacles
 }
 
 /// Reports the error at the key, and rewrites each `--flag` in it as the config's key.

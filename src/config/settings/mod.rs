@@ -7,6 +7,7 @@ mod history;
 mod input_paths;
 mod nats;
 pub mod redaction;
+mod reload;
 mod snap;
 mod startup;
 
@@ -24,7 +25,8 @@ pub use file::FileSettings;
 pub use fleet::{FleetSettings, TlsSettings};
 pub use history::HistorySettings;
 pub use input_paths::InputPaths;
-pub use startup::is_exposed;
+pub use reload::Reread;
+pub use startup::{BadSetting, is_exposed};
 
 use crate::config::{ConfigFile, Problem, canonical};
 use crate::text::origin;
@@ -105,6 +107,9 @@ pub struct Settings {
     /// A key of the file that was left out, since this process cannot replace its variable.
     #[arg(skip)]
     pub unresolved: Option<Problem>,
+    /// The flags that these settings were made from, wherever each was given.
+    #[arg(skip)]
+    words: Vec<OsString>,
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
@@ -160,11 +165,18 @@ impl Settings {
     }
 
     pub fn from_flags<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Self> {
-        let mut settings = Self::try_parse_from(words)?;
+        let words: Vec<OsString> = words.into_iter().cloned().collect();
+        let parsed = Self::try_parse_from(&words)?;
+        let mut settings = Self { words, ..parsed };
         settings.fleet.join_url.retain(|url| !url.is_empty());
         // The default is worked out now because it depends on the user, and a server later switches to another user.
         settings.directories.state_dir = settings.directories.state_dir.or_else(default_paths::state_dir);
         Ok(settings)
+    }
+
+    /// Where others reach a daemon that listens at this address.
+    pub fn own_url(&self, address: SocketAddr) -> String {
+        self.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"))
     }
 
     /// The MCP endpoint of a daemon at this address, for a client on the same machine.

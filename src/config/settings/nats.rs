@@ -1,12 +1,12 @@
 //! The settings of the link through a NATS broker.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use fleetmind_actors::nats::{Broker, ServerUrl};
+use fleetmind_actors::nats::{Broker, Credentials, ServerUrl};
 
 use super::fleet::switch;
+use super::startup::{BadSetting, read_chain, read_key, server_config};
 use crate::config::read_limited;
 use crate::text::redact;
 
@@ -53,28 +53,48 @@ impl NatsSettings {
 
     /// The broker to connect to, if any. Its files are read now, so that a wrong path stops the start instead of
     /// failing every connection.
-    pub fn broker(&self) -> Result<Option<Broker>> {
+    pub fn broker(&self) -> Result<Option<Broker>, BadSetting> {
         if !self.is_on() {
             return Ok(None);
         }
         let identity = match (&self.nats_cert, &self.nats_key) {
             (Some(certificate), Some(key)) => Some((certificate.clone(), key.clone())),
             (None, None) => None,
-            _ => bail!("--nats-cert and --nats-key go together"),
+            _ => return Err(BadSetting::new(&["nats_key", "nats_cert"], "--nats-cert and --nats-key go together")),
         };
-        for file in [&self.nats_ca, &self.nats_cert, &self.nats_key].into_iter().flatten() {
-            if !read_limited(file).map_err(anyhow::Error::msg)?.contains("-----BEGIN ") {
-                bail!("{} holds nothing in PEM", file.display());
-            }
+        if let Some(file) = &self.nats_ca {
+            read_chain(file).map_err(|why| BadSetting::new(&["nats_ca"], why))?;
         }
-        let broker = Broker::at(self.nats_url.clone()).map_err(|why| anyhow!("--nats-url: {why}"))?;
+        if let Some((certificate, key)) = &identity {
+            let chain = read_chain(certificate).map_err(|why| BadSetting::new(&["nats_cert"], why))?;
+            let key = read_key(key).map_err(|why| BadSetting::new(&["nats_key"], why))?;
+            // Only the check that the two fit each other is wanted here.
+            server_config(chain, key).map_err(|why| BadSetting::new(&["nats_key", "nats_cert"], why))?;
+        }
+        let broker = Broker::at(self.nats_url.clone())
+            .map_err(|why| BadSetting::new(&["nats_url"], format!("--nats-url: {why}")))?;
         let broker = if self.nats_allow_cleartext_password { broker } else { broker.require_tls_for_login() };
         let broker = broker.with_tls(self.nats_ca.clone(), identity);
-        let Some(file) = &self.nats_creds else { return Ok(Some(broker)) };
-        let text = read_limited(file).map_err(anyhow::Error::msg)?;
-        // The file's JWT and seed are secrets. The public key that may follow the seed is not.
-        let is_secret = |word: &&str| word.starts_with("eyJ") || word.starts_with("SU");
-        text.split_whitespace().filter(is_secret).for_each(redact::add_secret);
-        broker.with_credentials(&text).map(Some).with_context(|| format!("cannot use {}", file.display()))
+        let Some(file) = self.nats_creds.clone() else { return Ok(Some(broker)) };
+        let broker = broker.with_credentials(move || read_credentials(&file));
+        broker.map(Some).map_err(|why| BadSetting::new(&["nats_creds"], why))
     }
+
+    /// The files that are read again for each connection, by key.
+    pub fn files(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let keys = [
+            ("nats_creds", &self.nats_creds),
+            ("nats_ca", &self.nats_ca),
+            ("nats_cert", &self.nats_cert),
+            ("nats_key", &self.nats_key),
+        ];
+        keys.into_iter().filter(|_| self.is_on()).filter_map(|(key, file)| Some((key, file.as_deref()?)))
+    }
+}
+
+fn read_credentials(file: &Path) -> Result<Credentials, String> {
+    let credentials =
+        Credentials::parse(&read_limited(file)?).map_err(|why| format!("cannot use {}: {why}", file.display()))?;
+    credentials.secrets().for_each(redact::add_secret);
+    Ok(credentials)
 }
