@@ -2,7 +2,7 @@
 ## Nothing is needed here: the host checks run without it. Take the "# " off the lines that you want, then run
 ## `fleetmind validate`. `fleetmind skill print config-schema` lists every key with its default.
 
-## The daemon's keys are read at start-up.
+## The daemon's keys are read at start-up. SIGHUP, or `systemctl reload fleetmind`, reads some of them again.
 # bind: 127.0.0.1
 # port: 8765
 # label: {role: db}

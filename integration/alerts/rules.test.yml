@@ -391,6 +391,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="FleetMindScrapeFailing", severity="warning"}', value: 1}
 
+  - name: a reload that failed warns
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fleetmind", instance="a"}', values: 1x30}
+      - {series: 'fleetmind_self_info{job="fleetmind", instance="a", node="a"}', values: 1x30}
+      - {series: 'fleetmind_node_up{job="fleetmind", instance="a", node="a"}', values: 1x30}
+      - {series: 'fleetmind_config_last_reload_successful{job="fleetmind", instance="a"}', values: 0x9}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="FleetMindReloadFailed", severity="warning"}', value: 1}
+
   - name: an actor that keeps failing warns
     interval: 1m
     input_series:

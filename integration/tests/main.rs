@@ -19,6 +19,7 @@ mod lifecycle;
 mod live;
 mod overview;
 mod redaction;
+mod reload;
 mod remote;
 mod settings;
 mod stdio;

@@ -176,6 +176,14 @@ groups:
           summary: "{{ $labels.instance }} cannot be scraped"
           description: Its node is up, or has never been scraped. Prometheus's page of targets gives the cause.
 
+      - alert: FleetMindReloadFailed
+        expr: max by (fleet, instance) (fleetmind_config_last_reload_successful) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: FleetMind could not reload its config or its certificate"
+          description: It goes on with the earlier ones. The node's log has the cause.
+
       - alert: FleetMindActorFailing
         expr: max by (fleet, instance, actor) (fleetmind_actor_up) == 0
         for: 5m

@@ -3,5 +3,7 @@
 pub mod cli;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod lost_state;
 mod redaction;
+mod reload;
 mod runtime;

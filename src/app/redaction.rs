@@ -2,7 +2,7 @@
 
 use crate::config::settings::Settings;
 use crate::config::settings::redaction::{KEY, patterns};
-use crate::config::{Problem, canonical, read_limited};
+use crate::config::{Problem, YamlNode, canonical, read_limited};
 use crate::platform::token;
 use crate::text::redact;
 
@@ -23,6 +23,11 @@ pub fn start(settings: &Settings) -> Result<(), Problem> {
             return if text.lines().map(canonical).any(may_lead_to_patterns) { Err(problem) } else { Ok(()) };
         }
     };
+    adopt(&root)
+}
+
+/// Puts the config's patterns in force, in the place of any earlier ones. This blocks.
+pub fn adopt(root: &YamlNode) -> Result<(), Problem> {
     if let Some(checks) = root.get("checks") {
         checks.hide_secrets("checks");
     }

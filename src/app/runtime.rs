@@ -161,3 +161,10 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
         }
     })
 }
+
+/// Keeps SIGHUP from ending the process, from now on. It starts no thread, so it may come before the confinement.
+pub fn survive_hangup() -> io::Result<()> {
+    // tokio's handler stays installed when its runtime is gone, and the next runtime is told of a signal that came.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    runtime.block_on(async { signal(SignalKind::hangup()).map(drop) })
+}

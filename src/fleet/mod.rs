@@ -23,6 +23,8 @@ use fleetmind_actors::orders::StandingOrders;
 use fleetmind_actors::supervisor::ActorError;
 use tokio::sync::Semaphore;
 
+pub use store::Slot;
+
 use crate::answer::Gap;
 use merge_budget::MergeBudget;
 

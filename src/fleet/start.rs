@@ -31,7 +31,7 @@ pub struct Identity {
     is_new: bool,
     stored_members: Vec<Member>,
     stored_orders: StoredOrders,
-    slot: Option<Slot>,
+    slot: Option<Arc<Slot>>,
     /// Why the identity is not stored, if it should have been.
     storage_error: Option<String>,
     /// What was done about a damaged file.
@@ -53,23 +53,27 @@ impl Identity {
         })
     }
 
-    /// The identity that is stored in the state directory. If that cannot be used, the node starts with a new one,
+    /// The identity that is stored in the state directory. If that cannot be used, the node starts all the same,
     /// since a host whose disk is full or read-only must still be able to report that.
     pub fn stored(settings: &Settings, advertise_url: String) -> Result<Self> {
         let fresh = Self::ephemeral(advertise_url)?;
         let owner = Owner { advertise_url: fresh.advertise_url.clone(), node_name: settings.fleet.node_name.clone() };
         let starting = StartingNode { owner, has_fixed_port: settings.listen.port != 0 };
-        let claim = settings.state_dir().and_then(|directory| Slot::claim(&directory, &starting, &fresh.node_id));
+        let steady_id = steady_id(settings, &starting);
+        let claim =
+            settings.state_dir().and_then(|directory| Slot::claim(&directory, &starting, &fresh.node_id, &steady_id));
         Ok(match claim {
             Ok(Claim { slot, node_id, members, repair_note, storage_error }) => {
-                let (is_new, stored_orders) =
-                    (node_id == fresh.node_id, StoredOrders::read(slot.directory().to_owned()));
+                let (is_new, stored_orders) = (
+                    node_id == fresh.node_id || storage_error.is_some(),
+                    StoredOrders::read(slot.directory().to_owned()),
+                );
                 Self {
                     node_id,
                     is_new,
                     stored_members: members,
                     stored_orders,
-                    slot: Some(slot),
+                    slot: Some(Arc::new(slot)),
                     storage_error,
                     repair_note,
                     ..fresh
@@ -77,7 +81,12 @@ impl Identity {
             }
             Err(error) => {
                 let why = format!("{error:#}");
-                Self { stored_orders: StoredOrders::nowhere(why.clone()), storage_error: Some(why), ..fresh }
+                Self {
+                    node_id: steady_id,
+                    stored_orders: StoredOrders::nowhere(why.clone()),
+                    storage_error: Some(why),
+                    ..fresh
+                }
             }
         })
     }
@@ -88,9 +97,25 @@ impl Identity {
         self.slot.as_ref().map(|slot| slot.directory().to_owned()).ok_or_else(why)
     }
 
+    pub fn slot(&self) -> Option<Arc<Slot>> {
+        self.slot.clone()
+    }
+
     pub fn is_stored(&self) -> bool {
         self.slot.is_some() && self.storage_error.is_none()
     }
+}
+
+/// An id for a node that cannot store one. It is the same at each start on this machine with these settings.
+fn steady_id(settings: &Settings, StartingNode { owner, has_fixed_port }: &StartingNode) -> String {
+    let of_machine = ["/etc/machine-id", "/sys/class/dmi/id/product_uuid", "/proc/sys/kernel/hostname"]
+        .map(|file| std::fs::read_to_string(file).unwrap_or_default());
+    // Under `--port 0` the URL is another at each start, and is all that tells nodes without a name apart.
+    let url = Some(&owner.advertise_url).filter(|_| *has_fixed_port || owner.node_name.is_none());
+    let state_dir = settings.state_dir().unwrap_or_default();
+    let facts = serde_json::json!(["FleetMind node", of_machine, state_dir.to_string_lossy(), owner.node_name, url]);
+    let digest = ring::digest::digest(&ring::digest::SHA256, facts.to_string().as_bytes());
+    digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// How this node reaches the others.
@@ -112,7 +137,7 @@ pub fn start(
     tools: Vec<String>,
 ) -> Result<Fleet> {
     if let Some(why) = &identity.storage_error {
-        tracing::warn!(why, "this node's identity and peers will not outlast a restart");
+        tracing::warn!(why, "until this node can store them, its peers and its history will not outlast a restart");
     }
     if let Some(repair_note) = &identity.repair_note {
         tracing::warn!("{repair_note}");
@@ -141,7 +166,7 @@ pub fn start(
         ephemeral: settings.ephemeral,
         first_run: identity.is_new,
     };
-    let store = identity.slot.map(|slot| Arc::new(slot) as Arc<dyn Store>);
+    let store = identity.slot.map(|slot| slot as Arc<dyn Store>);
     let mut setup = Setup {
         own,
         timing: settings.timing(),

@@ -9,10 +9,10 @@ use fleetmind_actors::token::{DerivedKeys, Token};
 
 use crate::config::settings::{Settings, variable};
 use crate::platform::confine::make_state_dir;
-use crate::platform::snap::Snap;
 use crate::text::decode;
 
 pub const VARIABLE: &str = "FLEETMIND_TOKEN";
+pub const PREVIOUS_VARIABLE: &str = "FLEETMIND_PREVIOUS_TOKEN";
 const SHORTEST_EXPOSED_TOKEN: usize = 16;
 
 #[derive(Clone)]
@@ -33,15 +33,14 @@ pub fn path(settings: &Settings) -> Result<PathBuf> {
     Ok(settings.state_dir()?.join("token"))
 }
 
-pub(super) fn previous_path(settings: &Settings) -> Result<PathBuf> {
+pub fn previous_path(settings: &Settings) -> Result<PathBuf> {
     Ok(settings.state_dir()?.join("previous-token"))
 }
 
-/// The old token, which is still accepted while the token is being changed. In the snap it comes from a file, since a
-/// snap's daemon cannot be given a variable.
+/// The old token, which is still accepted while the token is being changed. Its file counts only beside the token's own.
 pub fn previous(settings: &Settings) -> Result<Option<FoundToken>> {
-    match from_variable("FLEETMIND_PREVIOUS_TOKEN")? {
-        None if Snap::current().is_some() && rustix::process::geteuid().is_root() => read(&previous_path(settings)?),
+    match from_variable(PREVIOUS_VARIABLE)? {
+        None if variable(VARIABLE).is_none() => read(&previous_path(settings)?),
         found => Ok(found),
     }
 }
@@ -108,7 +107,7 @@ pub(super) fn replace(path: &Path, token: &Token) -> io::Result<()> {
 }
 
 /// Stores the token unless the file exists. If another process was first, its token stays.
-fn store(path: &Path, token: &Token) -> io::Result<()> {
+pub fn store(path: &Path, token: &Token) -> io::Result<()> {
     match write_temporary(path, token)?.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),

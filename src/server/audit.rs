@@ -1,4 +1,4 @@
-//! One JSON line for each tool call, and for each standing order.
+//! One JSON line for each tool call, each standing order, and each request with the previous token.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -74,6 +74,19 @@ impl AuditLog {
             });
             log.write_json(&line.to_string());
         }
+    }
+
+    /// Such a client stops working when the previous token is removed, and it may never call a tool, as a scraper does not.
+    pub fn note_previous_token(&self, Caller { caller, credential }: &Caller, path: &str) {
+        let Some(log) = &self.log else { return };
+        let line = json!({
+            "timestamp": Timestamp::now(),
+            "event": "previous_token_used",
+            "caller": caller,
+            "credential": credential,
+            "path": path,
+        });
+        log.write_json(&line.to_string());
     }
 
     pub(super) fn begin<'a>(

@@ -3,14 +3,15 @@
 //! tracing-appender would do, but it reports a stalled flush on stdout, which is the stdio transport.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::reload;
 
 use crate::text::{printable, redact};
 
@@ -25,13 +26,19 @@ pub struct Log {
     queue: mpsc::Sender<String>,
     unwritten: Arc<AtomicUsize>,
     dropped: AtomicUsize,
+    set_filter: OnceLock<Box<dyn Fn(Targets) + Send + Sync>>,
 }
 
 impl Log {
     /// Starts the thread, and sends diagnostics and panics to it.
     pub fn start(level: Level) -> io::Result<Arc<Self>> {
         let (queue, mut lines) = mpsc::channel::<String>(QUEUE_LINES);
-        let log = Arc::new(Self { queue, unwritten: Arc::default(), dropped: AtomicUsize::new(0) });
+        let log = Arc::new(Self {
+            queue,
+            unwritten: Arc::default(),
+            dropped: AtomicUsize::new(0),
+            set_filter: OnceLock::new(),
+        });
         let unwritten = log.unwritten.clone();
         std::thread::Builder::new().name("log".into()).spawn(move || {
             let mut batch = Vec::new();
@@ -43,12 +50,11 @@ impl Log {
             }
         })?;
         let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
-        // The link reports a broker's trouble once. The NATS library would report it at every attempt, so it is silent
-        // above debug.
-        let nats_level = if level >= Level::DEBUG { level.into() } else { LevelFilter::OFF };
-        let targets = Targets::new().with_default(level).with_target("async_nats", nats_level);
+        let (targets, handle) = reload::Layer::new(filter(level));
+        // Reloading fails only once the subscriber is gone, and that lasts as long as the process.
+        log.set_filter.get_or_init(|| Box::new(move |targets| drop(handle.reload(targets))));
         format
-            .with_max_level(level)
+            .with_max_level(Level::TRACE)
             .with_writer(log.clone())
             .finish()
             .with(targets)
@@ -56,6 +62,12 @@ impl Log {
             .map_err(io::Error::other)?;
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a bug in FleetMind")));
         Ok(log)
+    }
+
+    pub fn set_level(&self, level: Level) {
+        if let Some(set_filter) = self.set_filter.get() {
+            set_filter(filter(level));
+        }
     }
 
     pub fn write_json(&self, json: &str) {
@@ -77,6 +89,13 @@ impl Log {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
+}
+
+fn filter(level: Level) -> Targets {
+    // The link reports a broker's trouble once. The NATS library would report it at every attempt, so it is silent above
+    // debug.
+    let nats_level = if level >= Level::DEBUG { level.into() } else { LevelFilter::OFF };
+    Targets::new().with_default(level).with_target("async_nats", nats_level)
 }
 
 /// tracing's formatter writes each event whole.

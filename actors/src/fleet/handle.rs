@@ -1,5 +1,6 @@
 //! The registry as the rest of the program sees it, whichever link its nodes are on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use actix::{Message, Recipient};
@@ -16,6 +17,7 @@ pub(crate) enum Request {
     KeepsRoster(Sender<bool>),
     Own(Sender<Peer>),
     Rename(String, Sender<()>),
+    Relabel(BTreeMap<String, String>, Sender<()>),
     /// The registry replies with the channel on which the broadcaster will reply.
     Subscribe(Sender<Receiver<Option<Subscription>>>),
     Leave(Sender<()>),
@@ -68,6 +70,11 @@ impl Registry {
     /// This node keeps its id, and the others learn its new name.
     pub async fn rename(&self, name: String) -> Result<(), ActorError> {
         self.request(|reply| Request::Rename(name, reply)).await
+    }
+
+    /// The others learn the new labels with this node's next heartbeat.
+    pub async fn relabel(&self, labels: BTreeMap<String, String>) -> Result<(), ActorError> {
+        self.request(|reply| Request::Relabel(labels, reply)).await
     }
 
     /// Returns `None` if there are too many subscribers.

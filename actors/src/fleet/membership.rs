@@ -1,6 +1,7 @@
 //! The interface between the registry and each link's rules for who is in the fleet. Events and the time go in, and
 //! effects come out.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,8 @@ pub(crate) enum Event<LinkEvent> {
     RosterUsed,
     /// This node has a new name.
     Renamed(String),
+    /// This node has new labels.
+    Relabelled(BTreeMap<String, String>),
     /// The registry has panicked, perhaps in the middle of an event, and has missed what the link reported since. The
     /// state machine keeps the roster, which is what a node stores, drops its work in progress, and contacts the
     /// other nodes again.

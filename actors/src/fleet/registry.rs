@@ -343,6 +343,12 @@ impl<M: Membership> Handler<Request> for PeerRegistry<M> {
                 }
                 _ = reply.send(());
             }
+            Request::Relabel(labels, reply) => {
+                if Some(&labels) != roster.own().labels.as_ref() {
+                    self.apply(Event::Relabelled(labels), ctx);
+                }
+                _ = reply.send(());
+            }
             Request::PrepareRoster(reply) if self.has_left => _ = reply.send(()),
             Request::PrepareRoster(reply) => {
                 self.waiting.retain(|waiter| !waiter.is_closed());

@@ -112,6 +112,10 @@ impl Roster {
         self.name_index.add(&self.own);
     }
 
+    pub fn relabel(&mut self, labels: BTreeMap<String, String>) {
+        self.own.labels = Some(labels);
+    }
+
     pub fn get(&self, id: &str) -> Option<&RosterEntry> {
         self.others.get(id)
     }

@@ -82,6 +82,7 @@ impl Membership for Gossip {
             Event::RosterUsed => {}
             // Nothing needs sending, because each exchange of heartbeats carries both names.
             Event::Renamed(name) => self.roster.rename(name),
+            Event::Relabelled(labels) => self.roster.relabel(labels),
             Event::Restarted => self.restart(now),
             Event::Leave => self.send_leave(now),
             Event::Link(DialResult { url, outcome }) => {

@@ -83,10 +83,16 @@ pub(crate) struct BrokerMembership {
     retention: i64,
     is_gateway: bool,
     was_renamed: bool,
+    was_relabelled: bool,
     tools_digest: String,
     connection: ConnectionState,
     watch: Option<Watch>,
     effects: Vec<Effect>,
+}
+
+fn labels_digest(peer: &Peer) -> String {
+    let labels = serde_json::to_vec(&peer.labels).unwrap_or_default();
+    crate::token::hex(&ring::digest::digest(&ring::digest::SHA256, &labels).as_ref()[..8])
 }
 
 impl Membership for BrokerMembership {
@@ -101,6 +107,11 @@ impl Membership for BrokerMembership {
             Event::Renamed(name) => {
                 self.roster.rename(name);
                 self.was_renamed = true;
+                self.send_heartbeat(now);
+            }
+            Event::Relabelled(labels) => {
+                self.roster.relabel(labels);
+                self.was_relabelled = true;
                 self.send_heartbeat(now);
             }
             Event::Restarted => self.restart(now),
@@ -200,6 +211,7 @@ impl BrokerMembership {
             retention: milliseconds(timing.retention),
             is_gateway,
             was_renamed: false,
+            was_relabelled: false,
             tools_digest: hex(&digest(&SHA256, tools.as_bytes()).as_ref()[..8]),
             connection: ConnectionState::Starting,
             watch: None,
@@ -282,10 +294,11 @@ impl BrokerMembership {
         self.send_heartbeat(now);
     }
 
-    /// After a rename, every heartbeat carries the new name, since a watcher may miss any one of them.
+    /// After a rename, every heartbeat carries the new name, since a watcher may miss any one of them. So it is with labels.
     fn send_heartbeat(&mut self, now: Now) {
         let name = self.roster.own().name.clone().filter(|_| self.was_renamed);
-        self.send(Destination::Watchers, Presence::Heartbeat { clock: now.wall, name });
+        let labels = self.was_relabelled.then(|| labels_digest(self.roster.own()));
+        self.send(Destination::Watchers, Presence::Heartbeat { clock: now.wall, name, labels });
     }
 
     fn hold_evictions(&mut self, now: Now) {
@@ -346,15 +359,16 @@ impl BrokerMembership {
                     self.record_direct_contact(peer, gateway, now);
                 }
             }
-            Presence::Heartbeat { clock, name } if self.watch.is_some() => match self.introduced(&from) {
+            Presence::Heartbeat { clock, name, labels } if self.watch.is_some() => match self.introduced(&from) {
                 Some(entry) if entry.status == Status::Left => {}
                 Some(entry) => {
                     (entry.last_seen, entry.clock_offset_seconds) = (now.tick, Some(now.offset_of(clock)));
                     let has_new_name = name.is_some() && name != entry.peer.name;
+                    let has_new_labels = labels.is_some_and(|digest| digest != labels_digest(&entry.peer));
                     let (id, before) =
                         (entry.peer.node_id.clone(), std::mem::replace(&mut entry.status, Status::Alive));
                     self.announce_alive(&id, before == Status::Alive, now);
-                    if has_new_name {
+                    if has_new_name || has_new_labels {
                         self.discover(sender);
                     }
                 }

@@ -64,6 +64,9 @@ pub(crate) enum Presence {
         /// Only a node that was renamed while it ran sends this.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         name: Option<String>,
+        /// A digest of its labels. Only a node whose labels were changed while it ran sends this.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        labels: Option<String>,
     },
     /// Asks the receiver for an `Introduce`. That leaves out the list of tools if `tools` is the list's digest.
     #[serde(rename = "hail")]

@@ -47,7 +47,7 @@ pub struct StandingOrders {
     book: RefCell<OrderBook>,
     tokens: Option<ActorRef<TokenKeeper>>,
     /// These are set once the stored orders have been checked against them.
-    keys: tokio::sync::OnceCell<Vec<OrderKey>>,
+    keys: RefCell<Rc<tokio::sync::OnceCell<Vec<OrderKey>>>>,
     store: Option<Arc<dyn OrderStore>>,
     /// Whoever changes the book holds this, from reading it until the new one is stored.
     turn: Mutex<()>,
@@ -87,6 +87,21 @@ impl StandingOrders {
         self.keys().await.map(drop)
     }
 
+    /// Does for the orders what a start does, after the TokenKeeper was given other tokens.
+    pub async fn change_keys(self: &Rc<Self>) -> Result<(), OrderError> {
+        self.keys.take();
+        self.check_stored().await
+    }
+
+    /// Writes the orders again, after their file was lost.
+    pub async fn store_again(self: &Rc<Self>) {
+        let _turn = self.turn.lock().await;
+        let book = self.book.borrow().clone();
+        if book != OrderBook::default() {
+            self.save_or_retry(&book).await;
+        }
+    }
+
     /// Signs and stores the orders, which then hold on this node. Returns the messages that tell the others of them.
     pub async fn issue(self: &Rc<Self>, orders: Vec<Order>) -> Result<Vec<OrdersMessage>, OrderError> {
         let adds_a_silence = orders.iter().any(|order| order.silence().is_some() && !order.cancelled);
@@ -120,7 +135,7 @@ impl StandingOrders {
         let (keys, now) = (self.keys().await?, Timestamp::now());
         let entries = message.orders.iter().take(MAX_ORDERS_IN_A_MESSAGE).cloned().filter_map(Entry::read);
         let news = entries.filter(|entry| self.book.borrow().is_news(entry, now));
-        let learnt = self.adopt(news.filter_map(|entry| entry.signed.signed_again(keys)).collect()).await;
+        let learnt = self.adopt(news.filter_map(|entry| entry.signed.signed_again(&keys)).collect()).await;
         let reply = message.reply(&self.book.borrow(), !learnt.is_empty(), now);
         Ok((reply, OrdersMessage::carrying(learnt)))
     }
@@ -155,14 +170,15 @@ impl StandingOrders {
         self.on_retirement.get().inspect(|observer| observer(order));
     }
 
-    async fn keys(self: &Rc<Self>) -> Result<&[OrderKey], OrderError> {
+    async fn keys(self: &Rc<Self>) -> Result<Vec<OrderKey>, OrderError> {
         let derive = async || {
             let no_node = || OrderError::Refused("only `fleetmind serve` keeps standing orders".into());
             let keys = self.tokens.as_ref().ok_or_else(no_node)?.ask(GetOrderKeys).await?;
             self.sign_stored_again(keys.clone()).await;
             Ok::<_, OrderError>(keys)
         };
-        Ok(self.keys.get_or_try_init(derive).await?)
+        let keys = self.keys.borrow().clone();
+        Ok(keys.get_or_try_init(derive).await?.clone())
     }
 
     async fn sign_stored_again(self: &Rc<Self>, keys: Vec<OrderKey>) {
@@ -189,7 +205,7 @@ impl StandingOrders {
     }
 
     async fn sign(self: &Rc<Self>, orders: Vec<Order>) -> Result<Vec<SignedOrder>, OrderError> {
-        let keys = self.keys().await?.to_vec();
+        let keys = self.keys().await?;
         let too_large = || OrderError::Refused(format!("an order may be at most {MAX_ISSUED_BYTES} bytes of JSON"));
         let sign = move |order: &Order| {
             let limit = if order.cancelled { MAX_ORDER_BYTES } else { MAX_ISSUED_BYTES };

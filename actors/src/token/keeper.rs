@@ -80,7 +80,7 @@ impl Actor for TokenKeeper {
 }
 
 impl Supervised for TokenKeeper {
-    /// The tokens never change, so they are kept. The keys are derived again, since that may be what panicked.
+    /// The tokens are kept. The keys are derived again, since that may be what panicked.
     fn restarting(&mut self, _: &mut Context<Self>) {
         self.keys = Keys::lazily(self.current.clone(), self.previous.clone());
     }
@@ -90,6 +90,26 @@ impl Handler<Ping> for TokenKeeper {
     type Result = ();
 
     fn handle(&mut self, _: Ping, _: &mut Context<Self>) {}
+}
+
+/// Replaces the tokens. A link keeps the keys that it started with, so this is only for a node that has none.
+pub struct SetTokens {
+    pub current: Token,
+    pub previous: Option<Token>,
+}
+
+impl Message for SetTokens {
+    type Result = ();
+}
+
+impl Handler<SetTokens> for TokenKeeper {
+    type Result = ();
+
+    fn handle(&mut self, SetTokens { current, previous }: SetTokens, _: &mut Context<Self>) {
+        self.previous = previous.filter(|previous| !previous.is(&current));
+        self.keys = Keys::lazily(current.clone(), self.previous.clone());
+        self.current = current;
+    }
 }
 
 /// The reply is `None` if the token is not valid.

@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 
 pub use caller_tls::{TokenKind, tls_for_caller};
 pub use derived::DerivedKeys;
-pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, TokenKeeper};
+pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, SetTokens, TokenKeeper};
 pub(crate) use keeper::{GetOrderKeys, GetSeals};
 
 /// A secret that fits in an `Authorization` header. `Debug` does not print it.
@@ -50,7 +50,7 @@ impl Token {
 
     /// Compares in constant time. It compares digests, which all have one length, so that the token's length is not
     /// revealed either.
-    fn is(&self, other: &Self) -> bool {
+    pub fn is(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|token| digest(&SHA256, token.expose().as_bytes()));
         ours.as_ref().ct_eq(theirs.as_ref()).into()
     }

@@ -145,3 +145,47 @@ fn a_node_with_a_new_name_and_a_new_port_says_where_its_past_is_and_how_to_get_i
     let second = start(&state, "--node-name=second --port=8703");
     wait_until("a write", || !second.call("list_changes", json!({})).to_string().contains("nodes/0"));
 }
+
+/// A node that stays root, so that it may make its state directory again.
+fn start_as_root(state: &Tree) -> Daemon {
+    start(state, "--port=8701 --user=root --heartbeat-seconds=0.1")
+}
+
+#[test]
+fn a_node_whose_disk_is_full_at_its_first_start_has_one_id_and_stores_it_once_it_can() {
+    // The first has no room for a file's contents, and the second none for a directory.
+    for (options, fill) in [("size=2m", "cat /dev/zero >filler"), ("nr_inodes=20", "touch filler{1..30}")] {
+        enter_namespaces();
+        let tree = Tree::new().dir("state");
+        let state = tree.path("state").display().to_string();
+        sh(&format!("mount -t tmpfs -o {options} state {state}; cd {state}; {fill} || true"));
+        let id = own(&start_as_root(&tree), "node_id");
+        let node = start_as_root(&tree);
+        assert_eq!(own(&node, "node_id"), id, "{options}");
+        sh(&format!("rm {state}/filler*"));
+        wait_until("the history", || super::store::stored_so_far(&tree) > 0);
+        wait_until("the identity", || node.log().contains("is stored again"));
+        stop(node);
+        assert_eq!(own(&start(&tree, "--port=8702"), "node_id"), id, "{options}");
+        sh(&format!("umount {state}"));
+    }
+}
+
+#[test]
+fn a_deleted_state_directory_is_made_again_with_the_id_the_token_and_the_certificate() {
+    enter_namespaces();
+    let tree = Tree::new().file("state/token", TOKEN);
+    let mut command = fleetmind();
+    command.env("FLEETMIND_STATE_DIR", tree.path("state"));
+    let node = Daemon::spawn(command.args([QUICKLY, "--user=root", "--heartbeat-seconds=0.1", "--bind=0.0.0.0"]));
+    let kept = format!("cd {}/state; cat token nodes/0/identity.json nodes/0/tls.pem | tr -d '\\n'", tree.root());
+    let (id, before) = (own(&node, "node_id"), sh(&kept));
+    std::fs::rename(format!("{}/state", tree.root()), tree.path("gone")).unwrap();
+    wait_until("the identity", || node.log().contains("is stored again"));
+    assert_eq!(sh(&kept), before);
+    wait_until("the history", || super::store::stored_so_far(&tree) > 0);
+    // The folder is locked again, so a second node does not take it.
+    assert_ne!(own(&start(&tree, "--port=8702 --user=root"), "node_id"), id);
+    stop(node);
+    assert_eq!(own(&Daemon::spawn(&mut command), "node_id"), id);
+}

@@ -153,3 +153,13 @@ pub fn listed_tools(daemon: &Daemon, path: &str) -> Vec<String> {
     let listing = daemon.request("POST", path, &[], &request).json();
     listing["result"]["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
 }
+
+impl Daemon {
+    /// Sends SIGHUP, and returns what the daemon logs until the reload has ended.
+    pub fn reload(&self) -> String {
+        let before = self.log().len();
+        self.process.signal(rustix::process::Signal::HUP);
+        let has_ended = |log: &String| log.contains("reloaded the config") || log.contains("the reload failed");
+        wait_for("the reload", || Some(self.log().split_off(before)).filter(has_ended))
+    }
+}

@@ -16,7 +16,7 @@ default shown. Any value may hold `${VAR}`, `${VAR:-default}` or `${file:PATH}`.
 
 const REDACTION: &str = "## Redaction\n\n`redact.patterns` lists up to 64 regular expressions whose matches are hidden in text \
 from the host, beside what the built-in rules hide. The word `email` stands for e-mail addresses. With a group named \
-`secret`, only that group is hidden. It is read at start-up.";
+`secret`, only that group is hidden. It is read at start-up and at SIGHUP.";
 
 pub fn modules() -> String {
     let section = |module: Explanation| {
@@ -44,7 +44,9 @@ pub fn config_schema() -> String {
     let daemon = table("Key | Default | Meaning", Settings::command().get_arguments().filter_map(of_flag).collect());
     let mut parts = vec![
         format!("# The config file\n\n{GENERATED_NOTICE}\n\n{CONFIG_INTRODUCTION}"),
-        format!("## The daemon\n\nRead at start-up. A flag or an environment variable wins over each.\n\n{daemon}"),
+        format!(
+            "## The daemon\n\nRead at start-up, and some again at SIGHUP. A flag or an environment variable wins over each.\n\n{daemon}"
+        ),
         REDACTION.to_owned(),
         format!(
             "## All checks\n\nThese, and all under `checks`, are read anew for each run.\n\n{}",

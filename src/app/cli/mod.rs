@@ -151,6 +151,14 @@ fn warn_of_skipped(problem: &Problem) {
 
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
+    let listens = match &cli.command {
+        Some(Command::Mcp(arguments)) => !arguments.is_stdio(),
+        command => matches!(command, None | Some(Command::Serve(_) | Command::Snap { role: snap::Role::Daemon })),
+    };
+    // This comes first, since a request to reload may arrive while the daemon is still starting.
+    if listens {
+        crate::app::runtime::survive_hangup()?;
+    }
     let settings = || Settings::load(matches, cli.config.as_deref());
     // A command that reports on a broken config file must be able to start with one.
     let despite_file = || Settings::load_despite_file(matches, cli.config.as_deref());

@@ -1,24 +1,27 @@
 //! `fleetmind serve`.
 
+use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use fleetmind_actors::history::Flush;
 use fleetmind_actors::token::TokenKeeper;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{output, remote};
+use crate::app::lost_state;
+use crate::app::reload::{Reloader, Running, Tokens};
 use crate::app::runtime::{self, Logging, Startup};
 use crate::config::settings::{InputPaths, Settings, is_exposed};
 use crate::fleet::start::{Identity, Linking};
 use crate::history::Recording;
 use crate::platform::confine::{self, Account};
 use crate::platform::token::{self, check_tokens};
-use crate::server::http::{self, Access, CertificateNames, PlainHttp, SelfSigned, ServerState, Tls};
+use crate::server::http::{self, ClientPolicy, ServerState, Tls};
 use crate::server::mcp::Dispatcher;
 use crate::server::toolbox::answer_over_link;
-use crate::text::origin;
 
 /// Which command is serving. `serve` is a node with state, a history and perhaps a fleet. `mcp --listen` has none of
 /// those.
@@ -51,41 +54,38 @@ pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundToken, kind: Kind) -> Result<()> {
     let address = listener.local_addr()?;
-    let previous = token::previous(settings)?;
+    let reloader = Reloader::new(settings, address, kind == Kind::Node);
+    let previous = match kind {
+        Kind::Node => token::previous(settings)?,
+        Kind::Stateless => token::from_variable(token::PREVIOUS_VARIABLE)?,
+    };
     let given_tls = settings.client_tls()?;
     let broker = if kind == Kind::Node { settings.fleet.nats.broker()? } else { None };
     // `mcp --listen` has an address of its own, and is never on NATS.
     let is_token_exposed = if kind == Kind::Node { settings.is_token_exposed() } else { is_exposed(address.ip()) };
     check_tokens(previous.iter().chain([current]), is_token_exposed)?;
-    let url = settings.fleet.advertise_url.clone().unwrap_or_else(|| format!("http://{address}"));
-    let advertised = url.split_once("://").and_then(|(_, host)| origin::parse_host(host).ok());
-    let own_hosts: Vec<String> = settings.serving.allow_host.iter().cloned().chain(advertised).collect();
-    let access = Access::new(&settings.serving.allow_origin, &own_hosts);
+    let url = settings.own_url(address);
     let account = Account::of_server(settings)?;
     let input_paths = InputPaths::of(settings);
     let hand_over_outcome = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
     let startup = Startup::confined(settings, &account)?;
     // The state is opened only after root is given up, since root must not follow paths that the account can change.
     let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::ephemeral(url)? };
-    let needs_certificate = given_tls.is_none() && (is_exposed(address.ip()) || settings.tls.require_tls);
-    let (self_signed, certificate_warning) = if needs_certificate {
-        let names = CertificateNames::new(address.ip(), own_hosts, access.names());
-        let (made, warning) = SelfSigned::load_or_create(identity.directory().as_deref().ok(), &names)
-            .context("cannot make a certificate")?;
-        (Some(made), warning)
-    } else {
-        (None, None)
-    };
+    let (slot, directory) = (identity.slot(), identity.directory().ok());
+    let (policy, certificate_warning) = ClientPolicy::new(settings, address, given_tls, None, directory.as_deref())?;
+    let policy = Rc::new(RefCell::new(policy));
+    let warnings = certificate_warning.into_iter().chain(reloader.unreadable_files());
+    let warnings: Vec<String> = warnings.collect();
     let recording = Recording::unless_off(settings, identity.directory()).filter(|_| kind == Kind::Node);
 
     startup.run(Logging::On, async |builder| {
         if let Some(Err(error)) = hand_over_outcome.filter(|_| !identity.is_stored()) {
             tracing::warn!("{error:#}");
         }
-        if let Some(warning) = certificate_warning {
+        for warning in warnings {
             tracing::warn!("{warning}");
         }
-        let signal = runtime::stop_signal()?;
+        let (signal, hangups) = (runtime::stop_signal()?, signal(SignalKind::hangup())?);
         let tokens = TokenKeeper::supervised(&current.token, previous.as_ref().map(|found| &found.token));
         let linking = match broker {
             Some(broker) => Linking::Nats(tokens.clone(), Box::new(broker)),
@@ -93,14 +93,27 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundT
             None if kind == Kind::Node => Linking::Lone(tokens.clone()),
             None => Linking::Alone,
         };
-        let for_clients = given_tls.or(self_signed.as_ref().map(|self_signed| self_signed.config.clone()));
-        let tls = Tls { for_clients, tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
+        let tls =
+            Tls { policy: policy.clone(), tokens: tokens.clone(), takes_peers: matches!(linking, Linking::Mesh(_)) };
         let toolbox = Rc::new(builder.start(identity, linking, recording.as_ref())?);
         answer_over_link(&toolbox);
         if kind == Kind::Node {
             toolbox.checks().keep_running();
         }
         let recorder = recording.map(|recording| recording.start(toolbox.workers()));
+        let dispatcher = Rc::new(Dispatcher::new(toolbox.clone(), settings.serving.tools));
+        let in_force = Tokens { current: current.token.clone(), previous: previous.map(|found| found.token) };
+        let running = Rc::new(Running {
+            dispatcher: dispatcher.clone(),
+            policy: policy.clone(),
+            keeper: tokens.clone(),
+            tokens: RefCell::new(in_force),
+            directory,
+        });
+        actix::spawn(reloader.serve(hangups, running.clone()));
+        if let Some(slot) = slot {
+            actix::spawn(lost_state::keep_restoring(settings.clone(), slot, running));
+        }
         // A daemon whose stdout is closed still serves.
         let _ = output::print(&banner(settings, address, &current.place));
         let registry = toolbox.fleet().registry.clone();
@@ -115,16 +128,7 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundT
                 tracing::warn!(%error, "the last of the history was not written");
             }
         };
-        let plain_http = PlainHttp::new(&settings.tls);
-        let own_certificate = self_signed.map(|self_signed| self_signed.certificate);
-        let state = ServerState {
-            access,
-            tokens,
-            plain_http,
-            own_certificate,
-            input_paths,
-            dispatcher: Dispatcher::new(toolbox, settings.serving.tools),
-        };
+        let state = ServerState { policy, tokens, input_paths, dispatcher };
         Ok(http::serve(listener, tls, state, stop, settings.calls.call_timeout).await?)
     })
 }

@@ -42,14 +42,15 @@ pub(super) fn reason_to_refuse(origin: Option<&str>, request: &HttpRequest, stat
         .conn_data::<ConnectionInfo>()
         .and_then(|channel| channel.reached)
         .unwrap_or(request.app_config().local_addr());
-    let check_names = || state.access.check(header_text(request, header::HOST).as_deref(), origin, reached);
+    let policy = state.policy.borrow();
+    let check_names = || policy.access.check(header_text(request, header::HOST).as_deref(), origin, reached);
     let verdict = match security(request) {
         Security::Peer | Security::ByToken => Ok(()),
         Security::Tls => check_names(),
         Security::Plain => {
             let caller = request.peer_addr().map(|caller| caller.ip());
             let carries_token = request.headers().contains_key(header::AUTHORIZATION);
-            state.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
+            policy.plain_http.check(caller, reached.ip(), carries_token).and_then(|()| check_names())
         }
     };
     verdict.err()
@@ -91,10 +92,14 @@ pub(super) async fn authenticate(
             Some(Credential { is_client: true, is_previous: true }) => "previous_client_token",
         },
     };
-    Ok(Caller {
+    let caller = Caller {
         caller: request.peer_addr().map(|address| address.to_string()).unwrap_or_default(),
         credential: Some(credential),
-    })
+    };
+    if matches!(credential, "previous_token" | "previous_client_token") {
+        state.toolbox().audit().note_previous_token(&caller, request.path());
+    }
+    Ok(caller)
 }
 
 /// Returns `None` if the request has no valid token, and an error if its token could not be checked.

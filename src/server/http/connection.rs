@@ -1,15 +1,14 @@
 //! Tells what kind a new connection is. One port takes plain HTTP, clients' TLS and peers' mutual TLS.
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fleetmind_actors::mesh::PEER_PROTOCOL;
 use fleetmind_actors::supervisor::{ActorError, ActorRef};
 use fleetmind_actors::token::{GetCallerTls, GetPeerTls, TokenKeeper, TokenKind};
-use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -17,6 +16,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
+use super::ClientPolicy;
 use super::open_connections::Usage;
 
 /// The first byte of a TLS handshake. No HTTP method begins with it.
@@ -58,7 +58,7 @@ impl ConnectionInfo {
 }
 
 pub struct Tls {
-    pub for_clients: Option<Arc<ServerConfig>>,
+    pub policy: Rc<RefCell<ClientPolicy>>,
     pub tokens: ActorRef<TokenKeeper>,
     /// Only a node in a mesh accepts connections from peers.
     pub takes_peers: bool,
@@ -80,7 +80,7 @@ impl Tls {
             _ if is_peer && !self.takes_peers => None,
             _ if is_peer => Some(from_keeper(self.tokens.ask(GetPeerTls).await)?.server),
             Some(token_kind) => Some(from_keeper(self.tokens.ask(GetCallerTls(token_kind)).await)?),
-            None => self.for_clients.clone(),
+            None => self.policy.borrow().tls(),
         };
         let handshake = start.into_stream(config.ok_or(io::ErrorKind::Unsupported)?);
         Ok(Either::Right(Box::new(timeout(wait, handshake).await??)))

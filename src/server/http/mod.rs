@@ -11,9 +11,13 @@ mod metrics;
 mod open_connections;
 mod orders;
 mod plain;
+mod policy;
 mod request_span;
 mod self_signed;
 mod server;
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
@@ -21,10 +25,9 @@ use fleetmind_actors::supervisor::{ActorError, ActorRef, unresponsive_actors};
 use fleetmind_actors::token::TokenKeeper;
 use serde_json::json;
 
-pub use access::Access;
 pub use connection::Tls;
-pub use plain::PlainHttp;
-pub use self_signed::{CertificateNames, SelfSigned, is_certificate_for};
+pub use policy::ClientPolicy;
+pub use self_signed::{SelfSigned, is_certificate_for};
 pub use server::serve;
 
 use crate::config::settings::InputPaths;
@@ -33,13 +36,11 @@ use crate::server::toolbox::Toolbox;
 
 /// What the handlers share.
 pub struct ServerState {
-    pub access: Access,
+    /// A reload replaces it.
+    pub policy: Rc<RefCell<ClientPolicy>>,
     pub tokens: ActorRef<TokenKeeper>,
-    pub plain_http: PlainHttp,
-    /// The node's certificate in PEM, if it made that itself.
-    pub own_certificate: Option<String>,
     pub input_paths: InputPaths,
-    pub dispatcher: Dispatcher,
+    pub dispatcher: Rc<Dispatcher>,
 }
 
 impl ServerState {
@@ -70,9 +71,11 @@ async fn healthz() -> HttpResponse {
 
 async fn certificate(request: HttpRequest, state: web::Data<ServerState>) -> HttpResponse {
     let none = "this node has made no certificate: it has one from --tls-cert, or listens only on loopback";
-    match (caller::admit(&request, &state, caller::Right::Observe).await, &state.own_certificate) {
+    let admitted = caller::admit(&request, &state, caller::Right::Observe).await;
+    let own_certificate = state.policy.borrow().self_signed.as_ref().map(|own| own.certificate.clone());
+    match (admitted, own_certificate) {
         (Err(refusal), _) => refusal,
-        (Ok(_), Some(pem)) => HttpResponse::Ok().content_type("application/pem-certificate-chain").body(pem.clone()),
+        (Ok(_), Some(pem)) => HttpResponse::Ok().content_type("application/pem-certificate-chain").body(pem),
         (Ok(_), None) => refusal(HttpResponse::NotFound(), none),
     }
 }
@@ -95,7 +98,6 @@ fn busy() -> HttpResponseBuilder {
 
 #[cfg(test)]
 mod tests {
-    use std::rc::Rc;
     use std::time::Duration;
 
     use actix_web::body::to_bytes;

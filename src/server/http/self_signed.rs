@@ -23,10 +23,12 @@ use crate::platform::confine::CERTIFICATE_FILE;
 const MAX_ADDRESSES: usize = 32;
 const CERTIFICATE_BEGINS: &str = "-----BEGIN CERTIFICATE-----";
 
+#[derive(Clone)]
 pub struct SelfSigned {
     pub config: Arc<ServerConfig>,
     /// The certificate in PEM, without its key.
     pub certificate: String,
+    with_key: String,
 }
 
 /// The names and addresses that the certificate is for.
@@ -89,6 +91,16 @@ impl SelfSigned {
         Ok((Self::from_pem(&pem, names)?, unsaved.or(replaced)))
     }
 
+    pub fn is_for(&self, names: &CertificateNames) -> bool {
+        Self::from_pem(&self.with_key, names).is_ok()
+    }
+
+    /// Writes the certificate, unless `directory` has one.
+    pub fn store(&self, directory: &Path) -> io::Result<()> {
+        let file = directory.join(CERTIFICATE_FILE);
+        if file.exists() { Ok(()) } else { save(directory, &file, &self.with_key) }
+    }
+
     fn from_pem(pem: &str, names: &CertificateNames) -> Result<Self> {
         let certificate = CertificateDer::from_pem_slice(pem.as_bytes())?;
         if let Some(lacking) = names.given.iter().find(|name| !is_certificate_for(name, &certificate)) {
@@ -105,6 +117,7 @@ impl SelfSigned {
         Ok(Self {
             config: Arc::new(config),
             certificate: format!("{CERTIFICATE_BEGINS}\n{body}-----END CERTIFICATE-----\n"),
+            with_key: pem.to_owned(),
         })
     }
 }

@@ -48,34 +48,38 @@ pub async fn serve(
     rustix::net::listen(&listener, MAX_CONNECTIONS as i32)?;
     let listener = TcpListener::from_std(listener)?;
     let (start_draining, draining) = watch::channel(());
-    let app = App::new()
-        .app_data(web::Data::new(state))
-        .wrap(CatchPanic::default())
-        // The logger is installed only at debug level, since it generates a random id for each request even when it
-        // logs nothing.
-        .wrap(Condition::new(tracing::enabled!(tracing::Level::DEBUG), TracingLogger::<RequestSpan>::new()))
-        .configure(super::routes);
+    let state = web::Data::new(state);
     // This cell carries a connection's `Usage` into `on_connect_ext`. The service runs that hook within the call that
     // hands it the connection, so no other connection can come between.
     let arriving = Rc::new(Cell::new(None));
-    let arrived = arriving.clone();
-    let http = HttpService::build()
-        .keep_alive(KEEP_ALIVE)
-        .client_request_timeout(HEADER_TIMEOUT)
-        .client_disconnect_timeout(LINGER)
-        // A client that hangs up cancels its call.
-        .h1_allow_half_closed(false)
-        .graceful_shutdown_signal(move || {
-            let mut draining = draining.clone();
-            async move { draining.changed().await.unwrap_or_default() }
-        })
-        .on_connect_ext(move |stream: &Stream, data| {
-            data.insert(ConnectionInfo::of(stream, arrived.take()));
-        })
-        .h1(map_config(app, |()| AppConfig::default()));
-    let http = http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))?;
+    let service = async |logs_requests: bool| {
+        let app = App::new()
+            .app_data(state.clone())
+            .wrap(CatchPanic::default())
+            .wrap(Condition::new(logs_requests, TracingLogger::<RequestSpan>::new()))
+            .configure(super::routes);
+        let (arrived, draining) = (arriving.clone(), draining.clone());
+        let http = HttpService::build()
+            .keep_alive(KEEP_ALIVE)
+            .client_request_timeout(HEADER_TIMEOUT)
+            .client_disconnect_timeout(LINGER)
+            // A client that hangs up cancels its call.
+            .h1_allow_half_closed(false)
+            .graceful_shutdown_signal(move || {
+                let mut draining = draining.clone();
+                async move { draining.changed().await.unwrap_or_default() }
+            })
+            .on_connect_ext(move |stream: &Stream, data| {
+                data.insert(ConnectionInfo::of(stream, arrived.take()));
+            })
+            .h1(map_config(app, |()| AppConfig::default()));
+        http.new_service(()).await.map_err(|()| io::Error::other("the HTTP service did not start"))
+    };
+    // The logger generates a random id for each request even when it logs nothing. So it has a service of its own, which
+    // takes the connections that arrive while the log is at debug level.
+    let (quiet, logging) = (service(false).await?, service(true).await?);
 
-    let shared = Rc::new((http, tls, arriving));
+    let shared = Rc::new((quiet, logging, tls, arriving));
     // Connections may use half of the file descriptors. The other half is left for the tools.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let connections = OpenConnections::new(u64::from(MAX_CONNECTIONS).min(descriptors / 2) as usize);
@@ -92,7 +96,8 @@ pub async fn serve(
         }
         let (shared, mut draining) = (shared.clone(), start_draining.subscribe());
         connections.spawn(async move |usage| {
-            let (http, tls, arriving) = &*shared;
+            let (quiet, logging, tls, arriving) = &*shared;
+            let http = if tracing::enabled!(tracing::Level::DEBUG) { logging } else { quiet };
             let accepted = tokio::select! {
                 accepted = tls.accept(stream, HEADER_TIMEOUT) => accepted.ok(),
                 _ = draining.changed() => None,

@@ -1,6 +1,6 @@
 //! From a JSON-RPC message to its reply.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use futures_util::future::join_all;
@@ -29,7 +29,7 @@ pub type Notifier = tokio::sync::mpsc::Sender<String>;
 pub struct Dispatcher {
     toolbox: Rc<Toolbox>,
     /// The tools that are listed to a client that does not choose a set.
-    default_tool_set: ToolSet,
+    default_tool_set: Cell<ToolSet>,
     /// These are made at the first `tools/list`, so that start-up does not pay for them.
     definitions: OnceCell<Vec<Box<RawValue>>>,
 }
@@ -60,7 +60,11 @@ struct ToolList<'a> {
 
 impl Dispatcher {
     pub fn new(toolbox: impl Into<Rc<Toolbox>>, default_tool_set: ToolSet) -> Self {
-        Self { toolbox: toolbox.into(), default_tool_set, definitions: OnceCell::new() }
+        Self { toolbox: toolbox.into(), default_tool_set: default_tool_set.into(), definitions: OnceCell::new() }
+    }
+
+    pub fn set_default_tool_set(&self, tools: ToolSet) {
+        self.default_tool_set.set(tools);
     }
 
     pub fn toolbox(&self) -> &Toolbox {
@@ -149,7 +153,7 @@ impl Dispatcher {
                 let define =
                     || self.toolbox.registry().iter().flat_map(|tool| to_raw_value(&catalogue::definition(&**tool)));
                 let all = self.definitions.get_or_init(|| define().collect());
-                let tools = match headers.and_then(|headers| headers.tools).unwrap_or(self.default_tool_set) {
+                let tools = match headers.and_then(|headers| headers.tools).unwrap_or(self.default_tool_set.get()) {
                     ToolSet::All => all,
                     ToolSet::Core => &all[..tools::core().len()],
                 };

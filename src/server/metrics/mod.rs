@@ -23,15 +23,23 @@ type Label = (&'static str, &'static str);
 pub struct Metrics {
     calls: Family<[Label; 2], Counter>,
     durations: Family<[Label; 1], Histogram, fn() -> Histogram>,
+    last_reload: Gauge,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        Self { calls: Family::default(), durations: Family::new_with_constructor(|| Histogram::new(BUCKETS)) }
+        let durations = Family::<_, _, fn() -> Histogram>::new_with_constructor(|| Histogram::new(BUCKETS));
+        let metrics = Self { calls: Family::default(), durations, last_reload: Gauge::default() };
+        metrics.record_reload(true);
+        metrics
     }
 }
 
 impl Metrics {
+    pub fn record_reload(&self, is_successful: bool) {
+        self.last_reload.set(is_successful.into());
+    }
+
     pub fn record(&self, tool: &'static str, outcome: &'static str, took: Duration) {
         self.calls.get_or_create(&[("tool", tool), ("outcome", outcome)]).inc();
         self.durations.get_or_create(&[("tool", tool)]).observe(took.as_secs_f64());
@@ -60,6 +68,7 @@ impl Metrics {
         registry.register("peers", "Other nodes in the roster", peers);
         registry.register("actor_restarts", "Restarts of an actor after a panic", restarts);
         registry.register("actor_up", "0 while an actor that keeps panicking waits for its next restart", up);
+        registry.register("config_last_reload_successful", "0 after a reload that failed", self.last_reload.clone());
         registry.register_collector(Box::new(health));
         registry
     }

@@ -61,6 +61,10 @@ impl Toolbox {
         self.workers.timeout()
     }
 
+    pub fn audit(&self) -> &AuditLog {
+        &self.audit
+    }
+
     pub fn metrics(&self) -> &Metrics {
         &self.audit.metrics
     }
