@@ -458,3 +458,15 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="FleetMindSilent", severity="critical"}', value: 1}
+
+  - name: when all scrapes fail there is one page, though one of them failed first
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fleetmind", instance="a"}', values: 1x2 0x9}
+      - {series: 'up{job="fleetmind", instance="b"}', values: 1x1 0x10}
+      - {series: 'fleetmind_self_info{job="fleetmind", instance="b", node="b"}', values: 1x1 stale}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="FleetMindSilent", severity="critical"}', value: 1}

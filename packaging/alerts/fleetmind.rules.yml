@@ -36,14 +36,14 @@ groups:
         expr: fleetmind:node:silenced_until > time() >= bool 0
 
       # A node is up if any scrape says so. It is down if a scrape says so, or if only its own scrape fails. While the
-      # fleet cannot be seen, a node that was down stays down, so that its alert does not end and fire again.
+      # fleet cannot be seen, a node that has paged stays down, so that its alert does not end and fire again.
       - record: fleetmind:node:up
         expr: |
           max by (fleet, node) (fleetmind_node_up) == 1
           or (
             max by (fleet, node) (fleetmind_node_up)
             or max by (fleet, node) (fleetmind:target:info) * 0 and on (fleet) fleetmind:fleet:scraped == 1
-            or fleetmind:node:up == 0 and on (fleet) (
+            or max by (fleet, node) (ALERTS{alertname="FleetMindNodeDown", alertstate="firing"}) * 0 and on (fleet) (
               fleetmind:fleet:scraped == 0
               or last_over_time(fleetmind_link_up[15m]) unless on (fleet) fleetmind_link_up == 1
             )
