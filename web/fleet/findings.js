@@ -29,12 +29,14 @@ export function findingLists(findings, node) {
 
 /** What OK says nothing of. @param {Json[] | undefined} entries */
 export function notCovered(entries) {
-  /** @param {Json} entry */
-  function describe({ name, ports, module, why }) {
-    const details = [ports?.length && `port ${ports.join(", ")}`, module && `${module} could check it`, why];
-    return printable(details.some(Boolean) ? `${name} (${details.filter(Boolean).join("; ")})` : name);
-  }
-  return entries?.length ? quiet(`Not covered by any check: ${entries.map(describe).join(", ")}.`) : undefined;
+  // The sources that share a reason are named together, as are the ports of the services that share a name.
+  const groups = Map.groupBy(entries ?? [], ({ name, why }) => why ?? name);
+  const parts = [...groups].map(([shared, group]) => {
+    if (group[0].why) return `${group.map(({ name }) => name).join(", ")} (${shared})`;
+    const ports = group.flatMap(({ ports }) => ports ?? []);
+    return ports.length > 0 ? `${shared} (port ${ports.join(", ")})` : shared;
+  });
+  return parts.length > 0 ? quiet(printable(`Not covered by any check: ${parts.join("; ")}.`)) : undefined;
 }
 
 /** When each finding that is shown was measured, by this browser's clock. @type {WeakMap<Element, number>} */
