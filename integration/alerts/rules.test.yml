@@ -465,6 +465,7 @@ tests:
       - {series: 'up{job="fleetmind", instance="a"}', values: 1x2 0x9}
       - {series: 'up{job="fleetmind", instance="b"}', values: 1x1 0x10}
       - {series: 'fleetmind_self_info{job="fleetmind", instance="b", node="b"}', values: 1x1 stale}
+      - {series: 'fleetmind_node_up{job="fleetmind", instance="b", node="b"}', values: 1x1 stale}
     promql_expr_test:
       - expr: *ever
         eval_time: 9m
