@@ -4,7 +4,7 @@ use super::servers::{self, Server};
 use super::*;
 
 /// Each certificate, whether curl takes it, and why FleetMind does not.
-const FORMS: [(&str, bool, &str); 15] = [
+const FORMS: [(&str, bool, &str); 19] = [
     ("version-1", true, ""),
     ("version-1-deep", true, ""),
     ("common-name", true, ""),
@@ -12,6 +12,10 @@ const FORMS: [(&str, bool, &str); 15] = [
     ("pss-signed", true, ""),
     ("pss-key", true, ""),
     ("pss-bound-key", true, ""),
+    ("p521-signed", true, ""),
+    ("p521-key", true, ""),
+    ("p521-forged", false, "signature in its chain"),
+    ("pss-forged", false, "signature in its chain"),
     ("long-salt", true, "RSA-PSS with a salt"),
     ("ed448", true, "Ed448"),
     ("other-common-name", false, "not valid for name"),
@@ -33,8 +37,10 @@ fn make() {
              openssl x509 -req -CA $2.crt -CAkey $2.key -days 90 -out $1.crt ${5:+-extfile extensions} ${6:-}
            cat $2.crt >>$1.crt; chmod 600 $1.key
          }
-         root root \"$ec\"; root rsa rsa:2048; root pss rsa-pss; root edwards ed448; root impostor \"$ec\" root
-         cat root.crt rsa.crt pss.crt edwards.crt >trusted.pem
+         root root \"$ec\"; root rsa rsa:2048; root pss rsa-pss; root edwards ed448
+         wide='ec -pkeyopt ec_paramgen_curve:P-521'; root wide \"$wide\"; root false-wide \"$wide\" wide; root false-pss rsa-pss pss
+         root impostor \"$ec\" root
+         cat root.crt rsa.crt pss.crt edwards.crt wide.crt >trusted.pem
          issue middle root \"$ec\" middle basicConstraints=CA:TRUE
          issue bounded root \"$ec\" bounded 'basicConstraints=CA:TRUE nameConstraints=critical,permitted;DNS:lab.test'
          issue version-1 root \"$ec\" localhost ''
@@ -44,6 +50,10 @@ fn make() {
          issue pss-signed rsa \"$ec\" a $san \"$pss:digest\"
          issue pss-key pss rsa-pss a $san \"$pss:digest\"
          issue pss-bound-key root 'rsa-pss -pkeyopt rsa_pss_keygen_md:sha256 -pkeyopt rsa_pss_keygen_mgf1_md:sha256 -pkeyopt rsa_pss_keygen_saltlen:32' a $san
+         issue p521-signed wide \"$ec\" a $san
+         issue p521-key wide \"$wide\" a $san -sha512
+         issue p521-forged false-wide \"$ec\" localhost ''
+         issue pss-forged false-pss \"$ec\" localhost '' \"$pss:digest\"
          issue long-salt rsa \"$ec\" a $san \"$pss:max\"
          issue ed448 edwards \"$ec\" a $san
          issue other-common-name root \"$ec\" other.test ''

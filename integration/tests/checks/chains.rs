@@ -86,18 +86,6 @@ fn a_chain_is_judged_by_the_hosts_store_and_by_the_soonest_end_of_what_is_used()
 
     faults.retain(|fault| !fault.ends_with("chain"));
     check(&format!("certs: {{verify_chain: false, targets: [{targets}]}}")).assert_faults(&faults);
-    servers::run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -keyout wide.key -out wide.crt -subj /CN=wide -days 99
-         openssl req -x509 -key whole.key -out narrow.crt -subj /CN=narrow -days 90 -CA wide.crt -CAkey wide.key \
-           -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
-    );
-    let _wide =
-        Server::start("openssl s_server -www -accept 8450 -cert narrow.crt -key whole.key", &servers::listening(8450));
-    check("certs: {ca_cert: /mnt/work/wide.crt, targets: ['localhost:8450']}").assert_says(
-        "localhost:8450",
-        "chain",
-        "FleetMind lacks",
-    );
     sh("rm /etc/ssl/certs/ca-certificates.crt");
     check("certs: {targets: ['localhost:8440']}").assert_says("localhost:8440", "chain", "trust store is empty");
 }

@@ -1,10 +1,11 @@
-//! The signatures that a target's certificates may have. To those of the TLS provider it adds those by keys that
-//! are marked for RSA-PSS alone, which OpenSSL's clients take.
+//! The signatures that a target's certificates may have. To those of the TLS provider it adds two that OpenSSL's
+//! clients take: those by P-521 keys, and those by keys that are marked for RSA-PSS alone.
 
 use std::sync::LazyLock;
 
 use fleetmind_actors::mesh::crypto_provider;
-use ring::signature;
+use p521::ecdsa::signature::hazmat::PrehashVerifier;
+use ring::{digest, signature};
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{
@@ -18,6 +19,10 @@ type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 const ANY_PSS_KEY: AlgorithmIdentifier =
     AlgorithmIdentifier::from_slice(&[0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x01, 0x0a]);
 
+static P521_SHA256: P521 = P521(alg_id::ECDSA_SHA256, &digest::SHA256);
+static P521_SHA384: P521 = P521(alg_id::ECDSA_SHA384, &digest::SHA384);
+static P521_SHA512: P521 = P521(alg_id::ECDSA_SHA512, &digest::SHA512);
+
 /// Each has its number in TLS, which RFC 8446 calls rsa_pss_pss_sha256 and so on.
 static PSS_SCHEMES: [(u16, AlgorithmIdentifier, &signature::RsaParameters); 3] = [
     (0x0809, alg_id::RSA_PSS_SHA256, &signature::RSA_PSS_2048_8192_SHA256),
@@ -29,6 +34,8 @@ static PSS_SCHEMES: [(u16, AlgorithmIdentifier, &signature::RsaParameters); 3] =
 pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
     let provided = crypto_provider().signature_verification_algorithms;
     let (mut all, mut mapping) = (provided.all.to_vec(), provided.mapping.to_vec());
+    all.extend([&P521_SHA256 as Algorithm, &P521_SHA384, &P521_SHA512]);
+    mapping.push((SignatureScheme::ECDSA_NISTP521_SHA512, vec![&P521_SHA512 as Algorithm].leak()));
     for (number, signature, parameters) in PSS_SCHEMES {
         // A key that is bound to one hash is marked just as its signatures are.
         let both =
@@ -55,6 +62,26 @@ pub fn verify_tls13(
     match algorithms.any(|algorithm| leaf.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
         true => Ok(HandshakeSignatureValid::assertion()),
         false => Err(CertificateError::BadSignature.into()),
+    }
+}
+
+#[derive(Debug)]
+struct P521(AlgorithmIdentifier, &'static digest::Algorithm);
+
+impl SignatureVerificationAlgorithm for P521 {
+    fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
+        let hash = digest::digest(self.1, message);
+        let key = p521::ecdsa::VerifyingKey::from_sec1_bytes(key).map_err(|_| InvalidSignature)?;
+        let signature = p521::ecdsa::Signature::from_der(signature).map_err(|_| InvalidSignature)?;
+        key.verify_prehash(hash.as_ref(), &signature).map_err(|_| InvalidSignature)
+    }
+
+    fn public_key_alg_id(&self) -> AlgorithmIdentifier {
+        alg_id::ECDSA_P521
+    }
+
+    fn signature_alg_id(&self) -> AlgorithmIdentifier {
+        self.0
     }
 }
 
