@@ -13,7 +13,7 @@ use super::{Content, Place, Problem, YamlNode, variables};
 use crate::config::package::advice_on_file;
 use crate::text;
 
-const MAX_BYTES: usize = 1 << 20;
+pub(super) const MAX_MEBIBYTES: usize = 1;
 const MAX_REMEMBERED_FILES: usize = 1024;
 
 /// The config file. It is read anew at each use, so that an edit needs no restart.
@@ -98,7 +98,7 @@ impl ConfigFile {
         let text = read_after(path, known.as_deref().unwrap_or_default())?;
         let mut settled = settled();
         if settled.len() >= MAX_REMEMBERED_FILES
-            || settled.values().map(|text| text.len()).sum::<usize>() > 4 * MAX_BYTES
+            || settled.values().map(|text| text.len()).sum::<usize>() > (4 * MAX_MEBIBYTES) << 20
         {
             settled.clear();
         }
@@ -109,12 +109,16 @@ impl ConfigFile {
 
 /// The text of a file that the config is made of or names. The error names the file.
 pub fn read_limited(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
+    read_up_to(path, MAX_MEBIBYTES)
+}
+
+pub(super) fn read_up_to(path: &Path, max_mebibytes: usize) -> Result<String, String> {
+    let (mut bytes, max_bytes) = (Vec::new(), max_mebibytes << 20);
     let length = File::open(path)
-        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read {}: {error}{}", path.display(), advice_on_file(path, &error)))?;
-    if length > MAX_BYTES {
-        return Err(format!("{} may be at most 1 MiB", path.display()));
+    if length > max_bytes {
+        return Err(format!("{} may be at most {max_mebibytes} MiB", path.display()));
     }
     Ok(text::decode(&bytes).into_owned())
 }

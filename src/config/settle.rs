@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::read_limited;
+use super::file::{MAX_MEBIBYTES, read_up_to};
 
 /// A file that has not changed for this long is taken to be whole.
 const QUIET: Duration = Duration::from_millis(200);
@@ -19,7 +19,7 @@ pub(super) fn read_after(path: &Path, earlier: &str) -> Result<String, String> {
         let began = SystemTime::now();
         // An empty text is never trusted for having been seen before, since every rewrite in place empties the file
         // first.
-        let text = read_settled(path, |text| !text.is_empty() && text == earlier)?;
+        let text = read_settled(path, MAX_MEBIBYTES, |text| !text.is_empty() && text == earlier)?;
         let is_cut_short = text.len() < earlier.len() && earlier.starts_with(&text);
         let is_recent = |modified| modified + QUIET_IF_CUT_SHORT > began && modified <= SystemTime::now() + QUIET;
         if !is_cut_short || !path.metadata().and_then(|file| file.modified()).is_ok_and(is_recent) {
@@ -37,12 +37,12 @@ fn keeps_changing(path: &Path) -> String {
 }
 
 /// The text of a file once it has stopped changing. A text that `was_whole` accepts is returned at once. This blocks.
-pub fn read_settled(path: &Path, was_whole: impl Fn(&str) -> bool) -> Result<String, String> {
+pub fn read_settled(path: &Path, max_mebibytes: usize, was_whole: impl Fn(&str) -> bool) -> Result<String, String> {
     let started = Instant::now();
     let mut was_empty = false;
     loop {
         let began = SystemTime::now();
-        let text = read_limited(path)?;
+        let text = read_up_to(path, max_mebibytes)?;
         // The time is asked for after the text, so that it covers any write that the read saw.
         let modified = path.metadata().ok().filter(|file| file.is_file()).and_then(|file| file.modified().ok());
         let Some(modified) = modified else { return Ok(text) };

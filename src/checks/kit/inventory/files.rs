@@ -11,6 +11,7 @@ use crate::config::{Content, read_settled, yaml};
 
 /// The most files that are read for an inventory's hosts, or for one group's or host's variables.
 const MAX_FILES: usize = 1024;
+const MAX_FILE_MEBIBYTES: usize = 8;
 const MAX_PROBLEMS: usize = 20;
 /// In a directory, Ansible skips files with these endings.
 const IGNORED_ENDINGS: [&str; 12] =
@@ -48,7 +49,7 @@ impl Problems {
 }
 
 pub fn read(file: &Path) -> Result<String, String> {
-    read_settled(file, |_| false)
+    read_settled(file, MAX_FILE_MEBIBYTES, |_| false)
 }
 
 pub fn is_vault(text: &str) -> bool {

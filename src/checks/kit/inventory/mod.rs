@@ -10,7 +10,7 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -22,8 +22,10 @@ use files::{Problems, VariableFiles};
 use groups::Groups;
 use variables::Variables;
 
-/// The most hosts, where a host counts once for each group that lists it.
-const MAX_ENTRIES: usize = 50_000;
+const MAX_HOSTS: usize = 50_000;
+/// The limit when a host is counted once for each group that lists it.
+const MAX_ENTRIES: usize = 250_000;
+const TOO_MANY_HOSTS: &str = "an inventory may list at most 50,000 hosts";
 const MAX_VARIABLES: usize = 300_000;
 const MAX_NAMED_HOSTS: usize = 5;
 
@@ -46,10 +48,20 @@ enum Statement {
 
 impl ParsedFile {
     fn add_hosts(&mut self, group: &str, pattern: &str, variables: Variables) -> Result<(), &'static str> {
-        let names = pattern::names(pattern, MAX_ENTRIES - self.entries)?;
+        let names = pattern::names(pattern, MAX_HOSTS)?;
         self.entries += names.len();
+        if self.entries > MAX_ENTRIES {
+            return Err("an inventory's groups may list at most 250,000 hosts between them");
+        }
         self.statements.push(Statement::Hosts { group: group.to_owned(), names, variables });
         Ok(())
+    }
+
+    fn host_names(&self) -> impl Iterator<Item = &String> {
+        self.statements.iter().flat_map(|statement| match statement {
+            Statement::Hosts { names, .. } => names.as_slice(),
+            _ => &[],
+        })
     }
 
     fn variable_count(&self) -> usize {
@@ -111,16 +123,28 @@ fn parse(text: &str, file: &Path, entries: usize) -> Result<ParsedFile, String> 
     match root {
         Ok(root) if is_groups(&root) || (is_yaml && !root.entries().is_empty()) => yaml::read(&root, &mut parsed)?,
         Ok(root) if root.content == Content::Empty || root.content == Content::Map(Vec::new()) => {}
-        Err(problem) if is_yaml => ini::read(text, file, &mut parsed).map_err(|_| problem.to_string())?,
+        Err(problem) if is_yaml || starts_as_yaml(text) => {
+            ini::read(text, file, &mut parsed).map_err(|_| problem.to_string())?
+        }
         _ => ini::read(text, file, &mut parsed)?,
     }
     Ok(parsed)
+}
+
+/// A file with no telling name that is neither YAML nor INI gets the error of the format that it was meant to be in.
+fn starts_as_yaml(text: &str) -> bool {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    first.is_some_and(|line| line == "---" || line.starts_with('{') || line.ends_with(':'))
 }
 
 impl Inventory {
     /// Adds a file's hosts and groups, and returns why any parts of it were skipped.
     fn add_file(&mut self, text: &str, file: &Path) -> Result<Vec<String>, String> {
         let parsed = parse(text, file, self.entries)?;
+        let new_hosts: HashSet<_> = parsed.host_names().filter(|name| !self.hosts.contains_key(*name)).collect();
+        if self.hosts.len() + new_hosts.len() > MAX_HOSTS {
+            return Err(format!("{}: {TOO_MANY_HOSTS}", file.display()));
+        }
         self.variables = add_to_count(self.variables, parsed.variable_count())?;
         self.entries = parsed.entries;
         for statement in parsed.statements {

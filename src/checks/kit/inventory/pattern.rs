@@ -2,6 +2,8 @@
 
 use std::net::Ipv6Addr;
 
+use super::TOO_MANY_HOSTS;
+
 /// The hosts that the pattern stands for. It is an error if there are more than `most`.
 pub fn names(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
     const NO_NAME: &str = "that is no host name";
@@ -32,9 +34,8 @@ fn without_port(pattern: &str) -> &str {
 /// Expands ranges such as `web[01:03]`, `db-[a:c]` and `n[0:8:2]`.
 fn expand(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
     const MALFORMED: &str = "a range is written [01:20], [a:f] or [0:20:2]";
-    const TOO_MANY: &str = "an inventory may list at most 50,000 hosts";
     let Some((before, rest)) = pattern.split_once('[') else {
-        return if most == 0 { Err(TOO_MANY) } else { Ok(vec![pattern.to_owned()]) };
+        return if most == 0 { Err(TOO_MANY_HOSTS) } else { Ok(vec![pattern.to_owned()]) };
     };
     let (range, after) = rest.split_once(']').ok_or(MALFORMED)?;
     let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
@@ -59,5 +60,5 @@ fn expand(pattern: &str, most: usize) -> Result<Vec<String>, &'static str> {
         };
     let endings = expand(after, most)?;
     let names = parts.flat_map(|part| endings.iter().map(move |ending| format!("{before}{part}{ending}")));
-    Some(names.take(most + 1).collect::<Vec<_>>()).filter(|names| names.len() <= most).ok_or(TOO_MANY)
+    Some(names.take(most + 1).collect::<Vec<_>>()).filter(|names| names.len() <= most).ok_or(TOO_MANY_HOSTS)
 }

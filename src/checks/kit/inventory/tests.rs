@@ -62,7 +62,8 @@ fn what_cannot_be_read_is_refused_by_line_and_not_repeated() {
         ("ansible_password=hunter2", "hosts line 1: that is no host name"),
         ("[a:children]\nansible_password=hunter2", "hosts line 2: that is no group's name"),
         ("[a]\nb\n[a:vars]\nhunter2", "hosts line 4: a variable is written KEY=VALUE"),
-        ("all:\n\thosts:\n", "hosts line 1: that is no host name"),
+        ("a[1:30000]\nb[1:30000]", "hosts: an inventory may list at most 50,000 hosts"),
+        (&"a[1:50000]\n".repeat(6), "hosts line 6: an inventory's groups may list at most 250,000 hosts between them"),
         ("web:\n  host:\n    a:\n", "hosts line 2: a group takes only `hosts`, `children` and `vars`"),
         ("[db]\na\n[dbb:vars]\nx=1", "the group `dbb` has vars or is a child, but has no section of its own"),
         (
@@ -78,7 +79,32 @@ fn what_cannot_be_read_is_refused_by_line_and_not_repeated() {
     ] {
         assert_eq!(read("hosts", text, &[]).unwrap_err(), message);
     }
+    assert!(read("hosts", "all:\n\thosts:\n", &[]).unwrap_err().starts_with("hosts line 2: "));
+    assert_eq!(read("hosts", &"#".repeat((8 << 20) + 1), &[]).unwrap_err(), "hosts may be at most 8 MiB");
     assert!(read("ec2.yml", "plugin: aws_ec2", &[]).unwrap_err().contains("only plain inventories"));
+}
+
+#[test]
+fn thirty_thousand_hosts_with_variables_and_several_groups_fit_in_one_file() {
+    let each = |line: fn(u32) -> String| (0..30_000).map(line).collect::<String>();
+    let ini = format!(
+        "[web]\n{}[prod]\n{}",
+        each(|n| format!("web-{n}.example.org ansible_host=10.0.{}.{} ansible_user=deploy\n", n / 256, n % 256)),
+        each(|n| format!("web-{n}.example.org\n")),
+    );
+    let yaml = format!(
+        "web:\n hosts:\n{}prod:\n hosts:\n{}",
+        each(|n| format!(
+            "  web-{n}.example.org: {{ansible_host: 10.0.{}.{}, ansible_user: deploy}}\n",
+            n / 256,
+            n % 256
+        )),
+        each(|n| format!("  web-{n}.example.org:\n")),
+    );
+    for text in [ini, yaml] {
+        let hosts = read("hosts", &text, &["prod"]).unwrap();
+        assert!(hosts.split(' ').count() == 30_000 && hosts.contains("web-29999.example.org=10.0.117.47"));
+    }
 }
 
 #[test]
