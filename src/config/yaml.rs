@@ -24,11 +24,19 @@ const MAX_DEPTH: usize = 32;
 pub struct Allowance {
     nodes: usize,
     text_bytes: usize,
+    /// The limits on nodes and on text before any of them was used, for messages.
+    whole: (usize, usize),
+}
+
+impl Allowance {
+    pub const fn new(nodes: usize, text_bytes: usize) -> Self {
+        Self { nodes, text_bytes, whole: (nodes, text_bytes) }
+    }
 }
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { nodes: MAX_NODES, text_bytes: MAX_TEXT_BYTES }
+        Self::new(MAX_NODES, MAX_TEXT_BYTES)
     }
 }
 
@@ -103,8 +111,8 @@ pub fn parse_within(text: &str, file: &Path, allowance: &mut Allowance) -> Resul
 
 /// Parses another program's file, in which a key may be written twice. Then the later value holds, or both are returned
 /// in order.
-pub fn parse_leniently(text: &str, file: &Path) -> Result<YamlNode, Problem> {
-    parse_with(text, file, DuplicateKeyPolicy::LastWins, &mut Allowance::default())
+pub fn parse_leniently(text: &str, file: &Path, mut allowance: Allowance) -> Result<YamlNode, Problem> {
+    parse_with(text, file, DuplicateKeyPolicy::LastWins, &mut allowance)
 }
 
 fn parse_with(
@@ -155,7 +163,8 @@ fn parse_with(
         }
         Err(error) => {
             let line = error.location().map(|location| location.line()).filter(|line| *line > 0);
-            let message = broken_limit(&error).unwrap_or_else(|| error.render_with_formatter(&UserMessageFormatter));
+            let message =
+                broken_limit(&error, allowance).unwrap_or_else(|| error.render_with_formatter(&UserMessageFormatter));
             // Text that is pasted from a web page often has no-break spaces, which look like any other space.
             let odd = (1..).zip(text.lines()).find(|(_, line)| line.contains('\u{a0}'));
             let hint =
@@ -166,15 +175,16 @@ fn parse_with(
 }
 
 /// Says which limit the text is over. The parser's own message would show its internal names.
-fn broken_limit(error: &Error) -> Option<String> {
+fn broken_limit(error: &Error, allowance: &Allowance) -> Option<String> {
+    let (max_nodes, max_text_bytes) = allowance.whole;
     let counted = "counting each alias as what it stands for, and with all included files";
     Some(match error {
-        Error::AliasError { error, .. } => return broken_limit(error),
+        Error::AliasError { error, .. } => return broken_limit(error, allowance),
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             format!("it is nested too deeply: the most is {MAX_DEPTH} levels")
         }
         Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
-            format!("it is too large: the most is {} MiB of text, {counted}", MAX_TEXT_BYTES >> 20)
+            format!("it is too large: the most is {} MiB of text, {counted}", max_text_bytes >> 20)
         }
         Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => "it has too many lines of `---`".to_owned(),
         Error::Budget { breach: BudgetBreach::SequenceUnbalanced, .. } => "its brackets do not match".to_owned(),
@@ -182,7 +192,7 @@ fn broken_limit(error: &Error) -> Option<String> {
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasReplayCounterOverflow { .. }
         | Error::AliasExpansionLimitExceeded { .. } => {
-            format!("it is too large: the most is {MAX_NODES} keys and values, {counted}")
+            format!("it is too large: the most is {max_nodes} keys and values, {counted}")
         }
         _ => return None,
     })

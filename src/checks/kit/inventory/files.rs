@@ -12,6 +12,7 @@ use crate::config::{Content, read_settled, yaml};
 /// The most files that are read for an inventory's hosts, or for one group's or host's variables.
 const MAX_FILES: usize = 1024;
 const MAX_FILE_MEBIBYTES: usize = 8;
+pub const YAML_LIMITS: yaml::Allowance = yaml::Allowance::new(400_000, MAX_FILE_MEBIBYTES << 20);
 const MAX_PROBLEMS: usize = 20;
 /// In a directory, Ansible skips files with these endings.
 const IGNORED_ENDINGS: [&str; 12] =
@@ -138,7 +139,7 @@ impl VariableFiles {
             self.vaults.push(file.to_owned());
             return Ok(Variables::default());
         }
-        let root = yaml::parse_leniently(&text, file).map_err(|problem| problem.to_string())?;
+        let root = yaml::parse_leniently(&text, file, YAML_LIMITS).map_err(|problem| problem.to_string())?;
         if root.entries().is_empty() && !root.items().is_empty() && root.content != Content::Map(Vec::new()) {
             return Err(format!("{}: expected keys with values, such as `ansible_host: 192.0.2.1`", root.place));
         }

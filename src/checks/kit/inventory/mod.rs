@@ -113,7 +113,8 @@ pub fn hosts(path: &Path, groups: &[String], ignores_vaults: bool) -> (Vec<(Stri
 fn parse(text: &str, file: &Path, entries: usize) -> Result<ParsedFile, String> {
     let is_named = |kinds: &[&str]| file.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
     let is_groups = |root: &YamlNode| root.entries().iter().any(|(_, group)| matches!(group.content, Content::Map(_)));
-    let (root, is_yaml) = (crate::config::yaml::parse_leniently(text, file), is_named(&["yml", "yaml", "json"]));
+    let (root, is_yaml) =
+        (crate::config::yaml::parse_leniently(text, file, files::YAML_LIMITS), is_named(&["yml", "yaml", "json"]));
     let is_plugin = root.as_ref().is_ok_and(|root| root.get("plugin").is_some_and(|name| name.entries().is_empty()));
     if text.starts_with("#!") || files::is_vault(text) || is_plugin || is_named(&["toml"]) {
         let kinds = "a script, a plugin's settings, TOML or encrypted";
