@@ -77,7 +77,7 @@ impl HostCheck for Saturation {
 
     fn observe(&self, observer: &mut Observer) -> Snapshot {
         Snapshot {
-            descriptors: observer.optional(descriptors),
+            descriptors: observer.optional(|host| descriptors(host, self.warn_pct.min(self.crit_pct))),
             pids_limit: observer.optional(tasks),
             ephemeral_ports: observer.optional(|host| ephemeral_ports(host, self.warn_pct.min(self.crit_pct))),
             listen_queue: observer.optional(full_queues),
@@ -144,10 +144,12 @@ impl Saturation {
     }
 }
 
-fn descriptors(host: &Host) -> Option<Vec<Use>> {
+/// A process that is far below `least_percent` of its limit may be left out.
+fn descriptors(host: &Host, least_percent: f64) -> Option<Vec<Use>> {
     let all = Some(process::list(host, false)).filter(|all| !all.is_empty())?;
     let of_process = |each: &process::Process| {
-        let open = each.open_files(host).filter(|open| *open >= MIN_DESCRIPTORS * 3 / 4)?;
+        let open =
+            each.open_files_if_near_limit(host, least_percent / 2.0).filter(|open| *open >= MIN_DESCRIPTORS * 3 / 4)?;
         let limit = each.open_files_limit(host).filter(|limit| *limit >= MIN_DESCRIPTORS)?;
         Some(Use {
             target: each.stat().name.to_string(),

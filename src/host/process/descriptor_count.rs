@@ -11,14 +11,18 @@ impl Process {
         *self.more().open_files.get_or_init(|| self.known(host, "open_files", self.count_descriptors(host, u64::MAX)))
     }
 
-    /// Like [`Self::open_files`], but it may return `None` for a process that has under half of its limit open.
-    pub fn open_files_if_near_limit(&self, host: &Host) -> Option<u64> {
+    /// Like [`Self::open_files`], but it may return `None` for a process that has less than this share of its limit open.
+    pub fn open_files_if_near_limit(&self, host: &Host, percent: f64) -> Option<u64> {
         match self.count_descriptors(host, CHEAP_TO_LIST) {
             Err(ReadError { cause: Cause::TooLarge, .. }) => {
                 // The size of the table of descriptors is a bound on their number.
                 let slots = host.parsed(self.path("status"), |text| field_value(text, "FDSize")?.parse::<u64>().ok());
                 let limit = self.open_files_limit(host)?;
-                if slots.is_ok_and(|slots| slots < limit / 2) { None } else { self.open_files(host) }
+                if slots.is_ok_and(|slots| (slots as f64) < limit as f64 * percent / 100.0) {
+                    None
+                } else {
+                    self.open_files(host)
+                }
             }
             count => self.known(host, "open_files", count),
         }
