@@ -12,7 +12,8 @@ use crate::config::{Content, read_settled, yaml};
 /// The most files that are read for an inventory's hosts, or for one group's or host's variables.
 const MAX_FILES: usize = 1024;
 const MAX_FILE_MEBIBYTES: usize = 8;
-pub const YAML_LIMITS: yaml::Allowance = yaml::Allowance::new(400_000, MAX_FILE_MEBIBYTES << 20);
+/// Parsing takes about half a kilobyte for each key and value, and the daemon may have only 256 MiB.
+pub const YAML_LIMITS: yaml::Allowance = yaml::Allowance::new(300_000, MAX_FILE_MEBIBYTES << 20);
 const MAX_PROBLEMS: usize = 20;
 /// In a directory, Ansible skips files with these endings.
 const IGNORED_ENDINGS: [&str; 12] =
