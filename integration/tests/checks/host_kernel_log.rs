@@ -110,3 +110,14 @@ fn a_daemon_remembers_a_fault_that_the_buffer_has_lost_until_the_window_ends() {
     assert_eq!(report.finding("sdz", "io")["value"], 2);
     assert_unavailable(&report.0, "older entries", "overwritten");
 }
+
+#[test]
+fn a_daemon_drops_an_oom_kill_that_it_cannot_date_after_a_quiet_window() {
+    let tree = healthy().file("proc/vmstat", "oom_kill 2\n").file("dev/kmsg", "6,900,9000000000,-;all that is left\n");
+    let config = Config::only("", "memory: {oom_window_seconds: 2}");
+    let daemon = Daemon::spawn(tree.under(config.command()).env("FLEETMIND_TOKEN", TOKEN).args(["--port", "0"]));
+    let memory = || Report(daemon.call("check_run", json!({"module": "memory", "max_age_seconds": 0})));
+    eventually(&[], memory);
+    let _tree = tree.file("proc/vmstat", "oom_kill 3\n");
+    memory().assert_faults(&["WARN host oom_kills"]);
+}
