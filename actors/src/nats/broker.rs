@@ -175,7 +175,8 @@ impl Connector {
             Err(error) => error,
         };
         // TLS from the first byte is never less safe, so it is tried whenever a broker stays silent.
-        if error.kind() == ConnectErrorKind::TimedOut || (self.is_tls_first && is_answer_in_clear(&error)) {
+        let is_wrong_way = if self.is_tls_first { is_answer_in_clear(&error) } else { is_without_greeting(&error) };
+        if is_wrong_way || error.kind() == ConnectErrorKind::TimedOut {
             self.is_tls_first = !self.is_tls_first;
         }
         // The library waits before each server. For these errors it tried none, so the caller would spin.
@@ -191,6 +192,11 @@ impl Connector {
     pub fn note_connected(&self) {
         self.tries.store(1, Ordering::Relaxed);
     }
+}
+
+/// A broker that waits for TLS hangs up after its `tls.timeout`. The library tells that apart only in its text.
+fn is_without_greeting(error: &ConnectError) -> bool {
+    error.source().is_some_and(|cause| cause.to_string().starts_with("expected INFO"))
 }
 
 fn is_answer_in_clear(error: &ConnectError) -> bool {

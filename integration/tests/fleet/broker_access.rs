@@ -159,7 +159,8 @@ fn a_node_answers_again_after_its_subscriptions_were_refused_for_a_while() {
 }
 
 /// Debian's broker is too old for `handshake_first`. A proxy that ends TLS before it looks the same to a client.
-fn with_tls_first(files: &Tree, port: u16) -> impl Drop + use<> {
+/// Like the broker, it hangs up if TLS has not begun within `seconds`.
+fn with_tls_first(files: &Tree, port: u16, seconds: u64) -> impl Drop + use<> {
     use rustls::pki_types::pem::PemObject;
     use rustls::pki_types::{CertificateDer, PrivateKeyDer};
     let config = rustls::ServerConfig::builder_with_provider(fleetmind_actors::mesh::crypto_provider())
@@ -178,9 +179,9 @@ fn with_tls_first(files: &Tree, port: u16) -> impl Drop + use<> {
         let listener = tokio::net::TcpListener::from_std(listener).unwrap();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let handshake = acceptor.accept(client);
+                let handshake = tokio::time::timeout(std::time::Duration::from_secs(seconds), acceptor.accept(client));
                 tokio::spawn(async move {
-                    let mut client = handshake.await?;
+                    let mut client = handshake.await??;
                     let mut broker = tokio::net::TcpStream::connect("127.0.0.1:4222").await?;
                     tokio::io::copy_bidirectional(&mut client, &mut broker).await
                 });
@@ -188,16 +189,17 @@ fn with_tls_first(files: &Tree, port: u16) -> impl Drop + use<> {
         });
         drop(stopped.await);
     };
-    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(serve));
+    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
     stop
 }
 
 #[test]
 fn a_broker_that_waits_for_tls_to_begin_needs_no_setting() {
     let (link, files) = (Link::nats(""), certificates());
-    let _proxy = with_tls_first(&files, 4443);
+    // The first gives up before the node does, and the second after.
+    let _proxies = [with_tls_first(&files, 4443, 2), with_tls_first(&files, 4444, 60)];
     let url = "tls://127.0.0.1:4443";
-    let untrusting = Daemon::spawn(link.node("x", None).args(QUICK).env("FLEETMIND_NATS_URL", url));
+    let untrusting = Daemon::spawn(link.node("x", None).args(QUICK).env("FLEETMIND_NATS_URL", "tls://127.0.0.1:4444"));
     let [a, _b] = link.fleet(|_, command| {
         command.args(QUICK).env("FLEETMIND_NATS_URL", url).env("FLEETMIND_NATS_CA", files.path("ca.pem"));
     });
