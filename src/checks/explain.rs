@@ -104,6 +104,7 @@ pub(super) fn keys(schema: &Value) -> Vec<Key> {
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         let (shape, inner, path) = match type_of(property) {
             "array" => ("list of ", &property["items"], "[]"),
+            "object" if property["additionalProperties"] == true => ("", property, ""),
             "object" => ("map of ", &property["additionalProperties"], ".*"),
             _ => ("", property, ""),
         };

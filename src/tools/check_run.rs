@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -61,6 +62,11 @@ impl RecordTool for CheckRun {
                 Order::Ascending("aspect"),
             ],
         )
+    }
+
+    fn narrow_list(report: &mut Report, range: Range<usize>) -> Option<usize> {
+        report.findings = report.findings.drain(..).skip(range.start).take(range.len()).collect();
+        Some(report.count)
     }
 
     fn beside_rows(report: &Report) -> BesideRows {

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::join;
-use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -17,6 +16,8 @@ use crate::platform::sources;
 use crate::text::readable;
 
 const LONGEST_READ_OF_FILES: Duration = Duration::from_secs(30);
+/// The targets that are being tried, or wait for a slot or a retry. It is well above any `max_concurrency`.
+const TARGETS_UNDER_WAY: usize = 4096;
 const DISCOVERY: &str = "discovery";
 
 /// How long and how often one module's targets are tried.
@@ -97,7 +98,7 @@ impl<S: ServiceCheck> Prober<'_, S> {
             };
             claim.publish(findings.into_iter().map(|finding| S::ABOUT.attribute(finding)).collect(), Vec::new());
         };
-        targets.into_iter().map(one).collect::<FuturesUnordered<_>>().collect::<()>().await;
+        stream::iter(targets).for_each_concurrent(TARGETS_UNDER_WAY, one).await;
     }
 
     async fn observe_with_retries(&self, target: &S::Target, claim: &Claim) -> Result<S::Snapshot, ProbeError> {

@@ -133,7 +133,8 @@ impl Claim {
 
     pub fn publish(&self, findings: Vec<Finding>, gaps: Vec<Gap>) {
         let (started, started_at) = *self.started.lock().unwrap_or_else(PoisonError::into_inner);
-        let findings = findings.into_iter().map(fit_to_show).collect();
+        let mut findings: Vec<Finding> = findings.into_iter().map(fit_to_show).collect();
+        findings.shrink_to_fit();
         if let Some(entry) = self.board.entries().get_mut(&self.key) {
             entry.latest = Some(Arc::new(Measurement { started, started_at, findings, gaps }));
         }

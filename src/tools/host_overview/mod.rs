@@ -29,6 +29,8 @@ use output::{Identity, Overview};
 /// The overview aims to answer in half a second. It waits this long for its sections, which leaves time to start and to
 /// reply.
 const DEFAULT_WAIT_SECONDS: f64 = 0.44;
+/// Only the most urgent faults can become the headline or a call, however many there are.
+const FAULTS_AS_LEADS: usize = 200;
 const NODES_SUGGESTED: usize = 2;
 
 pub struct HostOverview;
@@ -107,7 +109,7 @@ impl RecordTool for HostOverview {
         let report = report?;
         let mut collector = Collector::default();
         let faults = faults_by_urgency(&report.findings);
-        collector.leads.add_faults(&faults);
+        collector.leads.add_faults(&faults[..faults.len().min(FAULTS_AS_LEADS)]);
         if let Some(first) = report.late.first() {
             let arguments = if report.late.len() == 1 && checks::find(first).is_ok() {
                 json!({"module": first})

@@ -79,6 +79,8 @@ pub struct Overview {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub unavailable: Vec<Gap>,
+    #[serde(skip)]
+    pub unlisted_findings: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -158,7 +160,8 @@ impl Overview {
             worst: report.worst,
             severity: report.worst as u8,
             summary: report.summary,
-            findings: faults.iter().map(shorten).collect(),
+            findings: faults.iter().take(LONGEST_LIST).map(shorten).collect(),
+            unlisted_findings: faults.len().saturating_sub(LONGEST_LIST),
             not_covered: report.not_covered.clone(),
             ..Self::default()
         }
@@ -167,7 +170,7 @@ impl Overview {
     pub fn finish(mut self, leads: Leads, gaps: Vec<Gap>) -> Self {
         let leads = leads.in_order();
         let first = leads.iter().find(|lead| !matches!(lead.urgency, Urgency::Late | Urgency::Routine));
-        let faults = leads.iter().filter(|lead| lead.is_finding).count();
+        let faults = self.summary.warn + self.summary.bad + self.summary.error;
         self.other_findings = Some(faults - usize::from(first.is_some_and(|lead| lead.is_finding)));
         let has_read_all = gaps.iter().all(|gap| gap.is_absence() || gap.is_for_size);
         let calm = if has_read_all { "nothing stands out" } else { "nothing stands out in what could be read" };
@@ -195,7 +198,7 @@ impl Overview {
 
     /// Shortens all lists step by step, the less important ones faster, until the overview fits.
     fn fit(&mut self) {
-        let mut omitted = Omitted::default();
+        let mut omitted = Omitted { findings: self.unlisted_findings, ..Omitted::default() };
         for length in (0..=LONGEST_LIST).rev() {
             let cut = |list: &mut Vec<Sign>| list.drain(length.min(list.len())..).count();
             omitted.signs += cut(&mut self.saturated) + cut(&mut self.unusual);

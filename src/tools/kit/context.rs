@@ -51,7 +51,7 @@ impl<'a> Context<'a> {
         &self,
         read: impl Fn(&Host) -> T + Send + Sync + 'static,
     ) -> Result<T, Failure> {
-        let (value, gaps) = self.workers.run(self.lane, self.timeout, move |host| (read(host), host.gaps())).await?;
+        let (value, gaps) = self.on_worker(move |host| (read(host), host.gaps())).await?;
         self.note(gaps);
         Ok(value)
     }

@@ -1,6 +1,7 @@
 //! Tools whose result is one object.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use futures_util::FutureExt;
@@ -15,6 +16,9 @@ use crate::answer::budget::{self, PageBuilder};
 use crate::answer::{Failure, Gap, Outcome, Record, Table, ToolError, to_record};
 use crate::platform::source::Source;
 use crate::query::{Part, PartRequest, Query, Schema};
+
+/// No row of a list that is narrowed is shorter than this.
+const SHORTEST_ROW_BYTES: usize = 64;
 
 pub trait RecordTool: 'static {
     const ABOUT: &'static About;
@@ -38,6 +42,12 @@ pub trait RecordTool: 'static {
 
     /// A merge queries and counts a whole list, so a tool that would return only its first page asks for more here.
     fn widen_for_merge(_: &mut Self::Request) {}
+
+    /// Drops the items of `PAGED_LIST` that are outside `range`, and returns how many there were in all. A tool whose
+    /// list can be very long does so, since a list takes several times the memory once it is JSON.
+    fn narrow_list(_: &mut Self::Output, _range: Range<usize>) -> Option<usize> {
+        None
+    }
 
     fn beside_rows(_: &Self::Output) -> BesideRows {
         BesideRows::default()
@@ -120,9 +130,12 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
         let Self { request, has_limit, limit, offset, .. } = *self;
         let context = context.for_tool(T::ABOUT);
         async move {
-            let record = to_record(T::run(&context, request).await?)?;
+            let mut output = T::run(&context, request).await?;
+            let most_rows = limit.unwrap_or(usize::MAX).min(budget::allowance(has_limit) / SHORTEST_ROW_BYTES);
+            let narrowed_from = T::narrow_list(&mut output, offset..offset.saturating_add(most_rows));
+            let record = to_record(output)?;
             Ok(match T::PAGED_LIST {
-                Some(list) => page(record, list, limit, offset, context.take_gaps()),
+                Some(list) => page(record, list, limit, offset, narrowed_from, context.take_gaps()),
                 None => budget::fit_record(record, context.take_gaps(), has_limit),
             })
         }
@@ -150,13 +163,20 @@ impl<T: RecordTool> ValidCall for RecordCall<T> {
     }
 }
 
-/// Takes the list out of the record, and cuts it to a page.
-fn page(mut head: Record, list: &'static str, limit: Option<usize>, offset: usize, mut gaps: Vec<Gap>) -> Outcome {
+/// Takes the list out of the record, and cuts it to a page. With `narrowed_from`, the list already begins at `offset`.
+fn page(
+    mut head: Record,
+    list: &'static str,
+    limit: Option<usize>,
+    offset: usize,
+    narrowed_from: Option<usize>,
+    mut gaps: Vec<Gap>,
+) -> Outcome {
     let all = record_rows::take_rows(&mut head, list);
     gaps.extend(budget::fit_head(&mut head, limit.is_some()));
-    let count = all.len();
+    let (count, skipped) = narrowed_from.map_or((all.len(), offset), |count| (count, 0));
     let mut builder = PageBuilder::reserving(limit.is_some(), budget::json_bytes(&head));
-    builder.extend(all.into_iter().skip(offset).take(limit.unwrap_or(usize::MAX)));
+    builder.extend(all.into_iter().skip(skipped).take(limit.unwrap_or(usize::MAX)));
     let (rows, gaps) = builder.finish(gaps);
     Outcome { head, table: Some(Table::page(list, rows, offset, count)), gaps }
 }
