@@ -170,7 +170,7 @@ fn unchecked_services(checks: &Checks, config: &Config, seen: &Seen) -> Vec<NotC
         let blocks = config.modules.iter().flat_map(|module| &module.blocks);
         blocks.filter_map(|(check, _)| if let Check::Expect(all) = check { Some(&all.targets) } else { None }).flatten()
     };
-    // The ports of unknown processes are kept apart, since they may be different services.
+    // The ports of unknown processes are kept apart, since a check of one says nothing of the others.
     let mut by_process = BTreeMap::<_, Vec<u16>>::new();
     for (name, port) in &seen.ports {
         by_process.entry((name.as_deref(), name.is_none().then_some(*port))).or_default().push(*port);

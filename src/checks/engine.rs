@@ -126,7 +126,7 @@ impl Checks {
     pub(super) async fn load(&self) -> Result<Result<Rc<Config>, String>, Failure> {
         let restore = async {
             let stored = self.workers.run("the last findings", RESTORE_WAIT, FindingLog::stored).await;
-            self.tracker.borrow_mut().restore(stored.unwrap_or_default());
+            self.tracker.borrow_mut().restore(stored.ok().flatten());
         };
         self.is_restored.get_or_init(|| restore).await;
         let load = async {

@@ -12,6 +12,8 @@ use crate::host::Host;
 pub const FINDING: &str = "finding";
 /// The inventory of the findings that are not OK.
 const FAULTS: &str = "findings";
+/// That inventory always has this entry, since an empty one cannot be told from none.
+const WATCHED: &str = "watched";
 /// More changes than this at once are recorded as one, so that an outage of many targets evicts no other changes.
 const MAX_CHANGES_AT_ONCE: usize = 100;
 const MAX_STORED_FAULTS: usize = 1000;
@@ -47,17 +49,17 @@ impl FindingLog {
         if let Access::Own { backlog, .. } = access { Some(Self(backlog.clone())) } else { None }
     }
 
-    /// The faults that a daemon on this host last found.
-    pub fn stored(host: &Host) -> BTreeMap<FindingId, FindingState> {
+    /// The faults that a daemon on this host last found, or `None` if none has recorded its findings.
+    pub fn stored(host: &Host) -> Option<BTreeMap<FindingId, FindingState>> {
         let stored = super::read(host, |reader| Ok((reader.inventory(FAULTS)?, reader.last_span()?)));
-        let (faults, last_sample) = stored.unwrap_or_default();
+        let (faults, last_sample) = stored.filter(|(faults, _)| faults.contains_key(WATCHED))?;
         let is_recent = last_sample.is_none_or(|last| super::now() - last.until <= LONGEST_PAUSE_MS);
         let parse = |(id, state): (String, String)| {
             let (check, target, aspect) = serde_json::from_str(&id).ok()?;
             let (status, since) = serde_json::from_str::<(Status, Timestamp)>(&state).ok()?;
             Some((FindingId { check, target, aspect }, FindingState { status, since: is_recent.then_some(since) }))
         };
-        faults.into_iter().filter_map(parse).collect()
+        Some(faults.into_iter().filter_map(parse).collect())
     }
 
     /// `states` are those of all modules, after these changes.
@@ -86,8 +88,9 @@ impl FindingLog {
             let id = serde_json::to_string(&(&id.check, &id.target, &id.aspect)).ok()?;
             Some((id, serde_json::to_string(&(state.status, state.since?)).ok()?))
         };
-        let faults: Inventory =
+        let mut faults: Inventory =
             states.filter(|(_, state)| state.status != Status::Ok).filter_map(entry).take(MAX_STORED_FAULTS).collect();
+        faults.insert(WATCHED.to_owned(), String::new());
         let inventories = BTreeMap::from([(FAULTS.to_owned(), Arc::new(faults))]);
         self.0.add_survey(Survey { changes: changes.chain(rest).collect(), inventories });
     }

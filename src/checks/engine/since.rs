@@ -14,16 +14,21 @@ type States = BTreeMap<FindingId, FindingState>;
 pub(super) struct Tracker {
     by_module: BTreeMap<String, States>,
     log: Option<FindingLog>,
+    /// True if an earlier process recorded this host's findings, so that a fault which it lacked is a new one.
+    has_past: bool,
+    /// The modules whose first findings are all in.
+    watched: HashSet<String>,
 }
 
 impl Tracker {
     pub fn new(log: Option<FindingLog>) -> Self {
-        Self { by_module: BTreeMap::new(), log }
+        Self { by_module: BTreeMap::new(), log, has_past: false, watched: HashSet::new() }
     }
 
     /// Takes over the faults that an earlier process had found.
-    pub fn restore(&mut self, stored: States) {
-        for (id, state) in stored {
+    pub fn restore(&mut self, stored: Option<States>) {
+        self.has_past = stored.is_some();
+        for (id, state) in stored.unwrap_or_default() {
             let module = if crate::checks::find(&id.check).is_ok() { &id.check } else { super::CONFIG_CHECK };
             self.by_module.entry(module.to_owned()).or_default().entry(id).or_insert(state);
         }
@@ -41,8 +46,14 @@ impl Tracker {
     /// Sets each finding's `since`, which holds the time of its measurement on entry. Unless `is_whole`, a finding that
     /// is not among these is not taken to have gone.
     pub fn update(&mut self, module: &str, findings: &mut [Finding], is_whole: bool) {
-        let changes = advance(self.by_module.entry(module.to_owned()).or_default(), findings, is_whole);
-        if let Some(log) = self.log.as_ref().filter(|_| !changes.is_empty()) {
+        let mut changes = advance(self.by_module.entry(module.to_owned()).or_default(), findings, is_whole);
+        let mut has_news = !changes.is_empty();
+        // What is wrong when the watch begins did not change at that moment.
+        if !self.has_past && !self.watched.contains(module) {
+            changes.retain(|change| change.before.is_some());
+            has_news |= is_whole && self.watched.insert(module.to_owned());
+        }
+        if let Some(log) = self.log.as_ref().filter(|_| has_news) {
             log.record(module, changes, self.by_module.values().flatten());
         }
     }
