@@ -10,6 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
@@ -131,13 +132,20 @@ impl Checks {
         self.is_restored.get_or_init(|| restore).await;
         let load = async {
             let (labels, last_targets) = (self.node.labels().await?, self.last_targets.clone());
+            let has_begun = Arc::new(AtomicBool::new(false));
+            let own_has_begun = has_begun.clone();
             let read = move |file: &ConfigFile, host: &Host| {
+                own_has_begun.store(true, Ordering::Relaxed);
                 let mut config = Config::load(file, &labels, &last_targets)?;
                 config.rules.read_zone(host);
                 Ok(config)
             };
             let loaded = match self.with_file(read).await {
                 Err(Failure::Busy) => return self.config().map(Ok).ok_or(Failure::Busy),
+                // A wait behind the daemon's other work says nothing of the file.
+                Err(failure @ Failure::TimedOut(_)) if !has_begun.load(Ordering::Relaxed) => {
+                    return self.config().map(Ok).ok_or(failure);
+                }
                 Err(failure) => Err(format!("the config could not be read: {failure}")),
                 Ok(loaded) => loaded.map(Rc::new),
             };

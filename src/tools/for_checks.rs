@@ -43,7 +43,7 @@ impl checks::Node for CheckedNode {
     ) -> LocalBoxFuture<'a, Result<Queried, Failure>> {
         async move {
             let (tool, arguments) = conform_table_call(tool, arguments)?;
-            let context = Context::new(&self.workers, checks, &self.fleet, self.workers.timeout());
+            let context = Context::new(&self.workers, checks, &self.fleet, checks.read_timeout());
             let outcome = context.parse(tool, arguments).await?.run(context).await?;
             Ok(Queried { outcome, tool: tool.about().name, source: tool.about().source })
         }

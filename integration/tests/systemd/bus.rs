@@ -87,3 +87,29 @@ fn the_bus_and_the_journal_are_found_under_the_host_root() {
         assert_unavailable(&contained(tool, ""), "", "not available here");
     }
 }
+
+#[test]
+fn a_daemons_run_that_outlasts_a_calls_deadline_raises_no_finding() {
+    let expectation = "{name: the bus runs, tool: list_systemd_units, where: unit = dbus.service}";
+    let config = format!("check_interval_seconds: 3600\nchecks: {{expect: [{expectation}]}}\n");
+    let lab = Lab::boot(&Tree::new().file("files/etc/fleetmind/config.yml", config));
+    let daemon = lab.daemon(&["--config", "/etc/fleetmind/config.yml", "--call-timeout-seconds", "1"]);
+    let bus = lab.show("dbus", "MainPID");
+    let statuses = |module: &str| {
+        let metrics = daemon.request("GET", "/metrics", &[("Authorization", &format!("Bearer {TOKEN}"))], "").body;
+        let of_module = format!("fleetmind_finding_status{{check=\"{module}\"");
+        Vec::from_iter(metrics.lines().filter(|line| line.starts_with(&of_module)).map(str::to_owned))
+    };
+    for module in ["units", "expect"] {
+        let before = wait_for("the scheduled run", || Some(statuses(module)).filter(|found| !found.is_empty()));
+        let run_afresh = || daemon.call("check_run", json!({"module": module, "max_age_seconds": 0}));
+        wait_until("a run within the deadline", || run_afresh()["worst"] != "ERROR");
+        lab.sh(&format!("kill -STOP {bus}"));
+        // A run starts at most once a second, so it takes two calls to be sure that it has outlasted a deadline.
+        let late = [run_afresh(), run_afresh()];
+        let meanwhile = statuses(module);
+        lab.sh(&format!("kill -CONT {bus}"));
+        assert!(late.iter().all(|report| report["worst"] == "ERROR"), "{late:?}");
+        assert_eq!(meanwhile, before);
+    }
+}

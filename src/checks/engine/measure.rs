@@ -25,6 +25,8 @@ const LONGEST_RUN: Duration = Duration::from_secs(86_400);
 const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(100);
 const LONGEST_WAIT_FOR_A_THREAD: Duration = Duration::from_secs(60);
 const EXPECTATIONS_AT_ONCE: usize = 2;
+/// How many calls' deadlines a daemon's run may take to read the host. That makes a minute by default.
+const DEADLINES_PER_READ: u32 = 6;
 
 /// What a run must know of the caller that starts it. It matters only in a process with no schedule, which may exit as
 /// soon as that caller has its answer.
@@ -37,6 +39,14 @@ pub struct Starter {
 impl Starter {
     pub fn schedule() -> Self {
         Self { deadline: Instant::now() + LONGEST_RUN, cannot_wait: false }
+    }
+}
+
+impl Checks {
+    /// How long a host module or an expectation may take. A daemon starts them all at once, within its own CPU quota,
+    /// so a call's deadline would turn their wait for each other into findings. A read that hangs is noticed sooner.
+    pub fn read_timeout(&self) -> Duration {
+        self.workers.timeout().saturating_mul(if self.is_scheduled.get() { DEADLINES_PER_READ } else { 1 })
     }
 }
 
@@ -113,7 +123,7 @@ impl Run {
                 let mut observer = Observer::new(host);
                 (own_check.run(&mut observer), observer.into_unavailable())
             };
-            match workers.run(check.lane(), workers.timeout(), look).await {
+            match workers.run(check.lane(), self.checks.read_timeout(), look).await {
                 // FleetMind's own load says nothing of the host, so the run waits its turn.
                 Err(Failure::Busy) => tokio::time::sleep(PAUSE_WHEN_BUSY).await,
                 Err(Failure::TimedOut(_)) if !has_begun.load(Ordering::Relaxed) => {}
