@@ -94,10 +94,13 @@ type TicksAt = (Instant, [u64; 5]);
 impl StealBaselines {
     /// Returns the use since the newest baseline that is old enough for a spike to count for little.
     fn use_until(&self, now: Instant, ticks: [u64; 5]) -> Option<CpuUse> {
+        self.use_within(Duration::from_secs(1800), now, ticks)
+    }
+
+    fn use_within(&self, longest: Duration, now: Instant, ticks: [u64; 5]) -> Option<CpuUse> {
         const SHORTEST: Duration = Duration::from_secs(30);
-        const LONGEST: Duration = Duration::from_secs(1800);
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let baseline = kept.into_iter().flatten().find(|(at, _)| (SHORTEST..=LONGEST).contains(&(now - *at)));
+        let baseline = kept.into_iter().flatten().find(|(at, _)| (SHORTEST..=longest).contains(&(now - *at)));
         if kept[0].is_none_or(|(at, _)| now - at >= SHORTEST) {
             kept[1] = kept[0].replace((now, ticks));
         }
@@ -120,6 +123,13 @@ pub fn steal_percent(host: &Host, recheck_from: f64) -> Option<f64> {
     }
     std::thread::sleep(LONGER);
     steal()
+}
+
+/// The share of the cores' time in which they had nothing to run, since an earlier call of this or of [`steal_percent`].
+/// It is `None` unless that was about a minute ago, since a longer mean would hide what is happening now.
+pub fn recent_idle_percent(host: &Host) -> Option<f64> {
+    let cpu = host.machine.steal_baselines.use_within(Duration::from_secs(100), Instant::now(), ticks(host)?.ticks)?;
+    Some(rounded(cpu.idle_percent + cpu.iowait_percent, 1))
 }
 
 /// The load average of a minute, for each core.

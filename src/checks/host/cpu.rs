@@ -9,6 +9,9 @@ use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Sub
 use crate::host::load;
 use crate::platform::sources;
 
+/// Cores that were idle for this much of the time are not what the host is short of.
+const SPARE_PERCENT: f64 = 20.0;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cpu {
@@ -42,8 +45,9 @@ impl Default for Cpu {
 
 pub struct Snapshot {
     pressure_percent: Reading<f64>,
-    /// It is read only if the pressure is high.
+    /// These two are read only if the pressure is high.
     load_per_core: Option<f64>,
+    idle_percent: Option<f64>,
     steal_percent: Reading<f64>,
 }
 
@@ -69,6 +73,7 @@ impl HostCheck for Cpu {
         Snapshot {
             pressure_percent,
             load_per_core: is_high.then(|| load::per_core(observer.host)).flatten(),
+            idle_percent: is_high.then(|| load::recent_idle_percent(observer.host)).flatten(),
             steal_percent: observer.optional(|host| load::steal_percent(host, lowest_threshold)),
         }
     }
@@ -79,10 +84,16 @@ impl HostCheck for Cpu {
             let thresholds = Thresholds::rising("percent", self.pressure_warn_pct, self.pressure_crit_pct);
             let message = format!("tasks waited for a core {stalled}% of the last minute");
             // One task too many makes another wait all the time, and so does a container's quota on an idle host.
-            let finding = match snapshot.load_per_core.filter(|load| *load < self.pressure_min_load_per_core) {
-                Some(load) => subject
-                    .is(Status::Ok, format!("{message}, but the load is only {load} for each core"))
-                    .with_value(stalled, "percent"),
+            let low_load = snapshot.load_per_core.filter(|load| *load < self.pressure_min_load_per_core);
+            // Work that comes in bursts raises both pressure and load, on cores that are idle between them.
+            let idle =
+                snapshot.idle_percent.filter(|idle| *idle >= SPARE_PERCENT && self.pressure_min_load_per_core > 0.0);
+            let excuse = (low_load.map(|load| format!("the load is only {load} for each core")))
+                .or(idle.map(|idle| format!("the cores were idle for {idle}% of the time")));
+            let finding = match excuse {
+                Some(excuse) => {
+                    subject.is(Status::Ok, format!("{message}, but {excuse}")).with_value(stalled, "percent")
+                }
                 None => subject.measures(stalled, thresholds, message),
             };
             [finding.with_next("list_processes", json!({"sort": "-cpu_percent", "limit": 10}))]
@@ -94,5 +105,28 @@ impl HostCheck for Cpu {
             [subject.measures(stolen, thresholds, message).with_next("load_info", json!({}))]
         });
         [pressure, steal].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pressure_status(cpu: &Cpu, idle_percent: Option<f64>) -> Status {
+        let snapshot = Snapshot {
+            pressure_percent: Reading::Value(60.0),
+            load_per_core: Some(3.4),
+            idle_percent,
+            steal_percent: Reading::Value(0.0),
+        };
+        cpu.judge(&snapshot)[0].status
+    }
+
+    #[test]
+    fn bursts_on_cores_with_time_to_spare_are_no_fault() {
+        let statuses = [Some(20.0), Some(19.9), None].map(|idle| pressure_status(&Cpu::default(), idle));
+        assert_eq!(statuses, [Status::Ok, Status::Warn, Status::Warn]);
+        let always = Cpu { pressure_min_load_per_core: 0.0, ..Cpu::default() };
+        assert_eq!(pressure_status(&always, Some(60.0)), Status::Warn);
     }
 }
