@@ -80,6 +80,13 @@ lab *parts:
     source scripts/packages.sh && as_root env LAB_KVM="${LAB_KVM:-}" LAB_MIRROR="${LAB_MIRROR:-}" \
       target/tools/lint/bin/python -B integration/vm/main.py {{ target }}/release/fleetmind {{ target }}/debug/examples/probe {{ parts }}
 
+# Watch a healthy, busy host with real services for this many minutes, in a virtual machine; nothing may be raised
+quiet-hour minutes="60":
+    source scripts/packages.sh && install_packages debian-archive-keyring openssh-client squashfs-tools
+    cargo build --locked --release
+    source scripts/packages.sh && as_root env LAB_KVM="${LAB_KVM:-}" LAB_MIRROR="${LAB_MIRROR:-}" \
+      target/tools/lint/bin/python -B integration/vm/quiet_hour.py {{ target }}/release/fleetmind {{ minutes }}
+
 # Build the deb and the tarball, in target/packages
 packages:
     cargo build --locked --release

@@ -4,10 +4,12 @@ import json
 import shlex
 import socket
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from report import wait_for
+from report import section, wait_for
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -27,6 +29,18 @@ class Guest:
         self.forwarded = {port: free_port() for port in (8765, 9000)}
         # The same on both sides, and leads from the guest to here.
         self.way_back = free_port()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        section("Making the guest, unless it is made, and booting it")
+        subprocess.run([*self.lab, "image"], check=True)
+        try:
+            subprocess.run([*self.lab, "up"], check=True)
+            self.connect()
+            yield
+        finally:
+            self.disconnect()
+            subprocess.run([*self.lab, "down"], check=True)
 
     def connect(self) -> None:
         tunnels = [f"-L127.0.0.1:{ours}:127.0.0.1:{theirs}" for theirs, ours in self.forwarded.items()]

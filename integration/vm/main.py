@@ -4,7 +4,6 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import in_snap
@@ -14,13 +13,9 @@ import packing
 import probing
 import report
 from guest import REPOSITORY, Guest
+from report import section
 
 PARTS = ("incidents", "tarball", "deb", "snap")
-STARTED = time.monotonic()
-
-
-def section(title: str) -> None:
-    print(f"[{time.monotonic() - STARTED:5.0f} s] {title}", flush=True)
 
 
 def try_snap(guest: Guest, binary: Path, probe: Path, scratch: Path) -> None:
@@ -84,17 +79,9 @@ def main() -> int:
         for built, copy in ((arguments.binary, binary), (arguments.probe, probe)):
             subprocess.run(["strip", "-o", copy, built], check=True)
         guest = Guest(arguments.directory, scratch)
-        section("Making the guest, unless it is made, and booting it")
-        subprocess.run([*guest.lab, "image"], check=True)
-        try:
-            subprocess.run([*guest.lab, "up"], check=True)
-            guest.connect()
+        with guest.running():
             try_parts(guest, arguments.parts or list(PARTS), binary, probe, scratch)
-        finally:
-            guest.disconnect()
-            subprocess.run([*guest.lab, "down"], check=True)
-    section(f"{len(report.passes)} passed, {len(report.failures)} failed")
-    return 1 if report.failures else 0
+    return report.conclude()
 
 
 if __name__ == "__main__":

@@ -8,6 +8,17 @@ T = TypeVar("T")
 
 failures: list[str] = []
 passes: list[str] = []
+STARTED = time.monotonic()
+
+
+def section(title: str) -> None:
+    print(f"[{time.monotonic() - STARTED:5.0f} s] {title}", flush=True)
+
+
+def conclude() -> int:
+    """Returns the exit status."""
+    section(f"{len(passes)} passed, {len(failures)} failed")
+    return 1 if failures else 0
 
 
 def check(what: str, holds: object, seen: object = "") -> None:
