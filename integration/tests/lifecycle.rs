@@ -116,7 +116,9 @@ fn the_number_of_threads_follows_neither_cores_nor_load() {
 #[test]
 fn idle_and_slow_connections_give_way_but_a_call_and_a_stream_do_not() {
     let (tree, mut command) = (Tree::new().fifo("proc/meminfo"), isolated(std::process::Command::new("prlimit")));
-    command.args(["--nofile=200", BINARY, "--port=0", "--host-root", tree.root()]).env("FLEETMIND_TOKEN", TOKEN);
+    command
+        .args(["--nofile=200", BINARY, "--port=0", "--host-root", tree.root(), &tree.unscheduled()])
+        .env("FLEETMIND_TOKEN", TOKEN);
     let daemon = Daemon::spawn(&mut command);
     let (mut events, mut waiting) = (daemon.subscribe(), daemon.connect());
     waiting.send(&call_request("memory_info", json!({})));

@@ -238,3 +238,12 @@ fn new_labels_choose_the_checks() {
     reload_with(&daemon, &tree, &format!("label: {{role: db}}\n{checks}"));
     assert_eq!(daemon.call("check_targets", json!({}))["count"], 1);
 }
+
+#[test]
+fn a_mistake_in_the_checks_fails_the_reload_but_holds_back_nothing_else() {
+    let tree = Tree::new().file("config.yml", "checks: {}");
+    let daemon = Daemon::start(&["--config", tree.path("config.yml").to_str().unwrap()]);
+    assert_contains(reload_with(&daemon, &tree, "label: {role: db}\nchecks: {tcp: {tragets: a}}"), FAILED);
+    assert_contains(daemon.request("GET", "/metrics", &[], "").body, "fleetmind_config_last_reload_successful 0");
+    assert_eq!(daemon.roster()["rows"][0]["labels"], json!(["role=db"]));
+}

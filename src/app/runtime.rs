@@ -4,7 +4,9 @@
 //! binds the port and opens the host root. A server then confines itself. No thread exists before [`Startup::run`], so
 //! the confinement holds for every one.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -15,6 +17,7 @@ use crate::app::redaction;
 use crate::config::settings::Settings;
 use crate::fleet::hostname::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
+use crate::fleet::stored_labels;
 use crate::history::{self, Recording};
 use crate::host::Machine;
 use crate::platform::confine::{self, Account};
@@ -46,7 +49,15 @@ pub struct ToolboxBuilder<'s> {
 impl ToolboxBuilder<'_> {
     pub fn start(mut self, identity: Identity, linking: Linking, recording: Option<&Recording>) -> Result<Toolbox> {
         self.machine.history = recording.map_or_else(|| history::access_to_daemons(self.settings), Recording::access);
-        let fleet = start::start(identity, &self.settings.fleet, &self.machine, linking, tools::names())?;
+        let mut fleet_settings = self.settings.fleet.clone();
+        match identity.directory() {
+            Ok(directory) => save_labels(&directory, &fleet_settings.label.iter().cloned().collect()),
+            Err(_) if matches!(linking, Linking::Alone) => {
+                fleet_settings.label = stored_labels::with_daemons(self.settings).into_iter().collect()
+            }
+            Err(_) => {}
+        }
+        let fleet = start::start(identity, &fleet_settings, &self.machine, linking, tools::names())?;
         history::record_retirements(&fleet.orders, &self.machine.history);
         if let Ok(state_dir) = self.settings.state_dir() {
             crate::checks::keep_handshakes_in(&state_dir);
@@ -66,6 +77,13 @@ impl ToolboxBuilder<'_> {
 
     pub fn start_alone(self) -> Result<Toolbox> {
         self.start(Identity::ephemeral(String::new())?, Linking::Alone, None)
+    }
+}
+
+/// A node goes on without them, as it does without the rest of its state.
+pub fn save_labels(directory: &Path, labels: &BTreeMap<String, String>) {
+    if let Err(error) = stored_labels::save(directory, labels) {
+        tracing::warn!(%error, "the labels were not stored, so a command on this host will not know them");
     }
 }
 

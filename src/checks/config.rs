@@ -17,7 +17,7 @@ pub(super) use when::is_used as uses_when;
 
 use super::kit::{About, Check, HOST, MODULE, Module, ModuleKind, RetryPolicy, Subject, fit_to_show};
 use super::rules::Rules;
-use super::{Finding, expect};
+use super::{CONFIG_CHECK, Finding, expect};
 use crate::answer::Status;
 use crate::config::conform::Review;
 use crate::config::settings::FileSettings;
@@ -37,6 +37,10 @@ pub(super) struct Config {
     pub findings: Vec<Finding>,
     /// These make the file invalid, but keep no module from running.
     pub minor_problems: Vec<Problem>,
+    /// Those of them that are in `maintenance` or `depends_on`.
+    rule_problems: Vec<Problem>,
+    /// The modules that are off here only because their `when` does not hold.
+    ruled_out: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -73,9 +77,11 @@ impl Config {
         loaded.root = with_expectations_as_targets(loaded.root);
         let mut review = Review { problems: FileSettings::read(&loaded.root).problems, ..Review::default() };
         let lost_targets = last.finding(&loaded);
-        let root = for_node(loaded.root, Some(labels), &mut review).map_err(|problem| problem.to_string())?;
+        let (root, ruled_out) =
+            for_node(loaded.root, Some(labels), &mut review).map_err(|problem| problem.to_string())?;
         let mut config = Self::read(&root, &mut review);
-        config.findings.extend(lost_targets.map(fit_to_show));
+        config.findings.extend(lost_targets.into_iter().chain(config.rules_left_out()).map(fit_to_show));
+        config.ruled_out = ruled_out;
         review.sort();
         match review.problems.as_slice() {
             [] => Ok(config),
@@ -99,8 +105,15 @@ impl Config {
         if let Some(node) = section.filter(|node| matches!(node.content, Content::Text(_) | Content::List(_))) {
             review.problems.push(node.place.problem("`checks` takes a key for each module, such as `disk:`"));
         }
-        let mut config =
-            Self { general, rules, modules: Vec::new(), findings: Vec::new(), minor_problems: of_rules.problems };
+        let mut config = Self {
+            general,
+            rules,
+            modules: Vec::new(),
+            findings: Vec::new(),
+            minor_problems: of_rules.problems.clone(),
+            rule_problems: of_rules.problems,
+            ruled_out: Vec::new(),
+        };
         let written = blocks::by_module(root, review);
         for module in super::registry() {
             let runs = match written.get(module.about.name) {
@@ -171,6 +184,20 @@ impl Config {
         self.minor_problems.extend(typo);
     }
 
+    fn rules_left_out(&self) -> Option<Finding> {
+        let first = self.rule_problems.first()?;
+        let finding = Subject(&first.file, "rules").is(Status::Warn, format!("a rule is not in force: {first}"));
+        Some(Finding {
+            check: CONFIG_CHECK.to_owned(),
+            source: &sources::CONFIG,
+            ..finding.with_next("check_validate", json!({}))
+        })
+    }
+
+    pub fn is_ruled_out(&self, name: &str) -> bool {
+        self.ruled_out.iter().any(|module| module == name)
+    }
+
     /// The modules that are on, also those that do not exist.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let unknown =
@@ -184,6 +211,9 @@ impl Config {
             return None;
         }
         Some(match super::find(name) {
+            Ok(_) if self.is_ruled_out(name) => {
+                format!("the module `{name}` has a `when` that does not fit this node's labels")
+            }
             Ok(module) if module.is_host_module() => format!("the module `{name}` is turned off in the config"),
             Ok(_) => format!("the module `{name}` is not configured; give it targets under checks.{name}"),
             Err(why) => why,
@@ -203,16 +233,20 @@ pub(super) fn with_expectations_as_targets(mut root: YamlNode) -> YamlNode {
     root
 }
 
-/// Keeps what is for a node with these labels, or else for any. A variable that those checks use and that is not set
+/// Keeps what is for a node with these labels, or else for any, and names the modules that this turns off. A variable that those checks use and that is not set
 /// fails the whole file, as a syntax error does.
-pub(super) fn for_node(mut root: YamlNode, labels: Option<&Labels>, review: &mut Review) -> Result<YamlNode, Problem> {
-    when::select(&mut root, labels, review);
+pub(super) fn for_node(
+    mut root: YamlNode,
+    labels: Option<&Labels>,
+    review: &mut Review,
+) -> Result<(YamlNode, Vec<String>), Problem> {
+    let ruled_out = when::select(&mut root, labels, review);
     let modules = blocks::by_module(&root, &mut Review::default());
     let known = modules.iter().filter(|(name, _)| super::names().any(|known| known == *name));
     let in_force = known.flat_map(|(_, blocks)| blocks::in_force(blocks, &mut Review::default()));
     let general = CHECK_KEYS.iter().filter(|key| !READ_APART.contains(key)).filter_map(|key| root.get(key));
     general.chain(in_force).try_for_each(YamlNode::require_variables)?;
-    Ok(root)
+    Ok((root, ruled_out))
 }
 
 /// Hashes the values with their variables replaced, so that a new password in a file counts as a change.

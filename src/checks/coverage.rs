@@ -152,7 +152,9 @@ pub(super) fn add(checks: &Checks, config: &Config, seen: Option<Arc<Seen>>, dra
     let off = super::registry()
         .iter()
         .filter(|module| module.is_host_module() && config.why_off(module.about.name).is_some());
-    draft.not_covered.extend(off.map(|module| NotCovered::source(module.about.name, "it is off in the config")));
+    let why =
+        |name| if config.is_ruled_out(name) { "its `when` does not fit this node" } else { "it is off in the config" };
+    draft.not_covered.extend(off.map(|module| NotCovered::source(module.about.name, why(module.about.name))));
 }
 
 /// A service counts as checked if a target names this host and one of its ports, or an expectation names it.

@@ -118,9 +118,10 @@ impl Checks {
         })
     }
 
-    /// Has the schedule read the config now, and run the modules whose settings have changed.
-    pub fn reload(&self) {
-        self.has_changed.notify_one();
+    /// Reads the config now, so that the schedule runs the modules whose settings have changed. The error says why the
+    /// checks go on as they were.
+    pub async fn reload(&self) -> Result<(), String> {
+        self.load().await.map_err(|failure| failure.to_string())?.map(drop)
     }
 
     /// Reads the config. The inner error says why it cannot be used.
@@ -191,7 +192,7 @@ impl Checks {
             self.tracker.borrow_mut().retain(is_on);
             state.config = Some(config.clone());
             if has_changed {
-                self.reload();
+                self.has_changed.notify_one();
             }
         }
         drop(state);

@@ -123,11 +123,32 @@ impl Expectation {
         sheet.claim(&self.name, ASPECT, None)
     }
 
+    fn is_of(&self, tool: &str) -> bool {
+        self.tool.trim().eq_ignore_ascii_case(tool)
+    }
+
+    /// Whether a condition tests this field, with an operator that begins so.
+    fn has_condition(&self, field: &str, operator: &str) -> bool {
+        let tests = |condition: &String| {
+            condition
+                .trim()
+                .to_lowercase()
+                .strip_prefix(field)
+                .is_some_and(|rest| rest.trim_start().starts_with(operator))
+        };
+        self.conditions.iter().any(tests)
+    }
+
     /// The call that shows the rows that are counted.
     fn shown_arguments(&self) -> Map<String, Value> {
         let mut arguments = self.arguments.clone();
-        if !self.conditions.is_empty() {
-            arguments.insert("where".into(), self.conditions.clone().into());
+        let mut conditions = self.conditions.clone();
+        // A process that has died is listed until its parent reaps it, and must not pass for one that runs.
+        if self.is_of("list_processes") && !self.has_condition("state", "") {
+            conditions.push("state != Z".into());
+        }
+        if !conditions.is_empty() {
+            arguments.insert("where".into(), conditions.into());
         }
         arguments
     }
@@ -165,8 +186,10 @@ impl Expectation {
             Err(failure) => return ABOUT.attribute(subject.unmeasured(failure)),
         };
         let (count, total) = table.and_then(|table| table.matched.zip(table.total)).unwrap_or_default();
-        // What the host does not have hides no row, unless it is the whole source.
-        let hides_rows = |gap: &&Gap| !gap.is_for_size && (!gap.is_absence() || total == 0);
+        // What the host does not have hides no row, unless it is the whole source. `disk_usage` keeps only its largest
+        // entries, which is enough to find what is over a size.
+        let wants_largest = self.is_of("disk_usage") && self.has_condition("size_bytes", ">");
+        let hides_rows = |gap: &&Gap| !(gap.is_for_size && wants_largest) && (!gap.is_absence() || total == 0);
         let finding = match gaps.iter().find(hides_rows) {
             Some(gap) => Finding {
                 remediation: gap.fix.clone().step(),

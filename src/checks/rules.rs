@@ -19,7 +19,7 @@ pub use silence::Silence;
 
 use super::Finding;
 use crate::config::conform::Review;
-use crate::config::{Place, YamlNode};
+use crate::config::{Content, Place, YamlNode};
 use crate::host::{Host, time_zone};
 
 /// Every rule is held against every finding, at every call.
@@ -30,7 +30,7 @@ pub struct Rules {
     maintenance: Vec<Window>,
     /// The zone of the windows' times of day. While it is not known, no daily window holds.
     zone: Option<TimeZone>,
-    pub depends_on: Vec<Dependency>,
+    depends_on: Vec<Dependency>,
     runbooks: Vec<Runbook>,
 }
 
@@ -56,6 +56,11 @@ impl Rules {
         }
     }
 
+    /// Whether a finding of the first module may be lowered for one of the second.
+    pub fn depends(&self, module: &str, on: &str) -> bool {
+        self.depends_on.iter().any(|rule| rule.links(module, on))
+    }
+
     pub fn apply(&self, findings: &mut [Finding], now: Timestamp) {
         maintenance::apply(&self.maintenance, findings, now, self.zone.as_ref().map(|zone| zone.to_datetime(now)));
         depends_on::apply(&self.depends_on, findings);
@@ -70,7 +75,20 @@ fn each_rule<T: DeserializeOwned + JsonSchema>(root: &YamlNode, key: &str, revie
     }
     // An empty item would be a rule with no conditions, which fits every finding.
     let written = items.iter().take(MAX_RULES).filter(|item| !item.items().is_empty() && !item.holds_unknown());
-    written.filter_map(|item| Some((review.read(item, key)?, item.place.clone()))).collect()
+    let read = |item: &YamlNode| {
+        // A key that was left blank would otherwise make the rule fit always, or everything.
+        let is_blank = |value: &YamlNode| value.items().is_empty();
+        let problem = match item.entries().iter().find(|(_, value)| is_blank(value)) {
+            Some((_, value)) => value.place.problem(format!("a key of this rule of `{key}` has no value")),
+            None if item.content == Content::Map(Vec::new()) => {
+                item.place.problem(format!("this rule of `{key}` is empty"))
+            }
+            None => return Some((review.read(item, key)?, item.place.clone())),
+        };
+        review.problems.push(problem);
+        None
+    };
+    written.filter_map(read).collect()
 }
 
 #[cfg(test)]

@@ -68,15 +68,20 @@ impl<'a> Runner<'a> {
             }
             draft.add_gaps([Gap::absent("findings", why, Fix::NONE)]);
         }
-        let (modules, others): (Vec<_>, Vec<_>) =
-            self.checks.modules().into_iter().partition(|runs| is_wanted(runs.module.about.name));
-        let awaited = |runs| self.awaited(runs, wanted.max_age, draft.asked, false);
-        let modules: Vec<Awaited> = modules.into_iter().map(awaited).collect();
+        // A fault that lowers one of these findings must be as fresh as they are.
+        let is_needed = |name| is_wanted(name) || only.as_ref().is_some_and(|only| config.rules.depends(only, name));
+        let needed = self.checks.modules().into_iter().filter(|runs| is_needed(runs.module.about.name));
+        let modules: Vec<Awaited> = needed.map(|runs| self.awaited(runs, wanted.max_age, draft.asked, false)).collect();
         let listeners =
             only.is_none().then(|| timeout_at(self.deadline.into(), self.checks.listeners.read(self.checks)));
         let (listeners, ()) = join(OptionFuture::from(listeners), self.wait(&modules, self.deadline, false)).await;
 
         for module in &modules {
+            if !is_wanted(module.runs.module.about.name) {
+                let causes = module.runs.gather(self.checks, |entry| entry.since(module.earliest_stand_in));
+                draft.other_findings.extend(causes.findings);
+                continue;
+            }
             let unanswered = self.add(module, &mut draft);
             // A read that never got a worker was held up by other calls, and not by the host.
             if !module.runs.module.asks_servers()
@@ -87,10 +92,6 @@ impl<'a> Runner<'a> {
             draft.findings.extend(unanswered.into_iter().map(|late| late_finding(&module.runs, late)));
         }
         draft.findings.extend(self.checks.config_findings().into_iter().filter(|finding| is_wanted(&finding.check)));
-        if !config.rules.depends_on.is_empty() {
-            let latest = |runs: &Rc<ModuleRuns>| runs.gather(self.checks, |entry| entry.latest.as_ref()).findings;
-            draft.other_findings = others.iter().flat_map(latest).collect();
-        }
         if let Some(listeners) = listeners {
             coverage::add(self.checks, &config, listeners.ok().and_then(Result::ok), &mut draft);
         }
@@ -130,10 +131,11 @@ impl<'a> Runner<'a> {
         Ok(draft.finish(config.as_deref(), &self.checks.node.silences().await?))
     }
 
-    /// The findings as they stand. It runs no check, and reads nothing.
+    /// The findings of the scheduled modules, as they stand. It runs no check, and reads nothing. The other modules'
+    /// findings may be of any age, and so must neither page nor lower a finding that would.
     pub async fn latest(&self) -> Result<Report, Failure> {
         let mut draft = Draft::new();
-        for runs in self.checks.modules() {
+        for runs in self.checks.modules().into_iter().filter(|runs| self.checks.interval_of(runs).is_some()) {
             let gathered = runs.gather(self.checks, |entry| entry.latest.as_ref());
             draft.add_module(ModuleAge::of(self.checks, &runs, gathered.oldest.as_deref()), gathered);
         }

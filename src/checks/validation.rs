@@ -2,15 +2,17 @@
 
 mod startup;
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::TableQuery;
 use super::config::{self, Config, Labels};
 use super::kit::Check;
+use super::{TableQuery, expect};
 use crate::config::conform::Review;
 use crate::config::settings::FileSettings;
-use crate::config::{ConfigFile, Loaded, Place, Problem, Scope, YamlNode};
+use crate::config::{ConfigFile, Loaded, Place, Problem, Scope, YamlNode, canonical};
 use crate::text::suggest::excerpt;
 
 const MAX_PROBLEMS: usize = 20;
@@ -73,7 +75,7 @@ impl Validator {
         let Loaded { root, is_blank, notes } = file.load(self.scope)?;
         let root = config::with_expectations_as_targets(root);
         let for_others = (self.scope == Scope::ThisHost && config::uses_when(&root)).then(|| root.clone());
-        let root = config::for_node(root, (self.scope == Scope::ThisHost).then_some(&self.labels), review)?;
+        let (root, _) = config::for_node(root, (self.scope == Scope::ThisHost).then_some(&self.labels), review)?;
         review.notes.extend(notes);
         if is_blank {
             review.notes.push(Place::whole(&root.place.file).problem("it is empty, which is a WARN finding"));
@@ -89,7 +91,7 @@ impl Validator {
         if let Some(mut root) = for_others {
             let mut elsewhere = Review { scope: Scope::AnyHost, ..Review::default() };
             root.forget_missing_variables(&mut elsewhere.notes);
-            self.examine_checks(&config::for_node(root, None, &mut elsewhere)?, &mut elsewhere);
+            self.examine_checks(&config::for_node(root, None, &mut elsewhere)?.0, &mut elsewhere);
             review.problems.extend(elsewhere.problems);
         }
         Ok(())
@@ -104,6 +106,7 @@ impl Validator {
             let text = format!("these modules have no schedule, so they alert on nothing until someone asks: {names}");
             review.notes.push(Place::whole(&root.place.file).problem(text));
         }
+        let places = places_of_expectations(root);
         for module in &config.modules {
             for (check, place) in module.blocks.iter().filter_map(|(check, place)| Some((check, place.as_ref()?))) {
                 match check {
@@ -113,6 +116,7 @@ impl Validator {
                     }
                     Check::Expect(expectations) => {
                         for expectation in &expectations.targets {
+                            let place = places.get(&expectation.name).copied().unwrap_or(place);
                             let problem =
                                 |why| place.problem(format!("the expectation `{}`: {why}", excerpt(&expectation.name)));
                             review.problems.extend(expectation.problem(self.table_query).map(problem));
@@ -123,4 +127,12 @@ impl Validator {
             }
         }
     }
+}
+
+/// Where each expectation stands, by its name.
+fn places_of_expectations(root: &YamlNode) -> HashMap<String, &Place> {
+    let blocks = root.get("checks").map_or(&[][..], YamlNode::entries).iter();
+    let lists =
+        blocks.filter(|(name, _)| canonical(name) == expect::ABOUT.name).filter_map(|(_, block)| block.get("targets"));
+    lists.flat_map(YamlNode::items).filter_map(|item| Some((item.get("name")?.text().ok()??, &item.place))).collect()
 }

@@ -12,6 +12,7 @@ pub mod select;
 pub mod silences;
 pub mod start;
 mod store;
+pub mod stored_labels;
 pub mod stored_nodes;
 
 use std::cell::RefCell;

@@ -171,6 +171,7 @@ impl<'a> Plan<'a> {
         let Some(field) = self.schema.position(name) else { return false };
         self.conditions.iter().any(|condition| condition.field == field)
             || match &self.shape {
+                Shape::Rows(_) if self.limit == Some(0) => false,
                 Shape::Rows(fields) => fields.contains(&field) || self.order.iter().any(|key| key.column == field),
                 Shape::Groups(grouping) => grouping.fields().any(|used| used == field),
             }

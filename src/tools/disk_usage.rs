@@ -162,8 +162,14 @@ impl TableTool for DiskUsage {
         Ok(Request { usage, ..request })
     }
 
-    fn list(_: &Host, request: &Request, _: &Plan) -> Result<Listing<Row>, ToolError> {
+    fn list(host: &Host, request: &Request, plan: &Plan) -> Result<Listing<Row>, ToolError> {
         let Some(usage) = &request.usage else { return Listing::with_head(Vec::new(), Heading::default()) };
+        // A call that only counts rows, as an expectation does, needs the holders only if a condition names them.
+        if plan.limit() != Some(0)
+            || ["writer", "writer_pid", "deleted_open_bytes"].iter().any(|field| plan.uses(field))
+        {
+            usage.holder_gaps.iter().for_each(|gap| host.note(gap.clone()));
+        }
         let rows = (0..usage.entries.len()).map(|index| Row { usage: usage.clone(), index }).collect();
         let heading = Heading::of(usage);
         let mut listing = Listing::with_head(rows, &heading)?;

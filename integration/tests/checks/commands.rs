@@ -51,7 +51,13 @@ fn the_report_has_the_agreed_shape_by_every_route() {
     );
     assert_fields(&report["findings"][1], json!({"status": "OK", "runbook": null, "remediation": null}));
     let daemon = config.daemon();
-    assert_eq!(daemon.call("check_run", json!({}))["findings"], report["findings"]);
+    let timeless = |mut report: Value| {
+        for finding in report["findings"].as_array_mut().unwrap() {
+            assert!(finding["since"].take().is_string() && finding["age_seconds"].take().is_number());
+        }
+        report["findings"].take()
+    };
+    assert_eq!(timeless(daemon.call("check_run", json!({}))), timeless(report));
     for name in ["run", "list_modules", "validate", "explain", "targets"].map(|name| format!("checkfleet_{name}")) {
         assert_eq!(daemon.post(&[], &call_request(&name, json!({}))).json()["result"]["isError"], false, "{name}");
         assert!(TOOLS.iter().all(|tool| tool["name"] != name));

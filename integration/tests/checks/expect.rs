@@ -97,3 +97,38 @@ fn one_config_serves_nodes_of_every_role() {
         "{said}"
     );
 }
+
+#[test]
+fn a_zombie_does_not_run_and_a_size_needs_no_holders() {
+    let (name, tree) = (random_name(), Tree::new().file("spool/small", "x").mode("spool", 0o755));
+    let _parent =
+        Process::spawn(Command::new("perl").args(["-e", &format!("fork or do {{ $0 = '{name}'; exit }}; sleep 600")]));
+    wait_until("the zombie", || sh(&format!("ps -C {name} -o state= || true")) == "Z");
+    let config = Config::only(
+        "",
+        &format!(
+            "expect: [
+              {{name: runs, tool: list_processes, where: name = {name}}},
+              {{name: is dead, tool: list_processes, where: [name = {name}, state = Z]}},
+              {{name: small, tool: disk_usage, arguments: {{path: {}/spool}}, where: size_bytes > 1GiB, expect: count = 0}},
+            ]",
+            tree.root()
+        ),
+    );
+    // This user cannot see which files the other users' processes hold.
+    let mut command = unprivileged();
+    command.env("FLEETMIND_CONFIG", config.0.path("config.yml"));
+    Report::of(command, "expect").assert_faults(&["BAD runs count"]);
+}
+
+#[test]
+fn a_command_goes_by_the_labels_of_the_hosts_daemon() {
+    let config = Config::only(
+        "",
+        "expect: [{name: own, tool: list_mounts, expect: count = 0, when: role=db}], memory: {when: role=db}",
+    );
+    let (status, said) = config.run(&["check", "memory"]);
+    assert!(status == 1 && said.contains("a `when` that does not fit"), "{said}");
+    let _daemon = Daemon::spawn(config.command().env("FLEETMIND_TOKEN", TOKEN).args(["--port=0", "--label=role=db"]));
+    assert_eq!(config.run(&["check", "expect", "--exit-on", "bad"]).0, 2);
+}

@@ -52,7 +52,9 @@ fn a_healthy_host_is_quiet_and_each_finding_names_a_call_that_works() {
     let config = Config::of("checks: {disk: {warn_pct: 100, crit_pct: 100}}");
     let report = Report::of(tree.under(config.command()), "all");
     report.assert_faults(&[]);
-    for staged in host_modules().into_iter().filter(|name| !["units", "clock"].contains(&name.as_str())) {
+    for staged in
+        host_modules().into_iter().filter(|name| !["units", "clock", "saturation", "signs"].contains(&name.as_str()))
+    {
         assert!(report.findings().iter().any(|finding| finding["check"] == staged), "{staged} gave no finding");
     }
     for next in report.findings().iter().map(|finding| &finding["next"]) {

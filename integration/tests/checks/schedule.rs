@@ -173,9 +173,10 @@ fn muted_findings_stay_listed_and_count_nowhere() {
     report.assert_faults(&[
         "ERROR 127.0.0.1:3 reachability",
         "WARN 127.0.0.1:2 reachability",
+        &format!("WARN {}/config.yml rules", config.0.root()),
         "ERROR 127.0.0.1:1 reachability",
     ]);
-    assert_fields(&report.0, json!({"summary": {"OK": 0, "WARN": 1, "BAD": 0, "ERROR": 1}, "silenced_count": 1}));
+    assert_fields(&report.0, json!({"summary": {"OK": 0, "WARN": 2, "BAD": 0, "ERROR": 1}, "silenced_count": 1}));
     assert_eq!(report.finding("127.0.0.1:2", "reachability")["suppressed_by"], "tcp 127.0.0.1:3");
     let (status, said) = config.run(&["check", "redis", "--exit-on", "warn"]);
     assert!(status == 0 && said.contains("[silenced by maintenance]"), "{said}");
@@ -210,4 +211,25 @@ fn two_targets_of_one_name_are_told_apart() {
     check("tcp: {targets: [{name: db, address: '127.0.0.1:1'}, {name: db, address: '127.0.0.1:2'}]}")
         .assert_faults(&["ERROR db reachability", "ERROR db #2 reachability"])
         .assert_says("db #2", "reachability", "127.0.0.1:2");
+}
+
+#[test]
+fn a_cause_that_has_passed_lowers_nothing() {
+    enter_namespaces();
+    let general = "module_overrides: {tcp: {interval: off}}\ndepends_on: [{check: expect, on_check: tcp}]";
+    let modules = format!(
+        "expect: [{{name: own, tool: list_mounts, expect: count = 0}}], tcp: {{targets: [{}]}}",
+        greeted("app", 1)
+    );
+    let config = Config::only(general, &modules);
+    let daemon = config.daemon();
+    let fresh = json!({"module": "expect", "max_age_seconds": 0});
+    assert_eq!(only_finding(&daemon, fresh.clone())["suppressed_by"], "tcp app");
+    let metrics = daemon.request("GET", "/metrics", &[("authorization", &format!("Bearer {TOKEN}"))], "").body;
+    assert!(
+        metrics.lines().any(|line| line.starts_with("fleetmind_finding_status{") && line.ends_with(" 2")),
+        "{metrics}"
+    );
+    let _server = Greeter::on(1);
+    assert_eq!(only_finding(&daemon, fresh)["status"], "BAD");
 }

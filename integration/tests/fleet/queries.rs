@@ -322,7 +322,9 @@ fn progress_is_streamed_to_a_client_that_asks(link: &Link) {
 
 fn a_client_that_hangs_up_stops_the_work_on_other_nodes_and_waiting_holds_no_worker(link: &Link) {
     let tree = Tree::new().fifo("proc/meminfo");
+    let unscheduled = tree.unscheduled();
     let [a, b] = link.fleet(|number, command| {
+        command.arg(&unscheduled);
         _ = command.args((number == 1).then_some(["--host-root", tree.root()]).into_iter().flatten())
     });
     let mut connection = a.connect();

@@ -84,8 +84,15 @@ impl Tree {
         fails(self.under(fleetmind()).args(["call", tool, &arguments.to_string()]))
     }
 
+    /// The flag for a config with no schedule. A scheduled check would read a pipe that is meant for a test's call.
+    pub fn unscheduled(&self) -> String {
+        let path = self.path("unscheduled.yml");
+        std::fs::write(&path, "check_interval_seconds: 0").unwrap();
+        format!("--config={}", path.display())
+    }
+
     pub fn daemon(&self) -> Daemon {
-        Daemon::start(&["--host-root", self.root()])
+        Daemon::start(&["--host-root", self.root(), &self.unscheduled()])
     }
 }
 

@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::output::{self, TextOrJson};
-use crate::checks::{DaemonUser, Labels, Validation, Validator};
+use crate::checks::{DaemonUser, Validation, Validator};
 use crate::config::settings::Settings;
 use crate::config::{Problem, Scope};
+use crate::fleet::stored_labels;
 use crate::host::{Machine, system};
 use crate::query::NODE;
 use crate::text::printable;
@@ -27,7 +28,7 @@ pub struct Arguments {
 pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
     super::stray_config::refuse(&settings.config_file)?;
     let scope = if arguments.portable { Scope::AnyHost } else { Scope::ThisHost };
-    let mut labels: Labels = settings.fleet.label.iter().cloned().collect();
+    let mut labels = stored_labels::with_daemons(settings);
     let hostname = || system::own_name(&Machine::open(settings.directories.host_root.as_deref()).ok()?);
     if let Some(name) = settings.fleet.node_name.clone().or_else(hostname) {
         labels.entry(NODE.to_owned()).or_insert(name);

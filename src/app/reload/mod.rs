@@ -1,4 +1,4 @@
-//! What SIGHUP does. All that can fail is read first, so a reload takes effect whole or not at all.
+//! What SIGHUP does. All that can fail is read first, so the daemon's settings change together or not at all.
 
 mod stamps;
 
@@ -160,11 +160,14 @@ impl Reloader {
         while hangups.recv().await.is_some() {
             let outcome = self.reload(&running).await;
             // The checks read their keys by themselves, whatever became of the daemon's.
-            running.dispatcher.toolbox().checks().reload();
-            running.dispatcher.toolbox().metrics().record_reload(outcome.is_ok());
-            match outcome {
-                Ok(()) => tracing::info!("reloaded the config and the certificates"),
-                Err(error) => {
+            let of_checks = running.dispatcher.toolbox().checks().reload().await;
+            running.dispatcher.toolbox().metrics().record_reload(outcome.is_ok() && of_checks.is_ok());
+            match (outcome, of_checks) {
+                (Ok(()), Ok(())) => tracing::info!("reloaded the config and the certificates"),
+                (Ok(()), Err(why)) => {
+                    tracing::error!(why, "the reload failed for the checks alone, which go on as they were");
+                }
+                (Err(error), _) => {
                     let why = format!("{error:#}");
                     tracing::error!(why, "the reload failed, so the earlier settings and certificates stay in force");
                 }
@@ -233,6 +236,9 @@ impl Reloader {
             ClientPolicy::new(&settings, self.address, given_tls, in_force.self_signed, in_force.directory.as_deref())?;
         // This is last, since it takes effect at once.
         redaction::adopt(&loaded.root)?;
+        if let Some(directory) = &in_force.directory {
+            super::runtime::save_labels(directory, &labels);
+        }
         self.had_content = settings.config_file.path().is_some() && !loaded.is_blank;
         Ok(Prepared { settings, policy, labels, tokens, needs_restart, warning })
     }

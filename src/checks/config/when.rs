@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::conform::{self, Review};
-use crate::config::{Content, Problem, YamlNode, canonical};
+use crate::config::{Content, Place, Problem, YamlNode, canonical};
 use crate::text::glob::Glob;
 
 const WHEN: &str = "when";
@@ -14,8 +14,11 @@ const LISTS: [&str; 2] = ["targets", "dns_srv"];
 pub type Labels = BTreeMap<String, String>;
 
 /// Takes out of `checks` whatever is not for a node with these labels, and every `when`. Without labels, all stays.
-pub fn select(root: &mut YamlNode, labels: Option<&Labels>, review: &mut Review) {
-    let Some(Content::Map(blocks)) = root.get_mut("checks").map(|checks| &mut checks.content) else { return };
+/// It returns the modules that are left with no block.
+pub fn select(root: &mut YamlNode, labels: Option<&Labels>, review: &mut Review) -> Vec<String> {
+    let Some(Content::Map(blocks)) = root.get_mut("checks").map(|checks| &mut checks.content) else {
+        return Vec::new();
+    };
     let mut ruled_out = BTreeMap::new();
     blocks.retain_mut(|(name, block)| {
         if !is_for_node(block, labels, review) {
@@ -38,9 +41,11 @@ pub fn select(root: &mut YamlNode, labels: Option<&Labels>, review: &mut Review)
     for (name, _) in blocks.iter() {
         ruled_out.remove(&canonical(name));
     }
-    blocks.extend(
-        ruled_out.into_iter().map(|(name, place)| (name, YamlNode { place, content: Content::Text("false".into()) })),
-    );
+    let turned_off = |(name, place): (&String, &Place)| {
+        (name.clone(), YamlNode { place: place.clone(), content: Content::Text("false".into()) })
+    };
+    blocks.extend(ruled_out.iter().map(turned_off));
+    ruled_out.into_keys().collect()
 }
 
 /// Whether any block or target has a `when`.
@@ -87,8 +92,13 @@ impl Condition {
 
 /// Reads `role=db`, `[role=db, env!=dev]` or `{role: [db, cache]}`.
 fn conditions(when: &YamlNode) -> Result<Vec<Condition>, Problem> {
-    let mistake = || when.place.problem("`when` takes conditions on labels, such as role=db or [role=db, env!=dev]");
-    let glob = |text: &str| Glob::new(text).ok().filter(|glob| !glob.is_empty()).ok_or_else(mistake);
+    let mistake = || {
+        when.place
+            .problem("`when` takes conditions on labels, such as role=db, [role=db, env!=dev] or {role: [db, web]}")
+    };
+    // These would be read as plain text, and so turn the check off everywhere.
+    let is_plain = |text: &str| !text.contains(['|', ',', '[', '{']) && !text.trim().starts_with(['!', '~']);
+    let glob = |text: &str| Glob::new(text).ok().filter(|glob| !glob.is_empty() && is_plain(text)).ok_or_else(mistake);
     let mut conditions = Vec::new();
     for item in when.items().iter().filter(|item| !item.holds_unknown()) {
         for (key, values) in item.entries() {
@@ -106,6 +116,18 @@ fn conditions(when: &YamlNode) -> Result<Vec<Condition>, Problem> {
                 return Err(mistake());
             }
             conditions.push(Condition { key, values: vec![glob(value)?], is_negated });
+        }
+    }
+    let mut required = BTreeMap::new();
+    for Condition { key, values, .. } in conditions.iter().filter(|condition| !condition.is_negated) {
+        let texts: Vec<String> = values.iter().map(|glob| String::from(glob.clone()).to_lowercase()).collect();
+        if let [value] = texts.as_slice()
+            && !value.contains(['*', '?'])
+            && required.insert(key.to_lowercase(), value.clone()).is_some_and(|other| other != *value)
+        {
+            return Err(when.place.problem(
+                "all conditions of `when` must hold, and a label has one value; for either, write {role: [db, web]}",
+            ));
         }
     }
     if conditions.is_empty() && !when.holds_unknown() { Err(mistake()) } else { Ok(conditions) }
@@ -137,7 +159,18 @@ mod tests {
         {
             assert_eq!(holds(text), Some(false), "{text}");
         }
-        for text in ["db", "role=", "=db", "[]", "~", "{role: }", "role=db and env=prod"] {
+        for text in [
+            "db",
+            "role=",
+            "=db",
+            "[]",
+            "~",
+            "{role: }",
+            "role=db and env=prod",
+            "role=web|db",
+            "{role: '!web'}",
+            "[role=db, role=web]",
+        ] {
             assert_eq!(holds(text), None, "{text}");
         }
     }

@@ -29,6 +29,12 @@ pub struct Dependency {
     target: PathGlob,
 }
 
+impl Dependency {
+    pub(super) fn links(&self, module: &str, on: &str) -> bool {
+        self.on_check == on && self.check.fits(module)
+    }
+}
+
 /// Leaves out each rule that would close a cycle between named checks, since all its faults would then be lowered.
 pub(super) fn without_cycles(rules: Vec<(Dependency, Place)>, review: &mut Review) -> Vec<Dependency> {
     let mut kept: Vec<Dependency> = Vec::new();

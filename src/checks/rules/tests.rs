@@ -76,6 +76,8 @@ fn a_rule_with_a_mistake_is_a_problem_and_mutes_nothing() {
         "{daily: 25:00-26:00}",
         "{from: 2027-01-01}",
         "{chek: disk}",
+        "{check: tcp, daily: }",
+        "{}",
         "{target: '[a'}",
         "{weekdays: su, daily: 1:00-2:00}",
         "disk",

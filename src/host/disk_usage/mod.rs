@@ -52,6 +52,8 @@ pub struct Usage {
     /// Mount points and subvolumes that were not entered.
     pub skipped: Vec<PathBuf>,
     pub holders: Option<Holders>,
+    /// What `holders` lacks. These are kept apart, since they say nothing of the sizes.
+    pub holder_gaps: Vec<Gap>,
 }
 
 impl Totals {
@@ -74,7 +76,10 @@ pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, 
     let mounts = host.known("mount points", mount_table::read(host)).unwrap_or_default();
     let Some(start) = start::find(host, path, &mounts)? else { return Ok(None) };
     // The holders are found first, since the walk may use all the time that is left.
+    let earlier_gaps = host.take_gaps();
     let holders = Holders::find(host, start.device(), start::whole_device(path, &mounts).unwrap_or(start.device()));
+    let holder_gaps = host.take_gaps();
+    earlier_gaps.into_iter().for_each(|gap| host.note(gap));
     let _priority = priority::Idle::enter(host);
     let walked = walk::run(host, path, &start, depth, &mounts);
     let (entries, largest_omitted) = walked.largest.finish();
@@ -83,5 +88,5 @@ pub fn measure(host: &Host, path: &Path, depth: usize) -> Result<Option<Usage>, 
         let general = "the smaller entries, which are counted but not listed, or matched by where";
         host.note(Gap::for_size(what, "ask for a deeper path, or pass depth").in_general(general));
     }
-    Ok(Some(Usage { entries, is_complete: walked.is_complete, skipped: walked.skipped, holders }))
+    Ok(Some(Usage { entries, is_complete: walked.is_complete, skipped: walked.skipped, holders, holder_gaps }))
 }
