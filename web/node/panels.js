@@ -112,7 +112,7 @@ function findings({ findings, summary, not_covered, truncated }, node) {
 }
 
 /** What no check calls a fault. @param {Json} overview @param {string} node */
-function signs({ saturated, unusual, next, unavailable }, node) {
+function signs({ findings, saturated, unusual, next, unavailable }, node) {
   /** @param {Json} sign */
   function item({ kind, message }) {
     // A call's reason is the start of its sign's message.
@@ -125,10 +125,11 @@ function signs({ saturated, unusual, next, unavailable }, node) {
       call && h("a", { href: hrefOfCall(call, node), title: call.tool }, "Look deeper"),
     );
   }
-  const all = [...saturated, ...unusual];
+  const ofFindings = new Set(findings.map((/** @type {Json} */ { message }) => message));
+  const all = [...saturated, ...unusual].filter(({ message }) => !ofFindings.has(message));
   return all.length > 0
     ? h("ul", { class: "signs" }, all.map(item))
-    : quiet(`Nothing is at a limit or unusual${unavailable?.length ? " in what could be read" : ""}.`);
+    : quiet(`Nothing else is at a limit or unusual${unavailable?.length ? " in what could be read" : ""}.`);
 }
 
 /** @param {HTMLElement} dial @param {string[]} lines */

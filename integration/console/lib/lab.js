@@ -91,10 +91,10 @@ export async function bootLab(binary, isSick) {
     /** As a suspend would. */
     freezeDaemon: (seconds) =>
       sh('pid=$(cat /run/daemon.pid); kill -STOP "$pid"; sleep "$1"; kill -CONT "$pid"', String(seconds)),
-    /** A service that has used up its descriptors, which no check sees. */
-    leakDescriptors: () =>
+    /** A service that has used up its descriptors, which is a finding, and has left zombies, which is a sign. */
+    leak: () =>
       sh(
-        `systemd-run --unit=leaky -p LimitNOFILE=64 perl -e 'while (open my $f, "<", "/etc/passwd") { push @a, $f } mkdir "/tmp/leaked"; sleep'
+        `systemd-run --unit=leaky -p LimitNOFILE=64 perl -e 'fork or exit for 1..25; while (open my $f, "<", "/etc/passwd") { push @a, $f } mkdir "/tmp/leaked"; sleep'
          until [ -e /tmp/leaked ]; do sleep 0.05; done`,
       ),
     async stop() {

@@ -34,14 +34,16 @@ test("another node's page is drawn through the serving node, and its markup stay
 });
 
 test("what no check calls a fault stands out, with the call that names the culprit", async ({ page, fleet }) => {
-  await fleet.web.lab.leakDescriptors();
+  await fleet.web.lab.leak();
   await signIn(page, fleet.link, "#/node/web-1");
   const panel = page.getByRole("region", { name: "What else stands out" });
-  await expect(panel.locator(".signs")).toContainText(/perl \(pid \d+\) has 64 of its 64 descriptors open/);
+  await expect(panel.locator(".signs")).toContainText(/perl \(pid \d+\) has not reaped 25 children/);
+  await expect(page.getByRole("region", { name: "Findings", exact: true })).toContainText("64 of its 64 descriptors");
+  await expect(panel).not.toContainText("64 of its 64 descriptors");
   const ofOtherPanels = /earlier changes|before this boot/;
   expect(JSON.stringify(await fleet.web.call("host_overview", { wait_seconds: 8 }))).toMatch(ofOtherPanels);
   await expect(panel).not.toContainText(ofOtherPanels);
-  await panel.getByRole("listitem").filter({ hasText: "descriptors" }).getByRole("link").click();
+  await panel.getByRole("listitem").filter({ hasText: "zombies" }).getByRole("link").click();
   await expect(page.getByRole("region", { name: "Result" })).toContainText("leaky.service");
 });
 
