@@ -36,8 +36,10 @@ use since::Tracker;
 const CONFIG_LANE: &str = "the config file";
 /// The name under which the faults of the config itself are reported.
 pub const CONFIG_CHECK: &str = "config";
-/// How long the first run waits for the history to say since when each fault has lasted.
+/// How long a command waits for the history to say since when each fault has lasted.
 const RESTORE_WAIT: Duration = Duration::from_millis(300);
+/// A daemon waits longer, since it would overwrite what it had not read.
+const DAEMONS_RESTORE_WAIT: Duration = Duration::from_secs(5);
 const LISTINGS_AT_ONCE: usize = 16;
 
 /// What the checks need of the layers that come after them.
@@ -127,7 +129,8 @@ impl Checks {
     /// Reads the config. The inner error says why it cannot be used.
     pub(super) async fn load(&self) -> Result<Result<Rc<Config>, String>, Failure> {
         let restore = async {
-            let stored = self.workers.run("the last findings", RESTORE_WAIT, FindingLog::stored).await;
+            let wait = if self.is_scheduled.get() { DAEMONS_RESTORE_WAIT } else { RESTORE_WAIT };
+            let stored = self.workers.run("the last findings", wait, FindingLog::stored).await;
             self.tracker.borrow_mut().restore(stored.ok().flatten());
         };
         self.is_restored.get_or_init(|| restore).await;

@@ -94,8 +94,8 @@ export async function bootLab(binary, isSick) {
     /** A service that has used up its descriptors, which is a finding, and has left zombies, which is a sign. */
     leak: () =>
       sh(
-        `systemd-run --unit=leaky -p LimitNOFILE=64 perl -e 'fork or exit for 1..25; while (open my $f, "<", "/etc/passwd") { push @a, $f } mkdir "/tmp/leaked"; sleep'
-         until [ -e /tmp/leaked ]; do sleep 0.05; done`,
+        `systemd-run --unit=leaky -p LimitNOFILE=64 perl -e 'unless (fork) { fork or exit for 1..25; mkdir "/tmp/forked"; sleep } while (open my $f, "<", "/etc/passwd") { push @a, $f } mkdir "/tmp/leaked"; sleep'
+         until [ -e /tmp/leaked ] && [ -e /tmp/forked ]; do sleep 0.05; done`,
       ),
     async stop() {
       supervisor.stdin.end();
