@@ -33,7 +33,8 @@ fn on(tree: &Tree) -> Command {
 }
 
 fn recording(tree: &Tree) -> Daemon {
-    let daemon = Daemon::spawn(on(tree).arg(QUICKLY));
+    // The checks' findings are changes too, and would come and go with the staged files.
+    let daemon = Daemon::spawn(on(tree).args([QUICKLY, &tree.unscheduled()]));
     wait_for_samples(&daemon, 1);
     daemon
 }

@@ -74,8 +74,9 @@ impl<B: Body> Assembly<B> {
         Self { body, allowance, answered: 0, missing, missing_count: 0, overdue, absences, silences }
     }
 
+    /// A caller who passes a limit wants the names too, as the console does for a whole fleet.
     fn room_for_missing(&self) -> usize {
-        self.allowance / 8
+        if self.allowance == budget::BYTES_WITH_LIMIT { self.allowance * 2 / 5 } else { self.allowance / 8 }
     }
 
     /// `index` is the node's index among those asked. Returns how many nodes have been added so far.
