@@ -134,7 +134,9 @@ fn idle_and_slow_connections_give_way_but_a_call_and_a_stream_do_not() {
 #[test]
 fn a_client_that_takes_the_last_descriptor_is_served() {
     // Without a name of its own, it would open one more file just after its banner, to follow the host's.
-    let daemon = Daemon::start(&["--user=root", "--no-history", "--node-name=a"]);
+    // So would its scheduled checks.
+    let tree = Tree::new();
+    let daemon = Daemon::start(&["--user=root", "--no-history", "--node-name=a", &tree.unscheduled()]);
     let pid = daemon.process.pid();
     sh(&format!(
         "free=0; while [ -e /proc/{pid}/fd/$free ]; do free=$((free + 1)); done; prlimit --pid {pid} --nofile=$((free + 1)):"
