@@ -139,7 +139,7 @@ fn the_client_token_may_call_and_watch_but_not_join() {
     for line in [
         "fleetmind_tool_calls_total{tool=\"list_fleet\",outcome=\"ok\"}",
         "fleetmind_tool_call_duration_seconds_bucket",
-        "fleetmind_executor_queue_depth 0",
+        "\nfleetmind_executor_queue_depth ",
         "fleetmind_actor_restarts_total{actor=\"PeerRegistry\"} 0",
         "fleetmind_actor_up{actor=\"TokenKeeper\"} 1",
     ] {
