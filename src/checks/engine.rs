@@ -144,7 +144,7 @@ impl Checks {
                 config.rules.read_zone(host);
                 Ok(config)
             };
-            let loaded = match self.with_file(read).await {
+            let loaded = match self.with_file(self.read_timeout(), read).await {
                 Err(Failure::Busy) => return self.config().map(Ok).ok_or(Failure::Busy),
                 // A wait behind the daemon's other work says nothing of the file.
                 Err(failure @ Failure::TimedOut(_)) if !has_begun.load(Ordering::Relaxed) => {
@@ -161,10 +161,11 @@ impl Checks {
 
     pub(super) async fn with_file<T: Send + 'static>(
         &self,
+        timeout: Duration,
         read: impl Fn(&ConfigFile, &Host) -> T + Send + Sync + 'static,
     ) -> Result<T, Failure> {
         let file = self.file.clone();
-        self.workers.run(CONFIG_LANE, self.workers.timeout(), move |host| read(&file, host)).await
+        self.workers.run(CONFIG_LANE, timeout, move |host| read(&file, host)).await
     }
 
     fn adopt(&self, loaded: &Result<Rc<Config>, String>) {

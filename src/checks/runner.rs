@@ -226,18 +226,21 @@ impl<'a> Runner<'a> {
             labels: self.checks.node.labels().await?,
             table_query: self.checks.node.table_query(),
         };
-        self.checks.with_file(move |file, _| validator.validate(file)).await
+        self.checks.with_file(self.checks.workers.timeout(), move |file, _| validator.validate(file)).await
     }
 
     /// The names of the modules that are on. The inner error says why the config cannot be used.
     pub async fn configured(&self) -> Result<Result<Vec<String>, String>, Failure> {
-        Ok(self.checks.load().await?.map(|config| config.names().map(str::to_owned).collect()))
+        Ok(self.load().await?.map(|config| config.names().map(str::to_owned).collect()))
     }
 
     async fn config(&self) -> Result<Rc<Config>, Failure> {
+        self.load().await?.map_err(Failure::Tool)
+    }
+
+    async fn load(&self) -> Result<Result<Rc<Config>, String>, Failure> {
         let started = Instant::now();
-        let loaded = timeout_at(self.deadline.into(), self.checks.load()).await;
-        loaded.map_err(|_| Failure::TimedOut(started.elapsed()))??.map_err(Failure::Tool)
+        timeout_at(self.deadline.into(), self.checks.load()).await.map_err(|_| Failure::TimedOut(started.elapsed()))?
     }
 }
 

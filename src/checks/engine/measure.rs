@@ -4,7 +4,6 @@
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fleetmind_actors::supervisor::panic_message;
@@ -18,11 +17,10 @@ use crate::checks::expect::Expectation;
 use crate::checks::kit::service_thread::ServiceThread;
 use crate::checks::kit::{AnyHostCheck, Board, Check, HOST, MODULE, Observer, Sheet, Subject};
 use crate::host::Host;
+use crate::workers::PAUSE_WHEN_BUSY;
 
 /// A daemon's runs serve no one caller, so this is long enough that the config's timeouts end them first.
 const LONGEST_RUN: Duration = Duration::from_secs(86_400);
-/// How long a run waits before it asks a busy executor again.
-const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(100);
 const LONGEST_WAIT_FOR_A_THREAD: Duration = Duration::from_secs(60);
 const EXPECTATIONS_AT_ONCE: usize = 2;
 /// How many calls' deadlines a daemon's run may take to read the host. That makes a minute by default.
@@ -43,7 +41,7 @@ impl Starter {
 }
 
 impl Checks {
-    /// How long a host module or an expectation may take. A daemon starts them all at once, within its own CPU quota,
+    /// How long a host module, an expectation or a read of the config may take. A daemon starts them all at once, within its own CPU quota,
     /// so a call's deadline would turn their wait for each other into findings. A read that hangs is noticed sooner.
     pub fn read_timeout(&self) -> Duration {
         self.workers.timeout().saturating_mul(if self.is_scheduled.get() { DEADLINES_PER_READ } else { 1 })
@@ -111,25 +109,18 @@ impl Run {
 
     async fn look_at_host(&self, check: &Arc<dyn AnyHostCheck>, sheet: Sheet) -> Result<(), Failure> {
         let Some(claim) = sheet.claim(HOST, MODULE, None).map(Arc::new) else { return Ok(()) };
-        let (workers, has_begun) = (&self.checks.workers, Arc::new(AtomicBool::new(false)));
-        loop {
-            // A worker that is stuck must not keep the claim, or no later run could have it.
-            let (own_check, own_claim, own_has_begun) = (check.clone(), Arc::downgrade(&claim), has_begun.clone());
-            let look = move |host: &Host| {
-                own_has_begun.store(true, Ordering::Relaxed);
-                if let Some(claim) = own_claim.upgrade() {
-                    claim.begin();
-                }
-                let mut observer = Observer::new(host);
-                (own_check.run(&mut observer), observer.into_unavailable())
-            };
-            match workers.run(check.lane(), self.checks.read_timeout(), look).await {
-                // FleetMind's own load says nothing of the host, so the run waits its turn.
-                Err(Failure::Busy) => tokio::time::sleep(PAUSE_WHEN_BUSY).await,
-                Err(Failure::TimedOut(_)) if !has_begun.load(Ordering::Relaxed) => {}
-                outcome => return outcome.map(|(findings, gaps)| claim.publish(findings, gaps)),
+        // A worker that is stuck must not keep the claim, or no later run could have it.
+        let (own_check, own_claim) = (check.clone(), Arc::downgrade(&claim));
+        let look = move |host: &Host| {
+            if let Some(claim) = own_claim.upgrade() {
+                claim.begin();
             }
-        }
+            let mut observer = Observer::new(host);
+            (own_check.run(&mut observer), observer.into_unavailable())
+        };
+        let (findings, gaps) = self.checks.workers.run_in_turn(check.lane(), self.checks.read_timeout(), look).await?;
+        claim.publish(findings, gaps);
+        Ok(())
     }
 
     async fn query(&self, expectations: &[Expectation], sheet: Sheet) {
