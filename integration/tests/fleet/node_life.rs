@@ -1,6 +1,7 @@
 //! What the fleet's health makes of a node that is silenced, has left, is lost, overdue, retired, replaced or ephemeral.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
@@ -194,11 +195,13 @@ fn come_and_go(link: &Link, count: usize) {
         command.env("FLEETMIND_EPHEMERAL", "true");
         hosts.start(number + 2, command, &[])
     };
+    let mut longest_wait = Duration::ZERO;
     for wave in Vec::from_iter(0..count).chunks(8) {
         let jobs = Vec::from_iter(wave.iter().copied().map(start));
         [&a, &b].iter().for_each(|node| node.wait_for_alive(2 + jobs.len()));
         assert_eq!(a.call("list_fleet", json!({"where": "ephemeral = true"}))["matched"], jobs.len());
         jobs.into_iter().for_each(stop);
+        let left = Instant::now();
         // None may be seen as lost on the way, which is what would happen if a farewell went astray.
         for node in [&a, &b] {
             wait_until("the jobs to be forgotten", || {
@@ -208,7 +211,9 @@ fn come_and_go(link: &Link, count: usize) {
             });
             assert_fields(&health(node), json!({"worst": "OK", "asked": 2}));
         }
+        longest_wait = longest_wait.max(left.elapsed());
     }
+    println!("both nodes had said OK at most {longest_wait:?} after the last node of a wave had exited");
     let killed = start(count);
     a.wait_for_alive(3);
     drop(killed);
