@@ -229,6 +229,22 @@ sources! {
         in_snap: InSnap::Plug("log-observe"),
         group: Group::Logs,
     };
+    CRON = Source {
+        name: "cron",
+        reads: "/etc/crontab, /etc/cron.*, /etc/anacrontab, /var/spool/cron, /var/spool/anacron, and the expiry dates in /etc/shadow",
+        paths: &["/etc/cron", "/etc/anacrontab", "/var/spool/cron", "/var/spool/anacron"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "`read_journal` has each job that cron started, and `list_timers` has systemd's timers" },
+        group: Group::Processes,
+    };
+    FILE_METADATA = Source {
+        name: "file_metadata",
+        reads: "the names, owners, modes, ACLs and links under a path",
+        paths: &[],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "`list_files` still lists /var/log" },
+        group: Group::Files,
+    };
     SYSTEMD = Source {
         name: "systemd",
         reads: "systemd over D-Bus",
