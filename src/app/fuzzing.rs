@@ -153,6 +153,14 @@ pub fn inventory(bytes: &[u8]) {
     });
 }
 
+pub fn crontab(bytes: &[u8]) {
+    crate::host::cron::fuzz_crontab(bytes);
+}
+
+pub fn acl(bytes: &[u8]) {
+    crate::host::access::fuzz_acl(bytes);
+}
+
 /// No text before a secret may hide it from redaction.
 pub fn redaction(bytes: &[u8]) {
     const SECRET: &str = "Swordfish-7";
@@ -197,6 +205,7 @@ mod tests {
                 fs::read_dir(seeds).unwrap().for_each(|seed| $target(&fs::read(seed.unwrap().path()).unwrap()));
             )*};
         }
+        run!(crontab, acl);
         run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }

@@ -3,12 +3,14 @@
 //! Every read goes through a [`Host`], which resolves it under the host root, announces it to the watchdog, and
 //! keeps the list of what could not be read.
 
+pub mod access;
 pub mod block;
 pub mod bonding;
 pub mod btrfs;
 pub mod cgroup;
 pub mod clock;
 pub mod cpu;
+pub mod cron;
 pub mod device_ids;
 pub mod disk_usage;
 pub mod dmi;

@@ -130,7 +130,7 @@ pub fn is_pseudo(entry: &MountEntry) -> bool {
 }
 
 /// Whether a server or a FUSE program answers for the filesystem. A local disk under a FUSE driver does not count.
-fn is_remote(entry: &MountEntry) -> bool {
+pub(super) fn is_remote(entry: &MountEntry) -> bool {
     entry.fstype != "fuseblk" && REMOTE_PREFIXES.iter().any(|prefix| entry.fstype.starts_with(prefix))
 }
 

@@ -50,7 +50,11 @@ impl MountEntry {
 
     /// Since Linux 6.15, ext4 says so when it has been shut down.
     pub(super) fn has_shutdown_option(&self) -> bool {
-        split_options(&self.raw_options).any(|option| option == "shutdown")
+        self.has_option("shutdown")
+    }
+
+    pub(super) fn has_option(&self, name: &str) -> bool {
+        split_options(&self.raw_options).any(|option| option == name)
     }
 
     /// The mount allows writes, and the filesystem does not.

@@ -13,7 +13,7 @@ const SECONDS_PER_DAY: i64 = 86_400;
 /// chage takes a maximum age of this many days, or more, to mean that the password never expires.
 const ENDLESS_AGE_DAYS: i64 = 10_000;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct User {
     pub name: String,
     pub uid: u32,
@@ -68,8 +68,12 @@ pub fn list(host: &Host) -> Vec<User> {
     users
 }
 
+pub(super) fn groups(host: &Host) -> Option<Vec<Group>> {
+    host.known("groups", entries(host, "etc/group", parse_group))
+}
+
 pub fn add_groups(host: &Host, users: &mut [User]) {
-    let Some(groups) = host.known("groups", entries(host, "etc/group", parse_group)) else { return };
+    let Some(groups) = groups(host) else { return };
     let mut names = HashMap::new();
     let mut memberships: HashMap<&str, Vec<u32>> = HashMap::new();
     for Group { name, gid, members } in &groups {
@@ -168,10 +172,10 @@ fn parse_password(hash: &str) -> Password {
     }
 }
 
-struct Group {
-    name: String,
-    gid: u32,
-    members: Vec<String>,
+pub(super) struct Group {
+    pub name: String,
+    pub gid: u32,
+    pub members: Vec<String>,
 }
 
 fn parse_group(fields: &[&str]) -> Option<Group> {

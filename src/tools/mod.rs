@@ -63,6 +63,7 @@ tools! {
         table boot_blame::BootBlame,
         record boot_critical_chain::BootCriticalChain,
         table list_timers::ListTimers,
+        table list_cron_jobs::ListCronJobs,
         table list_users::ListUsers,
         record check_list_modules::CheckListModules,
         record check_validate::CheckValidate,
