@@ -11,6 +11,7 @@ use super::gauges::{SampleValues, amount};
 use super::metric;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
+use crate::host::containers::{Names, RememberedNames};
 use crate::host::process::{Activity, Stat, Tracked};
 use crate::text::redact;
 
@@ -37,6 +38,8 @@ pub struct Identity {
     pub unit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    #[serde(flatten)]
+    pub container_names: Names,
     /// The start of the command line, redacted, from when the process first came to the top.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
@@ -64,11 +67,13 @@ pub(super) struct Counters {
     /// The paths of the groups that have been at the top since all were last read.
     top_groups: BTreeSet<String>,
     samples_since_scan: usize,
+    container_names: RememberedNames,
 }
 
 pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
     let mut sample = SampleValues::default();
     let mut subjects = last.subjects.clone();
+    let mut container_names = last.container_names.clone();
     let mut top_pids = Vec::new();
     let processes = Activity::since(host, last.processes.as_ref());
     if let Some(activity) = &processes {
@@ -82,7 +87,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         for process in leaders(&activity.processes, &measures) {
             top_pids.push(process.stat.pid);
             let (_, subject) =
-                subjects.entry(process.stat.pid).or_insert_with(|| (process.stat.clone(), identify(host, process)));
+                subjects.entry(process.stat.pid).or_insert_with(|| (process.stat.clone(), identify(host, process, &mut container_names)));
             sample.add_for(
                 subject.clone(),
                 [
@@ -122,7 +127,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         let (path, owner) = (group.path(), group.owner());
         top_groups.insert(path.clone());
         let identity =
-            Identity { path: Some(path.clone()), unit: owner.unit, container: owner.container, ..Identity::default() };
+            Identity { path: Some(path.clone()), container_names: container_names.of(host, &owner), unit: owner.unit, container: owner.container, ..Identity::default() };
         sample.add_for(
             identity.to_subject(path),
             [
@@ -132,7 +137,7 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
             ],
         );
     }
-    (sample.0, Counters { processes, subjects, groups: baseline, top_groups, samples_since_scan })
+    (sample.0, Counters { processes, subjects, groups: baseline, top_groups, samples_since_scan, container_names })
 }
 
 /// How many to take, the least that counts, and what is measured.
@@ -150,7 +155,7 @@ fn leaders<'a, T>(all: &'a [T], measures: &[Measure<T>]) -> Vec<&'a T> {
     chosen.into_iter().map(|index| &all[index]).collect()
 }
 
-fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
+fn identify(host: &Host, tracked: &Tracked, container_names: &mut RememberedNames) -> Arc<Subject> {
     let process = tracked.process();
     let Stat { pid, name, .. } = &*tracked.stat;
     let cgroup = process.cgroup(host);
@@ -161,6 +166,7 @@ fn identify(host: &Host, tracked: &Tracked) -> Arc<Subject> {
         user: process.status(host).and_then(|status| status.uid).map(|uid| host.user_name(uid)),
         unit: cgroup.and_then(|cgroup| cgroup.unit.clone()),
         container: cgroup.and_then(|cgroup| cgroup.container.clone()),
+        container_names: cgroup.map(|cgroup| container_names.of(host, cgroup)).unwrap_or_default(),
         command: process.command(host).map(|command| super::survey::clipped(command, COMMAND_CHARACTERS)),
     };
     identity.to_subject(format!("{name}[{pid}]"))

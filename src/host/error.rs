@@ -23,6 +23,10 @@ pub enum Cause {
     Malformed,
     #[error("larger than the limit for one file")]
     TooLarge,
+    #[error("not read: it is a link, a pipe, a device or another kind of file than is expected there")]
+    WrongType,
+    #[error("not read: it belongs to another user than is expected there")]
+    WrongOwner,
     #[error("it is in another mount namespace, where SQLite cannot open it")]
     OtherMountNamespace,
     #[error("{}", io::Error::from(*.0))]
@@ -37,6 +41,7 @@ impl Cause {
             Self::Stuck | Self::TooManyStuck => GapKind::Stuck,
             Self::Cancelled => GapKind::Timeout,
             Self::Malformed => GapKind::Malformed,
+            Self::WrongType | Self::WrongOwner => GapKind::Forbidden,
             Self::TooLarge | Self::OtherMountNamespace | Self::Failed(_) => GapKind::Failed,
         }
     }

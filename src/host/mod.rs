@@ -9,6 +9,7 @@ pub mod bonding;
 pub mod btrfs;
 pub mod cgroup;
 pub mod clock;
+pub mod containers;
 pub mod cpu;
 pub mod cron;
 pub mod device_ids;
@@ -51,6 +52,7 @@ mod mount_table;
 mod name_services;
 mod netlink;
 mod program;
+mod regular_file;
 mod sampler;
 mod sandbox;
 mod sqlite;
@@ -173,12 +175,14 @@ pub struct Host<'a> {
     stop_at: Instant,
     gaps: RefCell<Vec<gaps::GapEntry>>,
     users: OnceCell<HashMap<u32, String>>,
+    containers: OnceCell<containers::Index>,
 }
 
 impl<'a> Host<'a> {
     pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog, deadline: Instant) -> Self {
         let margin = (deadline.saturating_duration_since(Instant::now()) / 4).min(Duration::from_millis(500));
-        Self { machine, watchdog, stop_at: deadline - margin, gaps: RefCell::default(), users: OnceCell::new() }
+        let (gaps, users, containers) = Default::default();
+        Self { machine, watchdog, stop_at: deadline - margin, gaps, users, containers }
     }
 
     pub fn is_cancelled(&self) -> bool {

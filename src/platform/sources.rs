@@ -85,6 +85,14 @@ sources! {
         in_snap: InSnap::Hidden { what_is_left: "`unit_status` has a service's memory and CPU time, and the kernel log has the OOM kills" },
         group: Group::Status,
     };
+    CONTAINERS = Source {
+        name: "containers",
+        reads: "the state of Docker, Podman, containerd and CRI-O under /var/lib, /run and users' homes",
+        paths: &["/var/lib/docker", "/var/lib/containers", "/var/lib/containerd"],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "Each container's id in `list_processes`, and for Kubernetes its name and pod, from /var/log/containers" },
+        group: Group::Processes,
+    };
     BLOCK_DEVICES = Source {
         name: "block_devices",
         reads: "/sys/block, /run/udev/data, /proc/diskstats",

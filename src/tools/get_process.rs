@@ -67,6 +67,7 @@ impl RecordTool for GetProcess {
     const TYPES: Types = &[("started_at", Kind::Time)];
     const OTHER_SOURCES: OtherSources = &[
         (&sources::PROCESS_IO, &["read_bytes_per_second", "write_bytes_per_second"]),
+        (&sources::CONTAINERS, &["container_name", "image", "pod"]),
         (&sources::DESCRIPTOR_COUNTS, &["open_files"]),
         (
             &sources::PROCESS_DETAILS,

@@ -1,7 +1,8 @@
-use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, container_columns, costly};
 use crate::answer::ToolError;
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
+use crate::host::containers::names_of;
 use crate::platform::sources;
 use crate::query::{Order, Plan};
 
@@ -31,10 +32,14 @@ impl TableTool for ListCgroups {
         let pressure = |resource: &'static str| {
             costly(&format!("{resource}_pressure_percent"), stalled, move |g: &Group, host| g.pressure(host, resource))
         };
+        let [container_name, image, pod] = container_columns(|g: &Group, host| Some(names_of(host, &g.owner())));
         vec![
             column("path", "", Group::path).lean(),
             column("unit", "The systemd unit.", |g: &Group| g.owner().unit).lean(),
             column("container", "A short id or a name.", |g: &Group| g.owner().container).lean(),
+            container_name.lean(),
+            image,
+            pod,
             column("cpu_percent", "Over the last 0.2 to 3 seconds. 100 is one core.", Group::cpu_percent).lean(),
             column(
                 "throttled_percent",

@@ -1,6 +1,7 @@
-use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, container_columns, costly};
 use crate::answer::ToolError;
 use crate::host::Host;
+use crate::host::containers::names_of;
 use crate::host::process::{self, Process};
 use crate::platform::sources;
 use crate::query::{Order, Plan};
@@ -22,6 +23,7 @@ impl TableTool for ListProcesses {
     type Row = Process;
 
     fn columns() -> Vec<Column<Process>> {
+        let [container_name, image, pod] = container_columns(|p: &Process, host| Some(names_of(host, p.cgroup(host)?)));
         vec![
             column("pid", "", |p: &Process| p.stat().pid).lean(),
             column("ppid", "The parent.", |p: &Process| p.stat().ppid).lean(),
@@ -48,6 +50,9 @@ impl TableTool for ListProcesses {
             costly("started_at", "", Process::started_at),
             costly("unit", "The systemd unit.", |p: &Process, host| p.cgroup(host)?.unit.clone()),
             costly("container", "A short id or a name.", |p: &Process, host| p.cgroup(host)?.container.clone()),
+            container_name,
+            image,
+            pod,
             costly("read_bytes_per_second", "From storage, not from the page cache.", |p: &Process, host| {
                 Some(p.io_rates(host)?.read_bytes_per_second)
             })

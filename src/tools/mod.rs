@@ -65,6 +65,7 @@ tools! {
         table list_timers::ListTimers,
         table list_cron_jobs::ListCronJobs,
         table list_users::ListUsers,
+        table list_containers::ListContainers,
         record check_list_modules::CheckListModules,
         record check_validate::CheckValidate,
         record check_explain::CheckExplain,

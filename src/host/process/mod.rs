@@ -1,6 +1,7 @@
 //! Processes. A scan reads one short file for each; everything else is read when it is first asked for.
 
 mod activity;
+mod arguments;
 mod cgroup;
 mod descriptor_count;
 mod details;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use activity::{Activity, Tracked};
+pub(super) use arguments::{arguments, flag_value, is_in_container, real_uid};
 pub use cgroup::Cgroup;
 pub use details::{Details, process_of_thread};
 pub use files::Descriptors;

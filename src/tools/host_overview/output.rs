@@ -213,6 +213,9 @@ impl Overview {
             let half = length.div_ceil(2).max(1);
             for top in tops.into_iter().flatten() {
                 top.truncate(half);
+                if length < LONGEST_LIST {
+                    top.iter_mut().for_each(Consumer::shorten);
+                }
             }
             if let Some(errors) = &mut self.recent_errors {
                 errors.truncate(half);

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::leads::{Leads, List, Urgency};
 use super::output::name;
 use crate::checks::signs::processes::{self as signs, label};
-use crate::host::Host;
 use crate::host::process::{self, IoRates, Process};
+use crate::host::{Host, containers};
 use crate::text::readable;
 
 const SHOWN: usize = 3;
@@ -22,6 +22,9 @@ pub struct Consumer {
     name: String,
     unit: Option<String>,
     container: Option<String>,
+    container_name: Option<String>,
+    image: Option<String>,
+    pod: Option<String>,
     /// 100 is one core.
     cpu_percent: Option<f64>,
     rss_bytes: Option<u64>,
@@ -30,12 +33,21 @@ pub struct Consumer {
 }
 
 impl Consumer {
+    /// Leaves out what `list_containers` can tell, to make room.
+    pub fn shorten(&mut self) {
+        (self.image, self.pod) = (None, None);
+    }
+
     fn of(host: &Host, process: &Process) -> Self {
         let cgroup = process.cgroup(host);
         let container = cgroup.and_then(|cgroup| cgroup.container.as_ref()).map(name);
         // A container's unit only repeats its id.
         let unit = cgroup.and_then(|cgroup| cgroup.unit.as_ref()).filter(|_| container.is_none()).map(name);
-        Self { pid: process.stat().pid, name: name(&*process.stat().name), unit, container, ..Self::default() }
+        // The names only help to read the id, so a runtime that cannot be read does not make the overview incomplete.
+        let names = cgroup.map(|cgroup| containers::names_if_readable(host, cgroup)).unwrap_or_default();
+        let [container_name, image, pod] = [names.container_name, names.image, names.pod].map(|text| text.map(name));
+        let (pid, name) = (process.stat().pid, name(&*process.stat().name));
+        Self { pid, name, unit, container, container_name, image, pod, ..Self::default() }
     }
 }
 

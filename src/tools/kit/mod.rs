@@ -2,6 +2,7 @@
 
 pub mod arguments;
 mod column;
+mod container_columns;
 mod context;
 pub mod log_merge;
 mod record;
@@ -19,6 +20,7 @@ use serde_json::{Map, Value};
 
 pub use arguments::Conformed;
 pub use column::{Column, RowOf, column, costly};
+pub use container_columns::container_columns;
 pub use context::Context;
 pub use record::{RecordTool, record};
 pub use record_rows::{BesideRows, Merging, Types};
