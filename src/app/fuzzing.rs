@@ -172,6 +172,20 @@ pub fn redaction(bytes: &[u8]) {
     assert!(text.contains("Sword") || !command.contains(SECRET), "{command}");
 }
 
+/// The first line is the file's path. Its other lines must stay in place, and a secret after them must not get through.
+pub fn file_redaction(bytes: &[u8]) {
+    let input = String::from_utf8_lossy(bytes);
+    let (path, text) = input.split_once('\n').unwrap_or(("", &input));
+    let text = format!("{text}\nDB_PASSWORD=swordfish\n");
+    let as_config = |text: &str| redact::config(Path::new(path), text);
+    for redact in [&as_config as &dyn Fn(&str) -> String, &redact::environment_file] {
+        let clean = redact(&text);
+        assert_eq!(clean.matches('\n').count(), text.matches('\n').count());
+        assert_eq!(redact(&clean), clean);
+        assert!(input.contains("sword") || !clean.contains("swordfish"), "{clean}");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -205,8 +219,8 @@ mod tests {
                 fs::read_dir(seeds).unwrap().for_each(|seed| $target(&fs::read(seed.unwrap().path()).unwrap()));
             )*};
         }
-        run!(crontab, acl);
-        run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction);
+        run!(crontab, acl, file_redaction);
+        run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction, file_redaction);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

@@ -5,6 +5,7 @@
 
 mod cards;
 mod commands;
+mod files;
 mod generated;
 mod iscsi;
 mod labels;
@@ -30,6 +31,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+pub use files::{config, environment_file};
 use names::is_name_byte;
 pub use names::is_secret_name;
 pub use own::{add_secret, add_secrets_in};
