@@ -7,6 +7,9 @@ use super::schedule::{self, Schedule};
 
 /// Debian's cron refuses a longer command.
 const MAX_DEBIAN_COMMAND_BYTES: usize = 998;
+/// The names of the months and the days, with the `L` and `W` that other schedulers know.
+const TIME_NAMES: &str = "january february march april may june july august september october november december \
+    sunday monday tuesday wednesday thursday friday saturday lw w";
 const BYTE_ORDER_MARK: char = '\u{feff}';
 pub(super) const BLANKS: [char; 2] = [' ', '\t'];
 
@@ -118,39 +121,58 @@ pub(super) fn take_word<'t>(rest: &mut &'t str) -> &'t str {
     word
 }
 
+/// Whether a word is meant as a time field, though it may be wrong.
+fn is_like_time(word: &str) -> bool {
+    let is_name = |name: &str| TIME_NAMES.split(' ').any(|full| full.starts_with(&name.to_ascii_lowercase()));
+    let mut names = word.split(|c: char| c.is_ascii_digit() || "*,-/~?#".contains(c));
+    !word.is_empty() && !word.starts_with(['/', '-']) && names.all(is_name)
+}
+
 fn job(line: &str, format: Format) -> (Option<Fields<'_>>, Result<When, String>) {
     let is_cronie = format.flavour == Flavour::Cronie;
-    let mut rest = line.strip_prefix('-').filter(|_| is_cronie && format.is_roots).unwrap_or(line);
+    let start = line.strip_prefix('-').filter(|_| is_cronie && format.is_roots).unwrap_or(line);
+    let mut rest = start;
     let timed =
         |fields| Schedule::parse(fields, format.flavour).map(When::At).map_err(|field| format!("has a bad {field}"));
-    let (schedule, is_like_job, mut when) = if rest.starts_with('@') {
+    let (schedule, mut when) = if rest.starts_with('@') {
         let name = take_word(&mut rest);
         let when = match schedule::fields_of(name) {
             Some(fields) => timed(fields),
             None if name == "@reboot" => Ok(When::Boot),
+            None if rest.is_empty() || !name[1..].chars().all(char::is_alphabetic) => {
+                return (None, Err(why_no_job(line)));
+            }
             None => Err("has an unknown @ name".to_owned()),
         };
-        (name.to_owned(), name[1..].chars().all(|c| c.is_ascii_alphabetic()) && !rest.is_empty(), when)
+        (name.to_owned(), when)
     } else {
         let fields: [&str; 5] = std::array::from_fn(|_| take_word(&mut rest));
-        let is_numeric = |field: &&str| !field.is_empty() && field.chars().all(|c| "0123456789*,-/~".contains(c));
         let when = timed(fields);
-        (fields.join(" "), when.is_ok() || (fields[..2].iter().all(is_numeric) && fields.contains(&"*")), when)
+        let times =
+            &fields[..if when.is_ok() { 5 } else { fields.iter().take_while(|word| is_like_time(word)).count() }];
+        if times.len() < 2 || (times.len() < 5 && !times.contains(&"*")) {
+            return (None, Err(why_no_job(line)));
+        }
+        if times.len() < 5 {
+            // The command is kept whole, since redaction goes by the program's name.
+            let mut command = start;
+            for _ in times {
+                take_word(&mut command);
+            }
+            return (Some(Fields { schedule: times.join(" "), user: None, command }), when);
+        }
+        (times.join(" "), when)
     };
-    if !is_like_job {
-        return (None, Err(why_no_job(line)));
-    }
-    let has_sixth_field = is_cronie && rest.starts_with('*');
+    let has_sixth_field = rest.starts_with('*');
+    let is_user_followed = rest.contains(BLANKS);
     let user = format.has_user_field.then(|| take_word(&mut rest));
     // cronie's `-n` sends mail only if the job fails.
     let command = rest.strip_prefix("-n").filter(|after| is_cronie && after.starts_with(BLANKS)).unwrap_or(rest);
     let command = command.trim_start_matches(BLANKS);
     let fault = match user {
         _ if has_sixth_field => Some("has more than five time fields"),
-        Some(user) if user.contains('/') || (command.is_empty() && !user.is_empty()) => {
-            Some("lacks the user field or the command")
-        }
-        _ if command.is_empty() => Some("has no command"),
+        Some(user) if user.contains(['/', '=']) || !is_user_followed => Some("lacks the user field or the command"),
+        _ if is_cronie && command.is_empty() => Some("has no command"),
         _ if is_cronie && command.starts_with('-') => Some("has an unknown option before its command"),
         _ if !is_cronie && command.len() > MAX_DEBIAN_COMMAND_BYTES => Some("has a command of over 998 bytes"),
         _ => None,
@@ -158,15 +180,7 @@ fn job(line: &str, format: Format) -> (Option<Fields<'_>>, Result<When, String>)
     if let Some(fault) = fault.filter(|_| when.is_ok()) {
         when = Err(fault.to_owned());
     }
-    // A command that stands where the user should is kept whole, since redaction goes by the program's name.
-    let fields = match user.filter(|user| user.contains('/')) {
-        Some(word) => {
-            let start = word.as_ptr().addr() - line.as_ptr().addr();
-            Fields { schedule, user: None, command: &line[start..] }
-        }
-        None => Fields { schedule, user, command },
-    };
-    (Some(fields), when)
+    (Some(Fields { schedule, user, command }), when)
 }
 
 fn why_no_job(line: &str) -> String {

@@ -30,13 +30,16 @@ fn as_logged(command: &str) -> String {
     })
 }
 
-/// With `-L 8`, Debian's cron puts the job's pid in brackets before the command.
-fn without_pid(message: &str) -> String {
-    let parts = message.split_once(") CMD ([").and_then(|(user, rest)| Some((user, rest.split_once("] ")?)));
-    match parts.filter(|(_, (pid, _))| pid.parse::<u32>().is_ok()) {
-        Some((user, (_, command))) => format!("{user}) CMD ({command}"),
-        None => message.to_owned(),
+/// Takes out what Debian's cron may log before the command: the job's pid in brackets, and the blanks that the crontab
+/// has there. It also takes out backslashes, since the crons differ in which of them they keep.
+fn normalised(message: &str) -> String {
+    let Some((user, rest)) = message.split_once(" CMD (") else { return String::new() };
+    let after_pid = rest.strip_prefix('[').and_then(|rest| rest.split_once("] "));
+    let mut command = after_pid.filter(|(pid, _)| pid.parse::<u32>().is_ok()).map_or(rest, |(_, command)| command);
+    while let Some(after) = command.strip_prefix(' ').or(command.strip_prefix("^I")) {
+        command = after;
     }
+    format!("{user} {}", command.replace('\\', ""))
 }
 
 struct Search<'s> {
@@ -52,7 +55,7 @@ struct Search<'s> {
 impl Search<'_> {
     fn take(&mut self, time: Timestamp, message: &str) {
         self.oldest_seen = Some(self.oldest_seen.map_or(time, |oldest| oldest.min(time)));
-        let Some(indexes) = self.by_message.get(&without_pid(message)) else { return };
+        let Some(indexes) = self.by_message.get(&normalised(message)) else { return };
         let has_active = indexes.iter().any(|index| !self.jobs[*index].is_ignored());
         for index in indexes {
             let job = &mut self.jobs[*index];
@@ -95,7 +98,7 @@ fn add_from_logs(reader: &Reader, jobs: &mut [Job], zone: Option<&TimeZone>) {
     for (index, job) in jobs.iter().enumerate() {
         if let Runner::Cron(invocation) = &job.runner {
             let message = format!("({}) CMD ({})", invocation.user, as_logged(&invocation.command));
-            by_message.entry(redact::text(&message).into_owned()).or_default().push(index);
+            by_message.entry(normalised(&redact::text(&message))).or_default().push(index);
             unfound += usize::from(!job.is_ignored());
         }
     }

@@ -3,6 +3,8 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+const MAX_LINE_BYTES: usize = 8 << 10;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Word {
     /// The text without its quotes.
@@ -83,7 +85,11 @@ fn assigned_name(word: &Word) -> Option<&str> {
     word.text.split_once('=').map(|(name, _)| name).filter(is_name)
 }
 
+/// A line that is too long to be a job's gives no commands.
 pub(super) fn parse(line: &str) -> Vec<Simple> {
+    if line.len() > MAX_LINE_BYTES {
+        return Vec::new();
+    }
     let mut lexer = Lexer { chars: line.chars().peekable() };
     let (mut commands, mut current) = (Vec::new(), Simple::default());
     loop {

@@ -12,6 +12,8 @@ use crate::answer::{Gap, GapKind};
 use crate::host::access::{Inode, Stop};
 
 const MAX_JOBS_OF_ONE_FILE: usize = 1000;
+/// Debian's cron allows 10,000, and the three that `crontab` puts before them.
+const MAX_DEBIAN_LINES: usize = 10_003;
 
 /// A crontab, and what is known of it before its lines are read.
 struct Table<'p> {
@@ -141,7 +143,8 @@ impl Table<'_> {
         let is_roots = self.user.as_deref().is_none_or(|user| user == "root");
         let mut jobs = Vec::new();
         // Debian's cron drops the whole file at its first bad line. cronie drops only that line.
-        let mut first_fault = None;
+        let is_too_long = text.matches('\n').count() > MAX_DEBIAN_LINES;
+        let mut first_fault = is_too_long.then(|| "the file has over 10,000 lines, so cron drops it whole".to_owned());
         let mut has_stray_line = false;
         for mut line in crontab::lines(text, Format { flavour, has_user_field: self.user.is_none(), is_roots }) {
             let user = line.fields.as_ref().and_then(|fields| fields.user);
@@ -186,9 +189,18 @@ impl Table<'_> {
         let Some(fields) = fields else { return job };
         let (for_shell, percent) = command::for_shell(fields.command);
         let user = fields.user.or(self.user.as_deref());
-        job.user = user.filter(|user| !user.is_empty()).map(shown_field);
         job.schedule = Some(shown_field(&fields.schedule));
-        job.command = Some(command::shown(fields.command)).filter(|command| !command.is_empty());
+        let mut shown = command::shown(fields.command);
+        if let Some(word) = fields.user {
+            // What stands in the user's place may be the command's first word, on which the redaction of the rest depends.
+            shown = command::shown(&format!("{word} {}", fields.command));
+            let is_like_name = word.chars().all(|c| c.is_alphanumeric() || "_-.@$\\".contains(c));
+            if let Some(command) = shown.strip_prefix(word).filter(|_| is_like_name) {
+                shown = command.to_owned();
+                job.user = Some(shown_field(word)).filter(|user| !user.is_empty());
+            }
+        }
+        job.command = Some(shown.trim_matches(' ').to_owned()).filter(|command| !command.is_empty());
         job.script = command::script(&for_shell);
         if percent.is_some() {
             job.warnings.push("cron ends the command at its first %, unless that is written \\%".to_owned());

@@ -15,6 +15,8 @@ use crate::host::access::{EXECUTE, Judge, READ, Step, Stop, WRITE, Walker};
 /// The kernel reads no more of a script's first line.
 const MAX_FIRST_LINE_BYTES: u64 = 256;
 const MAX_PATH_DIRECTORIES: usize = 32;
+/// The most changes of directory, and the most outputs, that are judged for one job.
+const MAX_PATHS_JUDGED: usize = 4;
 const DEBIAN_PATH: &str = "/usr/bin:/bin";
 /// Releases of cronie differ, so this is the widest of their defaults.
 const CRONIE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -66,10 +68,14 @@ impl Trial<'_> {
         }
         // A directory from a variable is not known here, since a warning would then give away the variable's value.
         let mut directory = PathBuf::from(if variables.home.is_none() { home } else { "" });
-        for simple in shell::parse(command) {
+        for simple in shell::parse(command).into_iter().take(MAX_PATHS_JUDGED) {
             if simple.program() != Some("cd") {
-                let of_outputs =
-                    simple.outputs.iter().filter(|word| word.is_literal).map(|word| directory.join(&word.text));
+                let of_outputs = simple
+                    .outputs
+                    .iter()
+                    .take(MAX_PATHS_JUDGED)
+                    .filter(|word| word.is_literal)
+                    .map(|word| directory.join(&word.text));
                 let of_outputs = of_outputs.filter_map(|path| self.output(&path));
                 return self
                     .simple(&simple, &directory, invocation, inherits_path)
