@@ -219,7 +219,7 @@ mod tests {
                 fs::read_dir(seeds).unwrap().for_each(|seed| $target(&fs::read(seed.unwrap().path()).unwrap()));
             )*};
         }
-        run!(crontab, acl, file_redaction);
+        run!(crontab, acl);
         run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction, file_redaction);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }

@@ -53,12 +53,12 @@ pub(super) fn is_words(text: &str) -> bool {
         && letters_in_words(text.as_bytes()) * 4 >= text.len() * 3
 }
 
-pub(super) fn class(byte: u8) -> (bool, bool, bool) {
+fn class(byte: u8) -> (bool, bool, bool) {
     (byte.is_ascii_uppercase(), byte.is_ascii_lowercase(), byte.is_ascii_digit())
 }
 
 /// Counts the letters that are in pronounceable runs, as nearly all of `HeapDumpOnOutOfMemoryError` are.
-pub(super) fn letters_in_words(bytes: &[u8]) -> usize {
+fn letters_in_words(bytes: &[u8]) -> usize {
     let is_vowel = |byte: &u8| b"aeiouy".contains(&byte.to_ascii_lowercase());
     let runs = bytes.chunk_by(|before, next| before.is_ascii_alphabetic() && next.is_ascii_lowercase());
     let is_word = |run: &&[u8]| run.len() >= 3 && run.iter().filter(|byte| is_vowel(byte)).count() * 6 >= run.len();

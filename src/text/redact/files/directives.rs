@@ -16,6 +16,10 @@ const DIRECTIVES: &[(&str, &str)] = &[
     ("", r#"^"[^"]*"\s+"(.*)"(?:\s+"")?\s*$"#),
     // A login with no scheme before it.
     ("", r#"(?:^|[\s="'])(?:mailto:|sips?:|[\w.-]+:([^\s:/@"']+)@(?:[a-z][\w.-]*|[\d.]+)(?:[\s"'/;,]|:\d+\b|$))"#),
+    // A user and a password as one value. A user and a group are written alike, so the group is hidden too.
+    ("", r#"(?:login|users?|account|userinfo|auth[_-]?(?:pair|basic))["']?\s*(?:=>?|:\s)\s*["']?[a-z][\w.@-]*:([^\s"'/][^\s"']*)"#),
+    // The password of an LDAP helper, after the name that it binds as.
+    ("", r#"\s-(?-i:D)\s.*\s-(?-i:w)\s*("[^"]*"|'[^']*'|\S+)|\s-(?-i:w)\s*("[^"]*"|'[^']*'|\S+)\s.*-(?-i:D)\s+["']?\w+="#),
     // Apache and nginx.
     ("", r"^(?:authbasicfake|mdexternalaccountbinding)\s+\S+\s+(.+)"),
     ("", r"^(?:ldaptrusted(?:client|global)cert|proxyremote(?:match)?)\s+\S+\s+\S+\s+(.+)"),
@@ -29,7 +33,21 @@ const DIRECTIVES: &[(&str, &str)] = &[
     ("", r#"<Server\s.*\bshutdown="([^"]*)"#),
     ("", r"^ip(?:v6)?\s.*\bauthentication\s+(?:string\s+|.*\bkey\s+)(.+)|^ip\s+nhrp\s+authentication\s+(.+)"),
     // The address of a chat's webhook is its secret.
-    ("", r#"(?:slack|chat|teams|hook)[\w.-]*url["']?\s*[:=]\s*["']?\w+://[^/\s]+/([^\s"']+)"#),
+    ("", r#"(?:slack|chat|teams|hook)[\w.-]*ur[il](?:\[\w+\])?["']?\s*[:=]\s*["']?\w+://[^/\s]+/([^\s"']+)"#),
+    // Network UPS Tools.
+    ("", r#"^certident\s+(?:"[^"]*"|\S+)\s+(.+)"#),
+    ("", r"^monitor\s+\S+\s+\d+\s+\S+\s+(.+?)(?:\s+(?:primary|secondary|master|slave))?$"),
+    // rsyslog's databases.
+    ("", r"(?:\s>|:om(?:my|pg)sql:)[^\s,]+,[^\s,]+,[^\s,]+,(.+)"),
+    // ProFTPD.
+    ("", r#"^(?:sqlconnectinfo\s+\S+\s+\S+|sqlnamedconnectinfo(?:\s+\S+){4}|ldapbinddn\s+(?:"[^"]*"|[^"\s]+))\s+(.+)"#),
+    ("", r"^(?:radius(?:auth|acct)|redis)server\s+[^\s=]+\s+(.+)"),
+    // hostapd and NATS.
+    ("", r"^(?:radius_das_client=\S+|r[01]kh=\S+\s+\S+)\s+(.+)"),
+    ("nats", r#"\bek\s*[:=]\s*("[^"]*"|[^\s,}]+)"#),
+    // Netdata's recipients at PagerDuty and Prowl are keys, and Roundcube has a password after the database's number.
+    ("", r#"^\w*recipients?_(?:pd|prowl)(?:\[\w+\])?=["']?([^"']+)"#),
+    ("roundcube", r#"['"][\w.-]+:\d+:\d+:([^'"]+)"#),
     // Redis.
     ("", r"^sentinel\s+auth-pass\s+\S+\s+(.+)"),
     ("", r"^user\s+\S+\s(?:.*?\s)??[><#!](\S+(?:.*\s[><#!]\S+)?)"),

@@ -12,7 +12,7 @@ use crate::text::redact::{REDACTED, Secrets, is_in_list};
 
 /// The last words of the names whose value is shown, if it is one plain word or a list of them.
 const PLAIN_NAMES: &str = "HOST HOSTS HOSTNAME SERVER SERVERS BROKERS ADDR ADDRESS IP BIND LISTEN DOMAIN INTERFACE PROXY \
-    URL URI ENDPOINT PATH DIR DIRECTORY HOME ROOT FILE SOCKET ENV ENVIRONMENT MODE PROFILE LEVEL FORMAT REGION ZONE TZ \
+    URL URI ENDPOINT PATH DIR DIRECTORY HOME FILE SOCKET ENV ENVIRONMENT MODE PROFILE LEVEL FORMAT REGION ZONE TZ \
     TIMEZONE LANG LANGUAGE LOCALE VERSION DATABASE DRIVER SCHEME PROTOCOL SSLMODE PGHOST PGDATA PGDATABASE PGSSLMODE \
     PYTHONPATH CLASSPATH TMPDIR";
 /// The last words of the names whose value is shown, if it is a number.
@@ -88,7 +88,7 @@ fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>> {
     if value.is_empty() || is_path || is_in_list("true false yes no on off 0 1", value) {
         return Some(Vec::new());
     }
-    if key.may_hold_secret() {
+    if key != Key::Other && !name.ends_with("_FILE") || key.may_hold_secret() {
         return None;
     }
     let is_limit = is_in_list(NUMBER_NAMES, last_word) || name.split('_').any(|word| is_in_list("MAX MIN", word));

@@ -26,6 +26,9 @@ pub(super) fn opening_quote(text: &str) -> Option<(usize, &'static str)> {
 pub(super) fn quoted(text: &str, start: usize) -> Option<Quoted> {
     let (opening, mut quote) = opening_quote(&text[start..])?;
     let first = start + opening;
+    // An earlier redaction may have hidden the closing quote too. The lines after it are no part of the value.
+    let is_hidden_to_line_end = text[first..].strip_prefix(REDACTED).is_some_and(|rest| rest.starts_with('\n'));
+    let text = if is_hidden_to_line_end { &text[..first + REDACTED.len()] } else { text };
     let mut from = first;
     loop {
         let Some(close) = closing_quote(text, from, quote) else {

@@ -13,32 +13,39 @@ use crate::text::redact::{is_in_list, tail};
 const SECRET_ENDINGS: &str = "password passwords passwd passphrase passphrases passcode passwort pswd pword pass pw pwd \
     secret secrets credential credentials creds cred token tokens authtok psk community communities authorization \
     masterauth setcookie bearer jwt mnemonic pepper keystring keydata keymaterial authstring webhook \
-    md5sig authusers pkcs";
+    stringdata md5sig authusers mkacak";
 /// These may label a secret, or else a mechanism, the key of a map or the name of a cookie.
 const AMBIGUOUS_ENDINGS: &str = "auth cookie salt seed crypt";
 /// A key with one of these anywhere labels a secret, unless its ending says otherwise.
-const SECRET_PARTS: &str = "password passwd passphrase secret credential apikey privatekey accesskey authkey sharedkey";
+const SECRET_PARTS: &str = "password passwd passphrase secret credential apikey privatekey accesskey authkey sharedkey \
+    encryptionkey signingkey masterkey";
 const SECRET_WORDS: &str = "pass pw pwd token psk";
-/// Keys that only look as if they labelled a secret.
-const LOOKALIKE_ENDINGS: &str = "proxypass fastcgipass uwsgipass scgipass grpcpass memcachedpass bypass compass askpass \
-    firstpass nopasswd chpasswd gpasswd htpasswd mkpasswd servertokens numtokens maxtokens oldpwd useauthtok oauth \
-    xauth noauth letsencrypt loadcredential loadcredentialencrypted importcredential";
+/// Keys, and last words of keys, that only look as if they labelled a secret. They must match whole, or `standby_pass`
+/// would be taken for a bypass.
+const LOOKALIKES: &str = "bypass compass askpass tryfirstpass usefirstpass useauthtok nopasswd chpasswd gpasswd htpasswd \
+    mkpasswd servertokens numtokens maxtokens oauth noauth letsencrypt loadcredential loadcredentialencrypted \
+    importcredential";
+/// As directives of nginx and Apache, these name a server. Assigned a value elsewhere, they are passwords.
+const UPSTREAM_DIRECTIVES: &str = "proxy_pass proxypass fastcgi_pass uwsgi_pass scgi_pass grpc_pass memcached_pass";
 /// Before `key`, these say that it is public, or is no cryptographic key.
-const PLAIN_KEY_KINDS: &str = "cache sort foreign unique partition public pub host gpg hot mon idempotency shard dedup \
-    index label lookup topology annotation authorized trusted managed sysrq max allow deny power suspend hibernate reboot magic";
+const PLAIN_KEY_ENDINGS: &str = "foreign unique partition public idempotency lookup topology annotation authorized \
+    trusted sysrq handlepower suspend hibernate reboot";
+const PLAIN_KEY_WORDS: &str = "cache sort pub host gpg hot re shard dedup index label managed max allow deny";
 /// A key that ends in one of these says where or how a secret is kept.
-const DESCRIBING_ENDINGS: &str = "file files filename path paths dir directory name names type types mode method methods \
-    authentication encryption algorithm algorithms scheme format policy provider helper plugin backend command cmd \
-    program prompt dialog chat query filter attribute attr field column table header headers url uri endpoint server \
-    servers socket source enabled enable disabled required length size count limit timeout interval lifetime ttl expiry \
-    expires expiration seconds minutes hours days attempts retries rounds iterations cost history complexity check sync \
-    change version regex namespace cache module class stdin";
-/// The same, for words that are too short to be told from the end of another word.
-const DESCRIBING_WORDS: &str = "user host port age len min max env fd ref arn store time level so conf log service";
+const DESCRIBING_ENDINGS: &str = "file files path paths directory name names type types mode method methods \
+    authentication encryption algorithm algorithms scheme format policy helper plugin command cmd program prompt dialog \
+    query filter attribute field column header headers url endpoint socket enabled enable disabled required length size \
+    limit timeout interval lifetime ttl expiry expires expiration seconds minutes hours days attempts retries rounds \
+    iterations history complexity regex namespace stdin charset maxlen minlen";
+/// The same, for words that may be the end of another word, as `sync` is of `rsync`.
+const DESCRIBING_WORDS: &str = "dir uri port age len min max env fd ref arn store time level so conf log count change \
+    sync cost source check chat attr table version cache module class provider";
+/// In a block of credentials these keys hold no secret. After the word `password`, they may say whose it is.
+const OWNER_WORDS: &str = "user host server service backend";
 
 /// Every word of a file is asked about, and this rules out nearly all of them in one search.
 static HINT: LazyLock<Regex> = LazyLock::new(|| {
-    let lists = [SECRET_ENDINGS, AMBIGUOUS_ENDINGS, SECRET_PARTS, SECRET_WORDS, "key pin"];
+    let lists = [SECRET_ENDINGS, AMBIGUOUS_ENDINGS, SECRET_PARTS, SECRET_WORDS, "key pin cak"];
     expression(&Vec::from_iter(lists.iter().flat_map(|list| list.split_ascii_whitespace())).join("|"))
 });
 
@@ -46,7 +53,7 @@ static HINT: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) enum Key {
     /// It has nothing to do with secrets.
     Other,
-    /// It names a secret but holds none, as `password_encryption` and `proxy_pass` do.
+    /// It names a secret but holds none, as `password_encryption` does.
     Lookalike,
     /// It often holds a secret, as `key` and `auth` do.
     Ambiguous,
@@ -63,15 +70,15 @@ impl Key {
         let name = normalised(name);
         let joined = name.replace(is_separator, "");
         let last_word = name.rsplit(is_separator).next().unwrap_or_default();
-        let before_key = joined.strip_suffix("key").or_else(|| joined.strip_suffix("keys"));
-        if ends_in_any(&joined, LOOKALIKE_ENDINGS) {
+        let before_key = name.strip_suffix("key").or_else(|| name.strip_suffix("keys"));
+        if is_in_list(LOOKALIKES, &joined) || is_in_list(LOOKALIKES, last_word) {
             Self::Lookalike
         } else if ends_in_any(&joined, SECRET_ENDINGS) {
             Self::Secret
-        } else if let Some(kind) = before_key {
-            match kind {
+        } else if let Some(before) = before_key {
+            match before.trim_end_matches(is_separator).rsplit(is_separator).next().unwrap_or_default() {
                 "" => Self::Ambiguous,
-                _ if kind == "re" || ends_in_any(kind, PLAIN_KEY_KINDS) => Self::Lookalike,
+                kind if is_in_list(PLAIN_KEY_WORDS, kind) || ends_in_any(kind, PLAIN_KEY_ENDINGS) => Self::Lookalike,
                 _ => Self::Secret,
             }
         } else if ends_in_any(&joined, AMBIGUOUS_ENDINGS) || last_word == "pin" {
@@ -80,7 +87,7 @@ impl Key {
             && !name.split(is_separator).any(|word| is_in_list(SECRET_WORDS, word))
         {
             Self::Other
-        } else if describes(&name) {
+        } else if is_describing_word(last_word) || name.rsplit_once('.').is_some_and(|(_, last)| describes(last)) {
             Self::Lookalike
         } else {
             Self::MentionsSecret
@@ -100,8 +107,16 @@ impl Key {
 /// inside a block of secrets.
 pub(super) fn describes(name: &str) -> bool {
     let name = normalised(name);
-    let last_word = name.rsplit(is_separator).next().unwrap_or_default();
-    ends_in_any(last_word, DESCRIBING_ENDINGS) || is_in_list(DESCRIBING_WORDS, last_word)
+    is_in_list(OWNER_WORDS, &name) || is_describing_word(name.rsplit(is_separator).next().unwrap_or_default())
+}
+
+fn is_describing_word(word: &str) -> bool {
+    let after_secret = SECRET_PARTS.split(' ').find_map(|part| Some(word.rsplit_once(part)?.1));
+    ends_in_any(word, DESCRIBING_ENDINGS) || is_in_list(DESCRIBING_WORDS, after_secret.unwrap_or(word))
+}
+
+pub(super) fn names_upstream(name: &str) -> bool {
+    is_in_list(UPSTREAM_DIRECTIVES, name)
 }
 
 /// `password2` is as secret as `password`.

@@ -16,6 +16,7 @@ mod plain_values;
 mod random;
 mod secret_files;
 mod settings;
+mod spelling;
 mod xml;
 
 #[cfg(test)]
@@ -125,6 +126,8 @@ fn by_rules_for_text(text: &str, lines: &[Line], plain_values: &[usize], secrets
             cards::find(body, found);
         });
     }
+    // They also take the second sign of `==` for a value.
+    by_name.retain(|secret| text.get(secret.clone()) != Some("="));
     secrets.extend(by_name.into_iter().filter(|secret| plain_values.binary_search(&secret.start).is_err()));
 }
 

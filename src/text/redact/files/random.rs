@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::lines::Line;
-use super::{ends_in_any, expression, in_part};
-use crate::text::redact::generated::{self, class, letters_in_words};
+use super::{ends_in_any, expression, in_part, spelling};
+use crate::text::redact::generated;
 use crate::text::redact::names::is_name_byte;
 use crate::text::redact::{Secrets, tail, tokens};
 
@@ -21,7 +21,14 @@ static SCHEME: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static UUID: LazyLock<Regex> = LazyLock::new(|| expression(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
-static NEXT_SETTING: LazyLock<Regex> = LazyLock::new(|| expression(r"[;,&](?-i:[A-Za-z][a-z_]{2,})=[^=]"));
+/// The forms that people choose to meet a policy: `Summer2024`, `summer24!` and `P@ssw0rd`.
+static CHOSEN: LazyLock<Regex> = LazyLock::new(|| {
+    expression(
+        r"^(?:(?-i:[A-Z][a-z]{4,})\d{2,4}[!@#$%&*?]*|[a-z]{4,}(?:\d+[!@#%&*]+|[!#%&*]\d+)|p[a@4][s$5]{2}w[o0]rd\d+!?|p[@4]ssw[o0]rd|passw0rd)$",
+    )
+});
+static NEXT_SETTING: LazyLock<Regex> =
+    LazyLock::new(|| expression(r"[;,&](?-i:[A-Za-z][a-z_]{2,})=|</?[a-z][\w:.-]{2,}>"));
 /// A shorter word cannot be told from a name.
 const SHORTEST: usize = 10;
 /// After one of these, hexadecimal names a disk, an image or a certificate, and a reader needs it.
@@ -45,15 +52,23 @@ pub(super) fn in_line(line: &str, secrets: &mut Secrets) {
         }
     }
     let is_in_word = |byte: u8| !byte.is_ascii_whitespace() && !matches!(byte, b'"' | b'\'' | b'`');
-    for word in runs(line, 0..line.len(), is_in_word).filter(|word| word.len() >= SHORTEST) {
-        // A word may be a list of settings, as a connection string is.
+    for word in runs(line, 0..line.len(), is_in_word).filter(|word| is_worth_a_look(&line[word.clone()])) {
+        // A word may be a list of settings, as a connection string is, or of XML elements.
         let mut start = word.start;
         for next in NEXT_SETTING.find_iter(line[word.clone()].as_bytes()) {
             in_word(line, start..word.start + next.start(), secrets);
-            start = word.start + next.start() + 1;
+            start = word.start + if next.as_bytes().starts_with(b"<") { next.end() } else { next.start() + 1 };
         }
         in_word(line, start..word.end, secrets);
     }
+}
+
+fn is_worth_a_look(word: &str) -> bool {
+    word.len() >= SHORTEST || (word.len() >= 7 && word.bytes().any(|byte| byte.is_ascii_digit()))
+}
+
+fn is_chosen(word: &str) -> bool {
+    CHOSEN.is_match(word.as_bytes())
 }
 
 fn in_word(line: &str, word: Range<usize>, secrets: &mut Secrets) {
@@ -66,7 +81,7 @@ fn in_word(line: &str, word: Range<usize>, secrets: &mut Secrets) {
     }
     let is_generated = |part: &Range<usize>| match &line[part.clone()] {
         hex if is_long_hex(hex) => !is_labelled_as_id(&line[..part.start]),
-        other => is_random_run(other) || is_key(other),
+        other => has_scattered_digits(other) || spelling::is_random(other) || is_key(other),
     };
     let is_in_segment = |byte: u8| byte.is_ascii_alphanumeric() || b"+_-".contains(&byte);
     let has_generated_run = |segment: &Range<usize>| {
@@ -74,7 +89,7 @@ fn in_word(line: &str, word: Range<usize>, secrets: &mut Secrets) {
             || runs(line, segment.clone(), |byte| byte.is_ascii_alphanumeric()).any(|run| is_generated(&run))
     };
     let segments = Vec::from_iter(runs(line, word.clone(), is_in_segment).filter(has_generated_run));
-    if !is_place && (!segments.is_empty() || is_key(written) || is_random_with_signs(written)) {
+    if !is_place && (!segments.is_empty() || is_key(written) || spelling::is_random(written) || is_chosen(written)) {
         secrets.push(value);
     }
     secrets.extend(segments);
@@ -87,10 +102,15 @@ fn value_in(line: &str, word: Range<usize>) -> Range<usize> {
         let name = name.trim_start_matches(['<', '$']);
         name.len() >= 2 && name.split(['_', '-', '.']).all(|part| is_plain_word(part) || generated::is_words(part))
     };
-    let value = match written.split_once(['=', '>', ':']) {
-        Some((name, value)) if is_key(name) && !value.starts_with("//") => value,
-        _ => written,
-    };
+    let mut value = written.trim_start_matches('>');
+    // The value may itself be a setting, as in `Environment=TOKEN=...`.
+    for _ in 0..2 {
+        if let Some((_, rest)) =
+            value.split_once(['=', '>', ':']).filter(|(name, rest)| is_key(name) && !rest.starts_with("//"))
+        {
+            value = rest;
+        }
+    }
     let start = word.start + written.len() - value.len();
     start..start + value.rfind("</").filter(|_| value.ends_with('>')).unwrap_or(value.len())
 }
@@ -99,7 +119,8 @@ fn value_in(line: &str, word: Range<usize>) -> Range<usize> {
 fn is_key(word: &str) -> bool {
     let parts = || word.split(|c: char| !c.is_ascii_alphanumeric());
     generated::is_key(word)
-        && !(parts().count() > 1 && parts().all(|part| is_plain_word(part) || generated::is_words(part)))
+        && !(parts().count() > 1
+            && parts().all(|part| is_plain_word(part) || generated::is_words(part) || part.starts_with("IPv")))
 }
 
 fn is_plain_word(text: &str) -> bool {
@@ -133,40 +154,8 @@ fn is_long_hex(run: &str) -> bool {
         && different > 5
 }
 
-/// Whether letters and digits alternate as they do in no name. This takes in shorter keys than `generated::is_key`.
-fn is_random_run(run: &str) -> bool {
-    let bytes = run.as_bytes();
-    if bytes.len() < SHORTEST {
-        return false;
-    }
-    let numbers = bytes.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|run| run[0].is_ascii_digit());
-    let has_both_cases = bytes.iter().any(u8::is_ascii_uppercase) && bytes.iter().any(u8::is_ascii_lowercase);
-    if has_both_cases {
-        let is_unpronounceable = letters_in_words(bytes) * 2 < bytes.len();
-        let numbers = numbers.count();
-        (numbers >= 3 && bytes.len() >= 12) || (numbers >= 1 && is_unpronounceable && changes(bytes) * 2 >= bytes.len())
-    } else {
-        // Network interfaces, such as `enp0s31f6u2c2`, have shorter names.
-        bytes.len() >= 16 && numbers.count() >= 3
-    }
-}
-
-/// Whether the word is like `k9#Lp;2(vQ=x7`, which password managers make.
-fn is_random_with_signs(word: &str) -> bool {
-    let bytes = word.as_bytes();
-    let count = |test: fn(&u8) -> bool| bytes.iter().filter(|byte| test(byte)).count();
-    let is_pattern = ["a-z", "A-Z", "0-9", "${", "\\"].iter().any(|part| word.contains(part));
-    bytes.len() >= 12
-        && word.contains(['!', '#', '$', '%', '^', '&', '*', '@', '?', '~', '+'])
-        && count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) >= 2
-        && count(u8::is_ascii_digit) >= 1
-        && count(u8::is_ascii_alphanumeric) * 5 >= bytes.len() * 3
-        && count(|byte| *byte == b'%') <= 2
-        && changes(bytes) * 5 >= bytes.len() * 3
-        && letters_in_words(bytes) * 5 < bytes.len() * 2
-        && !is_pattern
-}
-
-fn changes(bytes: &[u8]) -> usize {
-    bytes.windows(2).filter(|pair| class(pair[0]) != class(pair[1])).count()
+/// Whether numbers are scattered through the letters, as they are in no name.
+fn has_scattered_digits(run: &str) -> bool {
+    let parts = run.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    run.len() >= 16 && parts.filter(|part| part[0].is_ascii_digit()).count() >= 3
 }

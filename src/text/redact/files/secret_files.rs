@@ -6,7 +6,8 @@ use super::{collections, ends_in_any, extent};
 use crate::text::redact::{Secrets, is_in_list};
 
 /// Each line of a file with such a name has a user, or a key's number, and then the secret.
-const LIST_NAMES: &str = "userlist users passwd passwords secrets keys psk auth accounts logins userdb";
+const LIST_NAMES: &str = "userlist users passwd passwords secrets keys psk auth accounts logins userdb eap_user \
+    radius_clients";
 /// Editors, packages and people add these to a file's name.
 const COPY_ENDINGS: &str = "bak backup old new orig save tmp dist sample example dpkg-old dpkg-dist dpkg-new ucf-old \
     ucf-dist rpmsave rpmnew txt list db local client";
@@ -38,7 +39,10 @@ enum Contents {
 
 pub(super) fn find(path: &str, text: &str, lines: &[Line], secrets: &mut Secrets) {
     let entries = lines.iter().filter(|line| !line.is_blank() && !line.is_prose);
-    match contents(path).filter(|_| !text.starts_with("#!")) {
+    // A script, or a file with blocks, is only named after what it deals with.
+    let is_program = || text.starts_with("#!") || text.contains(" {\n");
+    match contents(path) {
+        Some(Contents::UserList | Contents::OneSecret) if is_program() => {}
         Some(Contents::Accounts) => secrets.extend(entries.filter_map(|line| account_password(text, line))),
         Some(Contents::UserList) => secrets.extend(entries.map(|line| after_user(text, line)..line.end)),
         Some(Contents::Settings) => collections::find(text, 0..text.len(), secrets),

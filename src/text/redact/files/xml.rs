@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 
 use super::keys::{self, Key};
 use super::{expression, pairs, plain_values};
-use crate::text::redact::Secrets;
+use crate::text::redact::{Secrets, head};
 
 /// A tag, or else a CDATA section, in which there are no tags.
 static TAG: LazyLock<Regex> =
@@ -16,6 +16,8 @@ static TAG: LazyLock<Regex> =
 static NAME_ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| expression(r#"\b(?:name|key|id)\s*=\s*["']([^"']*)"#));
 static VALUE_ATTRIBUTE: LazyLock<Regex> =
     LazyLock::new(|| expression(r#"\b(?:value|val|data|text)\s*=\s*(?:"([^"]*)"|'([^']*)')"#));
+
+static NAMES_NEXT_VALUE: LazyLock<Regex> = LazyLock::new(|| expression(r"^[\w.-]+</key>\s*<(?:value|string)>"));
 
 struct Tag<'t> {
     whole: Range<usize>,
@@ -77,8 +79,13 @@ pub(super) fn find(text: &str, secrets: &mut Secrets) {
 fn key_of(text: &str, tag: &Tag) -> Key {
     let given = NAME_ATTRIBUTE.captures(text[tag.attributes.clone()].as_bytes()).and_then(|found| found.get(1));
     let by_given_name = given.map(|name| Key::of(&String::from_utf8_lossy(name.as_bytes())));
-    if pairs::is_value_key(tag.name) && pairs::has_secret_name(text, tag.whole.start) {
+    let is_value = pairs::is_value_key(tag.name)
+        || (tag.name == "string" && text[..tag.whole.start].trim_end().ends_with("</key>"));
+    if tag.name == "pkcs12" || (is_value && pairs::has_secret_name(text, tag.whole.start)) {
         return Key::Secret;
+    }
+    if tag.name == "key" && NAMES_NEXT_VALUE.is_match(head(&text[tag.whole.end..]).as_bytes()) {
+        return Key::Other;
     }
     by_given_name.filter(|key| key.may_hold_secret()).unwrap_or_else(|| Key::of(tag.name))
 }

@@ -52,6 +52,8 @@ impl Scanner<'_> {
                 _ if is_paired => Key::Secret,
                 // OpenSSL's lists of ciphers have `:!PSK:`.
                 "PSK" | "kPSK" | "aPSK" if text[..at].ends_with(['!', ':', '+']) => Key::Lookalike,
+                // cloud-init has its users' passwords under this key.
+                "chpasswd" if text[name.end..].starts_with(':') => Key::Secret,
                 name => Key::of(name),
             };
             let setting = (key != Key::Other).then(|| Setting::parse(text, name, key, place)).flatten();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::text::redact::files::extent::opening_quote;
-use crate::text::redact::files::keys::Key;
+use crate::text::redact::files::keys::{self, Key};
 use crate::text::redact::files::lines::Line;
 use crate::text::redact::{head, is_in_list, names, tail};
 
@@ -45,10 +45,13 @@ pub(super) struct Setting<'t> {
 }
 
 impl<'t> Setting<'t> {
-    pub fn parse(text: &'t str, name: Range<usize>, key: Key, mut place: Place<'t>) -> Option<Self> {
+    pub fn parse(text: &'t str, name: Range<usize>, mut key: Key, mut place: Place<'t>) -> Option<Self> {
         let line = place.line;
         let (before, after) = (&text[line.body..name.start], &text[name.end..line.end]);
         let name = &text[name];
+        // A subscript may follow the key, as in `passwords['ann'] = ...`.
+        let subscript = head(after).strip_prefix('[').and_then(|inside| inside.find(']'));
+        let after = subscript.filter(|_| key == Key::Secret).map_or(after, |length| &after[length + 1..]);
         let closed = after.trim_start_matches(['\\', '"', '\'', ']', '}']);
         let closers = &after[..after.len() - closed.len()];
         let is_quoted = closers.contains(['"', '\'']);
@@ -78,21 +81,25 @@ impl<'t> Setting<'t> {
             let is_variable = before.ends_with(['$', '%']) || before.ends_with("${");
             let is_switch = name.starts_with('-') && key != Key::Lookalike && !names::is_secret_option(name);
             let has_blank = rest.len() < closed.len() || rest.is_empty();
-            // The word is one of a list, or an XML tag or attribute with another attribute after it.
+            // The word is one of a list, ends a sentence, or is a file's name.
+            let is_mention = before.ends_with(',') || name.ends_with('.') || (name.ends_with(".key") && !starts_line);
+            // After an XML tag or an attribute comes another attribute, and not its value.
             let next_word = head(rest).split(' ').next().unwrap_or_default();
-            let is_listed = before.ends_with(',') || (next_word.contains("=\"") && text[line.body..].starts_with('<'));
-            if !has_blank || is_switch || is_listed || closers.contains(['}', ']']) || (is_variable && !starts_line) {
+            if next_word.contains("=\"") && text[line.body..].starts_with('<') || keys::names_upstream(name) {
+                key = Key::Lookalike;
+            }
+            if !has_blank || is_switch || is_mention || closers.contains(['}', ']']) || (is_variable && !starts_line) {
                 return None;
             }
             (Sign::Blank, closed)
         };
-        let column = line.indentation() + before.len().min(before.len() - before.trim_start_matches(['-', ' ']).len());
+        let column = || line.indentation() + before.len() - before.trim_start_matches(['-', ' ']).len();
         Some(Self {
             name,
             key,
             sign,
             is_tight: !value.starts_with(char::is_whitespace),
-            column: starts_line.then_some(column),
+            column: starts_line.then(column),
             fills_string: place.quote.is_some_and(|quote| before.as_bytes().last() == Some(&quote)),
             value: line.end - value.trim_start().len(),
             place,

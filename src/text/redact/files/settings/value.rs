@@ -7,12 +7,12 @@ use super::syntax::{Setting, Sign};
 use crate::text::redact::files::keys::Key;
 use crate::text::redact::files::lines::{self, Line};
 use crate::text::redact::files::plain_values::is_plain;
-use crate::text::redact::files::{collections, extent};
+use crate::text::redact::files::{collections, extent, pairs};
 use crate::text::redact::{REDACTED, head, is_in_list, names, prose, values};
 
 /// These may stand between a key and its secret, as in `password 7 SECRET` and `Authorization Bearer SECRET`.
 const QUALIFIERS: &str = "is md5 sha sha1 sha256 hmac-sha-256 ascii hex plain clear cleartext encrypted simple text basic \
-    bearer token password string";
+    bearer token password string <<<";
 
 impl Scanner<'_> {
     /// Hides the value if it may be a secret. Returns its end, if there is no need to look inside it.
@@ -30,11 +30,12 @@ impl Scanner<'_> {
             return None;
         }
         let written = lines::before_comment(head(rest));
-        if written.is_empty() || (written.starts_with("# ") && !setting.is_tight) {
+        if written.is_empty() || (written.starts_with("# ") && !setting.is_tight && setting.column.is_some()) {
             self.on_next_lines(setting);
             return None;
         }
-        if setting.sign == Sign::Colon && is_block_scalar_header(written) {
+        let ends_line = setting.column.is_some() || written.len() == rest.trim_end().len();
+        if setting.sign == Sign::Colon && ends_line && is_block_scalar_header(written) {
             let column = setting.column.unwrap_or(line.indentation());
             let last = extent::indented(self.text, line, column, setting.place.following).last()?;
             self.secrets.push(line.end..last.end);
@@ -57,7 +58,11 @@ impl Scanner<'_> {
             }
         };
         let written = &self.text[value.clone()];
-        let judged = if value.start == setting.value { lines::before_comment(written) } else { written };
+        let judged = if value.start == setting.value && setting.column.is_some() {
+            lines::before_comment(written)
+        } else {
+            written
+        };
         if is_plain(setting.name, setting.key, judged.trim_end_matches(';')) {
             self.keep(setting.value);
             return None;
@@ -88,7 +93,8 @@ impl Scanner<'_> {
         if next.end <= self.collection_end || setting.place.quote.is_some() {
             return;
         }
-        let is_map = extent::leading_key(body.trim_start_matches("- ")).is_some();
+        let is_map =
+            extent::leading_key(body.trim_start_matches("- ")).is_some_and(|(key, _)| !pairs::is_value_key(key));
         if setting.key == Key::Ambiguous && (is_map || next.is_comment != line.is_comment) {
             return;
         }
@@ -187,9 +193,13 @@ impl Scanner<'_> {
         let goes_on = |next: &&Line| {
             let body = next.body(self.text);
             let is_own_setting = extent::leading_key(body).is_some() || body.starts_with(['}', ']', ')', '<']);
-            next.indentation() > column && !next.is_comment && !next.is_blank() && !is_own_setting
+            let is_hidden = body.starts_with(REDACTED);
+            !next.is_comment && (next.is_blank() || (next.indentation() > column && !is_own_setting && !is_hidden))
         };
-        let Some(last) = setting.place.following.iter().take_while(goes_on).last() else { return value_end };
+        let Some(last) = setting.place.following.iter().take_while(goes_on).filter(|next| !next.is_blank()).last()
+        else {
+            return value_end;
+        };
         self.secrets.push(line.end..last.end);
         last.end
     }
