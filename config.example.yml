@@ -8,6 +8,9 @@
 # label: {role: db}
 # redact:
 #   patterns: [email, 'CUST-[0-9]{8}']
+# files:
+#   allow: ['/opt/shop/logs/*']
+#   deny: [/var/log/payments]
 
 ## All that follows is read anew for each run of the checks.
 # check_interval_seconds: 60

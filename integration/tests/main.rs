@@ -9,6 +9,7 @@ mod confinement;
 mod console;
 mod contract;
 mod docs;
+mod files;
 mod fixtures;
 mod fleet;
 mod history;

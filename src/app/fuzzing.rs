@@ -186,6 +186,11 @@ pub fn file_redaction(bytes: &[u8]) {
     }
 }
 
+/// The parsers of the readable set: units, commands, ACLs, and the names and contents that are never read.
+pub fn readable_set(bytes: &[u8]) {
+    crate::host::readable::parse_for_fuzzing(bytes);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,6 +226,7 @@ mod tests {
         }
         run!(crontab, acl);
         run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction, file_redaction);
+        run!(readable_set);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

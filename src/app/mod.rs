@@ -1,6 +1,7 @@
 //! The program: its commands, and the start-up that wires the layers together.
 
 pub mod cli;
+mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod lost_state;

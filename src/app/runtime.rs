@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::app::redaction;
+use crate::app::{files, redaction};
 use crate::config::settings::Settings;
 use crate::fleet::hostname::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
@@ -98,6 +98,7 @@ impl<'s> Startup<'s> {
         let root = settings.directories.host_root.as_deref();
         let machine = Machine::open(root)
             .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
+        files::start(settings);
         raise_descriptor_limit();
         #[cfg(target_env = "gnu")]
         give_memory_back();

@@ -1,6 +1,6 @@
 //! Reading the config file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -15,6 +15,7 @@ use crate::text;
 
 pub(super) const MAX_MEBIBYTES: usize = 1;
 const MAX_REMEMBERED_FILES: usize = 1024;
+const MAX_REMEMBERED_PATHS: usize = 16_384;
 
 /// The config file. It is read anew at each use, so that an edit needs no restart.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,8 @@ pub struct ConfigFile {
     piped: Arc<OnceLock<Result<String, String>>>,
     /// By path, the last text that was seen to be whole.
     settled: Arc<Mutex<HashMap<PathBuf, Arc<str>>>>,
+    /// This file, those that it includes, and those that `${file:PATH}` names.
+    paths_read: Arc<Mutex<BTreeSet<PathBuf>>>,
     /// By key, the daemon's settings that come from a flag, a variable or the snap, each written as a flag. They win
     /// over the file's.
     pub overrides: HashMap<String, Vec<OsString>>,
@@ -85,14 +88,27 @@ impl ConfigFile {
         let mut reader = IncludeReader::new(self, scope);
         let mut root = reader.tree(&text, path, 0)?;
         variables::require_small(&root)?;
+        self.remember(variables::files_named(&root));
         if scope == Scope::AnyHost {
             root.forget_missing_variables(&mut reader.notes);
         }
         Ok(Loaded { root, is_blank: !is_pipe && text.trim().is_empty(), notes: reader.notes })
     }
 
+    /// Every file that the config has been made of since this process started.
+    pub fn paths_read(&self) -> Vec<PathBuf> {
+        self.paths_read.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    fn remember(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        let mut known = self.paths_read.lock().unwrap_or_else(PoisonError::into_inner);
+        let room = MAX_REMEMBERED_PATHS.saturating_sub(known.len());
+        known.extend(paths.into_iter().take(room));
+    }
+
     /// The text of this file or of one that it includes, once that file has stopped changing.
     pub(super) fn text_of(&self, path: &Path) -> Result<String, String> {
+        self.remember([path.to_owned()]);
         let settled = || self.settled.lock().unwrap_or_else(PoisonError::into_inner);
         let known = settled().get(path).cloned();
         let text = read_after(path, known.as_deref().unwrap_or_default())?;

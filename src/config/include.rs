@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 4;
 const MAX_FILES: usize = 256;
 /// Lists of rules, outside `checks`, that every file adds to. A later file's come first, since the first rule wins.
-const RULE_LISTS: [&str; 4] = ["runbooks", "maintenance", "depends_on", "redact.patterns"];
+const RULE_LISTS: [&str; 6] = ["runbooks", "maintenance", "depends_on", "redact.patterns", "files.allow", "files.deny"];
 
 /// Reads a file with all that it includes. It counts bytes, values and files across them, so that includes cannot
 /// multiply the limits.

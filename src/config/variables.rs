@@ -3,6 +3,8 @@
 //! They are replaced after parsing, so that a value with a quote or a `#` in it stays one value, and a comment needs no
 //! variable. Before parsing, their braces are hidden, so that they may stand unquoted in `[...]` and `{...}`.
 
+use std::path::PathBuf;
+
 use super::{Content, Place, Problem, YamlNode, read_limited};
 use crate::text::suggest::excerpt;
 
@@ -100,6 +102,19 @@ pub(super) fn require_small(node: &YamlNode) -> Result<(), Problem> {
         }
     }
     spend(node, MAX_BYTES).map(drop)
+}
+
+/// The files that `${file:PATH}` names anywhere in the value.
+pub(super) fn files_named(node: &YamlNode) -> Vec<PathBuf> {
+    match &node.content {
+        Content::Empty | Content::Unknown => Vec::new(),
+        Content::List(items) => items.iter().flat_map(files_named).collect(),
+        Content::Map(entries) => entries.iter().flat_map(|(_, value)| files_named(value)).collect(),
+        Content::Text(text) => {
+            let paths = text.split(OPEN).skip(1).filter_map(|rest| rest.split_once(CLOSE)?.0.strip_prefix("file:"));
+            paths.map(|path| node.place.resolve(path)).collect()
+        }
+    }
 }
 
 enum Source<'a> {

@@ -160,7 +160,9 @@ impl Host<'_> {
             }
             Cause::OtherMountNamespace => "bind-mount the host's root, and pass that as --host-root".into(),
             Cause::Cancelled => "call again".into(),
-            Cause::Malformed | Cause::TooLarge | Cause::WrongType | Cause::WrongOwner => "look at it on the host".into(),
+            Cause::Malformed | Cause::TooLarge | Cause::WrongType | Cause::WrongOwner => {
+                "look at it on the host".into()
+            }
             Cause::Failed(_) => "check the device or filesystem behind it, and the kernel log".into(),
         }
     }

@@ -29,6 +29,7 @@ pub mod network;
 pub mod package;
 pub mod pci;
 pub mod process;
+pub mod readable;
 pub mod sensor;
 pub mod socket;
 pub mod sysctl;
@@ -176,13 +177,14 @@ pub struct Host<'a> {
     gaps: RefCell<Vec<gaps::GapEntry>>,
     users: OnceCell<HashMap<u32, String>>,
     containers: OnceCell<containers::Index>,
+    readable: readable::Cache,
 }
 
 impl<'a> Host<'a> {
     pub fn new(machine: &'a Machine, watchdog: &'a dyn Watchdog, deadline: Instant) -> Self {
         let margin = (deadline.saturating_duration_since(Instant::now()) / 4).min(Duration::from_millis(500));
-        let (gaps, users, containers) = Default::default();
-        Self { machine, watchdog, stop_at: deadline - margin, gaps, users, containers }
+        let (gaps, users, containers, readable) = Default::default();
+        Self { machine, watchdog, stop_at: deadline - margin, gaps, users, containers, readable }
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -114,6 +114,11 @@ pub(super) fn read(host: &Host) -> Result<Vec<Arc<MountEntry>>, ReadError> {
     Ok(mounts)
 }
 
+/// The mounts of any namespace's table, without `is_covered`. A line that is not understood is left out.
+pub(super) fn parse_lines(table: &[u8]) -> Vec<MountEntry> {
+    table.split(|byte| *byte == b'\n').filter_map(parse_line).collect()
+}
+
 fn parse_line(line: &[u8]) -> Option<MountEntry> {
     // Split on single spaces: the source may be empty.
     let mut fields = line.split(|byte| *byte == b' ');

@@ -21,6 +21,10 @@ const SHARED_WITH_SNAP: [&str; 3] = ["dev", "proc", "sys"];
 const BOUND_INTO_SNAP: [&str; 8] =
     ["etc", "run", "snap", "var/lib/snapd", "var/log", "var/run", "var/snap", "usr/lib/modules"];
 
+/// snap-confine mounts the base snap's own over these parts of the host's /etc.
+const FROM_BASE_SNAP: [&str; 5] =
+    ["/etc/alternatives", "/etc/apparmor", "/etc/apparmor.d", "/etc/nsswitch.conf", "/etc/ssl"];
+
 pub(super) enum Sandbox {
     None,
     /// Started by systemd, which may have hidden some mounts and made the rest look read-only.
@@ -43,6 +47,14 @@ impl Sandbox {
         let open =
             || rustix::fs::open("/proc/1/root", OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         matches!(self, Self::Service).then(open)?.ok()
+    }
+
+    /// Whether a walk from this process's root may step on this absolute path and still be among the host's files. In a
+    /// snap, most paths lead into the base snap.
+    pub fn shows_hosts_file_at(&self, path: &Path) -> bool {
+        let is_toward = |top: &str| path.starts_with(top) || Path::new(top).starts_with(path);
+        let is_shared = ["/etc", "/run", "/var/log", "/var/run"].into_iter().any(is_toward);
+        !matches!(self, Self::Snap(_)) || (is_shared && !FROM_BASE_SNAP.iter().any(|top| path.starts_with(top)))
     }
 
     /// In a snap, redirects a path to the host's file. A file of the snap's base image must never be taken for the

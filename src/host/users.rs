@@ -94,6 +94,20 @@ pub fn add_groups(host: &Host, users: &mut [User]) {
     }
 }
 
+/// The uid and all the gids of a user, who is named or numbered, and is also put in `more_groups`.
+pub(super) fn ids_of(host: &Host, user: &str, more_groups: &[String]) -> Option<(u32, Vec<u32>)> {
+    let number = user.parse().ok().or((user == "root").then_some(0));
+    let users = entries(host, PASSWD, parse_passwd).unwrap_or_default();
+    let account = users.iter().find(|account| account.name == user || Some(account.uid) == number);
+    let groups = entries(host, "etc/group", parse_group).unwrap_or_default();
+    let is_in = |group: &&Group| {
+        more_groups.contains(&group.name) || account.is_some_and(|account| group.members.contains(&account.name))
+    };
+    let numbered = more_groups.iter().filter_map(|group| group.parse().ok());
+    let gids = groups.iter().filter(is_in).map(|group| group.gid).chain(numbered);
+    Some((account.map(|account| account.uid).or(number)?, gids.chain(account.map(|account| account.gid)).collect()))
+}
+
 pub fn add_shadow(host: &Host, users: &mut [User]) {
     let what = "locks and expiry dates";
     let Some(entries) = host.known(what, entries(host, "etc/shadow", parse_shadow)) else { return };

@@ -59,7 +59,8 @@ impl Request {
         if let Some((since, until)) = window.since.zip(window.until).filter(|(since, until)| since > until) {
             return Err(ToolError(format!("since ({since}) is after until ({until})")));
         }
-        let regex = parsed("match", arguments.pattern.clone(), |text| pattern::compile(text, !has_capital(text)))?;
+        let regex =
+            parsed("match", arguments.pattern.clone(), |text| pattern::compile(text, !pattern::has_capital(text)))?;
         let needles = regex.as_ref().map(pattern::needles).unwrap_or_default();
         if arguments.summarize && window.cursor.is_some() {
             return Err(ToolError("a summary takes since and until, not a cursor".into()));
@@ -91,14 +92,6 @@ impl Request {
         };
         if !self.summarize && needles.iter().all(is_safe) { needles } else { Vec::new() }
     }
-}
-
-/// Whether the pattern has a capital letter. An escape such as `\S` does not count.
-fn has_capital(pattern: &str) -> bool {
-    pattern
-        .chars()
-        .zip(std::iter::once(' ').chain(pattern.chars()))
-        .any(|(c, before)| c.is_uppercase() && before != '\\')
 }
 
 fn parse_priority(text: &str) -> Result<u8, String> {

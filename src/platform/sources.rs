@@ -141,6 +141,14 @@ sources! {
         in_snap: InSnap::Plug("log-observe"),
         group: Group::Status,
     };
+    FILES = Source {
+        name: "files",
+        reads: "the files of the readable set: configuration, units, and services' files",
+        paths: &[],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "The few files of /etc that snapd opens to it, such as passwd, group, hosts and fstab" },
+        group: Group::Files,
+    };
     NETWORK = Source {
         name: "network",
         reads: "rtnetlink or /proc/net, /sys/class/net, /proc/sys/net, /etc/resolv.conf",

@@ -100,6 +100,14 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
     })
 }
 
+/// Whether the pattern has a capital letter. An escape such as `\S` does not count.
+pub fn has_capital(pattern: &str) -> bool {
+    pattern
+        .chars()
+        .zip(std::iter::once(' ').chain(pattern.chars()))
+        .any(|(c, before)| c.is_uppercase() && before != '\\')
+}
+
 fn expanded_length(pattern: &Hir) -> usize {
     let within = pattern.kind().subs().iter().map(expanded_length).fold(0, usize::saturating_add);
     match pattern.kind() {

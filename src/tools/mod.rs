@@ -66,6 +66,7 @@ tools! {
         table list_cron_jobs::ListCronJobs,
         table list_users::ListUsers,
         table list_containers::ListContainers,
+        record read_file::ReadFile,
         record check_list_modules::CheckListModules,
         record check_validate::CheckValidate,
         record check_explain::CheckExplain,

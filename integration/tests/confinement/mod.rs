@@ -10,6 +10,6 @@ mod state;
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A PATH on which snapctl, lxc and curl are stand-ins.
-fn with_stand_ins() -> String {
+pub fn with_stand_ins() -> String {
     format!("{REPOSITORY}/integration/tests/confinement/stand-ins:/usr/bin:/bin")
 }

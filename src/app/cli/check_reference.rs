@@ -18,6 +18,15 @@ const REDACTION: &str = "## Redaction\n\n`redact.patterns` lists up to 64 regula
 from the host, beside what the built-in rules hide. The word `email` stands for e-mail addresses. With a group named \
 `secret`, only that group is hidden. It is read at start-up and at SIGHUP.";
 
+const FILES: &str = "## Files\n\nThese change which files' contents the tools give. They are read at start-up and at SIGHUP. \
+In a glob, `*` stays within one name and `**` crosses directories; a path with no wildcard covers all that is below it.
+
+| Key | Default | Meaning |
+|---|---|---|
+| files.enabled | true | With false, no file or log file is read, and no version of one is recorded |
+| files.allow | | Up to 256 globs of resolved paths that are read whatever their place and mode. Keys and credentials stay closed. |
+| files.deny | | Up to 256 globs of paths that are not read. They win over `allow`. |";
+
 pub fn modules() -> String {
     let section = |module: Explanation| {
         let symptoms: Vec<String> =
@@ -48,6 +57,7 @@ pub fn config_schema() -> String {
             "## The daemon\n\nRead at start-up, and some again at SIGHUP. A flag or an environment variable wins over each.\n\n{daemon}"
         ),
         REDACTION.to_owned(),
+        FILES.to_owned(),
         format!(
             "## All checks\n\nThese, and all under `checks`, are read anew for each run.\n\n{}",
             keys(checks::config_reference())

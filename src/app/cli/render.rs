@@ -9,10 +9,14 @@ use crate::text::readable::{bytes, duration};
 /// These are shown in the footer, and not as fields.
 const ENVELOPE: [&str; 6] = ["matched", "total", "groups", "truncated", "next_offset", "unavailable"];
 
+/// These hold a file's lines, and are shown below the other fields.
+const BLOCKS: [&str; 2] = ["text", "diff"];
+
 pub fn result(result: &Value) -> String {
     let fields = result.as_object().into_iter().flatten().filter(|(name, _)| !ENVELOPE.contains(&name.as_str()));
     let is_table = |(name, value): &(&String, &Value)| *name == "rows" || value[0].is_object();
-    let (tables, plain): (Vec<_>, Vec<_>) = fields.partition(is_table);
+    let (blocks, fields): (Vec<_>, Vec<_>) = fields.partition(|(name, _)| BLOCKS.contains(&name.as_str()));
+    let (tables, plain): (Vec<_>, Vec<_>) = fields.into_iter().partition(is_table);
     let mut pairs = Vec::new();
     for (name, value) in plain {
         flatten(name, value, &mut pairs);
@@ -26,9 +30,16 @@ pub fn result(result: &Value) -> String {
         let table = table(rows.as_array().map_or(&[], Vec::as_slice));
         parts.push(if name == "rows" { table } else { format!("{}:\n{table}", printable::text(name)) });
     }
+    parts.extend(blocks.into_iter().filter_map(|(_, text)| text.as_str().map(block)));
     parts.push(footer(result));
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
+}
+
+/// The lines are indented, so that none can pass for a part of the result around them.
+fn block(text: &str) -> String {
+    let line = |line: &str| format!("  {}", printable::text(&line.replace('\t', "    ")));
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn of_one_node(entry: &Value) -> String {

@@ -18,7 +18,7 @@ use fleetmind_actors::token::{SetTokens, Token, TokenKeeper};
 use rustls::ServerConfig;
 use tokio::signal::unix::Signal;
 
-use super::redaction;
+use super::{files, redaction};
 use crate::config::Scope;
 use crate::config::settings::{Reread, Settings, variable};
 use crate::platform::service_unit::ENVIRONMENT_FILE;
@@ -215,7 +215,16 @@ impl Reloader {
 
     /// Reads and checks everything. This blocks.
     fn prepare(&mut self, in_force: InForce) -> Result<Prepared> {
-        let Reread { settings, mut needs_restart, loaded } = self.settings.reread(self.had_content)?;
+        let read = self.settings.reread(self.had_content).and_then(|read| Ok((files::rules(&read.loaded.root)?, read)));
+        let (file_rules, reread) = read.inspect_err(|_| files::after_failed_reload(None))?;
+        let prepared =
+            self.prepare_from(reread, in_force).inspect_err(|_| files::after_failed_reload(Some(&file_rules)))?;
+        files::adopt(&prepared.settings, file_rules);
+        Ok(prepared)
+    }
+
+    fn prepare_from(&mut self, reread: Reread, in_force: InForce) -> Result<Prepared> {
+        let Reread { settings, mut needs_restart, loaded } = reread;
         let labels: BTreeMap<_, _> = settings.fleet.label.iter().cloned().collect();
         if self.is_in_fleet() {
             let peer = Peer { labels: Some(labels.clone()), ..in_force.own };

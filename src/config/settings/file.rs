@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use clap::{Arg, Command, CommandFactory};
 
+use super::files::{self, FileRules};
 use super::fleet::parse_label;
 use super::{Settings, redaction};
 use crate::config::{CHECK_KEYS, Content, INERT_KEYS, Problem, YamlNode, canonical, package};
@@ -51,6 +52,9 @@ impl FileSettings {
         if key == redaction::KEY {
             return redaction::patterns(node).map(drop);
         }
+        if key == files::KEY {
+            return FileRules::read(node).map(drop);
+        }
         if key == "token" {
             return Err(node.place.problem("the token does not belong in the config file; set FLEETMIND_TOKEN"));
         }
@@ -61,7 +65,7 @@ impl FileSettings {
         let key_of = |flag: &Arg| flag.get_long().map(canonical);
         let Some(flag) = command.get_arguments().find(|flag| key_of(flag).as_ref() == Some(&key)) else {
             let keys: Vec<String> = command.get_arguments().filter_map(key_of).collect();
-            let valid = keys.iter().map(String::as_str).chain(CHECK_KEYS).chain([redaction::KEY]);
+            let valid = keys.iter().map(String::as_str).chain(CHECK_KEYS).chain([files::KEY, redaction::KEY]);
             return Err(node.place.unknown("key", written, valid));
         };
         let words = match words(node) {

@@ -2,6 +2,7 @@
 
 mod default_paths;
 mod file;
+pub mod files;
 mod fleet;
 mod history;
 mod input_paths;

@@ -27,8 +27,8 @@ const ALLOWED: &[&[c_long]] = &[
     &[SYS_close, SYS_close_range, SYS_dup, SYS_dup3, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_epoll_pwait2,
       SYS_eventfd2, SYS_fcntl, SYS_pipe2, SYS_ppoll, SYS_pselect6, SYS_write, SYS_writev],
     // Reading files.
-    &[SYS_faccessat, SYS_faccessat2, SYS_fgetxattr, SYS_fstat, SYS_fstatfs, SYS_getdents64, SYS_lseek, SYS_newfstatat,
-      SYS_openat, SYS_openat2, SYS_pread64, SYS_read, SYS_readlinkat, SYS_readv, SYS_statfs, SYS_statx],
+    &[SYS_faccessat, SYS_faccessat2, SYS_fgetxattr, SYS_fstat, SYS_fstatfs, SYS_getdents64, SYS_getxattr, SYS_lseek,
+      SYS_newfstatat, SYS_openat, SYS_openat2, SYS_pread64, SYS_read, SYS_readlinkat, SYS_readv, SYS_statfs, SYS_statx],
     // Keeping its own state.
     &[SYS_fdatasync, SYS_flock, SYS_fsync, SYS_ftruncate, SYS_mkdirat, SYS_pwrite64, SYS_renameat2, SYS_unlinkat],
     // Sockets.

@@ -130,6 +130,9 @@ fn merge_query(tool: &dyn Tool, arguments: &Conformed, given: &Arguments) -> Res
             "with merge, query arguments go in merge and not in arguments. Call: {corrected}"
         )));
     }
+    if query.fields.is_empty() && query.group_by.is_empty() && query.sort.is_empty() {
+        query.group_by = tool.default_grouping().iter().map(|field| (*field).to_owned()).collect();
+    }
     query.limit = query.limit.or(given.limit);
     query.offset = query.offset.max(given.offset);
     Ok(Some(query))

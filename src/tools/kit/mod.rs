@@ -107,6 +107,11 @@ pub trait Tool: Send + Sync {
         None
     }
 
+    /// The fields that a merge groups by, unless its query says how to arrange the rows.
+    fn default_grouping(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     fn description(&self) -> String {
         self.about().description.to_owned()
     }

@@ -29,6 +29,8 @@ pub trait RecordTool: 'static {
     /// Set this if `beside_rows` gives a summary of findings. A merge then has `worst` for the whole fleet.
     const REPORTS_HEALTH: bool = false;
     const NEXT_IN_FLEET: Option<NextInFleet> = None;
+    /// Set this if like results of many nodes are to fold into one row of a merge.
+    const DEFAULT_GROUPING: &'static [&'static str] = &[];
     type Request: Request;
     /// `None` fields are left out, and the context's gaps are added.
     type Output: Serialize + JsonSchema + Send + Sync;
@@ -80,6 +82,10 @@ impl<T: RecordTool> Tool for Registered<T> {
 
     fn next_in_fleet(&self) -> Option<NextInFleet> {
         T::NEXT_IN_FLEET
+    }
+
+    fn default_grouping(&self) -> &'static [&'static str] {
+        T::DEFAULT_GROUPING
     }
 
     fn input_schema(&self) -> &Value {
