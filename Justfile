@@ -53,6 +53,11 @@ test-newer-servers:
     [ target/tools/newer-servers -nt integration/labs/newer-servers ] || integration/labs/newer-servers target/tools/newer-servers
     cargo test --locked --test integration {{ as_root }} -- checks::newer_servers --ignored
 
+# list_containers against real Docker, Podman and containerd, in namespaces of their own
+test-runtimes:
+    [ target/tools/runtimes -nt integration/labs/runtimes ] || integration/labs/runtimes unpack target/tools/runtimes
+    cargo test --locked --test integration {{ as_root }} -- runtimes:: --ignored
+
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:
     cargo test --locked --test integration {{ as_root }} -- incidents:: --include-ignored --show-output | grep -E '^(\||test |thread )'

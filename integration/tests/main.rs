@@ -22,6 +22,7 @@ mod overview;
 mod redaction;
 mod reload;
 mod remote;
+mod runtimes;
 mod settings;
 mod stdio;
 mod stuck;

@@ -161,6 +161,45 @@ pub fn acl(bytes: &[u8]) {
     crate::host::access::fuzz_acl(bytes);
 }
 
+/// Tries the bytes as each file of a container runtime.
+pub fn containers(bytes: &[u8]) {
+    let id = "a".repeat(64);
+    let files = [
+        format!("var/lib/docker/containers/{id}/config.v2.json"),
+        format!("var/lib/containers/storage/overlay-containers/{id}/userdata/state.json"),
+        format!("var/lib/containers/storage/overlay-containers/{id}/userdata/config.json"),
+        "var/lib/containers/storage/db.sql".into(),
+        "var/lib/containers/storage/libpod/bolt_state.db".into(),
+        "var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db".into(),
+        "etc/containers/storage.conf".into(),
+    ];
+    call_with_files("list_containers", &files, bytes);
+    crate::host::containers::fuzz_databases(bytes);
+}
+
+/// Tries the bytes as each kind of config that names a certificate, and as a certificate.
+pub fn certificates(bytes: &[u8]) {
+    let files = [
+        "etc/nginx/nginx.conf",
+        "etc/apache2/apache2.conf",
+        "etc/haproxy/haproxy.cfg",
+        "etc/postfix/main.cf",
+        "etc/postgresql/15/main/postgresql.conf",
+        "etc/kubernetes/pki/ca.crt",
+    ];
+    call_with_files("list_certificates", &files, bytes);
+}
+
+fn call_with_files(tool: &str, files: &[impl AsRef<Path>], bytes: &[u8]) {
+    let (node, caller) = (NODE.with(|node| *node), Caller::local("fuzzer"));
+    for path in files.iter().map(|file| node.root.path().join(file)) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    let result = node.system.block_on(node.dispatcher.toolbox().call(&caller, tool, Default::default(), None));
+    assert!(result.unwrap().get().len() <= budget::BYTES_WITHOUT_LIMIT);
+}
+
 /// No text before a secret may hide it from redaction.
 pub fn redaction(bytes: &[u8]) {
     const SECRET: &str = "Swordfish-7";
@@ -227,6 +266,7 @@ mod tests {
         run!(crontab, acl);
         run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction, file_redaction);
         run!(readable_set);
+        run!(containers, certificates);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

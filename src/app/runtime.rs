@@ -96,9 +96,10 @@ pub struct Startup<'s> {
 impl<'s> Startup<'s> {
     fn new(settings: &'s Settings) -> Result<Self> {
         let root = settings.directories.host_root.as_deref();
-        let machine = Machine::open(root)
+        let mut machine = Machine::open(root)
             .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
         files::start(settings);
+        machine.makes_handshakes = !settings.calls.no_local_handshakes;
         raise_descriptor_limit();
         #[cfg(target_env = "gnu")]
         give_memory_back();

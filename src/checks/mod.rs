@@ -11,6 +11,7 @@ mod kit;
 mod report;
 mod rules;
 mod runner;
+mod served_certificates;
 mod validation;
 
 use std::sync::LazyLock;
@@ -22,11 +23,14 @@ pub use expect::{Queried, TableQuery};
 pub use explain::{Explanation, Key, explain};
 #[cfg(test)]
 pub use kit::Subject;
+pub use kit::certificate_chain::{Authorities, Certificate as ChainCertificate};
 pub use kit::handshake_budget::save as save_handshakes;
+pub use kit::tls_refusal::in_words as refusal_in_words;
 pub use kit::{DiscoveryError, Finding, Listing, Module, keep_handshakes_in, percent, rows_where};
 pub use report::Report;
 pub use rules::Silence;
 pub use runner::{Runner, Wanted};
+pub use served_certificates::{Served, served_certificates};
 pub use validation::{DaemonUser, Validation, Validator};
 
 use crate::text::suggest;

@@ -86,8 +86,9 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
         ];
         for process in leaders(&activity.processes, &measures) {
             top_pids.push(process.stat.pid);
-            let (_, subject) =
-                subjects.entry(process.stat.pid).or_insert_with(|| (process.stat.clone(), identify(host, process, &mut container_names)));
+            let (_, subject) = subjects
+                .entry(process.stat.pid)
+                .or_insert_with(|| (process.stat.clone(), identify(host, process, &mut container_names)));
             sample.add_for(
                 subject.clone(),
                 [
@@ -126,8 +127,13 @@ pub(super) fn read(host: &Host, last: &Counters) -> (Vec<Value>, Counters) {
     for group in leaders(&groups, &measures) {
         let (path, owner) = (group.path(), group.owner());
         top_groups.insert(path.clone());
-        let identity =
-            Identity { path: Some(path.clone()), container_names: container_names.of(host, &owner), unit: owner.unit, container: owner.container, ..Identity::default() };
+        let identity = Identity {
+            path: Some(path.clone()),
+            container_names: container_names.of(host, &owner),
+            unit: owner.unit,
+            container: owner.container,
+            ..Identity::default()
+        };
         sample.add_for(
             identity.to_subject(path),
             [

@@ -7,6 +7,7 @@ pub mod access;
 pub mod block;
 pub mod bonding;
 pub mod btrfs;
+pub mod certificates;
 pub mod cgroup;
 pub mod clock;
 pub mod containers;
@@ -95,6 +96,8 @@ pub struct Machine {
     foreign_root: Option<PathBuf>,
     /// True if /proc is the running kernel's, and not a copy.
     has_kernel_proc: bool,
+    /// Whether `list_certificates` may connect to this host's listeners.
+    pub makes_handshakes: bool,
     sandbox: Sandbox,
     plugs: denial::ConnectedPlugs,
     virtualization: OnceLock<String>,
@@ -143,6 +146,7 @@ impl Machine {
             has_kernel_proc: proc.and_then(rustix::fs::fstatfs).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC),
             root,
             is_live: host_root.is_none(),
+            makes_handshakes: false,
             sandbox,
             plugs: denial::ConnectedPlugs::default(),
             foreign_root,

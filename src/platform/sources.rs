@@ -229,6 +229,14 @@ sources! {
         in_snap: InSnap::Open,
         group: Group::Files,
     };
+    CERTIFICATES = Source {
+        name: "certificates",
+        reads: "the certificates that configs and arguments name, the trust store, and this host's TLS listeners",
+        paths: &["/etc/ssl", "/etc/pki", "/etc/letsencrypt"],
+        needs: Privilege::InspectAnyProcess,
+        in_snap: InSnap::Hidden { what_is_left: "What a systemd service presents on a usual port of TLS, such as 443" },
+        group: Group::Files,
+    };
     SHADOW = Source {
         name: "shadow",
         reads: "the locks and dates in /etc/shadow",

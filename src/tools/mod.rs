@@ -67,6 +67,7 @@ tools! {
         table list_users::ListUsers,
         table list_containers::ListContainers,
         record read_file::ReadFile,
+        table list_certificates::ListCertificates,
         record check_list_modules::CheckListModules,
         record check_validate::CheckValidate,
         record check_explain::CheckExplain,

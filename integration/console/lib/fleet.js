@@ -9,7 +9,13 @@ import { bootLab } from "./lab.js";
 
 export const binary = process.env.BINARY_UNDER_TEST;
 export const TOKEN = "a-token-for-the-console-tests";
-export const ENVIRONMENT = { PATH: process.env.PATH, FLEETMIND_TOKEN: TOKEN, FLEETMIND_CONFIG: "/dev/null" };
+export const ENVIRONMENT = {
+  PATH: process.env.PATH,
+  FLEETMIND_TOKEN: TOKEN,
+  FLEETMIND_CONFIG: "/dev/null",
+  // A test runs every tool on this machine, whose listeners are not its own to connect to.
+  FLEETMIND_NO_LOCAL_HANDSHAKES: "true",
+};
 
 export class Fleet {
   nodes = [];

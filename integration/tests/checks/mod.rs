@@ -13,6 +13,7 @@ mod host_live;
 mod host_storage;
 mod includes;
 mod inventory;
+mod local_listeners;
 mod mysql;
 mod mysql_blocking;
 mod mysql_clusters;

@@ -12,6 +12,8 @@ pub const NOBODY: u32 = 65534;
 /// With none of the settings of whoever runs the tests.
 pub fn isolated(mut command: Command) -> Command {
     command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("FLEETMIND_CONFIG", "/dev/null");
+    // Many tests call every tool on this machine, whose listeners are not theirs to connect to.
+    command.env("FLEETMIND_NO_LOCAL_HANDSHAKES", "true");
     command
 }
 

@@ -50,6 +50,8 @@ impl Drop for Process {
 pub fn shell(script: &str) -> Command {
     let mut command = Command::new("bash");
     command.env("LC_ALL", "C").env("TZ", "UTC").env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+    // A script may call any tool on this machine, whose listeners are not its own to connect to.
+    command.env("FLEETMIND_NO_LOCAL_HANDSHAKES", "true");
     command.args(["-euo", "pipefail", "-c", script]);
     command
 }

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::attempts::ServiceRun;
-use super::{AnyServiceCheck, Listing, RetryPolicy, Sheet, handshake_budget};
+use super::{AnyServiceCheck, Listing, Network, RetryPolicy, Sheet, handshake_budget};
 use crate::answer::Failure;
 
 /// How long a run that has reached its deadline is given to hand over what it has.
@@ -41,6 +41,14 @@ impl ServiceThread {
             Listing::joined(join_all(services.into_iter().map(|service| service.list(run, discovers))).await)
         })
         .await
+    }
+
+    /// Runs work that makes connections and is no check.
+    pub async fn with_network<T: Send + 'static>(
+        self,
+        work: impl AsyncFnOnce(&Network) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.run(async move |run: &ServiceRun| work(&run.network).await).await
     }
 
     /// Runs `work` on a new thread. Dropping the future ends that work, except for the handshakes that must be

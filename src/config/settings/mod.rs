@@ -69,10 +69,14 @@ pub enum ToolSet {
 }
 
 #[derive(Args, Clone, Debug)]
+#[command(mut_arg("no_local_handshakes", fleet::switch))]
 pub struct Calls {
     /// Deadline of each tool call
     #[arg(long = "call-timeout-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_timeout)]
     pub call_timeout: Duration,
+    /// Let list_certificates read only files, and connect to none of this host's TLS listeners
+    #[arg(long)]
+    pub no_local_handshakes: bool,
 }
 
 #[derive(Args, Clone, Debug)]
