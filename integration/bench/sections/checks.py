@@ -39,7 +39,9 @@ def run(lab: Lab) -> Table:
         ports = [(talking if number % (TARGETS // SILENT) else silent).getsockname()[1] for number in range(TARGETS)]
         addresses = [(f"127.1.{number // 250}.{number % 250 + 1}", port) for number, port in enumerate(ports)]
         targets = [{"address": f"{host}:{port}", "expect_banner": "hello"} for host, port in addresses]
-        json.dump({"timeout_seconds": TIMEOUT_SECONDS, "checks": {"tcp": {"targets": targets}}}, config)
+        # With no schedule, no run is under way that a timed one would have to wait for.
+        settings = {"timeout_seconds": TIMEOUT_SECONDS, "check_interval_seconds": 0}
+        json.dump({**settings, "checks": {"tcp": {"targets": targets}}}, config)
         config.flush()
 
         def with_threads() -> None:
@@ -49,11 +51,12 @@ def run(lab: Lab) -> Table:
 
         with lab.fleetmind(f"--config={config.name}", "--no-history") as daemon:
             expected = {"OK": TARGETS - SILENT, "WARN": 0, "BAD": 0, "ERROR": SILENT}
-            check = partial(Client(daemon).call, "check_run", {"module": "tcp"}, lambda r: r["summary"] == expected)
+            fresh = {"module": "tcp", "max_age_seconds": 0}
+            check = partial(Client(daemon).call, "check_run", fresh, lambda r: r["summary"] == expected)
             ours, theirs = medians(partial(wall_ms, check), partial(wall_ms, with_threads), rounds=3)
             peak = daemon.memory_mib("VmHWM")
     return Table(
-        f"`check_run` on {TARGETS} TCP targets, of which {SILENT} never answer, with a timeout of {TIMEOUT_SECONDS} s.",
+        f"A fresh `check_run` on {TARGETS} TCP targets, of which {SILENT} never answer, with a timeout of {TIMEOUT_SECONDS} s.",
         [
             Row(
                 "elapsed",

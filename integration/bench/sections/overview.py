@@ -27,7 +27,12 @@ def cold(client: Client, answers: list[Json]) -> float:
 
 def late(answer: Json) -> list[str]:
     parts = [note["what"] for note in answer.get("unavailable", []) if note["why"].startswith("not read within")]
-    return parts + [each["check"] for each in answer["findings"] if each["message"].startswith("not checked")]
+    return parts + [each["name"] for each in answer.get("not_covered", []) if each["why"] == "it is still being checked"]
+
+
+def names_silent_target(answer: Json) -> bool:
+    """The scheduled run gives up on the target after a while, and its finding is served from then on."""
+    return "http" in late(answer) or any((f["check"], f["status"]) == ("http", "ERROR") for f in answer["findings"])
 
 
 def measure(lab: Lab, name: str, processes: int, *flags: str) -> tuple[Row, list[Json]]:
@@ -51,7 +56,7 @@ def run(lab: Lab) -> Table:
         config = Path(directory, "config.yml")
         config.write_text(f"checks: {{http: {{targets: [{{url: 'http://127.0.0.1:{silent.getsockname()[1]}/'}}]}}}}")
         waiting, cut = measure(lab, "a service target that never answers", PROCESSES, f"--config={config}")
-    expect(all("http" in late(answer) for answer in cut), "http to be named as not checked", cut[-1])
+    expect(all(map(names_silent_target, cut)), "http to be named as not checked, or as an ERROR", cut)
     largest = max(
         len(json.dumps(each, separators=(",", ":"), ensure_ascii=False).encode()) for each in answers + more + cut
     )
