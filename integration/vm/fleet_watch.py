@@ -67,7 +67,14 @@ class Watch:
         self.recorded_under_silence: set[Subject] = set()
         # By node, from and until when it was silenced, by the guest's clock.
         self.silences: dict[str, tuple[float, float]] = {}
+        # The same, for the cpu check of every node.
+        self.cpu_silences: list[tuple[float, float]] = []
         self.ranges: dict[tuple[str, str], tuple[float, float]] = {}
+        self.begins_at = 0.0
+
+    def begin(self, at: float) -> None:
+        """Forgets what was seen before this time, which is by the guest's clock."""
+        self.raised, self.recorded, self.ranges, self.scrapes, self.begins_at = {}, {}, {}, 0, at
 
     def is_silenced(self, node: str, at: float = math.inf) -> bool:
         start, end = self.silences.get(node, (0, 0))
@@ -118,6 +125,9 @@ class Watch:
                     continue
                 # Its times are whole seconds.
                 at = datetime.fromisoformat(change["time"].replace("Z", "+00:00")).timestamp()
+                is_of_cpu = change["subject"].startswith("cpu ")
+                if at < self.begins_at or (is_of_cpu and any(start <= at <= end for start, end in self.cpu_silences)):
+                    continue
                 if self.is_silenced(name, at):
                     self.recorded_under_silence.add(subject)
                 elif subject not in self.recorded:

@@ -23,6 +23,7 @@ TWO_INTERVALS = 2 * INTERVAL_SECONDS
 HOST_MODULES = {"clock", "cpu", "disk", "kernel", "limits", "memory", "saturation", "units"}
 LEAST_BUSY_PERCENT = 30
 NICENESS = -15
+SETTLING_SECONDS = 300
 # What is set aside for the rolling restart, and for the quiet after it.
 RESTARTS_SECONDS = 480
 
@@ -130,11 +131,15 @@ def restart_under_silence(guest: Guest, watch: Watch, member: Member) -> None:
     start = int(guest.sh("date +%s"))
     silence = guest.json(f"fleetmind fleet silence {member.name} --for 15m --reason 'a restart' --output json")
     watch.silences[member.name] = start, math.inf
+    # In a fleet the restart would load only the silenced node's host. Here all three nodes watch that host's core.
+    of_core = guest.json("fleetmind fleet silence '*' --check cpu --for 15m --reason 'a restart' --output json")
+    watch.cpu_silences.append((start, math.inf))
     shows("its absence is seen", f"systemctl stop {member.unit} {member.services}", lambda f: absence(member.name) in f)
     shows("it is back, and finds its services down", f"systemctl start {member.unit}", is_up_without_services)
     shows("its services are back", f"systemctl start {member.services}", is_healthy)
-    guest.sh(f"fleetmind fleet unsilence {silence['id']}")
-    watch.silences[member.name] = start, int(guest.sh("date +%s")) - 1
+    shows("the core has calmed down", "true", lambda faults: not faults)
+    guest.sh(f"fleetmind fleet unsilence {silence['id']}; fleetmind fleet unsilence {of_core['id']}")
+    watch.silences[member.name] = watch.cpu_silences[-1] = start, int(guest.sh("date +%s")) - 1
 
 
 def stage_faults(guest: Guest, watch: Watch) -> None:
@@ -159,12 +164,16 @@ def start_services(guest: Guest, binary: Path, seconds: float) -> None:
 
 
 def watch_throughout(guest: Guest, watch: Watch, seconds: float) -> None:
-    started = time.monotonic()
-    section("Watching")
     ready = watch.until(lambda: all(runs_every_module(watch, member) for member in MEMBERS), TWO_INTERVALS)
     check(
         f"every node runs its modules, with {len(watch.latest.findings)} findings in all", ready, watch.latest.findings
     )
+    # Setting the guest up saturates its core, and the findings of that minute are true.
+    settled = watch.until(lambda: not watch.latest.faults, SETTLING_SECONDS)
+    check("the load of setting up has passed", settled, watch.latest.faults)
+    watch.begin(int(guest.sh("date +%s")))
+    started = time.monotonic()
+    section("Watching")
     # The restarts come late, so that the daemons' memory is measured after most of the time.
     stay_quiet(guest, watch, max(seconds - (time.monotonic() - started) - RESTARTS_SECONDS, INTERVAL_SECONDS))
     free_kib = int(guest.sh("grep MemFree /proc/meminfo").split()[1])
