@@ -58,6 +58,11 @@ test-runtimes:
     [ target/tools/runtimes -nt integration/labs/runtimes ] || integration/labs/runtimes unpack target/tools/runtimes
     cargo test --locked --test integration {{ as_root }} -- runtimes:: --ignored
 
+# Canaries in the default config files of real services, and what redaction hides in those files untouched
+test-canaries:
+    [ target/tools/configs -nt integration/labs/configs ] || integration/labs/configs target/tools/configs
+    cargo test --locked --test integration {{ as_root }} -- canaries:: --ignored --show-output
+
 # Stage every incident but the two of `just lab`, and print the calls and bytes that each took
 incidents:
     cargo test --locked --test integration {{ as_root }} -- incidents:: --include-ignored --show-output | grep -E '^(\||test |thread )'

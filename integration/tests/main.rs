@@ -3,6 +3,7 @@
 
 mod support;
 
+mod canaries;
 mod checks;
 mod cli;
 mod confinement;

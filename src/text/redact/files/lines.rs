@@ -78,6 +78,7 @@ pub(super) fn before_comment(text: &str) -> &str {
 }
 
 pub(super) fn is_sentence(text: &str) -> bool {
-    let words = || before_comment(head(text)).split_whitespace();
-    words().count() >= 4 && words().any(|word| PROSE_WORDS.has(word))
+    let is_before_comment = |word: &&str| !word.starts_with(['#', ';']);
+    let words = || head(text).split_ascii_whitespace().take_while(is_before_comment);
+    words().nth(3).is_some() && words().any(|word| PROSE_WORDS.has(word))
 }

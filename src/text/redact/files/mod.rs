@@ -76,8 +76,10 @@ fn until_settled(text: &str, round: impl Fn(&str) -> String) -> String {
 fn hide(text: &str, mut secrets: Secrets) -> String {
     own::find(text, &mut secrets);
     // A site's pattern is written for one line, and has a limit of matches in each.
-    for line in lines::split(text) {
-        in_part(text, line.start..line.end, &mut secrets, site::find);
+    let mut start = 0;
+    for line in text.split('\n') {
+        in_part(text, start..start + line.len(), &mut secrets, site::find);
+        start += line.len() + 1;
     }
     marks::replace(text, secrets)
 }
@@ -90,14 +92,18 @@ fn secrets_in_config(path: &str, text: &str) -> Secrets {
     xml::find(text, &mut secrets);
     random::find(text, &lines, &mut secrets);
     let is_shell = is_shell_script(path, text);
+    let mut by_keys_and_positions = |text: &str, lines: &[Line], unread: &[Line]| {
+        directives::find(path, text, unread, &mut secrets);
+        let plain_values = settings::find(text, lines, is_shell, &mut secrets);
+        by_rules_for_text(text, unread, &plain_values, &mut secrets);
+    };
+    by_keys_and_positions(text, &lines, &lines);
     // A backslash at the end of a line continues it in some syntaxes and not in others, so both readings count.
-    let joined = text.replace("\\\n", "  ");
-    let readings = if joined == text { vec![text] } else { vec![text, &joined] };
-    for text in readings {
-        let lines = lines::split(text);
-        directives::find(path, text, &lines, &mut secrets);
-        let plain_values = settings::find(text, &lines, is_shell, &mut secrets);
-        by_rules_for_text(text, &lines, &plain_values, &mut secrets);
+    if text.contains("\\\n") {
+        let joined = text.replace("\\\n", "  ");
+        let lines = lines::split(&joined);
+        let unread = Vec::from_iter(lines.iter().copied().filter(|line| text[line.start..line.end].contains('\n')));
+        by_keys_and_positions(&joined, &lines, &unread);
     }
     secrets
 }

@@ -11,11 +11,11 @@ use crate::text::redact::{is_in_list, values};
 /// A longer value is not looked at, which keeps the cost linear.
 const LONGEST: usize = 160;
 const SWITCHES: &str = "true false yes no y n on off null nil none undef undefined unset required optional enabled \
-    disabled always never auto prompt ask ~ \\ [] {} () \"\" ''";
+    disabled always never auto prompt ask allow deny ~ \\ [] {} () \"\" ''";
 const MECHANISMS: &str = "basic digest ntlm negotiate kerberos krb5 gss gssapi ldap pam oauth oauth2 xoauth2 oidc saml \
     plain login cram-md5 digest-md5 md5 scram-sha-1 scram-sha-256 trust peer ident cert certificate publickey pubkey psk \
     eap sha1 sha224 sha256 sha384 sha512 strict external anonymous internal local sasl tls ssl simple cephx any all \
-    enable disable require preferred allow deny";
+    enable disable require preferred";
 const NAME_SERVICES: &str = "files compat systemd sss ldap nis nisplus db winbind extrausers cache altfiles";
 const PAM_CONTROLS: &str = "required requisite sufficient optional include substack";
 const TOP_DIRECTORIES: &str = "etc var run home root usr opt srv tmp mnt media data dev proc sys boot snap app lib bin \
