@@ -98,7 +98,7 @@ impl Runtimes {
                 "mounts": mounts.iter().map(mount).collect::<Vec<_>>(),
             });
             assert_fields(row, expected);
-            assert!(row["pod"].is_string() || row["addresses"] == json!(addresses), "{row} {addresses:?}");
+            assert!(row["addresses"] == json!(addresses), "{row} {addresses:?}");
             if has_process {
                 assert_eq!(row["started_at"].as_str().unwrap()[..19], text(&state["StartedAt"])[..19]);
             }
@@ -164,7 +164,7 @@ fn podman_of_root_and_of_a_user() {
     );
     lab.stage("podman", "--network shop -p 127.0.0.1:8080-8081:80-81");
     lab.stage("tenant podman", "--network none");
-    lab.sh("podman pod create --name basket --network none; podman run -d --pod basket --name cart localhost/shop:1 sleep 600
+    lab.sh("podman pod create --name basket --network shop; podman run -d --pod basket --name cart localhost/shop:1 sleep 600
          podman healthcheck run web || true; tenant podman healthcheck run web || true");
     lab.assert_agrees_with("tenant podman");
     let listing = lab.assert_agrees_with("podman");

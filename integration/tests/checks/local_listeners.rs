@@ -165,6 +165,34 @@ fn a_listener_that_could_be_harmed_or_lead_elsewhere_gets_no_connection() {
 }
 
 #[test]
+fn a_program_with_no_known_config_is_tried_for_its_port_or_its_arguments() {
+    enter("shop api");
+    sh("sysctl -q net.ipv6.conf.lo.disable_ipv6=1");
+    let script = "import socket, ssl, sys
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain(sys.argv[2])
+port = int(sys.argv[3].rpartition(':')[2])
+listener = socket.create_server(('::', port), family=socket.AF_INET6, dualstack_ipv6=True)
+for _ in range(9):
+    with context.wrap_socket(listener.accept()[0], server_side=True) as stream:
+        print(len(stream.recv(9)), flush=True)";
+    std::fs::write("/mnt/work/serve.py", script).unwrap();
+    let start = |name: &str, last: &str, port| {
+        let line = format!("python3 serve.py --cert /mnt/work/{name}.pem {last}:{port} >{name}.log");
+        Server::start(&line, &servers::listening(port))
+    };
+    let _servers = [start("shop", "", 443), start("api", "--listen-urls=https://0.0.0.0", 2379)];
+    issue("api", "middle");
+    let result = listed();
+    assert_fields(
+        row(&result, "listener", "[::]:443"),
+        json!({"fingerprint": fingerprint("cat shop.crt"), "problem": null}),
+    );
+    assert_fields(row(&result, "listener", "[::]:2379"), json!({"problem": "stale", "used_by": ["python3"]}));
+    wait_until("each to have got no data", || servers::run("cat shop.log api.log") == "0\n0");
+}
+
+#[test]
 fn handshakes_are_shared_and_bounded_and_can_be_turned_off() {
     enter("shop");
     let _nginx = nginx(&site("9443 ssl", "shop", "shop.pem"), 9443);

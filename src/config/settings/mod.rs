@@ -74,7 +74,7 @@ pub struct Calls {
     /// Deadline of each tool call
     #[arg(long = "call-timeout-seconds", value_name = "SECONDS", default_value = "10", value_parser = parse_timeout)]
     pub call_timeout: Duration,
-    /// Let list_certificates read only files, and connect to none of this host's TLS listeners
+    /// Keep list_certificates from connecting to this host's TLS listeners
     #[arg(long)]
     pub no_local_handshakes: bool,
 }

@@ -246,10 +246,15 @@ impl<'s> Listener<'s> {
         }
         let loopbacks = match wanted {
             IpAddr::V4(_) => vec![Ipv4Addr::LOCALHOST.into(), Ipv4Addr::new(127, 0, 0, 2).into()],
-            IpAddr::V6(_) => vec![Ipv6Addr::LOCALHOST.into()],
+            IpAddr::V6(_) if is_own(Ipv6Addr::LOCALHOST.into()) => vec![Ipv6Addr::LOCALHOST.into()],
+            // With IPv6 turned off, such a socket still takes the IPv4 connections that no other does.
+            IpAddr::V6(_) if site.address.is_none() && !is_bound(Ipv4Addr::UNSPECIFIED.into()) => {
+                vec![Ipv4Addr::LOCALHOST.into()]
+            }
+            IpAddr::V6(_) => Vec::new(),
         };
         let is_free = |address: &IpAddr| !is_bound(*address) && !taken.contains(address);
-        loopbacks.into_iter().find(is_free).ok_or("another listener has its port on loopback")
+        loopbacks.into_iter().find(is_free).ok_or("no loopback address leads to it")
     }
 
     fn endpoint(

@@ -1,5 +1,6 @@
 //! A container, in the terms that all runtimes share.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ pub(super) const SANDBOX: &str = "POD";
 
 const SHORT_ID: usize = 12;
 const MAX_TEXT_BYTES: usize = 300;
+const MAX_SHARED_BYTES: usize = 8192;
 const MAX_PATH_BYTES: usize = 4096;
 pub(super) const MAX_LIST_ITEMS: usize = 256;
 
@@ -70,7 +72,7 @@ pub struct Container {
     pub finished_at: Option<Timestamp>,
     pub pod: Option<String>,
     pub namespace: Option<String>,
-    /// The full id of its pod's sandbox.
+    /// The full id of the container whose network it shares, such as its pod's sandbox.
     pub sandbox_id: Option<String>,
     pub ports: Option<Vec<String>>,
     pub addresses: Option<Vec<IpAddr>>,
@@ -126,7 +128,22 @@ pub(super) fn health_named(name: &str) -> Option<&'static str> {
     HEALTHS.into_iter().find(|health| *health == name)
 }
 
-pub(super) fn redacted(text: &str) -> String {
+/// A pod's addresses and ports are its sandbox's, and hold for each of its containers.
+pub(super) fn share_networks(containers: &mut [Container]) {
+    let places: HashMap<String, usize> = containers.iter().map(|each| each.full_id.clone()).zip(0..).collect();
+    for index in 0..containers.len() {
+        let Some(sandbox) = containers[index].sandbox_id.as_ref().and_then(|id| places.get(id)) else { continue };
+        let Container { addresses, ports, networks, .. } = &containers[*sandbox];
+        // Only a list of a real size is copied, or a user could make one large record cost a thousand times as much.
+        let copy =
+            |list: &Option<Vec<String>>| list.as_ref().filter(|all| all.concat().len() <= MAX_SHARED_BYTES).cloned();
+        let shared = (addresses.clone(), copy(ports), copy(networks));
+        let container = &mut containers[index];
+        (container.addresses, container.ports, container.networks) = shared;
+    }
+}
+
+fn redacted(text: &str) -> String {
     let mut text = redact::text(text).into_owned();
     shorten_text(&mut text, MAX_TEXT_BYTES);
     text

@@ -3,7 +3,6 @@
 //! Its database has what was asked for. A task's directory under /run has the pid, and for Kubernetes a `status` file
 //! has how the container ended.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -96,7 +95,6 @@ fn from_database(store: &Store, root: &Path, state: &Path, file: &dyn Pages) -> 
     let namespaces = database.below(&database.top()?, "v1")?;
     // Docker's own files say more of the containers that it runs in containerd.
     for (namespace, bucket) in namespaces.buckets().filter(|(name, _)| !name.contains("moby")) {
-        let mut found = Vec::new();
         let all = database.below(&database.entries(bucket)?, "containers")?;
         for (id, bucket) in all.buckets().take(store.most_containers() + 1) {
             // The two names become parts of paths.
@@ -113,10 +111,8 @@ fn from_database(store: &Store, root: &Path, state: &Path, file: &dyn Pages) -> 
             } else {
                 add_task(store, &mut container, &state.join(TASKS).join(namespace).join(id));
             }
-            found.push(container.cleaned());
+            store.add(container);
         }
-        share_pod_networks(&mut found);
-        found.into_iter().for_each(|container| store.add(container));
     }
     Ok(())
 }
@@ -166,19 +162,6 @@ pub(super) fn is_asked_for(mount: &Mount) -> bool {
 fn published(mapping: &PortMapping) -> String {
     let protocol = ["tcp", "udp", "sctp"].get(mapping.protocol).unwrap_or(&"unknown");
     published_port(&mapping.host_ip, &mapping.host_port.to_string(), &format!("{}/{protocol}", mapping.container_port))
-}
-
-/// A pod's addresses and ports are its sandbox's, and hold for each of its containers.
-pub(super) fn share_pod_networks(containers: &mut [Container]) {
-    let sandboxes = containers.iter().filter(|container| container.name == SANDBOX);
-    let networks: HashMap<_, _> = sandboxes
-        .map(|sandbox| (sandbox.full_id.clone(), (sandbox.addresses.clone(), sandbox.ports.clone())))
-        .collect();
-    for container in containers {
-        if let Some(network) = container.sandbox_id.as_ref().and_then(|id| networks.get(id)) {
-            (container.addresses, container.ports) = network.clone();
-        }
-    }
 }
 
 fn add_status(container: &mut Container, status: Status) {

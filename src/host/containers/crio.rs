@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::container::{Container, Mount, SANDBOX, State, go_time, published_port};
-use super::containerd::{is_asked_for, share_pod_networks};
+use super::container::{Container, Mount, SANDBOX, State, go_time, published_port, share_networks};
+use super::containerd::is_asked_for;
 use super::podman::SpecMount;
 use super::store::Store;
 
@@ -84,7 +84,7 @@ pub(super) fn read(store: &Store, graph_root: &Path) {
             found.extend(config.map(|config| container(id, status, config)));
         }
     }
-    share_pod_networks(&mut found);
+    share_networks(&mut found);
     // By default CRI-O starts no process for a sandbox, and only pretends that it is a container.
     found.retain(|container| container.name != SANDBOX || container.pid.is_some_and(|pid| pid > 0));
     found.into_iter().for_each(|container| store.add(container));

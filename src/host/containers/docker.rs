@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::container::{Container, Mount, State, go_time, health_named, published_port};
+use super::container::{Container, Mount, State, go_time, health_named, is_full_id, published_port};
 use super::store::Store;
 
 const WHAT: &str = "Docker's containers";
@@ -113,6 +113,7 @@ struct HostConfig {
     extra_hosts: Option<Vec<String>>,
     log_config: Option<LogConfig>,
     port_bindings: Option<Ports>,
+    network_mode: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -149,6 +150,7 @@ fn container(record: Record, host_config: Option<HostConfig>, directory: &Path, 
     let addresses = endpoints().flat_map(|endpoint| [&endpoint.ipv4, &endpoint.ipv6]).flatten();
     let aliases = endpoints().flat_map(|endpoint| endpoint.aliases.iter().flatten());
     let log_driver = host_config.as_ref().and_then(|config| Some(config.log_config.as_ref()?.driver.clone()));
+    let joined = host_config.as_ref().and_then(|config| config.network_mode.as_deref()?.strip_prefix("container:"));
     // One that does not run has no ports yet, so it is shown with those that it asks for.
     let asked_ports = || host_config.as_ref().map(|config| published(config.port_bindings.as_ref()));
     Container {
@@ -167,6 +169,7 @@ fn container(record: Record, host_config: Option<HostConfig>, directory: &Path, 
         finished_at: go_time(status.finished_at.as_deref()),
         pod: labels.pod,
         namespace: labels.namespace,
+        sandbox_id: joined.filter(|id| is_full_id(id)).map(str::to_owned),
         ports: if status.running && !status.restarting { Some(published(ports.as_ref())) } else { asked_ports() },
         addresses: Some(addresses.filter_map(|address| address.parse().ok()).collect()),
         // Before version 25, Docker adds the short id to the aliases.

@@ -37,6 +37,8 @@ struct Config {
     hosts_add: Option<Vec<String>>,
     new_networks: Option<Networks>,
     network_mode: Option<String>,
+    /// The container whose network it has joined.
+    net_ns_ctr: Option<String>,
     log_driver: Option<String>,
     log_path: Option<PathBuf>,
     healthcheck: Option<IgnoredAny>,
@@ -223,6 +225,7 @@ fn add(store: &Store, directory: &Path, stored: Stored, pod_name: &dyn Fn(&str) 
         started_at: go_time(status.started_time.as_deref()),
         finished_at: go_time(status.finished_time.as_deref()),
         pod: config.pod.as_deref().and_then(pod_name),
+        sandbox_id: config.net_ns_ctr.filter(|id| is_full_id(id)),
         ports: Some(mappings.iter().take(MAX_LIST_ITEMS).map(published).collect()),
         addresses: Some(addresses(&status)),
         // Podman adds the short id to the aliases.

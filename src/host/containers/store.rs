@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::container::{Container, is_full_id};
+use super::container::{Container, is_full_id, share_networks};
 use crate::answer::Gap;
 use crate::host::regular_file::{Expected, RegularFile};
 use crate::host::{Cause, Host, ReadError, optional};
@@ -73,7 +73,9 @@ impl<'h> Store<'h> {
     }
 
     pub fn into_containers(self) -> Vec<Container> {
-        self.containers.into_inner()
+        let mut containers = self.containers.into_inner();
+        share_networks(&mut containers);
+        containers
     }
 
     fn expected(&self) -> Expected {
