@@ -55,10 +55,11 @@ fn a_bind_mount_opens_nothing_that_is_closed_at_its_source() {
             bind $R/srv/open/.pgpass $E/plain; bind $R/var/log/audit $R/var/log/other
             bind $R/proc $E/proc; bind $R/proc/version $E/version
             bind $R/srv/state $E/state; bind $R/srv/state/notes $E/notes; bind $E/own.yml $E/copy.yml
+            mkdir $R/var/log/typed; echo $CANARY >$R/var/log/typed/a.log; bind $R/var/log/typed $R/var/log/sudo-io
             bind $R/srv/open $E/open; bind $R/srv/logs $R/var/log/shop"#);
         let closed = "$E/file $E/directory/a /var/log/directory/a.log /var/log/syslog /var/log/conf.log";
         stage.assert_refused(closed, "it is mounted here from");
-        stage.assert_refused("$E/plain $E/open/.pgpass /var/log/other/audit.log", "never read");
+        stage.assert_refused("$E/plain $E/open/.pgpass /var/log/other/audit.log /var/log/typed/a.log", "never read");
         stage.assert_refused("$E/proc/version $E/proc/1/cmdline $E/version", "/proc, /sys and /dev");
         stage.assert_refused("$E/state/notes $E/notes $E/copy.yml $E/own.yml /srv/state/notes", "own config and state");
         stage.assert_kind("$E/open/a.conf", "configuration");

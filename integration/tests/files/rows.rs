@@ -63,13 +63,14 @@ fn a_unit_leads_to_its_script_its_directory_and_what_its_arguments_and_config_na
     let tree = with_files(with_files(shop(unit), given), outside)
         .file("data/shop.yml", "rules: /data/rules.lua\n# old: /data/commented\n")
         .file("etc/shop/conf.d/a.conf", "include /data/sites/*.conf;\n")
-        .link("etc/shop/enabled", "/data/linked.conf")
+        .link("etc/shop/sites-enabled/a", "/data/linked.conf")
+        .link("etc/shop/stray", "/data/other")
         .link("srv/shop/escape", "/data/other")
         .files("srv/shop", "closed.ini=a|.pgpass=b|job.log=c")
         .mode("srv/shop/closed.ini", 0o640);
     assert_given(&tree, given, "service_file");
     assert_given(&tree, "/srv/shop/job.log", "other_log");
-    assert_all_refused(&tree, &format!("{outside} /srv/shop/escape"), "outside the readable set");
+    assert_all_refused(&tree, &format!("{outside} /srv/shop/escape /etc/shop/stray"), "outside the readable set");
     assert_all_refused(&tree, "/srv/shop/closed.ini", "not public");
     assert_all_refused(&tree, "/srv/shop/.pgpass", "never read");
 }
@@ -127,12 +128,12 @@ fn an_instance_of_a_template_leads_to_its_own_files() {
 
 #[test]
 fn a_cron_job_leads_to_its_script_unless_it_is_a_users_own() {
-    let tree = with_files(shop(""), "/opt/backup/run.sh /opt/backup/exclude.txt /opt/mine/run.sh")
-        .file("etc/cron.d/backup", "0 3 * * * shop /opt/backup/run.sh --full\n")
+    let tree = with_files(shop(""), "/opt/backup/run.sh /opt/backup/exclude.txt /data/list /opt/mine/run.sh")
+        .file("etc/cron.d/backup", "0 3 * * * shop /opt/backup/run.sh --from /data/list\n")
         .file("var/spool/cron/crontabs/shop", "0 3 * * * /opt/mine/run.sh\n")
         .mode("var/spool/cron/crontabs/shop", 0o600);
     sh(&format!("chown 700 {}/var/spool/cron/crontabs/shop", tree.root()));
-    assert_given(&tree, "/opt/backup/run.sh /opt/backup/exclude.txt", "service_file");
+    assert_given(&tree, "/opt/backup/run.sh /opt/backup/exclude.txt /data/list", "service_file");
     assert_all_refused(&tree, "/opt/mine/run.sh /var/spool/cron/crontabs/shop", "outside the readable set");
 }
 

@@ -34,19 +34,31 @@ const KERNEL_FILESYSTEMS: [u32; 17] = [
 pub(super) struct Landmarks {
     /// What /var/log leads to, if root has made it a link.
     moved_logs: Option<PathBuf>,
-    /// Each closed place that is behind a link: its real path, and the one by which it is closed.
-    closed: Vec<(PathBuf, PathBuf)>,
+    closed: Vec<ClosedPlace>,
     own_ids: Vec<FileId>,
     own_paths: Vec<PathBuf>,
 }
 
+/// A place that is never read, or that `files.deny` names. A link or a mount may give it other paths.
+struct ClosedPlace {
+    name: PathBuf,
+    real_path: PathBuf,
+    id: FileId,
+}
+
 impl Landmarks {
     fn find(host: &Host, InForce { rules, own }: &InForce) -> Result<Self, Reason> {
-        let behind_link = |path: &Path| resolve(host, path).ok().filter(|found| found.path != path);
-        let moved_logs = behind_link(Path::new(places::LOG_DIRECTORY))
-            .filter(|logs| logs.links.iter().all(|link| link.is_roots) && !places::is_system_directory(&logs.path));
-        let places = never::PLACES.iter().map(|(place, _)| Path::new(place)).chain(rules.deny.fixed_starts());
-        let closed = places.filter_map(|place| Some((behind_link(place)?.path, place.to_owned()))).collect();
+        let is_moved_by_root = |logs: &Resolved| {
+            let is_roots = !logs.links.is_empty() && logs.links.iter().all(|link| link.is_roots);
+            is_roots && !places::is_system_directory(&logs.path)
+        };
+        let moved_logs = resolve(host, Path::new(places::LOG_DIRECTORY)).ok().filter(is_moved_by_root);
+        let find_place = |name: &Path| {
+            let found = resolve(host, name).ok()?;
+            Some(ClosedPlace { name: name.to_owned(), id: found.id(), real_path: found.path })
+        };
+        let names = never::PLACES.iter().map(|(place, _)| Path::new(place)).chain(rules.deny.fixed_starts());
+        let closed = names.filter_map(find_place).collect();
 
         let (mut own_ids, mut own_paths) = (Vec::new(), Vec::new());
         for path in own.config.paths_read().iter().chain(&own.others) {
@@ -77,7 +89,11 @@ impl Landmarks {
         for path in real_paths() {
             other_names.push(path.clone());
             other_names.extend(among_logs(path));
-            other_names.extend(self.closed.iter().filter_map(|(real, name)| respelt(path, real, name)));
+            other_names.extend(self.closed.iter().filter_map(|place| respelt(path, &place.real_path, &place.name)));
+        }
+        for (step, step_path) in resolved.steps().rev().zip(resolved.path.ancestors()) {
+            let same_places = self.closed.iter().filter(|place| place.id == step.id());
+            other_names.extend(same_places.filter_map(|place| respelt(&resolved.path, step_path, &place.name)));
         }
         Facts {
             path: among_logs(&resolved.path).unwrap_or_else(|| resolved.path.clone()),

@@ -23,7 +23,7 @@ mod policy_tests;
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use super::Host;
+use super::{Cause, Host, ReadError};
 use policy::Facts;
 use resolve::Resolved;
 
@@ -120,6 +120,10 @@ fn admit(host: &Host, path: &Path, wanted: Wanted) -> Result<(Resolved, Kind), R
     if (wanted == Wanted::Any || may_be_services_log) && may_yet_be_admitted(&verdict) {
         services::add_uses(host, &resolved, &mut facts);
         verdict = policy::decide(&facts, rules);
+    }
+    // A search that was cut short must not pass for a verdict.
+    if may_yet_be_admitted(&verdict) && wanted != Wanted::Configuration && host.time_left().is_zero() {
+        return Err(ReadError::at(asked, Cause::Cancelled).into());
     }
     match (verdict?, wanted) {
         (kind, Wanted::Log) if !kind.is_log() => Err(Reason::NotALog),

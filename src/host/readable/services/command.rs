@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::super::places::{file_name, is_listed};
+use super::super::places::{file_name, has_log_name, is_listed};
 
 pub(super) const MAX_WORDS: usize = 256;
 /// These run the first file that they are given. A version at the end of a name is ignored.
@@ -60,11 +60,16 @@ pub(super) fn scripts(words: &[String], directory: Option<&Path>) -> Vec<PathBuf
     scripts
 }
 
-/// The paths among the words, each alone or as the value in `--config=PATH` or `NAME=PATH`.
+/// The paths among the words, each alone or as the value in `--config=PATH` or `NAME=PATH`. What output is redirected
+/// to counts only if it is a log, since it may as well be the dump of a database.
 pub(super) fn paths(words: &[String], directory: Option<&Path>) -> Vec<PathBuf> {
-    let options = std::iter::once("").chain(words.iter().map(|word| if word.starts_with('-') { word } else { "" }));
-    let named = options.zip(words).filter_map(|(option, word)| {
-        let (name, value) = word.split_once('=').unwrap_or((if option.contains('=') { "" } else { option }, word));
+    let previous_words = std::iter::once("").chain(words.iter().map(String::as_str));
+    let named = previous_words.zip(words).filter_map(|(previous, word)| {
+        if previous.ends_with('>') || word.contains('>') {
+            return path_of(word.rsplit('>').next()?, directory).filter(|path| has_log_name(path));
+        }
+        let option = if previous.starts_with('-') && !previous.contains('=') { previous } else { "" };
+        let (name, value) = word.split_once('=').unwrap_or((option, word));
         path_of(value.trim_start_matches("file:"), directory).filter(|_| !speaks_of_secret(name))
     });
     named.collect()
@@ -90,5 +95,10 @@ mod tests {
     fn a_file_that_is_given_as_a_secret_is_passed_over() {
         let words = words("app --token-file /a --config=/b --password=/c -f /d DB_PASS_FILE=/e");
         assert_eq!(texts(paths(&words, None)), "/b /d");
+    }
+
+    #[test]
+    fn of_what_output_goes_to_only_logs_count() {
+        assert_eq!(texts(paths(&words("dump > /a.sql 2>>/b.log; pack >/c.tar 2> /d.err"), None)), "/b.log /d.err");
     }
 }

@@ -24,8 +24,9 @@ pub(super) fn leads(host: &Host, units: &[Unit]) -> Leads {
         let Some(found) = resolve(host, &path).ok().filter(|found| never::by_name(&found.path).is_none()) else {
             continue;
         };
-        // A link that root has put among the configuration, as in sites-enabled, names its target.
-        if found.links.iter().any(|link| link.is_last) && found.links.iter().all(|link| link.is_roots) {
+        // A link in a directory such as sites-enabled is how root names a part of the configuration.
+        let is_enabled = path.parent().is_some_and(|directory| places::file_name(directory).ends_with("-enabled"));
+        if is_enabled && found.links.iter().all(|link| link.is_roots) {
             leads.files.insert(found.path.clone());
         }
         if found.last.file_type().is_dir() && depth < MAX_DEPTH && places::is_configuration(&found.path) {

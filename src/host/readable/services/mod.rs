@@ -100,9 +100,15 @@ impl Leads {
 
     fn of_jobs_and_containers(host: &Host) -> Self {
         let mut leads = Self::default();
-        let jobs = cron::jobs(host).into_iter().filter(|job| job.is_root_controlled);
-        for script in jobs.filter_map(|job| job.script) {
-            leads.add_script(host, &script);
+        for job in cron::jobs(host).into_iter().filter(|job| job.is_root_controlled) {
+            if let Some(script) = job.script {
+                leads.add_script(host, &script);
+            }
+            // Its wildcards are not expanded, since they stand for the job's data.
+            for path in command::paths(&command::words(&job.command.unwrap_or_default()), None) {
+                let file = leads.follow(host, &path);
+                leads.files.extend(file.map(|file| file.path));
+            }
         }
         let of_root = containers::list(host).into_iter().filter(|container| !container.is_rootless());
         for mount in of_root.flat_map(|container| container.mounts) {
