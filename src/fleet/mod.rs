@@ -21,7 +21,8 @@ use std::time::Duration;
 
 use fleetmind_actors::fleet::{Link, Registry, RosterGap};
 use fleetmind_actors::orders::StandingOrders;
-use fleetmind_actors::supervisor::ActorError;
+use fleetmind_actors::supervisor::{ActorError, ActorRef};
+use fleetmind_actors::token::{DigestKey, GetDigestKey, TokenKeeper};
 use tokio::sync::Semaphore;
 
 pub use store::Slot;
@@ -42,6 +43,8 @@ pub struct Fleet {
     /// False for a node on NATS that is no gateway, which cannot know of the nodes that died while it was idle.
     pub always_keeps_roster: bool,
     pub orders: Rc<StandingOrders>,
+    /// A process that is no node has none.
+    tokens: Option<ActorRef<TokenKeeper>>,
     /// True if the settings name a fleet that this process has not joined, since only a daemon joins.
     is_outside_fleet: bool,
     /// Why this process could not ask the fleet through the host's daemon.
@@ -60,6 +63,12 @@ impl Fleet {
         });
         let outside = self.daemon_gap.borrow().clone().or(by_settings);
         Ok(self.registry.gaps().await?.into_iter().map(to_gap).chain(outside).collect())
+    }
+
+    /// The key of files' digests, which only a node has.
+    pub async fn digest_key(&self) -> Result<Option<DigestKey>, ActorError> {
+        let Some(tokens) = &self.tokens else { return Ok(None) };
+        tokens.ask(GetDigestKey).await.map(Some)
     }
 
     pub fn set_daemon_gap(&self, gap: Option<Gap>) {

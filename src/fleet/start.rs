@@ -146,12 +146,12 @@ pub fn start(
     if let Some(why) = warning {
         tracing::warn!(why, "this node starts without its standing orders, and will get them from the others");
     }
-    let orders = match &linking {
-        Linking::Alone => Rc::default(),
-        Linking::Lone(tokens) | Linking::Mesh(tokens) | Linking::Nats(tokens, _) => {
-            StandingOrders::start(tokens.clone(), Arc::new(file), orders)
-        }
+    let tokens = match &linking {
+        Linking::Alone => None,
+        Linking::Lone(tokens) | Linking::Mesh(tokens) | Linking::Nats(tokens, _) => Some(tokens.clone()),
     };
+    let orders =
+        tokens.clone().map_or_else(Rc::default, |tokens| StandingOrders::start(tokens, Arc::new(file), orders));
     let hostname = || parse_node_name(&host::system::own_name(machine)?).ok();
     let own = Peer {
         name: settings.node_name.clone().or_else(hostname),
@@ -190,6 +190,7 @@ pub fn start(
         registry,
         link,
         orders,
+        tokens,
         always_keeps_roster,
         is_outside_fleet,
         daemon_gap: Default::default(),

@@ -16,6 +16,7 @@ pub mod cron;
 pub mod device_ids;
 pub mod disk_usage;
 pub mod dmi;
+pub mod file_listing;
 pub mod filesystem;
 pub mod fstab;
 pub mod interface;

@@ -64,6 +64,7 @@ tools! {
         record boot_critical_chain::BootCriticalChain,
         table list_timers::ListTimers,
         table list_cron_jobs::ListCronJobs,
+        table list_files::ListFiles,
         table list_users::ListUsers,
         table list_containers::ListContainers,
         record read_file::ReadFile,

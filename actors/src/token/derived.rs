@@ -40,8 +40,29 @@ impl DerivedKeys {
         hmac::sign(&self.0, b"standing orders")
     }
 
+    pub(crate) fn digest_key(&self) -> DigestKey {
+        let id = hex(&hmac::sign(&self.0, b"file digest id").as_ref()[..4]);
+        DigestKey { key: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&self.0, b"file digests").as_ref()), id }
+    }
+
     pub(crate) fn authority_seed(&self) -> hmac::Tag {
         hmac::sign(&self.0, b"certificate authority")
+    }
+}
+
+/// The key of files' digests. A client token does not lead to it, so a client cannot test guesses at a file's content.
+#[derive(Clone)]
+pub struct DigestKey {
+    key: hmac::Key,
+    id: String,
+}
+
+impl DigestKey {
+    /// The key's id, a colon, and the first half of the HMAC. A path holds no NUL, so one sets it apart.
+    pub fn digest(&self, path: &[u8], content: &[u8]) -> String {
+        let mut context = hmac::Context::with_key(&self.key);
+        [path, b"\0", content].iter().for_each(|part| context.update(part));
+        format!("{}:{}", self.id, hex(&context.sign().as_ref()[..16]))
     }
 }
 

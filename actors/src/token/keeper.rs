@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use rustls::ServerConfig;
 
-use super::{DerivedKeys, Token, TokenKind};
+use super::{DerivedKeys, DigestKey, Token, TokenKind};
 use crate::mesh::PeerTls;
 use crate::nats::Seal;
 use crate::orders::OrderKey;
@@ -28,6 +28,7 @@ struct Keys {
     peer_tls: Result<PeerTls, String>,
     seals: Vec<Seal>,
     order_keys: Vec<OrderKey>,
+    digest_key: DigestKey,
     tls_for_token: Result<Arc<ServerConfig>, String>,
     tls_for_client_token: Result<Arc<ServerConfig>, String>,
 }
@@ -48,6 +49,7 @@ impl Keys {
             client_tokens: both().map(DerivedKeys::client_token).collect(),
             seals: both().map(Seal::from).collect(),
             order_keys: both().filter_map(|keys| OrderKey::from_seed(keys.order_seed().as_ref())).collect(),
+            digest_key: current.digest_key(),
             peer_tls: PeerTls::new(&current, previous.as_ref()).map_err(|error| error.to_string()),
             tls_for_token: tls_for(TokenKind::Token),
             tls_for_client_token: tls_for(TokenKind::ClientToken),
@@ -163,6 +165,21 @@ impl Handler<GetCallerTls> for TokenKeeper {
             TokenKind::Token => keys.tls_for_token.clone(),
             TokenKind::ClientToken => keys.tls_for_client_token.clone(),
         })
+    }
+}
+
+/// The reply is the current token's key.
+pub struct GetDigestKey;
+
+impl Message for GetDigestKey {
+    type Result = DigestKey;
+}
+
+impl Handler<GetDigestKey> for TokenKeeper {
+    type Result = ResponseActFuture<Self, DigestKey>;
+
+    fn handle(&mut self, _: GetDigestKey, _: &mut Context<Self>) -> Self::Result {
+        self.with_keys(|keys| keys.digest_key.clone())
     }
 }
 

@@ -11,8 +11,8 @@ use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
 pub use caller_tls::{TokenKind, tls_for_caller};
-pub use derived::DerivedKeys;
-pub use keeper::{Authenticate, Credential, GetCallerTls, GetPeerTls, SetTokens, TokenKeeper};
+pub use derived::{DerivedKeys, DigestKey};
+pub use keeper::{Authenticate, Credential, GetCallerTls, GetDigestKey, GetPeerTls, SetTokens, TokenKeeper};
 pub(crate) use keeper::{GetOrderKeys, GetSeals};
 
 /// A secret that fits in an `Authorization` header. `Debug` does not print it.

@@ -1,8 +1,12 @@
 //! The tools on the running kernel, with the system's own commands as oracles.
 
 mod cgroups;
+mod cron;
 mod disk_usage;
 mod dmesg;
+mod file_access;
+mod file_listing;
+mod file_packages;
 mod kernel_time;
 mod network;
 mod network_info;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod acl;
+mod denied;
 mod rules;
 mod step;
 mod way;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use rustix::fs::Mode;
 
+use super::denied::Denied;
 use super::step::{Inode, Step, WITHOUT_OPENING, watch_key_of};
 use crate::answer::{Fix, Gap, GapKind};
 use crate::host::mount::{self, MountEntry};
@@ -98,6 +99,7 @@ pub struct Walker<'h> {
     host: &'h Host<'h>,
     /// The mounts that no other covers, by their paths.
     mounts: Rc<Result<HashMap<PathBuf, Arc<MountEntry>>, ReadError>>,
+    denied: Rc<Denied>,
     stays_local: bool,
 }
 
@@ -113,7 +115,9 @@ impl<'h> Walker<'h> {
             mounts.into_iter().filter(|mount| !mount.is_covered).map(|mount| (mount.path.clone(), mount)).collect()
         };
         let mounts = Rc::new(mount_table::read(host).map(by_path));
-        Self { host, mounts, stays_local: false }
+        let unrestricted = Self { host, mounts, denied: Rc::default(), stays_local: false };
+        let denied = Denied::in_force(|path| unrestricted.follow(path).end.ok().map(|step| step.path.clone()));
+        Self { denied: Rc::new(denied), ..unrestricted }
     }
 
     /// A walker that touches no filesystem that a server or a FUSE program answers for, and so cannot be made to hang.
@@ -160,6 +164,9 @@ impl<'h> Walker<'h> {
     pub fn child(&self, directory: &Step, name: &OsStr) -> Result<Rc<Step>, Stop> {
         self.may_enter(directory)?;
         let path = directory.path.join(name);
+        if self.denied.covers(&path) {
+            return Err(Stop::Forbidden);
+        }
         let own_mount = self.mount_at(&path);
         if let Some(mount) = own_mount.filter(|mount| self.stays_local && mount::is_remote(mount)) {
             return Err(Stop::NotEntered(path, mount.fstype.clone()));
@@ -196,11 +203,17 @@ impl<'h> Walker<'h> {
     }
 
     fn walk_noting(&self, path: &Path, follows_last: bool, passages: &mut Vec<Passage>) -> Result<Rc<Step>, Stop> {
+        if self.denied.covers(path) {
+            return Err(Stop::Forbidden);
+        }
         let mut current = self.root_toward(path)?;
         let mut above = Vec::new();
         let mut pending: Vec<OsString> = names_reversed(path).collect();
         let mut links = 0;
+        // The links whose targets are being followed, each with the number of names that come after it.
+        let mut unfinished: Vec<(PathBuf, usize)> = Vec::new();
         while let Some(name) = pending.pop() {
+            unfinished.retain(|(_, names_after)| *names_after <= pending.len());
             if !current.inode.is_directory() {
                 return Err(Stop::NotDirectory(current.path.clone()));
             }
@@ -218,9 +231,10 @@ impl<'h> Walker<'h> {
                     continue;
                 }
                 links += 1;
-                if links > MAX_LINKS {
+                if links > MAX_LINKS || unfinished.iter().any(|(link, _)| *link == next.path) {
                     return Err(Stop::TooManyLinks(next.path.clone()));
                 }
+                unfinished.push((next.path.clone(), pending.len()));
                 let target = next.link_target(self.host).map_err(Stop::Unreadable)?;
                 passages.push(Passage::Follow { directory: current.clone(), link: next, is_last });
                 pending.extend(names_reversed(&target));

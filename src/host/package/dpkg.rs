@@ -7,7 +7,7 @@ use crate::answer::Gap;
 use crate::host::{Host, ReadError};
 
 pub(super) const STATUS: &str = "var/lib/dpkg/status";
-const INFO: &str = "var/lib/dpkg/info";
+pub(super) const INFO: &str = "var/lib/dpkg/info";
 const FIELDS: [&str; 8] =
     ["Package", "Status", "Version", "Architecture", "Multi-Arch", "Installed-Size", "Source", "Description"];
 

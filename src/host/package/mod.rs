@@ -1,6 +1,9 @@
 //! Installed packages, from each manager's own files. No manager is run, so none can lock or change its database.
 
+pub(super) mod files;
+
 mod dpkg;
+mod dpkg_files;
 mod kernel;
 mod reboot;
 mod rpm;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
+use super::files::{IsWanted, ShippedFile};
 use super::{Package, RPM_KEY};
 use crate::host::{Cause, Host, ReadError, WatchKey};
 
@@ -36,20 +37,29 @@ fn databases() -> impl Iterator<Item = (PathBuf, EachHeader)> {
 }
 
 pub(super) fn list(host: &Host) -> Result<Vec<Package>, ReadError> {
+    let mut packages = read_headers(host, header::parse)?;
+    packages.retain(|package| package.name != RPM_KEY);
+    Ok(packages)
+}
+
+pub(super) fn shipped_files(host: &Host, is_wanted: IsWanted) -> Result<Vec<ShippedFile>, ReadError> {
+    Ok(read_headers(host, |header| header::shipped_files(header, is_wanted))?.into_iter().flatten().collect())
+}
+
+fn read_headers<T>(host: &Host, parse: impl Fn(&[u8]) -> Option<T>) -> Result<Vec<T>, ReadError> {
     for (path, each_header) in databases() {
         let failed = |cause| ReadError::at(&path, cause);
         let file = match host.watched(WatchKey::of(&path), || host.open_fd(&path, OFlags::NOCTTY)) {
             Err(Cause::Missing) => continue,
             opened => opened.map_err(failed)?,
         };
-        let mut packages = Vec::new();
-        let mut add = |bytes: &[u8]| match header::parse(bytes) {
-            Some(package) if package.name == RPM_KEY => {}
-            Some(package) => packages.push(package),
+        let mut all_parsed = Vec::new();
+        let mut add = |bytes: &[u8]| match parse(bytes) {
+            Some(parsed) => all_parsed.push(parsed),
             None => host.note_error("rpm packages with damaged headers", &failed(Cause::Malformed)),
         };
         each_header(&Database { host, path: &path, file }, &mut add).map_err(failed)?;
-        return Ok(packages);
+        return Ok(all_parsed);
     }
     Err(ReadError::at(DIRECTORIES[1], Cause::Missing))
 }
