@@ -19,6 +19,7 @@ mod incidents;
 mod layers;
 mod lifecycle;
 mod live;
+mod log_files;
 mod overview;
 mod redaction;
 mod reload;

@@ -122,6 +122,20 @@ pub fn kernel_log(bytes: &[u8]) {
     assert!(result.unwrap().get().len() <= budget::BYTES_WITHOUT_LIMIT);
 }
 
+/// Tries the bytes as a log file, which may be compressed or a container's.
+pub fn log_file(bytes: &[u8]) {
+    let (node, caller) = (NODE.with(|node| *node), Caller::local("fuzzer"));
+    crate::host::readable::set_rules(Default::default(), Default::default());
+    fs::create_dir_all(node.root.path().join("var/log")).unwrap();
+    fs::write(node.root.path().join("var/log/syslog"), bytes).unwrap();
+    for mut arguments in [json!({}), json!({"summarize": true}), json!({"since": "2026-01-31", "match": "fail"})] {
+        arguments["path"] = "/var/log/syslog".into();
+        let arguments = serde_json::from_value(arguments).unwrap();
+        let result = node.system.block_on(node.dispatcher.toolbox().call(&caller, "read_log", arguments, None));
+        assert!(result.unwrap().get().len() <= budget::BYTES_WITHOUT_LIMIT);
+    }
+}
+
 /// Tries the bytes as a peer's question, and as a peer's part of a merge.
 pub fn peer_calls(bytes: &[u8]) {
     if let Ok(call) = PeerQuestion::parse(bytes) {
@@ -267,6 +281,7 @@ mod tests {
         run!(conditions, json_rpc, kernel_log, peer_calls, config, inventory, redaction, file_redaction);
         run!(readable_set);
         run!(containers, certificates);
+        run!(log_file);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

@@ -2,6 +2,7 @@
 
 mod causes;
 mod collect;
+mod file_rows;
 pub mod folding;
 mod request;
 mod rows;
@@ -10,5 +11,6 @@ mod words;
 
 pub use causes::cause_in;
 pub use collect::{Output, collect};
-pub use request::{Arguments, Request};
+pub use file_rows::{FileOutput, FileRow};
+pub use request::{Arguments, MAX_LINES, Request};
 pub use rows::{Page, Row};

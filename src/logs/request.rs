@@ -6,34 +6,40 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::answer::ToolError;
+use crate::host::logs::files::Matcher;
+use crate::host::logs::line::level;
 use crate::host::logs::{Entry, PRIORITIES, Window};
 use crate::query::{pattern, when};
 use crate::text::{redact, suggest};
 
-const MAX_LINES: usize = 10_000;
+pub const MAX_LINES: usize = 10_000;
+const DEFAULT_ROWS: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     /// This or worse: crit, err, warning, notice, info
-    priority: Option<String>,
+    pub priority: Option<String>,
     /// "1h", "2 hours ago", "yesterday" or RFC 3339
-    since: Option<String>,
-    until: Option<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
     /// A regex; all lower case ignores case
     #[serde(rename = "match")]
-    pattern: Option<String>,
+    pub pattern: Option<String>,
     #[schemars(range(min = 1, max = MAX_LINES))]
-    lines: Option<usize>,
+    pub lines: Option<usize>,
     /// From an earlier result, for older entries
-    cursor: Option<String>,
+    pub cursor: Option<String>,
     /// Fold the entries into patterns with counts
     #[serde(default)]
-    summarize: bool,
+    pub summarize: bool,
 }
 
 pub struct Request {
     pub window: Window,
+    /// Entries whose own text states this level, or a more severe one, are chosen.
+    pub level: Option<u8>,
     regex: Option<Regex>,
+    ignores_case: bool,
     needles: Vec<Vec<u8>>,
     pub lines: Option<usize>,
     pub summarize: bool,
@@ -59,13 +65,19 @@ impl Request {
         if let Some((since, until)) = window.since.zip(window.until).filter(|(since, until)| since > until) {
             return Err(ToolError(format!("since ({since}) is after until ({until})")));
         }
-        let regex =
-            parsed("match", arguments.pattern.clone(), |text| pattern::compile(text, !pattern::has_capital(text)))?;
+        let ignores_case = !arguments.pattern.as_deref().is_some_and(pattern::has_capital);
+        let regex = parsed("match", arguments.pattern, |text| pattern::compile(text, ignores_case))?;
         let needles = regex.as_ref().map(pattern::needles).unwrap_or_default();
         if arguments.summarize && window.cursor.is_some() {
             return Err(ToolError("a summary takes since and until, not a cursor".into()));
         }
-        Ok(Self { window, regex, needles, lines: arguments.lines, summarize: arguments.summarize })
+        let (lines, summarize) = (arguments.lines, arguments.summarize);
+        Ok(Self { window, level: None, regex, ignores_case, needles, lines, summarize })
+    }
+
+    pub fn with_level(self, level: Option<String>) -> Result<Self, ToolError> {
+        let level = level.as_deref().map(level::parse_argument).transpose();
+        Ok(Self { level: level.map_err(|why| ToolError(format!("argument `level`: {why}")))?, ..self })
     }
 
     /// Asks for as many entries as one call may have, unless the caller has said how many.
@@ -74,9 +86,19 @@ impl Request {
     }
 
     pub fn matches(&self, entry: &Entry) -> bool {
-        self.regex
-            .as_ref()
-            .is_none_or(|regex| entry.message.as_ref().is_some_and(|message| regex.is_match(message.as_bytes())))
+        let fits = |regex: &Regex| entry.message.as_ref().is_some_and(|message| regex.is_match(message.as_bytes()));
+        self.level.is_none_or(|least| entry.level.is_some_and(|own| own <= least))
+            && self.regex.as_ref().is_none_or(fits)
+    }
+
+    /// Compiles `match` for log files.
+    pub fn matcher(&self) -> Option<Matcher> {
+        self.regex.clone().map(|regex| Matcher::new(regex, self.ignores_case))
+    }
+
+    /// The most rows that the result may have.
+    pub fn most_rows(&self) -> usize {
+        self.lines.unwrap_or(DEFAULT_ROWS)
     }
 
     /// What a source may search its raw text for, to skip entries that cannot match.

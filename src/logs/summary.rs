@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Request;
-use super::collect::{Output, Reader, note_out_of_time};
-use super::rows::priority_name;
+use super::collect::{Output, OutputOf, Reader, note_out_of_time};
+use super::rows::{LogRow, priority_name};
 use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::{Entry, ReadStatus, Window};
@@ -36,7 +36,7 @@ pub struct Pattern {
 pub struct Scan {
     /// With summarize: the entries that were read.
     scanned: u64,
-    /// The entries that fit `match`.
+    /// The entries that fit `match` and `level`.
     matched: u64,
     /// The matched entries that are in no pattern shown.
     omitted: u64,
@@ -44,51 +44,57 @@ pub struct Scan {
     scanned_from: Option<String>,
 }
 
-pub(super) fn collect<E>(
+pub(super) fn collect<R: LogRow, E>(
     host: &Host,
     request: &Request,
     max_patterns: usize,
     mut room: usize,
     read: Reader<E>,
-) -> Result<Output, E> {
+) -> Result<OutputOf<R>, E> {
     let mut folding = Folding::default();
     let mut scan = Scan::default();
-    let early = EARLY_PASSES.into_iter().filter(|pass| request.window.priority.is_none_or(|least| least > *pass));
+    let is_needed = |pass: &u8| R::HAS_PRIORITIES && request.window.priority.is_none_or(|least| least > *pass);
+    let early = EARLY_PASSES.into_iter().filter(is_needed);
     let mut status = ReadStatus::Done;
     // Entries of this priority or worse were counted in an earlier pass.
     let mut done_down_to = None;
     for priority in early.map(Some).chain([request.window.priority]) {
         let mut oldest = None;
         status = read(&Window { priority, ..request.window.clone() }, &mut |entry: Entry| {
-            oldest = entry.time.or(oldest);
+            oldest = if R::HAS_PRIORITIES { entry.time.or(oldest) } else { oldest.into_iter().chain(entry.time).min() };
             if entry.priority.is_none() || entry.priority > done_down_to {
                 scan.scanned += 1;
                 if request.matches(&entry) {
                     scan.matched += 1;
                     let source = entry.unit.or(entry.identifier);
-                    folding.add(entry.priority, source, entry.time, entry.message.unwrap_or_default());
+                    let severity = if R::HAS_PRIORITIES { entry.priority } else { entry.level };
+                    folding.add(severity, source, entry.time, entry.message.unwrap_or_default());
                 }
             }
             ControlFlow::Continue(())
         })?;
         done_down_to = priority;
-        scan.scanned_from = oldest.filter(|_| priority == request.window.priority).as_ref().map(Timestamp::to_string);
+        // Log files are not read in order of time, so a read of them that was cut has no such time.
+        let has_read_all = priority == request.window.priority && (R::HAS_PRIORITIES || status == ReadStatus::Done);
+        scan.scanned_from = oldest.filter(|_| has_read_all).as_ref().map(Timestamp::to_string);
         if status != ReadStatus::Done {
             break;
         }
     }
     match status {
         ReadStatus::Unreadable => return Ok(Output { patterns: Some(Vec::new()), ..Output::default() }),
-        ReadStatus::OutOfTime => note_out_of_time(host),
+        ReadStatus::OutOfTime => note_out_of_time::<R>(host),
         ReadStatus::Done => {}
     }
     let mut patterns = Vec::new();
-    for pattern in folding.finish().into_iter().take(max_patterns).map(Pattern::from) {
+    scan.omitted = scan.matched;
+    for pattern in folding.finish().into_iter().take(max_patterns) {
+        let (count, pattern) = (pattern.tally.count, R::Pattern::from(pattern));
         let Some(left) = room.checked_sub(budget::json_bytes(&pattern) + 1) else { break };
         room = left;
+        scan.omitted -= count;
         patterns.push(pattern);
     }
-    scan.omitted = scan.matched - patterns.iter().map(|pattern| pattern.count).sum::<u64>();
     let truncated = Some(scan.omitted > 0 || status == ReadStatus::OutOfTime);
     Ok(Output { patterns: Some(patterns), truncated, scan: Some(scan), ..Output::default() })
 }

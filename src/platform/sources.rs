@@ -293,6 +293,14 @@ sources! {
         in_snap: InSnap::Plug("log-observe"),
         group: Group::Logs,
     };
+    LOG_FILES = Source {
+        name: "log_files",
+        reads: "the logs of the readable set: /var/log, containers' logs, and the *.log files that processes write",
+        paths: &["/var/log"],
+        needs: Privilege::InspectAnyProcess,
+        in_snap: InSnap::Plug("log-observe"),
+        group: Group::Logs,
+    };
     KERNEL_LOG = Source {
         name: "kernel_log",
         reads: "/dev/kmsg or syslog(2)",

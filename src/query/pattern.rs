@@ -71,8 +71,13 @@ fn with_whole_characters(pattern: &str) -> Result<String, &'static str> {
     Ok(text)
 }
 
-fn parse(rewritten: &str) -> Option<Hir> {
-    ParserBuilder::new().unicode(false).utf8(false).build().parse(rewritten).ok()
+fn parse(rewritten: &str, ignore_case: bool) -> Option<Hir> {
+    ParserBuilder::new().unicode(false).utf8(false).case_insensitive(ignore_case).build().parse(rewritten).ok()
+}
+
+/// The syntax tree of a regex that [`compile`] made with this `ignore_case`.
+pub fn syntax(regex: &Regex, ignore_case: bool) -> Option<Hir> {
+    parse(regex.as_str(), ignore_case)
 }
 
 /// Compiles the pattern, within limits that keep compiling and matching cheap.
@@ -81,7 +86,7 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
         return Err(format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes long"));
     }
     let pattern = with_whole_characters(pattern)?;
-    if parse(&pattern).is_some_and(|parsed| expanded_length(&parsed) > MAX_EXPANDED_LENGTH) {
+    if parse(&pattern, false).is_some_and(|parsed| expanded_length(&parsed) > MAX_EXPANDED_LENGTH) {
         return Err(format!(
             "with its repetitions written out, a regular expression may be at most {MAX_EXPANDED_LENGTH} long"
         ));
@@ -120,7 +125,7 @@ fn expanded_length(pattern: &Hir) -> usize {
 /// Texts to search for before running the regex: every match holds at least one of them, in some letter case. The list
 /// is empty if there are none worth searching for.
 pub fn needles(regex: &Regex) -> Vec<Vec<u8>> {
-    let parsed = parse(regex.as_str().trim_start_matches("(?i)"));
+    let parsed = parse(regex.as_str().trim_start_matches("(?i)"), false);
     let is_useful = |needle: &Vec<u8>| needle.len() >= 2 && needle.is_ascii();
     parsed.and_then(|parsed| required_texts(&parsed)).filter(|all| all.iter().all(is_useful)).unwrap_or_default()
 }

@@ -49,6 +49,7 @@ tools! {
         custom fleet_query::FleetQuery,
     }
     others {
+        record read_log::ReadLog,
         record cpu_info::CpuInfo,
         table list_block_devices::ListBlockDevices,
         table list_network_interfaces::ListNetworkInterfaces,

@@ -6,7 +6,7 @@ use super::kit::{self, About, BesideRows, Context, Merging, RecordTool, Types, l
 use crate::answer::{Failure, Gap, ToolError};
 use crate::host::logs::kernel::{self, Clock};
 use crate::host::{Host, system};
-use crate::logs::{self, Request};
+use crate::logs::{self, Request, Row};
 use crate::platform::sources;
 
 pub struct ReadDmesg;
@@ -61,7 +61,8 @@ impl RecordTool for ReadDmesg {
 
 fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
     let clock = Clock::of(host);
-    let log = logs::collect::<ToolError>(host, request, &|window, each| Ok(kernel::read(host, window, &clock, each)))?;
+    let log =
+        logs::collect::<Row, ToolError>(host, request, &|window, each| Ok(kernel::read(host, window, &clock, each)))?;
     let bound = request.window.earliest_bound().filter(|_| log.has_reached_start());
     if bound.is_some_and(|bound| system::boot_time(host).is_ok_and(|boot| bound < boot)) {
         let fix = "call read_journal with identifier kernel";

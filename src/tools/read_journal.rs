@@ -8,7 +8,7 @@ use crate::host::Host;
 use crate::host::logs::ReadStatus;
 use crate::host::logs::journal::{Journal, Selection};
 use crate::host::systemd::UnitName;
-use crate::logs::{self, Output};
+use crate::logs::{self, Output, Row};
 use crate::platform::sources;
 
 pub struct ReadJournal;
@@ -23,6 +23,8 @@ pub struct Arguments {
     /// 0 is this boot, -1 the one before; default all
     #[schemars(range(min = -10_000, max = 0))]
     boot: Option<i32>,
+    /// As priority, but what the text says
+    level: Option<String>,
     #[serde(flatten)]
     common: logs::Arguments,
 }
@@ -35,13 +37,15 @@ pub struct Request {
 impl kit::Request for Request {
     type Arguments = Arguments;
 
-    fn parse(Arguments { unit, identifier, pid, boot, common }: Arguments, now: Timestamp) -> Result<Self, ToolError> {
+    fn parse(arguments: Arguments, now: Timestamp) -> Result<Self, ToolError> {
+        let Arguments { unit, identifier, pid, boot, level, common } = arguments;
         let unit = unit.as_deref().map(UnitName::parse_pattern).transpose().map_err(ToolError)?;
         if identifier.as_ref().is_some_and(|name| name.len() > 256 || name.contains(char::is_control)) {
             return Err(ToolError("argument `identifier`: write at most 256 bytes, with no control character".into()));
         }
-        let log = logs::Request::new(common, now)?;
-        let selection = Selection { window: log.window.clone(), unit, identifier, pid, boot, needles: log.needles() };
+        let log = logs::Request::new(common, now)?.with_level(level)?;
+        let (window, needles) = (log.window.clone(), log.needles());
+        let selection = Selection { window, unit, identifier, pid, container: None, boot, needles };
         Ok(Self { log, selection })
     }
 }
@@ -78,7 +82,7 @@ impl RecordTool for ReadJournal {
 
 fn read(host: &Host, request: &logs::Request, selection: &Selection) -> Result<Output, ToolError> {
     let journal = Journal::open(host);
-    let output = logs::collect(host, request, &|window, each| match &journal {
+    let output = logs::collect::<Row, _>(host, request, &|window, each| match &journal {
         Some(journal) => journal.read(&Selection { window: window.clone(), ..selection.clone() }, each),
         None => Ok(ReadStatus::Unreadable),
     });

@@ -13,6 +13,7 @@ fn no_default_order_default_field_or_kind_changes() {
     let variants = [
         ("read_journal", json!({"summarize": true})),
         ("read_dmesg", json!({"summarize": true})),
+        ("read_log", json!({"summarize": true})),
         ("kernel_info", json!({"tunables": true})),
         ("read_history", json!({"at": "now"})),
         ("read_history", json!({"metrics": ["cpu"]})),

@@ -81,7 +81,7 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
     };
     let Status { unit, why, properties } = status.map_err(|unknown| ToolError(unknown.0))?;
     let room = budget::bytes_left_after(&(&why, &properties), lines.is_some()).saturating_sub(NEXT_BYTES);
-    let mut page = Page::new(lines.unwrap_or(DEFAULT_LINES), room);
+    let mut page: Page = Page::new(lines.unwrap_or(DEFAULT_LINES), room);
     let selection = Selection { unit: Some(unit.clone()), boot: Some(0), ..Selection::default() };
     let was_read = lines != Some(0)
         && match journal::read(host, &selection, &mut |entry| page.push(host, entry)) {

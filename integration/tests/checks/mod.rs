@@ -30,7 +30,7 @@ mod resolver;
 mod runner;
 mod saturation;
 mod schedule;
-mod servers;
+pub mod servers;
 mod skill;
 mod validate;
 mod web;

@@ -14,6 +14,20 @@ pub fn messages(result: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_level_is_what_a_message_says_whatever_its_priority() {
+    let tree = Tree::new().dir("journal");
+    let lab = Lab::boot(&tree);
+    let lines = ["2026-01-31 08:00:00 ERROR lost", r#"{"level":"warn"}"#, "level=info", "<3>0 errors"];
+    log(&lab, "app", &format!("printf '%s\\n' '{}'", lines.join("' '")));
+    let rows = lab.call("read_journal", json!({"unit": "app", "level": "warning"}));
+    assert_eq!(
+        [column(&rows, "level"), column(&rows, "priority")],
+        [json!(["err", "warning"]), json!(["info", "info"])]
+    );
+    assert_eq!(lab.call("read_journal", json!({"unit": "app", "level": "error", "summarize": true}))["matched"], 1);
+}
+
+#[test]
 fn the_entries_are_those_of_journalctl_under_every_filter() {
     let tree = Tree::new().dir("journal");
     let lab = Lab::boot(&tree);

@@ -1,8 +1,10 @@
-//! The journal and the kernel log. Both hand over their entries newest first, already redacted.
+//! The journal, the kernel log and log files. All hand over their entries newest first, already redacted.
 
+pub mod files;
 pub mod journal;
 pub mod kernel;
 pub mod kernel_faults;
+pub mod line;
 
 mod kernel_time;
 
@@ -18,7 +20,11 @@ pub struct Entry {
     pub since_boot_seconds: Option<f64>,
     /// True if the entry's time is so uncertain that it may be from before the window.
     pub may_be_older: bool,
+    /// The entry has no time of its own, and this is that of the line before it.
+    pub is_time_inferred: bool,
     pub priority: Option<u8>,
+    /// What the message's own text says, on the scale of priorities.
+    pub level: Option<u8>,
     pub unit: Option<String>,
     pub identifier: Option<String>,
     pub pid: Option<u32>,

@@ -5,8 +5,13 @@ use crate::host::logs::PRIORITIES;
 use crate::logs::{Output, Request};
 use crate::query::{Kind, Order};
 
-pub const TYPES: Types =
-    &[("priority", Kind::Scale(&PRIORITIES)), ("time", Kind::Time), ("first", Kind::Time), ("last", Kind::Time)];
+pub const TYPES: Types = &[
+    ("priority", Kind::Scale(&PRIORITIES)),
+    ("level", Kind::Scale(&PRIORITIES)),
+    ("time", Kind::Time),
+    ("first", Kind::Time),
+    ("last", Kind::Time),
+];
 
 /// Rows are merged newest first, so that a page that is cut keeps the newest. Patterns are merged most severe first.
 pub fn merging(request: &Request) -> Merging {
@@ -16,6 +21,14 @@ pub fn merging(request: &Request) -> Merging {
     }
 }
 
-pub fn beside_rows(output: &Output) -> BesideRows {
+/// The same for log files, whose patterns have a level and no priority.
+pub fn merging_by_level(request: &Request) -> Merging {
+    match request.summarize {
+        true => Merging::Each("patterns", &[Order::Ranked("level", &PRIORITIES), Order::Descending("count")]),
+        false => merging(request),
+    }
+}
+
+pub fn beside_rows<R, P>(output: &Output<R, P>) -> BesideRows {
     BesideRows { is_cut: output.truncated == Some(true), window: output.window, ..BesideRows::default() }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::host::logs::Entry;
+use crate::host::logs::{Entry, line};
 use crate::text::redact;
 
 pub(super) const FIELDS: &str = "--output-fields=MESSAGE,PRIORITY,UNIT,SYSLOG_IDENTIFIER,_COMM,_PID,_SYSTEMD_UNIT";
@@ -52,6 +52,7 @@ pub(super) fn parse(line: &[u8]) -> Option<Entry> {
     let fields: Fields = serde_json::from_slice(line).ok()?;
     let pid = first(fields.pid).and_then(|pid| pid.parse().ok());
     let redacted = |text: String| redact::text(&text).into_owned();
+    let message = text(fields.message).map(redacted);
     Some(Entry {
         time: first(fields.time).and_then(|time| Timestamp::from_microsecond(time.parse().ok()?).ok()),
         priority: first(fields.priority).and_then(|priority| priority.parse().ok()).filter(|priority| *priority < 8),
@@ -59,7 +60,8 @@ pub(super) fn parse(line: &[u8]) -> Option<Entry> {
         unit: first(fields.unit).filter(|_| pid == Some(1)).or_else(|| first(fields.own_unit)),
         identifier: first(fields.syslog_identifier).or_else(|| first(fields.command)).map(redacted),
         pid,
-        message: text(fields.message).map(redacted),
+        level: message.as_deref().and_then(line::level_of),
+        message,
         cursor: first(fields.cursor).unwrap_or_default(),
         ..Entry::default()
     })

@@ -28,6 +28,8 @@ pub struct Selection {
     pub unit: Option<UnitName>,
     pub identifier: Option<String>,
     pub pid: Option<u32>,
+    /// A container's whole id.
+    pub container: Option<String>,
     /// 0 is the latest, -1 the one before.
     pub boot: Option<i32>,
     /// If not empty, entries whose message holds none of these, in any case, may be skipped. journalctl searches

@@ -127,7 +127,8 @@ impl Journal<'_> {
         Ok((run, last))
     }
 
-    fn arguments(&self, Selection { window, unit, identifier, pid, boot, needles }: &Selection) -> Vec<Argument> {
+    fn arguments(&self, selection: &Selection) -> Vec<Argument> {
+        let Selection { window, unit, identifier, pid, container, boot, needles } = selection;
         // Without `--all`, a field over 4,096 bytes is null.
         let mut arguments = Vec::from(["--output=json", "--all", FIELDS].map(Argument::Fixed));
         let stamp = |time: Timestamp| format!("@{}.{:06}", time.as_second().max(0), time.subsec_microsecond().max(0));
@@ -145,6 +146,7 @@ impl Journal<'_> {
             ("--until", window.until.filter(|_| window.cursor.is_none()).map(stamp)),
             ("--grep", Some(needles.iter().map(in_hex).collect::<Vec<_>>().join("|")).filter(|_| !needles.is_empty())),
             ("--case-sensitive", Some("false".to_owned()).filter(|_| !needles.is_empty())),
+            ("CONTAINER_ID_FULL", container.clone()),
         ];
         arguments.extend(values.into_iter().filter_map(|(name, value)| Some(Argument::Value(name, value?.into()))));
         let of_pid = || pid.map(|pid| Argument::Value("_PID", pid.to_string().into()));
