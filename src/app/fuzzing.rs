@@ -156,6 +156,26 @@ pub fn peer_calls(bytes: &[u8]) {
     }
 }
 
+/// Tries the bytes as a journal entry, and as the message of each program whose entries become changes.
+pub fn journal_events(bytes: &[u8]) {
+    let events = |line: &[u8]| {
+        let mut parser = crate::host::logs::journal::events::Parser::default();
+        parser.feed(line, None, &|uid| uid.to_string());
+        parser.found
+    };
+    events(bytes);
+    for identifier in ["login", "sshd", "sudo"] {
+        let entry = |uid: &str| {
+            json!({
+                "__CURSOR": "c", "__REALTIME_TIMESTAMP": "1", "_TRANSPORT": "syslog", "_UID": uid, "_GID": uid,
+                "SYSLOG_IDENTIFIER": identifier, "MESSAGE": bytes, "_PID": "70",
+            })
+        };
+        events(entry("0").to_string().as_bytes());
+        assert!(events(entry("1000").to_string().as_bytes()).is_empty(), "an ordinary user's line was believed");
+    }
+}
+
 pub fn config(bytes: &[u8]) {
     NODE.with(|node| node.validate(bytes));
 }
@@ -282,6 +302,7 @@ mod tests {
         run!(readable_set);
         run!(containers, certificates);
         run!(log_file);
+        run!(journal_events);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

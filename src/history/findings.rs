@@ -76,6 +76,7 @@ impl FindingLog {
             subject,
             before,
             after,
+            by: None,
         };
         let more = changes.drain(changes.len().min(MAX_CHANGES_AT_ONCE)..).count();
         let rest =
@@ -92,6 +93,6 @@ impl FindingLog {
             states.filter(|(_, state)| state.status != Status::Ok).filter_map(entry).take(MAX_STORED_FAULTS).collect();
         faults.insert(WATCHED.to_owned(), String::new());
         let inventories = BTreeMap::from([(FAULTS.to_owned(), Arc::new(faults))]);
-        self.0.add_survey(Survey { changes: changes.chain(rest).collect(), inventories });
+        self.0.add_survey(Survey { changes: changes.chain(rest).collect(), inventories, ..Survey::default() });
     }
 }

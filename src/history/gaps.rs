@@ -32,6 +32,15 @@ pub fn note_unsampled(host: &Host, reader: &Reader) -> Result<(), StoreError> {
     Ok(())
 }
 
+/// Notes what the recorder could not look at, among the kinds of change that are wanted.
+pub fn note_unrecorded(host: &Host, is_wanted: impl Fn(&str) -> bool) {
+    let stored = super::read(host, |reader| reader.inventory(super::survey::UNRECORDED)).unwrap_or_default();
+    let gaps = stored.values().filter_map(|text| serde_json::from_str::<Vec<(String, FoldableGap)>>(text).ok());
+    for (_, gap) in gaps.flatten().filter(|(kind, _)| is_wanted(kind)) {
+        host.note(gap.into());
+    }
+}
+
 /// Notes what a list of the changes in `window` may lack. Returns the span that the history covers, up to the window's
 /// end.
 pub(super) fn note_unwatched(

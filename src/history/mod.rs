@@ -1,15 +1,19 @@
 //! What the recorder records of a Linux host, and what is made of it afterwards.
 
 pub mod departure;
+pub mod files;
 pub mod forecast;
 pub mod metric;
 
 mod access;
 mod changes;
 mod clock_steps;
+mod events;
 mod findings;
+mod folding;
 mod gaps;
 mod gauges;
+mod kinds;
 mod listener_names;
 mod orphaned_store;
 mod recording;
@@ -17,6 +21,8 @@ mod retirements;
 mod survey;
 mod top;
 mod topics;
+mod unit_topics;
+mod workload_topics;
 
 use fleetmind_actors::history::Span;
 use jiff::Timestamp;
@@ -27,10 +33,11 @@ pub use access::{access_to_daemons, note_orphaned_store, read};
 pub use changes::{Changes, changes};
 pub use clock_steps::CorrectedChange;
 pub use findings::{FindingChange, FindingId, FindingLog, FindingState};
-pub use gaps::note_unsampled;
+pub use folding::{Folded, fold};
+pub use gaps::{note_unrecorded, note_unsampled};
+pub use kinds::{FILE, KINDS, REBOOT, source_of};
 pub use recording::Recording;
 pub use retirements::record_retirements;
-pub use survey::{KINDS, REBOOT};
 pub use top::Identity;
 
 use crate::answer::TimeWindow;

@@ -26,5 +26,6 @@ fn change(order: &Order) -> Option<Change> {
         subject: retired.node.clone(),
         before: Some(retired.node_id.clone()),
         after: Some(after),
+        by: None,
     })
 }

@@ -6,32 +6,31 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetmind_actors::history::{CLOCK_STEP, Change, Inventory, Moment, StoredState, Survey};
+use fleetmind_actors::history::{Change, Inventory, Moment, StoredState, Survey};
 
-use super::findings::FINDING;
-use super::listener_names;
-use super::retirements::NODE;
+use super::files::FileWatch;
+use super::kinds::{OOM_KILL, REBOOT};
 use super::topics::{AtBoot, Hints, LISTENERS, LONGEST_PERIOD, PACKAGES, SurveyContext, TOPICS, Topic};
+use super::{events, listener_names};
+use crate::answer::{Fix, FoldableGap, Gap};
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system};
+use crate::platform::snap::Snap;
+use crate::platform::source::{InSnap, Source};
 use crate::text::redact;
-
-pub const REBOOT: &str = "reboot";
-const OOM_KILL: &str = "oom_kill";
-pub const KINDS: [&str; 15] = [
-    REBOOT, "kernel", "package", "unit", "restart", "listener", "mount", "address", "device", "module", "sysctl",
-    OOM_KILL, CLOCK_STEP, FINDING, NODE,
-];
 
 /// These two inventories belong to no topic. The first has the boot's id and its count of OOM kills. The second says
 /// why each unreadable topic could not be listed.
 const BOOT: &str = "boot";
 pub(super) const UNWATCHED: &str = "unwatched";
+/// For each part of a survey, its gaps, each with the kind of change that it is about.
+pub(super) const UNRECORDED: &str = "unrecorded";
+const MAX_GAPS_OF_PART: usize = 4;
 /// This inventory records the format of each inventory whose format has changed. The first release did not store it.
 const FORMATS: &str = "forms";
 /// Until the host has been up this long, its services and mounts may still be starting.
 const SETTLED_SECONDS: f64 = 120.0;
-const TEXT_CHARACTERS: usize = 400;
+pub(super) const TEXT_CHARACTERS: usize = 400;
 
 /// What one survey hands on to the next.
 #[derive(Clone, Default)]
@@ -43,10 +42,24 @@ pub(super) struct SurveyState {
     earlier_run_listed_at: Option<i64>,
     surveys: u64,
     hints: Hints,
+    files: FileWatch,
+    /// The last survey left logins or sudo commands unread.
+    has_events_left: bool,
 }
 
 pub(super) fn clipped(text: &str, characters: usize) -> String {
     text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// Gives a change its true time, if that fits between the last look and the moment at which it was noticed.
+pub(super) fn dated(change: Change, time: Option<i64>) -> Change {
+    // The kernel stamps files by a clock that is up to a tick behind.
+    const TICK_MS: i64 = 10;
+    let fits = |time: &i64| *time <= change.time && change.not_before.is_none_or(|look| *time >= look - TICK_MS);
+    match time.filter(fits) {
+        Some(time) => Change { time, not_before: None, ..change },
+        None => change,
+    }
 }
 
 /// Returns each name whose state differs, with its old and its new state.
@@ -56,9 +69,9 @@ fn differences<'i>(old: &'i Inventory, new: &'i Inventory) -> impl Iterator<Item
     names.into_iter().map(move |name| (name.as_str(), [old, new].map(|side| side.get(name).map(String::as_str))))
 }
 
-struct SurveyRun {
+pub(super) struct SurveyRun {
     state: SurveyState,
-    survey: Survey,
+    pub survey: Survey,
     began_at: Moment,
 }
 
@@ -82,21 +95,42 @@ impl SurveyState {
                 unwatched.insert(topic.name.to_owned(), "the host is still starting".to_owned());
                 continue;
             }
+            if let Some(gap) = topic.own_source.and_then(|source| hidden_in_snap(source, topic.name)) {
+                run.note_unrecorded(topic.name, [(topic.kind, gap)]);
+                continue;
+            }
             host.take_gaps();
             let old = run.state.inventories.get(topic.name).cloned();
             let new = (topic.list)(&context, &old.clone().unwrap_or_default());
+            if topic.own_source.is_some() {
+                let gaps = host.take_gaps().into_iter().filter(|gap| !gap.is_absence());
+                let about_changes = |gap: Gap| Gap { what: format!("changes to {}", gap.what), general: None, ..gap };
+                run.note_unrecorded(topic.name, gaps.map(|gap| (topic.kind, about_changes(gap))));
+            }
             note_if_unwatched(host, &mut unwatched, topic.name, new.is_some());
             if let Some(new) = new {
                 let old = if topic.name == LISTENERS.name { run.upgraded_listeners(old, &new) } else { old };
                 if let Some(old) = old {
-                    run.compare(topic, &old, &new);
+                    run.compare(&context, topic, &old, &new);
                 }
                 run.keep(topic.name, new);
             }
         }
         run.keep(UNWATCHED, unwatched);
-        (run.survey, Self { surveys: self.surveys + 1, hints: context.hints.into_inner(), ..run.state })
+        let files = self.files.clone().survey(&mut run, host, is_thorough);
+        // Each look runs journalctl. Looking seldom loses nothing, since the log keeps what happened meanwhile.
+        let are_events_due = is_thorough || self.has_events_left || self.surveys.is_multiple_of(LONGEST_PERIOD);
+        let has_events_left = are_events_due && !events::record(&mut run, host);
+        let hints = context.hints.into_inner();
+        (run.survey, Self { surveys: self.surveys + 1, hints, files, has_events_left, ..run.state })
     }
+}
+
+/// A snap does not try what it is known to be denied, since each try would put a line into the kernel's log.
+pub(super) fn hidden_in_snap(source: &Source, what: &str) -> Option<Gap> {
+    (Snap::current().is_some() && matches!(source.in_snap, InSnap::Hidden { .. })).then(|| {
+        Gap::absent(format!("changes to {what}"), "not present in a snap: no plug opens them", Fix::from("use the deb"))
+    })
 }
 
 /// Takes the gaps of the listing that has just been made, and records why it failed, if it did. Something that the host
@@ -115,15 +149,42 @@ pub(super) fn unrecorded_packages(host: &Host, stored: StoredState, interval: Du
     let state = SurveyState::resumed(stored, interval);
     let Some(old) = state.inventories.get(PACKAGES.name).cloned() else { return Vec::new() };
     let mut run = SurveyRun { state, survey: Survey::default(), began_at: Moment::now() };
-    if let Some(new) = (PACKAGES.list)(&SurveyContext::new(host, Hints::default()), &old) {
-        run.compare(&PACKAGES, &old, &new);
+    let context = SurveyContext::new(host, Hints::default());
+    if let Some(new) = (PACKAGES.list)(&context, &old) {
+        run.compare(&context, &PACKAGES, &old, &new);
     }
     run.survey.changes
 }
 
 impl SurveyRun {
-    fn keep(&mut self, name: &'static str, inventory: Inventory) {
+    pub fn inventory(&self, name: &str) -> Option<Arc<Inventory>> {
+        self.state.inventories.get(name).cloned()
+    }
+
+    /// Stores an inventory that this survey has listed whole.
+    pub fn keep(&mut self, name: &'static str, inventory: Inventory) {
         self.state.listed_at.insert(name, self.began_at);
+        self.store(name, inventory);
+    }
+
+    /// Replaces the gaps of one part of the survey. Each comes with the kind of change that it is about.
+    pub fn note_unrecorded(&mut self, part: &str, gaps: impl IntoIterator<Item = (&'static str, Gap)>) {
+        let gaps: Vec<_> =
+            gaps.into_iter().take(MAX_GAPS_OF_PART).map(|(kind, gap)| (kind, FoldableGap::from(gap))).collect();
+        let mut all = self.inventory(UNRECORDED).map(|old| (*old).clone()).unwrap_or_default();
+        all.remove(part);
+        all.extend(serde_json::to_string(&gaps).ok().filter(|_| !gaps.is_empty()).map(|text| (part.to_owned(), text)));
+        self.store(UNRECORDED, all);
+    }
+
+    /// When this inventory was last listed whole, by the clock as it is set now.
+    pub fn last_look(&self, inventory: &str) -> Option<i64> {
+        let now = Moment::now();
+        let last_listed = self.state.listed_at.get(inventory).map(|listed_at| now.date_of(*listed_at));
+        last_listed.or(self.state.earlier_run_listed_at).filter(|time| *time <= now.wall())
+    }
+
+    pub fn store(&mut self, name: &str, inventory: Inventory) {
         if self.state.inventories.get(name).is_none_or(|old| **old != inventory) {
             let inventory = Arc::new(inventory);
             self.state.inventories.insert(name.to_owned(), inventory.clone());
@@ -143,22 +204,23 @@ impl SurveyRun {
     }
 
     /// Makes the record of a change that has just been noticed in an inventory.
-    fn noticed(&self, inventory: &str, kind: &str, subject: &str, states: [Option<&str>; 2]) -> Change {
+    pub fn noticed(&self, inventory: &str, kind: &str, subject: &str, states: [Option<&str>; 2]) -> Change {
         let [before, after] = states.map(|state| state.map(|state| clipped(state, TEXT_CHARACTERS)));
-        let now = Moment::now();
-        let last_listed = self.state.listed_at.get(inventory).map(|listed_at| now.date_of(*listed_at));
-        let not_before = last_listed.or(self.state.earlier_run_listed_at).filter(|time| *time <= now.wall());
+        let not_before = self.last_look(inventory);
         let (kind, subject) = (kind.to_owned(), clipped(subject, TEXT_CHARACTERS));
-        Change { time: now.wall(), not_before, kind, subject, before, after }
+        Change { time: super::now(), not_before, kind, subject, before, after, by: None }
     }
 
-    fn compare(&mut self, topic: &Topic, old: &Inventory, new: &Inventory) {
+    fn compare(&mut self, context: &SurveyContext, topic: &Topic, old: &Inventory, new: &Inventory) {
         for (subject, states) in
             differences(old, new).filter(|(_, [before, after])| (topic.is_reported)(*before, *after))
         {
             // A difference only in what is redacted does not mean that the host changed.
             if !matches!(states, [Some(before), Some(after)] if redact::differ_only_in_marks(before, after)) {
-                self.survey.changes.push(self.noticed(topic.name, topic.kind, subject, states));
+                let [before, after] = states;
+                let unlisted = before.or(after).and_then(topic.when_unlisted);
+                let change = self.noticed(topic.name, topic.kind, subject, [before.or(unlisted), after.or(unlisted)]);
+                self.survey.changes.push(dated(change, (topic.happened_at)(context, subject)));
             }
         }
     }
@@ -233,6 +295,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::history::KINDS;
     use crate::testing::seeded;
 
     #[test]

@@ -7,11 +7,13 @@ use fleetmind_actors::history::Inventory;
 use jiff::Timestamp;
 
 use super::gauges::{is_container_link, is_transient};
-use super::listener_names;
+use super::kinds::{LISTENER, UNIT};
+use super::{listener_names, unit_topics, workload_topics};
 use crate::answer::{Gap, GapKind};
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::{Host, device_ids, kernel, modules, mount, package, socket, sysctl};
+use crate::platform::source::Source;
 use crate::text::readable;
 
 pub(super) struct Topic {
@@ -25,6 +27,13 @@ pub(super) struct Topic {
     pub list: fn(&SurveyContext, &Inventory) -> Option<Inventory>,
     /// Whether a move from the first state to the second is recorded as a change.
     pub is_reported: fn(Option<&str>, Option<&str>) -> bool,
+    /// The word for a subject that the inventory lacks, given its state on the other side of the change.
+    pub when_unlisted: fn(&str) -> Option<&'static str>,
+    /// The true time of a subject's change, where the host knows it.
+    pub happened_at: fn(&SurveyContext, &str) -> Option<i64>,
+    /// This is set for a topic that many daemons may not read. Only a list that could hold its changes says so, and a
+    /// snap does not try a source that is hidden from it.
+    pub own_source: Option<&'static Source>,
 }
 
 /// What happens to a topic's inventory after a reboot.
@@ -38,13 +47,23 @@ pub(super) enum AtBoot {
     Forget,
 }
 
-const fn topic(
+pub(super) const fn topic(
     name: &'static str,
     kind: &'static str,
     every: u64,
     list: fn(&SurveyContext, &Inventory) -> Option<Inventory>,
 ) -> Topic {
-    Topic { name, kind, every, at_boot: AtBoot::Wait, list, is_reported: |_, _| true }
+    Topic {
+        name,
+        kind,
+        every,
+        at_boot: AtBoot::Wait,
+        list,
+        is_reported: |_, _| true,
+        when_unlisted: |_| None,
+        happened_at: |_, _| None,
+        own_source: None,
+    }
 }
 
 fn exists_before_and_after(before: Option<&str>, after: Option<&str>) -> bool {
@@ -56,13 +75,14 @@ fn either_failed(before: Option<&str>, after: Option<&str>) -> bool {
 }
 
 const FAILED: &str = "failed";
+pub(super) const SERVICE_STARTS: &str = "service starts";
 pub(super) const LONGEST_PERIOD: u64 = 12;
 
 pub(super) const PACKAGES: Topic = Topic { at_boot: AtBoot::Compare, ..topic("packages", "package", 3, packages) };
-pub(super) const LISTENERS: Topic = topic("listeners", "listener", 1, listeners);
+pub(super) const LISTENERS: Topic = topic("listeners", LISTENER, 1, listeners);
 
 /// systemd is last, since it may keep the rest waiting.
-pub(super) const TOPICS: [Topic; 13] = [
+pub(super) const TOPICS: [Topic; 17] = [
     Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", LONGEST_PERIOD, kernel) },
     PACKAGES,
     LISTENERS,
@@ -80,11 +100,15 @@ pub(super) const TOPICS: [Topic; 13] = [
         )
     }),
     Topic { is_reported: exists_before_and_after, ..topic("sysctls", "sysctl", LONGEST_PERIOD, sysctls) },
-    Topic { is_reported: either_failed, ..topic("units", "unit", 6, unit_states) },
+    workload_topics::CONTAINERS,
+    workload_topics::CRON_JOBS,
+    unit_topics::ENABLEMENT,
+    Topic { is_reported: either_failed, ..topic("units", UNIT, 6, unit_states) },
+    unit_topics::STOPS,
     Topic {
         is_reported: exists_before_and_after,
         at_boot: AtBoot::Forget,
-        ..topic("service starts", "restart", 6, service_starts)
+        ..topic(SERVICE_STARTS, "restart", 6, service_starts)
     },
 ];
 
@@ -97,7 +121,7 @@ pub(super) struct Hints {
 
 /// One survey's view of the host.
 pub(super) struct SurveyContext<'a> {
-    host: &'a Host<'a>,
+    pub host: &'a Host<'a>,
     pub hints: RefCell<Hints>,
     interfaces: Shared<Vec<Interface>>,
     units: Shared<Vec<Unit>>,
@@ -141,13 +165,13 @@ impl<'a> SurveyContext<'a> {
         Some(all.iter().filter(|interface| !is_container_link(interface)))
     }
 
-    fn units(&self) -> Option<&Vec<Unit>> {
+    pub fn units(&self) -> Option<&Vec<Unit>> {
         self.shared(&self.units, || units::list(self.host))
     }
 }
 
 /// Makes an inventory. The states of items that share a name are joined with commas.
-fn joined(items: impl Iterator<Item = (String, String)>) -> Inventory {
+pub(super) fn joined(items: impl Iterator<Item = (String, String)>) -> Inventory {
     let mut by_name: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for (name, state) in items {
         by_name.entry(name).or_default().insert(state);

@@ -117,7 +117,7 @@ impl Host<'_> {
     }
 
     /// Runs a read and drops the gaps that it notes. Use it for a value that has a sound default.
-    pub(super) fn without_gaps<T>(&self, read: impl FnOnce() -> T) -> T {
+    pub fn without_gaps<T>(&self, read: impl FnOnce() -> T) -> T {
         let before = self.gaps.take();
         let value = read();
         self.gaps.replace(before);

@@ -1,13 +1,15 @@
-//! When each account last logged in, from lastlog and wtmp, and from lastlog2 and wtmpdb, which replace them.
+//! When accounts logged in, from lastlog and wtmp, and from lastlog2 and wtmpdb, which replace them.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use jiff::Timestamp;
 
+use super::auth_messages::Login;
 use super::users::User;
 use super::{Host, ReadError, optional};
 use crate::answer::Gap;
+use crate::text::redact;
 
 /// glibc gives the times in login records 64 bits on these architectures, and 32 on the others.
 const HAS_WIDE_TIMES: bool = cfg!(any(target_arch = "aarch64", target_arch = "s390x", target_arch = "loongarch64"));
@@ -17,7 +19,9 @@ const LASTLOG_RECORD_BYTES: u64 = TIME_BYTES as u64 + 32 + 256;
 
 /// The size of a `struct utmp`, and where its fields lie. It starts with its type.
 const WTMP_RECORD_BYTES: usize = if HAS_WIDE_TIMES { 400 } else { 384 };
+const WTMP_TERMINAL: std::ops::Range<usize> = 8..40;
 const WTMP_USER: std::ops::Range<usize> = 44..76;
+const WTMP_HOST: std::ops::Range<usize> = 76..332;
 const WTMP_TIME_OFFSET: usize = 336 + TIME_BYTES;
 const WTMP_LOGIN_TYPE: u16 = 7;
 const WTMP_LAST_TYPE: u16 = 9;
@@ -105,6 +109,54 @@ fn read_wtmp(host: &Host, path: &str, latest: &mut Latest) -> Result<(), ReadErr
         }
     }
     Ok(())
+}
+
+/// The logins in wtmp that are later than `time`, oldest first. It is read from its end, as far back as it takes.
+pub fn since(host: &Host, time: Timestamp) -> Result<Vec<(Timestamp, Login)>, ReadError> {
+    let mut found = Vec::new();
+    if !read_wtmp_back_to(host, "var/log/wtmp", time, &mut found)? {
+        optional(read_wtmp_back_to(host, "var/log/wtmp.1", time, &mut found))?;
+    }
+    found.sort_by_key(|(time, _)| *time);
+    Ok(found)
+}
+
+/// Returns whether the file reaches back to `since`.
+fn read_wtmp_back_to(
+    host: &Host,
+    path: &str,
+    since: Timestamp,
+    found: &mut Vec<(Timestamp, Login)>,
+) -> Result<bool, ReadError> {
+    let file = host.open_records(path)?;
+    let count = file.size_bytes / WTMP_RECORD_BYTES as u64;
+    let reads = count.div_ceil(WTMP_RECORDS_PER_READ as u64);
+    for read in (0..reads).rev().take(MAX_WTMP_RECORDS as usize / WTMP_RECORDS_PER_READ) {
+        let length = WTMP_RECORDS_PER_READ * WTMP_RECORD_BYTES;
+        let mut has_reached = false;
+        for record in file.read_at(read * length as u64, length)?.as_chunks::<WTMP_RECORD_BYTES>().0 {
+            let Some((time, login)) = parse_login(record) else { continue };
+            has_reached |= time <= since;
+            found.extend((time > since).then_some((time, login)));
+        }
+        if has_reached {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn parse_login(record: &[u8; WTMP_RECORD_BYTES]) -> Option<(Timestamp, Login)> {
+    if u16::from_ne_bytes([record[0], record[1]]) != WTMP_LOGIN_TYPE {
+        return None;
+    }
+    let [terminal, user, remote] = [WTMP_TERMINAL, WTMP_USER, WTMP_HOST].map(|field| {
+        let bytes = record[field].split(|byte| *byte == 0).next().unwrap_or_default();
+        redact::text(&String::from_utf8_lossy(bytes)).into_owned()
+    });
+    let microseconds = parse_time(&record[WTMP_TIME_OFFSET + TIME_BYTES..])?.clamp(0, 999_999);
+    let time = Timestamp::new(parse_time(&record[WTMP_TIME_OFFSET..])?, microseconds as i32 * 1000).ok()?;
+    Some((time, Login { user, how: if remote.is_empty() { terminal } else { format!("{terminal} from {remote}") } }))
 }
 
 fn read_database(host: &Host, path: &str, query: &str, latest: &mut Latest) -> Result<(), ReadError> {

@@ -4,12 +4,14 @@
 //! keeps the list of what could not be read.
 
 pub mod access;
+pub mod auth_messages;
 pub mod block;
 pub mod bonding;
 pub mod btrfs;
 pub mod certificates;
 pub mod cgroup;
 pub mod clock;
+pub mod config_tree;
 pub mod containers;
 pub mod cpu;
 pub mod cron;
@@ -18,6 +20,7 @@ pub mod disk_usage;
 pub mod dmi;
 pub mod file_listing;
 pub mod filesystem;
+pub mod fingerprint;
 pub mod fstab;
 pub mod interface;
 pub mod kernel;

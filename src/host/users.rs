@@ -192,6 +192,12 @@ pub(super) struct Group {
     pub members: Vec<String>,
 }
 
+/// The group's name, or its number where it has none or the names cannot be read.
+pub fn group_name(host: &Host, gid: u32) -> String {
+    let groups = host.without_gaps(|| entries(host, "etc/group", parse_group)).unwrap_or_default();
+    groups.into_iter().find(|group| group.gid == gid).map_or_else(|| gid.to_string(), |group| group.name)
+}
+
 fn parse_group(fields: &[&str]) -> Option<Group> {
     let (name, gid, members) = match *fields {
         [name, _, gid] => (name, gid, ""),

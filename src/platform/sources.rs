@@ -319,11 +319,27 @@ sources! {
     };
     PROCESS_HISTORY = Source {
         name: "process_history",
-        reads: "the top processes in the daemon's history",
+        reads: "the top processes, and the changes of containers and cron jobs, in the daemon's history",
         paths: &[],
         needs: Privilege::None,
         in_snap: InSnap::Open,
         group: Group::Processes,
+    };
+    LOGIN_HISTORY = Source {
+        name: "login_history",
+        reads: "the logins and sudo commands in the daemon's history, which it takes from the journal or wtmp",
+        paths: &[],
+        needs: Privilege::ReadJournal,
+        in_snap: InSnap::Plug("log-observe"),
+        group: Group::Logs,
+    };
+    FILE_HISTORY = Source {
+        name: "file_history",
+        reads: "the changes and the redacted versions of config files in the daemon's history",
+        paths: &[],
+        needs: Privilege::ReadAnyFile,
+        in_snap: InSnap::Hidden { what_is_left: "" },
+        group: Group::Files,
     };
     CONFIG = Source {
         name: "config",

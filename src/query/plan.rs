@@ -166,6 +166,11 @@ impl<'a> Plan<'a> {
         self.limit
     }
 
+    /// Whether the query asks for rows as they come, with no condition and no grouping.
+    pub fn lists_every_row(&self) -> bool {
+        self.conditions.is_empty() && matches!(self.shape, Shape::Rows(_)) && self.limit != Some(0)
+    }
+
     /// Whether running the query will ask for this field, so that a tool can skip what only it needs.
     pub fn uses(&self, name: &str) -> bool {
         let Some(field) = self.schema.position(name) else { return false };

@@ -1,5 +1,6 @@
 //! Handling text: decoding, escaping, shortening and redacting it, and matching names against it.
 
+pub mod diff;
 pub mod glob;
 pub mod json;
 pub mod origin;

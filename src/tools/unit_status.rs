@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::kit::{self, About, Context, Merging, OtherSources, RecordTool, Types};
 use crate::answer::{Failure, Gap, Suggestion, ToolError, budget};
@@ -8,13 +9,15 @@ use crate::host::Host;
 use crate::host::logs::ReadStatus;
 use crate::host::logs::journal::{self, Selection};
 use crate::host::systemd::UnitName;
+use crate::host::systemd::stale_config::{self, StaleConfig};
 use crate::host::systemd::status::{self, Status, UnitProperties};
 use crate::logs::{self, Page, Row};
 use crate::platform::sources;
 use crate::query::Kind;
 
 const DEFAULT_LINES: usize = 10;
-const NEXT_BYTES: usize = 250;
+const NEXT_BYTES: usize = 500;
+const STALE_FILES_SHOWN: usize = 3;
 
 pub struct UnitStatus;
 
@@ -46,9 +49,12 @@ pub struct Output {
     /// Its state, and the reasons for it.
     why: Option<String>,
     properties: Option<UnitProperties>,
+    /// The newest of its files that have changed since it was started or reloaded.
+    stale_config: Option<Vec<StaleConfig>>,
     /// Its last entries in this boot, oldest first.
     journal: Option<Vec<Row>>,
-    /// If the journal lines blame something outside the unit, such as a port in use: the call that finds it.
+    /// If the journal lines blame something outside the unit, such as a port in use: the call that finds it. For a
+    /// stale config, its diff.
     next: Option<Vec<Suggestion>>,
 }
 
@@ -62,12 +68,13 @@ impl RecordTool for UnitStatus {
         example: r#"{"unit": "systemd-journald"}"#,
     };
     const TYPES: Types = &[("properties.since", Kind::Time)];
-    const OTHER_SOURCES: OtherSources = &[(&sources::JOURNAL, &["journal", "next"])];
+    const OTHER_SOURCES: OtherSources =
+        &[(&sources::JOURNAL, &["journal", "next"]), (&sources::FILES, &["stale_config"])];
     type Request = Request;
     type Output = Output;
 
     fn merging(_: &Self::Request) -> Merging {
-        Merging::Whole { bulky: &["journal", "next"] }
+        Merging::Whole { bulky: &["stale_config", "journal", "next"] }
     }
 
     async fn run(context: &Context<'_>, Request { unit, lines }: Request) -> Result<Output, Failure> {
@@ -79,8 +86,12 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
     let Some(status) = status::read(host, unit) else {
         return Ok(Output::default());
     };
-    let Status { unit, why, properties } = status.map_err(|unknown| ToolError(unknown.0))?;
-    let room = budget::bytes_left_after(&(&why, &properties), lines.is_some()).saturating_sub(NEXT_BYTES);
+    let Status { unit, mut why, properties } = status.map_err(|unknown| ToolError(unknown.0))?;
+    let is_running = properties.sub_state == "running" && properties.service_type.is_some();
+    let mut stale = if is_running { stale_config::of_unit(host, unit.as_str()) } else { Vec::new() };
+    stale.truncate(STALE_FILES_SHOWN);
+    why.extend(stale.first().map(|newest| format!("; {newest}")));
+    let room = budget::bytes_left_after(&(&why, &properties, &stale), lines.is_some()).saturating_sub(NEXT_BYTES);
     let mut page: Page = Page::new(lines.unwrap_or(DEFAULT_LINES), room);
     let selection = Selection { unit: Some(unit.clone()), boot: Some(0), ..Selection::default() };
     let was_read = lines != Some(0)
@@ -101,7 +112,17 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
             }
         };
     let journal = was_read.then(|| page.into_rows());
-    let next =
-        journal.iter().flatten().rev().find_map(|row| logs::cause_in(row.message.as_deref()?)).map(|call| vec![call]);
-    Ok(Output { unit: Some(unit.to_string()), why: Some(why), properties: Some(properties), journal, next })
+    let cause = journal.iter().flatten().rev().find_map(|row| logs::cause_in(row.message.as_deref()?));
+    let diff = stale.first().map(|newest| {
+        let arguments = json!({"path": newest.path, "diff_since": newest.loaded_at});
+        Suggestion::new("read_file", arguments, "what has changed since the service read it")
+    });
+    Ok(Output {
+        unit: Some(unit.to_string()),
+        why: Some(why),
+        properties: Some(properties),
+        stale_config: Some(stale).filter(|stale| !stale.is_empty()),
+        journal,
+        next: Some(cause.into_iter().chain(diff).collect::<Vec<_>>()).filter(|next| !next.is_empty()),
+    })
 }

@@ -6,15 +6,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::survey_requests::SurveyRequests;
-use super::{Change, Inventory, Sample, StoreError, Survey};
+use super::{Change, FileVersion, Inventory, Sample, StoreError, Survey};
 
 const MAX_SAMPLES: usize = 180;
 const MAX_CHANGES: usize = 4096;
+/// The source bounds their size, by [`Backlog::version_bytes`].
+const MAX_VERSIONS: usize = 32_768;
 
 #[derive(Clone, Default)]
 pub(super) struct Batch {
     pub samples: VecDeque<Arc<Sample>>,
     pub changes: VecDeque<Arc<Change>>,
+    pub versions: VecDeque<Arc<FileVersion>>,
     /// For each kind, the time of the last change that was dropped because the backlog was full.
     pub dropped: BTreeMap<String, i64>,
     /// Every inventory, even those already written, because a store that is created anew needs them all.
@@ -74,6 +77,13 @@ impl Backlog {
         batch.changes.extend(survey.changes.into_iter().map(Arc::new));
         let excess = batch.changes.len().saturating_sub(MAX_CHANGES);
         batch.dropped.extend(batch.changes.drain(..excess).map(|change| (change.kind.clone(), change.time)));
+        batch.versions.extend(survey.versions.into_iter().map(Arc::new));
+        batch.versions.drain(..batch.versions.len().saturating_sub(MAX_VERSIONS));
+    }
+
+    /// The size of the files' versions that wait to be written.
+    pub fn version_bytes(&self) -> usize {
+        self.lock().batch.versions.iter().map(|version| version.bytes()).sum()
     }
 
     pub(super) fn batch(&self) -> Batch {
@@ -87,6 +97,7 @@ impl Backlog {
             let batch = &mut state.batch;
             drop_through(&mut batch.samples, tried.samples.back());
             drop_through(&mut batch.changes, tried.changes.back());
+            drop_through(&mut batch.versions, tried.versions.back());
             batch.dropped.retain(|kind, time| tried.dropped.get(kind) != Some(time));
         }
         std::mem::replace(&mut state.write_error, outcome.err())

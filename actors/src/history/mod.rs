@@ -15,6 +15,7 @@ mod series;
 mod store;
 mod survey_requests;
 mod timeline;
+mod versions;
 
 #[cfg(test)]
 mod damage_tests;
@@ -22,6 +23,8 @@ mod damage_tests;
 mod recorder_tests;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod version_tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -34,6 +37,7 @@ pub use recorder::{Flush, Recorder, Source};
 pub use series::{Request, Series, Stats};
 pub use store::{Store, StoredState};
 pub use timeline::Moment;
+pub use versions::{FileVersion, VersionHead};
 
 /// Where a process finds the history.
 #[derive(Default)]
@@ -101,6 +105,8 @@ pub struct Change {
     pub subject: String,
     pub before: Option<String>,
     pub after: Option<String>,
+    /// Who or what made the change, if that is known.
+    pub by: Option<String>,
 }
 
 /// The kind of change that records a step of the wall clock. The recorder detects this one itself.
@@ -113,6 +119,7 @@ pub type Inventory = BTreeMap<String, String>;
 #[derive(Default)]
 pub struct Survey {
     pub changes: Vec<Change>,
+    pub versions: Vec<FileVersion>,
     /// Only the inventories that differ from the last survey's.
     pub inventories: BTreeMap<String, Arc<Inventory>>,
 }

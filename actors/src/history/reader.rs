@@ -23,6 +23,8 @@ pub struct Reader<'a> {
     db: Option<Connection>,
     guard: Guard<'a>,
     pub(super) unwritten: Batch,
+    /// This is false for a store that only the first release has written.
+    pub(super) has_added_tables: bool,
     has_met_damage: Cell<bool>,
 }
 
@@ -49,10 +51,11 @@ impl<'a> Reader<'a> {
             Ok(Some(db))
         };
         let db = path.map(|path| guarded(guard, || open(path))).transpose()?.flatten();
+        let has_added_tables = db.as_ref().map_or(Ok(false), |db| guarded(guard, || schema::has_added_tables(db)))?;
         // The backlog is copied while the store is locked. So if anything is in both, it is the store's last batch,
         // which is removed from the copy here.
         let unwritten = backlog.map(Backlog::batch).unwrap_or_default();
-        let mut reader = Self { db, guard, unwritten, has_met_damage: Cell::new(false) };
+        let mut reader = Self { db, guard, unwritten, has_added_tables, has_met_damage: Cell::new(false) };
         let last = reader.last_stored()?;
         if let Some(index) = reader.unwritten.samples.iter().position(|sample| Some(sample.span) == last) {
             reader.unwritten.samples.drain(..=index);
@@ -170,10 +173,18 @@ impl<'a> Reader<'a> {
     pub fn changes(&self, window: Span, kinds: &[&str]) -> Result<Vec<Change>, StoreError> {
         let is_wanted = |kind: &str| kinds.is_empty() || kinds.contains(&kind);
         let mut changes = Vec::new();
-        let sql = "SELECT time_ms, not_before_ms, kind, subject, before, after FROM changes WHERE time_ms BETWEEN ? AND ? ORDER BY id";
-        self.each_row(sql, (window.since, window.until), |row| {
-            let (time, not_before, kind, subject, before, after): (_, _, String, _, _, _) = row.try_into()?;
-            changes.extend(is_wanted(&kind).then_some(Change { time, not_before, kind, subject, before, after }));
+        // The time is matched too, since the first release may have given the id of a deleted change to another.
+        let by = match self.has_added_tables {
+            true => "(SELECT author FROM change_authors WHERE change_id = changes.id AND time_ms = changes.time_ms)",
+            false => "NULL",
+        };
+        let sql = format!(
+            "SELECT time_ms, not_before_ms, kind, subject, before, after, {by} FROM changes
+             WHERE time_ms BETWEEN ? AND ? ORDER BY id"
+        );
+        self.each_row(&sql, (window.since, window.until), |row| {
+            let (time, not_before, kind, subject, before, after, by): (_, _, String, _, _, _, _) = row.try_into()?;
+            changes.extend(is_wanted(&kind).then_some(Change { time, not_before, kind, subject, before, after, by }));
             Ok(())
         })?;
         let in_window =

@@ -18,6 +18,8 @@ use super::{Backlog, Sample, Store, StoredState, Survey, Values};
 use crate::supervisor::{self, ActorRef, Monitor, Ping, run_blocking};
 
 const SAMPLES_PER_BATCH: u32 = 6;
+/// So many bytes of files' versions are written with the next sample, and do not wait in memory for a whole batch.
+const EARLY_WRITE_BYTES: usize = 256 << 10;
 /// How long starting and stopping wait for the disk.
 const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -84,7 +86,8 @@ impl Recorder {
         let step = last_run.and_then(|last| timeline::step_since(last, Moment::now()));
         state.last_sample_at = unwritten.samples.back().map(|sample| sample.span.until).or(state.last_sample_at);
         state.inventories.extend(unwritten.inventories);
-        self.backlog.add_survey(Survey { changes: Vec::from_iter(step), inventories: state.inventories.clone() });
+        let inventories = state.inventories.clone();
+        self.backlog.add_survey(Survey { changes: Vec::from_iter(step), inventories, ..Survey::default() });
         self.source.resume(state);
     }
 
@@ -116,7 +119,7 @@ impl Recorder {
         }
         self.backlog.add_sample(Sample { span, values });
         self.write_in = self.write_in.saturating_sub(1);
-        if self.write_in == 0
+        if (self.write_in == 0 || self.backlog.version_bytes() >= EARLY_WRITE_BYTES)
             && let Some(Ok(store)) = self.store.clone().map(Mutex::try_lock_owned)
         {
             self.monitor.spawn(write(store, self.backlog.clone()));

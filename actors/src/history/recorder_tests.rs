@@ -42,7 +42,7 @@ impl Source for FakeHost {
         let changes = Vec::from_iter(before.map(change));
         let inventories = [("packages".to_owned(), Arc::new([("nginx".to_owned(), version)].into()))].into();
         self.surveys.set(self.surveys.get() + 1);
-        Box::pin(std::future::ready(Some(Survey { changes, inventories })))
+        Box::pin(std::future::ready(Some(Survey { changes, inventories, ..Survey::default() })))
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::frame::{self, Rollup};
-use super::schema::{Tier, odometer_bound};
-use super::{Span, StoreError};
+use super::schema::{Tier, bytes_of_tables, odometer_bound};
+use super::{Span, StoreError, versions};
 
 pub(super) const SUMMARY_MS: i64 = 15 * 60_000;
 const SUMMARY_SAMPLES: usize = 90;
@@ -15,6 +15,11 @@ const DAYS_KEPT: i64 = 30;
 /// Each kind of change may have one row for each this many bytes of the store's limit, so that a flood of one kind
 /// cannot push out the others.
 const BYTES_PER_CHANGE: u64 = 16 * 1024;
+
+/// How the store's limit is divided, in sixteenths. The two that are left are for SQLite's journal during a write.
+const METRICS_SHARE: u64 = 10;
+const VERSIONS_SHARE: u64 = 3;
+const CHANGES_SHARE: u64 = 1;
 
 /// Returns the odometer up to which a name that is in use at `odometer` is kept. It is rounded up, so that most batches
 /// need not update the names.
@@ -43,12 +48,23 @@ pub(super) fn apply(db: &Connection, odometer: i64, max_bytes: u64) -> Result<()
         let oldest = odometer - DAYS_KEPT * DAY_MS;
         db.execute("DELETE FROM summaries WHERE odometer <= ?", [oldest])?;
         db.execute("DELETE FROM changes WHERE odometer <= ?", [oldest])?;
+        drop_unused_authors(db)?;
+        versions::drop_older(db, oldest)?;
         drop_unused_names(db)?;
     }
     cap_changes(db, (max_bytes / BYTES_PER_CHANGE) as i64)?;
-    // The data may fill seven eighths of the limit. The rest is left for SQLite's journal during a write.
-    while used_bytes(db)? > max_bytes - max_bytes / 8 && make_room(db, odometer)? {
-        drop_unused_names(db)?;
+    let share = |sixteenths: u64| max_bytes / 16 * sixteenths;
+    // Measuring a table reads all its pages, so that is done only when the whole store is over that table's share.
+    if used_bytes(db)? > share(VERSIONS_SHARE) {
+        versions::fit_share(db, share(VERSIONS_SHARE))?;
+    }
+    if used_bytes(db)? > share(METRICS_SHARE) {
+        let changes = bytes_of_tables(db, &["changes", "change_authors", "dropped_changes", "inventories"])?;
+        // Changes are limited by their number. Only if many kinds are at that limit do they take from the metrics.
+        let others = bytes_of_tables(db, &["file_versions"])? + changes.min(share(CHANGES_SHARE));
+        while used_bytes(db)?.saturating_sub(others) > share(METRICS_SHARE) && make_room(db, odometer)? {
+            drop_unused_names(db)?;
+        }
     }
     Ok(())
 }
@@ -137,15 +153,24 @@ fn used_bytes(db: &Connection) -> Result<u64, StoreError> {
     Ok(count("page_count")?.saturating_sub(count("freelist_count")?) * count("page_size")?)
 }
 
+/// The subject that has the most changes loses its oldest first, so that it cannot push out those of the others.
 fn cap_changes(db: &Connection, max_rows: i64) -> Result<(), StoreError> {
     let mut over_limit = db.prepare("SELECT kind FROM changes GROUP BY kind HAVING count(*) > ?")?;
     for kind in over_limit.query_map([max_rows], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
-        let last_to_go = "SELECT id, time_ms FROM changes WHERE kind = ? ORDER BY id DESC LIMIT 1 OFFSET ?";
-        let (id, time): (i64, i64) = db.query_row(last_to_go, params![kind, max_rows], |row| row.try_into())?;
-        db.execute("DELETE FROM changes WHERE kind = ? AND id <= ?", params![kind, id])?;
-        note_dropped(db, &kind, time)?;
+        let delete = "DELETE FROM changes WHERE id IN (
+                SELECT id FROM changes WHERE kind = ?
+                ORDER BY row_number() OVER (PARTITION BY subject ORDER BY id DESC), id DESC LIMIT -1 OFFSET ?
+            ) RETURNING time_ms";
+        let mut delete = db.prepare_cached(delete)?;
+        let times = delete.query_map(params![kind, max_rows], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
+        note_dropped(db, &kind, times.into_iter().max().unwrap_or_default())?;
+        drop_unused_authors(db)?;
     }
     Ok(())
+}
+
+fn drop_unused_authors(db: &Connection) -> Result<(), StoreError> {
+    Ok(db.execute("DELETE FROM change_authors WHERE change_id NOT IN (SELECT id FROM changes)", []).map(drop)?)
 }
 
 pub(super) fn note_dropped(db: &Connection, kind: &str, until: i64) -> Result<(), StoreError> {

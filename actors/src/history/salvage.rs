@@ -14,13 +14,15 @@ use super::store::create_private;
 use super::{StoreError, frame, retention};
 
 /// Each table, with the type of each column: an integer, a text or a blob, in upper case if it may be null.
-const TABLES: [(&str, &str); 6] = [
+const TABLES: [(&str, &str); 8] = [
     ("samples", "iiibb"),
     ("summaries", "iiibb"),
     ("names", "ittii"),
     ("changes", "iiiIttTT"),
     ("dropped_changes", "ti"),
     ("inventories", "tt"),
+    ("file_versions", "iititB"),
+    ("change_authors", "iit"),
 ];
 /// Where SQLite's header has the versions for writing and reading the file, which are 1 or 2.
 const FORMAT_VERSIONS: std::ops::Range<usize> = 18..20;
@@ -79,10 +81,10 @@ fn copy_with_first_page(damaged: &Path, empty_store: &[u8], copy: &Path) -> io::
 /// The row's columns, if each has its type. The row's id follows them.
 fn values(row: &Row, types: &str) -> Option<Vec<Value>> {
     let value = |(column, wanted): (usize, char)| match (row.get_ref(column).ok()?, wanted) {
-        (ValueRef::Null, 'I' | 'T') => Some(Value::Null),
+        (ValueRef::Null, 'I' | 'T' | 'B') => Some(Value::Null),
         (ValueRef::Integer(number), 'i' | 'I') => Some(Value::Integer(number)),
         (ValueRef::Text(text), 't' | 'T') => String::from_utf8(text.to_vec()).ok().map(Value::Text),
-        (ValueRef::Blob(bytes), 'b') => Some(Value::Blob(bytes.to_vec())),
+        (ValueRef::Blob(bytes), 'b' | 'B') => Some(Value::Blob(bytes.to_vec())),
         _ => None,
     };
     types.chars().enumerate().map(value).collect()

@@ -53,6 +53,16 @@ const TABLES: &str = "
     CREATE TABLE inventories (name TEXT PRIMARY KEY, items TEXT NOT NULL);
 ";
 
+/// The first release had none of these. It passes over them, so a store that has them keeps its version, and survives
+/// a downgrade. That is also why a change's author is not a column of `changes`.
+const ADDED_TABLES: &str = "
+    CREATE TABLE file_versions (
+        id INTEGER PRIMARY KEY, odometer INTEGER NOT NULL, path TEXT NOT NULL, since_ms INTEGER NOT NULL,
+        details TEXT NOT NULL, text BLOB);
+    CREATE INDEX file_versions_by_path ON file_versions (path);
+    CREATE TABLE change_authors (change_id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, author TEXT NOT NULL);
+";
+
 /// Keeps SQLite's cache small. Call it only after [`is_present`] has accepted the format, because any other statement
 /// might damage a store of a newer format.
 pub(super) fn limit_memory(db: &Connection) -> Result<(), StoreError> {
@@ -69,7 +79,9 @@ pub(super) fn is_present(db: &Connection) -> Result<bool, StoreError> {
         }
         (APPLICATION_ID, version) => Err(StoreError::Corrupt(format!("there is no format {version}"))),
         (0, 0) if header("schema_version")? == 0 => Ok(false),
-        _ if has_own_tables(db)? => Err(StoreError::Corrupt("its header is damaged".to_owned())),
+        _ if definitions(db)?.is_superset(&defined_by(&[TABLES])?) => {
+            Err(StoreError::Corrupt("its header is damaged".to_owned()))
+        }
         _ => Err(StoreError::Foreign),
     }
 }
@@ -81,15 +93,37 @@ fn definitions(db: &Connection) -> Result<BTreeSet<String>, StoreError> {
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
-fn has_own_tables(db: &Connection) -> Result<bool, StoreError> {
+fn defined_by(statements: &[&str]) -> Result<BTreeSet<String>, StoreError> {
     let sound = Connection::open_in_memory()?;
-    sound.execute_batch(TABLES)?;
-    Ok(definitions(db)?.is_superset(&definitions(&sound)?))
+    sound.execute_batch(&statements.concat())?;
+    definitions(&sound)
+}
+
+pub(super) fn has_added_tables(db: &Connection) -> Result<bool, StoreError> {
+    Ok(db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'change_authors'")?.exists([])?)
+}
+
+/// Gives a store of the first release the tables that it lacks. They get the root pages that they have in a new store,
+/// which a repair relies on.
+pub(super) fn add_tables(db: &Connection) -> Result<(), StoreError> {
+    if !has_added_tables(db)? {
+        db.execute_batch(ADDED_TABLES)?;
+    }
+    Ok(())
+}
+
+/// The size of the pages that these tables and their indexes take. It reads all those pages.
+pub(super) fn bytes_of_tables(db: &Connection, tables: &[&str]) -> Result<u64, StoreError> {
+    let sum = "SELECT total((SELECT pgsize FROM dbstat WHERE name = part.name AND aggregate = TRUE))
+        FROM sqlite_schema AS part WHERE tbl_name = ?";
+    let bytes = |table: &&str| Ok(db.query_row(sum, [table], |row| row.get::<_, f64>(0))? as u64);
+    tables.iter().map(bytes).sum()
 }
 
 /// Looks for damage to the schema, the pages and the indexes. It reads the whole store.
 pub(super) fn check(db: &Connection) -> Result<(), StoreError> {
-    if !has_own_tables(db)? {
+    let found = definitions(db)?;
+    if found != defined_by(&[TABLES])? && !found.is_superset(&defined_by(&[TABLES, ADDED_TABLES])?) {
         return Err(StoreError::Corrupt("its schema is damaged".to_owned()));
     }
     let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
@@ -102,7 +136,8 @@ pub(super) fn create(db: &Connection) -> Result<(), StoreError> {
     // A page of 8 KiB holds several frames. auto_vacuum returns freed pages to the filesystem.
     Ok(db.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = FULL;
-         BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {TABLES} COMMIT;"
+         BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};
+         {TABLES} {ADDED_TABLES} COMMIT;"
     ))?)
 }
 

@@ -14,7 +14,7 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use super::backlog::Batch;
 use super::frame::Reading;
 use super::schema;
-use super::{Backlog, Inventory, Sample, StoreError, Value, retention, salvage};
+use super::{Backlog, Inventory, Sample, StoreError, Value, retention, salvage, versions};
 
 /// How long a write waits for the lock. No reader holds it that long.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -122,8 +122,10 @@ impl Store {
         }
         self.is_checked = true;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        schema::add_tables(&transaction)?;
         let odometer = insert_samples(&transaction, batch)?;
         insert_changes(&transaction, batch, odometer)?;
+        batch.versions.iter().try_for_each(|version| versions::insert(&transaction, version, odometer))?;
         for (name, items) in &batch.inventories {
             if self.inventories.get(name).is_none_or(|held| !Arc::ptr_eq(held, items)) {
                 let items = serde_json::to_string(&**items).map_err(std::io::Error::from)?;
@@ -218,9 +220,13 @@ fn insert_samples(db: &Connection, batch: &Batch) -> Result<i64, StoreError> {
 
 fn insert_changes(db: &Connection, batch: &Batch, odometer: i64) -> Result<(), StoreError> {
     for change in &batch.changes {
-        let super::Change { time, not_before, kind, subject, before, after } = &**change;
+        let super::Change { time, not_before, kind, subject, before, after, by } = &**change;
         let mut insert = db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?;
         insert.execute(params![odometer, time, not_before, kind, subject, before, after])?;
+        if let Some(by) = by {
+            let mut insert = db.prepare_cached("REPLACE INTO change_authors VALUES (last_insert_rowid(), ?, ?)")?;
+            insert.execute(params![time, by])?;
+        }
     }
     for (kind, until) in &batch.dropped {
         retention::note_dropped(db, kind, *until)?;

@@ -60,6 +60,7 @@ fn step(from: i64, to: i64) -> Change {
         subject: format!("{:+} s", to.saturating_sub(from).saturating_add(500).div_euclid(1000)),
         before: text(from),
         after: text(to),
+        by: None,
     }
 }
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ AWAKE = 50
 INTERVAL_SECONDS = 10
 # A whole round of the rarest survey, and two writes.
 SAMPLES = 12
+CONFIG_FILES = 2000
 DAY_MS = 86_400_000
 # Each works for long enough between two samples that the recorder must read it.
 WORKERS = f"""
@@ -71,6 +72,44 @@ def cost(lab: Lab) -> list[Row]:
             Row("resident", "MiB", resident, (scraped, peer.memory_mib("VmRSS")), under=5),
             Row("of that, data and not code", "MiB", data),
         ]
+
+
+def config_tree(root: Path) -> None:
+    """A host root with as many entries in /etc as a well-used server has there and among its units."""
+    for number in range(CONFIG_FILES):
+        path = root / f"etc/program-{number // 10}/part-{number}.conf"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"setting_{line} = {number}\n" for line in range(20)))
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def count_versions(store: Path) -> int:
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{store}?mode=ro", uri=True)) as db:
+        return int(db.execute("SELECT count(*) FROM file_versions").fetchone()[0])
+    return 0
+
+
+def watching(lab: Lab) -> list[Row]:
+    with TemporaryDirectory() as root, TemporaryDirectory() as state, ExitStack() as stack:
+        config_tree(Path(root))
+        Path(state).chmod(0o711)
+        config = Path(root, "off.yml")
+        config.write_text("files: {enabled: false}")
+        config.chmod(0o644)
+        on = stack.enter_context(lab.fleetmind(f"--host-root={root}", state_dir=state))
+        off = stack.enter_context(lab.fleetmind(f"--host-root={root}", f"--config={config}"))
+        deadline = time.monotonic() + 3 * TIMEOUT_SECONDS
+        while sum(map(count_versions, Path(state).glob("nodes/0/history*.db"))) < CONFIG_FILES:
+            expect(time.monotonic() < deadline, "a first version of each file", "fewer")
+            time.sleep(1)
+        started, before = time.monotonic(), on.cpu_ms() - off.cpu_ms()
+        for edit in range(SAMPLES // 6):
+            Path(root, "etc/program-0/part-0.conf").write_text(f"edit = {edit}\n")
+            time.sleep(6 * INTERVAL_SECONDS)
+        share = (on.cpu_ms() - off.cpu_ms() - before) * 100 / ((time.monotonic() - started) * 1000)
+        Client(on).call("list_changes", {"where": "kind = file"}, lambda result: result["matched"] == SAMPLES // 6)
+        return [Row(f"watching {CONFIG_FILES:,} config files, with an edit a minute: CPU", "%", share, under=0.05)]
 
 
 def stretch(store: Path) -> None:
@@ -126,10 +165,11 @@ def queries(lab: Lab) -> list[Row]:
 
 def run(lab: Lab) -> Table:
     with crowd(lab):
-        rows = cost(lab) + queries(lab)
+        rows = cost(lab) + watching(lab) + queries(lab)
     return Table(
         f"With {PROCESSES} processes, {AWAKE} of which run between any two samples. The cost is a daemon's less that of "
         f"one with `--no-history`, side by side for {SAMPLES * INTERVAL_SECONDS} s. The month is a short real recording, "
-        "repeated, and its queries are in elapsed time.",
+        "repeated, and its queries are in elapsed time. The cost of watching files is a daemon's less that of one with "
+        "`files.enabled: false`, once the first versions are stored.",
         rows,
     )

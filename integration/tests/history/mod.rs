@@ -1,9 +1,12 @@
 //! The flight recorder, with its interval cut to a fraction of a second.
 
 mod changes;
+mod files;
 mod identity;
+mod people;
 mod series;
 mod store;
+mod units;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,5 +1,6 @@
 //! Installed packages, from each manager's own files. No manager is run, so none can lock or change its database.
 
+pub mod authors;
 pub(super) mod files;
 
 mod dpkg;

@@ -4,13 +4,16 @@ pub mod alias;
 pub mod boot;
 pub mod chain;
 pub mod dialer;
+pub mod enablement;
 pub mod restarts;
+pub mod stale_config;
 pub mod status;
 pub mod timers;
 pub mod unit_files;
 pub mod units;
 
 mod bus;
+mod config_paths;
 mod explain;
 mod name;
 mod properties;

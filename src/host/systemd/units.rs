@@ -147,6 +147,26 @@ pub fn fetch(host: &Host, units: &[&Unit], detail: Detail) {
     }
 }
 
+/// For each of these active units, whether it stops by itself as a matter of course: it was started by a timer, a path,
+/// a connection, a call on the bus, a login or `systemd-run`.
+pub fn on_demand(host: &Host, units: &[&Unit]) -> Option<Vec<bool>> {
+    const PREFIXES: [&str; 5] = ["run-", "user@", "user-runtime-dir@", "getty@", "systemd-coredump@"];
+    let ask = |interface, name| {
+        Properties::read(host, &units.iter().map(|unit| (unit.path.as_str(), interface)).collect::<Vec<_>>(), &[name])
+    };
+    let is_on_demand = |((unit, of_unit), of_service): ((&&Unit, Properties), Properties)| {
+        let is_routine_trigger = |trigger: &String| match name::kind(trigger) {
+            "socket" => unit.name.contains('@'),
+            _ => true,
+        };
+        PREFIXES.iter().any(|prefix| unit.name.starts_with(prefix))
+            || of_unit.names("TriggeredBy").iter().any(is_routine_trigger)
+            || (of_service.text("BusName").is_some() && unit.file_state(host).as_deref() != Some("enabled"))
+    };
+    let (triggers, bus_names) = (ask("Unit", "TriggeredBy")?, ask("Service", "BusName")?);
+    Some(units.iter().zip(triggers).zip(bus_names).map(is_on_demand).collect())
+}
+
 impl Unit {
     fn stopped(name: String) -> Self {
         Self {

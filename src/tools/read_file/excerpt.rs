@@ -24,7 +24,7 @@ pub struct Selection {
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Excerpt {
-    /// In the whole file.
+    /// In the whole file, or the whole diff.
     total_lines: Option<usize>,
     matched_lines: Option<usize>,
     /// `crlf`, if any line ends so. `text` does not show it.
@@ -38,6 +38,12 @@ pub struct Excerpt {
     truncated: Option<bool>,
     /// The `offset` of the lines that follow.
     next_offset: Option<usize>,
+}
+
+impl Excerpt {
+    pub fn take_text(&mut self) -> Option<String> {
+        self.text.take()
+    }
 }
 
 impl Selection {

@@ -1,5 +1,7 @@
 //! The journal, through `journalctl -o json`.
 
+pub mod events;
+
 mod entry;
 mod files;
 mod kernel_messages;
