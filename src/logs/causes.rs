@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
+use super::blamed_files::file_blamed_in;
 use crate::answer::Suggestion;
 
 /// If a message blames something outside its program, returns the call that investigates that.
-pub fn cause_in(message: &str) -> Option<Suggestion> {
-    let message = message.to_lowercase();
+/// `user` is the one that the program runs as, if that is known.
+pub fn cause_in(logged: &str, user: Option<&str>) -> Option<Suggestion> {
+    let message = logged.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let (tool, arguments, why) = if says(&["address already in use", "address in use", "eaddrinuse", "addrinuse"]) {
         let port = port_in(&message).map_or("protocol != unix".to_owned(), |port| format!("local_port = {port}"));
@@ -19,8 +21,10 @@ pub fn cause_in(message: &str) -> Option<Suggestion> {
         ("read_dmesg", json!({"match": "oom-kill|Killed process", "lines": 4}), "it ran out of memory")
     } else if says(&["network is unreachable", "no route to host", "failure in name resolution"]) {
         ("network_info", json!({}), "it cannot reach another host")
+    } else if says(&["certificate has expired", "certificate expired", "certificate verify failed"]) {
+        ("list_certificates", json!({"limit": 10}), "a certificate was refused")
     } else {
-        return None;
+        return file_blamed_in(logged, user);
     };
     Some(Suggestion::new(tool, arguments, why))
 }
@@ -58,8 +62,8 @@ mod tests {
             ("error: Bind to port 22 on 0.0.0.0 failed: Address already in use.", "local_port = 22"),
             ("12:30:45 app.py:17 OSError: [Errno 98] Address already in use", "protocol != unix"),
         ] {
-            assert_eq!(cause_in(message).unwrap().call.arguments["where"][0], condition, "{message}");
+            assert_eq!(cause_in(message, None).unwrap().call.arguments["where"][0], condition, "{message}");
         }
-        assert!(cause_in("listening on 0.0.0.0:80").is_none());
+        assert!(cause_in("listening on 0.0.0.0:80", None).is_none());
     }
 }

@@ -1,15 +1,27 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
-use crate::answer::{Fix, Gap, ToolError};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly, schema};
+use crate::answer::{Fix, Gap, Suggestion, ToolError};
 use crate::host::Host;
 use crate::host::cgroup::{self, Group};
-use crate::host::containers::{self, Container, HEALTHS, RUNTIMES, STATES};
+use crate::host::containers::{self, Container, HEALTHS, RUNTIMES, STATES, State};
 use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 
+const LAST_WORDS: usize = 20;
+
 pub struct ListContainers;
+
+#[derive(Serialize, JsonSchema)]
+struct Heading {
+    /// The call that reads the log of the container that failed last.
+    next: Option<Vec<Suggestion>>,
+}
 
 pub struct Row {
     container: Container,
@@ -97,6 +109,7 @@ impl TableTool for ListContainers {
             true => cgroup::list(host, plan.uses("cpu_percent")),
             false => Vec::new(),
         };
+        let next = log_of_last_failure(&containers, plan).map(|call| vec![call]);
         let (has_groups, by_id) = (!groups.is_empty(), by_container(groups));
         let row = |container: Container| {
             let group = group_of(&container, &by_id);
@@ -105,8 +118,30 @@ impl TableTool for ListContainers {
             }
             Row { container, group }
         };
-        Ok(containers.into_iter().map(row).collect::<Vec<_>>().into())
+        Listing::with_head(containers.into_iter().map(row).collect(), Heading { next })
     }
+
+    fn head_schema() -> Value {
+        schema::of::<Heading>()
+    }
+}
+
+fn log_of_last_failure(containers: &[Container], plan: &Plan) -> Option<Suggestion> {
+    let is_asked_for = |container: &&Container| {
+        plan.admits("container", container.id.as_str())
+            && plan.admits("name", container.name.as_str())
+            && plan.admits("pod", container.pod.as_deref())
+            && plan.admits("state", container.state.name())
+    };
+    let has_failed = |container: &&Container| {
+        let has_crashed = !container.state.has_process() && container.exit_code.is_some_and(|code| code != 0);
+        has_crashed || container.state == State::Restarting || container.health == Some("unhealthy")
+    };
+    // One that is failing now comes before any that has ended.
+    let recency = |container: &&Container| (container.state != State::Exited, container.finished_at);
+    let failed = containers.iter().filter(is_asked_for).filter(has_failed).max_by_key(recency)?;
+    let arguments = json!({"container": failed.id, "lines": LAST_WORDS});
+    Some(Suggestion::new("read_log", arguments, format!("what {} wrote last", failed.name)))
 }
 
 /// Lists each group under the id of its container, or else under its path. Parents come before their children.

@@ -28,8 +28,6 @@ macro_rules! tools {
 tools! {
     core {
         record host_overview::HostOverview,
-        record system_info::SystemInfo,
-        record memory_info::MemoryInfo,
         record load_info::LoadInfo,
         table list_processes::ListProcesses,
         record get_process::GetProcess,
@@ -40,6 +38,8 @@ tools! {
         table list_sockets::ListSockets,
         record read_journal::ReadJournal,
         record read_dmesg::ReadDmesg,
+        record read_log::ReadLog,
+        record read_file::ReadFile,
         table list_systemd_units::ListSystemdUnits,
         record unit_status::UnitStatus,
         record check_run::CheckRun,
@@ -49,7 +49,8 @@ tools! {
         custom fleet_query::FleetQuery,
     }
     others {
-        record read_log::ReadLog,
+        record system_info::SystemInfo,
+        record memory_info::MemoryInfo,
         record cpu_info::CpuInfo,
         table list_block_devices::ListBlockDevices,
         table list_network_interfaces::ListNetworkInterfaces,
@@ -68,7 +69,6 @@ tools! {
         table list_files::ListFiles,
         table list_users::ListUsers,
         table list_containers::ListContainers,
-        record read_file::ReadFile,
         table list_certificates::ListCertificates,
         record check_list_modules::CheckListModules,
         record check_validate::CheckValidate,

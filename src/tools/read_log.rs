@@ -151,7 +151,7 @@ fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
             Target::Nothing => ReadStatus::Unreadable,
         })
     })?;
-    let cause = output.rows.iter().flatten().rev().find_map(|row| logs::cause_in(&row.message));
+    let cause = output.rows.iter().flatten().rev().find_map(|row| logs::cause_in(&row.message, None));
     let begins_at = begins_at.get().map(|time| time.to_string());
     Ok(Output { log: output, begins_at, next: cause.map(|call| vec![call]) })
 }

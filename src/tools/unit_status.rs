@@ -112,7 +112,8 @@ fn read(host: &Host, unit: &UnitName, lines: Option<usize>) -> Result<Output, To
             }
         };
     let journal = was_read.then(|| page.into_rows());
-    let cause = journal.iter().flatten().rev().find_map(|row| logs::cause_in(row.message.as_deref()?));
+    let user = properties.user.as_deref();
+    let cause = journal.iter().flatten().rev().find_map(|row| logs::cause_in(row.message.as_deref()?, user));
     let diff = stale.first().map(|newest| {
         let arguments = json!({"path": newest.path, "diff_since": newest.loaded_at});
         Suggestion::new("read_file", arguments, "what has changed since the service read it")

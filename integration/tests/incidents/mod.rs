@@ -1,7 +1,11 @@
 //! Faults that are staged for real, and one script that has to find each of them. `just incidents` prints the table.
 
+mod certificates;
+mod configs;
+mod cron;
 mod disks;
 mod fleet;
+mod log_files;
 mod network;
 mod past;
 mod processes;

@@ -59,7 +59,11 @@ impl Scene {
     }
 
     pub fn watch(&self, flags: &[&str]) {
-        self.daemon.get_or_init(|| self.lab.daemon(&[&["--config", "/etc/fleetmind/config.yml"], flags].concat()));
+        let mut command = self.lab.fleetmind();
+        // The scene has a network of its own, so every listener that the daemon finds is the test's.
+        command.env_remove("FLEETMIND_NO_LOCAL_HANDSHAKES").env("FLEETMIND_TOKEN", TOKEN);
+        command.args(["--port", "0", "--config", "/etc/fleetmind/config.yml"]).args(flags);
+        self.daemon.get_or_init(|| Daemon::spawn(&mut command));
     }
 
     pub fn daemon(&self) -> &Daemon {
@@ -98,9 +102,56 @@ impl Scene {
         Service { name, unit, pid }
     }
 
+    /// Copies a program that `scripts/setup` has unpacked under target/tools, with its libraries, to /usr/sbin.
+    pub fn install(&self, program: &str) {
+        let (program, root) = (format!("{}/target/tools/{program}", env!("CARGO_MANIFEST_DIR")), self.lab.path("/"));
+        assert!(fs::exists(&program).unwrap(), "{program} is missing: run scripts/setup");
+        sh(&format!(
+            "cp {program} {root}/usr/sbin/
+             for library in $(ldd {program} | grep -o '/[^ ]*'); do [ -L {root}$library ] || cp -nL $library {root}$library || [ -e {root}$library ]; done",
+            root = root.display()
+        ));
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.lab.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Starts the real nginx as Debian lays it out, with one site in /etc/nginx/conf.d/site.conf.
+    pub fn nginx(&self, site: &str) {
+        self.install("servers/usr/sbin/nginx");
+        self.write(
+            "/etc/nginx/nginx.conf",
+            "user www-data;\npid /run/nginx.pid;\nerror_log /var/log/nginx/error.log;\nevents {}\n\
+             http {\n  access_log /var/log/nginx/access.log;\n  include /etc/nginx/conf.d/*.conf;\n}\n",
+        );
+        self.write("/etc/nginx/conf.d/site.conf", site);
+        self.write(
+            "/etc/systemd/system/nginx.service",
+            "[Service]\nType=forking\nPIDFile=/run/nginx.pid\nExecStartPre=/usr/sbin/nginx -t -q\n\
+             ExecStart=/usr/sbin/nginx\nExecReload=/usr/sbin/nginx -s reload\n[Install]\nWantedBy=multi-user.target\n",
+        );
+        self.lab.sh("mkdir -p /var/log/nginx /var/lib/nginx; systemctl daemon-reload; systemctl enable --now nginx");
+    }
+
+    /// Returns once the recorder has seen the host as it is now.
+    pub fn let_the_recorder_look(&self) {
+        wait_until("the recorder", || {
+            !self.daemon().call("list_changes", json!({})).to_string().contains("the recorder is still")
+        });
+    }
+
     #[track_caller]
     pub fn investigate(&self, fault: &str, is_evidence: impl Fn(&Value) -> bool) {
-        investigate(fault, self.daemon(), ("host_overview", patient()), is_evidence);
+        self.investigate_from(("host_overview", patient()), fault, is_evidence);
+    }
+
+    /// For a fault that no check finds. `start` is the call that the skill gives for the complaint.
+    #[track_caller]
+    pub fn investigate_from(&self, start: (&str, Value), fault: &str, is_evidence: impl Fn(&Value) -> bool) {
+        investigate(fault, self.daemon(), start, is_evidence);
     }
 }
 
