@@ -28,7 +28,9 @@ ARGUMENTS: dict[str, Json] = {
     "fleet_query": {"tool": "system_info", "timeout_seconds": 120},
     "get_process": {"pid": 1},
     "host_overview": PATIENT,
+    "list_files": {"path": "/var/log"},
     "list_processes": {"fields": "command"},
+    "read_file": {"path": "/etc/hosts"},
     "unit_status": {"unit": "ssh"},
 }
 

@@ -42,8 +42,11 @@ pub(super) fn file_blamed_in(message: &str, user: Option<&str>) -> Option<Sugges
         return Some(Suggestion::new("list_files", json!({"path": directory, "limit": 20}), "it misses a file here"));
     }
     let config = paths.iter().find(|path| CONFIG_DIRECTORIES.iter().any(|directory| path.starts_with(directory)));
-    if let Some((path, line)) = config.filter(|_| says(&SYNTAX_ERRORS)).and_then(|path| Some((path, line_of(message, path)?))) {
-        let arguments = json!({"path": path, "offset": line.saturating_sub(LINES_AROUND + 1), "lines": 2 * LINES_AROUND + 1});
+    if let Some((path, line)) =
+        config.filter(|_| says(&SYNTAX_ERRORS)).and_then(|path| Some((path, line_of(message, path)?)))
+    {
+        let arguments =
+            json!({"path": path, "offset": line.saturating_sub(LINES_AROUND + 1), "lines": 2 * LINES_AROUND + 1});
         return Some(Suggestion::new("read_file", arguments, format!("it blames line {line}")));
     }
     let log = paths.iter().find(|path| path.starts_with("/var/log/"))?;
@@ -111,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_path_alone_blames_nothing() {
-        for message in ["loaded /etc/a/b.conf:12", "error at https://example.com/etc/a:12", "logging to /var/log/a.log"] {
+        for message in ["loaded /etc/a/b.conf:12", "error at https://example.com/etc/a:12", "logging to /var/log/a.log"]
+        {
             assert_eq!(call(message), None);
         }
     }

@@ -83,7 +83,12 @@ def windows(client: Client, end: int) -> list[Row]:
         ("a search of the last ten minutes", {**last, "match": PATTERNS[0]}, has_rows(0), 50),
         ("errors of the last ten minutes", {**last, "level": "err"}, has_rows(0), 50),
         ("ten earlier minutes", earlier, has_rows_at_all, 50),
-        (f"a summary of the last ten minutes, {600 * LINES_A_SECOND:,} lines", {**last, "summarize": True}, is_whole_summary, None),
+        (
+            f"a summary of the last ten minutes, {600 * LINES_A_SECOND:,} lines",
+            {**last, "summarize": True},
+            is_whole_summary,
+            None,
+        ),
     ]
     return [
         Row(name, "ms", medians(partial(call_ms, client, arguments, plausible))[0], under=under)

@@ -53,8 +53,9 @@ fn a_directory_that_a_service_may_no_longer_enter() {
     let scene = Scene::new();
     let directory = format!("/etc/{}", random_name());
     scene.write(&format!("{directory}/conf.d/main.conf"), "workers = 4\n");
-    let (name, command) =
-        scene.program(&format!("open $f, '<', '{directory}/conf.d/main.conf' or die qq({directory}/conf.d/main.conf: $!\\n)"));
+    let (name, command) = scene.program(&format!(
+        "open $f, '<', '{directory}/conf.d/main.conf' or die qq({directory}/conf.d/main.conf: $!\\n)"
+    ));
     scene.lab.sh(&format!("chmod 750 {directory}; systemd-run --unit {name} -p User=www-data {command}"));
     scene.lab.wait_until(&format!("systemctl is-failed {name} && journalctl -u {name} | grep -q denied"));
     scene.investigate("A directory closed to a service's user", |result| {

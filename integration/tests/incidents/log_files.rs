@@ -30,7 +30,9 @@ fn a_site_whose_files_the_workers_cannot_reach() {
 fn a_socket_that_is_not_where_the_proxy_looks() {
     let scene = Scene::new();
     let (directory, name) = (format!("/run/{}", random_name()), random_name());
-    let listen = format!("use IO::Socket::UNIX; mkdir '{directory}'; $s = IO::Socket::UNIX->new(Local => '{directory}/{name}-8.3.sock', Listen => 5)");
+    let listen = format!(
+        "use IO::Socket::UNIX; mkdir '{directory}'; $s = IO::Socket::UNIX->new(Local => '{directory}/{name}-8.3.sock', Listen => 5)"
+    );
     scene.service(&listen, "", "");
     scene.nginx(&format!(
         "server {{ listen 127.0.0.1:80; location / {{ proxy_pass http://unix:{directory}/{name}-8.2.sock; }} }}\n"
@@ -65,9 +67,17 @@ fn a_stack_trace_in_a_log_outside_var_log() {
     );
     scene.write(&format!("{directory}/app.log"), &format!("{chatter}{trace}{}", chatter.replace(",000", ",002")));
     scene.lab.sh(&format!("chown -R www-data {directory}"));
-    scene.service(&format!("open $log, '>>', '{directory}/app.log' or die"), "", "-p User=www-data -p AmbientCapabilities=CAP_DAC_OVERRIDE");
+    scene.service(
+        &format!("open $log, '>>', '{directory}/app.log' or die"),
+        "",
+        "-p User=www-data -p AmbientCapabilities=CAP_DAC_OVERRIDE",
+    );
     scene.investigate_from(errors(), "A stack trace in an application's own directory", |result| {
-        result["rows"].as_array().into_iter().flatten().any(|row| mentions(row, "request failed") && mentions(row, &column))
+        result["rows"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|row| mentions(row, "request failed") && mentions(row, &column))
     });
 }
 

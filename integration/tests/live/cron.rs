@@ -233,7 +233,8 @@ fn the_jobs_that_fail_are_those_with_a_warning_and_the_journal_has_their_last_ru
     let result = cron.list(None);
     assert_eq!(marks(&result, |job| job["last_at"].is_null()), ["later".to_owned()].into());
     assert_unavailable(&result, "last_at", "has no run of them");
-    let logged = sh("date -u +%FT%TZ -d @$(journalctl -q -o json --grep 'CMD.*run-parts' | jq -r '.__REALTIME_TIMESTAMP[:-6]')");
+    let logged =
+        sh("date -u +%FT%TZ -d @$(journalctl -q -o json --grep 'CMD.*run-parts' | jq -r '.__REALTIME_TIMESTAMP[:-6]')");
     assert_eq!(row(&result, "source", "/etc/cron.hourly/hourly")["last_at"], logged);
 }
 

@@ -4,7 +4,7 @@ from guest import Guest
 from node import ARGUMENTS, Node
 from report import check
 
-from . import checks, host, triage  # noqa: F401 (they register their oracles)
+from . import checks, files, host, triage  # noqa: F401 (they register their oracles)
 from .registry import ORACLES
 
 # A failed unit, a listener of an ordinary user, a log line, and mounts of kinds that a sandbox gets wrong.

@@ -50,6 +50,7 @@ pub(super) fn letters(bits: u32) -> &'static str {
 }
 
 /// Parses any bytes as an ACL, for the fuzzer.
+#[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     if let Some(acl) = Acl::parse(&[&VERSION, bytes].concat()) {
         acl.entries(|uid| uid.to_string(), |gid| gid.to_string());

@@ -8,7 +8,9 @@ mod step;
 mod way;
 
 pub use accounts::{Account, Accounts};
-pub use acl::{Acl, fuzz as fuzz_acl};
+pub use acl::Acl;
+#[cfg(any(test, fuzzing))]
+pub use acl::fuzz as fuzz_acl;
 pub use rules::{Access, Denial, EXECUTE, Judge, READ, WRITE};
 pub use step::{Inode, Step};
 pub use way::{Stop, Walker, Way};

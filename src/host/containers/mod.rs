@@ -16,7 +16,7 @@ mod store;
 
 use std::collections::HashSet;
 
-pub use container::{Container, HEALTHS, RUNTIMES, STATES};
+pub use container::{Container, HEALTHS, RUNTIMES, STATES, State};
 pub(super) use names::Index;
 pub use names::{Names, RememberedNames, names_if_readable, names_of};
 

@@ -195,6 +195,7 @@ fn why_no_job(line: &str) -> String {
 }
 
 /// Reads any bytes as a crontab of each kind, and as a command, for the fuzzer.
+#[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     for (flavour, has_user_field) in [(Flavour::Debian, true), (Flavour::Cronie, false)] {

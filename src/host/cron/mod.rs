@@ -25,6 +25,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
+#[cfg(any(test, fuzzing))]
 pub use crontab::fuzz as fuzz_crontab;
 
 use super::access::{Accounts, Walker};

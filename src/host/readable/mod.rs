@@ -76,11 +76,6 @@ pub fn open_configuration<'h>(host: &'h Host<'h>, path: &Path) -> Result<Readabl
     open_as(host, path, Wanted::Configuration)
 }
 
-/// Whether a path is in the set, and as what. It reads nothing of the file, so [`open`] may still refuse its content.
-pub fn verdict(host: &Host, path: &Path) -> Result<Kind, Refusal> {
-    admit(host, path, Wanted::Any).map(|(_, kind)| kind).map_err(|reason| Refusal::new(host, path, reason))
-}
-
 /// False if `files.enabled` is, or if the config could not be read.
 pub fn is_enabled(_: &Host) -> bool {
     rules::current().is_ok()

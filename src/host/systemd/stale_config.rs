@@ -59,14 +59,6 @@ pub fn running_services(host: &Host) -> Vec<RunningService> {
     read(host, running.map(|unit| unit.name).collect())
 }
 
-/// For each running service that has any, the file that changed last without being read. The newest change is first.
-pub fn list(host: &Host) -> Vec<StaleConfig> {
-    let newest = |service: &RunningService| service.stale_files(host).into_iter().next();
-    let mut found: Vec<StaleConfig> = running_services(host).iter().filter_map(newest).collect();
-    found.sort_by_key(|stale| std::cmp::Reverse(stale.changed_at));
-    found
-}
-
 /// The files that one running service has not read since they changed, newest first.
 pub fn of_unit(host: &Host, unit: &str) -> Vec<StaleConfig> {
     read(host, vec![unit.to_owned()]).iter().flat_map(|service| service.stale_files(host)).collect()
