@@ -87,7 +87,7 @@ impl RecordTool for ReadLog {
         name: "read_log",
         title: "Log files",
         description: "Like read_journal, for a log file with its rotated ones, a container, or with neither, every log \
-            file. Use it for what an application said: summarize with since first.",
+            file.",
         source: &sources::LOG_FILES,
         example: r#"{"since": "10m", "level": "warning"}"#,
     };

@@ -40,6 +40,8 @@ fn no_default_order_default_field_or_kind_changes() {
                     let word = field.name.rsplit(['.', '_']).next().unwrap();
                     let is_typed =
                         ["at", "time", "since", "until", "first", "last", "priority", "release"].contains(&word);
+                    // That one is a path.
+                    let is_typed = is_typed && field.name != "denied_at";
                     assert!(!is_typed, "{name} would compare as text: name it in the tool's TYPES");
                 }
                 // The wording of its advice is no part of the contract.

@@ -114,7 +114,9 @@ fn a_change_of_status_is_found_unasked_and_its_since_outlasts_a_restart() {
     let changes = |daemon: &Daemon| daemon.call("list_changes", json!({"where": "kind = finding"}));
     wait_until("two runs", || server.count() >= 2);
     server.set_broken(true);
-    let change = wait_for("the change", || rows(&changes(&daemon)).first().cloned());
+    wait_until("the change", || !rows(&changes(&daemon)).is_empty());
+    // A change that is made during a call is dated at the end of that call's window, so it is asked for again.
+    let change = rows(&changes(&daemon))[0].clone();
     let bad = only_finding(&daemon, json!({}));
     assert_fields(&change, json!({"subject": format!("tcp app {}", bad["aspect"].as_str().unwrap()), "after": "BAD"}));
     let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();

@@ -10,6 +10,15 @@ fn proxy_to(port: u64) -> String {
     format!("server {{\n  listen 127.0.0.1:80;\n  location / {{\n    proxy_pass http://127.0.0.1:{port};\n  }}\n}}\n")
 }
 
+/// The site is made after the recorder's first look, since the files that it finds then are stored only bit by bit.
+fn with_recorded_site(port: u64) -> Scene {
+    let scene = Scene::new();
+    scene.let_the_recorder_look();
+    scene.nginx(&proxy_to(port));
+    scene.let_the_recorder_look();
+    scene
+}
+
 #[test]
 fn a_missing_semicolon_in_an_included_file() {
     let scene = Scene::new();
@@ -24,10 +33,8 @@ fn a_missing_semicolon_in_an_included_file() {
 
 #[test]
 fn an_edit_that_the_service_has_not_read() {
-    let scene = Scene::new();
     let port = random(2000..30_000);
-    scene.nginx(&proxy_to(port));
-    scene.let_the_recorder_look();
+    let scene = with_recorded_site(port);
     scene.lab.wait_until("[ $(( $(date +%s) - $(stat -c %Y /run/nginx.pid) )) -ge 3 ]");
     scene.write(SITE, &proxy_to(port + 1));
     scene.investigate_from(("unit_status", json!({"unit": "nginx"})), "An edit that was never reloaded", |result| {
@@ -37,10 +44,8 @@ fn an_edit_that_the_service_has_not_read() {
 
 #[test]
 fn an_edit_that_points_at_the_wrong_port() {
-    let scene = Scene::new();
     let port = random(2000..30_000);
-    scene.nginx(&proxy_to(port));
-    scene.let_the_recorder_look();
+    let scene = with_recorded_site(port);
     scene.write(SITE, &proxy_to(port + 10));
     scene.lab.sh("systemctl reload nginx");
     scene.investigate_from(("list_changes", json!({})), "An edit that names the wrong port", |result| {

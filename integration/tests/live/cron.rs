@@ -245,7 +245,8 @@ fn anacron_runs_the_jobs_that_are_due_and_takes_over_the_daily_scripts() {
         r#"{HELPERS} cd /mnt; mkdir sbin sbin-work /var/spool/anacron
         mount -t overlay -o lowerdir=/usr/sbin,upperdir=sbin,workdir=sbin-work overlay /usr/sbin; cp cron/usr/sbin/anacron /usr/sbin
         mkdir units; cp $(find cron/ -name anacron.timer) units; mount --bind units /usr/lib/systemd/system
-        grep cron.daily cron/etc/crontab >>/etc/crontab; cp cron/etc/cron.d/anacron /etc/cron.d
+        echo '25 6 * * * root test -x /usr/sbin/anacron || {{ cd / && run-parts --report /etc/cron.daily; }}' >>/etc/crontab
+        cp cron/etc/cron.d/anacron /etc/cron.d
         script daily; mv /etc/cron.hourly/daily /etc/cron.daily
         stamp() {{ env -u TZ date -d "$2" +%Y%m%d >/var/spool/anacron/$1; }}
         {{ echo '1 5 cron.daily run-parts --report /etc/cron.daily'; echo 'soon 0 wrong touch /mnt/ran/wrong'

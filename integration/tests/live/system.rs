@@ -89,7 +89,7 @@ fn a_container_does_not_pass_off_its_own_namespaces_as_the_hosts() {
 fn every_table_takes_every_query_argument() {
     for tool in table_tools() {
         let call = |tool, mut arguments: Value| {
-            if tool == "disk_usage" {
+            if ["disk_usage", "list_files"].contains(&tool) {
                 arguments["path"] = "/etc".into();
             }
             call(tool, arguments)

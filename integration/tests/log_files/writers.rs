@@ -60,7 +60,8 @@ fn nginx_logs_are_read_across_a_rotation() {
     let nginx = format!("env TZ={ZONE} nginx -p /mnt/work -e stderr -c nginx.conf");
     let _server = Server::start(&nginx, &servers::listening(8080));
     let request = |count: usize| {
-        sh("curl -s --noproxy '*' 'http://127.0.0.1:8080/{page,api}/[1-5]?token=Swordfish-7'");
+        // The rounds differ, since a generation with the very same lines and times is taken for a copy in the making.
+        sh(&format!("curl -s --noproxy '*' 'http://127.0.0.1:8080/{{page,api}}/{count}/[1-5]?token=Swordfish-7'"));
         wait_until("the lines", || sh(&format!("zcat -f {LOGS}/access.log* | wc -l")) == count.to_string());
     };
     request(10);
@@ -129,7 +130,7 @@ fn what_sshd_tells_rsyslog_is_read_in_each_of_its_formats() {
     let _sshd = Server::start("/mnt/writers/usr/sbin/sshd -D -f /mnt/work/sshd.conf", &servers::listening(2222));
     servers::run(
         "for user in ann bob; do
-           /mnt/writers/usr/bin/ssh -F none -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=none -p 2222 $user@127.0.0.1 || true
+           /mnt/writers/usr/bin/ssh -F none -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p 2222 $user@127.0.0.1 || true
          done
          logger -i -t app -p auth.info <key; logger -p auth.info end",
     );
@@ -181,7 +182,9 @@ fn no_way_of_rotating_between_two_pages_repeats_or_loses_a_line() {
         let all = read(&name, json!({"match": "line [0-9]*[05]$"}));
         assert_times(
             &all,
-            &format!("for file in {name}*; do zstdcat -f $file; done | grep 'line [0-9]*[05]$' | cut -d' ' -f1 | sort"),
+            &format!(
+                "for file in {name}*; do [ ! -s $file ] || zstdcat -f $file; done | grep 'line [0-9]*[05]$' | cut -d' ' -f1 | sort"
+            ),
         );
     }
 }

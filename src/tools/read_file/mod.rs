@@ -28,7 +28,7 @@ pub struct ReadFile;
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     path: String,
-    /// A regex for lines; all lower case ignores case
+    /// A regex for lines
     #[serde(rename = "match")]
     pattern: Option<String>,
     #[schemars(range(min = 1, max = 10_000))]
@@ -91,12 +91,11 @@ impl RecordTool for ReadFile {
     const ABOUT: &'static About = &About {
         name: "read_file",
         title: "One file",
-        description: "A config file, unit, or service's script or .env, with secrets redacted. In a merge, like \
-            files fold.",
+        description: "A config file, unit, or service's script or .env, redacted.",
         source: &sources::FILES,
         example: r#"{"path": "/etc/passwd", "match": "^root:"}"#,
     };
-    const TYPES: Types = &[("modified_at", Kind::Time)];
+    const TYPES: Types = &[("modified_at", Kind::Time), ("version_since", Kind::Time)];
     const DEFAULT_GROUPING: &'static [&'static str] = &["mode", "owner", "fingerprint", "text", "change", "diff"];
     const OTHER_SOURCES: OtherSources =
         &[(&sources::FILE_HISTORY, &["version_since", "change", "diff"]), (&sources::SYSTEMD, &["stale_units"])];

@@ -246,6 +246,10 @@ fn a_stack_trace_is_one_entry_in_a_file_in_syslog_and_in_a_container() {
             for (index, blank_lines) in [(3, 2), (5, 1), (7, 2)] {
                 expected[index].1 -= blank_lines;
             }
+            // There, a line that looks like no part of a trace may be any message, and so starts an entry.
+            let entry = |level: &str, lines| (level.to_owned(), lines);
+            expected.splice(12..13, [entry("-", 2), entry("-", 1)]);
+            expected.splice(1..2, [entry("err", 2), entry("-", 4)]);
         }
         assert_eq!(Vec::from_iter(found), expected, "{prefix}: {entries:#?}");
     }

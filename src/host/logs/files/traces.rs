@@ -55,8 +55,10 @@ pub enum Shape {
 impl Shape {
     pub fn of(line: &str, head: &Head) -> Self {
         let body = &line[head.body_start..];
-        if head.stamp.is_some() && !head.has_tag() {
-            return if is_postgres_detail(body) { Self::Sequel } else { Self::Headline };
+        if head.stamp.is_some() && is_postgres_detail(body) {
+            return Self::Sequel;
+        } else if head.stamp.is_some() && !head.has_tag() {
+            return Self::Headline;
         }
         // rsyslog writes a tab as #011.
         if body.starts_with([' ', '\t']) || body.starts_with("#011") {
@@ -64,7 +66,8 @@ impl Shape {
         }
         let first_word = body.split(' ').next().unwrap_or_default();
         let is_php_frame = first_word.strip_prefix('#').is_some_and(|number| number.parse::<u16>().is_ok());
-        if SEQUELS.iter().any(|start| body.starts_with(start)) || is_php_frame || body.starts_with(['}', ']', ')']) {
+        if SEQUELS.iter().any(|start| body.starts_with(start)) || is_php_frame || body.starts_with(['}', ']', ')', '^'])
+        {
             Self::Sequel
         } else if body.starts_with("Traceback (most recent call") {
             Self::Traceback
@@ -139,7 +142,7 @@ impl Memory {
             _ if is_recent(self.traceback) || is_recent(self.open_record) => true,
             Shape::Exception => match previous.shape {
                 // Node puts a caret under the place, and the exception after that.
-                Shape::Indented => previous.body().ends_with('^'),
+                Shape::Indented | Shape::Sequel => previous.body().ends_with('^'),
                 Shape::Crash => true,
                 _ => tells_of_trouble() || (is_text_headline && is_qualified(line.body())),
             },
