@@ -64,7 +64,8 @@ impl Lexer<'_> {
     fn word(&mut self) -> Word {
         let mut word = Word { text: String::new(), is_literal: true };
         while let Some(c) = self.chars.next_if(|c| !ends_word(*c)) {
-            word.is_literal &= !"$`*?~".contains(c) && !("[{".contains(c) && !word.text.is_empty());
+            let expands = "$`*?~".contains(c) || ("[{".contains(c) && !word.text.is_empty());
+            word.is_literal &= !expands;
             match c {
                 '\'' | '"' | '`' => self.take_until(c, &mut word),
                 '$' if self.chars.next_if_eq(&'(').is_some() => self.take_until(')', &mut word),
