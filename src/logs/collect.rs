@@ -71,6 +71,7 @@ pub fn collect<R: LogRow, E>(host: &Host, request: &Request, read: Reader<E>) ->
 
 fn collect_page<R: LogRow, E>(host: &Host, request: &Request, room: usize, read: Reader<E>) -> Result<OutputOf<R>, E> {
     let mut page = Page::new(request.most_rows(), room);
+    page.sought.clone_from(&request.regex);
     let mut offer =
         |entry: Entry| if request.matches(&entry) { page.push(host, entry) } else { ControlFlow::Continue(()) };
     let status = read(&request.window, &mut offer)?;

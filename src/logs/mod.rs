@@ -1,5 +1,6 @@
 //! What every kind of log shares: the arguments that choose entries, and making rows or patterns of those.
 
+mod abridging;
 mod blamed_files;
 mod causes;
 mod collect;

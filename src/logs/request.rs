@@ -38,7 +38,7 @@ pub struct Request {
     pub window: Window,
     /// Entries whose own text states this level, or a more severe one, are chosen.
     pub level: Option<u8>,
-    regex: Option<Regex>,
+    pub(super) regex: Option<Regex>,
     ignores_case: bool,
     needles: Vec<Vec<u8>>,
     pub lines: Option<usize>,

@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 
+use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{folding, summary};
+use super::{abridging, folding, summary};
 use crate::answer::{Gap, budget};
 use crate::host::Host;
 use crate::host::logs::{Entry, PRIORITIES};
@@ -77,6 +78,8 @@ pub struct Page<R = Row> {
     most_rows: usize,
     room: usize,
     message_bytes: usize,
+    /// A message that is shortened keeps a line that this matches.
+    pub sought: Option<Regex>,
     /// True once an entry was offered that did not fit.
     pub is_full: bool,
     pub oldest_cursor: Option<String>,
@@ -89,11 +92,21 @@ pub(super) fn priority_name(priority: Option<u8>) -> Option<&'static str> {
 impl<R: LogRow> Page<R> {
     pub fn new(most_rows: usize, room: usize) -> Self {
         // One message must always fit, and JSON's escapes can turn one byte into six.
-        Self { rows: Vec::new(), most_rows, room, message_bytes: room / 8, is_full: false, oldest_cursor: None }
+        Self {
+            rows: Vec::new(),
+            most_rows,
+            room,
+            message_bytes: room / 8,
+            sought: None,
+            is_full: false,
+            oldest_cursor: None,
+        }
     }
 
     pub fn push(&mut self, host: &Host, mut entry: Entry) -> ControlFlow<()> {
-        let was_cut = entry.message.as_mut().is_some_and(|message| shorten_text(message, self.message_bytes));
+        let is_sought = |line: &str| self.sought.as_ref().is_some_and(|sought| sought.is_match(line.as_bytes()));
+        let was_cut =
+            entry.message.as_mut().is_some_and(|message| abridging::abridge(message, self.message_bytes, is_sought));
         let cursor = std::mem::take(&mut entry.cursor);
         let row = R::from(entry);
         let bytes = budget::json_bytes(&row) + 1;

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Request;
 use super::collect::{Output, OutputOf, Reader, note_out_of_time};
 use super::rows::{LogRow, priority_name};
+use super::{Request, abridging};
 use crate::answer::budget;
 use crate::host::Host;
 use crate::host::logs::{Entry, ReadStatus, Window};
@@ -68,7 +68,7 @@ pub(super) fn collect<R: LogRow, E>(
                     scan.matched += 1;
                     let source = entry.unit.or(entry.identifier);
                     let severity = if R::HAS_PRIORITIES { entry.priority } else { entry.level };
-                    folding.add(severity, source, entry.time, entry.message.unwrap_or_default());
+                    folding.add(severity, source, entry.time, abridging::gist(entry.message.unwrap_or_default()));
                 }
             }
             ControlFlow::Continue(())

@@ -41,6 +41,7 @@ pub struct Request {
     path: Option<PathBuf>,
     container: Option<String>,
     matcher: Option<Matcher>,
+    is_for_merge: bool,
 }
 
 impl kit::Request for Request {
@@ -65,7 +66,7 @@ impl kit::Request for Request {
         }
         let common = logs::Arguments { priority: None, since, until, pattern, lines, cursor, summarize };
         let log = logs::Request::new(common, now)?.with_level(level)?;
-        Ok(Self { matcher: log.matcher(), log, path: path.map(PathBuf::from), container })
+        Ok(Self { matcher: log.matcher(), log, path: path.map(PathBuf::from), container, is_for_merge: false })
     }
 }
 
@@ -101,6 +102,7 @@ impl RecordTool for ReadLog {
 
     fn widen_for_merge(request: &mut Request) {
         request.log.widen();
+        request.is_for_merge = true;
     }
 
     fn beside_rows(output: &Output) -> BesideRows {
@@ -121,7 +123,7 @@ impl RecordTool for ReadLog {
 }
 
 fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
-    let Request { log, path, container, matcher } = request;
+    let Request { log, path, container, matcher, is_for_merge } = request;
     let (since, until) = (log.window.since, log.window.until);
     let search = Search { since, until, level: log.level, matcher: matcher.as_ref(), is_census: log.summarize };
     let (reader, target) = (Reader::new(host), files::find(host, path.as_deref(), container.as_deref(), &search));
@@ -131,7 +133,7 @@ fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
         log.window.cursor.as_ref().map(|text| fitting(text).ok_or_else(not_a_cursor)).transpose()
     };
     let begins_at = Cell::new(None);
-    let output = logs::collect::<FileRow, ToolError>(host, log, &|window, each| {
+    let mut output = logs::collect::<FileRow, ToolError>(host, log, &|window, each| {
         let each = &mut |entry: Entry| {
             reader.note_if_undated(&search, &entry);
             each(entry)
@@ -152,6 +154,10 @@ fn read(host: &Host, request: &Request) -> Result<Output, ToolError> {
         })
     })?;
     let cause = output.rows.iter().flatten().rev().find_map(|row| logs::cause_in(&row.message, None));
+    // A merge keeps the order of rows with the same time, and must have the newest first.
+    if let Some(rows) = output.rows.as_mut().filter(|_| *is_for_merge) {
+        rows.reverse();
+    }
     let begins_at = begins_at.get().map(|time| time.to_string());
     Ok(Output { log: output, begins_at, next: cause.map(|call| vec![call]) })
 }

@@ -180,3 +180,14 @@ fn a_real_private_key_is_known_under_any_name_and_even_if_it_is_allowed() {
     assert_refused(&read("/etc/binary"), "not text");
     assert_contains(read("/etc/cert.pem")["text"].as_str().unwrap(), "BEGIN CERTIFICATE");
 }
+
+#[test]
+fn a_public_environment_file_and_its_copies_give_no_more_than_a_private_one() {
+    let paths = "/etc/default/shop /etc/default/shop.bak /srv/shop/.env-old /srv/shop/.env2 /srv/shop/env.bak";
+    let stage = |tree: Tree, path: &str| tree.file(&path[1..], "STRIPE=sunflower\nPORT=80\n");
+    let tree = paths.split(' ').fold(shop("EnvironmentFile=/etc/default/shop\nWorkingDirectory=/srv/shop"), stage);
+    for path in paths.split(' ') {
+        let expected = json!({"kind": "environment_file", "text": "STRIPE=[redacted]\nPORT=80\n"});
+        assert_fields(&tree.call("read_file", json!({"path": path})), expected);
+    }
+}

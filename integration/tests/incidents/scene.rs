@@ -63,7 +63,9 @@ impl Scene {
         // The scene has a network of its own, so every listener that the daemon finds is the test's.
         command.env_remove("FLEETMIND_NO_LOCAL_HANDSHAKES").env("FLEETMIND_TOKEN", TOKEN);
         command.args(["--port", "0", "--config", "/etc/fleetmind/config.yml"]).args(flags);
-        self.daemon.get_or_init(|| Daemon::spawn(&mut command));
+        let daemon = self.daemon.get_or_init(|| Daemon::spawn(&mut command));
+        // A call that came during the daemon's first run of the checks would share it, and miss a later fault.
+        daemon.call("check_run", json!({}));
     }
 
     pub fn daemon(&self) -> &Daemon {

@@ -1,7 +1,9 @@
 //! `read_log`.
 
 mod containers;
+mod hidden;
 mod many;
+mod odd_writers;
 mod text;
 mod time;
 mod writers;

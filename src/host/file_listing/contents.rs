@@ -68,7 +68,7 @@ pub fn line_ends(host: &Host, entry: &Entry) -> Option<&'static str> {
     Some(line_ends_of(bytes.strip_suffix(b"\r").filter(|_| is_cut).unwrap_or(&bytes)))
 }
 
-fn line_ends_of(bytes: &[u8]) -> &'static str {
+pub fn line_ends_of(bytes: &[u8]) -> &'static str {
     let both = memchr::memmem::find_iter(bytes, b"\r\n").count();
     let has_lone = |byte| memchr::memchr_iter(byte, bytes).count() > both;
     match (has_lone(b'\n'), both > 0, has_lone(b'\r')) {

@@ -26,6 +26,7 @@ const PRIVATE_KEY: &str = r"(?x)
 const CREDENTIALS: &str = r"(?xm)
       ^[\x20\t]* \x22?client-key-data\x22? :
     | ^[a-z_][a-z0-9_-]* : !?\$[0-9a-z]+\$[^:\s]+ : [0-9]* : [0-9]* :
+    | ^root : [^:\s]* : [0-9]* : [0-9]* : [0-9]* : [0-9]* :
     | ^aws_access_key_id \x20*= [^\n]*\n aws_secret_access_key \x20*=
     | \x22type\x22 : \x20* \x22(service_account|authorized_user)\x22";
 
@@ -79,15 +80,26 @@ pub(super) fn screen(bytes: &[u8]) -> Result<(), Reason> {
     }
 }
 
-/// Judges the start of a log, which may be compressed. A key that a program has logged is left to redaction, so this
-/// refuses only a file that begins as a key file or a shadow file does.
+/// Whether a line sets a variable, as those of an environment file do.
+pub(super) fn sets_variables(bytes: &[u8]) -> bool {
+    static EXPRESSION: LazyLock<Option<Regex>> =
+        LazyLock::new(|| compile(r"(?m)^(\xef\xbb\xbf)?[#\x20\t]*(export\x20+)?[A-Z_][A-Z0-9_]*\x20*="));
+    is_found(&EXPRESSION, bytes)
+}
+
+/// Judges the start of a log. A key that a program has logged is left to redaction, so this refuses only a file that
+/// begins as a key file, a store of credentials or a script does.
 pub(super) fn screen_log(head: &[u8]) -> Result<(), Reason> {
     let head = head.trim_ascii_start();
     let starts: [&[u8]; 6] = [b"----", b"PuTTY-", b"AGE-", b"# created:", b"Private-key", b"Bag Attributes"];
     if starts.iter().any(|start| head.starts_with(start)) && holds_private_key(head) {
         Err(Reason::Never(never::PRIVATE_KEYS))
-    } else if head.starts_with(b"root:") && is_store_of_credentials(head) {
+    } else if [&b"root:"[..], b"apiVersion:", b"[default]"].iter().any(|start| head.starts_with(start))
+        && is_store_of_credentials(head)
+    {
         Err(Reason::Never(never::CREDENTIALS))
+    } else if head.starts_with(b"#!/") {
+        Err(Reason::Never(never::SCRIPTS_AMONG_LOGS))
     } else {
         Ok(())
     }

@@ -8,7 +8,7 @@ use rustix::fs::Stat;
 
 use super::content::{self, MAX_TEXT_BYTES};
 use super::resolve::Resolved;
-use super::{Kind, Reason, Refusal};
+use super::{Kind, Reason, Refusal, services};
 use crate::host::{Host, ReadError, WatchKey};
 use crate::text::{self, redact};
 
@@ -70,8 +70,22 @@ impl<'h> ReadableFile<'h> {
         }
         let whole = file.head(MAX_TEXT_BYTES + 1)?;
         content::screen(&whole)?;
+        // An environment file may also be public, and is then admitted without a look at the units.
+        if content::sets_variables(&whole) && services::is_environment_file(host, &file.path) {
+            file.kind = Kind::EnvironmentFile;
+        }
         file.whole = Some(whole);
         Ok(file)
+    }
+
+    /// Judges the start of a compressed log's text, which the door has seen only packed.
+    pub(in crate::host) fn screen_unpacked(&self, head: &[u8]) -> Result<(), Refusal> {
+        content::screen_log(head).map_err(|reason| Refusal::new(self.host, &self.path, reason))
+    }
+
+    /// Whether a run of NULs is left out of its text.
+    pub fn has_nuls(&self) -> bool {
+        self.whole.as_ref().is_some_and(|whole| whole.contains(&0))
     }
 
     /// The whole text, redacted as its kind demands. A log has none, since it is read entry by entry.

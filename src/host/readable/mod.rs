@@ -70,8 +70,8 @@ pub fn open_log<'h>(host: &'h Host<'h>, path: &Path) -> Result<ReadableFile<'h>,
     open_as(host, path, Wanted::Log)
 }
 
-/// Like [`open`], but looks at no process, unit, cron job or container, so it is cheap enough for all of /etc. It
-/// refuses logs, and the files that only one of those would bring into the set.
+/// Like [`open`], but looks at no process, cron job or container, so it is cheap enough for all of /etc. It refuses
+/// logs, and the files that only one of those or a unit would bring into the set.
 pub fn open_configuration<'h>(host: &'h Host<'h>, path: &Path) -> Result<ReadableFile<'h>, Refusal> {
     open_as(host, path, Wanted::Configuration)
 }

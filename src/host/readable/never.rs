@@ -8,6 +8,7 @@ pub(super) const KERNEL_FILES: &str = "the files of /proc, /sys and /dev";
 pub(super) const OWN_FILES: &str = "FleetMind's own config and state";
 pub(super) const PRIVATE_KEYS: &str = "files with a private key";
 pub(super) const CREDENTIALS: &str = "files that are made to hold credentials";
+pub(super) const SCRIPTS_AMONG_LOGS: &str = "scripts that are named like logs, or lie among them,";
 const SHADOW_FILES: &str = "shadow files";
 const SECRET_LOGS: &str = "logs that record what was typed, or what a host was set up with,";
 
@@ -44,9 +45,11 @@ const CREDENTIAL_DIRECTORIES: &str = ".aws .azure .docker .gnupg .kube .oci .sec
 const NAMED_AFTER_PROGRAMS: [&str; 4] = ["/etc/pam.d", "/etc/apparmor.d", "/etc/logrotate.d", "/etc/authselect"];
 /// Units, scripts and public keys hold no credentials by design, whatever they are called.
 const HARMLESS_ENDINGS: &str = "mount path pub py service sh socket target timer";
+/// A file with one of these endings is code, a certificate or a site's, and is no copy of another.
+const OTHER_ENDINGS: &str = "cert cer crt csr css go html js load lua md pl rb rules sql ts com net io";
 /// These say how a file is written or that it is a copy, and not what it holds.
-const NEUTRAL_WORDS: &str = "asc backup bak cfg cnf conf copy csv dat db der dist dpkg file ini json new old org orig \
-    pem php properties rpmnew rpmorig rpmsave save swp tmp toml txt ucf xml yaml yml";
+const NEUTRAL_WORDS: &str = "asc backup bak bkp cfg cnf conf copy csv dat db der disabled dist dpkg file ini json new old org \
+    orig original pem php properties rpmnew rpmorig rpmsave save swp tmp toml txt ucf xml yaml yml";
 
 // A file is known by the last word of its name that is not neutral: `secrets` in `chap-secrets.dpkg-old`.
 const SHADOW_WORDS: &str = "gshadow opasswd shadow smbpasswd";
@@ -76,7 +79,14 @@ pub(super) fn by_name(path: &Path) -> Option<&'static str> {
     }
     let is_exempt = ["/etc/passwd", "/etc/passwd-"].iter().any(|accounts| path == Path::new(accounts))
         || NAMED_AFTER_PROGRAMS.iter().any(|directory| path.starts_with(directory));
-    if is_exempt { None } else { by_file_name(&places::file_name(path).to_ascii_lowercase()) }
+    let name = places::file_name(path).to_ascii_lowercase();
+    if is_exempt { None } else { by_file_name(&name).or_else(|| by_file_name(original_of(&name)?)) }
+}
+
+/// People give a copy any ending, as in `sasl_passwd.pre-upgrade`.
+fn original_of(name: &str) -> Option<&str> {
+    let is_known = |ending: &str| [HARMLESS_ENDINGS, OTHER_ENDINGS].iter().any(|list| is_listed(list, ending));
+    name.rsplit_once('.').filter(|(_, ending)| !is_known(ending)).map(|(stem, _)| stem)
 }
 
 fn by_file_name(name: &str) -> Option<&'static str> {
@@ -118,7 +128,8 @@ mod tests {
             /etc/ppp/chap-secrets.dpkg-old /etc/ipsec.secrets /etc/postfix/sasl_passwd /etc/passwd-s3fs /etc/a/b.p12 \
             /srv/a/.aws/config /srv/a/.kube/config /etc/ceph/ceph.client.admin.keyring /srv/a/.erlang.cookie \
             /var/log/audit/audit.log.1 /var/log/cloud-init-output.log /var/log/btmp.1 /var/log/sudo-io/00/log \
-            /etc/fleetmind/environment /proc/1/environ /dev/shm/a.log /etc/a/secrets/db /srv/a/.bash_history";
+            /etc/fleetmind/environment /proc/1/environ /dev/shm/a.log /etc/a/secrets/db /srv/a/.bash_history \
+            /etc/postfix/sasl_passwd.pre-upgrade /etc/ppp/chap-secrets_original /etc/restic/password.bkp";
         for path in paths.split_whitespace() {
             assert!(by_name(Path::new(path)).is_some(), "{path}");
         }

@@ -110,13 +110,20 @@ pub(super) fn has_log_name(path: &Path) -> bool {
 
 pub(super) fn is_named_like_log(path: &Path) -> bool {
     let is_in_logs = path.parent().into_iter().flatten().any(|directory| directory == "log" || directory == "logs");
-    let is_config = path.extension().is_some_and(|ending| is_listed(CONFIG_ENDINGS, &ending.to_string_lossy()));
-    has_log_name(path) || (is_in_logs && !is_config)
+    has_log_name(path) || (is_in_logs && !is_named_like_config(path))
 }
 
-/// As `.env`, `.env.production`, `shop.env` and `shop.env.bak` are.
+/// As `app.conf`, `app.conf.bak` and `app.conf.gz` are, and `app.conf.log` is not.
+pub(super) fn is_named_like_config(path: &Path) -> bool {
+    let name = file_name(path).to_ascii_lowercase();
+    let mut endings = name.split('.').skip(1).filter_map(|part| part.split(|c: char| !c.is_ascii_alphabetic()).next());
+    (endings.any(|ending| is_listed(CONFIG_ENDINGS, ending)) || name.starts_with("userlist.")) && !has_log_name(path)
+}
+
+/// As `.env`, `.env.production`, `.env-old`, `shop.env` and `env.bak` are.
 pub(super) fn is_named_like_environment_file(path: &Path) -> bool {
     let name = file_name(path).to_ascii_lowercase();
-    let mut endings = name.trim_end_matches('~').split('.').skip(1);
-    endings.any(|ending| ending == "env" || ending == "envrc") && !has_log_name(path)
+    let mut endings = name.split('.').skip(1).filter_map(|part| part.split(|c: char| !c.is_ascii_alphabetic()).next());
+    let is_bare = is_listed("env env~ env.bak env.backup env.old env.orig env.save", &name);
+    (is_bare || endings.any(|ending| ending == "env" || ending == "envrc")) && !has_log_name(path)
 }

@@ -133,7 +133,7 @@ fn by_row(facts: &Facts) -> Result<Kind, Reason> {
         Ok(if places::has_log_name(path) { Kind::OtherLog } else { Kind::ServiceFile })
     } else if !facts.environment_users.is_empty() {
         Err(Reason::ClosedToService(path.clone()))
-    } else if is_in_log_directory {
+    } else if is_in_log_directory && !places::is_named_like_config(path) {
         Err(Reason::OnlyRootMayRead(path.clone()))
     } else if facts.is_of_service || places::is_configuration(path) {
         Err(Reason::NotPublic(path.clone()))
@@ -148,7 +148,9 @@ fn is_log(Facts { path, access, .. }: &Facts) -> bool {
     let is_runtimes = places::is_runtime_log(path) && (is_a_users || access.are_directories_roots());
     let is_open_to_a_user =
         access.may_a_user_read() || (is_a_users && path.starts_with(places::DYNAMIC_USERS_LOG_DIRECTORY));
-    is_runtimes || places::is_syslogs(path) || (path.starts_with(places::LOG_DIRECTORY) && is_open_to_a_user)
+    // A config that was copied among the logs would be redacted only as a log is.
+    let is_among_logs = path.starts_with(places::LOG_DIRECTORY) && !places::is_named_like_config(path);
+    is_runtimes || places::is_syslogs(path) || (is_among_logs && is_open_to_a_user)
 }
 
 /// A bind mount must neither open what a directory above its source closes, nor pass a config off as a log, which is
@@ -173,6 +175,8 @@ fn is_origin_fit(facts: &Facts, kind: Kind, rules: &FileRules) -> bool {
 fn kind_of_allowed(path: &Path) -> Kind {
     if places::is_configuration(path) {
         Kind::Configuration
+    } else if places::is_named_like_config(path) {
+        Kind::ServiceFile
     } else if path.starts_with(places::LOG_DIRECTORY) || places::is_runtime_log(path) {
         Kind::Log
     } else if places::is_named_like_log(path) {

@@ -6,7 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::names::{Secrecy, ends_in_secret, is_id_name, is_name_byte, secrecy, split_last_word};
+use super::word_list::WordList;
 use super::{Secrets, head, is_in_list, prose, redis, tail, tokens, values};
+
+static TAKE_PASSWORDS: WordList = WordList::new(
+    "mysqli_connect mysqli_real_connect real_connect mysql_connect oci_connect odbc_connect ldap_bind ftp_login \
+     imap_open pgp_sym_encrypt pgp_sym_decrypt aes_encrypt aes_decrypt",
+);
 
 /// A run of letters, digits and `_-.`, in its text.
 struct Label<'t> {
@@ -55,9 +61,44 @@ impl Label<'_> {
             b'>' if self.before.ends_with(['<', ':']) => self.in_element(&rest[1..]),
             b',' if is_quoted(self.after) => self.in_pair(skip_blanks(&rest[1..])),
             _ if is_quoted(self.after) => self.in_pair(rest),
+            b'(' if self.takes_password() => Some(self.arguments(&rest[1..])),
             b'(' if is_quoted(&rest[1..]) && ends_in_secret(self.name) => self.value(&rest[1..]),
-            _ if self.after.starts_with([' ', '\t']) => self.in_sentence(rest),
+            _ if self.after.starts_with([' ', '\t']) => self.in_protocol(rest).or_else(|| self.in_sentence(rest)),
             _ => None,
+        }
+    }
+
+    /// PHP's stack traces and databases' logs of statements show the arguments of these functions.
+    fn takes_password(&self) -> bool {
+        let is_constructor =
+            self.name == "__construct" && ["PDO->", "mysqli->"].iter().any(|class| self.before.ends_with(class));
+        (is_constructor || TAKE_PASSWORDS.has(self.name)) && head(self.after).contains('\'')
+    }
+
+    /// All but the first argument, which is a server or a column.
+    fn arguments(&self, list: &str) -> Range<usize> {
+        let others = head(list).split_once(',').map_or(list, |(first, _)| skip_blanks(&list[first.len() + 1..]));
+        let line = self.until(others, &['\n']);
+        line.start..self.text[line.clone()].rfind(')').map_or(line.end, |end| line.start + end)
+    }
+
+    /// Finds the password in FTP's `"PASS x"`, in RADIUS's `Login incorrect: [me/x]`, and in an element with attributes.
+    fn in_protocol(&self, rest: &str) -> Option<Range<usize>> {
+        let after = |sign: char| head(rest).find(sign).map(|at| &rest[at + 1..]);
+        if self.name == "PASS" && self.before.ends_with(", \"") && !rest.starts_with('<') {
+            Some(self.until(rest, &['"', '\n']))
+        } else if self.name == "Login" && ["incorrect", "OK"].iter().any(|word| rest.starts_with(word)) {
+            let login = after('[')?;
+            let (user, _) = head(login).split_once('/').filter(|(user, _)| !user.contains([']', ' ']))?;
+            Some(self.until(&login[user.len() + 1..], &[']', '\n']))
+                .filter(|_| !login[user.len() + 1..].starts_with('<'))
+        } else if self.before.ends_with(['<', ':'])
+            && head(rest).split(' ').next()?.contains("=\"")
+            && ends_in_secret(self.name)
+        {
+            self.in_element(after('>')?)
+        } else {
+            None
         }
     }
 

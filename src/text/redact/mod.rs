@@ -15,6 +15,7 @@ mod own;
 mod programs;
 mod prose;
 mod redis;
+pub mod signs;
 mod site;
 mod tokens;
 mod urls;

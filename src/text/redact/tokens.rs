@@ -187,7 +187,10 @@ pub(super) fn is_line_of_key(text: &str) -> bool {
 }
 
 pub(super) fn private_key(text: &str) -> Option<Range<usize>> {
-    let after_mark = text.split_once("PRIVATE KEY")?.1.trim_start_matches(" BLOCK").strip_prefix("-----")?;
+    let after_word = text.split_once("PRIVATE")?.1;
+    // In a URL, the space is encoded.
+    let (_, after_label) = [" KEY", "%20KEY", "+KEY"].iter().find_map(|rest| after_word.split_once(rest))?;
+    let after_mark = after_label.trim_start_matches(" BLOCK").strip_prefix("-----")?;
     let start = text.len() - after_mark.len();
     Some(start..after_mark.rfind("-----END").map_or(text.len(), |end| start + end))
 }

@@ -136,6 +136,8 @@ impl RecordTool for HostOverview {
             ..Overview::of(&report, &faults)
         };
         collector.take(network);
+        let errors_in_files = json!({"level": "err", "since": "1h", "lines": 10});
+        collector.leads.suggest(Urgency::Routine, "log files, which recent_errors lacks", "read_log", errors_in_files);
         collector.gaps.extend(report.unavailable);
         let (leads, gaps) = collector.finish(wait, longest_wait);
         let mut overview = overview.finish(leads, gaps);

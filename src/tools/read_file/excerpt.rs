@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::answer::budget::{self, json_bytes};
 use crate::answer::{Gap, ToolError};
 use crate::host::Host;
+use crate::host::file_listing::contents::line_ends_of;
 use crate::query::pattern;
 use crate::text::shorten_text;
 
@@ -27,7 +28,7 @@ pub struct Excerpt {
     /// In the whole file, or the whole diff.
     total_lines: Option<usize>,
     matched_lines: Option<usize>,
-    /// `crlf`, if any line ends so. `text` does not show it.
+    /// `crlf`, `cr` or `mixed`, unless it is `lf`. `text` does not show it.
     line_ends: Option<&'static str>,
     /// In a merge: a hash of all the chosen lines as redacted, those past the end of `text` included.
     fingerprint: Option<String>,
@@ -103,7 +104,7 @@ impl Selection {
         Excerpt {
             total_lines: Some(total_lines),
             matched_lines: self.pattern.is_some().then_some(chosen_count),
-            line_ends: redacted.contains("\r\n").then_some("crlf"),
+            line_ends: Some(line_ends_of(redacted.as_bytes())).filter(|_| redacted.contains('\r')),
             fingerprint: self.has_fingerprint.then(fingerprint),
             line_numbers: self.pattern.is_some().then_some(numbers),
             text: Some(text),

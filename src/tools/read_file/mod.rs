@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::kit::{self, About, Context, Merging, OtherSources, RecordTool, Types};
-use crate::answer::{Failure, Suggestion, ToolError};
+use crate::answer::{Failure, Gap, Suggestion, ToolError};
 use crate::host::Host;
 use crate::host::readable::{self, ReadableFile, Reason, Refusal};
 use crate::host::systemd::stale_config;
@@ -120,6 +120,10 @@ fn read(host: &Host, request: &Request) -> Result<Output, Refusal> {
     let mut output = describe(host, &file);
     match file.redacted_text() {
         Ok(text) => {
+            if file.has_nuls() {
+                let why = "the file has a run of NULs, as a crash leaves; a program that reads it will meet them";
+                host.note(Gap::malformed("some bytes", why, "restore the file on the host"));
+            }
             output.stale_units = stale_units(host, request, &file);
             if let Some(times) = request.times {
                 return Ok(past::read(host, request, times, &file, &text, output));

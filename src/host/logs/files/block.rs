@@ -137,6 +137,17 @@ impl Format {
         lines.iter().enumerate().map(time).collect()
     }
 
+    /// The times and the messages that a caller would be given of a file that had just these bytes.
+    pub fn as_shown(&self, bytes: &[u8]) -> String {
+        let lines = self.lines(Block { number: 0, bytes, previous_time: None });
+        let entry = |range: Range<usize>| {
+            let (first, message) = (&lines[range.start], traces::message_of(&lines[range]));
+            let received_at = first.envelope.map_or(0, |envelope| envelope.time.as_nanosecond());
+            format!("{received_at}{}{}\n", &first.text[..first.head.message_start], secrets::redacted(&message))
+        };
+        traces::entries(&lines).into_iter().map(entry).collect()
+    }
+
     /// The time of the block's last line.
     pub fn last_time(&self, block: Block) -> Option<Timestamp> {
         let lines = self.lines(block);

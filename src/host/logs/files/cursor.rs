@@ -8,8 +8,6 @@ use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 
 use super::block::Place;
-use super::lines;
-use crate::text::redact;
 
 /// Tells a generation by how its text starts, since its name and its inode may both change.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,9 +46,9 @@ pub fn id_of_log(path: &Path) -> u64 {
     hash(path.as_os_str().as_encoded_bytes())
 }
 
-/// The lines are redacted first. Otherwise a caller could guess at a secret in them, and check the guess by the hash.
-pub fn hash_of_lines<'l>(lines: impl Iterator<Item = &'l [u8]>) -> u64 {
-    hash(String::from_iter(lines.map(|line| redact::text(&lines::as_text(line)).into_owned() + "\n")).as_bytes())
+/// `shown` must be redacted. Otherwise a caller could guess at a secret in it, and check the guess by the hash.
+pub fn hash_of_text(shown: &str) -> u64 {
+    hash(shown.as_bytes())
 }
 
 impl fmt::Display for Position {

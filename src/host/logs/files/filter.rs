@@ -1,6 +1,6 @@
 //! Which entries are wanted, and making a redacted entry of the lines of one.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use jiff::Timestamp;
 
@@ -11,6 +11,7 @@ use super::matcher::Matcher;
 use super::{secrets, traces};
 use crate::host::logs::Entry;
 use crate::host::logs::line::level;
+use crate::text::redact::signs;
 
 /// Seeking allows for lines that are out of order by this much, as those of slow requests are.
 const DISORDER_SECONDS: i64 = 300;
@@ -35,6 +36,7 @@ pub struct Filter<'m> {
     pub search: Search<'m>,
     /// Once a merge of logs has a full page, it has no use for an entry from before this, or for one with no time.
     pub floor: Cell<Option<Timestamp>>,
+    scratch: RefCell<Vec<u8>>,
 }
 
 /// When an entry may have been written. The two are the same if it has a time of its own.
@@ -46,7 +48,7 @@ pub struct Bounds {
 
 impl<'m> Filter<'m> {
     pub fn new(search: Search<'m>) -> Self {
-        Self { search, floor: Cell::new(None) }
+        Self { search, floor: Cell::new(None), scratch: RefCell::default() }
     }
 
     pub fn since(&self) -> Option<Timestamp> {
@@ -69,7 +71,8 @@ impl<'m> Filter<'m> {
     }
 
     /// False only if no line that starts in the first `own_bytes` can make an entry match, or calls for a gap. A gap
-    /// that came and went with the pattern would reveal what the raw bytes hold. The bytes are spoilt.
+    /// that came and went with the pattern would reveal what the raw bytes hold, and so would a block with a secret that
+    /// was parsed only for a right guess at it. The bytes are spoilt.
     pub fn may_want_block(&self, bytes: &mut [u8], own_bytes: usize, framing: Framing) -> bool {
         let Some(matcher) = self.search.matcher.filter(|_| !self.search.is_census) else { return true };
         let (own, overlap) = bytes.split_at(own_bytes.min(bytes.len()));
@@ -79,6 +82,7 @@ impl<'m> Filter<'m> {
         has_long_line
             || memchr::memchr2(0, 0x1b, bytes).is_some()
             || framing.may_join_text(bytes)
+            || signs::any_line_with_sign(bytes, &mut self.scratch.borrow_mut(), secrets::is_in_raw_line)
             || matcher.may_match_block(bytes, framing)
     }
 
@@ -86,7 +90,11 @@ impl<'m> Filter<'m> {
     pub fn entry(&self, lines: &[Line]) -> Option<Entry> {
         let Search { level: least, matcher, .. } = self.search;
         let is_severe = |level: Option<u8>| least.is_none_or(|least| level.is_some_and(|level| level <= least));
-        if matcher.is_some_and(|matcher| !lines.iter().any(|line| matcher.may_match(line.message()))) {
+        let has_sign = |line: &Line| {
+            signs::any_line_with_sign(line.message().as_bytes(), &mut self.scratch.borrow_mut(), |_| true)
+        };
+        let may_match = |matcher: &Matcher| lines.iter().any(|line| matcher.may_match(line.message()));
+        if matcher.is_some_and(|matcher| !lines.iter().any(has_sign) && !may_match(matcher)) {
             return None;
         }
         let level = Some(traces::level_of(lines)).filter(|level| is_severe(*level))?;
@@ -97,5 +105,24 @@ impl<'m> Filter<'m> {
         let level = level.filter(|_| message == raw || stated(&message) == stated(&raw));
         let is_wanted = is_severe(level) && matcher.is_none_or(|matcher| matcher.matches(&message));
         is_wanted.then(|| Entry { level, message: Some(message.into_owned()), ..Entry::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::query::pattern;
+
+    #[test]
+    fn a_block_with_a_secret_is_parsed_whether_or_not_the_guess_at_it_is_right() {
+        let is_parsed = |guess: &str, text: &str| {
+            let matcher = Matcher::new(pattern::compile(guess, true).unwrap(), true);
+            let filter = Filter::new(Search { matcher: Some(&matcher), ..Search::default() });
+            filter.may_want_block(&mut text.as_bytes().to_vec(), text.len(), Framing::Plain)
+        };
+        for text in ["GET /?Token=c4n7\n", "at db://app:c4n7@db/\n", "mysql -pc4n7\n", "PASSWORD\n\t'c4n7'\n"] {
+            assert!(is_parsed("c4n", text) && is_parsed("d5m", text), "{text}");
+        }
+        assert!(!is_parsed("d5m", "Accepted publickey for ann@example.org\n"));
     }
 }

@@ -10,13 +10,14 @@ use super::block::{BLOCK_BYTES, Format};
 use super::clock::{Clock, shifted};
 use super::cursor::{self, Fingerprint};
 use super::framing::{self, Framing};
-use super::names;
 use super::unpack::{End, Packing, Unpacker};
+use super::{names, writer_zone};
 use crate::answer::Gap;
 use crate::host::readable::{self, ReadableFile, Refusal};
 use crate::host::{Host, ReadError};
 
 const HEAD_BYTES: usize = 4096;
+const TAIL_BYTES: u64 = 8192;
 const FINGERPRINT_LINES: usize = 64;
 /// A text file's head may have the hole that `copytruncate` left, and the run that a crash did.
 const MAX_NUL_RUNS: usize = 1;
@@ -68,6 +69,9 @@ impl<'h> Generation<'h> {
         } else if framing != Framing::DockerLocal && framing::has_scattered_nuls(&head, MAX_NUL_RUNS) {
             return Err(Unopened::NotText);
         }
+        if packing.is_some() {
+            file.screen_unpacked(&head).map_err(Unopened::Refused)?;
+        }
         let format =
             Format { framing, clock: Clock::new(zone.cloned().unwrap_or(TimeZone::UTC), modified_at), modified_at };
         let first_time = format.probe(&head, true).map(|probe| probe.earliest);
@@ -76,16 +80,31 @@ impl<'h> Generation<'h> {
             host.note(Gap::absent("time_zone", why, "system_info says why"));
         }
         let line_count = whole_lines(&head).take(FINGERPRINT_LINES).count();
-        let hash = cursor::hash_of_lines(whole_lines(&head).take(line_count));
+        let hash = hash_of_start(&format, &head, line_count);
         let fingerprint = Fingerprint { line_count, hash, inode: file.stat.inode };
         Ok(Self { file, packing, format, text_start, first_time, fingerprint, head })
+    }
+
+    /// The zone that its times are in, if its last write shows that to be another than `zone`.
+    pub fn writer_zone(&self, zone: Option<&TimeZone>) -> Option<TimeZone> {
+        if self.packing.is_some() || self.format.framing != Framing::Plain || !self.format.clock.has_used_zone.get() {
+            return None;
+        }
+        let start = self.file.stat.size_bytes.saturating_sub(TAIL_BYTES);
+        let tail = read(&self.file, start, (self.file.stat.size_bytes - start) as usize).ok()?;
+        writer_zone::of(&tail, self.format.modified_at, zone.unwrap_or(&TimeZone::UTC))
+    }
+
+    /// Whether a line of this time was written while the clock was far behind, as it may be after a boot.
+    pub fn is_before_its_start(&self, time: Timestamp) -> bool {
+        self.first_time.is_some_and(|first| first <= self.format.modified_at && time < shifted(first, -86_400))
     }
 
     /// Whether its text starts as that of the generation that had this fingerprint did.
     pub fn starts_like(&self, other: &Fingerprint) -> bool {
         match other.line_count {
             0 => other.inode == self.fingerprint.inode,
-            count => other.hash == cursor::hash_of_lines(whole_lines(&self.head).take(count)),
+            count => other.hash == hash_of_start(&self.format, &self.head, count),
         }
     }
 
@@ -109,6 +128,11 @@ impl<'h> Generation<'h> {
     pub fn was_truncated(&self) -> Result<bool, ReadError> {
         Ok(read(&self.file, self.text_start, self.head.len())? != self.head)
     }
+}
+
+fn hash_of_start(format: &Format, head: &[u8], line_count: usize) -> u64 {
+    let length = whole_lines(head).take(line_count).map(<[u8]>::len).sum();
+    cursor::hash_of_text(&format.as_shown(&head[..length]))
 }
 
 /// The lines of a head that will not grow. One that fills the head counts too.

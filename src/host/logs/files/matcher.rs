@@ -2,7 +2,8 @@
 //!
 //! Redaction only puts its mark in the place of some text. So whatever is found in redacted text, and cannot overlap
 //! that mark, was in the raw text too. A part of the pattern that holds no square bracket, and is not found within
-//! `redacted`, is such a thing. Searching raw bytes for it changes no answer, and so reveals nothing of a secret.
+//! `redacted`, is such a thing. Searching raw bytes for it changes no answer. It does change how long the answer takes,
+//! so the filter does not search them where it has found a secret.
 
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, ClassBytes, ClassBytesRange, Hir, HirKind, Repetition};
@@ -10,9 +11,8 @@ use regex_syntax::hir::{Class, ClassBytes, ClassBytesRange, Hir, HirKind, Repeti
 use super::framing::Framing;
 use crate::query::pattern;
 use crate::text::redact::REDACTED;
+use crate::text::redact::signs::{CASE_BIT, fold_case};
 
-/// Setting this bit turns an ASCII capital into its small letter.
-const CASE_BIT: u8 = 0x20;
 /// How many of a pattern's best parts are tried, if each turns out to be found within the mark.
 const MAX_TRIES: usize = 3;
 
@@ -64,12 +64,8 @@ impl Matcher {
         let Some(part) = (if framing == Framing::DockerJson { &self.in_json } else { &self.in_raw_bytes }) else {
             return true;
         };
-        // A search for one spelling is several times faster than one that ignores case.
         if self.ignores_case {
-            let (words, rest) = bytes.as_chunks_mut::<16>();
-            let bits = u128::from_ne_bytes([CASE_BIT; 16]);
-            words.iter_mut().for_each(|word| *word = (u128::from_ne_bytes(*word) | bits).to_ne_bytes());
-            rest.iter_mut().for_each(|byte| *byte |= CASE_BIT);
+            fold_case(bytes);
         }
         part.is_match(bytes)
     }

@@ -4,7 +4,7 @@
 //! oldest becomes a floor, and most logs are then done after a look at their end.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::cursor::{self, Cursor, InMerge, Position};
 use super::filter::{Filter, Search};
-use super::{Log, OnEntry, Reader};
+use super::{Log, OnEntry, Reader, reading};
 use crate::host::logs::{Entry, ReadStatus};
 
 /// Entries that weigh this much fill any page, even after their messages have been shortened.
@@ -67,7 +67,7 @@ impl Reader<'_> {
         each: OnEntry,
     ) -> ReadStatus {
         let mut newest = Newest { most_entries, ..Newest::default() };
-        let mut statuses = Vec::new();
+        let (mut statuses, mut undated) = (Vec::new(), BTreeSet::new());
         for (index, log) in logs.iter().enumerate() {
             // One huge log must leave time for those after it.
             let deadline = Instant::now() + self.host.time_left() / if index + 1 < logs.len() { 2 } else { 1 };
@@ -83,6 +83,7 @@ impl Reader<'_> {
                 let mut hold = |entry: Entry| {
                     let time = entry.time;
                     has_times |= time.is_some();
+                    undated.extend(time.is_none().then_some(&log.source));
                     if !(part.takes)(time) {
                         return ControlFlow::Continue(());
                     }
@@ -93,6 +94,9 @@ impl Reader<'_> {
                 };
                 statuses.push(self.read_until(deadline, log, &filter, part.from, &mut hold).status);
             }
+        }
+        for log in undated.iter().filter(|_| newest.dropped.is_some() && search.since.is_some()) {
+            self.host.note_of("logs", log, reading::crowded_out());
         }
         let _ = newest.entries.into_iter().rev().try_for_each(|(Rank { time, log, .. }, entry)| {
             each(Entry { cursor: format!("{}{}", entry.cursor, InMerge { time, log }), ..entry })

@@ -26,6 +26,7 @@ mod rotation;
 mod secrets;
 mod traces;
 mod unpack;
+mod writer_zone;
 
 #[cfg(test)]
 mod tests;
@@ -80,6 +81,7 @@ impl Log {
             Err(refusal) => (path.to_owned(), refusal.is_missing()),
         };
         let listed_at = has_generations.then(Timestamp::now);
+        let path = has_generations.then(|| names::log_written_as(host, &path)).flatten().unwrap_or(path);
         let files = has_generations.then(|| names::generations(host, &path)).and_then(|files| match files {
             Err(error) if error.is_missing() => None,
             files => host.known("its rotated generations", files),

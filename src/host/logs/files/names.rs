@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
+use super::clock::shifted;
 use crate::host::{Host, ReadError};
 
 const PACKED_ENDINGS: [&str; 8] = [".gz", ".xz", ".zst", ".zstd", ".bz2", ".lz4", ".lzo", ".zip"];
+const COPYING_SECONDS: i64 = 60;
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 
 /// Sorts the newest first, within each way of naming.
@@ -64,10 +66,20 @@ fn dated(name: &str) -> Option<(&str, Age)> {
 pub fn generations(host: &Host, path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     let (mut names, log) = (Vec::new(), path.file_name().unwrap_or_default().to_string_lossy());
     let directory = path.parent().unwrap_or(path);
+    let stem = log.split('.').next().unwrap_or_default();
     host.each_name(under_root(directory), |name| {
-        names.extend(str::from_utf8(name).ok().filter(|name| log_name(name) == log).map(str::to_owned));
+        let name = str::from_utf8(name).ok().filter(|name| name.starts_with(stem) && log_name(name) == log);
+        names.extend(name.map(str::to_owned));
     })?;
     Ok(in_order(host, path, names))
+}
+
+/// PostgreSQL and others write to the newest of their dated files. If `path` is that one, this returns its log's name.
+pub fn log_written_as(host: &Host, path: &Path) -> Option<PathBuf> {
+    let (log, age) = parse(&path.file_name()?.to_string_lossy());
+    let log =
+        Some(path.with_file_name(log)).filter(|log| matches!(age, Age::Dated(_)) && !host.exists(under_root(log)))?;
+    (generations(host, &log).ok()?.get(1)? == path).then_some(log)
 }
 
 /// `names` are those of the log's generations.
@@ -78,9 +90,17 @@ pub fn in_order(host: &Host, path: &Path, names: Vec<String>) -> Vec<PathBuf> {
     rotated.sort();
     // If the way of naming was changed, the generations of one way are all older than those of the other.
     let numbered = rotated.partition_point(|(age, _)| !matches!(age, Age::Dated(_)));
+    let modified = |file: &Path| host.modified(under_root(file)).ok();
+    // Log4j gives the newest the highest number. Files that were copied together are all about as old.
+    if let [(_, lowest), .., (age, highest)] = &rotated[..numbered]
+        && *age != Age::Numbered(u32::MAX)
+        && modified(lowest).zip(modified(highest)).is_some_and(|(low, high)| high > shifted(low, COPYING_SECONDS))
+    {
+        rotated[..numbered].reverse();
+    }
     if let [(_, newest_numbered), ..] = &rotated[..numbered]
         && let Some((_, newest_dated)) = rotated.get(numbered)
-        && host.modified(under_root(newest_dated)).ok() > host.modified(under_root(newest_numbered)).ok()
+        && modified(newest_dated) > modified(newest_numbered)
     {
         rotated.rotate_left(numbered);
     }

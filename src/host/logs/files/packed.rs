@@ -43,7 +43,7 @@ pub fn read(reading: &mut Reading, generation: &Generation, packing: Packing) ->
         reading.check_time()?;
         // In a merge of logs, the window shrinks as the page fills.
         if reading.is_before_window(ends) {
-            return Err(Stop::Enough);
+            return Err(Stop::WindowStart);
         }
         let block = Block { number, bytes: &bytes, previous_time };
         format.each_finding(block, before, filter, |finding| reading.deliver(generation, finding))?;
@@ -55,7 +55,7 @@ pub fn read(reading: &mut Reading, generation: &Generation, packing: Packing) ->
             false => deliver_newest(reading, generation, packing)?,
         };
     }
-    if has_window_start { Err(Stop::Enough) } else { Ok(()) }
+    if has_window_start { Err(Stop::WindowStart) } else { Ok(()) }
 }
 
 fn deliver_in_any_order(reading: &mut Reading, generation: &Generation, packing: Packing) -> Result<(), Stop> {

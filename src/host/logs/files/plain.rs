@@ -34,9 +34,11 @@ pub fn read(reading: &mut Reading, generation: &Generation) -> Result<(), Stop> 
         let bytes = blocks.onward(number)?;
         let probe = filter.since().and_then(|_| format.probe(bytes, number == 0));
         let lacks_times = probe.is_none() && generation.first_time.is_none() && filter.floor.get().is_some();
-        if reading.is_before_window([probe, next_probe]) || lacks_times {
+        let is_clock_wrong =
+            [probe, next_probe].iter().flatten().any(|probe| generation.is_before_its_start(probe.latest));
+        if (reading.is_before_window([probe, next_probe]) && !is_clock_wrong) || lacks_times {
             blocks.verify()?;
-            return if lacks_times { Ok(()) } else { Err(Stop::Enough) };
+            return if lacks_times { Ok(()) } else { Err(Stop::WindowStart) };
         }
         let may_match = filter.may_want_block(bytes, BLOCK_BYTES as usize, format.framing);
         if may_match || next_may_match {

@@ -21,8 +21,9 @@ const ON_THE_HOST: &str = "read it on the host";
 
 /// Why the read of a generation ended before its start.
 pub enum Stop {
-    /// The caller wants no more, or the window starts here.
+    /// The caller wants no more.
     Enough,
+    WindowStart,
     OutOfTime,
     Truncated,
     Failed(ReadError),
@@ -119,4 +120,9 @@ impl Reading<'_> {
 
 pub fn not_text(what: &str) -> Gap {
     Gap::malformed(what, "it is not text: it has scattered NULs, as binary data and UTF-16 do", ON_THE_HOST)
+}
+
+pub fn crowded_out() -> Gap {
+    let why = "they count as the oldest of a merge, so the page has no room for them";
+    Gap::truncated("entries with no time", why, "pass that log as path")
 }

@@ -3,6 +3,7 @@
 //! Whenever a file is not what it was a moment ago, the directory is listed again, and the read goes on from the same
 //! text, under whichever name that has by then. A cursor from an earlier call is found in the same way.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -23,7 +24,8 @@ const MAX_RELISTINGS: usize = 16;
 
 struct Walk<'w, 'r> {
     reading: &'w mut Reading<'r>,
-    zone: Option<&'w TimeZone>,
+    /// It is the host's, unless the log's own file has shown another.
+    zone: RefCell<Option<TimeZone>>,
     files: Vec<PathBuf>,
     /// Where to go on from, once the files have been listed again.
     position: Option<Position>,
@@ -42,6 +44,7 @@ enum Halt {
 pub fn read(reading: &mut Reading, zone: Option<&TimeZone>, cursor: Option<Position>) -> Extent {
     let extent = Extent { status: ReadStatus::Unreadable, begins_at: None };
     let (host, log) = (reading.host, reading.log);
+    let zone = RefCell::new(zone.cloned());
     let mut walk = Walk { files: log.files.clone(), reading, zone, position: cursor, is_settled: false, extent };
     for _ in 0..MAX_RELISTINGS {
         match walk.through_listing(cursor) {
@@ -65,7 +68,15 @@ pub fn read(reading: &mut Reading, zone: Option<&TimeZone>, cursor: Option<Posit
 
 impl<'r> Walk<'_, 'r> {
     fn open(&self, path: &Path) -> Result<Generation<'r>, Unopened> {
-        let generation = Generation::open(self.reading.host, path, self.zone, self.reading.deadline)?;
+        let open = || Generation::open(self.reading.host, path, self.zone.borrow().as_ref(), self.reading.deadline);
+        let mut generation = open()?;
+        // A rotated file may be a copy, whose age says nothing of its last line.
+        let zone =
+            (path == self.reading.log.path).then(|| generation.writer_zone(self.zone.borrow().as_ref())).flatten();
+        if zone.is_some() {
+            self.zone.replace(zone);
+            generation = open()?;
+        }
         match self.reading.log.owner {
             Some(uid) if uid != generation.file.stat.uid => Err(Unopened::OfAnotherUser),
             _ => Ok(generation),
@@ -105,9 +116,15 @@ impl<'r> Walk<'_, 'r> {
             Some(None) => return self.note_lost(self.position == cursor),
         };
         let mut newer: Option<(PathBuf, Generation)> = None;
+        let mut has_window_start = false;
         for (index, path) in self.files.clone().into_iter().enumerate().skip(start) {
             if self.reading.check_time().is_err() {
                 return Halt::OutOfTime;
+            }
+            // A program may go on writing to a file that has been renamed, or name its files by its pid.
+            let is_old = |time| self.reading.filter.is_well_before(time);
+            if has_window_start && self.reading.host.modified(names::under_root(&path)).is_ok_and(is_old) {
+                continue;
             }
             let opened = self.open(&path);
             if self.position.is_none() && !self.is_settled && self.is_listing_stale() {
@@ -141,7 +158,8 @@ impl<'r> Walk<'_, 'r> {
                 continue;
             }
             match self.through_generation(&generation, before) {
-                Ok(()) => self.extent.begins_at = generation.first_time,
+                Ok(()) => self.extent.begins_at = generation.first_time.filter(|_| !has_window_start),
+                Err(Stop::WindowStart) => (self.extent.begins_at, has_window_start) = (None, true),
                 Err(Stop::Enough) => {
                     self.extent.begins_at = None;
                     return Halt::Done;
@@ -163,12 +181,16 @@ impl<'r> Walk<'_, 'r> {
         // shows that the age is wrong.
         let is_costly = generation.packing.is_some() || generation.first_time.is_none();
         let is_after_last_write = |time: Timestamp| time > modified_at;
+        let is_fresh = filter.search.since.is_some_and(|since| modified_at >= since);
+        if generation.first_time.is_none() && filter.floor.get().is_some() && is_fresh {
+            self.reading.host.note_of("logs", &self.reading.log.source, reading::crowded_out());
+        }
         let result = match generation.packing {
             _ if is_costly
                 && filter.is_well_before(modified_at)
                 && !generation.first_time.is_some_and(is_after_last_write) =>
             {
-                Err(Stop::Enough)
+                Err(Stop::WindowStart)
             }
             Some(_) if generation.first_time.is_none() && filter.floor.get().is_some() => Ok(()),
             Some(packing) => packed::read(self.reading, generation, packing),
@@ -196,7 +218,10 @@ impl<'r> Walk<'_, 'r> {
         match unopened {
             Unopened::Empty => self.extent.status = ReadStatus::Done,
             Unopened::Ended(end) => return self.reading.note_end(path, end),
-            Unopened::NotText if self.reading.log.is_named => self.reading.note(path, reading::not_text("entries")),
+            // Files such as wtmp lie among the logs, and no one expects their text.
+            Unopened::NotText if self.reading.log.is_named || self.reading.log.source.ends_with(".log") => {
+                self.reading.note(path, reading::not_text("entries"))
+            }
             Unopened::NotText => {}
             Unopened::OfAnotherUser => {
                 let why = "it does not belong to the user whose container it is said to be of";

@@ -78,6 +78,13 @@ fn without_base64(text: &str) -> String {
     text.split_inclusive(|c| !is_base64(c)).flat_map(hidden).collect()
 }
 
+/// Whether a line, as it stands in its file, holds a secret or announces one on the next line.
+pub fn is_in_raw_line(line: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(line);
+    let line = line.trim_ascii_end();
+    begins_key(line) || opens_secret_block(line) || last_secret_name(line).is_some() || redacted_line(line) != line
+}
+
 /// Redacts an entry's message.
 pub fn redacted(message: &str) -> Cow<'_, str> {
     if !message.contains('\n') {
@@ -91,22 +98,31 @@ pub fn redacted(message: &str) -> Cow<'_, str> {
 
 fn redacted_line(line: &str) -> Cow<'_, str> {
     let mut clean = redact::text(line);
+    // nginx writes a quote in this way, which the rules would take for a part of the name after it.
+    if clean.contains("\\x22") {
+        let unescaped = clean.replace("\\x22", "\"");
+        if let Cow::Owned(cleaner) = redact::text(&unescaped) {
+            clean = cleaner.into();
+        }
+    }
     // JSON and rsyslog write a line break in these ways.
     for escape in ["\\n", "#012"] {
         if clean.contains(escape) {
             clean = without_values_after_breaks(&clean, escape).into();
         }
     }
-    // A key's `BEGIN` may be in an earlier file, so a last word is also judged as if it were a line.
-    match clean.rsplit_once(' ') {
-        Some((start, word)) if matches!(word.len(), 64 | 70 | 76) => format!("{start} {}", redact::text(word)).into(),
-        _ => clean,
-    }
+    // A key's `BEGIN` may be in an earlier file, so a last word and a JSON message are also judged as if they were lines.
+    let of_json = |field| clean.split_once(field).and_then(|(_, rest)| rest.split(['"', '\\']).next());
+    let words = [clean.rsplit_once(' ').map(|(_, word)| word), of_json("\"msg\":\""), of_json("\"message\":\"")];
+    let word = words.into_iter().flatten().find(|word| matches!(word.len(), 64 | 70 | 76));
+    let without_word = word.map(|word| clean.replace(word, &redact::text(word)));
+    without_word.map_or(clean, Cow::Owned)
 }
 
 /// The name that a line ends in, if that is a secret's.
 fn last_secret_name(line: &str) -> Option<&str> {
-    let name = line.trim_end_matches([' ', ':', '=', '"', '\'']).rsplit([' ', '\t', '"', '\'']).next()?;
+    let label = line.trim_end_matches([' ', ':', '=', '"', '\'', '>', ']']);
+    let name = label.rsplit([' ', '\t', '"', '\'', '<', '[']).next()?;
     (redact::is_secret_name(name) || name.eq_ignore_ascii_case("by")).then_some(name)
 }
 
@@ -122,6 +138,13 @@ fn without_values_after_breaks(text: &str, line_break: &str) -> String {
 /// If the previous line ends in a label, as in SQL's `PASSWORD`, this redacts the line as if it stood beside that.
 fn as_value_after(previous: &str, line: &str) -> Option<String> {
     last_secret_name(previous)?;
+    // PHP's `var_dump` has the value alone on the next line, and YAML may have a name and its value on a line each.
+    let indentation = &line[..line.len() - line.trim_ascii_start().len()];
+    if previous.ends_with("]=>") {
+        return Some(format!("{indentation}{REDACTED}"));
+    } else if previous.contains("name:") && line[indentation.len()..].starts_with("value:") {
+        return Some(format!("{indentation}value: {REDACTED}"));
+    }
     let label = &previous[previous.ceil_char_boundary(previous.len().saturating_sub(80))..];
     let value = line.trim_start_matches("\\t").trim_start_matches("#011").trim_ascii_start();
     let together = format!("{label} {value}");
@@ -129,7 +152,14 @@ fn as_value_after(previous: &str, line: &str) -> Option<String> {
     Some(format!("{}{hidden}", &line[..line.len() - value.len()]))
 }
 
-/// Hides the lines that YAML indents under `password: |`.
+/// Whether the line is like `password: |`, `"secrets": [` or `<password>`.
+fn opens_secret_block(line: &str) -> bool {
+    let before_sign = line.trim_end_matches(['-', '+']).strip_suffix(['|', '>', '[', '{']);
+    let is_element = line.ends_with('>') && line.trim_ascii_start().starts_with('<') && !line.contains("</");
+    before_sign.filter(|label| is_element || label.ends_with(": ")).and_then(last_secret_name).is_some()
+}
+
+/// Hides the lines that are indented under such a line.
 fn without_block_values(message: &str) -> String {
     let indent = |line: &str| line.len() - line.trim_ascii_start().len();
     let mut label_indent = None;
@@ -137,9 +167,7 @@ fn without_block_values(message: &str) -> String {
         if label_indent.is_some_and(|least| indent(line) > least) {
             return REDACTED;
         }
-        let label =
-            str::trim_end_matches(line, ['-', '+']).strip_suffix(['|', '>']).filter(|rest| rest.ends_with(": "));
-        label_indent = label.and_then(last_secret_name).map(|_| indent(line));
+        label_indent = opens_secret_block(line).then(|| indent(line));
         line
     };
     Vec::from_iter(message.split('\n').map(shown)).join("\n")

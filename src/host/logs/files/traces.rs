@@ -204,7 +204,8 @@ pub fn entries(lines: &[Line]) -> Vec<Range<usize>> {
 
 /// An entry has the level of its first line. One that states none is an error if it holds a trace.
 pub fn level_of(entry: &[Line]) -> Option<u8> {
-    entry.first()?.level().or_else(|| entry.iter().any(|line| line.shape.is_of_trace()).then_some(level::ERR))
+    let is_of_trace = |line: &Line| line.shape.is_of_trace() || line.body().starts_with("Stack trace:");
+    entry.first()?.level().or_else(|| entry.iter().any(is_of_trace).then_some(level::ERR))
 }
 
 /// Joins an entry's lines. Syslog's host and program are given only once.

@@ -65,10 +65,12 @@ pub(super) fn lettered(letter: u8) -> Option<u8> {
 /// The level of one line that no longer starts with a time.
 pub fn in_text(text: &str) -> Option<u8> {
     if text.starts_with('{') {
-        return in_json(text, true);
+        return in_json(text, true).or_else(|| of_request_in_json(text));
     }
     // A request is looked for first, since its sender chooses the words in it.
     of_request(text)
+        .or_else(|| of_proxy(text))
+        .or_else(|| of_own_mark(text))
         .or_else(|| fields::logfmt(text).find_map(|(name, value)| of_field(name, value)))
         .or_else(|| text.split_ascii_whitespace().take(MAX_WORDS).enumerate().find_map(|word| of_word(text, word)))
 }
@@ -104,17 +106,50 @@ fn of_field(name: &str, value: &str) -> Option<u8> {
 fn of_request(text: &str) -> Option<u8> {
     let start = &text.as_bytes()[..text.len().min(300)];
     let quote = memchr::memchr(b'"', start)?;
-    if !matches!(start[..quote], [.., b'0'..=b'9', b']', b' ']) {
-        return None;
-    }
-    match fields::quoted(&text[quote..])?.1.as_bytes() {
-        [b' ', class @ b'1'..=b'5', b'0'..=b'9', b'0'..=b'9', b' ', ..] => Some(match class {
-            b'5' => ERR,
-            b'4' => WARNING,
-            _ => INFO,
-        }),
+    let (request, rest) = fields::quoted(&text[quote..])?;
+    // Where the time came first, it has been taken off.
+    let is_request =
+        matches!(start[..quote], [.., b'0'..=b'9', b']', b' ']) || (quote == 0 && request.contains(" HTTP/"));
+    of_status(rest.strip_prefix(' ').filter(|_| is_request)?.split(' ').next()?)
+}
+
+fn of_status(status: &str) -> Option<u8> {
+    match status.as_bytes() {
+        [b'5', b'0'..=b'9', b'0'..=b'9'] => Some(ERR),
+        [b'4', b'0'..=b'9', b'0'..=b'9'] => Some(WARNING),
+        [b'1'..=b'3', b'0'..=b'9', b'0'..=b'9'] => Some(INFO),
         _ => None,
     }
+}
+
+fn of_request_in_json(text: &str) -> Option<u8> {
+    let status = fields::json(text).find_map(|(name, value)| (name == "status").then_some(value))?;
+    let is_request =
+        fields::json(text).any(|(name, _)| name.starts_with("request") || matches!(name, "uri" | "method"));
+    of_status(status).filter(|_| is_request)
+}
+
+/// HAProxy has the status after its five timers, as in `0/0/-1/-1/3 503`, and Squid as in `TCP_MISS/503`.
+fn of_proxy(text: &str) -> Option<u8> {
+    let mut words = text.split_ascii_whitespace().take(6);
+    let is_timers = |word: &str| {
+        word.bytes().all(|byte| byte.is_ascii_digit() || b"/+-".contains(&byte)) && word.split('/').count() == 5
+    };
+    let word = words.find(|word| word.starts_with("TCP_") || is_timers(word))?;
+    of_status(if word.starts_with("TCP_") { word.rsplit('/').next()? } else { words.next()? })
+}
+
+/// The marks of PHP, Telegraf, Fluent Bit and Xorg.
+fn of_own_mark(text: &str) -> Option<u8> {
+    #[rustfmt::skip]
+    const MARKS: [(&str, u8); 14] = [
+        ("PHP Fatal error:", CRIT), ("PHP Parse error:", CRIT), ("PHP Warning:", WARNING), ("PHP Notice:", NOTICE),
+        ("PHP Deprecated:", NOTICE), ("E! ", ERR), ("W! ", WARNING), ("I! ", INFO), ("D! ", DEBUG), ("[ warn]", WARNING),
+        ("[ info]", INFO), ("(EE) ", ERR), ("(WW) ", WARNING), ("(II) ", INFO),
+    ];
+    // A time that was not taken off may come first, in brackets.
+    let after_time = text.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or("", |(_, rest)| rest);
+    MARKS.iter().find(|(mark, _)| text.starts_with(mark) || after_time.starts_with(mark)).map(|(_, level)| *level)
 }
 
 /// A word is a level if it is in capitals or in brackets, or starts the text as a label does. So "0 errors" and "no
@@ -140,6 +175,11 @@ fn of_word(text: &str, (index, word): (usize, &str)) -> Option<u8> {
         let is_bracketed =
             before.contains(['[', '<']) && before.ends_with(['[', '<', ':']) && after.starts_with([']', '>']);
         let is_label = index == 0 && before.is_empty() && text.trim_ascii_start()[at..].starts_with([':', '\t']);
+        // Dovecot writes `imap(ann): Error: ...`.
+        let is_second_label =
+            index == 1 && word.len() == part.len() + 1 && after == ":" && part.starts_with(char::is_uppercase);
+        let is_label =
+            is_label || (is_second_label && text.split(' ').next().is_some_and(|first| first.ends_with(':')));
         let is_in_capitals = !part.bytes().any(|byte| byte.is_ascii_lowercase());
         if is_bracketed || is_label || is_in_capitals {
             return Some(level);

@@ -23,8 +23,8 @@ const TIME_FIELDS: [&str; 12] = [
     "time_local",
     "timemillis",
 ];
-/// These start a record of several lines, in MySQL's slow log and in apt's logs.
-const RECORD_LABELS: [&str; 3] = ["# Time: ", "Start-Date: ", "Log started: "];
+/// These start a record of several lines, in MySQL's slow log and in the logs of apt and its helpers.
+const RECORD_LABELS: [&str; 4] = ["# Time: ", "Start-Date: ", "Log started: ", "update-alternatives "];
 /// How far into a line its time is looked for.
 const MAX_PREFIX_BYTES: usize = 200;
 
@@ -148,7 +148,10 @@ fn time_field<'t>(fields: impl Iterator<Item = (&'t str, &'t str)>) -> Option<St
     values.find_map(|(_, value)| {
         // MongoDB writes `{"$date": "..."}`.
         let value = fields::json(value).next().map_or(value, |(_, inner)| inner);
-        stamp::parse(value).map(|(stamp, _)| stamp)
+        // Go's encoders may write the seconds since 1970 as `1.7e+09`.
+        let written_out =
+            value.parse::<f64>().ok().filter(|_| value.contains('e')).map(|seconds| format!("{seconds:.6}"));
+        stamp::parse(written_out.as_deref().unwrap_or(value)).map(|(stamp, _)| stamp)
     })
 }
 

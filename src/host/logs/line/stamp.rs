@@ -246,8 +246,12 @@ impl Scanner<'_> {
     }
 
     fn zone(&mut self) -> Option<Zone> {
-        if self.take(b" ").is_none() && self.take(b"Zz").is_some() {
+        let mut is_apart = self.take(b" ").is_some();
+        if !is_apart && self.take(b"Zz").is_some() {
             return Some(Zone::Offset(Offset::UTC));
+        }
+        if let [b'G', b'M', b'T', b'+' | b'-', ..] | [b'U', b'T', b'C', b'+' | b'-', ..] = self.0 {
+            (self.0, is_apart) = (&self.0[3..], false);
         }
         if let Some(sign) = self.take(b"+-") {
             let hours = self.number(2, 2).filter(|hours| *hours <= 14)?;
@@ -256,6 +260,10 @@ impl Scanner<'_> {
                 scanner.number(2, 2)
             });
             self.at_word_end()?;
+            // PostgreSQL writes `-03 [7]`, and a message may start with `-12 items`.
+            if is_apart && minutes.is_none() && self.0.get(1).is_some_and(u8::is_ascii_lowercase) {
+                return None;
+            }
             let seconds = (hours * 3600 + minutes.unwrap_or(0) * 60) as i32;
             return Offset::from_seconds(if sign == b'-' { -seconds } else { seconds }).ok().map(Zone::Offset);
         }

@@ -23,6 +23,7 @@ const MAX_LEADS: usize = 20_000;
 #[derive(Default)]
 pub(super) struct Cache {
     units: OnceCell<Vec<Unit>>,
+    environment_files: OnceCell<HashSet<PathBuf>>,
     of_units: OnceCell<Leads>,
     of_jobs_and_containers: OnceCell<Leads>,
     of_configuration: OnceCell<Leads>,
@@ -55,6 +56,22 @@ pub(super) fn add_uses(host: &Host, file: &Resolved, facts: &mut Facts) {
         facts.is_of_service = of_units.has(&file.path)
             || (facts.access.is_public() && (of_others().has(&file.path) || of_configuration().has(&file.path)));
     })
+}
+
+/// Whether a unit takes its environment from this file, or the file is a copy of one that a unit does. It is also true
+/// if time has run out, since the units may then not all have been read.
+pub(super) fn is_environment_file(host: &Host, path: &Path) -> bool {
+    let cache = &host.readable.services;
+    let find_all = || {
+        let units = cache.units.get_or_init(|| units::controlled_by_root(host));
+        let named = units.iter().flat_map(|unit| &unit.environment_files).flat_map(|path| expand(host, path));
+        named.map(|path| resolve(host, &path).map_or(path, |file| file.path)).collect()
+    };
+    let all = cache.environment_files.get_or_init(|| host.without_gaps(find_all));
+    let (path, is_ending) =
+        (path.to_string_lossy(), |rest: &str| !rest.starts_with(char::is_alphabetic) && !rest.contains('/'));
+    all.iter().any(|file| path.strip_prefix(&*file.to_string_lossy()).is_some_and(is_ending))
+        || host.time_left().is_zero()
 }
 
 /// An account that the host's files do not have, such as a dynamic one, may read only what anyone may.

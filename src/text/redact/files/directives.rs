@@ -28,6 +28,16 @@ const DIRECTIVES: &[(&str, &str)] = &[
     ("", r"^(?:stats\s+auth|allow)\s+[^\s:]+:([^\s:/]*[^\s:/0-9a-f].*|[^:]+)$"),
     ("", r"^stats\s+auth\s+[^\s:]+:(.+)"),
     ("", r#"^(?:tcp-check\s+)?send\s+["']?auth\\?\s(.+)"#),
+    ("", r"hdr\([\w-]*(?:key|token|auth|secret)[\w-]*\)\s+(?:-i\s+)?(?:-m\s+\w+\s+)?(?:-i\s+)?([^\s}-][^}]*[^\s}])"),
+    // Kafka's users, and the login at its schema registry.
+    ("", r#"\buser_\w+="([^"]*)"\s*(?:[;\\]|$|user_)"#),
+    ("", r"\buser\.info\s*=\s*[^\s:]+:(.+)"),
+    // Nagios keeps passwords in its macros, or passes them to a check. Asterisk's mailboxes start with their PIN.
+    ("", r"^\$user\d+\$\s*=\s*(.+)"),
+    ("", r"^check_command\s+[\w-]*(?:cred|auth|sql|snmp)[\w-]*!(.+)"),
+    ("voicemail", r"^\d+\s*=>\s*([^,]+),"),
+    // What follows a `%` is a cron job's input, unless it is the rest of a date's format.
+    ("/cron", r#"^[\d*@](?:[^%\\]|\\.)*[^\\+"'%]%(.+)"#),
     // RabbitMQ, Tomcat and FRR.
     ("", r#"\{(?:other_bind|dn_lookup_bind),\s*\{"[^"]*",\s*"([^"]*)"#),
     ("", r#"<Server\s.*\bshutdown="([^"]*)"#),

@@ -18,10 +18,15 @@ const PLAIN_NAMES: &str = "HOST HOSTS HOSTNAME SERVER SERVERS BROKERS ADDR ADDRE
 /// The last words of the names whose value is shown, if it is a number.
 const NUMBER_NAMES: &str = "PORT PORTS PGPORT TIMEOUT INTERVAL TTL DELAY SECONDS MS MINUTES DAYS SIZE BYTES MB LIMIT \
     COUNT WORKERS THREADS PROCESSES CONCURRENCY CONNECTIONS RETRIES POOL MEMORY HEAP UID GID UMASK GOMAXPROCS GOGC \
-    GOMEMLIMIT";
+    GOMEMLIMIT DB";
+/// The last words of the names whose value is a program's options.
+const OPTION_NAMES: &str = "OPTS OPTIONS ARGS FLAGS";
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| expression(r"^(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*"));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| expression(r"^-?\d{1,12}(?:[.,:]\d{1,5})* ?[a-z%]{0,3}$"));
+/// An option, with its value as the group if that is joined to it. `-pVALUE` is none, since it may be a password.
+static OPTION: LazyLock<Regex> =
+    LazyLock::new(|| expression(r"^(?-i:-\w|-X(?:m[sx]|ss)\d+[kKmMgG]|(?:--|-D|-XX:)[\w.+-]+(?:=(.*))?)$"));
 /// An address with a scheme. Its groups are the login, and all that follows the host.
 static URL: LazyLock<Regex> =
     LazyLock::new(|| expression(r"^[a-z][\w+:.-]*://(?:(.*)@)?(?:[\w.-]*|\[[0-9a-f:]+\])(?::\d{1,5})?([/?].*)?$"));
@@ -81,7 +86,7 @@ fn continued_end(text: &str, from: usize) -> usize {
 }
 
 /// The parts to hide of a plain setting's value, or `None` if it is no plain setting.
-fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>> {
+pub(super) fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>> {
     let key = Key::of(name);
     let last_word = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').rsplit('_').next()?;
     let is_path = !value.is_empty() && value.split(':').all(plain_values::is_path) && value.starts_with('/');
@@ -94,6 +99,9 @@ fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>> {
     let is_limit = is_in_list(NUMBER_NAMES, last_word) || name.split('_').any(|word| is_in_list("MAX MIN", word));
     if is_limit && NUMBER.is_match(value.as_bytes()) {
         return Some(Vec::new());
+    }
+    if is_in_list(OPTION_NAMES, last_word) && value.starts_with('-') {
+        return Some(hidden_parts_of_options(value));
     }
     let is_loader = name.starts_with("LD_");
     if !is_in_list(PLAIN_NAMES, last_word) && !is_loader && !name.starts_with("LC_") {
@@ -110,6 +118,26 @@ fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>> {
     let fits =
         |byte: u8| byte.is_ascii_alphanumeric() || b"._-/:,*[]${}".contains(&byte) || (is_loader && byte == b' ');
     (value.bytes().all(fits) && (is_loader || !value.split(',').any(is_login))).then(Vec::new)
+}
+
+/// Leaves the options' names, and the values that are paths, switches or short numbers.
+fn hidden_parts_of_options(options: &str) -> Vec<Range<usize>> {
+    let is_plain = |value: &str| {
+        let is_short_number = value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit());
+        let is_path = value.starts_with('/') && plain_values::is_path(value);
+        is_short_number || is_path || value == REDACTED || is_in_list("true false yes no on off", value)
+    };
+    let mut start = 0;
+    let hidden_part = |word: &str| {
+        let whole = start..start + word.len();
+        start = whole.end + 1;
+        let value = match OPTION.captures(word.as_bytes()) {
+            Some(option) => whole.start + option.get(1)?.start()..whole.end,
+            None => whole,
+        };
+        Some(value).filter(|value| !is_plain(&options[value.clone()]))
+    };
+    options.split(' ').filter_map(hidden_part).collect()
 }
 
 /// Leaves the scheme, the host and the port, and the name of a database. A web address's path may be a secret.

@@ -17,6 +17,7 @@ mod random;
 mod secret_files;
 mod settings;
 mod spelling;
+mod variables;
 mod xml;
 
 #[cfg(test)]
@@ -90,6 +91,7 @@ fn secrets_in_config(path: &str, text: &str) -> Secrets {
     secret_files::find(path, text, &lines, &mut secrets);
     blocks::find(text, &lines, &mut secrets);
     xml::find(text, &mut secrets);
+    variables::find(path, text, &lines, &mut secrets);
     random::find(text, &lines, &mut secrets);
     let is_shell = is_shell_script(path, text);
     let mut by_keys_and_positions = |text: &str, lines: &[Line], unread: &[Line]| {

@@ -12,6 +12,10 @@ const LIST_NAMES: &str = "userlist users passwd passwords secrets keys psk auth 
 const COPY_ENDINGS: &str = "bak backup old new orig save tmp dist sample example dpkg-old dpkg-dist dpkg-new ucf-old \
     ucf-dist rpmsave rpmnew txt list db local client";
 const STRUCTURED_ENDINGS: &str = "yml yaml json toml ini conf cfg cnf properties env php py rb ext";
+/// A file with one of these endings is code, a public key or a site's, and is no copy of another.
+const OTHER_ENDINGS: &str = "sh js ts go lua pl sql html md pub load rules service timer socket org com net";
+/// The last words of the names of files that hold one harmless word.
+const ONE_WORD_FILES: &str = "hostname mailname myname timezone papersize version release allow deny modules pid";
 const SECRET_WORDS: &str = "secrets secret credentials creds credstore passwords password tokens token";
 /// The files here are named after programs such as `passwd`, or list users with no passwords.
 const OTHER_FILES: [&str; 9] = [
@@ -41,15 +45,35 @@ pub(super) fn find(path: &str, text: &str, lines: &[Line], secrets: &mut Secrets
     let entries = lines.iter().filter(|line| !line.is_blank() && !line.is_prose);
     // A script, or a file with blocks, is only named after what it deals with.
     let is_program = || text.starts_with("#!") || text.contains(" {\n");
-    match contents(path) {
+    match contents(path).or_else(|| contents(original_of(path)?)) {
         Some(Contents::UserList | Contents::OneSecret) if is_program() => {}
         Some(Contents::Accounts) => secrets.extend(entries.filter_map(|line| account_password(text, line))),
         Some(Contents::UserList) => secrets.extend(entries.map(|line| after_user(text, line)..line.end)),
         Some(Contents::Settings) => collections::find(text, 0..text.len(), secrets),
         Some(Contents::OneSecret) => secrets.extend(entries.map(|line| line.start..line.end)),
+        None if is_bare_word(path, text) => secrets.extend(entries.map(|line| line.start..line.end)),
         None => {}
     }
     in_sections(text, lines, secrets);
+}
+
+/// People give a copy any ending, as in `chrony.keys.original` and `chrony.keys_old`.
+fn original_of(path: &str) -> Option<&str> {
+    let (stem, ending) = path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/'))?;
+    let by_word = path.rsplit_once(['_', '-']).filter(|(_, word)| is_in_list(COPY_ENDINGS, word));
+    let is_known = is_in_list(STRUCTURED_ENDINGS, ending) || is_in_list(OTHER_ENDINGS, ending);
+    by_word.map(|(stem, _)| stem).or((!is_known).then_some(stem))
+}
+
+/// A file of one word may be a password under any name, as those of `sshpass -f` and `ldapsearch -y` are.
+fn is_bare_word(path: &str, text: &str) -> bool {
+    let word = text.trim();
+    let last_word = path.rsplit(['/', '.', '_', '-']).next().unwrap_or_default();
+    let is_version = word.trim_start_matches('v').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let is_plain = word.len() < 4 || (is_version && word.contains('.')) || word.starts_with(['/', '#', '[', '<', '{']);
+    let is_setting = word.trim_end_matches('=').contains('=') && !word.contains(|c: char| "!@%^&*".contains(c));
+    let is_known = is_in_list(ONE_WORD_FILES, last_word) || is_in_list(STRUCTURED_ENDINGS, last_word);
+    !word.contains(char::is_whitespace) && !is_plain && !is_setting && !is_known
 }
 
 fn contents(path: &str) -> Option<Contents> {
