@@ -2,6 +2,9 @@
 
 use crate::text::redact;
 
+const AMBIGUOUS_USER: &str =
+    "an unknown user: the line has the fields of two commands, so read it whole in read_journal";
+
 #[derive(Debug, PartialEq)]
 pub struct Login {
     pub user: String,
@@ -45,16 +48,18 @@ pub(super) fn sudo_command(message: &str) -> Option<SudoCommand> {
     if user.contains(':') || fields.starts_with("(command continued)") {
         return None;
     }
+    // sudo escapes neither the directory nor the arguments, so its user can make either look like further fields.
+    let is_ambiguous = command.contains("; COMMAND=") || fields.matches("; USER=").count() > 1;
     let mut fields = fields.split(" ; ").map(str::trim).peekable();
     let refusal = fields.next_if(|field| !field.contains('=')).filter(|refusal| !refusal.is_empty());
-    let run_as = fields.find_map(|field| field.strip_prefix("USER="))?;
+    let run_as = if is_ambiguous { AMBIGUOUS_USER } else { fields.find_map(|field| field.strip_prefix("USER="))? };
     // sudo writes a control character as `#` and three octal digits. White space must part the words for redaction.
     let command =
         ["#011", "#012", "#015", "#040"].iter().fold(command.to_owned(), |text, code| text.replace(code, " "));
     Some(SudoCommand {
         user: clean(user),
         run_as: clean(run_as),
-        command: clean(&redact::stored_command(command.trim_end())),
+        command: clean(&redact::stored_command(&Vec::from_iter(command.split_whitespace()).join(" "))),
         refusal: refusal.map(clean),
     })
 }
@@ -105,8 +110,16 @@ mod tests {
         #[test]
         fn no_argument_changes_who_ran_a_command_or_as_whom(words in "( ; | : |USER=x|COMMAND=|[a-z]){0,8}") {
             let found = sudo_command(&format!("   alice : TTY=pts/1 ; PWD=/ ; USER=db ; COMMAND=/bin/echo {words}")).unwrap();
-            prop_assert_eq!((found.user.as_str(), found.run_as.as_str(), found.refusal), ("alice", "db", None));
-            prop_assert!(found.command.starts_with("/bin/echo"));
+            prop_assert_eq!((found.user.as_str(), found.refusal), ("alice", None));
+            prop_assert!(["db", AMBIGUOUS_USER].contains(&found.run_as.as_str()) && found.command.starts_with("/bin/echo"));
+        }
+
+        #[test]
+        fn no_directory_passes_for_another_command(directory in "( ; USER=x| ; COMMAND=/a|[a-z]){0,6}") {
+            let Some(found) = sudo_command(&format!("alice : PWD=/{directory} ; USER=db ; COMMAND=/bin/id")) else {
+                return Err(TestCaseError::fail("the command was not recorded"));
+            };
+            prop_assert!(found.run_as == AMBIGUOUS_USER || (found.run_as == "db" && found.command == "/bin/id"));
         }
     }
 }

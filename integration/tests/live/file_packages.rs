@@ -68,6 +68,8 @@ fn the_files_that_differ_are_those_that_dpkg_reports() {
         json!({"path": "/etc/app/secret.conf", "package": "app"})
     );
     assert_unavailable(&result, "/etc/app/secret.conf", "outside the readable set");
+    sh(&format!("chmod 700 {root}/usr/bin"));
+    assert_eq!(*row(&listing(&tree), "path", "/usr/bin/old"), json!({"path": "/usr/bin/old", "package": "app"}));
 }
 
 #[test]

@@ -23,9 +23,9 @@ In a glob, `*` stays within one name and `**` crosses directories; a path with n
 
 | Key | Default | Meaning |
 |---|---|---|
-| files.enabled | true | With false, no file or log file is read, and no version of one is recorded |
+| files.enabled | true | With false, no file's or log file's text is given out, and no version of one is recorded |
 | files.allow | | Up to 256 globs of resolved paths that are read whatever their place and mode. Keys and credentials stay closed. |
-| files.deny | | Up to 256 globs of paths that are not read. They win over `allow`. |";
+| files.deny | | Up to 256 globs of paths whose text is not given out, and that are not listed. They win over `allow`. |";
 
 pub fn modules() -> String {
     let section = |module: Explanation| {

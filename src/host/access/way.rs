@@ -84,6 +84,15 @@ pub struct Way {
 }
 
 impl Way {
+    /// True if the modes let anyone pass each directory on it, and read the file at its end.
+    pub fn is_public(&self) -> bool {
+        let is_open = |passage: &Passage| match passage {
+            Passage::Search(directory) => directory.inode.mode & 0o001 != 0,
+            Passage::Follow { .. } => true,
+        };
+        self.end.as_ref().is_ok_and(|end| end.inode.mode & 0o004 != 0) && self.passages.iter().all(is_open)
+    }
+
     /// True if no user but root can change the file at the end, or make the way lead elsewhere.
     pub fn is_root_controlled(&self) -> bool {
         let is_roots = |step: &Step| step.inode.uid == 0 && (step.inode.is_link() || step.inode.mode & 0o022 == 0);

@@ -90,15 +90,25 @@ pub(super) fn in_file(bytes: &[u8]) -> Vec<CertificateDer<'static>> {
         return vec![bytes.to_vec().into()];
     }
     let decode = |section: &str| {
-        let encoded: String = section.split_once("-----END CERTIFICATE-----")?.0.split_whitespace().collect();
-        BASE64_STANDARD.decode(encoded).ok().map(CertificateDer::from)
+        let encoded: String = section.split_once("-----END")?.0.split_whitespace().collect();
+        let mut der = BASE64_STANDARD.decode(encoded).ok()?;
+        // OpenSSL's `TRUSTED CERTIFICATE` has the uses that it is trusted for after the certificate.
+        if let [0x30, 0x82, high, low, ..] = der[..] {
+            der.truncate(4 + usize::from(u16::from_be_bytes([high, low])));
+        }
+        Some(CertificateDer::from(der))
     };
-    // A damaged section stays, as one that cannot be parsed, so that the next does not pass for the first.
     let text = String::from_utf8_lossy(bytes);
-    text.split("-----BEGIN CERTIFICATE-----")
-        .skip(1)
-        .map(|section| decode(section).unwrap_or(Vec::new().into()))
-        .collect()
+    let starts_line = |at: &usize| {
+        text[..*at].trim_end_matches([' ', '\t', '\u{feff}']).chars().next_back().is_none_or(|c| "\r\n-".contains(c))
+    };
+    let bodies = text.match_indices("-----BEGIN ").map(|(at, _)| at).filter(starts_line).filter_map(|at| {
+        let label =
+            text[at..].trim_start_matches("-----BEGIN ").trim_start_matches("TRUSTED ").trim_start_matches("X509 ");
+        label.strip_prefix("CERTIFICATE-----")?.split("-----BEGIN ").next()
+    });
+    // A damaged section stays, as one that cannot be parsed, so that the next does not pass for the first.
+    bodies.map(|section| decode(section).unwrap_or(Vec::new().into())).collect()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::path::{Component, Path, PathBuf};
 
-use super::{ANY_FILE, shown_path};
+use super::{ANY_FILE, is_denied, shown_path};
 use crate::answer::Gap;
 use crate::host::{Cause, Host, ReadError};
 use crate::text::{self, glob::Glob};
@@ -44,6 +44,9 @@ impl<'h> ConfigFiles<'h> {
         let is_loop = self.open.borrow().iter().any(|open| open == path) || self.open.borrow().len() >= MAX_DEPTH;
         if is_loop || !self.may_go_on(path) {
             return;
+        }
+        if is_denied(self.host, path) {
+            return self.has_failed.set(true);
         }
         let bytes = self.host.open_regular(path, ANY_FILE).and_then(|file| file.read_whole(MAX_BYTES));
         let Some(bytes) = self.found(path, bytes) else { return };

@@ -24,9 +24,11 @@ pub use certificate::Certificate;
 pub use listeners::{Endpoint, Handshake};
 pub use usage::Protocol;
 
+use super::access::{Stop, Walker};
 use super::regular_file::Expected;
-use super::{Cause, Host, ReadError};
+use super::{Cause, Host, ReadError, readable};
 use crate::answer::Gap;
+use crate::config::settings::files::PathGlobs;
 use crate::text::redact;
 use usage::{Need, Reference};
 
@@ -108,7 +110,9 @@ fn add(host: &Host, files: &mut BTreeMap<PathBuf, CertificateFile>, service: Opt
     let Some(file) = files.get_mut(&reference.path) else { return };
     file.used_by.extend(service.map(str::to_owned));
     file.named_in.extend(reference.named_in.clone());
-    if let (Content::Chain(chain), Some(path)) = (&mut file.content, &reference.chain_path) {
+    if let (Content::Chain(chain), Some(path)) = (&mut file.content, &reference.chain_path)
+        && !is_denied(host, path)
+    {
         let what = "the intermediates";
         for issuer in host.known_of(what, "files", shown_path(path), read(host, path)).unwrap_or_default() {
             if chain.len() < LONGEST_CHAIN && chain.iter().all(|known| known.der != issuer.der) {
@@ -118,15 +122,27 @@ fn add(host: &Host, files: &mut BTreeMap<PathBuf, CertificateFile>, service: Opt
     }
 }
 
+/// Whether `files.deny` closes the path, which is then noted as a gap.
+fn is_denied(host: &Host, path: &Path) -> bool {
+    let has_rules = readable::rules_in_force().is_some_and(|rules| rules.deny != PathGlobs::default());
+    let is_denied = has_rules && matches!(Walker::new(host).follow(path).end, Err(Stop::Forbidden));
+    if is_denied {
+        Stop::Forbidden.note(host, "the certificates", path);
+    }
+    is_denied
+}
+
 /// It gives `None` for a file that is worth no row.
 fn content(host: &Host, Reference { path, need, .. }: &Reference) -> Option<Content> {
-    if TRUST_STORES.iter().any(|store| path.strip_prefix("/") == Ok(Path::new(store))) {
+    if TRUST_STORES.iter().any(|store| path.strip_prefix("/") == Ok(Path::new(store))) || is_denied(host, path) {
         return None;
     }
     match read(host, path) {
         Ok(chain) if chain.len() > LONGEST_CHAIN => None,
         Ok(chain) if chain.is_empty() => (*need == Need::Certificate).then_some(Content::NoCertificate),
         Ok(chain) => Some(Content::Chain(chain)),
+        // What was taken for the rest of a path may be any text of a private config.
+        Err(error) if error.is_missing() && path.to_string_lossy().contains(char::is_whitespace) => None,
         Err(error) if error.is_missing() => (*need != Need::Nothing).then_some(Content::Absent),
         Err(ReadError { cause: Cause::WrongType | Cause::TooLarge, .. }) if *need == Need::Nothing => None,
         Err(error) => {

@@ -79,7 +79,11 @@ fn key_and_value(line: &str) -> (String, &str) {
     let rest = rest.trim_start_matches(is_separator);
     let value = match rest.chars().next() {
         Some(quote @ ('"' | '\'')) => rest.split(quote).nth(1),
-        _ => rest.split('#').next().map(|value| value.trim_end().trim_end_matches([',', ';'])),
+        _ => rest
+            .split('#')
+            .next()
+            .and_then(|value| value.split(" ;").next())
+            .map(|value| value.trim_end().trim_end_matches([',', ';'])),
     };
     (normal_key(key), value.unwrap_or_default())
 }

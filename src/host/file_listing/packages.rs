@@ -79,8 +79,10 @@ impl Records {
 fn digest_of(host: &Host, entry: &Entry, is_configuration: bool, mut hasher: Hasher) -> Option<String> {
     has_time(host, WHAT, entry)?;
     let path = &entry.resolved_path;
-    let file = Walker::new(host).reach(path).end.inspect_err(|stop| stop.note(host, WHAT, &entry.path)).ok()?;
-    let is_public_program = !is_configuration && !path.starts_with("/etc") && file.inode.mode & 0o004 != 0;
+    let way = Walker::new(host).reach(path);
+    let is_public_program =
+        !is_configuration && !path.starts_with("/etc") && way.is_public() && !readable::is_never_read(path);
+    let file = way.end.inspect_err(|stop| stop.note(host, WHAT, &entry.path)).ok()?;
     if !is_public_program && readable::open(host, path).is_err() {
         let why = "it is configuration or is private, and is outside the readable set";
         let gap = Gap::new(GapKind::Forbidden, WHAT, why, "run `dpkg --verify` or `rpm -V` on the host");

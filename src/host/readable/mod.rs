@@ -76,6 +76,11 @@ pub fn open_configuration<'h>(host: &'h Host<'h>, path: &Path) -> Result<Readabl
     open_as(host, path, Wanted::Configuration)
 }
 
+/// Whether the path alone shows that no setting lets this file be read.
+pub fn is_never_read(path: &Path) -> bool {
+    never::by_name(path).is_some()
+}
+
 /// False if `files.enabled` is, or if the config could not be read.
 pub fn is_enabled(_: &Host) -> bool {
     rules::current().is_ok()

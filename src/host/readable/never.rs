@@ -80,7 +80,10 @@ pub(super) fn by_name(path: &Path) -> Option<&'static str> {
     let is_exempt = ["/etc/passwd", "/etc/passwd-"].iter().any(|accounts| path == Path::new(accounts))
         || NAMED_AFTER_PROGRAMS.iter().any(|directory| path.starts_with(directory));
     let name = places::file_name(path).to_ascii_lowercase();
-    if is_exempt { None } else { by_file_name(&name).or_else(|| by_file_name(original_of(&name)?)) }
+    // A site's config is named after its domain, which may have any ending.
+    let is_site = path.parent().is_some_and(|directory| places::file_name(directory).starts_with("sites-"));
+    let original = original_of(&name).filter(|_| !is_site);
+    if is_exempt { None } else { by_file_name(&name).or_else(|| by_file_name(original?)) }
 }
 
 /// People give a copy any ending, as in `sasl_passwd.pre-upgrade`.
@@ -140,7 +143,8 @@ mod tests {
         let paths = "/etc/passwd /etc/pam.d/common-password /etc/pam.d/passwd /etc/logrotate.d/btmp /etc/login.defs \
             /etc/ssh/ssh_host_rsa_key.pub /etc/ssh/sshd_config /usr/lib/systemd/system/shadow.service /etc/hosts \
             /etc/security/pwquality.conf /etc/default/keyboard /etc/keystone/keystone.conf /var/log/auth.log \
-            /var/log/pods/a_b_c/secrets/0.log /var/log/shop/token.log.2.gz /opt/a/rotate-keys.sh /devices/a /system";
+            /var/log/pods/a_b_c/secrets/0.log /var/log/shop/token.log.2.gz /opt/a/rotate-keys.sh /devices/a /system \
+            /etc/nginx/sites-available/token.dev";
         for path in paths.split_whitespace() {
             assert_eq!(by_name(Path::new(path)), None, "{path}");
         }

@@ -41,6 +41,10 @@ const PERSONAL_DIRECTORIES: [&str; 5] = ["/home", "/root", "/run/user", "/var/ho
 /// A file with one of these endings is no log, though it lies in a directory of logs.
 const CONFIG_ENDINGS: &str = "cfg cnf conf config env ini properties sh toml xml yaml yml";
 
+/// These end the name of a copy, or of a compressed file.
+const COPY_WORDS: &str = "backup bak bkp bz copy disabled dist dpkg gz new old orig original prev rpmnew rpmsave save \
+    tmp txt xz zst";
+
 /// Directories that many programs share, so that a service's use of one says nothing of the other files in it.
 const SYSTEM_DIRECTORIES: &str = "/ /bin /boot /etc /home /lib /lib64 /media /mnt /opt /root /run /sbin /snap/bin \
     /srv /tmp /usr /usr/bin /usr/games /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin /usr/local/lib \
@@ -116,8 +120,17 @@ pub(super) fn is_named_like_log(path: &Path) -> bool {
 /// As `app.conf`, `app.conf.bak` and `app.conf.gz` are, and `app.conf.log` is not.
 pub(super) fn is_named_like_config(path: &Path) -> bool {
     let name = file_name(path).to_ascii_lowercase();
-    let mut endings = name.split('.').skip(1).filter_map(|part| part.split(|c: char| !c.is_ascii_alphabetic()).next());
-    (endings.any(|ending| is_listed(CONFIG_ENDINGS, ending)) || name.starts_with("userlist.")) && !has_log_name(path)
+    let endings = name.split_once('.').map_or("", |(_, endings)| endings).split(|c: char| !c.is_ascii_alphabetic());
+    let last = endings.rev().find(|word| !word.is_empty() && !is_listed(COPY_WORDS, word));
+    // A job's log may be named after its script, and a script itself is known by its first line.
+    last.is_some_and(|last| last != "sh" && is_listed(CONFIG_ENDINGS, last)) || name.starts_with("userlist.")
+}
+
+/// Whether this, after a file's name, marks a copy of that file, as `.bak`, `~` and `-20240131` do.
+pub(super) fn marks_a_copy(ending: &str) -> bool {
+    let mut words = ending.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let is_copy = ending.starts_with('.') || words.all(|word| is_listed(COPY_WORDS, word));
+    is_copy && !ending.starts_with(|c: char| c.is_ascii_alphanumeric()) && !ending.contains('/')
 }
 
 /// As `.env`, `.env.production`, `.env-old`, `shop.env` and `env.bak` are.

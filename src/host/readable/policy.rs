@@ -133,7 +133,9 @@ fn by_row(facts: &Facts) -> Result<Kind, Reason> {
         Ok(if places::has_log_name(path) { Kind::OtherLog } else { Kind::ServiceFile })
     } else if !facts.environment_users.is_empty() {
         Err(Reason::ClosedToService(path.clone()))
-    } else if is_in_log_directory && !places::is_named_like_config(path) {
+    } else if is_in_log_directory && places::is_named_like_config(path) {
+        Err(Reason::ConfigAmongLogs(path.clone()))
+    } else if is_in_log_directory {
         Err(Reason::OnlyRootMayRead(path.clone()))
     } else if facts.is_of_service || places::is_configuration(path) {
         Err(Reason::NotPublic(path.clone()))

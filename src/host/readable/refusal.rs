@@ -24,6 +24,7 @@ pub enum Reason {
     Outside(PathBuf),
     NotPublic(PathBuf),
     OnlyRootMayRead(PathBuf),
+    ConfigAmongLogs(PathBuf),
     ClosedToService(PathBuf),
     MountedFromOutside(PathBuf),
     NotText,
@@ -53,6 +54,7 @@ impl Reason {
             Self::Outside(path)
             | Self::NotPublic(path)
             | Self::OnlyRootMayRead(path)
+            | Self::ConfigAmongLogs(path)
             | Self::ClosedToService(path)
             | Self::MountedFromOutside(path) => Some(path),
             _ => None,
@@ -72,6 +74,7 @@ impl Reason {
             }
             Self::Outside(_) => "it is outside the readable set: logs, configuration, and services' files".into(),
             Self::NotPublic(_) => "it is not public: a mode or an ACL, on it or above it, keeps some users out".into(),
+            Self::ConfigAmongLogs(_) => "it lies among the logs, but is named like a config file".into(),
             Self::OnlyRootMayRead(_) => "only root may read it, and it is none of syslog's standard files".into(),
             Self::ClosedToService(_) => "it is an environment file that its service's user may not read".into(),
             Self::MountedFromOutside(_) => "it is mounted here from a place not known to be in the readable set".into(),

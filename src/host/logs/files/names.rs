@@ -92,9 +92,10 @@ pub fn in_order(host: &Host, path: &Path, names: Vec<String>) -> Vec<PathBuf> {
     let numbered = rotated.partition_point(|(age, _)| !matches!(age, Age::Dated(_)));
     let modified = |file: &Path| host.modified(under_root(file)).ok();
     // Log4j gives the newest the highest number. Files that were copied together are all about as old.
-    if let [(_, lowest), .., (age, highest)] = &rotated[..numbered]
-        && *age != Age::Numbered(u32::MAX)
-        && modified(lowest).zip(modified(highest)).is_some_and(|(low, high)| high > shifted(low, COPYING_SECONDS))
+    let is_later = |low: &Path, high: &Path| {
+        modified(low).zip(modified(high)).is_some_and(|(low, high)| high > shifted(low, COPYING_SECONDS))
+    };
+    if rotated[..numbered].is_sorted_by(|(_, low), (age, high)| *age != Age::Numbered(u32::MAX) && is_later(low, high))
     {
         rotated[..numbered].reverse();
     }

@@ -73,8 +73,11 @@ impl<'r> Walk<'_, 'r> {
         // A rotated file may be a copy, whose age says nothing of its last line.
         let zone =
             (path == self.reading.log.path).then(|| generation.writer_zone(self.zone.borrow().as_ref())).flatten();
-        if zone.is_some() {
-            self.zone.replace(zone);
+        if let Some(zone) = zone {
+            let offset = zone.to_offset(generation.format.modified_at);
+            let why = format!("its times state none, and are taken as UTC{offset}, which fits its last write");
+            self.reading.host.note_of("logs", &self.reading.log.source, Gap::absent("the time zone", why, Fix::NONE));
+            self.zone.replace(Some(zone));
             generation = open()?;
         }
         match self.reading.log.owner {

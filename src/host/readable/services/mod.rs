@@ -68,10 +68,10 @@ pub(super) fn is_environment_file(host: &Host, path: &Path) -> bool {
         named.map(|path| resolve(host, &path).map_or(path, |file| file.path)).collect()
     };
     let all = cache.environment_files.get_or_init(|| host.without_gaps(find_all));
-    let (path, is_ending) =
-        (path.to_string_lossy(), |rest: &str| !rest.starts_with(char::is_alphabetic) && !rest.contains('/'));
-    all.iter().any(|file| path.strip_prefix(&*file.to_string_lossy()).is_some_and(is_ending))
-        || host.time_left().is_zero()
+    let path = path.to_string_lossy();
+    let is_it_or_its_copy =
+        |file: &PathBuf| path.strip_prefix(&*file.to_string_lossy()).is_some_and(places::marks_a_copy);
+    all.iter().any(is_it_or_its_copy) || host.time_left().is_zero()
 }
 
 /// An account that the host's files do not have, such as a dynamic one, may read only what anyone may.

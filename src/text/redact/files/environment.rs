@@ -14,11 +14,11 @@ use crate::text::redact::{REDACTED, Secrets, is_in_list};
 const PLAIN_NAMES: &str = "HOST HOSTS HOSTNAME SERVER SERVERS BROKERS ADDR ADDRESS IP BIND LISTEN DOMAIN INTERFACE PROXY \
     URL URI ENDPOINT PATH DIR DIRECTORY HOME FILE SOCKET ENV ENVIRONMENT MODE PROFILE LEVEL FORMAT REGION ZONE TZ \
     TIMEZONE LANG LANGUAGE LOCALE VERSION DATABASE DRIVER SCHEME PROTOCOL SSLMODE PGHOST PGDATA PGDATABASE PGSSLMODE \
-    PYTHONPATH CLASSPATH TMPDIR";
+    PYTHONPATH CLASSPATH TMPDIR INTERFACES";
 /// The last words of the names whose value is shown, if it is a number.
 const NUMBER_NAMES: &str = "PORT PORTS PGPORT TIMEOUT INTERVAL TTL DELAY SECONDS MS MINUTES DAYS SIZE BYTES MB LIMIT \
     COUNT WORKERS THREADS PROCESSES CONCURRENCY CONNECTIONS RETRIES POOL MEMORY HEAP UID GID UMASK GOMAXPROCS GOGC \
-    GOMEMLIMIT DB";
+    GOMEMLIMIT DB NICE NICENESS MAXCONN NOFILE";
 /// The last words of the names whose value is a program's options.
 const OPTION_NAMES: &str = "OPTS OPTIONS ARGS FLAGS";
 
@@ -102,6 +102,9 @@ pub(super) fn hidden_parts(name: &str, value: &str) -> Option<Vec<Range<usize>>>
     }
     if is_in_list(OPTION_NAMES, last_word) && value.starts_with('-') {
         return Some(hidden_parts_of_options(value));
+    }
+    if is_in_list("trace debug info notice warn warning error", value) {
+        return Some(Vec::new());
     }
     let is_loader = name.starts_with("LD_");
     if !is_in_list(PLAIN_NAMES, last_word) && !is_loader && !name.starts_with("LC_") {

@@ -15,7 +15,9 @@ const STRUCTURED_ENDINGS: &str = "yml yaml json toml ini conf cfg cnf properties
 /// A file with one of these endings is code, a public key or a site's, and is no copy of another.
 const OTHER_ENDINGS: &str = "sh js ts go lua pl sql html md pub load rules service timer socket org com net";
 /// The last words of the names of files that hold one harmless word.
-const ONE_WORD_FILES: &str = "hostname mailname myname timezone papersize version release allow deny modules pid";
+const ONE_WORD_FILES: &str = "hostname mailname myname timezone papersize version release allow deny modules pid \
+    id ftpusers defaultdomain domains";
+const ONE_WORD_DIRECTORIES: [&str; 3] = ["/etc/dpkg/", "/etc/dnf/vars/", "/etc/yum/vars/"];
 const SECRET_WORDS: &str = "secrets secret credentials creds credstore passwords password tokens token";
 /// The files here are named after programs such as `passwd`, or list users with no passwords.
 const OTHER_FILES: [&str; 9] = [
@@ -68,11 +70,13 @@ fn original_of(path: &str) -> Option<&str> {
 /// A file of one word may be a password under any name, as those of `sshpass -f` and `ldapsearch -y` are.
 fn is_bare_word(path: &str, text: &str) -> bool {
     let word = text.trim();
-    let last_word = path.rsplit(['/', '.', '_', '-']).next().unwrap_or_default();
+    let mut words_of_path = path.rsplit(['/', '.', '_', '-']);
+    let last_word = words_of_path.find(|word| !is_in_list("bak old orig", word)).unwrap_or_default();
     let is_version = word.trim_start_matches('v').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let is_plain = word.len() < 4 || (is_version && word.contains('.')) || word.starts_with(['/', '#', '[', '<', '{']);
     let is_setting = word.trim_end_matches('=').contains('=') && !word.contains(|c: char| "!@%^&*".contains(c));
     let is_known = is_in_list(ONE_WORD_FILES, last_word) || is_in_list(STRUCTURED_ENDINGS, last_word);
+    let is_known = is_known || ONE_WORD_DIRECTORIES.iter().any(|directory| path.starts_with(directory));
     !word.contains(char::is_whitespace) && !is_plain && !is_setting && !is_known
 }
 
