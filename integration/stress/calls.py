@@ -61,6 +61,8 @@ def every_tool(client: Client) -> list[tuple[str, Json]]:
         "disk_usage": {"path": "/etc"},
         "fleet_query": {"tool": "system_info", "merge": {}},
         "get_process": {"pid": 1},
+        "list_files": {"path": "/etc"},
+        "read_file": {"path": "/etc/passwd"},
         "unit_status": {"unit": "dbus"},
     }
     return [(tool["name"], required.get(tool["name"], {})) for tool in client.request("tools/list", {})["tools"]]

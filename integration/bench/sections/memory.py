@@ -28,7 +28,7 @@ def ready_ms(start: Callable[[], AbstractContextManager[Daemon]]) -> float:
 def queries(tool: Json) -> list[Json]:
     """Made from the tool's schemas, so that a new tool joins the mix by itself."""
     needed = {
-        name: {"pid": 1, "unit": "systemd-journald", "tool": "system_info"}[name]
+        name: {"pid": 1, "unit": "systemd-journald", "tool": "system_info", "path": "/etc/passwd"}[name]
         for name in tool["inputSchema"].get("required", [])
     }
     if tool["name"] == "disk_usage":

@@ -28,7 +28,7 @@ def cold(client: Client, answers: list[Json]) -> float:
 def late(answer: Json) -> list[str]:
     parts = [note["what"] for note in answer.get("unavailable", []) if note["why"].startswith("not read within")]
     return parts + [
-        each["name"] for each in answer.get("not_covered", []) if each["why"] == "it is still being checked"
+        each["name"] for each in answer.get("not_covered", []) if each.get("why") == "it is still being checked"
     ]
 
 

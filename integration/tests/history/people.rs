@@ -93,6 +93,8 @@ fn logins_and_sudo_commands_are_told_once_and_a_users_own_log_lines_are_not() {
     lab.sh("journalctl --sync");
     let daemon = start();
     assert_eq!(told(&daemon, "second"), json!(expected));
+    // journald may take bob's line from its socket after it has synced.
+    wait_until("the gap", || daemon.call("list_changes", json!({})).to_string().contains("some sudo commands"));
     assert_unavailable(&daemon.call("list_changes", json!({})), "some sudo commands", "cannot tell");
 }
 
