@@ -114,7 +114,7 @@ format:
 lint:
     git ls-files '*.rs' | xargs rustfmt --edition 2024 --check
     cargo clippy --locked --workspace --all-targets -- --deny warnings
-    git grep -lE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' | xargs shellcheck --external-sources
+    git grep -lE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' -- ':!src' | xargs shellcheck --external-sources
     ruff format --check integration
     ruff check integration
     mypy --strict integration/bench

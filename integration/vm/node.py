@@ -18,6 +18,8 @@ PATIENT: Json = {"wait_seconds": 120}
 CHECKS = f"""
 timeout_seconds: {PATIENCE_SECONDS}
 checks:
+  # A fast machine gets here within the time that a clock is given after a boot.
+  clock: {{boot_grace_seconds: 0}}
   tcp:
     targets: [{{name: sshd, address: "localhost:22", expect_banner: SSH-2.0}}]
 """
