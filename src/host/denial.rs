@@ -16,7 +16,7 @@ use crate::platform::sources;
 /// Asking snapd starts a program, and a scan of processes meets thousands of denials.
 const PLUGS_KEPT_FOR: Duration = Duration::from_secs(10);
 
-pub(super) const NEVER_IN_A_SNAP: Fix = Fix::None("a snap's confinement does not allow it, though the deb's does");
+pub const NEVER_IN_A_SNAP: Fix = Fix::None("a snap's confinement does not allow it, though the deb's does");
 
 /// The plugs that snapd last reported as connected, and when it was asked.
 #[derive(Default)]

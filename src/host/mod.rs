@@ -76,6 +76,7 @@ use std::time::{Duration, Instant};
 use fleetmind_actors::history;
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
 
+pub use denial::NEVER_IN_A_SNAP;
 use error::optional;
 pub use error::{Cause, ReadError};
 use sampler::Sampler;

@@ -2,7 +2,7 @@
 
 use super::{About, Finding, Settings, Subject};
 use crate::answer::Gap;
-use crate::host::Host;
+use crate::host::{Host, NEVER_IN_A_SNAP};
 
 /// The target of a finding about the whole machine.
 pub const HOST: &str = "host";
@@ -106,9 +106,11 @@ impl<'a> Observer<'a> {
     /// Reads something that a host may lack, such as pressure figures. Its absence is listed under `unavailable`.
     pub fn optional<T>(&mut self, read: impl FnOnce(&Host) -> Option<T>) -> Reading<T> {
         self.list_gaps_as_unavailable();
+        // No one can open to a snap what its confinement closes, so an ERROR for that would never end.
+        let is_lacking = |gap: &Gap| gap.is_absence() || gap.fix == NEVER_IN_A_SNAP;
         match read(self.host) {
             Some(value) => Reading::Value(value),
-            None if self.host.gaps().iter().all(Gap::is_absence) => Reading::Absent,
+            None if self.host.gaps().iter().all(is_lacking) => Reading::Absent,
             None => Reading::Failed(self.take_failure()),
         }
     }
