@@ -182,6 +182,9 @@ for _ in range(9):
         Server::start(&line, &servers::listening(port))
     };
     let _servers = [start("shop", "", 443), start("api", "--listen-urls=https://0.0.0.0", 2379)];
+    // A renewal is known by its later start, which has whole seconds.
+    let started = jiff::Timestamp::now().as_second();
+    wait_until("another second", || jiff::Timestamp::now().as_second() > started);
     issue("api", "middle");
     let result = listed();
     assert_fields(
