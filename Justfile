@@ -37,7 +37,7 @@ test-integration *filter:
 # The checks against Galera, and against MySQL itself, which takes micromamba to install
 test-mysql:
     [ target/tools/mysql -nt integration/labs/mysql ] || integration/labs/mysql target/tools/mysql
-    cargo test --locked --test integration {{ as_root }} -- checks::mysql --ignored
+    cargo test --locked --test integration {{ as_root }} -- checks::mysql checks::database_sessions --ignored
 
 # The Prometheus rules and the other files in packaging/alerts, with promtool and amtool
 test-rules:
@@ -82,7 +82,7 @@ test-remote:
     cargo build --locked
     integration/console/remote/run {{ target }}/debug/fleetmind
 
-# Try each package in a virtual machine; the parts are incidents, tarball, deb and snap
+# Try each package in a virtual machine; the parts are incidents, tarball, deb, helper and snap
 lab *parts:
     source scripts/packages.sh && install_packages debian-archive-keyring openssh-client squashfs-tools
     cargo build --locked --release

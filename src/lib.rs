@@ -15,6 +15,8 @@ mod platform;
 
 mod query;
 
+mod helper;
+
 mod host;
 
 mod workers;

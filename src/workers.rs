@@ -10,6 +10,7 @@ use fleetmind_actors::executor::{CallError, Executor, Limits, Refusal, Source, W
 use fleetmind_actors::history::Access;
 
 use crate::answer::Failure;
+use crate::helper;
 use crate::host::{self, Cause, Host, Machine, Watchdog};
 
 /// Whatever asks systemd shares a lane, so that a frozen bus cannot hold every worker.
@@ -40,6 +41,10 @@ impl Workers {
 
     pub fn history(&self) -> &Access {
         &self.machine.history
+    }
+
+    pub fn helper(&self) -> &helper::Client {
+        &self.machine.helper
     }
 
     pub fn queue_depth(&self) -> usize {

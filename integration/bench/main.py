@@ -24,12 +24,14 @@ from sections import (
     scrapes,
     sockets,
     systemd,
+    waits,
 )
 
 SECTIONS: dict[str, Callable[[Lab], Table]] = {
     "memory": memory.run,
     "processes": processes.run,
     "sockets": sockets.run,
+    "waits": waits.run,
     "calls": calls.run,
     "overview": overview.run,
     "disk_usage": disk_usage.run,

@@ -5,9 +5,10 @@
 #![allow(unsafe_code)] // Some of these calls have no safe wrapper, for good reason.
 
 use std::fs::File;
-use std::io::Write;
-use std::net::Ipv4Addr;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown};
 use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
@@ -62,6 +63,10 @@ fn attempt(name: &str, target: &str) -> Result<()> {
         "new-namespace" => call(libc::SYS_unshare, [libc::CLONE_NEWUTS as usize])?,
         "add-address" => add_to_loopback(target.parse()?)?,
         "stop-unit" => tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(stop(target))?,
+        "open-firewall" => {
+            drop(rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, Some(rustix::net::netlink::NETFILTER))?)
+        }
+        "flood-helper" => flood(target)?,
         "clear-kernel-log" => call(libc::SYS_syslog, [5])?,
         "set-clock" => rustix::time::clock_settime(ClockId::Realtime, rustix::time::clock_gettime(ClockId::Realtime))?,
         "load-module" => {
@@ -82,6 +87,29 @@ fn call<const N: usize>(number: libc::c_long, given: [usize; N]) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Sends every kind of request with all sorts of numbers and text after it. It fails unless some are answered and some
+/// refused, since it would then have shown nothing.
+fn flood(socket: &str) -> Result<()> {
+    let pids = [0, 1, 2, std::process::id(), 1 << 22, u32::MAX].map(|pid| pid.to_le_bytes().to_vec());
+    let texts =
+        [&b""[..], b"flush ruleset\0\0\0", b"--smart=off\0", b"$(reboot)", &[1, 0, 0, 0].repeat(65), &[0xff; 1 << 16]];
+    let mut replies = std::collections::HashSet::new();
+    for kind in [0, 1, 2, 3, 4, 5, 255] {
+        for milliseconds in [0u16, 1, u16::MAX] {
+            for rest in pids.iter().map(Vec::as_slice).chain(texts) {
+                let (mut stream, mut reply) = (UnixStream::connect(socket)?, Vec::new());
+                // The helper may close the connection before it has read everything.
+                let request = [&[1, kind], &milliseconds.to_le_bytes(), rest].concat();
+                let _ = stream.write_all(&request).and_then(|()| stream.shutdown(Shutdown::Write));
+                let _ = stream.read_to_end(&mut reply);
+                replies.extend(reply.first_chunk::<4>().copied());
+            }
+        }
+    }
+    anyhow::ensure!(replies == [*br#"{"Ok"#, *br#"{"Er"#].into(), "its replies began with {replies:?}");
+    Ok(())
 }
 
 fn read_memory(pid: usize) -> Result<()> {

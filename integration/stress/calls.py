@@ -62,6 +62,7 @@ def every_tool(client: Client) -> list[tuple[str, Json]]:
         "fleet_query": {"tool": "system_info", "merge": {}},
         "get_process": {"pid": 1},
         "list_files": {"path": "/etc"},
+        "profile_process": {"pid": 1, "seconds": 0.1},
         "read_file": {"path": "/etc/passwd"},
         "unit_status": {"unit": "dbus"},
     }

@@ -13,6 +13,7 @@ mod docs;
 mod files;
 mod fixtures;
 mod fleet;
+mod helper;
 mod history;
 mod http;
 mod incidents;

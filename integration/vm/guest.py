@@ -22,6 +22,7 @@ def free_port() -> int:
 class Guest:
     def __init__(self, directory: Path, scratch: Path) -> None:
         self.lab = [str(REPOSITORY / "integration/labs/vm"), str(directory)]
+        self.monitor_socket = directory / "monitor"
         self.socket = scratch / "ssh"
         # A connection that a reboot cuts must end.
         self.ssh = [*self.lab, "ssh", "-S", str(self.socket), "-oServerAliveInterval=20"]
@@ -73,6 +74,16 @@ class Guest:
 
     def show(self, unit: str, name: str) -> str:
         return self.sh(f"systemctl show --value --property={name} {unit}")
+
+    def monitor(self, command: str) -> None:
+        """Has QEMU change the guest's hardware. It returns at the prompt that follows the command."""
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.settimeout(60)
+            monitor.connect(str(self.monitor_socket))
+            monitor.sendall(f"{command}\n".encode())
+            said = b""
+            while said.count(b"(qemu) ") < 2 and (more := monitor.recv(4096)):
+                said += more
 
     def boot_id(self) -> str:
         """Empty while it is down."""

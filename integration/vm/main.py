@@ -15,7 +15,7 @@ import report
 from guest import REPOSITORY, Guest
 from report import section
 
-PARTS = ("incidents", "tarball", "deb", "snap")
+PARTS = ("incidents", "tarball", "deb", "helper", "snap")
 
 
 def try_snap(guest: Guest, binary: Path, probe: Path, scratch: Path) -> None:
@@ -56,6 +56,9 @@ def try_parts(guest: Guest, parts: list[str], binary: Path, probe: Path, scratch
     if "deb" in parts:
         section("The deb, under its unit")
         packages.under_the_unit(guest, deb)
+    if "helper" in parts:
+        section("The helper, under its unit")
+        packages.with_the_helper(guest, deb)
     if "snap" in parts:
         try_snap(guest, binary, probe, scratch)
     if parts != ["incidents"]:

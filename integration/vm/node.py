@@ -32,6 +32,7 @@ ARGUMENTS: dict[str, Json] = {
     "host_overview": PATIENT,
     "list_files": {"path": "/var/log"},
     "list_processes": {"fields": "command"},
+    "profile_process": {"pid": 1, "seconds": 0.1},
     "read_file": {"path": "/etc/hosts"},
     "unit_status": {"unit": "ssh"},
 }

@@ -2,8 +2,10 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
+import helper
 import off_loopback
 import oracles
 import probing
@@ -68,6 +70,22 @@ def plainly(guest: Guest, tarball: Path) -> None:
         tar -tf fleetmind.tar.gz | grep -v '/$' | sed 's|^[^/]*|/usr/local|' | xargs rm""")
 
 
+def probe_as_the_service(guest: Guest, attempts: str) -> dict[str, str]:
+    edit = f"s|^ExecStart=.*|ExecStart={probing.PROBE} {attempts}|; s|^Type=.*|Type=oneshot|; /^Restart/d"
+    guest.sh(f"""sed '{edit}' /usr/lib/systemd/system/fleetmind.service >/run/systemd/system/probe.service
+        systemctl daemon-reload; systemctl start probe""")
+    own_lines = f"journalctl --unit=probe -o cat | grep '^{{' | tail -n1 | grep -F '{attempts.split()[-1]}' || true"
+    return dict(json.loads(wait_for("its answer", lambda: guest.sh(own_lines))))
+
+
+def with_the_helper(guest: Guest, deb: Path) -> None:
+    configure(guest)
+    node = install_deb(guest, deb)
+    guest.sh(oracles.STAGE)
+    helper.try_all(guest, node, partial(probe_as_the_service, guest))
+    purge_deb(guest)
+
+
 def under_the_unit(guest: Guest, deb: Path) -> None:
     configure(guest)
     node = install_deb(guest, deb)
@@ -94,15 +112,10 @@ def under_the_unit(guest: Guest, deb: Path) -> None:
     exposure = re.findall(r"exposure level.*: ([\d.]+)", guest.sh("systemd-analyze security fleetmind"))[0]
     check(f"systemd-analyze security: {exposure}, at most 2.6", float(exposure) <= 2.6)
 
-    def probe(attempts: str) -> dict[str, str]:
-        edit = f"s|^ExecStart=.*|ExecStart={probing.PROBE} {attempts}|; s|^Type=.*|Type=oneshot|; /^Restart/d"
-        guest.sh(f"""sed '{edit}' /usr/lib/systemd/system/fleetmind.service >/run/systemd/system/probe.service
-            systemctl daemon-reload; systemctl start probe""")
-        said = wait_for("its answer", lambda: guest.sh("journalctl --unit=probe -o cat | grep '^{' || true"))
-        return dict(json.loads(said.splitlines()[-1]))
-
     around = ["write=/proc/1/root/tmp/anyone", "read=/proc/1/mem"]
-    probing.is_denied_everything(guest, probe, "/proc/1/root", *WHERE_ANYONE_MAY, *around)
+    probing.is_denied_everything(
+        guest, partial(probe_as_the_service, guest), "/proc/1/root", *WHERE_ANYONE_MAY, *around
+    )
 
     identity = node.node_id()
     guest.sh("echo FLEETMIND_BIND=0.0.0.0 >/etc/fleetmind/environment; dpkg --install fleetmind.deb")

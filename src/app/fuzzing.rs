@@ -21,7 +21,7 @@ use crate::query::{Merger, Plan, Query, Rows};
 use crate::server::audit::{AuditLog, Caller};
 use crate::server::mcp::{self, Dispatcher};
 use crate::server::toolbox::{PeerQuestion, Toolbox, answer_peer};
-use crate::text::redact;
+use crate::text::{redact, sql};
 use crate::tools;
 use crate::workers::Workers;
 
@@ -264,6 +264,28 @@ pub fn readable_set(bytes: &[u8]) {
     crate::host::readable::parse_for_fuzzing(bytes);
 }
 
+/// All that the helper parses. It accepts only what its own client would have sent.
+pub fn helper_request(bytes: &[u8]) {
+    if let Ok(request) = crate::helper::Request::decode(bytes) {
+        assert_eq!(request.encode(), bytes);
+    }
+}
+
+/// The output of nft and iptables-save, and a packet's way through it.
+pub fn firewall(bytes: &[u8]) {
+    crate::host::firewall::parse_for_fuzzing(&String::from_utf8_lossy(bytes));
+}
+
+/// What other users choose, of all that tells why something is stuck: symbols, statements and locks.
+pub fn stuck(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    crate::host::profile::parse_for_fuzzing(bytes);
+    crate::host::waits::parse_for_fuzzing(&text);
+    for dialect in [sql::Dialect::Postgres, sql::Dialect::Mysql] {
+        sql::without_literals(&text, dialect);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -303,6 +325,7 @@ mod tests {
         run!(containers, certificates);
         run!(log_file);
         run!(journal_events);
+        run!(helper_request, firewall, stuck);
         NODE.with(|node| fs::remove_dir_all(&node.root).unwrap());
     }
 }

@@ -18,6 +18,7 @@ use crate::config::settings::Settings;
 use crate::fleet::hostname::follow_hostname;
 use crate::fleet::start::{self, Identity, Linking};
 use crate::fleet::stored_labels;
+use crate::helper;
 use crate::history::{self, Recording};
 use crate::host::Machine;
 use crate::platform::confine::{self, Account};
@@ -100,6 +101,7 @@ impl<'s> Startup<'s> {
             .with_context(|| format!("cannot use {} as the host root", root.unwrap_or("/".as_ref()).display()))?;
         files::start(settings);
         machine.makes_handshakes = !settings.calls.no_local_handshakes;
+        machine.helper = helper::Client::new(settings.helper_socket());
         raise_descriptor_limit();
         #[cfg(target_env = "gnu")]
         give_memory_back();

@@ -6,6 +6,7 @@ mod lost_targets;
 mod when;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -15,7 +16,7 @@ pub(super) use lost_targets::LastTargets;
 pub use when::Labels;
 pub(super) use when::is_used as uses_when;
 
-use super::kit::{About, Check, HOST, MODULE, Module, ModuleKind, RetryPolicy, Subject, fit_to_show};
+use super::kit::{About, AnyServiceCheck, Check, HOST, MODULE, Module, ModuleKind, RetryPolicy, Subject, fit_to_show};
 use super::rules::Rules;
 use super::{CONFIG_CHECK, Finding, expect};
 use crate::answer::Status;
@@ -56,6 +57,12 @@ pub(super) struct ConfiguredModule {
 }
 
 impl ConfiguredModule {
+    pub fn services(&self) -> impl Iterator<Item = Arc<dyn AnyServiceCheck>> {
+        self.blocks
+            .iter()
+            .filter_map(|(check, _)| if let Check::Service(service) = check { Some(service.clone()) } else { None })
+    }
+
     pub fn is_of_host(&self) -> bool {
         matches!(self.kind, ModuleKind::Host)
     }

@@ -69,6 +69,8 @@ pub struct Checks {
     pub(super) listeners: Listeners,
     /// It has a permit for each listing of targets that may run at once, since each has a thread.
     pub(super) listings: Arc<Semaphore>,
+    /// It has one permit.
+    pub(super) session_listings: Arc<Semaphore>,
     last_targets: Arc<LastTargets>,
     loading: SharedRead<Result<Rc<Config>, String>>,
     state: RefCell<State>,
@@ -111,6 +113,7 @@ impl Checks {
             node,
             last_targets,
             listeners: Listeners::default(),
+            session_listings: Arc::new(Semaphore::new(1)),
             listings: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
             loading: SharedRead::default(),
             state: RefCell::new(state),

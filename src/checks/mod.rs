@@ -25,6 +25,7 @@ pub use explain::{Explanation, Key, explain};
 pub use kit::Subject;
 pub use kit::certificate_chain::{Authorities, Certificate as ChainCertificate};
 pub use kit::handshake_budget::save as save_handshakes;
+pub use kit::sessions::{SESSION_STATES, Session as DatabaseSession};
 pub use kit::tls_refusal::in_words as refusal_in_words;
 pub use kit::{DiscoveryError, Finding, Listing, Module, keep_handshakes_in, percent, rows_where};
 pub use report::Report;
@@ -65,6 +66,7 @@ modules! {
         kernel::Kernel,
         limits::Limits,
         saturation::Saturation,
+        locks::Locks,
         clock::Clock,
         signs::Signs,
     }

@@ -6,17 +6,18 @@ use std::time::{Duration, Instant};
 use futures_util::future::{OptionFuture, join, join_all};
 use tokio::time::timeout_at;
 
-use super::config::Config;
+use super::config::{Config, ConfiguredModule};
 use super::coverage::{self, NotCovered};
 use super::engine::{ModuleRuns, Starter};
 use super::kit::service_thread::ServiceThread;
-use super::kit::{Activity, Check, Entry, Key, Listing, MODULE, Subject};
+use super::kit::sessions::Session;
+use super::kit::{Activity, Entry, Key, Listing, MODULE, Subject};
 use super::report::{Draft, ModuleAge};
 use super::validation::{DaemonUser, Validator};
 use super::{Checks, Finding, Report, Validation};
 use crate::answer::{Failure, Fix, Gap};
 use crate::config::Scope;
-use crate::text::readable;
+use crate::text::{readable, suggest};
 use crate::workers::Progress;
 
 /// A measurement stands in for one that is late while it is no older than this, or than two of its intervals.
@@ -211,12 +212,34 @@ impl<'a> Runner<'a> {
             return Err(Failure::Tool(why));
         }
         let modules = config.modules.iter().filter(|module| only.as_ref().is_none_or(|only| only == module.about.name));
-        let service =
-            |(check, _): &(Check, _)| if let Check::Service(service) = check { Some(service.clone()) } else { None };
-        let services = modules.flat_map(|module| &module.blocks).filter_map(service).collect();
+        let services = modules.flat_map(ConfiguredModule::services).collect();
         let permit = self.checks.listings.clone().try_acquire_owned().map_err(|_| Failure::Busy)?;
         let thread = ServiceThread { slots: self.checks.slots(), deadline: self.deadline, cannot_wait: false, permit };
         thread.list(services, discovers).await
+    }
+
+    /// The sessions of the database that findings call `only`, or of every one. Callers take turns, so that however many
+    /// there are, they hold one connection to each server.
+    pub async fn database_sessions(&self, only: Option<String>) -> Result<(Vec<Session>, Vec<Gap>), Failure> {
+        let services = self.config().await?.modules.iter().flat_map(ConfiguredModule::services).collect();
+        let permit = timeout_at(self.deadline.into(), self.checks.session_listings.clone().acquire_owned()).await;
+        let permit = permit.ok().and_then(Result::ok).ok_or(Failure::Busy)?;
+        let thread = ServiceThread { slots: self.checks.slots(), deadline: self.deadline, cannot_wait: false, permit };
+        let targets = thread.sessions(services, only.clone()).await?;
+        if targets.is_empty() {
+            let fix = "give checks.postgres or checks.mysql a target";
+            return Ok((Vec::new(), vec![Gap::absent("database sessions", "the config names no database", fix)]));
+        }
+        if let Some(only) = only.filter(|_| targets.iter().all(|(_, sessions)| sessions.is_none())) {
+            return Err(Failure::Tool(suggest::unknown(
+                "target",
+                &only,
+                targets.iter().map(|(name, _)| name.as_str()),
+            )));
+        }
+        let (sessions, gaps): (Vec<_>, Vec<_>) =
+            targets.into_iter().filter_map(|(_, own)| own).map(|own| (own.all, own.gaps)).unzip();
+        Ok((sessions.concat(), gaps.concat()))
     }
 
     pub async fn validate(&self) -> Result<Validation, Failure> {

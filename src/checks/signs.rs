@@ -5,6 +5,7 @@ pub mod groups;
 pub mod network;
 pub mod processes;
 pub mod software;
+pub mod waits;
 
 use serde_json::Value;
 

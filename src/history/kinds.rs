@@ -7,6 +7,7 @@ use crate::platform::sources;
 
 pub const REBOOT: &str = "reboot";
 pub const FILE: &str = "file";
+pub const FIREWALL: &str = "firewall";
 pub(super) const UNIT: &str = "unit";
 pub(super) const LISTENER: &str = "listener";
 pub(super) const OOM_KILL: &str = "oom_kill";
@@ -15,7 +16,7 @@ pub(super) const SUDO: &str = "sudo";
 pub(super) const CONTAINER: &str = "container";
 pub(super) const CRON: &str = "cron";
 
-pub const KINDS: [&str; 20] = [
+pub const KINDS: [&str; 21] = [
     REBOOT,
     "kernel",
     "package",
@@ -36,12 +37,14 @@ pub const KINDS: [&str; 20] = [
     SUDO,
     CONTAINER,
     CRON,
+    FIREWALL,
 ];
 
 /// The rows of one list are of different groups of data, so each kind names its own source.
 pub fn source_of(kind: &str) -> &'static Source {
     match kind {
         FILE => &sources::FILE_HISTORY,
+        FIREWALL => &sources::FIREWALL,
         LOGIN | SUDO => &sources::LOGIN_HISTORY,
         CONTAINER | CRON => &sources::PROCESS_HISTORY,
         _ => &sources::HISTORY,

@@ -13,6 +13,7 @@ use fleetmind_actors::supervisor::ActorRef;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::firewall_topic::FirewallSchedule;
 use super::orphaned_store::{self, OrphanedStore};
 use super::survey::SurveyState;
 use super::{access, gaps, gauges, top};
@@ -60,6 +61,7 @@ impl Recording {
             counters: RefCell::default(),
             survey_state: RefCell::default(),
             unsampled: RefCell::default(),
+            firewall: FirewallSchedule::default(),
         };
         let store = self.path.ok().map(|path| Store::new(path, self.max_bytes));
         Recorder::supervised(Rc::new(source), self.interval, store, self.backlog)
@@ -73,6 +75,7 @@ struct HostSource {
     survey_state: RefCell<Arc<SurveyState>>,
     /// What the last sample could not read. It is stored with the next survey.
     unsampled: RefCell<Option<Arc<Inventory>>>,
+    firewall: FirewallSchedule,
 }
 
 impl HostSource {
@@ -119,7 +122,8 @@ impl Source for HostSource {
 
     fn survey(self: Rc<Self>, is_thorough: bool) -> LocalBoxFuture<'static, Option<Survey>> {
         async move {
-            let read = move |survey_state: &SurveyState, host: &Host| survey_state.survey(host, is_thorough);
+            let firewall = self.firewall.ask_if_due(self.workers.helper(), self.interval, is_thorough).await;
+            let read = move |state: &SurveyState, host: &Host| state.survey(host, is_thorough, firewall.as_ref());
             let mut survey = self.step("the recorder's survey", &self.survey_state, read).await?;
             let unsampled = self.unsampled.borrow().clone();
             if let Some(unsampled) = unsampled {

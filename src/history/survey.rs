@@ -13,6 +13,7 @@ use super::kinds::{OOM_KILL, REBOOT};
 use super::topics::{AtBoot, Hints, LISTENERS, LONGEST_PERIOD, PACKAGES, SurveyContext, TOPICS, Topic};
 use super::{events, listener_names};
 use crate::answer::{Fix, FoldableGap, Gap};
+use crate::helper::Reply;
 use crate::host::logs::{Entry, Window, kernel as kernel_log};
 use crate::host::{Host, memory, system};
 use crate::platform::snap::Snap;
@@ -82,12 +83,13 @@ impl SurveyState {
         Self { inventories: stored.inventories, earlier_run_listed_at, ..Self::default() }
     }
 
-    pub fn survey(&self, host: &Host, is_thorough: bool) -> (Survey, Self) {
+    pub fn survey(&self, host: &Host, is_thorough: bool, firewall: Option<&Reply>) -> (Survey, Self) {
         let mut run = SurveyRun { state: self.clone(), survey: Survey::default(), began_at: Moment::now() };
         let mut unwatched = self.inventories.get(UNWATCHED).map(|old| (**old).clone()).unwrap_or_default();
         run.boot(host, &mut unwatched);
         let is_starting = system::uptime_seconds(host).is_ok_and(|uptime| uptime < SETTLED_SECONDS);
-        let context = SurveyContext::new(host, self.hints.clone());
+        let mut context = SurveyContext::new(host, self.hints.clone());
+        context.firewall = firewall;
         for topic in TOPICS.iter().filter(|topic| is_thorough || self.surveys.is_multiple_of(topic.every)) {
             let is_from_earlier_run =
                 self.inventories.contains_key(topic.name) && !self.listed_at.contains_key(topic.name);

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 
 use super::gauges::{is_container_link, is_transient};
 use super::kinds::{LISTENER, UNIT};
-use super::{listener_names, unit_topics, workload_topics};
+use super::{firewall_topic, listener_names, unit_topics, workload_topics};
 use crate::answer::{Gap, GapKind};
+use crate::helper::Reply;
 use crate::host::interface::{self, Interface};
 use crate::host::systemd::units::{self, Detail, Unit};
 use crate::host::{Host, device_ids, kernel, modules, mount, package, socket, sysctl};
@@ -82,7 +83,7 @@ pub(super) const PACKAGES: Topic = Topic { at_boot: AtBoot::Compare, ..topic("pa
 pub(super) const LISTENERS: Topic = topic("listeners", LISTENER, 1, listeners);
 
 /// systemd is last, since it may keep the rest waiting.
-pub(super) const TOPICS: [Topic; 17] = [
+pub(super) const TOPICS: [Topic; 18] = [
     Topic { at_boot: AtBoot::Compare, ..topic("kernel", "kernel", LONGEST_PERIOD, kernel) },
     PACKAGES,
     LISTENERS,
@@ -102,6 +103,7 @@ pub(super) const TOPICS: [Topic; 17] = [
     Topic { is_reported: exists_before_and_after, ..topic("sysctls", "sysctl", LONGEST_PERIOD, sysctls) },
     workload_topics::CONTAINERS,
     workload_topics::CRON_JOBS,
+    firewall_topic::FIREWALL_RULES,
     unit_topics::ENABLEMENT,
     Topic { is_reported: either_failed, ..topic("units", UNIT, 6, unit_states) },
     unit_topics::STOPS,
@@ -123,6 +125,8 @@ pub(super) struct Hints {
 pub(super) struct SurveyContext<'a> {
     pub host: &'a Host<'a>,
     pub hints: RefCell<Hints>,
+    /// The helper's reply, if it was asked for this survey.
+    pub firewall: Option<&'a Reply>,
     interfaces: Shared<Vec<Interface>>,
     units: Shared<Vec<Unit>>,
 }
@@ -132,7 +136,7 @@ type Shared<T> = OnceCell<Result<T, Vec<Gap>>>;
 
 impl<'a> SurveyContext<'a> {
     pub fn new(host: &'a Host<'a>, hints: Hints) -> Self {
-        Self { host, hints: RefCell::new(hints), interfaces: OnceCell::new(), units: OnceCell::new() }
+        Self { host, hints: RefCell::new(hints), firewall: None, interfaces: OnceCell::new(), units: OnceCell::new() }
     }
 
     /// Returns `None` if any gap was noted, since what could not be read must not be recorded as gone.

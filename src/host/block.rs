@@ -6,6 +6,7 @@ use super::block_io::{self, SECTOR_BYTES};
 pub use super::block_io::{BlockRates, DiskCounters};
 use super::device::Device;
 use super::device_names::Udev;
+use super::disk_health::DiskHealth;
 use super::{Host, mount_table, optional};
 use crate::answer::Gap;
 
@@ -47,6 +48,7 @@ pub struct BlockDevice {
     pub missing_members: Option<u32>,
     pub sync_action: Option<String>,
     pub rates: Option<BlockRates>,
+    pub health: Option<DiskHealth>,
 }
 
 /// `with_rates` may cost a wait for a second sample.
@@ -114,10 +116,14 @@ pub struct DriveState {
     pub state: String,
 }
 
+pub fn is_drive(kernel_name: &str) -> bool {
+    kernel_name.starts_with("sd") || kernel_name.starts_with("nvme")
+}
+
 /// Reads one file for each drive, since a host on a SAN may have thousands.
 pub fn drive_states(host: &Host) -> Vec<DriveState> {
     let disks = Device::all(host, "sys/block", PLURAL).into_iter();
-    let drives = disks.filter(|disk| disk.name.starts_with("sd") || disk.name.starts_with("nvme"));
+    let drives = disks.filter(|disk| is_drive(&disk.name));
     drives.filter_map(|drive| Some(DriveState { state: drive.text(host, "device/state")?, name: drive.name })).collect()
 }
 

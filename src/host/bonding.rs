@@ -34,6 +34,10 @@ fn read_bond(host: &Host, bond: Device) -> Option<Bond> {
     if flags.is_some_and(|flags| flags & libc::IFF_UP == 0) {
         return None;
     }
+    Some(Bond { has_carrier: !is_down(host, &bond), members: members(host, &bond), name: bond.name })
+}
+
+pub(super) fn members(host: &Host, bond: &Device) -> Option<Vec<Member>> {
     let member = |name: &str| {
         let member = interface(name);
         // A bond with no link monitoring calls every member up, so the member's own state counts too.
@@ -41,8 +45,7 @@ fn read_bond(host: &Host, bond: Device) -> Option<Bond> {
         Some(Member { is_up: is_up && !is_down(host, &member), name: member.name })
     };
     let names = bond.required(host, "bonding/slaves", |names| Some(names.to_owned()));
-    let members = names.and_then(|names| names.split_whitespace().map(member).collect());
-    Some(Bond { has_carrier: !is_down(host, &bond), name: bond.name, members })
+    names?.split_whitespace().map(member).collect()
 }
 
 fn is_down(host: &Host, interface: &Device) -> bool {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::Host;
-use super::program::{self, Argument, Program, Termination};
 use crate::answer::Fix;
+use crate::platform::program::{self, Argument, Program, Termination};
 use crate::platform::snap::Snap;
 use crate::platform::source::{PLUG_FOR_ROOTS_FILES, Privilege};
 use crate::platform::sources;

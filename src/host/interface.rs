@@ -9,7 +9,8 @@ use netlink_packet_route::link::LinkHeader;
 
 use super::device::Device;
 use super::netlink::Dump;
-use super::{Host, ReadError, optional};
+use super::network::{self, Queues};
+use super::{Host, ReadError, bonding, optional};
 use crate::answer::Gap;
 
 const CLASS: &str = "sys/class/net";
@@ -33,6 +34,8 @@ pub struct Interface {
     pub master: Option<String>,
     pub addresses: Option<Vec<String>>,
     pub counters: [Option<u64>; COUNTERS.len()],
+    /// Only [`add_queues`] fills it.
+    pub queues: Option<Queues>,
     device: Option<Device>,
 }
 
@@ -48,6 +51,18 @@ impl Interface {
         self.own_device(host).and_then(|device| device.link_name(host, "device/driver")).or_else(own_kind)
     }
 
+    /// The names of a bond's members that are up, or else of those that are down.
+    pub fn bond_members(&self, host: &Host, are_up: bool) -> Option<Vec<String>> {
+        let bond = self.own_device(host).filter(|_| self.kind.as_deref() == Some("bond"))?;
+        Some(
+            bonding::members(host, bond)?
+                .into_iter()
+                .filter(|member| member.is_up == are_up)
+                .map(|member| member.name)
+                .collect(),
+        )
+    }
+
     /// sysfs shows the namespace that mounted it, which need not be the one that this interface is in.
     fn own_device(&self, host: &Host) -> Option<&Device> {
         self.device.as_ref().filter(|device| device.text(host, "address") == self.mac)
@@ -61,6 +76,13 @@ pub fn list(host: &Host) -> Vec<Interface> {
         return interfaces;
     }
     from_files(host)
+}
+
+pub fn add_queues(host: &Host, interfaces: &mut [Interface]) {
+    let mut queues = network::queues(host);
+    interfaces
+        .iter_mut()
+        .for_each(|interface| interface.queues = interface.index.and_then(|index| queues.remove(&index)));
 }
 
 fn from_netlink(host: &Host) -> Result<Vec<Interface>, ReadError> {
@@ -159,6 +181,7 @@ fn from_files(host: &Host) -> Vec<Interface> {
         addresses: addresses.remove(device.name.as_str()),
         counters: COUNTERS.map(|counter| device.number(host, &format!("statistics/{counter}"))),
         name: device.name.clone(),
+        queues: None,
         device: Some(device),
     };
     devices.into_iter().map(read).collect()

@@ -16,11 +16,13 @@ pub mod containers;
 pub mod cpu;
 pub mod cron;
 pub mod device_ids;
+pub mod disk_health;
 pub mod disk_usage;
 pub mod dmi;
 pub mod file_listing;
 pub mod filesystem;
 pub mod fingerprint;
+pub mod firewall;
 pub mod fstab;
 pub mod interface;
 pub mod kernel;
@@ -34,7 +36,9 @@ pub mod network;
 pub mod package;
 pub mod pci;
 pub mod process;
+pub mod profile;
 pub mod readable;
+pub mod security_module;
 pub mod sensor;
 pub mod socket;
 pub mod sysctl;
@@ -44,6 +48,7 @@ pub mod time_zone;
 pub mod usb;
 pub mod users;
 pub mod virtualization;
+pub mod waits;
 pub mod zfs;
 
 mod block_io;
@@ -57,7 +62,6 @@ mod gaps;
 mod mount_table;
 mod name_services;
 mod netlink;
-mod program;
 mod regular_file;
 mod sampler;
 mod sandbox;
@@ -75,6 +79,8 @@ use std::time::{Duration, Instant};
 
 use fleetmind_actors::history;
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC};
+
+use crate::helper;
 
 pub use denial::NEVER_IN_A_SNAP;
 use error::optional;
@@ -103,6 +109,7 @@ pub struct Machine {
     has_kernel_proc: bool,
     /// Whether `list_certificates` may connect to this host's listeners.
     pub makes_handshakes: bool,
+    pub helper: helper::Client,
     sandbox: Sandbox,
     plugs: denial::ConnectedPlugs,
     virtualization: OnceLock<String>,
@@ -119,6 +126,7 @@ pub struct Machine {
     disk_counters: Sampler<block_io::Counters>,
     processes: Sampler<process::Scan>,
     process_io: Sampler<process::IoCounters>,
+    seen_waits: waits::SeenWaits,
 }
 
 /// Returns the absolute path, or `None` if it is this process's own root. Links are not followed, since /proc/PID/root
@@ -152,6 +160,7 @@ impl Machine {
             root,
             is_live: host_root.is_none(),
             makes_handshakes: false,
+            helper: helper::Client::default(),
             sandbox,
             plugs: denial::ConnectedPlugs::default(),
             foreign_root,
@@ -169,6 +178,7 @@ impl Machine {
             disk_counters: Sampler::default(),
             processes: Sampler::default(),
             process_io: Sampler::default(),
+            seen_waits: Default::default(),
         })
     }
 
@@ -202,6 +212,11 @@ impl<'a> Host<'a> {
 
     pub fn history(&self) -> &history::Access {
         &self.machine.history
+    }
+
+    /// Only what it has kept may be read here. A reader must not ask it, since a reader may be run twice.
+    pub fn helper(&self) -> &helper::Client {
+        &self.machine.helper
     }
 
     /// Runs a read of the state directory, unless that is known to be stuck.

@@ -26,6 +26,7 @@ pub(super) struct RegularFile<'h> {
     key: WatchKey,
     path: PathBuf,
     pub size_bytes: u64,
+    pub inode: u64,
 }
 
 impl Expected {
@@ -72,7 +73,14 @@ impl Host<'_> {
         let (handle, stat) = self.locate(path, FileType::RegularFile, expected).map_err(failed)?;
         let key = expected.key(path);
         let fd = self.reopen(key, &handle).map_err(failed)?;
-        Ok(RegularFile { host: self, fd, key, path: path.to_owned(), size_bytes: stat.st_size as u64 })
+        Ok(RegularFile {
+            host: self,
+            fd,
+            key,
+            path: path.to_owned(),
+            size_bytes: stat.st_size as u64,
+            inode: stat.st_ino,
+        })
     }
 
     /// The sorted names in a directory, without those that are no UTF-8. It stops after `most` of them.

@@ -2,6 +2,7 @@
 //! the access that each data source takes.
 
 pub mod confine;
+pub mod program;
 pub mod service_unit;
 pub mod snap;
 pub mod snap_token;

@@ -16,7 +16,7 @@ pub struct Source {
     pub group: Group,
 }
 
-/// What a process needs in order to read a source. A server that is started as root keeps all of these.
+/// What a process needs in order to read a source. A server that is started as root keeps all but the last.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Privilege {
     None,
@@ -24,6 +24,7 @@ pub enum Privilege {
     InspectAnyProcess,
     ReadJournal,
     ReadKernelLog,
+    Helper,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +60,7 @@ impl Privilege {
             Self::InspectAnyProcess => "CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE",
             Self::ReadJournal => "the group systemd-journal, or CAP_DAC_READ_SEARCH",
             Self::ReadKernelLog => "CAP_SYSLOG",
+            Self::Helper => "the helper",
         }
     }
 
@@ -67,6 +69,7 @@ impl Privilege {
         match self {
             Self::ReadJournal => "start FleetMind as root, or in the group systemd-journal",
             Self::ReadKernelLog => "start FleetMind as root, or give it CAP_SYSLOG",
+            Self::Helper => "sudo systemctl enable --now fleetmind-helper; without the package, serve --helper",
             Self::None | Self::ReadAnyFile | Self::InspectAnyProcess => {
                 "start FleetMind as root, or give it CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE"
             }

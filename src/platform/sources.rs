@@ -71,10 +71,26 @@ sources! {
     };
     PROCESS_DETAILS = Source {
         name: "process_details",
-        reads: "exe, cwd, limits, maps and the links of fd in /proc/PID",
-        paths: &["/proc/PID/cwd", "/proc/PID/exe", "/proc/PID/limits", "/proc/PID/oom_score_adj"],
+        reads: "exe, cwd, limits, maps, smaps_rollup and the links of fd in /proc/PID",
+        paths: &["/proc/PID/cwd", "/proc/PID/exe", "/proc/PID/limits", "/proc/PID/maps", "/proc/PID/smaps", "/proc/PID/oom_score_adj"],
         needs: Privilege::InspectAnyProcess,
         in_snap: InSnap::Hidden { what_is_left: "The number of a process's open files; a socket's `user`, and for TCP and UDP its `unit`, which are then shown unasked" },
+        group: Group::Processes,
+    };
+    WAITS = Source {
+        name: "waits",
+        reads: "/proc/locks, and wchan, sched, syscall, fd and fdinfo in /proc/PID",
+        paths: &["/proc/PID/fdinfo", "/proc/PID/wchan", "/proc/PID/sched"],
+        needs: Privilege::InspectAnyProcess,
+        in_snap: InSnap::Hidden { what_is_left: "Stopped processes, those in state D, and the waits for a lock whose holder /proc/locks names" },
+        group: Group::Processes,
+    };
+    PROFILES = Source {
+        name: "profiles",
+        reads: "the kernel's stacks and CPU samples, and the symbols of the code that a process has mapped",
+        paths: &[],
+        needs: Privilege::Helper,
+        in_snap: InSnap::Hidden { what_is_left: "`profile_process` still has the shares by thread and by state" },
         group: Group::Processes,
     };
     CGROUPS = Source {
@@ -99,6 +115,14 @@ sources! {
         paths: &[],
         needs: Privilege::None,
         in_snap: InSnap::Plug("hardware-observe"),
+        group: Group::Status,
+    };
+    DISK_HEALTH = Source {
+        name: "disk_health",
+        reads: "SMART and NVMe's health log, through smartctl",
+        paths: &[],
+        needs: Privilege::Helper,
+        in_snap: InSnap::Hidden { what_is_left: "The `kernel` module reports I/O errors as they happen" },
         group: Group::Status,
     };
     MOUNTS = Source {
@@ -159,11 +183,19 @@ sources! {
     };
     SOCKETS = Source {
         name: "sockets",
-        reads: "sock_diag netlink or /proc/net",
+        reads: "sock_diag netlink or /proc/net, and /proc/PID/net for other namespaces",
         paths: &[],
         needs: Privilege::None,
         in_snap: InSnap::Plug("network-observe"),
         group: Group::Status,
+    };
+    FIREWALL = Source {
+        name: "firewall",
+        reads: "nftables and iptables, through nft and iptables-save",
+        paths: &[],
+        needs: Privilege::Helper,
+        in_snap: InSnap::Hidden { what_is_left: "" },
+        group: Group::Files,
     };
     DEVICES = Source {
         name: "devices",
@@ -195,6 +227,14 @@ sources! {
         paths: &["/proc/sys/", "/sys/kernel"],
         needs: Privilege::None,
         in_snap: InSnap::Hidden { what_is_left: "The sysctls under `net.`, and a few others; under an older snapd, the `limits` module does without `kernel.threads-max`" },
+        group: Group::Status,
+    };
+    SECURITY_MODULE = Source {
+        name: "security_module",
+        reads: "/sys/fs/selinux, /sys/kernel/security/apparmor",
+        paths: &["/sys/kernel/security"],
+        needs: Privilege::None,
+        in_snap: InSnap::Hidden { what_is_left: "" },
         group: Group::Status,
     };
     KERNEL_MODULES = Source {
@@ -309,6 +349,14 @@ sources! {
         in_snap: InSnap::Plug("kernel-module-observe"),
         group: Group::Logs,
     };
+    SECURITY_DENIALS = Source {
+        name: "security_denials",
+        reads: "the denials of AppArmor and SELinux in the kernel's log and /var/log/audit/audit.log",
+        paths: &[],
+        needs: Privilege::ReadKernelLog,
+        in_snap: InSnap::Plug("kernel-module-observe"),
+        group: Group::Logs,
+    };
     HISTORY = Source {
         name: "history",
         reads: "the daemon's history",
@@ -364,6 +412,14 @@ sources! {
         needs: Privilege::None,
         in_snap: InSnap::Plug("network"),
         group: Group::Status,
+    };
+    DATABASE_SESSIONS = Source {
+        name: "database_sessions",
+        reads: "the sessions and statements of the PostgreSQL and MySQL servers that the config names",
+        paths: &[],
+        needs: Privilege::None,
+        in_snap: InSnap::Plug("network"),
+        group: Group::Logs,
     };
     CATALOGUE = Source {
         name: "catalogue",

@@ -125,9 +125,14 @@ impl Condition {
         is_met != self.is_negated
     }
 
-    /// Whether it holds for a row that has this value.
+    /// Whether it holds for a row that has this value. A null stands for an absent one.
     pub fn admits(&self, value: &Value, kind: Kind) -> bool {
-        self.passes(value, kind) != self.is_negated
+        let is_met = if matches!(self.test, Test::Absent) {
+            value.is_null()
+        } else {
+            !value.is_null() && self.passes(value, kind)
+        };
+        is_met != self.is_negated
     }
 
     /// The one text for which it holds, if it is `=` with no wildcard.

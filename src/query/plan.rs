@@ -50,6 +50,12 @@ impl Query {
         returned > 0 && returned == self.field_names().filter(|each| *each == name).count()
     }
 
+    /// Whether it names this field, or asks for all. A plan knows better, but takes a worker to make.
+    pub fn may_use(&self, name: &str) -> bool {
+        let wants_all = self.fields.iter().flat_map(|list| list.split(',')).any(|each| each.trim() == "*");
+        wants_all || self.field_names().any(|each| each.eq_ignore_ascii_case(name))
+    }
+
     /// Every name that the query uses as a field. This is for a table whose fields cannot all be known beforehand.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         let listed = self.fields.iter().chain(&self.group_by).chain([&self.sort]).flat_map(|list| list.split(','));

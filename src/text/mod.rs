@@ -8,6 +8,7 @@ pub mod printable;
 pub mod readable;
 pub mod redact;
 mod shorten;
+pub mod sql;
 pub mod suggest;
 
 use std::borrow::Cow;

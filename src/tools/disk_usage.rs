@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kit::{self, About, Column, Context, Listing, OtherSources, SharedReads, TableTool, column, costly, schema};
+use super::kit::{
+    self, About, Column, Context, Listing, OtherSources, SharedReads, TableTool, Uses, column, costly, schema,
+};
 use crate::answer::{Failure, Gap, ToolError};
 use crate::host::disk_usage::{self, Deleted, Entry, Holder, KINDS, Mapped, Usage};
 use crate::host::{Host, process};
@@ -153,7 +155,7 @@ impl TableTool for DiskUsage {
         ]
     }
 
-    async fn fetch(context: &Context<'_>, request: Request) -> Result<Request, Failure> {
+    async fn fetch(context: &Context<'_>, request: Request, _: Uses<'_>) -> Result<Request, Failure> {
         let (path, depth) = (request.path.clone(), request.depth);
         let walk = move |host: &Host| -> Walked {
             Ok(disk_usage::measure(host, &path, depth).map_err(|error| error.to_string())?.map(Arc::new))

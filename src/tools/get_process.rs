@@ -13,6 +13,20 @@ use crate::query::Kind;
 
 const CHILDREN_SHOWN: usize = 30;
 const SOCKETS_SHOWN: usize = 15;
+const SOCKET_FIELDS: [&str; 12] = [
+    "protocol",
+    "state",
+    "local_address",
+    "local_port",
+    "remote_address",
+    "remote_port",
+    "recv_queue",
+    "send_queue",
+    "unit",
+    "interface",
+    "rtt_seconds",
+    "retransmit_percent",
+];
 
 pub struct GetProcess;
 
@@ -59,7 +73,7 @@ impl RecordTool for GetProcess {
     const ABOUT: &'static About = &About {
         name: "get_process",
         title: "One process",
-        description: "Everything about one process: all list_processes fields, plus executable, limits, cgroup, \
+        description: "Everything about one process: all list_processes fields, plus limits, cgroup, \
             open files, children, sockets and OOM score. Use it once you have a pid. Never returns the environment.",
         source: &sources::PROCESSES,
         example: r#"{"pid": 1}"#,
@@ -67,12 +81,16 @@ impl RecordTool for GetProcess {
     const TYPES: Types = &[("started_at", Kind::Time)];
     const OTHER_SOURCES: OtherSources = &[
         (&sources::PROCESS_IO, &["read_bytes_per_second", "write_bytes_per_second"]),
+        (&sources::WAITS, &["waiting_in"]),
         (&sources::CONTAINERS, &["container_name", "image", "pod"]),
         (&sources::DESCRIPTOR_COUNTS, &["open_files"]),
         (
             &sources::PROCESS_DETAILS,
             &[
                 "executable",
+                "open_files_percent",
+                "stale_libraries",
+                "pss_bytes",
                 "working_directory",
                 "limits",
                 "oom_score_adj",
@@ -113,8 +131,7 @@ fn read(host: &Host, pid: u32) -> Result<Output, ToolError> {
         socket::note_unknown_interfaces(host, sockets);
         sockets.sort_by_key(|row| (row.socket.state != Some("listen"), row.socket.protocol() == "unix"));
     }
-    let is_about_socket =
-        |field: &str| !matches!(field, "pid" | "holder_pids" | "process" | "user" | "uid" | "family" | "inode");
+    let is_about_socket = |field: &str| SOCKET_FIELDS.contains(&field);
     let describe = |socket| RowOf::of(socket, host, is_about_socket);
     let child = |stat: &&process::Stat| Child { pid: stat.pid, name: stat.name.to_string(), state: stat.state.into() };
     Ok(Output {

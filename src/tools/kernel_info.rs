@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +8,14 @@ use super::kit::{self, About, BesideRows, Context, Merging, OtherSources, Record
 use crate::answer::{Failure, Gap, ToolError, budget};
 use crate::host::Host;
 use crate::host::kernel::{self, Kernel};
+use crate::host::security_module::{self, Denial, Module};
 use crate::host::sysctl::{self, Parameter};
 use crate::platform::sources;
 use crate::query::{Kind, Order, Scheme};
 use crate::text::{shorten_text, suggest};
 
 const MAX_SYSCTLS: usize = 1_000_000;
+const DENIALS_SHOWN: usize = 10;
 const MAX_VALUE_BYTES: usize = 1024;
 /// How much more JSON a sysctl takes as a row than as an entry of a map.
 const ROW_BYTES: usize = r#""name":"value":,"#.len();
@@ -64,6 +66,8 @@ impl kit::Request for Request {
 pub struct Output {
     #[serde(flatten)]
     kernel: Kernel,
+    #[serde(flatten)]
+    security: Security,
     /// Values by name: those with the prefix, or else a few that often matter.
     sysctl: Option<BTreeMap<String, String>>,
     /// With `tunables`, in place of sysctl. Counters, host names and those of single interfaces are left out.
@@ -72,6 +76,19 @@ pub struct Output {
     matched: Option<usize>,
     truncated: Option<bool>,
     next_offset: Option<usize>,
+}
+
+/// It is read only by a call that asks for no sysctls.
+#[derive(Default, Serialize, JsonSchema)]
+struct Security {
+    /// apparmor, selinux or none.
+    security_module: Option<&'static str>,
+    /// enforcing or permissive. AppArmor is enforcing if any of its profiles is.
+    security_mode: Option<&'static str>,
+    /// Those that are on.
+    selinux_booleans: Option<Vec<String>>,
+    /// The 10 latest kinds of the last day.
+    recent_denials: Option<Vec<Denial>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -84,21 +101,24 @@ impl RecordTool for KernelInfo {
     const ABOUT: &'static About = &About {
         name: "kernel_info",
         title: "Kernel and sysctls",
-        description: "Kernel release, build, command line, taints and sysctl values. Use it to check boot options or \
-            a tunable; limit and offset page through sysctls.",
+        description: "Kernel release, command line, taints, sysctls, and AppArmor or SELinux with its recent denials.",
         source: &sources::SYSTEM,
         example: r#"{"sysctl": "vm.dirty"}"#,
     };
     const TYPES: Types =
         &[("release", Kind::Version(Scheme::Plain)), ("sysctl.*", Kind::Setting), ("value", Kind::Setting)];
-    const OTHER_SOURCES: OtherSources = &[(&sources::SYSCTLS, &["taints", "sysctl", "tunables"])];
+    const OTHER_SOURCES: OtherSources = &[
+        (&sources::SYSCTLS, &["taints", "sysctl", "tunables"]),
+        (&sources::SECURITY_MODULE, &["security_module", "security_mode", "selinux_booleans"]),
+        (&sources::SECURITY_DENIALS, &["recent_denials"]),
+    ];
     type Request = Request;
     type Output = Output;
 
     fn merging(request: &Request) -> Merging {
         match request.wanted {
             Wanted::Tunables => Merging::Each("tunables", &[Order::Ascending("name")]),
-            _ => Merging::Whole { bulky: &["tunables"] },
+            _ => Merging::Whole { bulky: &["tunables", "selinux_booleans", "recent_denials"] },
         }
     }
 
@@ -119,6 +139,7 @@ impl RecordTool for KernelInfo {
 
 fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output {
     let kernel = kernel::read(host);
+    let security = if *wanted == Wanted::Common { read_security(host) } else { Security::default() };
     let tunables = *wanted == Wanted::Tunables;
     let parameters = match wanted {
         Wanted::Prefix(prefix) => sysctl::starting_with(host, prefix),
@@ -126,12 +147,20 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
         Wanted::Common => Some(sysctl::common()),
     };
     let Some(parameters) = parameters else {
-        return Output { kernel, sysctl: None, tunables: None, matched: None, truncated: None, next_offset: None };
+        return Output {
+            kernel,
+            security,
+            sysctl: None,
+            tunables: None,
+            matched: None,
+            truncated: None,
+            next_offset: None,
+        };
     };
     if let (Wanted::Prefix(prefix), []) = (wanted, parameters.as_slice()) {
         note_no_match(host, prefix);
     }
-    let mut room = budget::bytes_left_after(&kernel, limit.is_some());
+    let mut room = budget::bytes_left_after(&(&kernel, &security), limit.is_some());
     let mut values = BTreeMap::new();
     let mut end = offset;
     for parameter in parameters.iter().skip(offset).take(limit.unwrap_or(usize::MAX)) {
@@ -153,7 +182,23 @@ fn read(host: &Host, &Request { ref wanted, limit, offset }: &Request) -> Output
         true => (None, Some(values.into_iter().map(|(name, value)| Tunable { name, value }).collect())),
         false => (Some(values), None),
     };
-    Output { kernel, sysctl, tunables, matched, truncated, next_offset }
+    Output { kernel, security, sysctl, tunables, matched, truncated, next_offset }
+}
+
+fn read_security(host: &Host) -> Security {
+    let Some(module) = Module::find(host) else { return Security::default() };
+    let since = Timestamp::now() - SignedDuration::from_hours(24);
+    let mut recent_denials = (module != Module::None).then(|| security_module::denials(host, since)).flatten();
+    if let Some(denials) = recent_denials.as_mut().filter(|denials| denials.len() > DENIALS_SHOWN) {
+        denials.truncate(DENIALS_SHOWN);
+        host.note(Gap::for_size("earlier kinds of denial", "read_dmesg with match: denied"));
+    }
+    Security {
+        security_module: Some(module.name()),
+        security_mode: module.mode(host),
+        selinux_booleans: module.booleans(host),
+        recent_denials,
+    }
 }
 
 /// Drops the host name, which differs on every node and would hide the differences that matter, and sorts the rest by

@@ -1,24 +1,43 @@
-use super::kit::{About, Column, Listing, NoArguments, TableTool, column};
-use crate::answer::ToolError;
-use crate::host::Host;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::kit::{self, About, Column, Context, Listing, NoArguments, TableTool, Uses, column};
+use crate::answer::{Failure, ToolError};
+use crate::helper::Reply;
 use crate::host::block::{self, BlockDevice as Row};
+use crate::host::{Host, disk_health};
 use crate::platform::sources;
 use crate::query::{Order, Plan};
 
+/// However many callers there are, the disks are asked once in this time.
+const HEALTH_KEPT_FOR: Duration = Duration::from_secs(5);
+
 pub struct ListBlockDevices;
+
+/// The helper's reply, if the query needs it.
+pub struct Health(Option<Reply>);
+
+impl kit::Request for Health {
+    type Arguments = NoArguments;
+
+    fn parse(_: NoArguments, _: Timestamp) -> Result<Self, ToolError> {
+        Ok(Self(None))
+    }
+}
 
 impl TableTool for ListBlockDevices {
     const ABOUT: &'static About = &About {
         name: "list_block_devices",
         title: "Block devices",
         description: "Disks, partitions, RAID and LVM devices. Use it for the storage layout, a degraded array, or \
-            (with the rate fields) a busy or slow disk.",
+            a busy, slow or failing disk.",
         source: &sources::BLOCK_DEVICES,
         example: r#"{"sort": "-utilization_percent", "fields": ["name", "utilization_percent", "write_latency_seconds"]}"#,
     };
     const ORDER: &'static [Order] = &[Order::Descending("missing_members"), Order::Ranked("type", &["*", "loop"])];
     const IDENTITY: &'static [&'static str] = &["name"];
-    type Request = NoArguments;
+    type Request = Health;
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
@@ -51,12 +70,48 @@ impl TableTool for ListBlockDevices {
             column("sync_action", "What an md array is doing: idle, resync, recover.", |d: &Row| d.sync_action.clone()),
         ];
         columns.extend(rate_columns());
+        columns.extend(health_columns());
         columns
     }
 
-    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Row>, ToolError> {
-        Ok(block::list(host, rate_columns().iter().any(|column| plan.uses(column.name()))).into())
+    async fn fetch(context: &Context<'_>, _: Health, uses: Uses<'_>) -> Result<Health, Failure> {
+        if !health_columns().iter().any(|column| uses(column.name())) {
+            return Ok(Health(None));
+        }
+        Ok(Health(Some(context.workers.helper().disk_health(HEALTH_KEPT_FOR, context.timeout.mul_f64(0.85)).await)))
     }
+
+    fn list(host: &Host, Health(reply): &Health, plan: &Plan) -> Result<Listing<Row>, ToolError> {
+        let mut devices = block::list(host, rate_columns().iter().any(|column| plan.uses(column.name())));
+        // A host whose disks are all virtual has no health to lack.
+        if let Some(reply) =
+            reply.as_ref().filter(|_| devices.iter().any(|device| block::is_drive(&device.kernel_name)))
+        {
+            let mut health = disk_health::read(host, reply).unwrap_or_default();
+            devices.iter_mut().for_each(|device| device.health = health.remove(&device.kernel_name));
+        }
+        Ok(devices.into())
+    }
+}
+
+fn health_columns() -> [Column<Row>; 7] {
+    [
+        column("health", "By SMART or NVMe. A disk that is asleep is not asked.", |d: &Row| {
+            Some(d.health.as_ref()?.verdict())
+        })
+        .one_of(&disk_health::VERDICTS),
+        column("problems", "What is behind its health.", |d: &Row| {
+            Some(d.health.as_ref()?.problems.clone()).filter(|all| !all.is_empty())
+        }),
+        column("wear_percent", "Of an SSD's rated life. It can pass 100.", |d: &Row| d.health.as_ref()?.wear_percent),
+        column("media_errors", "Reads that could not be corrected, in its whole life.", |d: &Row| {
+            d.health.as_ref()?.media_errors
+        }),
+        column("pending_sectors", "Those that cannot be read now.", |d: &Row| d.health.as_ref()?.pending_sectors),
+        column("reallocated_sectors", "", |d: &Row| d.health.as_ref()?.reallocated_sectors),
+        column("temperature_celsius", "", |d: &Row| d.health.as_ref()?.temperature_celsius),
+    ]
+    .map(|column| column.source(&sources::DISK_HEALTH))
 }
 
 fn rate_columns() -> [Column<Row>; 8] {

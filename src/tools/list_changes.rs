@@ -13,6 +13,7 @@ use crate::answer::{Gap, Suggestion, ToolError};
 use crate::history::{self, CorrectedChange, FILE, Folded, Period, files, to_the_second};
 use crate::host::Host;
 use crate::host::systemd::stale_config;
+use crate::platform::source::Privilege;
 use crate::platform::sources;
 use crate::query::{Kind, Order, Plan};
 use crate::text::redact;
@@ -76,7 +77,7 @@ impl TableTool for ListChanges {
     const ABOUT: &'static About = &About {
         name: "list_changes",
         title: "What changed",
-        description: "What changed, newest first. Kinds: file, login, sudo, package, unit, restart, container, cron, \
+        description: "What changed, newest first. Kinds: file, login, sudo, package, unit, restart, container, cron, firewall, \
             reboot, kernel, listener, mount, address, device, module, sysctl, oom_kill, clock_step, finding, node.",
         source: &sources::HISTORY,
         example: r#"{"since": "7d", "where": ["kind = package"]}"#,
@@ -147,6 +148,13 @@ impl TableTool for ListChanges {
             );
         }
         history::note_unrecorded(host, |kind| plan.admits("kind", kind));
+        // A list of every kind does not say so, since most hosts have no helper.
+        if plan.required_text("kind") == Some(history::FIREWALL)
+            && found.iter().all(|each| each.change.kind != history::FIREWALL)
+        {
+            let why = "they are recorded only while the helper runs, and list_firewall_rules tells whether it does";
+            host.note(Gap::denied("some changes to the firewall", why, Privilege::Helper.fix()));
+        }
         let mut rows = folded_to_fit(host, found, plan);
         if plan.uses("stale_units") && plan.admits("kind", FILE) {
             add_stale_units(host, &mut rows);

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kit::{self, About, Column, Context, Listing, TableTool, column, costly};
+use super::kit::{self, About, Column, Context, Listing, TableTool, Uses, column, costly};
 use crate::answer::{Failure, Gap, ToolError};
 use crate::host::access::{Denial, Inode};
 use crate::host::file_listing::packages::Records;
@@ -145,7 +145,7 @@ impl TableTool for ListFiles {
         ]
     }
 
-    async fn fetch(context: &Context<'_>, request: Request) -> Result<Request, Failure> {
+    async fn fetch(context: &Context<'_>, request: Request, _: Uses<'_>) -> Result<Request, Failure> {
         Ok(Request { digest_key: context.fleet.digest_key().await?, ..request })
     }
 

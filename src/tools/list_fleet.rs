@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::kit::{self, About, Column, Context, Listing, NoArguments, Reach, TableTool, column, schema};
+use super::kit::{self, About, Column, Context, Listing, NoArguments, Reach, TableTool, Uses, column, schema};
 use crate::answer::{Failure, ToolError};
 use crate::fleet::ROSTER_TIMEOUT;
 use crate::fleet::expected::ExpectedNode;
@@ -107,7 +107,7 @@ impl TableTool for ListFleet {
         ]
     }
 
-    async fn fetch(context: &Context<'_>, _: Request) -> Result<Request, Failure> {
+    async fn fetch(context: &Context<'_>, _: Request, _: Uses<'_>) -> Result<Request, Failure> {
         let fleet = context.fleet;
         // One call to a whole fleet must not make every node gather a roster.
         if !context.is_for_a_node {

@@ -38,7 +38,12 @@ impl TableTool for ListNetworkInterfaces {
             column("master", "The bond or bridge that it belongs to.", |i: &Row| i.master.clone()),
             column("admin_up", "True with state down means no carrier.", |i: &Row| i.admin_up),
             column("index", "", |i: &Row| i.index),
+            costly("bond_members", "Those that are up.", |i: &Row, host| i.bond_members(host, true)),
+            costly("bond_members_down", "", |i: &Row, host| {
+                i.bond_members(host, false).filter(|down| !down.is_empty())
+            }),
         ];
+        columns.extend(queue_columns());
         columns.extend(interface::COUNTERS.into_iter().enumerate().map(|(at, name)| {
             let counter = column(name, "", move |i: &Row| i.counters[at]);
             if name.ends_with("packets") { counter } else { counter.lean() }
@@ -46,7 +51,27 @@ impl TableTool for ListNetworkInterfaces {
         columns
     }
 
-    fn list(host: &Host, _: &NoArguments, _: &Plan) -> Result<Listing<Row>, ToolError> {
-        Ok(interface::list(host).into())
+    fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Row>, ToolError> {
+        let mut interfaces = interface::list(host);
+        if queue_columns().iter().any(|column| plan.uses(column.name())) {
+            interface::add_queues(host, &mut interfaces);
+        }
+        Ok(interfaces.into())
     }
+}
+
+fn queue_columns() -> [Column<Row>; 5] {
+    [
+        column("qdisc", "The queueing discipline at the root.", |i: &Row| i.queues.as_ref()?.root.clone()),
+        column("other_qdiscs", "Those below it, and for incoming packets.", |i: &Row| {
+            Some(Vec::from_iter(i.queues.as_ref()?.others.clone())).filter(|kinds| !kinds.is_empty())
+        }),
+        column(
+            "rate_limit_bits_per_second",
+            "The lowest of tbf, htb, cake and netem. It may hold for only some traffic.",
+            |i: &Row| i.queues.as_ref()?.rate_limit_bits_per_second,
+        ),
+        column("qdisc_drops", "Packets, since the qdisc was set.", |i: &Row| i.queues.as_ref()?.drops),
+        column("qdisc_backlog_bytes", "", |i: &Row| i.queues.as_ref()?.backlog_bytes),
+    ]
 }

@@ -17,7 +17,8 @@ impl TableTool for ListProcesses {
         source: &sources::PROCESSES,
         example: r#"{"sort": "-rss_bytes", "fields": ["pid", "user", "rss_bytes", "command"], "limit": 5}"#,
     };
-    const ORDER: &'static [Order] = &[Order::Descending("cpu_percent"), Order::Descending("rss_bytes")];
+    const ORDER: &'static [Order] =
+        &[Order::Descending("cpu_percent"), Order::Descending("children_cpu_percent"), Order::Descending("rss_bytes")];
     const IDENTITY: &'static [&'static str] = &["pid"];
     type Request = NoArguments;
     type Row = Process;
@@ -35,13 +36,19 @@ impl TableTool for ListProcesses {
             column("state", "R runs, S sleeps, D waits uninterruptibly, Z is a zombie.", |p: &Process| {
                 p.stat().state.to_string()
             })
-            .one_of(&["R", "S", "D", "Z", "T", "t", "I", "P", "X"])
+            .one_of(&process::STATES)
             .lean(),
             costly("user", "The effective user; its number if /etc/passwd has no name.", |p: &Process, host| {
                 Some(host.user_name(p.status(host)?.uid?))
             })
             .lean(),
             column("cpu_percent", "Over the last 0.2 to 3 seconds. 100 is one core.", Process::cpu_percent).lean(),
+            column(
+                "children_cpu_percent",
+                "That of its children which have ended in the same time.",
+                Process::children_cpu_percent,
+            )
+            .lean(),
             column("rss_bytes", "Resident memory, shared pages included.", Process::rss_bytes).lean(),
             column("threads", "", |p: &Process| p.stat().threads).lean(),
             costly("command", "The command line, with secrets redacted.", |p: &Process, host| {
@@ -65,6 +72,23 @@ impl TableTool for ListProcesses {
             .read_together(process::measure_io),
             costly("open_files", "Open descriptors of any kind.", Process::open_files)
                 .source(&sources::DESCRIPTOR_COUNTS),
+            costly("open_files_percent", "Of its limit.", Process::open_files_percent)
+                .source(&sources::PROCESS_DETAILS),
+            costly("waiting_in", "The kernel function that it sleeps in.", Process::waiting_in).source(&sources::WAITS),
+            costly(
+                "executable",
+                "Ends in ` (deleted)` if the file was replaced after the process started.",
+                Process::executable,
+            )
+            .source(&sources::PROCESS_DETAILS),
+            costly(
+                "stale_libraries",
+                "Code that it still runs, though the file was deleted or replaced.",
+                Process::stale_libraries,
+            )
+            .source(&sources::PROCESS_DETAILS),
+            costly("pss_bytes", "Resident memory, with each shared page divided among its users.", Process::pss_bytes)
+                .source(&sources::PROCESS_DETAILS),
             costly("uid", "", |p: &Process, host| p.status(host)?.uid),
             costly("swap_bytes", "", |p: &Process, host| p.status(host)?.swap_bytes),
             column("virtual_bytes", "", |p: &Process| p.stat().virtual_bytes),
@@ -75,6 +99,6 @@ impl TableTool for ListProcesses {
     }
 
     fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Process>, ToolError> {
-        Ok(process::list(host, plan.uses("cpu_percent")).into())
+        Ok(process::list(host, plan.uses("cpu_percent") || plan.uses("children_cpu_percent")).into())
     }
 }

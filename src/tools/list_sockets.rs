@@ -1,5 +1,6 @@
-use super::kit::{About, Column, Listing, NoArguments, TableTool, column, costly};
+use super::kit::{About, Column, Listing, NoArguments, TableTool, column, container_columns, costly};
 use crate::answer::ToolError;
+use crate::host::containers::names_of;
 use crate::host::socket::{self, Endpoint, OwnedSocket as Row};
 use crate::host::{Host, process};
 use crate::platform::snap::Snap;
@@ -29,7 +30,7 @@ impl TableTool for ListSockets {
     fn columns() -> Vec<Column<Row>> {
         // A snap may not see which process holds a socket, so there the user and the unit are shown by default.
         let lean_in_snap = |column: Column<Row>| if Snap::current().is_some() { column.lean() } else { column };
-        vec![
+        let mut columns = vec![
             column("protocol", "", |r: &Row| r.socket.protocol()).one_of(&["tcp", "udp", "unix"]).lean(),
             column("state", "", |r: &Row| r.socket.state).one_of(&socket::STATES).lean(),
             column(
@@ -66,6 +67,15 @@ impl TableTool for ListSockets {
                     process::uncut_name(host, owner.pid, owner.name.as_deref()?)
                 })
                 .lean(),
+            column(
+                "network_namespace",
+                "Absent for the host's own. In another, a binding to one interface is not seen.",
+                |r: &Row| Some(r.socket.namespace.as_ref()?.name.clone()),
+            )
+            .lean(),
+            costly("container", "A short id or a name.", |r: &Row, host| r.cgroup(host)?.container)
+                .source(&sources::PROCESS_DETAILS)
+                .lean(),
             costly("holder_pids", "Every process that holds it.", |r: &Row, host| {
                 Some(r.owners(host).iter().map(|owner| owner.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty())
             })
@@ -76,14 +86,39 @@ impl TableTool for ListSockets {
             column("uid", "", |r: &Row| r.socket.uid),
             column("family", "", |r: &Row| r.socket.family()).one_of(&["ipv4", "ipv6", "unix"]),
             column("inode", "", |r: &Row| r.socket.inode),
-        ]
+            column("scope", "From where its local address can be reached.", |r: &Row| r.socket.scope())
+                .one_of(&socket::SCOPES),
+        ];
+        columns.extend(container_columns(|r: &Row, host| Some(names_of(host, &r.cgroup(host)?))));
+        columns.extend(tcp_columns());
+        columns
     }
 
     fn list(host: &Host, _: &NoArguments, plan: &Plan) -> Result<Listing<Row>, ToolError> {
-        let sockets = socket::list(host).found;
+        let with_tcp_info = tcp_columns().iter().any(|column| plan.uses(column.name()));
+        let sockets = socket::of_every_namespace(host, with_tcp_info, |name| plan.admits("network_namespace", name));
         if plan.uses("local_address") || plan.uses("interface") {
             socket::note_unknown_interfaces(host, &sockets);
         }
         Ok(sockets.into())
     }
+}
+
+fn tcp_columns() -> [Column<Row>; 8] {
+    [
+        column(
+            "rtt_seconds",
+            "The smoothed round trip. This and the rest are for TCP in the host's namespace.",
+            |r: &Row| r.socket.tcp.as_ref()?.rtt_seconds,
+        ),
+        column("retransmits", "Segments sent again, in all.", |r: &Row| Some(r.socket.tcp.as_ref()?.retransmits)),
+        column("retransmit_percent", "Of all the segments sent.", |r: &Row| r.socket.tcp.as_ref()?.retransmit_percent),
+        column("cwnd", "The congestion window, in segments.", |r: &Row| Some(r.socket.tcp.as_ref()?.cwnd)),
+        column("send_window_bytes", "What the peer will take. At 0, it does not read.", |r: &Row| {
+            r.socket.tcp.as_ref()?.send_window_bytes
+        }),
+        column("path_mtu", "", |r: &Row| Some(r.socket.tcp.as_ref()?.path_mtu)),
+        column("sent_bytes", "Those sent again included.", |r: &Row| r.socket.tcp.as_ref()?.sent_bytes),
+        column("received_bytes", "", |r: &Row| r.socket.tcp.as_ref()?.received_bytes),
+    ]
 }

@@ -3,12 +3,15 @@ use serde::Serialize;
 
 use super::kit::{About, Context, Merging, NoArguments, RecordTool, Types};
 use crate::answer::{Failure, Gap};
-use crate::host::network::{self, CappedList, Conntrack, Counters, EphemeralPorts, Neighbour, Resolvers, Route};
+use crate::host::network::{
+    self, CappedList, Conntrack, Counters, EphemeralPorts, Neighbour, PolicyRule, Resolvers, Route,
+};
 use crate::host::{Host, interface, socket};
 use crate::platform::sources;
 use crate::query::Kind;
 
 const ROUTES_SHOWN: usize = 30;
+const RULES_SHOWN: usize = 20;
 const NEIGHBOURS_SHOWN: usize = 15;
 
 pub struct NetworkInfo;
@@ -20,6 +23,8 @@ pub struct Output {
     route_count: Option<usize>,
     /// The first 30: default routes, then those that deliver nothing.
     routes: Option<Vec<Route>>,
+    /// The first 20 rules that choose a table, without the three that every host has.
+    policy_rules: Option<Vec<PolicyRule>>,
     #[serde(flatten)]
     resolvers: Resolvers,
     neighbour_count: Option<usize>,
@@ -46,7 +51,7 @@ impl RecordTool for NetworkInfo {
     type Output = Output;
 
     fn merging(_: &Self::Request) -> Merging {
-        Merging::Whole { bulky: &["routes", "neighbours"] }
+        Merging::Whole { bulky: &["routes", "policy_rules", "neighbours"] }
     }
 
     async fn run(context: &Context<'_>, _: NoArguments) -> Result<Output, Failure> {
@@ -62,6 +67,7 @@ fn read(host: &Host) -> Output {
         has_default_route: routes.as_ref().map(|routes| routes.first.iter().any(Route::is_default)),
         route_count: routes.as_ref().map(|routes| routes.count),
         routes: routes.map(|routes| shown(host, routes, ROUTES_SHOWN, "routes")),
+        policy_rules: network::policy_rules(host).map(|rules| shown(host, rules, RULES_SHOWN, "policy rules")),
         resolvers: network::resolvers(host),
         neighbour_count: neighbours.as_ref().map(|neighbours| neighbours.count),
         neighbours: neighbours.map(|neighbours| shown(host, neighbours, NEIGHBOURS_SHOWN, "neighbours")),

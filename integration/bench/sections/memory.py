@@ -33,6 +33,8 @@ def queries(tool: Json) -> list[Json]:
     }
     if tool["name"] == "disk_usage":
         needed["path"] = "/etc"
+    if tool["name"] == "profile_process":
+        needed = {"pid": 1, "seconds": 0.1}
     if "where" not in tool["inputSchema"]["properties"]:
         return [needed]
     columns = tool["outputSchema"]["properties"]["rows"]["items"]["properties"]

@@ -5,6 +5,7 @@ mod chains;
 mod commands;
 mod config;
 mod config_changes;
+mod database_sessions;
 mod expect;
 mod fleet;
 mod host_files;

@@ -65,7 +65,7 @@ fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
     );
     sql(3307, "CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_USER='root', MASTER_CONNECT_RETRY=1; START SLAVE");
     wait_until("the copy", || servers::works(&format!("{} -e 'SELECT * FROM shop.secrets'", client(3307))));
-    assert!(sql(3306, "SHOW GRANTS FOR fleetmind").starts_with("GRANT SLAVE MONITOR ON *.* TO"));
+    assert!(sql(3306, "SHOW GRANTS FOR fleetmind").starts_with("GRANT PROCESS, SLAVE MONITOR ON *.* TO"));
 
     let before = servers::run("wc -l <3307.log");
     let report = eventually(&[], || both(""));

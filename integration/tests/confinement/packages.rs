@@ -10,7 +10,7 @@ fn the_packages_hold_what_they_should_and_the_deb_installs_a_hardened_unit() {
     run(&format!("strip -o ../fleetmind {BINARY}; {REPOSITORY}/packaging/pack ../fleetmind ."));
     let files =
         |listing: &str| run(&format!("{listing} | grep -v -e '/$' -e 'man1/fleetmind-' | cut -d/ -f2- | sort | xargs"));
-    let shared = "lib/systemd/system/fleetmind.service lib/sysusers.d/fleetmind.conf \
+    let shared = "lib/systemd/system/fleetmind.service lib/systemd/system/fleetmind-helper.service lib/sysusers.d/fleetmind.conf \
         share/bash-completion/completions/fleetmind share/doc/fleetmind/README.md \
         share/doc/fleetmind/config.example.yml share/doc/fleetmind/copyright share/fish/vendor_completions.d/fleetmind.fish \
         share/fleetmind/alerts/alertmanager.yml share/fleetmind/alerts/fleetmind.rules.yml \
@@ -29,7 +29,7 @@ fn the_packages_hold_what_they_should_and_the_deb_installs_a_hardened_unit() {
     assert_contains(run("tar -xOf *.tar.gz --wildcards '*/fleetmind-serve.1.gz' | zcat"), r"\-\-user");
 
     let lab = Lab::boot(&tree);
-    lab.sh("dpkg --install /*.deb; id fleetmind; systemctl is-enabled fleetmind; systemd-analyze verify --man=no fleetmind.service");
+    lab.sh("dpkg --install /*.deb; id fleetmind; systemctl is-enabled fleetmind; systemd-analyze verify --man=no fleetmind{,-helper}.service; ! systemctl is-enabled fleetmind-helper");
     lab.sh("systemd-analyze security --threshold=26 fleetmind.service");
     // The lab's /dev has too little to make a private one of.
     lab.sh("cd /run/systemd/system; mkdir fleetmind.service.d

@@ -12,6 +12,8 @@ mod processes;
 mod scene;
 mod script;
 mod services;
+mod slow;
+mod waits;
 
 pub use scene::{config_with_only, config_without};
 pub use script::{has, patient};

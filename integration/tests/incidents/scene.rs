@@ -41,6 +41,12 @@ impl Scene {
         scene
     }
 
+    pub fn with_helper() -> Self {
+        let scene = Self::unwatched();
+        scene.watch(&["--history-interval-seconds", "10", "--helper", "--helper-socket", "/run/helper"]);
+        scene
+    }
+
     /// The test's thread joins the lab's network.
     pub fn unwatched() -> Self {
         let tree =
@@ -106,8 +112,12 @@ impl Scene {
 
     /// Copies a program that `scripts/setup` has unpacked under target/tools, with its libraries, to /usr/sbin.
     pub fn install(&self, program: &str) {
-        let (program, root) = (format!("{}/target/tools/{program}", env!("CARGO_MANIFEST_DIR")), self.lab.path("/"));
-        assert!(fs::exists(&program).unwrap(), "{program} is missing: run scripts/setup");
+        self.install_file(&format!("{}/target/tools/{program}", env!("CARGO_MANIFEST_DIR")));
+    }
+
+    pub fn install_file(&self, program: &str) {
+        let root = self.lab.path("/");
+        assert!(fs::exists(program).unwrap(), "{program} is missing: run scripts/setup");
         sh(&format!(
             "cp {program} {root}/usr/sbin/
              for library in $(ldd {program} | grep -o '/[^ ]*'); do [ -L {root}$library ] || cp -nL $library {root}$library || [ -e {root}$library ]; done",

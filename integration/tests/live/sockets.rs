@@ -37,6 +37,14 @@ fn ss() -> BTreeSet<String> {
         .collect()
 }
 
+/// The other tests have network namespaces too.
+fn in_own_namespace(mut arguments: Value) -> Value {
+    let own = arguments["where"].take();
+    let conditions = own.as_array().cloned().unwrap_or_else(|| Vec::from_iter(Some(own).filter(Value::is_string)));
+    arguments["where"] = conditions.into_iter().chain([json!("network_namespace = null")]).collect();
+    arguments
+}
+
 #[test]
 fn tcp_and_udp_agree_with_ss_by_netlink_and_by_proc() {
     enter_namespaces();
@@ -57,7 +65,7 @@ fn tcp_and_udp_agree_with_ss_by_netlink_and_by_proc() {
     wait_until("the sockets to settle", || {
         sh("ss -Hnat | awk '$1 == \"TIME-WAIT\" || $1 == \"ESTAB\" && $3 > 0 {print $1}'") == "TIME-WAIT\nTIME-WAIT"
     });
-    let by_netlink = call("list_sockets", all_fields());
+    let by_netlink = call("list_sockets", in_own_namespace(all_fields()));
     assert_eq!(as_ss_prints(&by_netlink), ss());
     assert_eq!(ss().len(), 14);
     assert_eq!(
@@ -67,7 +75,7 @@ fn tcp_and_udp_agree_with_ss_by_netlink_and_by_proc() {
 
     let mut under_root = fleetmind();
     under_root.args(["--host-root", "/"]);
-    let by_proc = call_with(under_root, "list_sockets", all_fields());
+    let by_proc = call_with(under_root, "list_sockets", in_own_namespace(all_fields()));
     let but_listeners =
         |all: BTreeSet<String>| all.into_iter().filter(|line| !line.contains("LISTEN")).collect::<Vec<_>>();
     assert_eq!(but_listeners(as_ss_prints(&by_proc)), but_listeners(ss()));
@@ -85,7 +93,7 @@ fn a_listener_that_sixteen_workers_share_is_one_row_with_all_of_them() {
     let pids: BTreeSet<u64> = workers.iter().map(|worker| worker.pid().into()).collect();
     // Another test's child holds every descriptor of this process between its fork and its exec.
     let result = wait_for("the workers alone to hold it", || {
-        Some(call("list_sockets", json!({"where": "protocol = tcp", "fields": "*"})))
+        Some(call("list_sockets", in_own_namespace(json!({"where": "protocol = tcp", "fields": "*"}))))
             .filter(|result| result["rows"][0]["holder_pids"].as_array().unwrap().len() == 16)
     });
     assert_eq!(result["matched"], 1);
@@ -102,7 +110,10 @@ fn unix_sockets_have_their_paths_peers_and_queues() {
     let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(b"hidden\xff").unwrap()).unwrap();
     let (mut client, _server) = (UnixStream::connect(&path).unwrap(), listener.accept().unwrap());
     client.write_all(b"abc").unwrap();
-    let result = call("list_sockets", json!({"where": format!("holder_pids = {}", std::process::id()), "fields": "*"}));
+    let result = call(
+        "list_sockets",
+        in_own_namespace(json!({"where": format!("holder_pids = {}", std::process::id()), "fields": "*"})),
+    );
     assert_eq!(result["matched"], sh_json("ss -Hnax | wc -l"));
     assert_fields(row(&result, "local_address", "@hidden\u{fffd}"), json!({"state": "listen", "local_port": null}));
     assert_fields(
@@ -133,7 +144,7 @@ fn a_network_chooses_the_sockets_that_ss_chooses_by_it() {
     let addresses = ["127.0.0.1", "127.0.0.53", "10.10.0.1", "10.9.0.1", "[::1]"];
     let _open = addresses.map(|address| TcpListener::bind(format!("{address}:80")).unwrap());
     let found = |condition: &str| {
-        call("list_sockets", json!({"where": ["protocol = tcp", condition], "sort": "local_address"}))
+        call("list_sockets", in_own_namespace(json!({"where": ["protocol = tcp", condition], "sort": "local_address"})))
     };
     for (network, for_ss) in [("127.0.0.0/8", "127.0.0.0/8"), ("10.8.0.0/15", "10.8.0.0/15"), ("0:0::1", "[::1]")] {
         for (sign, word) in [("=", ""), ("!=", "not")] {
@@ -163,11 +174,15 @@ signal.pause()";
     let _open = TcpListener::bind("0.0.0.0:80").unwrap();
     wait_until("the listeners", || sh("ss -Hnlt").lines().count() == 3);
     assert_contains(sh("ss -Hnlt"), "0.0.0.0%lo:81");
-    let all = call("list_sockets", json!({"where": "protocol = tcp", "fields": "*"}));
+    let all = call("list_sockets", in_own_namespace(json!({"where": "protocol = tcp", "fields": "*"})));
     assert_eq!(column(&all, "local_address"), json!(["0.0.0.0", "0.0.0.0%lo", "127.0.0.1"]));
     assert_eq!(column(&all, "interface"), json!([null, "lo", "lo"]));
-    assert_eq!(column(&call("list_sockets", json!({"where": "local_address = 0.0.0.0"})), "local_port"), json!([80]));
-    let not_on_lo = call("list_sockets", json!({"where": ["protocol = tcp", "local_address != 127.0.0.1%lo"]}));
+    assert_eq!(
+        column(&call("list_sockets", in_own_namespace(json!({"where": "local_address = 0.0.0.0"}))), "local_port"),
+        json!([80])
+    );
+    let not_on_lo =
+        call("list_sockets", in_own_namespace(json!({"where": ["protocol = tcp", "local_address != 127.0.0.1%lo"]})));
     assert_eq!(column(&not_on_lo, "local_port"), json!([80, 81]));
     let by_name = json!({"where": "local_address != localhost"}).to_string();
     assert_contains(fails(fleetmind().args(["call", "list_sockets", &by_name])), "loopback is 127.0.0.0/8 and ::1");

@@ -14,6 +14,7 @@ pub fn isolated(mut command: Command) -> Command {
     command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("FLEETMIND_CONFIG", "/dev/null");
     // Many tests call every tool on this machine, whose listeners are not theirs to connect to.
     command.env("FLEETMIND_NO_LOCAL_HANDSHAKES", "true");
+    command.env("FLEETMIND_HELPER_SOCKET", "/nonexistent/helper");
     command
 }
 

@@ -10,6 +10,7 @@ mod dial_bus;
 mod doctor;
 mod explain;
 mod fleet;
+mod helper;
 mod local_daemon;
 mod manual;
 mod mcp;
@@ -74,6 +75,8 @@ struct ServeFlags {
     tls: TlsSettings,
     #[command(flatten)]
     history: settings::HistorySettings,
+    #[command(flatten)]
+    helper: settings::HelperSettings,
 }
 
 #[derive(Subcommand)]
@@ -110,6 +113,8 @@ enum Command {
     ClientConfig(client_config::Arguments),
     /// Print the certificate that a node made for itself, for a browser or a client to trust
     Certificate(certificate::Arguments),
+    /// Run the helper, which reads firewall rules, disk health and CPU samples for a daemon
+    Helper(helper::Arguments),
     /// Print completions for a shell
     Completions { shell: Shell },
     #[command(hide = true, name = crate::host::systemd::dialer::COMMAND)]
@@ -202,6 +207,7 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         Some(Command::Token(arguments)) => token::run(&warning_of_unresolved()?, &arguments),
         Some(Command::ClientConfig(arguments)) => client_config::run(&warning_of_unresolved()?, &arguments),
         Some(Command::Certificate(arguments)) => certificate::run(&warning_of_unresolved()?, &arguments),
+        Some(Command::Helper(arguments)) => helper::run(&arguments),
         Some(Command::DialBus(arguments)) => dial_bus::run(&arguments),
         Some(Command::Manual { directory }) => manual::run(Cli::command(), &directory),
         Some(Command::Snap { role }) => snap::run(&fully_resolved()?, role),

@@ -10,7 +10,7 @@ use fleetmind_actors::history::Flush;
 use fleetmind_actors::token::TokenKeeper;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{output, remote};
+use super::{helper, output, remote};
 use crate::app::lost_state;
 use crate::app::reload::{Reloader, Running, Tokens};
 use crate::app::runtime::{self, Logging, Startup};
@@ -68,6 +68,8 @@ pub fn serve(settings: &Settings, listener: TcpListener, current: &token::FoundT
     let account = Account::of_server(settings)?;
     let input_paths = InputPaths::of(settings);
     let hand_over_outcome = (kind == Kind::Node).then(|| confine::hand_over(&settings.state_dir()?, &account));
+    let wants_helper = kind == Kind::Node && settings.helper.helper;
+    let _helper = wants_helper.then(|| helper::start(settings, &account)).transpose()?;
     let startup = Startup::confined(settings, &account)?;
     // The state is opened only after root is given up, since root must not follow paths that the account can change.
     let identity = if kind == Kind::Node { Identity::stored(settings, url)? } else { Identity::ephemeral(url)? };

@@ -109,6 +109,7 @@ impl Run {
 
     async fn look_at_host(&self, check: &Arc<dyn AnyHostCheck>, sheet: Sheet) -> Result<(), Failure> {
         let Some(claim) = sheet.claim(HOST, MODULE, None).map(Arc::new) else { return Ok(()) };
+        check.ask_helper(self.checks.workers.helper(), self.checks.read_timeout().mul_f64(0.85)).await;
         // A worker that is stuck must not keep the claim, or no later run could have it.
         let (own_check, own_claim) = (check.clone(), Arc::downgrade(&claim));
         let look = move |host: &Host| {

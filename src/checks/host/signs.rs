@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::answer::Status;
 use crate::checks::expect::FaultStatus;
 use crate::checks::kit::{About, Finding, HOST, HostCheck, Observer, Reading, Subject};
-use crate::checks::signs::{Sign, groups, network, processes, software};
+use crate::checks::signs::{Sign, groups, network, processes, software, waits};
 use crate::host::package::{self, Reboot};
 use crate::host::{Host, cgroup, process};
 use crate::platform::sources;
@@ -24,6 +24,10 @@ pub struct Signs {
     no_default_route: Option<FaultStatus>,
     /// For a default gateway that does not answer ARP or NDP.
     gateway: Option<FaultStatus>,
+    /// For an interface with netem, or whose packets queue behind a rate limit.
+    shaping: Option<FaultStatus>,
+    /// For a process that is stopped, or has been held up for a second by a lock, a pipe, a socket or a disk.
+    wait: Option<FaultStatus>,
     /// For a parent with 20 unreaped children.
     zombies: Option<FaultStatus>,
     /// For 8 processes in state D.
@@ -59,8 +63,10 @@ impl Signs {
                     ("link_down", self.link_down),
                     ("no_default_route", self.no_default_route),
                     ("gateway", self.gateway),
+                    ("shaping", self.shaping),
                 ],
             },
+            Look { read: waits::read, kinds: vec![("wait", self.wait)] },
             Look {
                 read: |host| processes::of(&process::list(host, false)),
                 kinds: vec![("zombies", self.zombies), ("blocked", self.blocked)],
@@ -86,6 +92,7 @@ impl HostCheck for Signs {
             ("memory_limit", &sources::CGROUPS),
             ("zombies", &sources::PROCESSES),
             ("blocked", &sources::PROCESSES),
+            ("wait", &sources::WAITS),
             ("packages", &sources::PACKAGES),
             ("reboot_required", &sources::PACKAGES),
         ],

@@ -1,7 +1,12 @@
 //! What a host module implements, and how its failed reads become findings.
 
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+
 use super::{About, Finding, Settings, Subject};
 use crate::answer::Gap;
+use crate::helper;
 use crate::host::{Host, NEVER_IN_A_SNAP};
 
 /// The target of a finding about the whole machine.
@@ -15,6 +20,9 @@ pub trait HostCheck: Settings {
     const LANE: &'static str = "host checks";
     type Snapshot;
 
+    /// Asks the helper before `observe` runs, which finds the reply in [`Host::helper`].
+    async fn ask_helper(&self, _: &helper::Client, _timeout: Duration) {}
+
     /// Reads the host. It runs on a watched worker, and may be run again from its start.
     fn observe(&self, observer: &mut Observer) -> Self::Snapshot;
 
@@ -26,12 +34,18 @@ pub trait HostCheck: Settings {
 pub trait AnyHostCheck: Send + Sync {
     fn lane(&self) -> &'static str;
 
+    fn ask_helper<'a>(&'a self, client: &'a helper::Client, timeout: Duration) -> LocalBoxFuture<'a, ()>;
+
     fn run(&self, observer: &mut Observer) -> Vec<Finding>;
 }
 
 impl<T: HostCheck> AnyHostCheck for T {
     fn lane(&self) -> &'static str {
         T::LANE
+    }
+
+    fn ask_helper<'a>(&'a self, client: &'a helper::Client, timeout: Duration) -> LocalBoxFuture<'a, ()> {
+        Box::pin(HostCheck::ask_helper(self, client, timeout))
     }
 
     fn run(&self, observer: &mut Observer) -> Vec<Finding> {

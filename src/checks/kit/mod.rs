@@ -7,6 +7,7 @@ pub mod inspected_stream;
 pub mod mysql_client;
 pub mod network;
 pub mod service_thread;
+pub mod sessions;
 pub mod tls;
 pub mod tls_refusal;
 

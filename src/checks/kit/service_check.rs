@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::sessions::{self, Sessions};
 use super::{
     About, Discoverer, Finding, Identify, Identity, Listing, Network, ProbeError, RetryPolicy, ServiceRun, Settings,
     Sheet, TargetName, Unmeasured, attempts, listing, sanitize,
@@ -15,6 +16,8 @@ use super::{
 pub trait ServiceCheck: Settings {
     const ABOUT: &'static About;
     const ACCESS: Access = Access { needs: "A route to each target. No credentials.", grant: None };
+    /// Set this, and write `sessions`, if its targets are databases.
+    const HAS_SESSIONS: bool = false;
     type Target: Identify;
     /// What all its targets share, such as TLS settings that are loaded from files.
     type Prepared: Send + 'static;
@@ -38,6 +41,11 @@ pub trait ServiceCheck: Settings {
         target: &Self::Target,
         attempt: Attempt<'_>,
     ) -> Result<Self::Snapshot, ProbeError>;
+
+    /// Lists one database's sessions, under the same rules as `observe`.
+    async fn sessions(&self, _: &Self::Prepared, _: &Self::Target, _: Attempt<'_>) -> Result<Sessions, ProbeError> {
+        Ok(Sessions::default())
+    }
 
     /// Compares the snapshot with the settings. It asks no server, and does not read the clock.
     fn judge(&self, snapshot: &Self::Snapshot, target: &Self::Target, target_name: TargetName) -> Vec<Finding>;
@@ -67,6 +75,13 @@ pub trait AnyServiceCheck: Send + Sync {
     fn list(self: Arc<Self>, run: &ServiceRun, discovers: bool) -> LocalBoxFuture<'_, Listing>;
 
     fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy, sheet: Sheet) -> LocalBoxFuture<'_, ()>;
+
+    /// See [`sessions::of`]. A module that asks no databases has no targets here.
+    fn sessions<'a>(
+        self: Arc<Self>,
+        run: &'a ServiceRun,
+        only: Option<&'a str>,
+    ) -> LocalBoxFuture<'a, Vec<(String, Option<Sessions>)>>;
 }
 
 impl<S: ServiceCheck> AnyServiceCheck for S {
@@ -98,5 +113,13 @@ impl<S: ServiceCheck> AnyServiceCheck for S {
 
     fn probe_all(self: Arc<Self>, run: &ServiceRun, retry_policy: RetryPolicy, sheet: Sheet) -> LocalBoxFuture<'_, ()> {
         attempts::probe_all(self, run, retry_policy, sheet).boxed_local()
+    }
+
+    fn sessions<'a>(
+        self: Arc<Self>,
+        run: &'a ServiceRun,
+        only: Option<&'a str>,
+    ) -> LocalBoxFuture<'a, Vec<(String, Option<Sessions>)>> {
+        async move { if S::HAS_SESSIONS { sessions::of(self, run, only).await } else { Vec::new() } }.boxed_local()
     }
 }

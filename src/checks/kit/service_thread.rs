@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::attempts::ServiceRun;
+use super::sessions::Sessions;
 use super::{AnyServiceCheck, Listing, Network, RetryPolicy, Sheet, handshake_budget};
 use crate::answer::Failure;
 
@@ -39,6 +40,18 @@ impl ServiceThread {
     pub async fn list(self, services: Vec<Arc<dyn AnyServiceCheck>>, discovers: bool) -> Result<Listing, Failure> {
         self.run(async move |run: &ServiceRun| {
             Listing::joined(join_all(services.into_iter().map(|service| service.list(run, discovers))).await)
+        })
+        .await
+    }
+
+    pub async fn sessions(
+        self,
+        services: Vec<Arc<dyn AnyServiceCheck>>,
+        only: Option<String>,
+    ) -> Result<Vec<(String, Option<Sessions>)>, Failure> {
+        self.run(async move |run: &ServiceRun| {
+            let asked = services.into_iter().map(|service| service.sessions(run, only.as_deref()));
+            join_all(asked).await.into_iter().flatten().collect()
         })
         .await
     }

@@ -10,8 +10,11 @@ use crate::host::interface::{self, Interface};
 use crate::host::network::{self, Route};
 
 pub fn read(host: &Host) -> Vec<Sign> {
-    let interfaces = interface::list(host);
+    let mut interfaces = interface::list(host);
+    // Under a host root, the routes' gap says already that netlink is out of reach.
+    host.without_gaps(|| interface::add_queues(host, &mut interfaces));
     let mut signs: Vec<Sign> = interfaces.iter().filter_map(link_down).collect();
+    signs.extend(interfaces.iter().filter_map(shaping));
     signs.extend(of_routes(host, &interfaces));
     signs
 }
@@ -37,6 +40,18 @@ fn link_down(link: &Interface) -> Option<Sign> {
         let call = ("list_network_interfaces", rows_where("name", &link.name));
         Sign::culprit("link_down", &link.name, format!("{} has an address but {state}", link.name), call)
     })
+}
+
+/// netem is for tests, so on a host in service it has been forgotten. A limit counts only while packets queue behind it.
+fn shaping(link: &Interface) -> Option<Sign> {
+    let queues = link.queues.as_ref()?;
+    let effect = match queues.rate_limit_bits_per_second.filter(|_| queues.backlog_bytes > Some(0)) {
+        _ if queues.has("netem") => "netem delays or drops its packets".to_owned(),
+        Some(bits) => format!("packets queue behind a limit of {} kbit/s", bits / 1000),
+        None => return None,
+    };
+    let message = format!("on {}, {effect}; dropped so far: {}", link.name, queues.drops.unwrap_or_default());
+    Some(Sign::culprit("shaping", &link.name, message, ("list_network_interfaces", rows_where("name", &link.name))))
 }
 
 fn of_routes(host: &Host, interfaces: &[Interface]) -> Vec<Sign> {

@@ -32,6 +32,8 @@ pub use startup::{BadSetting, is_exposed};
 use crate::config::{ConfigFile, Problem, canonical};
 use crate::text::origin;
 
+pub const DEFAULT_HELPER_SOCKET: &str = "/run/fleetmind-helper/socket";
+
 #[derive(Args, Clone, Debug)]
 pub struct Listen {
     /// Address to listen on
@@ -77,6 +79,17 @@ pub struct Calls {
     /// Keep list_certificates from connecting to this host's TLS listeners
     #[arg(long)]
     pub no_local_handshakes: bool,
+    /// Where the helper listens [default: /run/fleetmind-helper/socket]
+    #[arg(long, value_name = "FILE")]
+    helper_socket: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(mut_arg("helper", fleet::switch))]
+pub struct HelperSettings {
+    /// Also start the helper, for firewall rules, disk health and profiles. It takes root
+    #[arg(long)]
+    pub helper: bool,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -107,6 +120,8 @@ pub struct Settings {
     pub tls: TlsSettings,
     #[command(flatten)]
     pub history: HistorySettings,
+    #[command(flatten)]
+    pub helper: HelperSettings,
     #[arg(skip)]
     pub config_file: ConfigFile,
     /// A key of the file that was left out, since this process cannot replace its variable.
@@ -192,6 +207,12 @@ impl Settings {
             _ => {}
         }
         format!("http{}://{address}/mcp", if self.tls.tls_cert.is_some() || self.tls.require_tls { "s" } else { "" })
+    }
+
+    /// Under a host root there is no default, since a helper describes the machine that it runs on.
+    pub fn helper_socket(&self) -> Option<PathBuf> {
+        let default = || self.directories.host_root.is_none().then(|| DEFAULT_HELPER_SOCKET.into());
+        self.calls.helper_socket.clone().or_else(default)
     }
 
     pub fn state_dir(&self) -> Result<PathBuf> {

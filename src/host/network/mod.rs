@@ -3,8 +3,10 @@
 mod counters;
 mod neighbours;
 mod ports;
+mod queues;
 mod resolvers;
 mod routes;
+mod rules;
 
 use std::net::IpAddr;
 use std::ops::ControlFlow;
@@ -12,8 +14,10 @@ use std::ops::ControlFlow;
 pub use counters::{Conntrack, Counters, conntrack, counters};
 pub use neighbours::{Neighbour, neighbours};
 pub use ports::{EphemeralPorts, ephemeral_ports};
+pub use queues::{Queues, queues};
 pub use resolvers::{Resolvers, resolvers};
 pub use routes::{Route, routes};
+pub use rules::{PolicyRule, policy_rules};
 
 use super::interface::Interface;
 use super::{Host, ReadError};

@@ -3,18 +3,14 @@
 //! Most processes sleep. Asking the kernel for one's CPU clock costs a small part of reading its `stat`, so only those
 //! whose clock has moved are read.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
-use super::scan::{self, Scan, Scanned};
-use super::{Listing, Process, Stat, io, seconds};
-use crate::host::sampler::Sample;
+use super::{Process, Stat, io, scan, seconds};
 use crate::host::{Cause, Host, system};
 
 /// With less CPU time than this, a process cannot have allocated or written much.
@@ -173,9 +169,6 @@ impl Tracked {
 
     /// Returns a [`Process`], through which its other fields can be read.
     pub fn process(&self) -> Process {
-        let scanned = Scanned { stat: (*self.stat).clone(), rss_bytes: None, at: Instant::now() };
-        let now = Arc::new(Sample { at: scanned.at, value: Scan { processes: vec![scanned], failures: Vec::new() } });
-        let listing = Rc::new(Listing { now, before: None, uptime_seconds: None, boot_time: OnceCell::new() });
-        Process { listing, index: 0, io: OnceCell::new(), more: OnceCell::new() }
+        Process::of((*self.stat).clone())
     }
 }

@@ -4,7 +4,7 @@ use crate::host::escapes::decode;
 
 const UNIT_SUFFIXES: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cgroup {
     pub path: Option<String>,
     pub unit: Option<String>,

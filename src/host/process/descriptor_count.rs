@@ -1,7 +1,7 @@
 //! How many descriptors a process has open. Listing them costs the kernel an inode for each, so that is the last resort.
 
 use super::Process;
-use crate::host::{Cause, Host, ReadError, field_value};
+use crate::host::{Cause, Host, ReadError, field_value, rounded};
 
 /// Up to this many, listing the descriptors costs little more than finding out whether it is worth doing.
 const CHEAP_TO_LIST: u64 = 256;
@@ -9,6 +9,12 @@ const CHEAP_TO_LIST: u64 = 256;
 impl Process {
     pub fn open_files(&self, host: &Host) -> Option<u64> {
         *self.more().open_files.get_or_init(|| self.known(host, "open_files", self.count_descriptors(host, u64::MAX)))
+    }
+
+    /// The share of its soft limit that it has open.
+    pub fn open_files_percent(&self, host: &Host) -> Option<f64> {
+        let (open, limit) = (self.open_files(host)?, self.open_files_limit(host).filter(|limit| *limit > 0)?);
+        Some(rounded(open as f64 * 100.0 / limit as f64, 1))
     }
 
     /// Like [`Self::open_files`], but it may return `None` for a process that has less than this share of its limit open.

@@ -6,16 +6,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Process, Stat};
-use crate::host::{Host, ReadError, field_value, optional};
+use crate::host::{Host, ReadError, field_value};
 use crate::text::redact;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Details {
-    /// Ends in ` (deleted)` if the file was replaced after the process started.
-    pub executable: Option<String>,
     pub working_directory: Option<String>,
-    /// The kernel function that it sleeps in.
-    pub waiting_in: Option<String>,
+    /// Its AppArmor profile or SELinux context.
+    pub security_label: Option<String>,
     /// The process with the highest score is killed first when memory runs out.
     pub oom_score: Option<i64>,
     pub oom_score_adj: Option<i64>,
@@ -34,20 +32,25 @@ pub struct Limit {
 }
 
 impl Process {
-    pub fn details(&self, host: &Host) -> Details {
-        // Kernel threads and zombies have neither link.
-        let link = |what, name| match host.link(self.path(name)) {
+    pub fn executable(&self, host: &Host) -> Option<String> {
+        self.link(host, "executable", "exe")
+    }
+
+    /// Kernel threads and zombies have no such link.
+    fn link(&self, host: &Host, what: &str, name: &str) -> Option<String> {
+        match host.link(self.path(name)) {
             Err(error) if error.is_missing() && self.stat().virtual_bytes == 0 => None,
             result => self.known(host, what, result).map(|path| redact::text(&path.to_string_lossy()).into_owned()),
-        };
+        }
+    }
+
+    pub fn details(&self, host: &Host) -> Details {
         let number = |name| self.known(host, name, host.parsed(self.path(name), |text| text.parse().ok()));
+        // Without a security module the file cannot be read, or says one of these.
+        let is_label = |label: &String| !matches!(label.as_str(), "" | "unconfined" | "kernel");
         Details {
-            executable: link("executable", "exe"),
-            working_directory: link("working_directory", "cwd"),
-            waiting_in: self
-                .known(host, "waiting_in", optional(host.text(self.path("wchan"))))
-                .flatten()
-                .filter(|name| !matches!(name.as_str(), "" | "0")),
+            working_directory: self.link(host, "working_directory", "cwd"),
+            security_label: host.text(self.path("attr/current")).ok().filter(is_label),
             oom_score: number("oom_score"),
             oom_score_adj: number("oom_score_adj"),
             limits: self.limits(host),

@@ -7,13 +7,17 @@ mod descriptor_count;
 mod details;
 mod files;
 mod io;
+pub(super) mod maps;
 mod name;
 mod scan;
 mod stat;
+pub(super) mod threads;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 
@@ -28,11 +32,13 @@ pub use io::{IoRates, measure_io};
 pub use name::uncut_name;
 pub(super) use scan::{Scan, note_if_hidden, pids};
 pub use stat::Stat;
+pub use threads::{Chosen, Thread, ThreadUse, measure_threads, threads_of, with_use};
 
 use super::sampler::{self, Sample};
 use super::{Cause, Host, ReadError, WatchKey, amount, field_value, rounded, system};
 use crate::text::redact;
 
+pub const STATES: [&str; 9] = ["R", "S", "D", "Z", "T", "t", "I", "P", "X"];
 const MAX_COMMAND_BYTES: usize = 128 * 1024;
 
 /// What all the processes of one call share.
@@ -41,6 +47,8 @@ struct Listing {
     before: Option<Arc<Sample<Scan>>>,
     uptime_seconds: Option<f64>,
     boot_time: OnceCell<Option<Timestamp>>,
+    /// See [`Scan::ticks_of_ended`].
+    ticks_of_ended: OnceCell<HashMap<u32, u64>>,
 }
 
 pub struct Process {
@@ -79,7 +87,8 @@ pub fn list(host: &Host, with_cpu: bool) -> Vec<Process> {
     }
     note_if_hidden(host, now.value.processes.first().map(|first| first.stat.pid).as_slice());
     let uptime_seconds = system::uptime_seconds(host).ok();
-    let listing = Rc::new(Listing { now, before, uptime_seconds, boot_time: OnceCell::new() });
+    let listing =
+        Rc::new(Listing { now, before, uptime_seconds, boot_time: OnceCell::new(), ticks_of_ended: OnceCell::new() });
     let process = |index| Process { listing: listing.clone(), index, io: OnceCell::new(), more: OnceCell::new() };
     (0..listing.now.value.processes.len()).map(process).collect()
 }
@@ -103,6 +112,15 @@ pub fn own_pid(host: &Host) -> Option<u32> {
 }
 
 impl Process {
+    /// One process that no scan has measured.
+    pub(in crate::host) fn of(stat: Stat) -> Self {
+        let scanned = scan::Scanned { stat, rss_bytes: None, at: Instant::now() };
+        let now = Arc::new(Sample { at: scanned.at, value: Scan { processes: vec![scanned], failures: Vec::new() } });
+        let (boot_time, ticks_of_ended) = Default::default();
+        let listing = Rc::new(Listing { now, before: None, uptime_seconds: None, boot_time, ticks_of_ended });
+        Self { listing, index: 0, io: OnceCell::new(), more: OnceCell::new() }
+    }
+
     fn scanned(&self) -> &scan::Scanned {
         &self.listing.now.value.processes[self.index]
     }
@@ -121,20 +139,39 @@ impl Process {
 
     /// Measures CPU use since the earlier sample, or since the process started if that is later. 100 is one core.
     pub fn cpu_percent(&self) -> Option<f64> {
+        self.percent_of(|stat| stat.cpu_ticks, 0)
+    }
+
+    /// The CPU use, in the same time, of its children that have ended. No list of processes shows those.
+    pub fn children_cpu_percent(&self) -> Option<f64> {
+        let Listing { now, before, ticks_of_ended, .. } = &*self.listing;
+        let before = before.as_ref()?;
+        let used_earlier = ticks_of_ended.get_or_init(|| before.value.ticks_of_ended(&now.value)).get(&self.stat().pid);
+        self.percent_of(|stat| stat.children_ticks, used_earlier.copied().unwrap_or_default())
+    }
+
+    pub fn waiting_in(&self, host: &Host) -> Option<String> {
+        threads::known_waiting_in(host, self.stat().pid, self.stat())
+    }
+
+    fn percent_of(&self, ticks: fn(&Stat) -> u64, left_out: u64) -> Option<f64> {
         let (now, earlier) = (self.scanned(), self.listing.before.as_ref()?);
         let (ticks, interval) = match earlier.value.find(&now.stat) {
-            Some(then) => (now.stat.cpu_ticks.saturating_sub(then.stat.cpu_ticks), (now.at - then.at).as_secs_f64()),
+            Some(then) => (ticks(&now.stat).saturating_sub(ticks(&then.stat)), (now.at - then.at).as_secs_f64()),
             None => {
                 let age = self.listing.uptime_seconds? - seconds(now.stat.start_ticks);
                 let is_new = age <= earlier.at.elapsed().as_secs_f64() + 1.0;
                 if !is_new {
                     return None;
                 }
-                (now.stat.cpu_ticks, age)
+                (ticks(&now.stat), age)
             }
         };
         // A tick is 10 ms, so a very short interval would turn one into a huge share.
-        Some(rounded(seconds(ticks) * 100.0 / interval.max(sampler::SHORTEST.as_secs_f64() / 2.0), 1))
+        Some(rounded(
+            seconds(ticks.saturating_sub(left_out)) * 100.0 / interval.max(sampler::SHORTEST.as_secs_f64() / 2.0),
+            1,
+        ))
     }
 
     pub fn started_at(&self, host: &Host) -> Option<Timestamp> {

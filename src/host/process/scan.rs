@@ -1,5 +1,6 @@
 //! One pass over every process.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use super::stat::{Stat, with_small_file};
@@ -44,6 +45,24 @@ impl Scan {
     pub(super) fn find(&self, stat: &Stat) -> Option<&Scanned> {
         let index = self.processes.binary_search_by_key(&stat.pid, |process| process.stat.pid).ok()?;
         Some(&self.processes[index]).filter(|process| process.stat.start_ticks == stat.start_ticks)
+    }
+
+    /// Sums the CPU time that the processes which have ended since this scan had used before it, by the pid of their
+    /// nearest living ancestor. The kernel adds a child's whole time to the parent that reaps it, where it would look like
+    /// a burst.
+    pub(super) fn ticks_of_ended(&self, later: &Self) -> HashMap<u32, u64> {
+        let by_pid = |pid: u32| {
+            self.processes.binary_search_by_key(&pid, |each| each.stat.pid).ok().map(|at| &self.processes[at].stat)
+        };
+        let mut by_ancestor = HashMap::new();
+        for Scanned { stat, .. } in self.processes.iter().filter(|each| later.find(&each.stat).is_none()) {
+            let ancestors = std::iter::successors(by_pid(stat.ppid), |parent| by_pid(parent.ppid));
+            if let Some(ancestor) = ancestors.take(64).find(|ancestor| later.find(ancestor).is_some()) {
+                let sum: &mut u64 = by_ancestor.entry(ancestor.pid).or_default();
+                *sum = sum.saturating_add(stat.cpu_ticks).saturating_add(stat.children_ticks);
+            }
+        }
+        by_ancestor
     }
 }
 

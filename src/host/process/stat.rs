@@ -1,5 +1,6 @@
 //! /proc/PID/stat: the one file that is read for every process.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use jiff::{SignedDuration, Timestamp};
@@ -15,11 +16,16 @@ pub struct Stat {
     pub name: Box<str>,
     pub state: char,
     pub is_kernel_thread: bool,
+    pub has_terminal: bool,
     pub nice: i32,
     pub threads: u32,
     pub virtual_bytes: u64,
     pub(in crate::host) start_ticks: u64,
-    pub(super) cpu_ticks: u64,
+    /// The CPU that it last ran on.
+    pub processor: Option<u32>,
+    pub(in crate::host) cpu_ticks: u64,
+    /// The CPU time of the children that it has reaped, and of theirs.
+    pub(super) children_ticks: u64,
     pub(super) faults: u64,
     /// This is approximate, since the kernel leaves out what each CPU has not yet reported.
     pub(super) rough_rss_pages: u64,
@@ -28,6 +34,11 @@ pub struct Stat {
 impl Stat {
     pub(in crate::host) fn read(host: &Host, pid: u32) -> Result<Self, ReadError> {
         with_small_file(host, pid, "stat", |bytes| Self::parse(pid, bytes))
+    }
+
+    /// Its `pid` is then the thread's id.
+    pub(in crate::host) fn of_thread(host: &Host, pid: u32, tid: u32) -> Result<Self, ReadError> {
+        with_small_file(host, pid, format_args!("task/{tid}/stat"), |bytes| Self::parse(tid, bytes))
     }
 
     /// The kernel counts the start in ticks of 10 ms since the boot.
@@ -40,7 +51,7 @@ impl Stat {
         // A name may hold anything, `)` and newlines included, so it ends at the last `)`.
         let (open, close) = (bytes.iter().position(|b| *b == b'(')?, bytes.iter().rposition(|b| *b == b')')?);
         let mut words = str::from_utf8(&bytes[close + 1..]).ok()?.split_ascii_whitespace();
-        let fields: [&str; 22] = std::array::from_fn(|_| words.next().unwrap_or_default());
+        let fields: [&str; 37] = std::array::from_fn(|_| words.next().unwrap_or_default());
         // Numbered as in proc_pid_stat(5).
         let field = |number: usize| fields[number - 3];
         let count = |number: usize| field(number).parse::<u64>().ok();
@@ -50,11 +61,14 @@ impl Stat {
             name: String::from_utf8_lossy(bytes.get(open + 1..close)?).into(),
             state: field(3).chars().next()?,
             is_kernel_thread: count(9)? & PF_KTHREAD != 0,
+            has_terminal: field(7) != "0",
             nice: field(19).parse().ok()?,
             threads: field(20).parse().ok()?,
             virtual_bytes: count(23)?,
             start_ticks: count(22)?,
             cpu_ticks: count(14)?.saturating_add(count(15)?),
+            children_ticks: count(16)?.saturating_add(count(17)?),
+            processor: field(39).parse().ok(),
             faults: count(10)?.wrapping_add(count(12)?),
             rough_rss_pages: count(24)?,
         })
@@ -65,10 +79,10 @@ impl Stat {
 pub(super) fn with_small_file<T>(
     host: &Host,
     pid: u32,
-    file: &str,
+    file: impl Display,
     parse: impl FnOnce(&[u8]) -> Option<T>,
 ) -> Result<T, ReadError> {
-    let mut path = std::io::Cursor::new([0; 32]);
+    let mut path = std::io::Cursor::new([0; 48]);
     let length = write!(path, "proc/{pid}/{file}").map_or(0, |()| path.position() as usize);
     let path = str::from_utf8(&path.get_ref()[..length]).unwrap_or_default();
     let mut buffer = [0; 1024];

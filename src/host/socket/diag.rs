@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 
 use netlink_packet_core::{Emitable, NlasIterator, Parseable};
 use netlink_packet_sock_diag::constants::{
-    AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP, SOCK_DIAG_BY_FAMILY, UNIX_DIAG_NAME, UNIX_DIAG_PEER, UNIX_DIAG_RQLEN,
+    AF_INET, AF_INET6, INET_DIAG_INFO, IPPROTO_TCP, IPPROTO_UDP, SOCK_DIAG_BY_FAMILY, UNIX_DIAG_NAME, UNIX_DIAG_PEER,
+    UNIX_DIAG_RQLEN,
 };
 use netlink_packet_sock_diag::inet::{self, ExtensionFlags, InetRequest, InetResponseHeader, SocketId};
 use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest, UnixResponseHeader};
 use rustix::net::netlink::SOCK_DIAG;
 
-use super::{Endpoint, Socket, SocketFilter, Table, state_name};
+use super::{Endpoint, Socket, SocketFilter, Table, TcpInfo, state_name};
 use crate::host::netlink::Dump;
 use crate::host::{Host, ReadError, interface};
 
@@ -49,9 +50,13 @@ fn dump_inet(
     let everything = InetRequest {
         family,
         protocol,
-        extensions: ExtensionFlags::empty(),
+        extensions: if which == SocketFilter::AllWithTcpInfo && protocol == IPPROTO_TCP {
+            ExtensionFlags::INFO
+        } else {
+            ExtensionFlags::empty()
+        },
         states: match (which, protocol) {
-            (SocketFilter::All, _) => inet::StateFlags::all(),
+            (SocketFilter::All | SocketFilter::AllWithTcpInfo, _) => inet::StateFlags::all(),
             (_, IPPROTO_TCP) => inet::StateFlags::LISTEN,
             _ => inet::StateFlags::CLOSE,
         },
@@ -60,26 +65,29 @@ fn dump_inet(
     let mut bound = Vec::new();
     request(table, &everything).run(host, |payload| {
         let header = InetResponseHeader::parse(payload).ok()?;
-        let mut attributes = NlasIterator::new(payload.get(header.buffer_len()..)?).flatten();
-        let cgroup = attributes.find(|attribute| attribute.kind() == INET_DIAG_CGROUP_ID);
+        let (state, mut cgroup_id, mut tcp) = (state_name(header.state), None, None);
+        for attribute in NlasIterator::new(payload.get(header.buffer_len()..)?).flatten() {
+            match attribute.kind() {
+                INET_DIAG_CGROUP_ID => cgroup_id = attribute.value().first_chunk().copied().map(u64::from_ne_bytes),
+                INET_DIAG_INFO if state != Some("listen") => tcp = TcpInfo::parse(attribute.value()).map(Box::new),
+                _ => {}
+            }
+        }
         let id = header.socket_id;
         let inode = Some(header.inode.into()).filter(|inode| *inode != 0);
         if id.interface_id != 0 {
             bound.push((sockets.len(), id.interface_id));
         }
         sockets.push(Socket {
-            table,
-            state: state_name(header.state),
             local: Some(Endpoint::Inet(SocketAddr::new(id.source_address, id.source_port))),
             remote: Endpoint::peer(SocketAddr::new(id.destination_address, id.destination_port)),
             recv_queue: Some(header.recv_queue),
             send_queue: Some(header.send_queue),
             // The kernel reports uid 0 for a socket with no inode. That means unknown, and not root.
             uid: inode.and(Some(header.uid)),
-            inode,
-            interface: None,
-            is_from_proc_net: false,
-            cgroup_id: cgroup.and_then(|id| id.value().first_chunk().copied()).map(u64::from_ne_bytes),
+            cgroup_id,
+            tcp,
+            ..Socket::new(table, state, inode)
         });
         Some(())
     })?;
@@ -99,7 +107,7 @@ fn dump_unix(
     sockets: &mut Vec<Socket>,
 ) -> Result<(), ReadError> {
     let show_flags = ShowFlags::NAME | ShowFlags::PEER | ShowFlags::RQLEN | ShowFlags::from_bits_retain(UDIAG_SHOW_UID);
-    let state_flags = if which == SocketFilter::All {
+    let state_flags = if matches!(which, SocketFilter::All | SocketFilter::AllWithTcpInfo) {
         unix::StateFlags::from_bits_retain(u32::MAX)
     } else {
         unix::StateFlags::LISTEN
@@ -108,19 +116,7 @@ fn dump_unix(
     request(table, &UnixRequest { state_flags, inode: 0, show_flags, cookie: [0xff; 8] }).run(host, |payload| {
         let header = UnixResponseHeader::parse(payload).ok()?;
         let (state, inode) = (state_name(header.state), Some(header.inode.into()).filter(|inode| *inode != 0));
-        let mut socket = Socket {
-            table,
-            state,
-            local: None,
-            remote: None,
-            recv_queue: None,
-            send_queue: None,
-            uid: None,
-            inode,
-            interface: None,
-            is_from_proc_net: false,
-            cgroup_id: None,
-        };
+        let mut socket = Socket::new(table, state, inode);
         // The attributes are parsed here, since the crate's accessor gives a send queue only to listeners.
         for attribute in NlasIterator::new(payload.get(header.buffer_len()..)?).flatten() {
             let word = |at: usize| attribute.value().as_chunks().0.get(at).copied().map(u32::from_ne_bytes);
@@ -140,6 +136,7 @@ fn dump_unix(
     })?;
     for (index, peer) in peers {
         sockets[index].remote = names.get(&peer).cloned();
+        sockets[index].peer_inode = Some(peer.into());
     }
     Ok(())
 }

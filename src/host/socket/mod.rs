@@ -1,19 +1,25 @@
 //! TCP, UDP and Unix sockets, and the processes that hold them.
 
 mod diag;
+mod namespaces;
 mod owners;
 mod tables;
+mod tcp_info;
 mod units;
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+pub use namespaces::Namespace;
 pub use owners::Owner;
 use owners::Owners;
+pub(super) use owners::each_inode;
+pub use tcp_info::TcpInfo;
 
+use super::process::Cgroup;
 use super::sysctl::Parameter;
 use super::{Host, ReadError};
 use crate::answer::Gap;
@@ -93,9 +99,53 @@ pub struct Socket {
     pub is_from_proc_net: bool,
     /// Only TCP and UDP sockets have this, from Linux 5.9 on.
     cgroup_id: Option<u64>,
+    /// The other end of a Unix socket.
+    pub(super) peer_inode: Option<u64>,
+    pub tcp: Option<Box<TcpInfo>>,
+    /// It is `None` for the host's own.
+    pub namespace: Option<Rc<Namespace>>,
 }
 
+pub const SCOPES: [&str; 5] = ["any", "public", "private", "link", "loopback"];
+
 impl Socket {
+    fn new(table: &'static Table, state: Option<&'static str>, inode: Option<u64>) -> Self {
+        let (local, remote, recv_queue, send_queue, uid, interface) = Default::default();
+        let (is_from_proc_net, cgroup_id, peer_inode, tcp, namespace) = Default::default();
+        Self {
+            table,
+            state,
+            local,
+            remote,
+            recv_queue,
+            send_queue,
+            uid,
+            inode,
+            interface,
+            is_from_proc_net,
+            cgroup_id,
+            peer_inode,
+            tcp,
+            namespace,
+        }
+    }
+
+    /// From where its local address can be reached, as far as the address tells.
+    pub fn scope(&self) -> Option<&'static str> {
+        let Some(Endpoint::Inet(address)) = &self.local else { return None };
+        let is_carriers =
+            |address: std::net::Ipv4Addr| address.to_bits() >> 22 == u32::from_be_bytes([100, 64, 0, 0]) >> 22;
+        Some(match address.ip().to_canonical() {
+            address if address.is_loopback() || self.interface.as_deref() == Some("lo") => "loopback",
+            address if address.is_unspecified() => "any",
+            IpAddr::V4(address) if address.is_link_local() => "link",
+            IpAddr::V6(address) if address.is_unicast_link_local() => "link",
+            IpAddr::V4(address) if address.is_private() || is_carriers(address) => "private",
+            IpAddr::V6(address) if address.is_unique_local() => "private",
+            _ => "public",
+        })
+    }
+
     pub fn protocol(&self) -> &'static str {
         self.table.protocol
     }
@@ -146,11 +196,19 @@ impl OwnedSocket {
     /// Returns the unit of the socket's process, or else the unit that the socket was created in.
     pub fn unit(&self, host: &Host) -> Option<String> {
         match self.owners(host).first() {
-            Some(owner) => owner.unit.get_or_init(|| units::of_process(host, owner.pid)?.unit).clone(),
+            Some(owner) => owner.cgroup(host)?.unit.clone(),
             None => {
                 let id = self.socket.cgroup_id?;
                 self.searches.units.get_or_init(|| units::by_cgroup_id(host)).get(&id).cloned()
             }
+        }
+    }
+
+    /// The control group of the socket's process, or else of the first process in its network namespace.
+    pub fn cgroup(&self, host: &Host) -> Option<Cgroup> {
+        match self.owners(host).first() {
+            Some(owner) => owner.cgroup(host).cloned(),
+            None => units::of_process(host, self.socket.namespace.as_ref()?.pid),
         }
     }
 }
@@ -166,10 +224,31 @@ pub fn list(host: &Host) -> Sockets {
     Sockets { found: with_owners(sockets), has_all_ports: unread.iter().all(|table| table.protocol == "unix") }
 }
 
+/// The host's own sockets if `is_wanted` accepts `None`, and those of each other network namespace whose name it accepts.
+pub fn of_every_namespace(
+    host: &Host,
+    with_tcp_info: bool,
+    is_wanted: impl Fn(Option<&str>) -> bool,
+) -> Vec<OwnedSocket> {
+    let which = if with_tcp_info { SocketFilter::AllWithTcpInfo } else { SocketFilter::All };
+    let mut sockets = if is_wanted(None) { all(host, None, which).0 } else { Vec::new() };
+    sockets.extend(namespaces::sockets(host, |name| is_wanted(Some(name))));
+    if with_tcp_info
+        && sockets.iter().any(|socket| socket.is_from_proc_net && socket.protocol() == "tcp" && socket.remote.is_some())
+    {
+        let what = "the TCP figures of other network namespaces, and under a host root";
+        host.note(Gap::denied(what, "they were read from /proc/net, which has none", "run ss -ti in that namespace"));
+    }
+    with_owners(sockets)
+}
+
 /// Notes a gap if a wildcard address may really be bound to one interface. Call it for a result that shows local
 /// addresses.
 pub fn note_unknown_interfaces(host: &Host, sockets: &[OwnedSocket]) {
-    if sockets.iter().any(|each| each.socket.is_from_proc_net && each.socket.takes_any_address()) {
+    // Nearly every container listens on such an address, so for those the field's description says it instead.
+    let is_unsure =
+        |socket: &Socket| socket.is_from_proc_net && socket.takes_any_address() && socket.namespace.is_none();
+    if sockets.iter().any(|each| is_unsure(&each.socket)) {
         host.note(Gap::denied(
             "whether a socket on 0.0.0.0 or :: is bound to one interface",
             "it was read from /proc/net, which does not tell",
@@ -186,6 +265,7 @@ pub fn ephemeral_range(host: &Host) -> Option<RangeInclusive<u16>> {
 #[derive(Clone, Copy, PartialEq)]
 enum SocketFilter {
     All,
+    AllWithTcpInfo,
     /// Only TCP and UDP sockets with no peer. The kernel finds them without going through all connections.
     Listening,
     /// Only TCP and Unix sockets that accept connections.
@@ -240,7 +320,7 @@ pub fn of_process(host: &Host, pid: u32) -> Result<Vec<OwnedSocket>, ReadError> 
     }
     let namespace = |process: &str| host.link(format!("proc/{process}/ns/net")).ok();
     let is_elsewhere = namespace(&pid.to_string()).is_some_and(|theirs| namespace("self") != Some(theirs));
-    let (mut sockets, _) = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), SocketFilter::All);
+    let (mut sockets, _) = all(host, is_elsewhere.then(|| format!("proc/{pid}/net")), SocketFilter::AllWithTcpInfo);
     sockets.retain(|socket| socket.inode.is_some_and(|inode| inodes.contains(&inode)));
     Ok(with_owners(sockets))
 }

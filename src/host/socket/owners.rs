@@ -4,13 +4,20 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::host::process::{self, Stat};
+use super::units;
+use crate::host::process::{self, Cgroup, Stat};
 use crate::host::{Host, ReadError};
 
 pub struct Owner {
     pub pid: u32,
     pub name: Option<String>,
-    pub(super) unit: OnceCell<Option<String>>,
+    cgroup: OnceCell<Option<Cgroup>>,
+}
+
+impl Owner {
+    pub(super) fn cgroup(&self, host: &Host) -> Option<&Cgroup> {
+        self.cgroup.get_or_init(|| units::of_process(host, self.pid)).as_ref()
+    }
 }
 
 pub(super) struct Owners(HashMap<u64, Vec<Rc<Owner>>>);
@@ -34,7 +41,7 @@ impl Owners {
         holders.sort_by_key(|(pid, stat, _)| (*pid == 1, stat.as_ref().map_or(u64::MAX, |stat| stat.start_ticks)));
         let mut by_inode: HashMap<u64, Vec<Rc<Owner>>> = HashMap::new();
         for (pid, stat, inodes) in holders {
-            let owner = Rc::new(Owner { pid, name: stat.map(|stat| stat.name.into()), unit: OnceCell::new() });
+            let owner = Rc::new(Owner { pid, name: stat.map(|stat| stat.name.into()), cgroup: OnceCell::new() });
             for inode in inodes {
                 let owners = by_inode.entry(inode).or_insert_with(|| Vec::with_capacity(1));
                 if owners.last().is_none_or(|last| last.pid != pid) {
@@ -50,7 +57,7 @@ impl Owners {
     }
 }
 
-pub(super) fn each_inode(host: &Host, pid: u32, mut each: impl FnMut(u64)) -> Result<(), ReadError> {
+pub(in crate::host) fn each_inode(host: &Host, pid: u32, mut each: impl FnMut(u64)) -> Result<(), ReadError> {
     let inode =
         |target: &[u8]| str::from_utf8(target.strip_prefix(b"socket:[")?.strip_suffix(b"]")?).ok()?.parse().ok();
     host.each_link(format!("proc/{pid}/fd"), |target| {

@@ -28,18 +28,14 @@ fn parse_inet(table: &'static Table, line: &str) -> Option<Socket> {
     let uid = words.nth(2)?.parse().ok()?;
     let inode = Some(words.nth(1)?.parse().ok()?).filter(|inode| *inode != 0);
     Some(Socket {
-        table,
-        state,
         local: Some(Endpoint::Inet(local)),
         remote: Endpoint::peer(remote),
         recv_queue: u32::from_str_radix(recv_queue, 16).ok(),
         // For a listener this would be its backlog limit, which the table does not have.
         send_queue: u32::from_str_radix(send_queue, 16).ok().filter(|_| state != Some("listen")),
         uid: inode.and(Some(uid)),
-        inode,
-        interface: None,
         is_from_proc_net: true,
-        cgroup_id: None,
+        ..Socket::new(table, state, inode)
     })
 }
 
@@ -72,19 +68,7 @@ fn parse_unix(table: &'static Table, line: &str) -> Option<Socket> {
     };
     let local = (!rest.is_empty()).then(|| Endpoint::Unix(rest.into()));
     let inode = Some(inode.parse().ok()?).filter(|inode| *inode != 0);
-    Some(Socket {
-        table,
-        state: Some(state),
-        local,
-        remote: None,
-        recv_queue: None,
-        send_queue: None,
-        uid: None,
-        inode,
-        interface: None,
-        is_from_proc_net: true,
-        cgroup_id: None,
-    })
+    Some(Socket { local, is_from_proc_net: true, ..Socket::new(table, Some(state), inode) })
 }
 
 #[cfg(test)]

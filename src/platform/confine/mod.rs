@@ -17,6 +17,7 @@ use rustix::process::{geteuid, getuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub use account::Account;
+use filter::Role;
 pub(crate) use state::{CERTIFICATE_FILE, hand_over, make_state_dir};
 pub(crate) use status::Status;
 
@@ -43,7 +44,23 @@ fn enter_with(account: &Account, capabilities: CapabilitySet) -> Result<()> {
         keep_only(capabilities).context("cannot give up capabilities")?;
     }
     thread::set_no_new_privs(true).context("cannot set no-new-privs")?;
-    filter::install().context("cannot install the system-call filter")
+    filter::install(Role::Server).context("cannot install the system-call filter")
+}
+
+/// The helper stays root, whose devices it must open. With no-new-privs, not even a program that it starts gets a
+/// capability back.
+pub(crate) fn enter_as_helper(capabilities: CapabilitySet) -> Result<()> {
+    std::hint::black_box(rustix::param::page_size());
+    thread::clear_ambient_capability_set()?;
+    keep_in_this_thread(capabilities).context("cannot give up capabilities")?;
+    thread::set_no_new_privs(true).context("cannot set no-new-privs")?;
+    filter::install(Role::Helper).context("cannot install the system-call filter")
+}
+
+pub(crate) fn keep_in_this_thread(wanted: CapabilitySet) -> io::Result<()> {
+    let kept = wanted & thread::capabilities(None)?.permitted;
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    Ok(thread::set_capabilities(None, sets)?)
 }
 
 fn capabilities_for_reading() -> CapabilitySet {

@@ -35,7 +35,8 @@ impl Status {
     pub fn of_others() -> Vec<Self> {
         let is_other = |process: &Process| {
             process.pid as u32 != std::process::id()
-                && fs::read(format!("/proc/{}/comm", process.pid)).is_ok_and(|name| name == b"fleetmind\n")
+                && fs::read(format!("/proc/{}/comm", process.pid))
+                    .is_ok_and(|name| matches!(&name[..], b"fleetmind\n" | b"fleetmind-help\n"))
         };
         let processes = procfs::process::all_processes().into_iter().flatten().flatten();
         processes.filter(is_other).filter_map(|process| Self::of(&process)).collect()

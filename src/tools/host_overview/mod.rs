@@ -9,7 +9,7 @@ mod resources;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,6 +19,7 @@ use super::kit::{self, About, BesideRows, Context, Merging, NextInFleet, OtherSo
 use crate::answer::{Failure, Gap, STATUSES, Suggestion, ToolError};
 use crate::checks::{self, signs};
 use crate::host::package::{self, Reboot};
+use crate::host::security_module::{self, Denial, Denied, Module};
 use crate::host::{Host, system};
 use crate::platform::sources;
 use crate::query::{Kind, Scheme};
@@ -94,17 +95,31 @@ impl RecordTool for HostOverview {
         let sections = SectionReader { context, wait, until: Instant::now() + wait };
         let runner = context.checks();
         // The sections that wait for a second sample start first, so that their waits overlap.
-        let (top, top_io, saturation, report, identity, recent_errors, network, reboot_required, changes) = tokio::join!(
+        let (
+            top,
+            top_io,
+            saturation,
+            waits,
+            report,
+            identity,
+            recent_errors,
+            network,
+            reboot_required,
+            changes,
+            denials,
+        ) = tokio::join!(
             biased;
             sections.read("top_cpu and top_memory", processes::busiest),
             sections.read("top_io", processes::by_io),
             sections.read("saturation", resources::read),
+            sections.read("waits", |host, leads| leads.add_signs(List::Unusual, signs::waits::read(host))),
             runner.run_within(wait),
             sections.read("identity", |host, _| Identity::from(system::read(host))),
             sections.read("recent_errors", errors::recent),
             sections.read("links and routes", |host, leads| leads.add_signs(List::Unusual, signs::network::read(host))),
             sections.read("packages", read_packages),
             sections.read("recent_changes", past::read),
+            sections.read("denials", read_denials),
         );
         let report = report?;
         let mut collector = Collector::default();
@@ -135,7 +150,9 @@ impl RecordTool for HostOverview {
             reboot_required: collector.take(reboot_required).flatten(),
             ..Overview::of(&report, &faults)
         };
-        collector.take(network);
+        for section in [waits, network, denials] {
+            collector.take(section);
+        }
         let errors_in_files = json!({"level": "err", "since": "1h", "lines": 10});
         collector.leads.suggest(Urgency::Routine, "log files, which recent_errors lacks", "read_log", errors_in_files);
         collector.gaps.extend(report.unavailable);
@@ -151,6 +168,21 @@ fn read_packages(host: &Host, leads: &mut Leads) -> Option<bool> {
     let packages = package::list(host);
     leads.add_signs(List::Unusual, signs::software::of(&packages));
     Reboot::find(host, &packages).is_required
+}
+
+/// Adds a lead if a security module has just denied something. Many hosts have harmless denials, so it ranks low.
+fn read_denials(host: &Host, leads: &mut Leads) {
+    if host.without_gaps(|| Module::find(host)).is_none_or(|module| module == Module::None) {
+        return;
+    }
+    let denials = security_module::denials(host, Timestamp::now() - SignedDuration::from_mins(15));
+    if let Some(Denial { denied, count, .. }) = denials.into_iter().flatten().find(|denial| denial.denied.enforced) {
+        let Denied { process, subject, operation, object, .. } = denied;
+        let (process, object) = (process.unwrap_or_default(), object.unwrap_or_default());
+        let message =
+            format!("{process}, under {subject}, was denied {operation} {object}; times in 15 minutes: {count}");
+        leads.unusual(Urgency::Past, "denial", message, ("kernel_info", json!({})));
+    }
 }
 
 /// Reads sections on workers, all under one deadline.

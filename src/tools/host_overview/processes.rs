@@ -8,7 +8,7 @@ use super::leads::{Leads, List, Urgency};
 use super::output::name;
 use crate::checks::signs::processes::{self as signs, label};
 use crate::host::process::{self, IoRates, Process};
-use crate::host::{Host, containers};
+use crate::host::{Host, containers, rounded};
 use crate::text::readable;
 
 const SHOWN: usize = 3;
@@ -27,6 +27,8 @@ pub struct Consumer {
     pod: Option<String>,
     /// 100 is one core.
     cpu_percent: Option<f64>,
+    /// That of its children which have ended meanwhile.
+    children_cpu_percent: Option<f64>,
     rss_bytes: Option<u64>,
     read_bytes_per_second: Option<u64>,
     write_bytes_per_second: Option<u64>,
@@ -74,17 +76,31 @@ fn own_process_filter(host: &Host) -> impl Fn(&Process) -> bool {
 pub fn busiest(host: &Host, leads: &mut Leads) -> Option<(Vec<Consumer>, Vec<Consumer>)> {
     let all = Some(process::list(host, true)).filter(|all| !all.is_empty())?;
     let is_own = own_process_filter(host);
-    let by_cpu = top(&all, |each| each.cpu_percent().filter(|_| !is_own(each)));
+    let by_cpu = top(&all, |each| Some(each.cpu_percent()? + each.children_cpu_percent()?).filter(|_| !is_own(each)));
     if let Some((first, percent)) = by_cpu.first().filter(|(_, percent)| *percent >= NOTABLE_CPU_PERCENT) {
         let (tool, arguments) = follow_up_call(first);
-        leads.suggest(Urgency::Busy, format!("{} uses {percent}% of a core", label(first)), tool, arguments);
+        let who = if first.children_cpu_percent() > first.cpu_percent() {
+            " and its short-lived children use"
+        } else {
+            " uses"
+        };
+        leads.suggest(
+            Urgency::Busy,
+            format!("{}{who} {}% of a core", label(first), rounded(*percent, 1)),
+            tool,
+            arguments,
+        );
     }
     leads.add_signs(List::Unusual, signs::of(&all));
     let by_memory = top(&all, |each| Some(each.rss_bytes()? as f64));
     Some((
         by_cpu
             .iter()
-            .map(|(each, _)| Consumer { cpu_percent: each.cpu_percent(), ..Consumer::of(host, each) })
+            .map(|(each, _)| Consumer {
+                cpu_percent: each.cpu_percent(),
+                children_cpu_percent: each.children_cpu_percent().filter(|percent| *percent > 0.0),
+                ..Consumer::of(host, each)
+            })
             .collect(),
         by_memory
             .iter()

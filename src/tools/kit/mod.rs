@@ -25,7 +25,7 @@ pub use context::Context;
 pub use record::{RecordTool, record};
 pub use record_rows::{BesideRows, Merging, Types};
 pub use shared_reads::SharedReads;
-pub use table::{Listing, TableTool, table};
+pub use table::{Listing, TableTool, Uses, table};
 
 use crate::answer::{Failure, Outcome, Suggestion, ToolError};
 use crate::platform::source::Source;

@@ -14,6 +14,9 @@ use crate::host::Host;
 use crate::platform::source::Source;
 use crate::query::{Order, Part, PartRequest, Plan, Pooled, Query, Rows, Schema};
 
+/// Tells whether the query may need the field of this name.
+pub type Uses<'a> = &'a dyn Fn(&str) -> bool;
+
 pub trait TableTool: 'static {
     const ABOUT: &'static About;
     const REACH: Reach = Reach::ThisHost;
@@ -30,7 +33,7 @@ pub trait TableTool: 'static {
     fn columns() -> Vec<Column<Self::Row>>;
 
     /// Adds to the request what must be awaited, such as the roster. It runs before `list`, and must not block.
-    async fn fetch(_: &Context<'_>, request: Self::Request) -> Result<Self::Request, Failure> {
+    async fn fetch(_: &Context<'_>, request: Self::Request, _: Uses<'_>) -> Result<Self::Request, Failure> {
         Ok(request)
     }
 
@@ -175,7 +178,7 @@ impl<T: TableTool> ValidCall for TableCall<T> {
         let Self { layout, plan, request } = *self;
         let context = context.for_tool(T::ABOUT);
         async move {
-            let request = T::fetch(&context, request).await?;
+            let request = T::fetch(&context, request, &|field| plan.uses(field)).await?;
             let earlier_gaps = context.take_gaps();
             let run = move |host: &Host| -> Result<Outcome, ToolError> {
                 for gap in &earlier_gaps {
@@ -206,7 +209,7 @@ impl<T: TableTool> ValidCall for TableCall<T> {
         let Self { layout, request, .. } = *self;
         let context = context.for_tool(T::ABOUT);
         async move {
-            let request = T::fetch(&context, request).await?;
+            let request = T::fetch(&context, request, &|field| part_request.query.may_use(field)).await?;
             let earlier_gaps = context.take_gaps();
             let run = move |host: &Host| -> Result<Part, ToolError> {
                 let plan = Plan::across_nodes(layout.schema.clone(), &part_request.query, part_request.now)?;

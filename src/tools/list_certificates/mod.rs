@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::kit::{self, About, Column, Context, Listing, NoArguments, TableTool, column};
+use super::kit::{self, About, Column, Context, Listing, NoArguments, TableTool, Uses, column};
 use crate::answer::{Failure, ToolError};
 use crate::checks::{Served, served_certificates};
 use crate::host::Host;
@@ -87,7 +87,7 @@ impl TableTool for ListCertificates {
         ]
     }
 
-    async fn fetch(context: &Context<'_>, _: Found) -> Result<Found, Failure> {
+    async fn fetch(context: &Context<'_>, _: Found, _: Uses<'_>) -> Result<Found, Failure> {
         let started = Instant::now();
         let survey = context.read(certificates::survey).await?;
         let handshakes: Vec<_> = survey.endpoints.iter().map(|endpoint| endpoint.handshake.clone()).collect();

@@ -17,6 +17,11 @@ impl Fields {
         Self(pairs.into_iter().map(|(name, value)| (renamed(name), value)).collect())
     }
 
+    /// The value as the server gave it, which must not go into a message.
+    pub fn raw(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
     pub fn text(&self, name: &str) -> String {
         self.0.get(name).map(|text| sanitize(text)).unwrap_or_default()
     }
@@ -30,11 +35,13 @@ pub async fn rows(connection: &mut Wire, statement: &str) -> Result<Vec<Fields>,
     Ok(connection.query(statement).await?.into_iter().map(Fields::of).collect())
 }
 
+pub fn is_denied(error: &Error) -> bool {
+    matches!(error, Error::Server { code: TABLE_DENIED | PRIVILEGE_NEEDED, .. })
+}
+
 pub fn unmeasured(error: Error) -> Unmeasured {
     match error {
-        Error::Server { code: TABLE_DENIED | PRIVILEGE_NEEDED, .. } => {
-            Unmeasured("this user may not see it; `fleetmind perms mysql` has the grant".into())
-        }
+        _ if is_denied(&error) => Unmeasured("this user may not see it; `fleetmind perms mysql` has the grant".into()),
         error => Unmeasured::because("the query failed", &error),
     }
 }

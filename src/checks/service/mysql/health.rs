@@ -1,7 +1,9 @@
 //! What is asked of a MySQL or MariaDB server, and what its answers mean.
 
+use serde_json::json;
+
 use super::fields::{Fields, rows, unmeasured};
-use super::{Mysql, cluster};
+use super::{Mysql, cluster, sessions};
 use crate::answer::Status;
 use crate::checks::kit::mysql_client::wire::{Error, Wire};
 use crate::checks::kit::{Finding, TargetName, Thresholds, Unmeasured, one_per_aspect, show_amount, unless_zero};
@@ -22,6 +24,8 @@ pub struct Snapshot {
     sources: Result<Vec<Fields>, Unmeasured>,
     /// The members of its replication group, if it is set up for one.
     group: Option<Result<Vec<Fields>, Unmeasured>>,
+    /// See [`sessions::longest_wait`].
+    longest_wait: Result<Option<(f64, f64)>, Unmeasured>,
 }
 
 pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Error> {
@@ -38,19 +42,23 @@ pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Error> {
         true => None,
         false => Some(rows(connection, GROUP_MEMBERS).await.map_err(unmeasured)),
     };
-    Ok(Snapshot { server, sources: sources.map_err(unmeasured), group })
+    let longest_wait = sessions::longest_wait(connection).await.map_err(unmeasured);
+    Ok(Snapshot { server, sources: sources.map_err(unmeasured), group, longest_wait })
 }
 
 pub(super) fn judge(
     settings: &Mysql,
-    Snapshot { server, sources, group }: &Snapshot,
+    Snapshot { server, sources, group, longest_wait }: &Snapshot,
     target_name: TargetName,
 ) -> Vec<Finding> {
     let version = server.text("version");
     let mode = if server.text("read_only") == "OFF" { "writable" } else { "read-only" };
     let (connected, most) = (server.number("threads_connected"), server.number("max_connections"));
+    // An account that was made for an earlier release lacks the privilege, and must not page anyone for that.
+    let unseen =
+        if matches!(longest_wait, Ok(None)) { "; its locks are not checked without the privilege PROCESS" } else { "" };
     let mut findings = vec![
-        target_name.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}")),
+        target_name.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}{unseen}")),
         target_name.connections(connected, most, settings.conn_warn_pct),
     ];
     // An administrator's account is let in all the same.
@@ -61,6 +69,10 @@ pub(super) fn judge(
     if let Some(level) = server.number("innodb_force_recovery").filter(|level| *level > 0.0) {
         let message = format!("it runs with innodb_force_recovery={level}, which is meant only for rescuing data");
         findings.push(target_name.about("recovery").is(Status::Warn, message));
+    }
+    match longest_wait {
+        Ok(wait) => findings.extend(wait.map(|wait| settings.locks(wait, target_name))),
+        Err(why) => findings.push(target_name.about("locks").unmeasured(why)),
     }
     findings.extend(settings.memory(server, target_name));
     findings.extend(semi_synchronous(server, target_name));
@@ -90,6 +102,16 @@ fn semi_synchronous(server: &Fields, target_name: TargetName) -> Option<Finding>
 }
 
 impl Mysql {
+    fn locks(&self, (waiting, seconds): (f64, f64), target_name: TargetName) -> Finding {
+        let message = format!(
+            "statements that wait for a lock: {waiting}; the longest wait is {}",
+            show_amount(seconds, "seconds")
+        );
+        let thresholds = Thresholds::rising("seconds", self.blocked_warn_seconds, self.blocked_crit_seconds);
+        let finding = target_name.about("locks").measures(seconds, thresholds, message);
+        finding.with_next("list_database_sessions", json!({"target": target_name.0, "limit": 10}))
+    }
+
     fn memory(&self, server: &Fields, target_name: TargetName) -> Option<Finding> {
         let (cached, pool) =
             (server.number("innodb_buffer_pool_bytes_data")?, server.number("innodb_buffer_pool_size")?);

@@ -4,6 +4,7 @@ mod cluster;
 mod dsn;
 mod fields;
 mod health;
+mod sessions;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use crate::checks::kit::mysql_client::login::{Failure, Login};
 use crate::checks::kit::mysql_client::security::Encryption;
 use crate::checks::kit::mysql_client::wire::{Error, Wire};
 use crate::checks::kit::network::Connection;
+use crate::checks::kit::sessions::Sessions;
 use crate::checks::kit::tls::{TlsCache, TlsFiles, Verify};
 use crate::checks::kit::{
     About, Access, Attempt, DatabaseTarget, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName,
@@ -43,6 +45,10 @@ pub struct Mysql {
     lag_warn_seconds: f64,
     /// The same, for BAD.
     lag_crit_seconds: f64,
+    /// How long a statement has waited for a lock, for WARN.
+    blocked_warn_seconds: f64,
+    /// The same, for BAD.
+    blocked_crit_seconds: f64,
     #[serde(flatten)]
     files: TlsFiles,
 }
@@ -63,6 +69,8 @@ impl Default for Mysql {
             mem_warn_bytes: 0,
             lag_warn_seconds: 10.0,
             lag_crit_seconds: 60.0,
+            blocked_warn_seconds: 30.0,
+            blocked_crit_seconds: 300.0,
             files: TlsFiles::default(),
         }
     }
@@ -80,10 +88,10 @@ impl Identify for Target {
 impl ServiceCheck for Mysql {
     const ABOUT: &'static About = &About {
         name: "mysql",
-        summary: "MySQL or MariaDB: reachability, connections, memory, replication, Galera and Group Replication.",
+        summary: "MySQL or MariaDB: reachability, connections, locks, memory, replication, Galera and Group Replication.",
         symptoms: &[
             "WARN: connections are near max_connections, memory has reached mem_warn_bytes, or innodb_force_recovery is set.",
-            "WARN or BAD: a replica is behind, no replica confirms semi-synchronous commits, or a cluster's member is not in step or has lost others.",
+            "WARN or BAD: a replica is behind, a statement is blocked, no replica confirms semi-synchronous commits, or a cluster's member is not in step or has lost others.",
             "BAD: one of a replica's threads is not running, a cluster has no quorum, or the server is offline or takes no more connections.",
             "ERROR: no connection, a refused password, or a user who may not see replication.",
         ],
@@ -91,14 +99,19 @@ impl ServiceCheck for Mysql {
         other_sources: &[],
     };
     const ACCESS: Access = Access {
-        needs: "A user who may see replication's status, and no data. Paste this into the source's client, with a password \
+        needs: "A user who may see replication's status, the sessions and their locks, and no table's data. Paste this into the source's client, with a password \
             of your own and this node's address for %. MySQL runs the comments that begin with /*!, and MariaDB 10.5.9 or later the other.",
         grant: Some(
             "CREATE USER 'fleetmind'@'%' IDENTIFIED BY 'CHANGE_ME';\n\
-            GRANT /*!50700 REPLICATION CLIENT */ /*M!100509 SLAVE MONITOR */ ON *.* TO 'fleetmind'@'%';\n\
-            /*!50700 GRANT SELECT ON performance_schema.replication_group_members TO 'fleetmind'@'%' */;",
+            GRANT /*!50700 REPLICATION CLIENT */ /*M!100509 SLAVE MONITOR */, PROCESS ON *.* TO 'fleetmind'@'%';\n\
+            /*!50700 GRANT SELECT ON performance_schema.replication_group_members TO 'fleetmind'@'%' */;\n\
+            /*!80001 GRANT SELECT ON performance_schema.data_lock_waits TO 'fleetmind'@'%' */;\n\
+            GRANT SELECT ON performance_schema.metadata_locks TO 'fleetmind'@'%';\n\
+            GRANT SELECT ON performance_schema.threads TO 'fleetmind'@'%';\n\
+            GRANT SELECT ON performance_schema.session_connect_attrs TO 'fleetmind'@'%';",
         ),
     };
+    const HAS_SESSIONS: bool = true;
     type Target = Target;
     type Prepared = TlsCache;
     type Snapshot = Snapshot;
@@ -114,6 +127,27 @@ impl ServiceCheck for Mysql {
     }
 
     async fn observe(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
+        self.ask(tls, target, attempt, health::observe).await
+    }
+
+    async fn sessions(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Sessions, ProbeError> {
+        self.ask(tls, target, attempt, sessions::read).await
+    }
+
+    fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
+        health::judge(self, snapshot, target_name)
+    }
+}
+
+impl Mysql {
+    /// Logs in, runs `read`, and says goodbye.
+    async fn ask<T>(
+        &self,
+        tls: &TlsCache,
+        target: &Target,
+        attempt: Attempt<'_>,
+        read: impl AsyncFnOnce(&mut Wire) -> Result<T, Error>,
+    ) -> Result<T, ProbeError> {
         let dsn = &target.dsn;
         let tls = self.tls_settings(dsn).map(|settings| tls.get(&settings).cloned()).transpose()?;
         let password = password_from(target.common.password_env.as_ref()).map_err(ProbeError::Permanent)?;
@@ -132,20 +166,14 @@ impl ServiceCheck for Mysql {
             outcome => outcome,
         };
         let mut wire = outcome.map_err(refusal)?;
-        let snapshot = health::observe(&mut wire).await;
+        let answer = read(&mut wire).await;
         wire.quit().await;
-        snapshot.map_err(|error| match error {
+        answer.map_err(|error| match error {
             Error::Server { code, .. } if NOT_SERVING.contains(&code) => refusal(Failure::Wire(error)),
             error => Unmeasured::because("the query failed", &error).into(),
         })
     }
 
-    fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
-        health::judge(self, snapshot, target_name)
-    }
-}
-
-impl Mysql {
     /// It gives `None` if no TLS is tried. The certificate is verified even if the DSN does not ask for that, since a
     /// server that passes may be trusted with the password.
     fn tls_settings(&self, dsn: &Dsn) -> Option<(TlsFiles, Verify)> {

@@ -1,5 +1,7 @@
 //! What a PostgreSQL server's statistics mean. Those of its WAL are judged in `replication`.
 
+use serde_json::json;
+
 use super::statistics::{NO_GRANT, Row, Rows, Statistics};
 use super::{Postgres, replication};
 use crate::answer::Status;
@@ -92,11 +94,13 @@ impl Postgres {
             text("waiting").unwrap_or_default(),
             show_amount(seconds, "seconds")
         );
-        subject.measures(
-            seconds,
-            Thresholds::rising("seconds", self.blocked_warn_seconds, self.blocked_crit_seconds),
-            message,
-        )
+        subject
+            .measures(
+                seconds,
+                Thresholds::rising("seconds", self.blocked_warn_seconds, self.blocked_crit_seconds),
+                message,
+            )
+            .with_next("list_database_sessions", json!({"target": subject.0, "limit": 10}))
     }
 
     fn wraparound(&self, row: &Row, subject: Subject) -> Option<Finding> {

@@ -6,6 +6,7 @@ mod keys;
 mod login;
 mod refusal;
 mod replication;
+mod sessions;
 mod statistics;
 
 use schemars::JsonSchema;
@@ -16,6 +17,7 @@ use tokio_postgres::config::SslMode;
 
 use crate::answer::Status;
 use crate::checks::kit::network::Connection;
+use crate::checks::kit::sessions::Sessions;
 use crate::checks::kit::tls::{Tls, TlsCache};
 use crate::checks::kit::{
     About, Access, Attempt, DatabaseTarget, Finding, Identify, Identity, ProbeError, ServiceCheck, TargetName,
@@ -113,10 +115,11 @@ impl ServiceCheck for Postgres {
         other_sources: &[],
     };
     const ACCESS: Access = Access {
-        needs: "A role that may log in and read statistics, and no table; pg_hba.conf must let it in. \
+        needs: "A role that may log in and read statistics, sessions included, and no table; pg_hba.conf must let it in. \
             Paste this into psql on the primary, with a password of your own.",
         grant: Some("CREATE ROLE fleetmind LOGIN PASSWORD 'CHANGE_ME' IN ROLE pg_read_all_stats;"),
     };
+    const HAS_SESSIONS: bool = true;
     type Target = Target;
     type Prepared = TlsCache;
     type Snapshot = Snapshot;
@@ -130,28 +133,17 @@ impl ServiceCheck for Postgres {
     }
 
     async fn observe(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Snapshot, ProbeError> {
-        let (tls, config) = (tls.get(&target.dsn.tls)?, driver_config(target)?);
-        let servers = &target.dsn.servers;
-        let ask = |server| self.ask(server, &config, tls, &target.dsn, attempt);
-        if let [only] = &servers[..] {
-            return Ok(Snapshot { statistics: ask(only).await?, choice_of_server: None });
-        }
-        // Any one of the servers will do, as it does for the application that has this DSN.
-        let mut passed_over = Vec::new();
-        for (server, left) in servers.iter().zip((1..=servers.len() as u32).rev()) {
-            let share = attempt.deadline.saturating_duration_since(Instant::now()) / left;
-            let why = match timeout(share, ask(server)).await {
-                Ok(Ok(statistics)) => {
-                    passed_over.insert(0, format!("these findings are of {server}"));
-                    return Ok(Snapshot { statistics, choice_of_server: Some(passed_over.join("; ")) });
-                }
-                Ok(Err(ProbeError::Transient(why))) => why.0,
-                Ok(Err(refusal)) => refusal.finding(TargetName(&server.to_string())).message,
-                Err(_) => "no answer".to_owned(),
-            };
-            passed_over.push(format!("{server} was passed over: {why}"));
-        }
-        Err(Unmeasured(passed_over.join("; ")).into())
+        let read = async |session: &Session<'_>| {
+            let statistics = session.statistics(self.blocked_warn_seconds.min(self.blocked_crit_seconds)).await;
+            let statistics = statistics.map_err(|error| refusal::of_first_query(&error))?;
+            Ok(statistics.ok_or(Unmeasured("it gives no statistics".into()))?)
+        };
+        let (statistics, choice_of_server) = ask_any(tls, target, attempt, read).await?;
+        Ok(Snapshot { statistics, choice_of_server })
+    }
+
+    async fn sessions(&self, tls: &TlsCache, target: &Target, attempt: Attempt<'_>) -> Result<Sessions, ProbeError> {
+        Ok(ask_any(tls, target, attempt, sessions::read).await?.0)
     }
 
     fn judge(&self, snapshot: &Snapshot, _: &Target, target_name: TargetName) -> Vec<Finding> {
@@ -178,57 +170,81 @@ fn driver_config(target: &Target) -> Result<Config, ProbeError> {
     Ok(config)
 }
 
-impl Postgres {
-    async fn ask(
-        &self,
-        server: &Server,
-        config: &Config,
-        tls: &Tls,
-        dsn: &Dsn,
-        attempt: Attempt<'_>,
-    ) -> Result<Statistics, ProbeError> {
-        let log_in = async |mode: SslMode| {
-            let (name, connection) = match server {
-                Server::Tcp(name, address) => (name.as_str(), connect::client_first(attempt.network, address).await?),
-                Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
-            };
-            let mut config = config.clone();
-            config.ssl_mode(mode);
-            let (stream, connector) = login::guard(connection, name, &config, tls, dsn);
-            let was_tls = connector.was_used.clone();
-            let outcome = config.connect_raw(stream, connector).await;
-            Ok::<_, Unmeasured>((outcome, was_tls.get()))
-        };
-        // As in libpq, sslmode does not apply to a socket, and `prefer` tries again without TLS.
-        let mode = if matches!(server, Server::Unix(_)) { SslMode::Disable } else { config.get_ssl_mode() };
-        let outcome = match log_in(mode).await? {
-            (Err(first), true)
-                if mode == SslMode::Prefer
-                    && (refusal::is_by_rule(&first) || tls_refusal::cause_of(&first).is_some()) =>
-            {
-                log_in(SslMode::Disable)
-                    .await?
-                    .0
-                    .map_err(|second| if refusal::is_by_rule(&second) { first } else { second })
-            }
-            (outcome, _) => outcome,
-        };
-        let (client, connection) = outcome.map_err(|error| refusal::of_login(&error, tls))?;
-        let queries = async move {
-            let session = Session { client: &client, deadline: attempt.deadline };
-            let failed = |error| refusal::of_first_query(&error);
-            if let Some(condition) = dsn.condition
-                && session.select(&format!("SELECT 1 WHERE {condition}")).await.map_err(failed)?.is_empty()
-            {
-                return Err(ProbeError::fault(
-                    "reachability",
-                    "it is not of the kind that target_session_attrs asks for",
-                ));
-            }
-            let statistics = session.statistics(self.blocked_warn_seconds.min(self.blocked_crit_seconds)).await;
-            Ok(statistics.map_err(failed)?.ok_or(Unmeasured("it gives no statistics".into()))?)
-        };
-        // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
-        futures_util::future::join(queries, connection).await.0
+/// Runs `read` on the first of the target's servers that answers. If it has several, the text says which that was.
+async fn ask_any<T>(
+    tls: &TlsCache,
+    target: &Target,
+    attempt: Attempt<'_>,
+    read: impl AsyncFn(&Session<'_>) -> Result<T, ProbeError>,
+) -> Result<(T, Option<String>), ProbeError> {
+    let (tls, config) = (tls.get(&target.dsn.tls)?, driver_config(target)?);
+    let servers = &target.dsn.servers;
+    let ask = |server| ask_server(server, &config, tls, &target.dsn, attempt, &read);
+    if let [only] = &servers[..] {
+        return Ok((ask(only).await?, None));
     }
+    // Any one of the servers will do, as it does for the application that has this DSN.
+    let mut passed_over = Vec::new();
+    for (server, left) in servers.iter().zip((1..=servers.len() as u32).rev()) {
+        let share = attempt.deadline.saturating_duration_since(Instant::now()) / left;
+        let why = match timeout(share, ask(server)).await {
+            Ok(Ok(answer)) => {
+                passed_over.insert(0, format!("these findings are of {server}"));
+                return Ok((answer, Some(passed_over.join("; "))));
+            }
+            Ok(Err(ProbeError::Transient(why))) => why.0,
+            Ok(Err(refusal)) => refusal.finding(TargetName(&server.to_string())).message,
+            Err(_) => "no answer".to_owned(),
+        };
+        passed_over.push(format!("{server} was passed over: {why}"));
+    }
+    Err(Unmeasured(passed_over.join("; ")).into())
+}
+
+async fn ask_server<T>(
+    server: &Server,
+    config: &Config,
+    tls: &Tls,
+    dsn: &Dsn,
+    attempt: Attempt<'_>,
+    read: &impl AsyncFn(&Session<'_>) -> Result<T, ProbeError>,
+) -> Result<T, ProbeError> {
+    let log_in = async |mode: SslMode| {
+        let (name, connection) = match server {
+            Server::Tcp(name, address) => (name.as_str(), connect::client_first(attempt.network, address).await?),
+            Server::Unix(path) => ("localhost", Connection::to_socket(path).await?),
+        };
+        let mut config = config.clone();
+        config.ssl_mode(mode);
+        let (stream, connector) = login::guard(connection, name, &config, tls, dsn);
+        let was_tls = connector.was_used.clone();
+        let outcome = config.connect_raw(stream, connector).await;
+        Ok::<_, Unmeasured>((outcome, was_tls.get()))
+    };
+    // As in libpq, sslmode does not apply to a socket, and `prefer` tries again without TLS.
+    let mode = if matches!(server, Server::Unix(_)) { SslMode::Disable } else { config.get_ssl_mode() };
+    let outcome = match log_in(mode).await? {
+        (Err(first), true)
+            if mode == SslMode::Prefer && (refusal::is_by_rule(&first) || tls_refusal::cause_of(&first).is_some()) =>
+        {
+            log_in(SslMode::Disable)
+                .await?
+                .0
+                .map_err(|second| if refusal::is_by_rule(&second) { first } else { second })
+        }
+        (outcome, _) => outcome,
+    };
+    let (client, connection) = outcome.map_err(|error| refusal::of_login(&error, tls))?;
+    let queries = async move {
+        let session = Session { client: &client, deadline: attempt.deadline };
+        let failed = |error| refusal::of_first_query(&error);
+        if let Some(condition) = dsn.condition
+            && session.select(&format!("SELECT 1 WHERE {condition}")).await.map_err(failed)?.is_empty()
+        {
+            return Err(ProbeError::fault("reachability", "it is not of the kind that target_session_attrs asks for"));
+        }
+        read(&session).await
+    };
+    // The connection says goodbye once its client is dropped. Without that, the server logs a reset.
+    futures_util::future::join(queries, connection).await.0
 }

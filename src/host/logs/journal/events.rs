@@ -16,7 +16,7 @@ use super::{Journal, VERIFY};
 use crate::answer::Gap;
 use crate::host::Host;
 use crate::host::auth_messages::{self, Login, SudoCommand};
-use crate::host::program::{Argument, Termination};
+use crate::platform::program::{Argument, Termination};
 use crate::text::redact;
 
 const TIME_LIMIT: Duration = Duration::from_secs(2);

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use super::VERIFY;
 use crate::answer::{Fix, Gap, GapKind};
-use crate::host::program::{self, Argument, Program, Run, Termination};
 use crate::host::{Cause, Host, ReadError, WatchKey};
+use crate::platform::program::{self, Argument, Program, Run, Termination};
 use crate::text::redact;
 
 const PERSISTENT: &str = "var/log/journal";

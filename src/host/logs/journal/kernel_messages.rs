@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Journal;
 use super::entry::{first, text};
-use crate::host::program::Argument;
 use crate::host::{Host, system};
+use crate::platform::program::Argument;
 
 /// The journal's copy of one kernel message. All times are in microseconds.
 pub struct JournalCopy {

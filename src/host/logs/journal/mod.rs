@@ -13,9 +13,9 @@ use std::ops::ControlFlow;
 
 use super::{Entry, ReadStatus, Window};
 use crate::answer::{Fix, Gap, GapKind};
-use crate::host::program::Termination;
 use crate::host::systemd::UnitName;
 use crate::host::{Host, system};
+use crate::platform::program::Termination;
 use crate::text::redact;
 
 pub use files::Journal;

@@ -12,8 +12,8 @@ use super::entry::{FIELDS, parse};
 use super::{Journal, OnEntry, Selection};
 use crate::answer::{Fix, Gap};
 use crate::host::logs::{Entry, Window};
-use crate::host::program::{Argument, Run, Termination};
 use crate::host::systemd::alias;
+use crate::platform::program::{Argument, Run, Termination};
 
 /// After this many entries in a row from before the window, the read gives up.
 const MAX_TOO_OLD: usize = 2000;

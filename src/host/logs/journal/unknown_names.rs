@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use super::{Journal, Selection};
 use crate::answer::Gap;
-use crate::host::program::{Argument, Termination};
 use crate::host::systemd::{UnitName, nearest_units, unit_files};
+use crate::platform::program::{Argument, Termination};
 use crate::text::glob::Glob;
 use crate::text::{redact, suggest};
 

@@ -17,9 +17,18 @@ const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// Every program that FleetMind may run.
 #[derive(Clone, Copy)]
-pub(super) enum Program {
+pub enum Program {
     Journalctl,
     Snapctl,
+    // Only the helper runs those from here on.
+    Nft,
+    IptablesSave,
+    IptablesLegacySave,
+    IptablesNftSave,
+    Ip6tablesSave,
+    Ip6tablesLegacySave,
+    Ip6tablesNftSave,
+    Smartctl,
     #[cfg(test)]
     Shell,
 }
@@ -27,23 +36,37 @@ pub(super) enum Program {
 impl Program {
     /// The fixed paths at which the program may be. It is never looked up in PATH.
     fn paths(self) -> &'static [&'static str] {
+        macro_rules! in_sbin {
+            ($name:literal) => {
+                &[concat!("/usr/sbin/", $name), concat!("/sbin/", $name), concat!("/run/current-system/sw/bin/", $name)]
+            };
+        }
         match self {
             Self::Journalctl => &["/usr/bin/journalctl", "/bin/journalctl", "/run/current-system/sw/bin/journalctl"],
             Self::Snapctl => &["/usr/bin/snapctl"],
+            Self::Nft => in_sbin!("nft"),
+            Self::IptablesSave => in_sbin!("iptables-save"),
+            Self::IptablesLegacySave => in_sbin!("iptables-legacy-save"),
+            Self::IptablesNftSave => in_sbin!("iptables-nft-save"),
+            Self::Ip6tablesSave => in_sbin!("ip6tables-save"),
+            Self::Ip6tablesLegacySave => in_sbin!("ip6tables-legacy-save"),
+            Self::Ip6tablesNftSave => in_sbin!("ip6tables-nft-save"),
+            Self::Smartctl => in_sbin!("smartctl"),
             #[cfg(test)]
             Self::Shell => &["/bin/sh"],
         }
     }
 }
 
-/// Text that is not ours can only be the value in `--name=value`, so it can never become an option.
-pub(super) enum Argument {
+/// Text that is not ours can only be the value in `--name=value`, or a name in /dev, so it can never become an option.
+pub enum Argument {
     Fixed(&'static str),
     Value(&'static str, OsString),
+    Device(String),
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Termination {
+pub enum Termination {
     /// The code is `None` if a signal ended the program.
     Exited(Option<i32>),
     /// The caller stopped reading.
@@ -51,7 +74,7 @@ pub(super) enum Termination {
     OutOfTime,
 }
 
-pub(super) struct Run {
+pub struct Run {
     pub ending: Termination,
     pub stderr: String,
     /// Lines that were dropped for being longer than may be held.
@@ -70,7 +93,7 @@ impl Drop for Running {
 }
 
 /// Gives each line of the program's output to `each`, for as long as `should_continue` holds.
-pub(super) fn run(
+pub fn run(
     program: Program,
     arguments: &[Argument],
     should_continue: impl Fn() -> bool,
@@ -129,6 +152,7 @@ fn spawn(program: Program, arguments: &[Argument]) -> io::Result<Running> {
     command.args(arguments.iter().map(|argument| match argument {
         Argument::Fixed(word) => OsString::from(word),
         Argument::Value(name, value) => OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_os_str()]),
+        Argument::Device(name) => format!("/dev/{name}").into(),
     }));
     command.env_clear().env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let (Program::Snapctl, Some(cookie)) = (program, std::env::var_os("SNAP_COOKIE")) {

@@ -1,0 +1,84 @@
+//! The firewall's rules, from what nft and iptables-save have printed for the helper.
+
+mod iptables;
+mod nft;
+mod nft_rule;
+mod rule;
+mod walk;
+
+pub use rule::{Chain, Rule, Verdict};
+pub use walk::{DIRECTIONS, Direction, Outcome, Packet, Step, decide};
+
+use super::Host;
+use crate::answer::{Fix, Gap};
+use crate::helper::{FirewallReply, ProgramOutput, Reply};
+use crate::text::{redact, shorten_text};
+
+pub struct Ruleset {
+    pub chains: Vec<Chain>,
+    /// Nothing that could hold a rule was left unread.
+    pub is_whole: bool,
+}
+
+pub fn read(host: &Host, reply: &Reply) -> Option<Ruleset> {
+    let reply = reply.parse::<FirewallReply>().inspect_err(|why| host.note(why.gap("the firewall's rules"))).ok()?;
+    let (chains, gaps) = parse(&reply);
+    let is_whole = gaps.is_empty();
+    gaps.into_iter().for_each(|gap| host.note(gap));
+    Some(Ruleset { chains, is_whole })
+}
+
+fn parse(FirewallReply { nft, iptables }: &FirewallReply) -> (Vec<Chain>, Vec<Gap>) {
+    let (mut chains, mut gaps) = (Vec::new(), Vec::new());
+    let mut of_nft = match nft {
+        Some(output) => {
+            gaps.extend(failure("nftables' rules", output));
+            nft::parse(&output.stdout)
+        }
+        None => {
+            gaps.push(Gap::failed("the rules that iptables did not write", "nft is not installed", "install nftables"));
+            Vec::new()
+        }
+    };
+    for (family, of_family) in ["ip", "ip6"].into_iter().zip(iptables) {
+        for output in &of_family.saves {
+            gaps.extend(failure("iptables' rules", output));
+            let own = iptables::parse(&output.stdout, family);
+            // nft lists the rules of iptables-nft too, but cannot show all of their conditions.
+            if iptables::is_over_nftables(&output.stdout) {
+                let names: std::collections::HashSet<_> = own.iter().map(Chain::key).collect();
+                of_nft.retain(|chain| !names.contains(&chain.key()));
+            }
+            chains.extend(own);
+        }
+        let is_legacy =
+            |output: &ProgramOutput| !output.stdout.is_empty() && !iptables::is_over_nftables(&output.stdout);
+        if of_family.has_legacy_tables && !of_family.saves.iter().any(is_legacy) {
+            let why = "the kernel has such tables, and no iptables-legacy-save lists them";
+            gaps.push(Gap::failed("the rules of the legacy iptables", why, "install iptables"));
+        }
+    }
+    chains.splice(..0, of_nft);
+    (chains, gaps)
+}
+
+fn failure(what: &str, output: &ProgramOutput) -> Option<Gap> {
+    let mut said = redact::text(&output.stderr).into_owned();
+    shorten_text(&mut said, 200);
+    match output.exit_code {
+        _ if output.is_cut => Some(Gap::truncated(format!("some of {what}"), "they take over 12 MiB", Fix::NONE)),
+        Some(0) => None,
+        _ => Some(Gap::failed(what, format!("the listing failed: {said}"), "run it on the host")),
+    }
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn parse_for_fuzzing(text: &str) {
+    let chains: Vec<Chain> = nft::parse(text).into_iter().chain(iptables::parse(text, "ip")).collect();
+    for direction in DIRECTIONS {
+        decide(&chains, Packet { protocol: "tcp", port: 80, is_ipv6: false, direction });
+    }
+}
+
+#[cfg(test)]
+mod tests;
