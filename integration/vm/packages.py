@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-import helper
+import helper_unit
 import off_loopback
 import oracles
 import probing
@@ -82,7 +82,7 @@ def with_the_helper(guest: Guest, deb: Path) -> None:
     configure(guest)
     node = install_deb(guest, deb)
     guest.sh(oracles.STAGE)
-    helper.try_all(guest, node, partial(probe_as_the_service, guest))
+    helper_unit.try_all(guest, node, partial(probe_as_the_service, guest))
     purge_deb(guest)
 
 

@@ -88,7 +88,7 @@ fn ask(name: &str, should_continue: &dyn Fn() -> bool) -> Result<ProgramOutput, 
         "ATA" => "--device=sat",
         _ => "--device=scsi",
     };
-    let fixed = ["--json=c", "--nocheck=standby", "--health", "--attributes", kind].map(Argument::Fixed);
+    let fixed = ["--json", "--nocheck=standby", "--health", "--attributes", kind].map(Argument::Fixed);
     let arguments: Vec<Argument> = fixed.into_iter().chain([Argument::Device(name.to_owned())]).collect();
     ProgramOutput::of(Program::Smartctl, &arguments, MOST_BYTES, should_continue).ok_or(Skipped::NoSmartctl)
 }

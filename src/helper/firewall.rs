@@ -12,6 +12,8 @@ const MOST_BYTES: usize = 12 << 20;
 pub struct FirewallReply {
     /// It is `None` if nft is not installed.
     pub nft: Option<ProgramOutput>,
+    /// nft has listed its named sets and maps without their elements.
+    pub lacks_elements: bool,
     /// For IPv4, and then for IPv6.
     pub iptables: [Iptables; 2],
 }
@@ -40,8 +42,16 @@ pub(super) fn read(should_continue: &dyn Fn() -> bool) -> FirewallReply {
     };
     let ipv4 = [Program::IptablesLegacySave, Program::IptablesNftSave, Program::IptablesSave];
     let ipv6 = [Program::Ip6tablesLegacySave, Program::Ip6tablesNftSave, Program::Ip6tablesSave];
-    FirewallReply {
-        nft: run(Program::Nft, &["list", "ruleset"]),
-        iptables: [iptables("/proc/net/ip_tables_names", ipv4), iptables("/proc/net/ip6_tables_names", ipv6)],
+    let iptables = [iptables("/proc/net/ip_tables_names", ipv4), iptables("/proc/net/ip6_tables_names", ipv6)];
+    // A blocklist's elements take nft seconds and hundreds of MiB, so they are listed only for the sake of a set of ports.
+    let has_worked = |output: &ProgramOutput| output.exit_code == Some(0);
+    let terse = run(Program::Nft, &["--terse", "list", "ruleset"]).filter(has_worked);
+    let needs_elements = terse
+        .as_ref()
+        .is_none_or(|terse| ["inet_service", "verdict", "typeof "].iter().any(|word| terse.stdout.contains(word)));
+    let whole = needs_elements.then(|| run(Program::Nft, &["list", "ruleset"])).flatten();
+    match whole.filter(|whole| has_worked(whole) || terse.is_none()) {
+        Some(whole) => FirewallReply { nft: Some(whole), lacks_elements: false, iptables },
+        None => FirewallReply { nft: terse, lacks_elements: true, iptables },
     }
 }

@@ -7,6 +7,7 @@ use fleetmind_actors::history::Inventory;
 
 use super::kinds::FIREWALL;
 use super::topics::{LONGEST_PERIOD, SurveyContext, Topic, topic};
+use crate::answer::{Fix, Gap};
 use crate::helper::{self, Reply, Request};
 use crate::host::firewall::{self, Chain};
 use crate::text::redact;
@@ -41,11 +42,15 @@ fn rules(SurveyContext { host, firewall, .. }: &SurveyContext, _: &Inventory) ->
     let ruleset = firewall::read(host, reply).filter(|ruleset| ruleset.is_whole)?;
     let is_lasting =
         |chain: &&Chain| !RESTLESS.iter().any(|start| chain.name.starts_with(start) || chain.table.starts_with(start));
+    if ruleset.chains.iter().filter(is_lasting).map(|chain| chain.rules.len()).sum::<usize>() > MAX_RULES {
+        host.note(Gap::truncated("the firewall's rules", format!("there are over {MAX_RULES} of them"), Fix::NONE));
+        return None;
+    }
     let mut inventory = Inventory::new();
     for chain in ruleset.chains.iter().filter(is_lasting) {
-        for rule in chain.rules.iter().take(MAX_RULES.saturating_sub(inventory.len())) {
+        for rule in chain.rules.iter() {
             let subject =
-                format!("{} {} {}: {}", chain.family, chain.table, chain.name, redact::text(rule.lasting_text()));
+                format!("{} {} {}: {}", chain.family, chain.table, chain.name, redact::text(&rule.lasting_text()));
             inventory.insert(subject, rule.verdict().unwrap_or("no verdict").to_owned());
         }
     }

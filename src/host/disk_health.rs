@@ -9,6 +9,8 @@ use crate::answer::{Fix, Gap};
 use crate::helper::{DiskReply, ProgramOutput, Reply, Skipped};
 use crate::text::{redact, shorten_text};
 
+/// The fix for a disk that was asked, and answered with an error.
+pub const LOOK_AT_THE_DISK: &str = "see read_dmesg, and run smartctl on the host";
 pub const VERDICTS: [&str; 4] = ["failing", "warning", "asleep", "ok"];
 /// The meanings of the bits of an NVMe drive's critical warning.
 const CRITICAL_WARNINGS: [&str; 6] = [
@@ -83,12 +85,13 @@ fn quoted(text: &str) -> String {
 fn parse(text: &str) -> Option<Result<DiskHealth, Box<Gap>>> {
     let report: Value = serde_json::from_str(text).ok()?;
     let messages = report["smartctl"]["messages"].as_array().into_iter().flatten();
+    let has_error = messages.clone().any(|message| message["severity"] == "error");
     let said = Vec::from_iter(messages.filter_map(|message| message["string"].as_str())).join("; ");
     let Some(has_passed) = report["smart_status"]["passed"].as_bool() else {
         return Some(match said.as_str() {
             _ if said.contains("Device is in ") => Ok(DiskHealth { is_asleep: true, ..DiskHealth::default() }),
-            _ if said.contains("open device") => {
-                Err(Gap::failed("the health", quoted(&said), "see the helper's unit").into())
+            _ if has_error && !said.to_lowercase().contains("unsupported") => {
+                Err(Gap::failed("the health", quoted(&said), LOOK_AT_THE_DISK).into())
             }
             // A virtual disk, and a RAID controller's volume, have no SMART.
             _ => Err(Gap::absent("the health", "it gives no SMART verdict", Fix::NONE).into()),
@@ -171,9 +174,14 @@ mod tests {
 
     #[test]
     fn a_disk_that_gives_no_verdict_is_never_ok() {
-        let said = |text: &str| parse(&json!({"smartctl": {"messages": [{"string": text}]}}).to_string()).unwrap();
+        let said = |text: &str| {
+            parse(&json!({"smartctl": {"messages": [{"string": text, "severity": "error"}]}}).to_string()).unwrap()
+        };
         assert_eq!(said("Device is in STANDBY mode, exit(2)").unwrap().verdict(), "asleep");
-        assert!(said("Smartctl open device: /dev/sda failed: Permission denied").unwrap_err().is_failure());
-        assert!(said("").unwrap_err().is_absence() && parse("unrecognized option").is_none());
+        assert!(said("Read Device Identity failed: scsi error medium or hardware error").unwrap_err().is_failure());
+        assert!(
+            said("Read Device Identity failed: scsi error unsupported field").unwrap_err().is_absence()
+                && parse("unrecognized option").is_none()
+        );
     }
 }

@@ -74,7 +74,7 @@ impl RecordTool for GetProcess {
         name: "get_process",
         title: "One process",
         description: "Everything about one process: all list_processes fields, plus limits, cgroup, \
-            open files, children, sockets and OOM score. Use it once you have a pid. Never returns the environment.",
+            open files, children, sockets and OOM score. Never returns the environment.",
         source: &sources::PROCESSES,
         example: r#"{"pid": 1}"#,
     };

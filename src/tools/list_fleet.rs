@@ -50,8 +50,7 @@ impl TableTool for ListFleet {
     const ABOUT: &'static About = &About {
         name: "list_fleet",
         title: "The fleet",
-        description: "Every node that this one knows, the living first. Use it to see which hosts there are, and their \
-            names and labels for fleet_query.",
+        description: "Every node that this one knows, the living first. Their names and labels are for fleet_query.",
         source: &sources::FLEET,
         example: r#"{"where": ["status != alive"]}"#,
     };

@@ -12,13 +12,11 @@ impl TableTool for ListProcesses {
     const ABOUT: &'static About = &About {
         name: "list_processes",
         title: "Processes",
-        description: "Processes, busiest first. Use it to find what uses CPU, memory or disk, or is stuck (state D) or \
-            a zombie (Z). cpu_percent is now, and 100 is one core.",
+        description: "Processes, busiest first. cpu_percent is now, and 100 is one core. For one that hangs, see list_waits.",
         source: &sources::PROCESSES,
         example: r#"{"sort": "-rss_bytes", "fields": ["pid", "user", "rss_bytes", "command"], "limit": 5}"#,
     };
-    const ORDER: &'static [Order] =
-        &[Order::Descending("cpu_percent"), Order::Descending("children_cpu_percent"), Order::Descending("rss_bytes")];
+    const ORDER: &'static [Order] = &[Order::Descending("cpu_percent"), Order::Descending("rss_bytes")];
     const IDENTITY: &'static [&'static str] = &["pid"];
     type Request = NoArguments;
     type Row = Process;

@@ -13,8 +13,7 @@ impl TableTool for ListSockets {
     const ABOUT: &'static About = &About {
         name: "list_sockets",
         title: "Sockets",
-        description: "TCP, UDP and Unix sockets with their processes, listeners first. Use it to see who holds a port \
-            or to count connections. A UDP server's state is unconnected, not listen.",
+        description: "TCP, UDP and Unix sockets with their processes, listeners first. A UDP server's state is unconnected, not listen.",
         source: &sources::SOCKETS,
         example: r#"{"where": ["protocol = tcp"], "group_by": ["state"]}"#,
     };

@@ -39,6 +39,9 @@ fn a_queue_in_postgresql_leads_to_the_transaction_that_was_left_open() {
         client(&config, &psql("migration"), "ALTER TABLE orders ADD note text;", 3),
         client(&config, &psql("reader"), "TABLE orders;", 4),
     ];
+    postgres::sql(5432, "CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0");
+    let _in_latin1 =
+        client(&config, "PGCLIENTENCODING=UTF8 psql -h 127.0.0.1 -U admin old", "BEGIN; SELECT 1 AS café;", 5);
     let result = sessions(&config, json!({"target": "db"}));
     let of_server = |column: &str, name: &str| -> Value {
         serde_json::from_str(&postgres::sql(
@@ -141,4 +144,26 @@ fn a_server_that_is_down_is_a_gap_and_no_database_an_absence() {
     let down = Config::only("", "postgres: {targets: [{name: db, dsn: 'host=127.0.0.1 user=a password=${PW}'}]}");
     assert_unavailable(&sessions(&down, json!({})), "the sessions of db", "refused");
     assert_eq!(sessions(&Config::only("", ""), json!({}))["unavailable"][0]["kind"], "absent");
+}
+
+#[test]
+fn mariadb_blames_no_one_where_it_cannot_tell_two_readers_apart() {
+    servers::enter();
+    let _server = mysql::start(3306, "--skip-name-resolve");
+    mysql::sql(
+        3306,
+        "CREATE DATABASE shop; USE shop; CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 1 AS n",
+    );
+    let (config, program) = (
+        Config::only("", "mysql: {targets: [{dsn: 'root@unix(/mnt/work/3306.sock)/'}]}"),
+        mysql::client(3306) + " shop",
+    );
+    let _clients = [
+        client(&config, &program, "BEGIN; SELECT * FROM a LOCK IN SHARE MODE;", 1),
+        client(&config, &program, "BEGIN; SELECT * FROM b LOCK IN SHARE MODE;", 2),
+        client(&config, &program, "UPDATE b SET n = 2;", 3),
+    ];
+    let result = sessions(&config, json!({}));
+    assert_fields(row(&result, "state", "blocked"), json!({"root_session": null}));
+    assert_unavailable(&result, "a shared row lock", "one of the sessions");
 }

@@ -11,6 +11,7 @@ pub(super) fn healthy() -> Tree {
     Tree::new()
         .file("proc/meminfo", "MemTotal: 1000000 kB\nMemFree: 1000 kB\nMemAvailable: 800000 kB\nCached: 900000 kB\n")
         .file("proc/vmstat", "oom_kill 0\n")
+        .file("proc/locks", "")
         .file("proc/stat", format!("cpu  1 0 1 1 0 0 0 0 0 0\nbtime {}\n", sh("date -d '2 hours ago' +%s")))
         .file("proc/loadavg", "9.00 9.00 9.00 9/300 4000\n")
         .file("proc/pressure/cpu", pressure(12.0))

@@ -76,7 +76,7 @@ fn a_source_and_its_replica_through_health_lag_refusal_and_loss() {
     );
     report.assert_says("source", "memory", "of 16.0 MiB").assert_says("source", "connections", "of 10");
     let statements = servers::run(&format!("tail -n +$(({before} + 1)) 3307.log | grep -oP ' Query\\t\\K.*'"));
-    assert!(statements.lines().all(|line| line.starts_with("SHOW ")), "{statements}");
+    assert!(statements.lines().all(|line| line.starts_with("SHOW ") || line.starts_with("SELECT ")), "{statements}");
 
     one("fleetmind:${PW}@unix(/mnt/work/3306.sock)/").assert_faults(&[]);
     one("mysql://fleetmind:${PW}@localhost:9/?socket=/mnt/work/3306.sock").assert_faults(&[]);

@@ -10,8 +10,8 @@ fn the_packages_hold_what_they_should_and_the_deb_installs_a_hardened_unit() {
     run(&format!("strip -o ../fleetmind {BINARY}; {REPOSITORY}/packaging/pack ../fleetmind ."));
     let files =
         |listing: &str| run(&format!("{listing} | grep -v -e '/$' -e 'man1/fleetmind-' | cut -d/ -f2- | sort | xargs"));
-    let shared = "lib/systemd/system/fleetmind.service lib/systemd/system/fleetmind-helper.service lib/sysusers.d/fleetmind.conf \
-        share/bash-completion/completions/fleetmind share/doc/fleetmind/README.md \
+    let shared = "lib/systemd/system/fleetmind-helper.service lib/systemd/system/fleetmind.service \
+        lib/sysusers.d/fleetmind.conf share/bash-completion/completions/fleetmind share/doc/fleetmind/README.md \
         share/doc/fleetmind/config.example.yml share/doc/fleetmind/copyright share/fish/vendor_completions.d/fleetmind.fish \
         share/fleetmind/alerts/alertmanager.yml share/fleetmind/alerts/fleetmind.rules.yml \
         share/fleetmind/alerts/grafana-dashboard.json share/fleetmind/alerts/prometheus.yml";

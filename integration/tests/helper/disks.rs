@@ -27,7 +27,7 @@ fn a_disk_is_asked_so_that_it_does_not_wake_or_else_not_at_all() {
     );
     let asked = |kind, name| {
         json!([format!(
-            "--json=c --nocheck=standby --health --attributes --device={kind} /dev/{name} is past its threshold"
+            "--json --nocheck=standby --health --attributes --device={kind} /dev/{name} is past its threshold"
         )])
     };
     assert_eq!(row(&result, "name", "sda")["problems"], asked("sat", "sda"));

@@ -96,8 +96,11 @@ fn anything_but_a_request_is_refused_and_changes_nothing() {
 #[test]
 fn a_program_that_it_runs_has_only_its_own_capabilities_and_can_write_no_file() {
     scratch();
-    std::fs::write("/mnt/nft", "#!/usr/bin/perl\nopen S, '/proc/self/status'; warn grep /CapPrm/, <S>; open W, '>/mnt/written' or die $!")
-        .unwrap();
+    std::fs::write(
+        "/mnt/nft",
+        "#!/usr/bin/perl\nopen S, '/proc/self/status'; warn grep /CapPrm/, <S>; open W, '>/mnt/written' or die $!",
+    )
+    .unwrap();
     sh("chmod +x /mnt/nft; mount --bind /mnt/nft $(realpath /usr/sbin/nft)");
     let result = daemon_with_helper(&[]).call("list_firewall_rules", json!({"port": 22}));
     assert_unavailable(&result, "nftables' rules", "0000000000003000");

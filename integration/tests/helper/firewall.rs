@@ -97,11 +97,12 @@ fn the_outcome_for_each_port_is_what_a_connection_meets() {
         (&json!("dropped"), json!(["iptables-legacy"]))
     );
     assert_eq!(daemon.call("list_firewall_rules", json!({"port": 1002, "protocol": "udp"}))["ipv4"]["in"], "accepted");
-    let early = daemon.call("list_firewall_rules", json!({"port": 1011}));
+    let early = daemon.call("list_firewall_rules", json!({"port": 1011, "where": "direction = in"}));
     assert_eq!(
         column(&early, "packets"),
         sh_json("nft -j list chain inet filter early | jq '[.. | .packets? | numbers]'")
     );
+    assert_eq!(early["ipv4"]["forward"], "dropped");
     assert!(early["rows"][0]["packets"].as_u64() > Some(0));
 }
 
@@ -132,4 +133,18 @@ fn a_new_rule_is_recorded_as_a_change_and_a_counter_that_rises_is_not() {
     sh("nft add rule inet t c tcp dport 1 drop");
     let recorded = wait_for("the change", || Some(changes()).filter(|result| !rows(result).is_empty()));
     assert_eq!(column(&recorded, "subject"), json!(["inet t c: tcp dport 1 drop"]));
+}
+
+#[test]
+fn a_rule_that_nft_wrote_into_a_chain_of_iptables_keeps_its_conditions() {
+    scratch();
+    sh(
+        "iptables-nft -P INPUT DROP; iptables-nft -A INPUT -i lo -j ACCEPT; iptables-nft -A INPUT -p tcp --dport 1 -j ACCEPT
+         nft 'add rule ip filter INPUT tcp dport { 2, 3 } counter accept'",
+    );
+    let daemon = daemon_with_helper(&[]);
+    let outcome = |port: u16| daemon.call("list_firewall_rules", json!({"port": port}))["ipv4"]["in"].clone();
+    assert_eq!([1, 2, 4].map(outcome), ["accepted", "accepted", "dropped"]);
+    sh("nft 'add rule ip filter INPUT tcp dport vmap { 4 : accept }'");
+    assert_eq!([1, 2, 4, 5].map(outcome), ["accepted", "accepted", "accepted", "dropped"]);
 }

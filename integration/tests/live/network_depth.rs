@@ -65,8 +65,12 @@ fn a_listener_in_another_network_namespace_is_listed_with_its_process() {
         |condition: &str| call("list_sockets", json!({"where": ["local_port = 4243", condition], "fields": "*"}));
     let result = listed(&format!("network_namespace = {namespace}"));
     assert_fields(&result["rows"][0], json!({"state": "listen", "holder_pids": [holder.pid()], "scope": "any"}));
-    let for_anyone = call_with(unprivileged(), "list_sockets", json!({"where": "local_port = 4243", "fields": "network_namespace"}));
-    assert_fields(&for_anyone, json!({"rows": [{"network_namespace": format!("that of pid {}", holder.pid())}], "unavailable": null}));
+    let for_anyone =
+        call_with(unprivileged(), "list_sockets", json!({"where": "local_port = 4243", "fields": "network_namespace"}));
+    assert_fields(
+        &for_anyone,
+        json!({"rows": [{"network_namespace": format!("that of pid {}", holder.pid())}], "unavailable": null}),
+    );
     assert_eq!(
         [listed("state = listen"), listed("network_namespace = null")].map(|result| rows(&result).len()),
         [1, 0]

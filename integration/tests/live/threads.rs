@@ -93,3 +93,16 @@ fn replaced_code_is_stale_and_deleted_data_or_compiled_code_is_not() {
     let stale = call("list_processes", json!({"where": "stale_libraries ~ libold", "fields": "pid,stale_libraries"}));
     assert_fields(row(&stale, "pid", subject.pid()), json!({"stale_libraries": ["/mnt/libold.so"]}));
 }
+
+#[test]
+fn a_thread_that_gets_no_cpu_at_all_has_waited_all_the_time() {
+    let tree = Tree::new()
+        .process(1, "starved", 'R')
+        .file("proc/1/status", "Tgid:\t1\n")
+        .file("proc/1/task/1/schedstat", "5 7 1\n");
+    std::fs::copy(tree.path("proc/1/stat"), tree.path("proc/1/task/1/stat")).unwrap();
+    assert_fields(
+        &tree.call("list_threads", json!({"pid": 1}))["rows"][0],
+        json!({"cpu_percent": 0.0, "run_delay_percent": 100.0}),
+    );
+}

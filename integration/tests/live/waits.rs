@@ -130,6 +130,10 @@ fn a_lock_is_followed_to_the_child_that_inherited_it_from_a_taker_who_has_gone()
     );
     let inside = stage.assert_rows(&["job lock daemon daemon"]);
     assert_fields(&inside["rows"][0], json!({"object": "/mnt/a (flock)"}));
+    std::fs::write("/mnt/config.yml", "checks: {locks: {warn_seconds: 0.1}}").unwrap();
+    let report =
+        call_with(stage.command(&[BINARY, "--config", "/mnt/config.yml"]), "check_run", json!({"module": "locks"}));
+    assert_fields(&report["findings"][0], json!({"status": "WARN", "target": "job"}));
 }
 
 #[test]
@@ -318,4 +322,54 @@ fn a_wait_that_lasts_becomes_a_finding_and_is_never_said_to_be_longer_than_it_is
     assert_fields(&finding, json!({"status": "WARN", "target": "waiter"}));
     assert_contains(finding["message"].as_str().unwrap(), "behind holder (pid 2), on /mnt/a (flock)");
     assert!(finding["value"].as_f64().unwrap() <= started.elapsed().as_secs_f64(), "{finding}");
+}
+
+#[test]
+fn a_chain_ends_at_a_process_with_a_free_thread_and_two_such_are_no_deadlock() {
+    let stage = Stage::of(
+        "in_thread = lambda path: lambda: threading.Thread(target=lambda: (until('go')(), lock('flock', path))).start()\n\
+         for own, next in ['ab', 'ba']: start(own, locking('flock', own), in_thread(next))\nopen('go', 'w')",
+    );
+    assert!(rows(&stage.assert_rows(&["a lock b b", "b lock a a"])).iter().all(|row| row.get("cycle").is_none()));
+}
+
+#[test]
+fn workers_that_share_a_fifo_or_take_turns_to_accept_are_idle() {
+    let stage = Stage::of(
+        "os.mkfifo('jobs'); jobs = os.open('jobs', os.O_RDWR); listener = socket.create_server(('127.0.0.1', 7000))\n\
+         pool = lambda *steps: lambda: [start('worker', *steps) for _ in range(3)] and os.wait()\n\
+         start('readers', pool(lambda: os.read(jobs, 1))); start('server', pool(locking('posix', 'turn'), listener.accept))",
+    );
+    stage.assert_rows(&[]);
+}
+
+#[test]
+fn where_the_kernel_does_not_tell_which_range_a_waiter_wants_both_holders_are_candidates() {
+    let stage = Stage::of(
+        "byte = lambda at: lambda: fcntl.fcntl(os.open('f', os.O_RDWR | os.O_CREAT), fcntl.F_OFD_SETLKW, struct.pack('hhqqi', fcntl.F_WRLCK, 0, at, 1, 0))\n\
+         start('low', byte(0)); start('high', byte(9)); start('one', byte(0)); start('other', byte(9))",
+    );
+    assert_eq!(column(&stage.assert_rows(&["one lock - -", "other lock - -"]), "candidates"), json!([[2, 3], [2, 3]]));
+}
+
+#[test]
+fn a_thousand_threads_that_wait_for_one_lock_are_answered_in_time() {
+    let stage = Stage::of(
+        "threading.stack_size(1 << 16); start('holder', locking('flock', 'a'))\n\
+         start('server', lambda: [threading.Thread(target=locking('flock', 'a')).start() for _ in range(1000)])",
+    );
+    stage.assert_rows(&["server lock holder holder"; 1000]);
+}
+
+#[test]
+fn a_pipeline_whose_reader_is_at_work_is_a_row_but_no_sign() {
+    let stage = Stage::of(
+        "r, w = os.pipe(); start('slow', keeping(r), lambda: [time.sleep(0.05) for _ in range(9999)]); start('fast', keeping(w), flood(w))",
+    );
+    let daemon = Daemon::spawn(stage.command(&[BINARY, "--port", "0"]).env("FLEETMIND_TOKEN", TOKEN));
+    wait_until("the wait to last", || {
+        daemon.call("list_waits", json!({}))["rows"][0]["waiting_seconds"].as_f64() > Some(1.0)
+    });
+    let overview = daemon.call("host_overview", crate::incidents::patient());
+    assert!(!crate::incidents::has(&overview["unusual"], json!({"kind": "wait"})), "{overview}");
 }

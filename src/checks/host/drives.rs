@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::answer::Status;
 use crate::checks::kit::{
-    About, Finding, HOST, HostCheck, Observer, Reading, Subject, Thresholds, rows_where, unless_zero,
+    About, Finding, HOST, HostCheck, Observer, ReadFailure, Reading, Subject, Thresholds, rows_where, unless_zero,
 };
 use crate::helper;
 use crate::host::block::{self, DriveState};
@@ -38,6 +38,8 @@ pub struct Snapshot {
     states: Reading<Vec<DriveState>>,
     /// It is absent without the helper.
     health: Reading<BTreeMap<String, DiskHealth>>,
+    /// The drives that were asked and failed to answer.
+    silent: Option<ReadFailure>,
 }
 
 impl HostCheck for Drives {
@@ -49,7 +51,7 @@ impl HostCheck for Drives {
             "WARN: a drive has sectors that cannot be read, is too hot, or is nearly worn out.",
             "BAD: a drive is offline, its transport is, or its NVMe controller is dead. A reset that is under way is OK.",
             "BAD: a drive says that it is failing.",
-            "ERROR: the drives' states cannot be read, or the helper fails.",
+            "ERROR: the drives' states cannot be read, a drive fails to give its health, or the helper fails.",
         ],
         source: &sources::BLOCK_DEVICES,
         other_sources: &[("health", &sources::DISK_HEALTH), ("wear", &sources::DISK_HEALTH)],
@@ -66,10 +68,11 @@ impl HostCheck for Drives {
             Some((_, reply)) => observer.required(|host| disk_health::read(host, &reply)),
             None => Reading::Absent,
         };
-        Snapshot { states, health }
+        let has_failed = observer.host.gaps().iter().any(|gap| gap.fix == disk_health::LOOK_AT_THE_DISK.into());
+        Snapshot { states, health, silent: has_failed.then(|| observer.take_failure()) }
     }
 
-    fn judge(&self, Snapshot { states, health }: &Snapshot) -> Vec<Finding> {
+    fn judge(&self, Snapshot { states, health, silent }: &Snapshot) -> Vec<Finding> {
         let subject = Subject(HOST, "drives");
         let mut findings = states.judge(subject, |drives| {
             let watched = drives.iter().filter(|drive| self.watches(&drive.name));
@@ -84,6 +87,7 @@ impl HostCheck for Drives {
         findings.extend(health.judge(Subject(HOST, "health"), |all| {
             let awake = all.iter().filter(|(name, health)| self.watches(name) && !health.is_asleep);
             let mut faults = Vec::from_iter(awake.clone().flat_map(|(name, health)| self.judge_health(name, health)));
+            faults.extend(silent.as_ref().map(|failure| failure.finding(Subject(HOST, "health"))));
             if faults.is_empty() && !all.is_empty() {
                 let asleep = all.values().filter(|health| health.is_asleep).count();
                 let message =

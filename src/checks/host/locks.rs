@@ -75,7 +75,8 @@ impl HostCheck for Locks {
                 watched.map(finding).filter(|finding| !finding.is_ok() && names.insert(finding.target.clone()));
             let faults: Vec<Finding> = faults.take(MAX_FINDINGS).collect();
             if faults.is_empty() {
-                vec![Subject(HOST, "wait").is(Status::Ok, "no process has waited long for a lock")]
+                let calm = Subject(HOST, "wait").is(Status::Ok, "no process has waited long for a lock");
+                vec![calm.with_next("list_waits", json!({}))]
             } else {
                 faults
             }
@@ -88,15 +89,18 @@ fn waiters(host: &Host) -> Option<Vec<Waiter>> {
     if !waits::may_have_lock_waiters(host)? {
         return Some(Vec::new());
     }
-    let waiter = |wait: &waits::Wait| Waiter {
-        name: wait.process.stat().name.to_string(),
-        seconds: wait.waiting_seconds,
-        // A lock with a timeout ends its deadlock by itself, mostly within seconds.
-        is_deadlocked: !wait.cycle.is_empty() && wait.waiting_seconds >= 30.0,
-        message: in_words(wait),
+    // A wait of unknown length has a gap already.
+    let waiter = |wait: &waits::Wait| {
+        Some(Waiter {
+            name: wait.process.stat().name.to_string(),
+            seconds: wait.waiting_seconds?,
+            // A lock with a timeout ends its deadlock by itself, mostly within seconds.
+            is_deadlocked: !wait.cycle.is_empty() && wait.waiting_seconds >= Some(30.0),
+            message: in_words(wait),
+        })
     };
     let mut waiters: Vec<Waiter> =
-        waits::list(host, None)?.iter().filter(|wait| wait.kind == "lock").map(waiter).collect();
+        waits::list(host, None)?.iter().filter(|wait| wait.kind == "lock").filter_map(waiter).collect();
     waiters.sort_by(|a, b| b.is_deadlocked.cmp(&a.is_deadlocked).then(b.seconds.total_cmp(&a.seconds)));
     Some(waiters)
 }

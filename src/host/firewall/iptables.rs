@@ -54,6 +54,7 @@ fn parse_counters(text: &str) -> Option<(u64, u64)> {
 
 fn parse_rule(text: &str, chains: &HashMap<&str, usize>) -> Rule {
     let mut rule = Rule { text: text.to_owned(), ..Rule::default() };
+    rule.untracks = text.ends_with("-j NOTRACK") || text.ends_with("-j CT --notrack");
     // A word in quotes is a comment or a string to search for, whatever it looks like.
     let words = super::nft_rule::words(text, true);
     let mut words = words.iter().copied();
@@ -62,10 +63,15 @@ fn parse_rule(text: &str, chains: &HashMap<&str, usize>) -> Rule {
         let option = if is_negated { words.next().unwrap_or_default() } else { first };
         let mut value = || words.next().unwrap_or_default();
         let test = match option {
-            "-m" | "--comment" => {
+            "--comment" => {
                 value();
                 continue;
             }
+            // These test nothing by themselves, as `-m socket` does.
+            "-m" => match value() {
+                "tcp" | "udp" | "comment" | "multiport" | "state" | "conntrack" | "addrtype" => continue,
+                _ => Test::Unknown,
+            },
             "-j" | "-g" => {
                 rule.verdicts =
                     verdict(value(), option == "-g", chains).map(|verdict| (None, verdict)).into_iter().collect();

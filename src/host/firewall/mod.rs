@@ -6,6 +6,8 @@ mod nft_rule;
 mod rule;
 mod walk;
 
+use std::collections::HashMap;
+
 pub use rule::{Chain, Rule, Verdict};
 pub use walk::{DIRECTIONS, Direction, Outcome, Packet, Step, decide};
 
@@ -28,12 +30,12 @@ pub fn read(host: &Host, reply: &Reply) -> Option<Ruleset> {
     Some(Ruleset { chains, is_whole })
 }
 
-fn parse(FirewallReply { nft, iptables }: &FirewallReply) -> (Vec<Chain>, Vec<Gap>) {
+fn parse(FirewallReply { nft, lacks_elements, iptables }: &FirewallReply) -> (Vec<Chain>, Vec<Gap>) {
     let (mut chains, mut gaps) = (Vec::new(), Vec::new());
     let mut of_nft = match nft {
         Some(output) => {
             gaps.extend(failure("nftables' rules", output));
-            nft::parse(&output.stdout)
+            nft::parse(&output.stdout, *lacks_elements)
         }
         None => {
             gaps.push(Gap::failed("the rules that iptables did not write", "nft is not installed", "install nftables"));
@@ -43,11 +45,9 @@ fn parse(FirewallReply { nft, iptables }: &FirewallReply) -> (Vec<Chain>, Vec<Ga
     for (family, of_family) in ["ip", "ip6"].into_iter().zip(iptables) {
         for output in &of_family.saves {
             gaps.extend(failure("iptables' rules", output));
-            let own = iptables::parse(&output.stdout, family);
-            // nft lists the rules of iptables-nft too, but cannot show all of their conditions.
+            let mut own = iptables::parse(&output.stdout, family);
             if iptables::is_over_nftables(&output.stdout) {
-                let names: std::collections::HashSet<_> = own.iter().map(Chain::key).collect();
-                of_nft.retain(|chain| !names.contains(&chain.key()));
+                of_nft = merged_into(&mut own, of_nft);
             }
             chains.extend(own);
         }
@@ -62,6 +62,40 @@ fn parse(FirewallReply { nft, iptables }: &FirewallReply) -> (Vec<Chain>, Vec<Ga
     (chains, gaps)
 }
 
+/// Both programs list the chains of iptables-nft. iptables shows its own rules best, but silently leaves out the parts
+/// that it does not know of a rule which nft wrote there, so those are taken from nft. Returns nft's other chains.
+fn merged_into(of_iptables: &mut [Chain], of_nft: Vec<Chain>) -> Vec<Chain> {
+    let key = |chain: &Chain| (chain.family.clone(), chain.table.clone(), chain.name.clone());
+    let mut by_key: HashMap<_, &mut Chain> = of_iptables.iter_mut().map(|chain| (key(chain), chain)).collect();
+    let merge = |native: Chain| {
+        let Some(own) = by_key.get_mut(&key(&native)) else { return Some(native) };
+        if own.rules.len() != native.rules.len() {
+            own.rules = native.rules;
+            return None;
+        }
+        for (own, native) in own.rules.iter_mut().zip(native.rules).filter(|(own, native)| is_misread(own, native)) {
+            *own = native;
+        }
+        None
+    };
+    of_nft.into_iter().filter_map(merge).collect()
+}
+
+/// iptables gives every rule a counter, and looks values up only through its extensions.
+fn is_misread(own: &Rule, native: &Rule) -> bool {
+    let has_extension = own
+        .text
+        .split("-m ")
+        .skip(1)
+        .any(|rest| !["tcp ", "udp ", "comment "].iter().any(|plain| rest.starts_with(plain)));
+    let looks_up = nft_rule::words(&native.text, false).iter().any(|word| word.starts_with(['{', '@']));
+    let says_more = native.unknown_tests() > 0
+        && own.unknown_tests() == 0
+        && own.verdict().is_some()
+        && !native.text.contains("xt ");
+    !own.is_policy && (native.packets.is_none() || (!has_extension && (looks_up || says_more)))
+}
+
 fn failure(what: &str, output: &ProgramOutput) -> Option<Gap> {
     let mut said = redact::text(&output.stderr).into_owned();
     shorten_text(&mut said, 200);
@@ -74,7 +108,7 @@ fn failure(what: &str, output: &ProgramOutput) -> Option<Gap> {
 
 #[cfg(any(test, fuzzing))]
 pub fn parse_for_fuzzing(text: &str) {
-    let chains: Vec<Chain> = nft::parse(text).into_iter().chain(iptables::parse(text, "ip")).collect();
+    let chains: Vec<Chain> = nft::parse(text, false).into_iter().chain(iptables::parse(text, "ip")).collect();
     for direction in DIRECTIONS {
         decide(&chains, Packet { protocol: "tcp", port: 80, is_ipv6: false, direction });
     }

@@ -8,7 +8,8 @@ use super::rule::{Chain, Rule, Test};
 /// A set of addresses may have a million elements, and only a set of ports or a map of verdicts is of use here.
 const MOST_SET_BYTES: usize = 1 << 20;
 
-pub(super) fn parse(text: &str) -> Vec<Chain> {
+/// `lacks_elements` says that the sets were listed without theirs, and so are not known to be empty.
+pub(super) fn parse(text: &str, lacks_elements: bool) -> Vec<Chain> {
     let (mut chains, mut named) = (Vec::new(), HashMap::new());
     let (mut family, mut table, mut is_dormant) = ("", "", false);
     let mut lines = text.lines();
@@ -34,7 +35,7 @@ pub(super) fn parse(text: &str) -> Vec<Chain> {
                         hook: hook.filter(|_| !is_dormant),
                         rules,
                     });
-                } else {
+                } else if kind == "counter" || !lacks_elements {
                     named.extend(parse_object(kind, &body).map(|object| ((kind == "counter", name), object)));
                 }
             }

@@ -67,6 +67,7 @@ enum Key {
 impl Key {
     fn test(self, values: &[&str]) -> Test {
         match (self, values) {
+            (_, ["*"]) => Test::Always(true),
             (Self::Port, _) => Test::of_ports(values.iter().copied(), '-'),
             (Self::Protocol, _) if values.iter().all(|value| !value.contains('-') || value.starts_with("ipv6")) => {
                 Test::Protocol(values.iter().map(|value| (*value).to_owned()).collect())
@@ -125,7 +126,10 @@ fn verdict_map(key: Key, elements: &str) -> Vec<(Option<Test>, Verdict)> {
         let (value, verdict) = entry.rsplit_once(" : ")?;
         Some((Some(key.test(&items(value))), verdict_at(&words(verdict, false))?))
     };
-    entries(elements).into_iter().filter_map(branch).collect()
+    // The wildcard is for what no other element covers, wherever it is printed.
+    let mut entries = entries(elements);
+    entries.sort_by_key(|entry| entry.starts_with("* "));
+    entries.into_iter().filter_map(branch).collect()
 }
 
 /// Reads `[!=] SET / EXAMINED` or `& (EXAMINED) ==|!= SET`, and returns the test and how many words it took.
@@ -140,7 +144,9 @@ fn tcp_flags(words: &[&str]) -> Option<(Test, usize)> {
         ["&", examined, operator @ ("==" | "!="), set, ..] => (set, examined, operator == "!=", 4),
         _ => return None,
     };
-    Some((Test::of_tcp_flags(&flags(examined), &flags(set)).unless(is_negated), taken))
+    let test =
+        if set.starts_with(['{', '@']) { Test::Unknown } else { Test::of_tcp_flags(&flags(examined), &flags(set)) };
+    Some((test.unless(is_negated), taken))
 }
 
 pub(super) fn parse(text: &str, named: &HashMap<(bool, String), Named>) -> Rule {
@@ -165,6 +171,14 @@ pub(super) fn parse(text: &str, named: &HashMap<(bool, String), Named>) -> Rule 
             _ if !rule.verdicts.is_empty() => 1,
             ["comment" | "prefix" | "level" | "group" | "snaplen", _, ..] => 2,
             ["log", ..] => 1,
+            ["notrack", ..] => {
+                rule.untracks = true;
+                1
+            }
+            ["tcp" | "udp" | "th", "dport", "set", ..] | ["ip" | "ip6", "daddr", "set", ..] => {
+                rule.verdicts = [(None, Verdict::Redirect)].into();
+                3
+            }
             ["vmap", data, ..] => add_map(&mut rule, Key::Other, data, find(false, data)) + 1,
             ["tcp", "flags", ref more @ ..] if let Some((test, taken)) = tcp_flags(more) => {
                 rule.tests.extend([Test::Protocol(vec!["tcp".to_owned()]), test]);

@@ -30,6 +30,8 @@ pub struct Rule {
     pub bytes: Option<u64>,
     /// All of them must hold.
     pub(super) tests: Vec<Test>,
+    /// It exempts the packet from connection tracking.
+    pub(super) untracks: bool,
     /// One verdict, or for a verdict map each with the test that chooses it. A rule that only counts or logs has none.
     pub(super) verdicts: Arc<[(Option<Test>, Verdict)]>,
 }
@@ -41,8 +43,13 @@ impl Rule {
     }
 
     /// The text up to the first part that traffic changes, such as the used share of a quota.
-    pub fn lasting_text(&self) -> &str {
-        [" used ", " expires "].iter().fold(&self.text, |text, part| text.split(part).next().unwrap_or(text))
+    pub fn lasting_text(&self) -> String {
+        let words = super::nft_rule::words(&self.text, self.text.starts_with(['-', '!']));
+        Vec::from_iter(words.into_iter().take_while(|word| !matches!(*word, "used" | "expires"))).join(" ")
+    }
+
+    pub(super) fn unknown_tests(&self) -> usize {
+        self.tests.iter().filter(|test| test.is_unknown()).count()
     }
 
     pub fn verdict(&self) -> Option<&'static str> {
@@ -96,11 +103,16 @@ pub(super) enum Test {
     Protocol(Vec<String>),
     Port(Arc<[RangeInclusive<u16>]>),
     Ipv6,
+    /// Whether it holds for a packet that is tracked, and so is new, and for one that is not.
+    State {
+        new: bool,
+        untracked: bool,
+    },
     /// The packet's address has been translated.
     Translated,
     /// The packet is for this host.
     ToThisHost,
-    /// It holds for every such packet, or for none, as a test for the state `established` or for loopback does.
+    /// It holds for every such packet, or for none, as a test for loopback does.
     Always(bool),
     Not(Box<Test>),
     /// It depends on something else, such as the source's address.
@@ -112,8 +124,13 @@ impl Test {
         if is_negated { Self::Not(Box::new(self)) } else { self }
     }
 
-    pub fn of_states<'a>(mut states: impl Iterator<Item = &'a str>) -> Self {
-        Self::Always(states.any(|state| state.eq_ignore_ascii_case("new")))
+    pub fn of_states<'a>(states: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let has = |name: &str| states.clone().any(|state| state.eq_ignore_ascii_case(name));
+        Self::State { new: has("new"), untracked: has("untracked") }
+    }
+
+    fn is_unknown(&self) -> bool {
+        if let Self::Not(inner) = self { inner.is_unknown() } else { matches!(self, Self::Unknown) }
     }
 
     pub fn of_interface(name: &str) -> Self {

@@ -15,9 +15,12 @@ fn inbound(chains: &[Chain], protocol: &'static str, port: u16) -> (Outcome, Vec
 
 fn input_chain(rules: &str) -> Vec<Chain> {
     let rules: String = rules.split(';').map(|rule| format!("\t\t{}\n", rule.trim())).collect();
-    nft::parse(&format!(
-        "table inet t {{\n\tchain c {{\n\t\ttype filter hook input priority filter; policy drop;\n{rules}\t}}\n}}\n"
-    ))
+    nft::parse(
+        &format!(
+            "table inet t {{\n\tchain c {{\n\t\ttype filter hook input priority filter; policy drop;\n{rules}\t}}\n}}\n"
+        ),
+        false,
+    )
 }
 
 #[test]
@@ -41,6 +44,8 @@ fn what_is_not_understood_is_never_taken_to_hold_or_to_fail() {
         "ct original protocol icmp accept",
         "tcp dport 80 limit rate 5/second accept",
         "tcp sport 53 accept",
+        "tcp flags & (syn | ack) == { syn, ack } accept",
+        "notrack; ct state new accept",
         "iifname vmap { \"eth0\" : accept }",
     ] {
         assert_eq!(inbound(&input_chain(rule), "tcp", 80).0, Outcome::Depends, "{rule}");
@@ -92,4 +97,22 @@ proptest! {
     ]), 0..9)) {
         inbound(&input_chain(&words.join(" ")), "tcp", 80);
     }
+}
+
+#[test]
+fn a_maps_wildcard_a_bare_extension_and_a_changed_port_all_count() {
+    assert_eq!(inbound(&input_chain("tcp dport vmap { * : accept, 22 : drop }"), "tcp", 80).0, Outcome::Accepted);
+    assert_eq!(inbound(&input_chain("tcp dport vmap { * : accept, 22 : drop }"), "tcp", 22).0, Outcome::Dropped);
+    assert_eq!(inbound(&input_chain("tcp dport 80 tcp dport set 81; accept"), "tcp", 80).0, Outcome::Redirected);
+    let saved = "*filter\n:INPUT DROP [0:0]\n[0:0] -A INPUT -m socket -j ACCEPT\n";
+    assert_eq!(inbound(&iptables::parse(saved, "ip"), "tcp", 80).0, Outcome::Depends);
+}
+
+#[test]
+fn a_set_that_was_listed_without_its_elements_is_not_empty() {
+    let text = "table ip t {\n\tset s {\n\t\ttype inet_service\n\t}\n\tchain c {\n\t\ttype filter hook input priority 0; policy drop;\n\t\ttcp dport @s accept\n\t}\n}\n";
+    assert_eq!(
+        [false, true].map(|lacks| inbound(&nft::parse(text, lacks), "tcp", 80).0),
+        [Outcome::Dropped, Outcome::Depends]
+    );
 }

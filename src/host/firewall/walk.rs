@@ -27,7 +27,7 @@ impl Direction {
         match self {
             Self::In => &["ingress", "prerouting", "input"],
             Self::Out => &["output", "postrouting", "egress"],
-            Self::Forward => &["forward"],
+            Self::Forward => &["ingress", "prerouting", "forward", "postrouting", "egress"],
         }
     }
 }
@@ -73,7 +73,15 @@ struct Ends {
 
 pub fn decide(chains: &[Chain], packet: Packet) -> Decision {
     let by_name = chains.iter().enumerate().map(|(at, chain)| ((chain.backend, chain.key()), at)).collect();
-    let mut walk = Walk { chains, by_name, packet, steps: Vec::new(), known: HashMap::new(), open: HashSet::new() };
+    let mut walk = Walk {
+        chains,
+        by_name,
+        packet,
+        steps: Vec::new(),
+        known: HashMap::new(),
+        open: HashSet::new(),
+        may_be_untracked: false,
+    };
     let family = if packet.is_ipv6 { "ip6" } else { "ip" };
     let place = |chain: &Chain| {
         let (hook, priority) =
@@ -107,6 +115,7 @@ struct Walk<'a> {
     /// Each chain is gone through once, however many rules jump to it.
     known: HashMap<usize, Ends>,
     open: HashSet<usize>,
+    may_be_untracked: bool,
 }
 
 impl Walk<'_> {
@@ -148,6 +157,7 @@ impl Walk<'_> {
         if fits.contains(&Some(false)) {
             return true;
         }
+        self.may_be_untracked |= rule.untracks;
         let (own_step, mut goes_on) = (self.steps.len(), true);
         let (mut is_conditional, mut matters) = (true, false);
         self.steps.push(Step { chain, rule: place, is_conditional });
@@ -167,7 +177,7 @@ impl Walk<'_> {
         }
         // A rule that only counts or logs is worth showing if it is about this port.
         matters |= rule.verdicts.iter().all(|(key, _)| key.is_none()) && rule.tests.iter().any(Test::names_port);
-        if matters || self.steps.len() > own_step + 1 {
+        if matters || rule.untracks || self.steps.len() > own_step + 1 {
             self.steps[own_step].is_conditional =
                 if rule.verdicts.is_empty() { fits.contains(&None) } else { is_conditional };
         } else {
@@ -183,6 +193,8 @@ impl Walk<'_> {
             Verdict::Accept | Verdict::Masquerade => ends_as(Outcome::Accepted),
             Verdict::Drop => ends_as(Outcome::Dropped),
             Verdict::Reject => ends_as(Outcome::Rejected),
+            // For a forwarded packet, the port that is asked about is the one after translation.
+            Verdict::Redirect if self.packet.direction == Direction::Forward => ends_as(Outcome::Accepted),
             Verdict::Redirect => ends_as(Outcome::Redirected),
             Verdict::Queue => {
                 (Ends { outcomes: [Outcome::Accepted, Outcome::Depends].into(), may_return: false }, false)
@@ -211,6 +223,7 @@ impl Walk<'_> {
                 Some(names.iter().any(|name| [protocol, number, "all"].contains(&name.as_str())))
             }
             Test::Port(ranges) => Some(ranges.iter().any(|range| range.contains(&port))),
+            Test::State { new, untracked } => (!self.may_be_untracked || new == untracked).then_some(*new),
             Test::Ipv6 => Some(is_ipv6),
             // A packet that this host has redirected is not followed further, so only a forwarded one may be translated.
             Test::Translated => (direction != Direction::Forward).then_some(false),

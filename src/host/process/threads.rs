@@ -86,7 +86,11 @@ impl Thread {
         let percent = |seconds: f64| rounded((seconds * 100.0 / elapsed).min(100.0), 1);
         let share = |at: usize| Some(percent(self.schedule?[at].saturating_sub(earlier.schedule?[at]) as f64 / 1e9));
         let by_ticks = || percent(seconds(self.stat.cpu_ticks.saturating_sub(earlier.stat.cpu_ticks)));
-        ThreadUse { cpu_percent: Some(share(0).unwrap_or_else(by_ticks)), run_delay_percent: share(1) }
+        // A wait for a CPU is counted only when it ends, so that of a thread which got none at all would not show.
+        let times = |thread: &Self| (thread.stat.state, thread.stat.cpu_ticks, thread.schedule);
+        let is_starved = self.stat.state == 'R' && times(self) == times(earlier);
+        let run_delay_percent = share(1).map(|share| if is_starved { 100.0 } else { share });
+        ThreadUse { cpu_percent: Some(share(0).unwrap_or_else(by_ticks)), run_delay_percent }
     }
 }
 

@@ -233,9 +233,10 @@ pub fn of_every_namespace(
     let which = if with_tcp_info { SocketFilter::AllWithTcpInfo } else { SocketFilter::All };
     let mut sockets = if is_wanted(None) { all(host, None, which).0 } else { Vec::new() };
     sockets.extend(namespaces::sockets(host, |name| is_wanted(Some(name))));
-    if with_tcp_info
-        && sockets.iter().any(|socket| socket.is_from_proc_net && socket.protocol() == "tcp" && socket.remote.is_some())
-    {
+    // The kernel keeps no figures for a connection in time_wait, so none are missed there.
+    let has_figures =
+        |socket: &Socket| socket.protocol() == "tcp" && socket.remote.is_some() && socket.state != Some("time_wait");
+    if with_tcp_info && sockets.iter().any(|socket| socket.is_from_proc_net && has_figures(socket)) {
         let what = "the TCP figures of other network namespaces, and under a host root";
         host.note(Gap::denied(what, "they were read from /proc/net, which has none", "run ss -ti in that namespace"));
     }

@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Blockers;
 use super::descriptors::{self, Behind, Descriptor};
-use super::locks::{self, Class, Lock, Locks};
+use super::lock_holders::LockHolders;
+use super::locks::Locks;
 use super::sleepers::{ANY_WAIT_ON_A_SOCKET, Census, Site, Sleeper};
 use super::sockets::{self, Connections};
 use super::system_call::{self, SystemCall};
-use crate::answer::Gap;
-use crate::host::process::{self, Stat};
-use crate::host::{Host, ReadError, field_value, mount_table};
+use crate::host::process::{self, threads};
+use crate::host::{Host, field_value, mount_table};
 use crate::text::redact;
 
 /// With more than this, the candidates tell nothing.
@@ -25,13 +25,11 @@ type PipeEnd = ((u32, u32), u64, bool);
 pub(super) struct Resolver<'a> {
     host: &'a Host<'a>,
     census: &'a Census,
-    locks: Locks,
+    locks: LockHolders<'a>,
     /// The pipes and FUSE devices of the processes that have been read so far.
     descriptors: HashMap<u32, Vec<Descriptor>>,
     holders_of_pipe: HashMap<PipeEnd, BTreeSet<u32>>,
     fuse_servers: BTreeSet<u32>,
-    /// The processes that hold a lock on each inode which a waiter has open.
-    holders_of_file: OnceCell<HashMap<u64, Vec<(u32, Lock)>>>,
     connections: OnceCell<Connections>,
     may_read_system_calls: OnceCell<bool>,
 }
@@ -39,16 +37,14 @@ pub(super) struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     /// At first it knows only the descriptors of those that wait, which is enough to tell whether any of them is stuck.
     pub fn new(host: &'a Host<'a>, census: &'a Census, locks: Locks) -> Self {
-        let (descriptors, holders_of_pipe, fuse_servers, holders_of_file, connections, may_read_system_calls) =
-            Default::default();
+        let (descriptors, holders_of_pipe, fuse_servers, connections, may_read_system_calls) = Default::default();
         let mut resolver = Self {
             host,
             census,
-            locks,
+            locks: LockHolders::new(host, census, locks),
             descriptors,
             holders_of_pipe,
             fuse_servers,
-            holders_of_file,
             connections,
             may_read_system_calls,
         };
@@ -67,7 +63,7 @@ impl<'a> Resolver<'a> {
             if self.descriptors.contains_key(&pid) {
                 continue;
             }
-            let found = self.open_in(pid, |_| false);
+            let found = descriptors::known(self.host, pid, |_| false);
             for &Descriptor { behind, device, inode, .. } in &found {
                 match behind {
                     Behind::Pipe { is_read, is_written } => {
@@ -82,19 +78,6 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn open_in(&self, pid: u32, keeps_file: impl Fn(u64) -> bool) -> Vec<Descriptor> {
-        if self.host.time_left().is_zero() {
-            let why = "there are too many descriptors to read in time";
-            self.host.note(Gap::timeout("who holds some pipes and locks", why, "give the call a longer deadline"));
-            return Vec::new();
-        }
-        let read = descriptors::of_process(self.host, pid, keeps_file);
-        if read.as_ref().is_err_and(ReadError::is_missing) {
-            return Vec::new();
-        }
-        self.host.known_of("the pipes and locks", "processes", format_args!("pid {pid}"), read).unwrap_or_default()
-    }
-
     pub fn resolve_all(&self) -> Vec<(Sleeper, Blockers)> {
         let awaits_child: HashSet<u32> =
             self.census.sleepers.iter().filter(|each| each.site == Site::Child).map(|each| each.pid).collect();
@@ -102,7 +85,7 @@ impl<'a> Resolver<'a> {
         let resolve = |sleeper: &Sleeper| {
             let mut blockers =
                 match sleeper.site {
-                    Site::Lock => self.of_lock(sleeper),
+                    Site::Lock => self.of_lock(sleeper)?,
                     Site::PipeRead | Site::PipeWrite | Site::Pipe => self.of_pipe(sleeper, &awaits_child),
                     Site::FifoOpen => on(self.fifo_in_command(sleeper).unwrap_or_else(|| "a FIFO".into())
                         + ", whose other end no one opens"),
@@ -136,10 +119,6 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn is_alone(&self, pid: u32) -> bool {
-        self.census.stat(pid).is_some_and(|stat| stat.threads <= 1)
-    }
-
     fn of_pipe(&self, sleeper: &Sleeper, awaits_child: &HashSet<u32>) -> Blockers {
         let other_end = |descriptor: &Descriptor| match (descriptor.behind, sleeper.site) {
             (Behind::Pipe { is_read: true, .. }, Site::PipeRead | Site::Pipe) => Some(true),
@@ -154,10 +133,16 @@ impl<'a> Resolver<'a> {
             return Blockers::default();
         }
         self.narrow(sleeper, &mut own);
+        // A FIFO is opened both ways so that its reader can wait for whoever comes next to write.
+        if sleeper.site.is_idle()
+            && own.iter().any(|each| each.behind == Behind::Pipe { is_read: true, is_written: true })
+        {
+            return on("a FIFO that anyone may write to".into());
+        }
         let mut pids: BTreeSet<u32> =
             own.iter().filter_map(holders).flat_map(|pids| pids.iter().take(MOST_CANDIDATES + 2)).copied().collect();
-        // A reader may hold both ends on purpose, to be woken by a signal handler or by the next writer to a FIFO.
-        if pids.len() > 1 || sleeper.site.is_idle() || !self.is_alone(sleeper.pid) {
+        // A reader may hold both ends on purpose, to be woken by a signal handler.
+        if pids.len() > 1 || sleeper.site.is_idle() || !self.census.has_one_thread(sleeper.pid) {
             pids.remove(&sleeper.pid);
         }
         // A shell holds the descriptors that it has handed to its command.
@@ -178,6 +163,11 @@ impl<'a> Resolver<'a> {
     /// Returns `None` if the thread turns out not to be sending. `guessed` has the processes whose sockets have been
     /// searched, since without its system call one thread's guess is as good as another's.
     fn of_socket(&self, sleeper: &Sleeper, guessed: &mut HashSet<u32>) -> Option<Blockers> {
+        if sleeper.function.as_deref() == Some("unix_wait_for_peer")
+            && self.system_call(sleeper).is_some_and(|call| call.connects())
+        {
+            return Some(on("a Unix socket whose listener does not accept".into()));
+        }
         let is_sending = sleeper.function.as_deref() != Some(ANY_WAIT_ON_A_SOCKET);
         let inode = |number| {
             let name = descriptors::name(self.host, sleeper.pid, number)?;
@@ -195,7 +185,7 @@ impl<'a> Resolver<'a> {
             // The socket may be in another network namespace.
             return (is_sending || inode.is_some()).then(|| on("sending on a socket".into()));
         };
-        blockers.pids.retain(|pid| *pid != sleeper.pid || self.is_alone(*pid));
+        blockers.pids.retain(|pid| *pid != sleeper.pid || self.census.has_one_thread(*pid));
         Some(blockers)
     }
 
@@ -258,97 +248,16 @@ impl<'a> Resolver<'a> {
         Some(redact::text(&Vec::from_iter(fifos).join(" or ")).into_owned()).filter(|names| !names.is_empty())
     }
 
-    /// The files that a thread may be waiting to lock, each with the lock that it wants if /proc/locks tells.
-    fn wanted_by(&self, sleeper: &Sleeper) -> Vec<(Option<Descriptor>, Option<&Lock>)> {
-        let wanted = |pid| self.locks.contests.iter().map(|each| &each.wanted).filter(move |lock| lock.pid == pid);
-        let mut open = self.open_in(sleeper.pid, |_| true);
-        open.retain(|each| each.behind == Behind::File);
-        self.narrow(sleeper, &mut open);
-        let descriptor = |lock: &Lock| open.iter().find(|each| Some(each.inode) == lock.inode()).copied();
-        let mut own: Vec<_> = wanted(Some(sleeper.pid)).map(|lock| (descriptor(lock), Some(lock))).collect();
-        if own.is_empty() {
-            own.extend(wanted(None).filter_map(|lock| Some((Some(descriptor(lock)?), Some(lock)))));
-        }
-        if own.iter().any(|(descriptor, _)| descriptor.is_some()) {
-            own.retain(|(descriptor, _)| descriptor.is_some());
-        }
-        // Seen from a pid namespace, /proc/locks leaves out a lock whose taker has ended, and those who wait for it.
-        if own.is_empty() {
-            own.extend(open.iter().map(|each| (Some(*each), None)));
-        }
-        own
-    }
-
-    fn holders_of_file(&self, inode: u64) -> &[(u32, Lock)] {
-        let search = || {
-            let waiters = self.census.sleepers.iter().filter(|each| each.site == Site::Lock);
-            let wanted = waiters.flat_map(|sleeper| self.wanted_by(sleeper));
-            let inodes: HashSet<u64> =
-                wanted.filter_map(|(open, lock)| open.map(|open| open.inode).or_else(|| lock?.inode())).collect();
-            let mut holders: HashMap<u64, Vec<(u32, Lock)>> = HashMap::new();
-            for Stat { pid, .. } in self.census.processes.iter().filter(|stat| !stat.is_kernel_thread) {
-                for file in self
-                    .open_in(*pid, |inode| inodes.contains(&inode))
-                    .iter()
-                    .filter(|each| each.behind == Behind::File)
-                {
-                    let held = locks::held_through(self.host, *pid, file.number);
-                    holders.entry(file.inode).or_default().extend(held.into_iter().map(|lock| (*pid, lock)));
-                }
-            }
-            holders
+    /// Returns `None` for an idle worker of a pre-forking server. Those take turns, by a lock, to wait for a client.
+    fn of_lock(&self, sleeper: &Sleeper) -> Option<Blockers> {
+        let blockers = self.locks.of(sleeper.pid, self.system_call(sleeper).and_then(|call| call.descriptor(false)));
+        let kin = |pid| self.census.stat(pid).filter(|stat| stat.ppid > 1).map(|stat| (&stat.name, stat.ppid));
+        let awaits_client = |pid| {
+            let function = threads::waiting_in(self.host, pid, pid).ok().flatten().unwrap_or_default();
+            ["accept", "poll", "select"].iter().any(|part| function.contains(part))
         };
-        self.holders_of_file.get_or_init(search).get(&inode).map_or(&[], Vec::as_slice)
-    }
-
-    fn of_lock(&self, sleeper: &Sleeper) -> Blockers {
-        let mut files: Vec<(u64, String, Vec<u32>)> = Vec::new();
-        for (open, wanted) in self.wanted_by(sleeper) {
-            let Some(inode) = open.map(|open| open.inode).or_else(|| wanted?.inode()) else { continue };
-            if files.iter().any(|(known, ..)| *known == inode) {
-                continue;
-            }
-            let listed = wanted.and_then(|wanted| self.locks.held.get(&wanted.file)).into_iter().flatten();
-            let is_in_the_way = |held: &Lock| wanted.is_none_or(|wanted| wanted.conflicts_with(held));
-            let listed: Vec<&Lock> = listed.filter(|held| is_in_the_way(held)).collect();
-            let mut holders: Vec<(u32, &Lock)> = Vec::new();
-            // A POSIX lock stays with the process that took it. The others go wherever their descriptor does.
-            if listed.is_empty() || listed.iter().any(|held| held.class != Class::Posix) {
-                holders.extend(
-                    self.holders_of_file(inode)
-                        .iter()
-                        .filter(|(_, held)| is_in_the_way(held))
-                        .map(|(pid, held)| (*pid, held)),
-                );
-            }
-            let trusts_takers = holders.is_empty();
-            let takers = listed.iter().filter(|held| trusts_takers || held.class == Class::Posix);
-            holders.extend(takers.filter_map(|held| Some((self.census.stat(held.pid?)?.pid, *held))));
-            // The taker comes first, or else the oldest of those that have inherited its descriptor.
-            holders.sort_by_key(|(pid, held)| {
-                (held.pid != Some(*pid), self.census.stat(*pid).map(|stat| stat.start_ticks), *pid)
-            });
-            let Some(lock) = wanted.or(holders.first().map(|(_, held)| *held)) else { continue };
-            let of_holder = || {
-                let holder = holders.first()?.0;
-                let open =
-                    self.open_in(holder, |own| own == inode).into_iter().find(|each| each.behind == Behind::File)?;
-                descriptors::name(self.host, holder, open.number)
-            };
-            let path = open.and_then(|open| descriptors::name(self.host, sleeper.pid, open.number)).or_else(of_holder);
-            let object = format!("{} ({})", path.unwrap_or_else(|| format!("inode {inode}")), lock.describe());
-            let mut seen = HashSet::new();
-            let mut pids: Vec<u32> = holders.iter().map(|(pid, _)| *pid).filter(|pid| seen.insert(*pid)).collect();
-            if pids.len() > 1 || !self.is_alone(sleeper.pid) || wanted.is_none() {
-                pids.retain(|pid| *pid != sleeper.pid);
-            }
-            if wanted.is_some() || !pids.is_empty() {
-                files.push((inode, object, pids));
-            }
-        }
-        let objects = files.iter().take(3).map(|(_, object, _)| object.clone());
-        let object = objects.reduce(|one, other| format!("{one} or {other}"));
-        Blockers { object, is_certain: files.len() == 1, pids: files.into_iter().flat_map(|(.., pids)| pids).collect() }
+        let is_turn = matches!(blockers.pids[..], [holder] if kin(holder).is_some() && kin(holder) == kin(sleeper.pid) && awaits_client(holder));
+        (!is_turn).then_some(blockers)
     }
 }
 

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags};
 
-use crate::host::{Cause, Host, ReadError, WatchKey};
+use crate::answer::Gap;
+use crate::host::{Cause, Host, ReadError, WatchKey, optional};
 use crate::text::redact;
 
 const FUSE_DEVICE: (u32, u32) = (10, 229);
@@ -28,12 +29,19 @@ pub(super) struct Descriptor {
     pub inode: u64,
 }
 
-/// The process's pipes and FUSE devices, and those of its files whose inode `keeps_file` accepts.
-pub(super) fn of_process(
-    host: &Host,
-    pid: u32,
-    keeps_file: impl Fn(u64) -> bool,
-) -> Result<Vec<Descriptor>, ReadError> {
+/// The process's pipes and FUSE devices, and those of its files whose inode `keeps_file` accepts. If they cannot be
+/// read, that is noted.
+pub(super) fn known(host: &Host, pid: u32, keeps_file: impl Fn(u64) -> bool) -> Vec<Descriptor> {
+    if host.time_left().is_zero() {
+        let why = "there are too many descriptors to read in time";
+        host.note(Gap::timeout("who holds some pipes and locks", why, "give the call a longer deadline"));
+        return Vec::new();
+    }
+    let read = optional(of_process(host, pid, keeps_file));
+    host.known_of("the pipes and locks", "processes", format_args!("pid {pid}"), read).flatten().unwrap_or_default()
+}
+
+fn of_process(host: &Host, pid: u32, keeps_file: impl Fn(u64) -> bool) -> Result<Vec<Descriptor>, ReadError> {
     let mut found = Vec::new();
     // In a copy of /proc, the links would lead out of the host root.
     if !host.machine.has_kernel_proc {

@@ -19,7 +19,7 @@ type Sleep = (u32, u64, u64);
 #[derive(Default)]
 pub(in crate::host) struct SeenWaits(Mutex<HashMap<Sleep, [Instant; 2]>>);
 
-pub(super) fn switches(host: &Host, Sleeper { pid, tid, .. }: &Sleeper) -> Option<u64> {
+pub(super) fn switches(host: &Host, pid: u32, tid: u32) -> Option<u64> {
     let count = |status: &str| field_value(status, "voluntary_ctxt_switches")?.parse().ok();
     host.parsed(format!("proc/{pid}/task/{tid}/status"), count).ok()
 }

@@ -11,7 +11,7 @@ const LONGEST_CHAIN: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Root {
-    /// This process waits for no other, or for one of several that lead to different roots.
+    /// This process waits for no other, has a thread that is free, or waits for one of several with different roots.
     Process(u32),
     /// It starts with its lowest pid.
     Cycle(Vec<u32>),
@@ -21,17 +21,25 @@ pub(super) enum Root {
 pub(super) struct Graph<'a> {
     waits: &'a [(Sleeper, Blockers)],
     by_pid: HashMap<u32, Vec<usize>>,
+    /// The processes that a chain may be followed through.
+    wholly_waiting: HashSet<u32>,
     followed: Option<u32>,
     roots: RefCell<HashMap<u32, (Root, usize)>>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(waits: &'a [(Sleeper, Blockers)], followed: Option<u32>) -> Self {
+    pub fn new(
+        waits: &'a [(Sleeper, Blockers)],
+        followed: Option<u32>,
+        is_wholly_waiting: impl Fn(u32, &[&Sleeper]) -> bool,
+    ) -> Self {
         let mut by_pid: HashMap<u32, Vec<usize>> = HashMap::new();
         for (at, (sleeper, _)) in waits.iter().enumerate() {
             by_pid.entry(sleeper.pid).or_default().push(at);
         }
-        Self { waits, by_pid, followed, roots: RefCell::default() }
+        let is_whole = |pid: &u32| is_wholly_waiting(*pid, &Vec::from_iter(by_pid[pid].iter().map(|at| &waits[*at].0)));
+        let wholly_waiting = by_pid.keys().copied().filter(is_whole).collect();
+        Self { waits, by_pid, wholly_waiting, followed, roots: RefCell::default() }
     }
 
     pub fn waits_of(&self, pid: u32) -> impl Iterator<Item = usize> {
@@ -64,7 +72,7 @@ impl<'a> Graph<'a> {
         let mut freed = Vec::new();
         for at in (0..self.waits.len()).filter(is_idle) {
             let blockers = self.possible_blockers(at);
-            if blockers.is_empty() || blockers.iter().any(|pid| !self.by_pid.contains_key(pid)) {
+            if blockers.is_empty() || blockers.iter().any(|pid| !self.wholly_waiting.contains(pid)) {
                 freed.push(at);
             } else {
                 blockers.iter().for_each(|pid| behind.entry(*pid).or_default().push(at));
@@ -97,6 +105,9 @@ impl<'a> Graph<'a> {
     }
 
     fn root_from(&self, pid: u32, path: &mut Vec<u32>) -> (Root, usize) {
+        if !self.wholly_waiting.contains(&pid) {
+            return (Root::Process(pid), 0);
+        }
         if let Some(start) = path.iter().position(|earlier| *earlier == pid) {
             let mut cycle = path[start..].to_vec();
             let lowest = cycle.iter().enumerate().min_by_key(|(_, pid)| **pid).map_or(0, |(at, _)| at);
@@ -136,7 +147,7 @@ mod tests {
 
     fn rows(all: &[(u32, Site, &[u32])]) -> Vec<(u32, Root)> {
         let waits = waits(all);
-        let graph = Graph::new(&waits, None);
+        let graph = Graph::new(&waits, None, |_, _| true);
         graph.shown().into_iter().map(|at| (waits[at].0.pid, graph.root_of(at).0)).collect()
     }
 

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use super::sleepers::{Census, Site, Sleeper};
 use crate::host::{Host, WatchKey};
 
+const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
 const LOCKS: &str = "proc/locks";
 /// Each page of /proc/locks takes the kernel longer than the last, and meanwhile no process can take or drop a lock.
 const BYTES_READ_ROUTINELY: usize = 128 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Class {
     Flock,
     Posix,
@@ -18,7 +19,7 @@ pub(super) enum Class {
     Lease,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Lock {
     pub class: Class,
     pub is_exclusive: bool,
@@ -121,7 +122,9 @@ pub(super) fn read_if_needed(host: &Host, census: &mut Census) -> Locks {
 /// A test that costs one short read. It is true if there are too many locks to tell that way.
 pub fn may_have_lock_waiters(host: &Host) -> Option<bool> {
     let start = host.known("file locks", host.head(WatchKey::of(LOCKS.as_ref()), LOCKS, BYTES_READ_ROUTINELY))?;
-    Some(start.len() == BYTES_READ_ROUTINELY || memchr::memmem::find(&start, b"->").is_some())
+    // In any other pid namespace, the file leaves out some waits.
+    let is_partial = host.link("proc/self/ns/pid").is_ok_and(|namespace| namespace.as_os_str() != FIRST_PID_NAMESPACE);
+    Some(is_partial || start.len() == BYTES_READ_ROUTINELY || memchr::memmem::find(&start, b"->").is_some())
 }
 
 /// The locks that are held through one descriptor.

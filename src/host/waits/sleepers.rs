@@ -143,7 +143,7 @@ impl Census {
                 _ => {}
             }
         }
-        if named == 0 && unnamed > 0 {
+        if named == 0 && unnamed > 0 && !census.has_blind_spots {
             census.has_blind_spots = true;
             let why = "this kernel does not say where a thread sleeps";
             host.note(Gap::failed(
@@ -183,6 +183,17 @@ impl Census {
             self.sleepers.extend(site.filter(counts).map(|site| Sleeper { pid, tid, site, function }));
         }
         Ok(is_named)
+    }
+
+    pub fn has_one_thread(&self, pid: u32) -> bool {
+        self.stat(pid).is_some_and(|stat| stat.threads <= 1)
+    }
+
+    /// Whether a process with these waits can do nothing else. If another of its threads is free, that one may be about to
+    /// drop the lock or to read the pipe.
+    pub fn is_wholly_waiting(&self, pid: u32, waits: &[&Sleeper]) -> bool {
+        waits.iter().any(|sleeper| sleeper.site.kind() == "stopped")
+            || self.stat(pid).is_some_and(|stat| waits.len() >= stat.threads as usize)
     }
 
     pub fn stat(&self, pid: u32) -> Option<&Stat> {

@@ -46,9 +46,9 @@ impl Connections {
         let receiver = |socket: &&Socket| {
             let by_ends = || ends(socket).and_then(|[local, remote]| self.by_ends.get(&[remote, local]));
             let peer = socket.peer_inode.and_then(|inode| self.by_inode.get(&inode)).or_else(by_ends)?;
-            Some(self.all[*peer].owners(host).first()?.pid)
+            Some(self.all[*peer].owners(host).iter().map(|owner| owner.pid))
         };
-        let mut pids: Vec<u32> = full.iter().filter_map(receiver).collect();
+        let mut pids: Vec<u32> = full.iter().filter_map(receiver).flatten().collect();
         pids.sort_unstable();
         pids.dedup();
         let object = match full.as_slice() {
@@ -56,6 +56,10 @@ impl Connections {
             [Socket { remote: Some(path), .. }] => format!("sending to {}", path.address()),
             _ => "sending on a socket".to_owned(),
         };
-        (!full.is_empty()).then_some(Blockers { object: Some(object), is_certain: full.len() == 1, pids })
+        (!full.is_empty()).then_some(Blockers {
+            object: Some(object),
+            is_certain: full.len() == 1 && pids.len() == 1,
+            pids,
+        })
     }
 }

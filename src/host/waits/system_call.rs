@@ -61,6 +61,10 @@ impl SystemCall {
         self.arguments[at].try_into().ok()
     }
 
+    pub fn connects(&self) -> bool {
+        self.number == libc::SYS_connect
+    }
+
     /// The descriptor that it sends on, if it sends.
     pub fn sends_on(&self) -> Option<u32> {
         use libc::*;

@@ -4,6 +4,7 @@ mod cluster;
 mod dsn;
 mod fields;
 mod health;
+mod metadata_locks;
 mod sessions;
 
 use schemars::JsonSchema;

@@ -1,8 +1,9 @@
 //! A MySQL or MariaDB server's sessions, and its waits for locks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::fields::{Fields, is_denied, rows, unmeasured};
+use super::metadata_locks::{self, METADATA_LOCKS, Wait};
 use crate::answer::Gap;
 use crate::checks::kit::mysql_client::wire::{Error, Wire};
 use crate::checks::kit::sanitize;
@@ -20,25 +21,18 @@ const SESSIONS: &str = "SELECT id, user, host, db, command, time, state, LEFT(in
 const LONGEST_WAIT: &str = "SELECT COUNT(*) AS waiting, MAX(seconds) AS seconds FROM \
     (SELECT TIMESTAMPDIFF(SECOND, trx_wait_started, CONVERT_TZ(NOW(), @@session.time_zone, 'SYSTEM')) AS seconds FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT' \
     UNION ALL SELECT time FROM information_schema.processlist WHERE state LIKE 'Waiting for % lock') waits";
-/// In a queue of n sessions, each waits for all before it. So they are sorted, and the oldest holders are the ones kept.
+/// In a queue of n sessions, each waits for all before it. So they are sorted, and the oldest holders are the ones kept. All the
+/// transactions that have written nothing have the id 0.
 const ROW_LOCKS_OF_MARIADB: &str = "SELECT waiter.trx_mysql_thread_id AS waiter, holder.trx_mysql_thread_id AS holder, \
-    CONCAT('a row of ', REPLACE(lock_table, '`', '')) AS object FROM information_schema.innodb_lock_waits \
+    blocking_trx_id = 0 AS is_guess, CONCAT('a row of ', REPLACE(lock_table, '`', '')) AS object FROM information_schema.innodb_lock_waits \
     JOIN information_schema.innodb_trx waiter ON waiter.trx_id = requesting_trx_id AND waiter.trx_requested_lock_id = requested_lock_id \
-    JOIN information_schema.innodb_trx holder ON holder.trx_id = blocking_trx_id \
+    JOIN information_schema.innodb_trx holder ON holder.trx_id = blocking_trx_id AND holder.trx_lock_structs > 0 \
     LEFT JOIN information_schema.innodb_locks ON lock_id = requested_lock_id ORDER BY holder.trx_started LIMIT 4000";
 /// `data_locks` would name the table, but has a row for every lock that is held, and stalls a server that holds millions.
 const ROW_LOCKS_OF_MYSQL: &str = "SELECT waiter.trx_mysql_thread_id AS waiter, holder.trx_mysql_thread_id AS holder, 'a row' AS object \
     FROM performance_schema.data_lock_waits \
     JOIN information_schema.innodb_trx waiter ON waiter.trx_id = requesting_engine_transaction_id \
     JOIN information_schema.innodb_trx holder ON holder.trx_id = blocking_engine_transaction_id ORDER BY holder.trx_started LIMIT 4000";
-/// A user-level lock's name is data, and is left out.
-const METADATA_LOCKS: &str = "SELECT DISTINCT waiter.processlist_id AS waiter, holder.processlist_id AS holder, \
-    CONCAT_WS(' ', 'the', LOWER(wanted.object_type), 'metadata lock', CONCAT('of ', wanted.object_schema, '.', wanted.object_name)) AS object \
-    FROM performance_schema.metadata_locks wanted JOIN performance_schema.metadata_locks held ON held.lock_status = 'GRANTED' \
-        AND held.object_type = wanted.object_type AND held.object_schema <=> wanted.object_schema \
-        AND held.object_name <=> wanted.object_name AND held.owner_thread_id <> wanted.owner_thread_id \
-    JOIN performance_schema.threads waiter ON waiter.thread_id = wanted.owner_thread_id \
-    JOIN performance_schema.threads holder ON holder.thread_id = held.owner_thread_id WHERE wanted.lock_status = 'PENDING' LIMIT 4000";
 const APPLICATIONS: &str = "SELECT processlist_id AS id, attr_value AS name FROM performance_schema.session_connect_attrs WHERE attr_name = 'program_name' LIMIT 4000";
 /// The table does not exist, in the words of information_schema and of any other schema.
 const NO_SUCH_TABLE: [u16; 2] = [1109, 1146];
@@ -72,7 +66,25 @@ pub(super) async fn read(connection: &mut Wire) -> Result<Sessions, Error> {
             }
             read => read,
         };
-        waits.extend(read.map_err(|error| gaps.push(gap("who holds the row locks", error))).unwrap_or_default());
+        let read = read.map_err(|error| gaps.push(gap("who holds the row locks", error))).unwrap_or_default();
+        let (guesses, sure): (Vec<&Fields>, _) = read.iter().partition(|row| row.raw("is_guess") == Some("1"));
+        let guessed: BTreeSet<&str> = guesses.iter().filter_map(|row| row.raw("holder")).collect();
+        if guessed.len() > 1 {
+            let why = format!(
+                "it is one of the sessions {}, which the server does not tell apart",
+                Vec::from_iter(guessed.iter().take(16).copied()).join(", ")
+            );
+            gaps.push(Gap::failed("who holds a shared row lock", why, "run SHOW ENGINE INNODB STATUS"));
+        }
+        let wait = |row: &Fields| {
+            let id = |column| row.raw(column)?.parse().ok();
+            Some(Wait {
+                waiter: id("waiter")?,
+                holders: vec![id("holder")?],
+                object: row.raw("object").unwrap_or("a row").to_owned(),
+            })
+        };
+        waits.extend(sure.into_iter().chain(guesses.into_iter().filter(|_| guessed.len() == 1)).filter_map(wait));
     }
     if listed.iter().any(waits_for_metadata) {
         match rows(connection, METADATA_LOCKS).await {
@@ -81,20 +93,18 @@ pub(super) async fn read(connection: &mut Wire) -> Result<Sessions, Error> {
                 "the server does not record them; the usual holder is the oldest transaction",
                 "turn on performance_schema, and its instrument wait/lock/metadata/sql/mdl",
             )),
-            Ok(found) => waits.extend(found),
+            Ok(found) => waits.extend(metadata_locks::waits(&found, MOST_BLOCKERS)),
             Err(error) => gaps.push(gap("who holds the metadata locks", error)),
         }
     }
-    for wait in &waits {
-        let (Some(at), Some(holder)) = (place(wait, "waiter"), wait.raw("holder").and_then(|id| id.parse().ok()))
-        else {
-            continue;
-        };
-        let waiter = &mut all[at];
-        if holder != waiter.id && !waiter.blocked_by.contains(&holder) && waiter.blocked_by.len() < MOST_BLOCKERS {
-            waiter.blocked_by.push(holder);
+    for Wait { waiter, holders, object } in waits {
+        let Some(waiter) = places.get(&waiter).map(|at| &mut all[*at]) else { continue };
+        for holder in holders {
+            if holder != waiter.id && !waiter.blocked_by.contains(&holder) && waiter.blocked_by.len() < MOST_BLOCKERS {
+                waiter.blocked_by.push(holder);
+            }
         }
-        waiter.waiting_for = wait.raw("object").map(sanitize).or(waiter.waiting_for.take());
+        waiter.waiting_for = Some(sanitize(&object));
     }
     // Many clients give no name, and MariaDB keeps none by default, so this is no gap.
     for row in rows(connection, APPLICATIONS).await.unwrap_or_default() {

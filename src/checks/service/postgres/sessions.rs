@@ -1,5 +1,7 @@
 //! A PostgreSQL server's sessions.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::refusal;
 use super::statistics::{NO_GRANT, Row, Session as Connection};
 use crate::answer::Gap;
@@ -11,11 +13,13 @@ use crate::text::sql::Dialect;
 /// `pg_blocking_pids` locks the server's table of locks, so it is called only for a session that waits. A relation has a
 /// name only in the database that this connection is to. A row's lock is a wait for its transaction, and then the waiter
 /// holds a lock on the tuple, which tells the table. A background process counts while it has a transaction, as
-/// autovacuum does, since it can then block others.
+/// autovacuum does, since it can then block others. A statement comes as bytes, since it is in its own database's encoding;
+/// the cast is the one way to bytes that checks no encoding, and it needs each backslash doubled.
 const SESSIONS: &str = "WITH locks AS (SELECT DISTINCT ON (pid, granted) * FROM pg_locks \
         WHERE NOT granted OR locktype = 'tuple') \
     SELECT activity.pid, usename, datname, coalesce(nullif(application_name, ''), nullif(backend_type, 'client backend')) AS application, \
-    host(client_addr) AS client, client_port, state, wait_event_type, wait_event, left(query, 1000) AS query, \
+    host(client_addr) AS client, client_port, state, wait_event_type, wait_event, \
+    encode(substr(replace(query, chr(92), repeat(chr(92), 2))::bytea, 1, 900), 'base64') AS query, \
     wanted.mode, wanted.locktype, \
     CASE WHEN datname = current_database() THEN coalesce(wanted.relation, held.relation)::regclass::text \
         ELSE 'relation ' || coalesce(wanted.relation, held.relation) END AS relation, \
@@ -33,7 +37,7 @@ pub(super) async fn read(connection: &Connection<'_>) -> Result<Sessions, ProbeE
         .select(&format!("{SESSIONS}{MOST_SESSIONS}"))
         .await
         .map_err(|error| refusal::of_first_query(&error))?;
-    let is_hidden = |row: &Row| row.raw("query") == Some("<insufficient privilege>");
+    let is_hidden = |row: &Row| statement(row).as_deref() == Some("<insufficient privilege>");
     let gap = Gap::denied("the states and statements", NO_GRANT, "run `fleetmind perms postgres`");
     let session = |row: &Row| {
         let seconds = |column| row.number(column).map(|seconds| rounded(seconds.max(0.0), 1));
@@ -70,7 +74,7 @@ pub(super) async fn read(connection: &Connection<'_>) -> Result<Sessions, ProbeE
                 .filter_map(|pid| pid.parse().ok())
                 .collect(),
             transaction_seconds: seconds("transaction_seconds"),
-            raw_statement: row.raw("query").filter(|_| !is_hidden(row)).map(|text| (Dialect::Postgres, text.into())),
+            raw_statement: statement(row).filter(|_| !is_hidden(row)).map(|text| (Dialect::Postgres, text.into())),
             ..Session::default()
         })
     };
@@ -78,4 +82,9 @@ pub(super) async fn read(connection: &Connection<'_>) -> Result<Sessions, ProbeE
         all: rows.iter().filter_map(session).collect(),
         gaps: Vec::from_iter(rows.iter().any(is_hidden).then_some(gap)),
     })
+}
+
+fn statement(row: &Row) -> Option<String> {
+    let bytes = BASE64_STANDARD.decode(row.raw("query")?.replace('\n', "")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

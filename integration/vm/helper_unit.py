@@ -42,7 +42,7 @@ def turned_on(guest: Guest, node: Node) -> None:
 
 
 def profiles(guest: Guest, node: Node) -> None:
-    guest.sh("systemd-run --quiet --unit=spinner --uid=tenant -p Type=exec perl -e '$_ = sprintf q(%e), rand while 1'")
+    guest.sh("systemd-run --quiet --unit=spinner --uid=tenant -p Type=exec perl -e 'length sprintf q(%e), rand while 1'")
     profile = node.call("profile_process", {"unit": "spinner", "seconds": 5})
     named = [share["function"] for share in profile.get("functions", []) if "function" in share]
     check("a profile names another user's functions", any(name.startswith("Perl_") for name in named), profile)
@@ -77,7 +77,7 @@ def disks(guest: Guest, node: Node) -> None:
     guest.sh(f"smartctl --health /dev/{name} || true")
     check("a plain smartctl does", guest.sh(power + "active_time") != awake_for)
     guest.sh(f"echo on >/sys/block/{name}/device/power/control")
-    awake = wait_for("a fresh answer", lambda: health(name).get("health") != "asleep" and health(name))
+    awake = wait_for("a fresh answer", lambda: row if (row := health(name)).get("health") != "asleep" else None)
     same("once awake, a SCSI disk is asked", awake.get("health", awake), "ok")
     guest.sh("udevadm settle; modprobe --remove scsi_debug")
 
