@@ -84,10 +84,10 @@ fn logins_and_sudo_commands_are_told_once_and_a_users_own_log_lines_are_not() {
     let pid = sh(&format!("pgrep --parent {}", daemon.process.pid()));
     sh(&format!("kill {pid}; tail --pid={pid} --sleep-interval=0.02 -f /dev/null"));
     lab.sh("! grep -a -r hunter2 /var/lib/state");
-    // journald is held up, so that sudo has ended before journald can look at its process.
+    // journald is held up, so that sudo and bob's logger have ended before journald can look at their processes.
     lab.sh("systemctl kill --signal=STOP systemd-journald");
     as_user(&lab, "alice", "sudo /bin/echo second");
-    as_user(&lab, "bob", "! sudo -n /bin/echo third");
+    as_user(&lab, "bob", "logger -p authpriv.notice -t sudo '   bob : PWD=/ ; USER=root ; COMMAND=/bin/third'");
     lab.sh("systemctl kill --signal=CONT systemd-journald");
     expected.push(json!({"kind": "sudo", "subject": "/bin/echo second", "after": "run as root", "by": "alice"}));
     lab.sh("journalctl --sync");
