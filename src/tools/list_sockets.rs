@@ -105,19 +105,27 @@ impl TableTool for ListSockets {
 
 fn tcp_columns() -> [Column<Row>; 8] {
     [
-        column(
+        costly(
             "rtt_seconds",
             "The smoothed round trip. This and the rest are for TCP in the host's namespace.",
-            |r: &Row| r.socket.tcp.as_ref()?.rtt_seconds,
+            |r: &Row, host| socket::tcp_info(host, &r.socket)?.rtt_seconds,
         ),
-        column("retransmits", "Segments sent again, in all.", |r: &Row| Some(r.socket.tcp.as_ref()?.retransmits)),
-        column("retransmit_percent", "Of all the segments sent.", |r: &Row| r.socket.tcp.as_ref()?.retransmit_percent),
-        column("cwnd", "The congestion window, in segments.", |r: &Row| Some(r.socket.tcp.as_ref()?.cwnd)),
-        column("send_window_bytes", "What the peer will take. At 0, it does not read.", |r: &Row| {
-            r.socket.tcp.as_ref()?.send_window_bytes
+        costly("retransmits", "Segments sent again, in all.", |r: &Row, host| {
+            Some(socket::tcp_info(host, &r.socket)?.retransmits)
         }),
-        column("path_mtu", "", |r: &Row| Some(r.socket.tcp.as_ref()?.path_mtu)),
-        column("sent_bytes", "Those sent again included.", |r: &Row| r.socket.tcp.as_ref()?.sent_bytes),
-        column("received_bytes", "", |r: &Row| r.socket.tcp.as_ref()?.received_bytes),
+        costly("retransmit_percent", "Of all the segments sent.", |r: &Row, host| {
+            socket::tcp_info(host, &r.socket)?.retransmit_percent
+        }),
+        costly("cwnd", "The congestion window, in segments.", |r: &Row, host| {
+            Some(socket::tcp_info(host, &r.socket)?.cwnd)
+        }),
+        costly("send_window_bytes", "What the peer will take. At 0, it does not read.", |r: &Row, host| {
+            socket::tcp_info(host, &r.socket)?.send_window_bytes
+        }),
+        costly("path_mtu", "", |r: &Row, host| Some(socket::tcp_info(host, &r.socket)?.path_mtu)),
+        costly("sent_bytes", "Those sent again included.", |r: &Row, host| {
+            socket::tcp_info(host, &r.socket)?.sent_bytes
+        }),
+        costly("received_bytes", "", |r: &Row, host| socket::tcp_info(host, &r.socket)?.received_bytes),
     ]
 }

@@ -50,6 +50,14 @@ fn the_top_function_is_perfs_and_its_stack_has_its_callers() {
 }
 
 #[test]
+fn a_profile_of_an_idle_process_says_that_it_tells_little() {
+    scratch();
+    let (idle, daemon) = (Process::running("sleep", Command::new("sleep").arg("600")), daemon_with_helper(&[]));
+    let result = daemon.call("profile_process", json!({"pid": idle.pid(), "seconds": 0.2}));
+    assert_unavailable(&result, "shares that can be relied on", "hardly on a CPU");
+}
+
+#[test]
 fn a_stripped_program_says_so_until_its_debug_symbols_are_installed() {
     scratch();
     let (subject, daemon) =

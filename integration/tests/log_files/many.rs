@@ -19,7 +19,8 @@ fn busy_host() -> Tree {
 
 #[test]
 fn every_known_log_is_merged_by_time_and_pages_give_each_entry_once() {
-    let tree = busy_host();
+    let tree =
+        busy_host().file("usr/share/doc/README.logs", "text").link("var/log/README", "../../usr/share/doc/README.logs");
     let all = tree.call("read_log", json!({"lines": 100}));
     assert_fields(&all, json!({"truncated": false, "unavailable": null}));
     assert_eq!(rows(&all).len(), 20 + 20 + 5 + 8);

@@ -53,7 +53,7 @@ pub fn read(host: &Host) -> Vec<Sign> {
     let mut told = Vec::from_iter(by_root.into_values());
     told.sort_by_key(|wait| std::cmp::Reverse(wait.held_up));
     let sign = |wait: &Wait| {
-        let others = if wait.held_up > 1 { format!("; waits in all: {}", wait.held_up) } else { String::new() };
+        let others = if wait.held_up > 1 { format!("; waits in its chain: {}", wait.held_up) } else { String::new() };
         let call = ("list_waits", json!({"limit": 15}));
         // A daemon may rightly wait at a FIFO for its next command.
         let make = if is_back_pressure(wait) || (wait.kind == "fifo" && wait.held_up == 1) {

@@ -48,6 +48,14 @@ impl Rule {
         Vec::from_iter(words.into_iter().take_while(|word| !matches!(*word, "used" | "expires"))).join(" ")
     }
 
+    pub(super) fn sets_a_mark(&self) -> bool {
+        [" mark set ", "-j MARK ", "-j CONNMARK "].iter().any(|words| self.text.contains(words))
+    }
+
+    pub(super) fn tests_a_mark(&self) -> bool {
+        !self.sets_a_mark() && ["meta mark ", "ct mark ", "--mark "].iter().any(|words| self.text.contains(words))
+    }
+
     pub(super) fn unknown_tests(&self) -> usize {
         self.tests.iter().filter(|test| test.is_unknown()).count()
     }

@@ -34,6 +34,14 @@ fn a_rule_for_one_source_makes_the_outcome_depend_on_it() {
 }
 
 #[test]
+fn a_rule_that_sets_a_mark_is_shown_where_a_later_one_tests_it() {
+    let (marking, testing) = ("ip saddr 10.0.0.7 meta mark set 0x00000020", "meta mark 0x00000020 tcp dport 80 accept");
+    let chains = input_chain(&format!("{marking}; {testing}"));
+    assert_eq!(inbound(&chains, "tcp", 80).1, [format!("? {marking}"), format!("? {testing}"), "policy drop".into()]);
+    assert_eq!(inbound(&chains, "tcp", 81).1, ["policy drop"]);
+}
+
+#[test]
 fn what_is_not_understood_is_never_taken_to_hold_or_to_fail() {
     for rule in [
         "ip saddr . tcp dport { 10.0.0.1 . 80 } accept",

@@ -72,6 +72,13 @@ struct Ends {
 }
 
 pub fn decide(chains: &[Chain], packet: Packet) -> Decision {
+    let decision = walk_through(chains, packet, false);
+    // The rules that set a mark tell whom a rule that tests one is for. Otherwise they are noise.
+    let rests_on_a_mark = decision.steps.iter().any(|step| chains[step.chain].rules[step.rule].tests_a_mark());
+    if rests_on_a_mark { walk_through(chains, packet, true) } else { decision }
+}
+
+fn walk_through(chains: &[Chain], packet: Packet, shows_marking: bool) -> Decision {
     let by_name = chains.iter().enumerate().map(|(at, chain)| ((chain.backend, chain.key()), at)).collect();
     let mut walk = Walk {
         chains,
@@ -81,6 +88,7 @@ pub fn decide(chains: &[Chain], packet: Packet) -> Decision {
         known: HashMap::new(),
         open: HashSet::new(),
         may_be_untracked: false,
+        shows_marking,
     };
     let family = if packet.is_ipv6 { "ip6" } else { "ip" };
     let place = |chain: &Chain| {
@@ -116,6 +124,7 @@ struct Walk<'a> {
     known: HashMap<usize, Ends>,
     open: HashSet<usize>,
     may_be_untracked: bool,
+    shows_marking: bool,
 }
 
 impl Walk<'_> {
@@ -177,6 +186,7 @@ impl Walk<'_> {
         }
         // A rule that only counts or logs is worth showing if it is about this port.
         matters |= rule.verdicts.iter().all(|(key, _)| key.is_none()) && rule.tests.iter().any(Test::names_port);
+        matters |= self.shows_marking && rule.sets_a_mark();
         if matters || rule.untracks || self.steps.len() > own_step + 1 {
             self.steps[own_step].is_conditional =
                 if rule.verdicts.is_empty() { fits.contains(&None) } else { is_conditional };

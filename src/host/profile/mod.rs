@@ -22,6 +22,8 @@ const STACKS_SHOWN: usize = 4;
 const FRAMES_SHOWN: usize = 10;
 /// A library without symbols is named once it has this share of the samples.
 const NOTABLE_PERCENT: f64 = 10.0;
+/// With fewer samples than this, one sample moves a share by over 5 points.
+const TELLING_SAMPLES: u64 = 20;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Profile {
@@ -83,6 +85,10 @@ pub fn fold(host: &Host, samples: &Samples) -> Profile {
     let stacks: Vec<(Vec<&Frame>, u64)> =
         samples.stacks.iter().map(|(stack, count)| (symbols.frames(stack), u64::from(*count))).collect();
     let total: u64 = stacks.iter().map(|(_, count)| count).sum();
+    if total < TELLING_SAMPLES {
+        let fix = "see where it waits in states; if it works in bursts, ask again or for more seconds";
+        host.note(Gap::truncated("shares that can be relied on", "it was hardly on a CPU", fix));
+    }
     let innermost = || stacks.iter().filter_map(|(frames, count)| Some((*frames.first()?, *count)));
     let functions = commonest(innermost(), total, FUNCTIONS_SHOWN);
     for (frame, _) in

@@ -233,14 +233,18 @@ pub fn of_every_namespace(
     let which = if with_tcp_info { SocketFilter::AllWithTcpInfo } else { SocketFilter::All };
     let mut sockets = if is_wanted(None) { all(host, None, which).0 } else { Vec::new() };
     sockets.extend(namespaces::sockets(host, |name| is_wanted(Some(name))));
+    with_owners(sockets)
+}
+
+/// Notes a gap if the connection has figures that were not read.
+pub fn tcp_info<'a>(host: &Host, socket: &'a Socket) -> Option<&'a TcpInfo> {
     // The kernel keeps no figures for a connection in time_wait, so none are missed there.
-    let has_figures =
-        |socket: &Socket| socket.protocol() == "tcp" && socket.remote.is_some() && socket.state != Some("time_wait");
-    if with_tcp_info && sockets.iter().any(|socket| socket.is_from_proc_net && has_figures(socket)) {
+    let has_figures = socket.protocol() == "tcp" && socket.remote.is_some() && socket.state != Some("time_wait");
+    if has_figures && socket.is_from_proc_net {
         let what = "the TCP figures of other network namespaces, and under a host root";
         host.note(Gap::denied(what, "they were read from /proc/net, which has none", "run ss -ti in that namespace"));
     }
-    with_owners(sockets)
+    socket.tcp.as_deref()
 }
 
 /// Notes a gap if a wildcard address may really be bound to one interface. Call it for a result that shows local

@@ -237,7 +237,10 @@ impl Overview {
 impl Omitted {
     fn gaps(&self) -> impl Iterator<Item = Gap> {
         let lists = (self.findings + self.signs > 0).then(|| {
-            let what = format!("{} more findings, and {} more of saturated and unusual", self.findings, self.signs);
+            let counts = [(self.findings, "findings"), (self.signs, "of saturated and unusual")];
+            let told =
+                counts.iter().filter(|(count, _)| *count > 0).map(|(count, list)| format!("{count} more {list}"));
+            let what = Vec::from_iter(told).join(", and ");
             Gap::for_size(what, "call check_run, and the calls in next").in_general("more findings and signs")
         });
         // The combined gap takes the worst kind among them. Calling it `absent` would wrongly say that nothing is

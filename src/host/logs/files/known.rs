@@ -16,6 +16,8 @@ use crate::text::suggest;
 const LOG_DIRECTORY: &str = "/var/log";
 /// The journal has a tool of its own, and the others hold many files and no log.
 const SKIPPED_DIRECTORIES: [&str; 3] = ["/var/log/journal", "/var/log/sudo-io", "/var/log/sysstat"];
+/// It is a link to documentation, which would be a gap in every search of all logs.
+const NOTE_FROM_SYSTEMD: &str = "/var/log/README";
 const MAX_DEPTH: usize = 5;
 const MAX_NAMES: usize = 50_000;
 const MAX_LOGS: usize = 2000;
@@ -165,6 +167,9 @@ fn under_log_directory(host: &Host) -> Vec<Log> {
         for entry in entries.unwrap_or_default() {
             name_count += 1;
             let path = directory.join(&entry.name);
+            if path == Path::new(NOTE_FROM_SYSTEMD) {
+                continue;
+            }
             if !entry.is_dir {
                 let name = entry.name.to_string_lossy().into_owned();
                 generations.entry(names::log_name(&name)).or_default().push(name);
