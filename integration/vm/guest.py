@@ -84,6 +84,8 @@ class Guest:
             said = b""
             while said.count(b"(qemu) ") < 2 and (more := monitor.recv(4096)):
                 said += more
+        if b"Error:" in said:
+            raise RuntimeError(f"{command}: {said.partition(b'Error:')[2].decode()}")
 
     def boot_id(self) -> str:
         """Empty while it is down."""

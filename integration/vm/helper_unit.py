@@ -61,12 +61,12 @@ def disks(guest: Guest, node: Node) -> None:
     same(
         "an NVMe drive's health", [ours.get(key) for key in ("health", "temperature_celsius", "wear_percent")], expected
     )
-    guest.monitor("qom-set controller smart_critical_warning 4")
+    guest.monitor("qom-set /machine/peripheral/controller smart_critical_warning 4")
     failing = wait_for("the warning", lambda: health("nvme0n1").get("problems"))
     same("its critical warning", failing, ["its reliability is degraded"])
     overview = node.call("host_overview", {"wait_seconds": 120})
     check("the first look has it", "drives nvme0n1: its reliability is degraded" in json.dumps(overview), overview)
-    guest.monitor("qom-set controller smart_critical_warning 0")
+    guest.monitor("qom-set /machine/peripheral/controller smart_critical_warning 0")
 
     name = guest.sh(SLEEPING_DISK)
     power = f"cat /sys/block/{name}/device/power/runtime_"
