@@ -15,6 +15,7 @@ const STATUS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Threads_connec
     'Innodb_buffer_pool_bytes_data', 'wsrep_cluster_status', 'wsrep_cluster_size', 'wsrep_ready', \
     'wsrep_local_state_comment') OR Variable_name LIKE 'Rpl_semi_sync_%'";
 const GROUP_MEMBERS: &str = "SELECT member_id, member_state FROM performance_schema.replication_group_members";
+const GALERA_NOT_READY: u16 = 1047;
 const SYNTAX_ERROR: u16 = 1064;
 
 pub struct Snapshot {
@@ -24,8 +25,8 @@ pub struct Snapshot {
     sources: Result<Vec<Fields>, Unmeasured>,
     /// The members of its replication group, if it is set up for one.
     group: Option<Result<Vec<Fields>, Unmeasured>>,
-    /// See [`sessions::longest_wait`].
-    longest_wait: Result<Option<(f64, f64)>, Unmeasured>,
+    /// See [`sessions::longest_wait`]. A Galera node that refuses queries has none, and the cluster's finding says why.
+    longest_wait: Option<Result<Option<(f64, f64)>, Unmeasured>>,
 }
 
 pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Error> {
@@ -42,7 +43,10 @@ pub(super) async fn observe(connection: &mut Wire) -> Result<Snapshot, Error> {
         true => None,
         false => Some(rows(connection, GROUP_MEMBERS).await.map_err(unmeasured)),
     };
-    let longest_wait = sessions::longest_wait(connection).await.map_err(unmeasured);
+    let longest_wait = match sessions::longest_wait(connection).await {
+        Err(Error::Server { code: GALERA_NOT_READY, .. }) => None,
+        read => Some(read.map_err(unmeasured)),
+    };
     Ok(Snapshot { server, sources: sources.map_err(unmeasured), group, longest_wait })
 }
 
@@ -55,8 +59,11 @@ pub(super) fn judge(
     let mode = if server.text("read_only") == "OFF" { "writable" } else { "read-only" };
     let (connected, most) = (server.number("threads_connected"), server.number("max_connections"));
     // An account that was made for an earlier release lacks the privilege, and must not page anyone for that.
-    let unseen =
-        if matches!(longest_wait, Ok(None)) { "; its locks are not checked without the privilege PROCESS" } else { "" };
+    let unseen = if matches!(longest_wait, Some(Ok(None))) {
+        "; its locks are not checked without the privilege PROCESS"
+    } else {
+        ""
+    };
     let mut findings = vec![
         target_name.about("reachability").is(Status::Ok, format!("version {version} answers, and is {mode}{unseen}")),
         target_name.connections(connected, most, settings.conn_warn_pct),
@@ -71,8 +78,9 @@ pub(super) fn judge(
         findings.push(target_name.about("recovery").is(Status::Warn, message));
     }
     match longest_wait {
-        Ok(wait) => findings.extend(wait.map(|wait| settings.locks(wait, target_name))),
-        Err(why) => findings.push(target_name.about("locks").unmeasured(why)),
+        Some(Ok(Some(wait))) => findings.push(settings.locks(*wait, target_name)),
+        Some(Err(why)) => findings.push(target_name.about("locks").unmeasured(why)),
+        Some(Ok(None)) | None => {}
     }
     findings.extend(settings.memory(server, target_name));
     findings.extend(semi_synchronous(server, target_name));

@@ -10,8 +10,9 @@ use crate::checks::kit::sanitize;
 use crate::checks::kit::sessions::{MOST_SESSIONS, Session, Sessions};
 use crate::text::sql::Dialect;
 
-/// Without the privilege PROCESS, the list of processes quietly has only the user's own, but the transactions are refused.
-/// Their times are in the machine's zone, whatever the session's is.
+/// Without the privilege PROCESS, the list of processes quietly has only the user's own, but this is refused.
+const MAY_SEE_SESSIONS: &str = "SELECT COUNT(*) FROM information_schema.innodb_trx";
+/// The transactions' times are in the machine's zone, whatever the session's is.
 const SESSIONS: &str = "SELECT id, user, host, db, command, time, state, LEFT(info, 1000) AS statement, \
     TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(NOW(), @@session.time_zone, 'SYSTEM')) AS transaction_seconds, TIMESTAMPDIFF(SECOND, trx_wait_started, CONVERT_TZ(NOW(), @@session.time_zone, 'SYSTEM')) AS waiting_seconds \
     FROM information_schema.processlist LEFT JOIN information_schema.innodb_trx ON trx_mysql_thread_id = id \
@@ -49,12 +50,13 @@ pub(super) async fn longest_wait(connection: &mut Wire) -> Result<Option<(f64, f
 }
 
 pub(super) async fn read(connection: &mut Wire) -> Result<Sessions, Error> {
-    let listed = match rows(connection, &format!("{SESSIONS}{MOST_SESSIONS}")).await {
+    match rows(connection, MAY_SEE_SESSIONS).await {
         Err(error) if is_denied(&error) => {
             return Ok(Sessions { all: Vec::new(), gaps: vec![gap("the sessions", error)] });
         }
-        listed => listed?,
+        answer => answer?,
     };
+    let listed = rows(connection, &format!("{SESSIONS}{MOST_SESSIONS}")).await?;
     let (mut all, mut gaps): (Vec<Session>, _) = (listed.iter().filter_map(session).collect(), Vec::new());
     let places: HashMap<u64, usize> = all.iter().enumerate().map(|(at, session)| (session.id, at)).collect();
     let place = |row: &Fields, column| places.get(&row.raw(column)?.parse().ok()?).copied();
