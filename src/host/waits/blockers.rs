@@ -63,7 +63,7 @@ impl<'a> Resolver<'a> {
             if self.descriptors.contains_key(&pid) {
                 continue;
             }
-            let found = descriptors::known(self.host, pid, |_| false);
+            let found = self.locks.read_descriptors(pid);
             for &Descriptor { behind, device, inode, .. } in &found {
                 match behind {
                     Behind::Pipe { is_read, is_written } => {

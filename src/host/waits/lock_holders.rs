@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::Blockers;
-use super::descriptors::{self, Behind};
+use super::descriptors::{self, Behind, Descriptor};
 use super::locks::{self, Class, Lock, Locks};
 use super::sleepers::{Census, Site};
 use crate::host::Host;
@@ -25,6 +25,10 @@ pub(super) struct LockHolders<'a> {
     wanted: HashMap<Option<u32>, BTreeSet<Lock>>,
     listed: HashMap<String, Vec<Lock>>,
     open_files: RefCell<HashMap<u32, Rc<OpenFiles>>>,
+    /// The inodes that a waiter may want.
+    contested: OnceCell<HashSet<u64>>,
+    /// The descriptors of those inodes, in each process that has been read so far.
+    contested_files: RefCell<HashMap<u32, Vec<Descriptor>>>,
     /// The locks that are held through descriptors, on each inode that a waiter may want.
     by_descriptor: OnceCell<HashMap<u64, Vec<(u32, Lock)>>>,
     answers: RefCell<HashMap<(u32, Option<u64>), Blockers>>,
@@ -36,8 +40,22 @@ impl<'a> LockHolders<'a> {
         for contest in contests {
             wanted.entry(contest.wanted.pid).or_default().insert(contest.wanted);
         }
-        let (open_files, by_descriptor, answers) = Default::default();
-        Self { host, census, wanted, listed: held, open_files, by_descriptor, answers }
+        let (open_files, contested, contested_files, by_descriptor, answers) = Default::default();
+        Self { host, census, wanted, listed: held, open_files, contested, contested_files, by_descriptor, answers }
+    }
+
+    /// Returns the process's pipes and FUSE devices, and keeps its contested files, so that one reading serves both.
+    pub fn read_descriptors(&self, pid: u32) -> Vec<Descriptor> {
+        let contested = self.contested.get_or_init(|| {
+            let waiters: HashSet<u32> =
+                self.census.sleepers.iter().filter(|each| each.site == Site::Lock).map(|each| each.pid).collect();
+            let open = waiters.iter().flat_map(|pid| Vec::from_iter(self.open_files(*pid).numbers.keys().copied()));
+            open.chain(self.wanted.values().flatten().filter_map(Lock::inode)).collect()
+        });
+        let found = descriptors::known(self.host, pid, |inode| contested.contains(&inode));
+        let (files, others) = found.into_iter().partition(|each| each.behind == Behind::File);
+        self.contested_files.borrow_mut().insert(pid, files);
+        others
     }
 
     fn open_files(&self, pid: u32) -> Rc<OpenFiles> {
@@ -84,14 +102,12 @@ impl<'a> LockHolders<'a> {
 
     fn held_through_descriptors(&self, inode: u64) -> &[(u32, Lock)] {
         let search = || {
-            let waiters: HashSet<u32> =
-                self.census.sleepers.iter().filter(|each| each.site == Site::Lock).map(|each| each.pid).collect();
-            let open = waiters.iter().flat_map(|pid| Vec::from_iter(self.open_files(*pid).numbers.keys().copied()));
-            let inodes: HashSet<u64> = open.chain(self.wanted.values().flatten().filter_map(Lock::inode)).collect();
             let mut holders: HashMap<u64, Vec<(u32, Lock)>> = HashMap::new();
             for pid in self.census.processes.iter().filter(|stat| !stat.is_kernel_thread).map(|stat| stat.pid) {
-                let files = descriptors::known(self.host, pid, |inode| inodes.contains(&inode));
-                for file in files.iter().filter(|each| each.behind == Behind::File) {
+                if !self.contested_files.borrow().contains_key(&pid) {
+                    self.read_descriptors(pid);
+                }
+                for file in self.contested_files.borrow().get(&pid).into_iter().flatten() {
                     let held = locks::held_through(self.host, pid, file.number);
                     holders.entry(file.inode).or_default().extend(held.into_iter().map(|lock| (pid, lock)));
                 }
