@@ -16,7 +16,7 @@ impl TableTool for ListCgroups {
     const ABOUT: &'static About = &About {
         name: "list_cgroups",
         title: "Control groups",
-        description: "Control groups, those at a limit and the busiest first. Use it to find which service or container \
+        description: "Control groups, those at a limit and the busiest first: which service or container \
             uses what, is CPU-throttled, or was OOM-killed. A group's use includes those below it: filter on leaf.",
         source: &sources::CGROUPS,
         example: r#"{"where": ["leaf = true"], "sort": "-memory_bytes", "limit": 5}"#,

@@ -10,7 +10,7 @@ impl RecordTool for LoadInfo {
         name: "load_info",
         title: "Load and pressure",
         description: "Load averages, CPU use now (user, system, iowait, steal, idle) and pressure stalls for CPU, \
-            memory and I/O. Use it when the host is slow, to see which resource is short.",
+            memory and I/O. Use it when the host is slow.",
         source: &sources::LOAD,
         example: "{}",
     };

@@ -63,7 +63,7 @@ impl RecordTool for UnitStatus {
         name: "unit_status",
         title: "One unit",
         description: "Why a systemd unit is in its state (exit status, signal, restarts, conditions, limits), its \
-            properties and its last journal lines. Use it for a service that failed or misbehaves.",
+            properties and its last journal lines.",
         source: &sources::SYSTEMD,
         example: r#"{"unit": "systemd-journald"}"#,
     };
