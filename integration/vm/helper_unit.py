@@ -42,7 +42,9 @@ def turned_on(guest: Guest, node: Node) -> None:
 
 
 def profiles(guest: Guest, node: Node) -> None:
-    guest.sh("systemd-run --quiet --unit=spinner --uid=tenant -p Type=exec perl -e 'length sprintf q(%e), rand while 1'")
+    guest.sh(
+        "systemd-run --quiet --unit=spinner --uid=tenant -p Type=exec perl -e 'length sprintf q(%e), rand while 1'"
+    )
     profile = node.call("profile_process", {"unit": "spinner", "seconds": 5})
     named = [share["function"] for share in profile.get("functions", []) if "function" in share]
     check("a profile names another user's functions", any(name.startswith("Perl_") for name in named), profile)
