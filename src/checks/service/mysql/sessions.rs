@@ -1,6 +1,7 @@
 //! A MySQL or MariaDB server's sessions, and its waits for locks.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use super::fields::{Fields, is_denied, rows, unmeasured};
 use super::metadata_locks::{self, METADATA_LOCKS, Wait};
@@ -38,6 +39,9 @@ const APPLICATIONS: &str = "SELECT processlist_id AS id, attr_value AS name FROM
 /// The table does not exist, in the words of information_schema and of any other schema.
 const NO_SUCH_TABLE: [u16; 2] = [1109, 1146];
 const MOST_BLOCKERS: usize = 16;
+/// InnoDB renews its list of transactions only once no one has read it for 0.1 s, so calls in quick succession would
+/// all get the first one's answer.
+const RENEWAL_PAUSE: Duration = Duration::from_millis(110);
 
 /// How many statements wait for a lock, and the seconds of the longest. It is `None` for a user who may not see them.
 pub(super) async fn longest_wait(connection: &mut Wire) -> Result<Option<(f64, f64)>, Error> {
@@ -50,6 +54,7 @@ pub(super) async fn longest_wait(connection: &mut Wire) -> Result<Option<(f64, f
 }
 
 pub(super) async fn read(connection: &mut Wire) -> Result<Sessions, Error> {
+    tokio::time::sleep(RENEWAL_PAUSE).await;
     match rows(connection, MAY_SEE_SESSIONS).await {
         Err(error) if is_denied(&error) => {
             return Ok(Sessions { all: Vec::new(), gaps: vec![gap("the sessions", error)] });
