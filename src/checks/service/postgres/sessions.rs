@@ -31,15 +31,18 @@ const SESSIONS: &str = "WITH locks AS (SELECT DISTINCT ON (pid, granted) * FROM 
     WHERE activity.pid <> pg_backend_pid() AND (backend_type = 'client backend' OR xact_start IS NOT NULL \
         OR backend_type IS NULL AND datid IS NOT NULL AND usesysid IS NOT NULL) \
     ORDER BY xact_start NULLS LAST LIMIT ";
+/// The server gives this in place of a statement that the role may not see.
+const HIDDEN: &str = "<insufficient privilege>";
 
 pub(super) async fn read(connection: &Connection<'_>) -> Result<Sessions, ProbeError> {
     let rows = connection
         .select(&format!("{SESSIONS}{MOST_SESSIONS}"))
         .await
         .map_err(|error| refusal::of_first_query(&error))?;
-    let is_hidden = |row: &Row| statement(row).as_deref() == Some("<insufficient privilege>");
+    let statements: Vec<Option<String>> = rows.iter().map(statement).collect();
+    let has_hidden = statements.iter().flatten().any(|text| text == HIDDEN);
     let gap = Gap::denied("the states and statements", NO_GRANT, "run `fleetmind perms postgres`");
-    let session = |row: &Row| {
+    let session = |(row, statement): (&Row, Option<String>)| {
         let seconds = |column| row.number(column).map(|seconds| rounded(seconds.max(0.0), 1));
         let lock = row.text("mode").map(|mode| {
             match (row.text("locktype").unwrap_or_default().as_str(), row.text("relation")) {
@@ -74,13 +77,13 @@ pub(super) async fn read(connection: &Connection<'_>) -> Result<Sessions, ProbeE
                 .filter_map(|pid| pid.parse().ok())
                 .collect(),
             transaction_seconds: seconds("transaction_seconds"),
-            raw_statement: statement(row).filter(|_| !is_hidden(row)).map(|text| (Dialect::Postgres, text.into())),
+            raw_statement: statement.filter(|text| text != HIDDEN).map(|text| (Dialect::Postgres, text.into())),
             ..Session::default()
         })
     };
     Ok(Sessions {
-        all: rows.iter().filter_map(session).collect(),
-        gaps: Vec::from_iter(rows.iter().any(is_hidden).then_some(gap)),
+        all: rows.iter().zip(statements).filter_map(session).collect(),
+        gaps: Vec::from_iter(has_hidden.then_some(gap)),
     })
 }
 
