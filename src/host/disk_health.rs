@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Host;
 use crate::answer::{Fix, Gap};
 use crate::helper::{DiskReply, ProgramOutput, Reply, Skipped};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 /// The fix for a disk that was asked, and answered with an error.
 pub const LOOK_AT_THE_DISK: &str = "see read_dmesg, and run smartctl on the host";
@@ -76,9 +76,7 @@ fn of_disk(smartctl: Result<ProgramOutput, Skipped>) -> Result<DiskHealth, Box<G
 }
 
 fn quoted(text: &str) -> String {
-    let mut text = redact::text(text.trim()).into_owned();
-    shorten_text(&mut text, 160);
-    text
+    redact::shortened(text.trim(), 160)
 }
 
 /// Returns `None` if the text is no JSON.

@@ -13,7 +13,7 @@ use super::regular_file::Expected;
 use super::{Host, optional};
 use crate::answer::Gap;
 use crate::platform::snap::Snap;
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const SELINUX: &str = "sys/fs/selinux";
 const APPARMOR_PROFILES: &str = "sys/kernel/security/apparmor/policy/profiles";
@@ -165,9 +165,7 @@ fn parse(line: &str) -> Option<(Timestamp, u64, Denied)> {
             pairs.collect::<Option<Vec<u8>>>().filter(|_| ["name", "path", "comm", "profile"].contains(&name));
         let text = decoded
             .map_or_else(|| value.trim_matches('"').to_owned(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let mut text = redact::text(&text).into_owned();
-        shorten_text(&mut text, FIELD_BYTES);
-        Some(text)
+        Some(redact::shortened(&text, FIELD_BYTES))
     };
     let first = |names: &[&str]| names.iter().find_map(|name| field(name));
     let denied = if let Some(rest) = record.strip_prefix("avc:  denied  { ") {

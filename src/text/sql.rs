@@ -1,6 +1,6 @@
 //! Takes the data out of an SQL statement, and leaves its shape.
 
-use super::{redact, shorten_text};
+use super::redact;
 
 const SHOWN_BYTES: usize = 500;
 
@@ -54,9 +54,7 @@ pub fn without_literals(statement: &str, dialect: Dialect) -> String {
         };
         rest = &rest[length..];
     }
-    let mut shape = redact::text(shape.trim()).into_owned();
-    shorten_text(&mut shape, SHOWN_BYTES);
-    shape
+    redact::shortened(shape.trim(), SHOWN_BYTES)
 }
 
 fn is_in_word(character: char) -> bool {

@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::host::firewall::{self, Chain, DIRECTIONS, Direction, Outcome, Packet, Rule, Ruleset, Step, Verdict};
 use crate::platform::sources;
 use crate::query::{Order, Plan};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const RULE_BYTES: usize = 1000;
 
@@ -98,11 +98,7 @@ impl TableTool for ListFirewallRules {
     type Row = Row;
 
     fn columns() -> Vec<Column<Row>> {
-        let text = |r: &Row, _: &Host| {
-            let mut text = redact::text(&r.rule().text).into_owned();
-            shorten_text(&mut text, RULE_BYTES);
-            text
-        };
+        let text = |r: &Row, _: &Host| redact::shortened(&r.rule().text, RULE_BYTES);
         vec![
             column("direction", "With a port: to this host, from it, or through it.", |r: &Row| {
                 Some(Direction::NAMES[r.direction? as usize])

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Finding;
 use crate::answer::Gap;
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const MAX_TEXT_BYTES: usize = 600;
 
@@ -155,9 +155,7 @@ pub fn fit_to_show(finding: Finding) -> Finding {
 }
 
 fn shown(text: &str) -> String {
-    let mut text = redact::text(text).into_owned();
-    shorten_text(&mut text, MAX_TEXT_BYTES);
-    text
+    redact::shortened(text, MAX_TEXT_BYTES)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use super::{Finding, TargetName};
 use crate::answer::Status;
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 pub enum ProbeError {
     /// A failure that may be temporary, such as a refused connection. The target is tried again, and gets an ERROR
@@ -59,7 +59,5 @@ impl Unmeasured {
 
 /// Redacts and shortens text that a server sent, so that a message can quote it.
 pub fn sanitize(text: &str) -> String {
-    let mut text = redact::text(text.trim()).into_owned();
-    shorten_text(&mut text, 300);
-    text
+    redact::shortened(text.trim(), 300)
 }

@@ -13,7 +13,7 @@ use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{AuthorityInfoAccessSyntax, SubjectAltName};
 
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const MAX_NAMES: usize = 256;
 const MAX_TEXT_BYTES: usize = 300;
@@ -78,9 +78,7 @@ fn host_name(name: &GeneralName) -> Option<String> {
 }
 
 fn shown(text: &str) -> String {
-    let mut text = redact::text(text).into_owned();
-    shorten_text(&mut text, MAX_TEXT_BYTES);
-    text
+    redact::shortened(text, MAX_TEXT_BYTES)
 }
 
 /// The certificates of a PEM file, or the one of a DER file. Sections of any other kind, such as a key, are not decoded.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 pub const RUNTIMES: [&str; 4] = ["docker", "podman", "containerd", "cri-o"];
 pub const STATES: [&str; 8] = ["created", "running", "paused", "restarting", "stopping", "exited", "dead", "unknown"];
@@ -144,9 +144,7 @@ pub(super) fn share_networks(containers: &mut [Container]) {
 }
 
 fn redacted(text: &str) -> String {
-    let mut text = redact::text(text).into_owned();
-    shorten_text(&mut text, MAX_TEXT_BYTES);
-    text
+    redact::shortened(text, MAX_TEXT_BYTES)
 }
 
 impl Container {

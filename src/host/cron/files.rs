@@ -9,7 +9,7 @@ use super::{Job, MAX_JOBS, MAX_JOBS_OF_USERS, Reader};
 use crate::answer::Gap;
 use crate::host::access::{Step, Way};
 use crate::host::{Cause, Host, ReadError};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const MAX_CRONTAB_BYTES: u64 = 1 << 20;
 const MAX_FILES_OF_ONE_DIRECTORY: usize = 5000;
@@ -100,7 +100,5 @@ pub(super) fn name_of(path: &Path) -> String {
 }
 
 pub(super) fn shown_field(text: &str) -> String {
-    let mut shown = redact::text(text).into_owned();
-    shorten_text(&mut shown, 200);
-    shown
+    redact::shortened(text, 200)
 }

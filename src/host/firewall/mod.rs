@@ -14,7 +14,7 @@ pub use walk::{DIRECTIONS, Direction, Outcome, Packet, Step, decide};
 use super::Host;
 use crate::answer::{Fix, Gap};
 use crate::helper::{FirewallReply, ProgramOutput, Reply};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 pub struct Ruleset {
     pub chains: Vec<Chain>,
@@ -97,8 +97,7 @@ fn is_misread(own: &Rule, native: &Rule) -> bool {
 }
 
 fn failure(what: &str, output: &ProgramOutput) -> Option<Gap> {
-    let mut said = redact::text(&output.stderr).into_owned();
-    shorten_text(&mut said, 200);
+    let said = redact::shortened(&output.stderr, 200);
     match output.exit_code {
         _ if output.is_cut => Some(Gap::truncated(format!("some of {what}"), "they take over 12 MiB", Fix::NONE)),
         Some(0) => None,

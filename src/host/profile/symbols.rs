@@ -9,7 +9,7 @@ use crate::helper::{Samples, Stack};
 use crate::host::process::maps::{self, Mapping};
 use crate::host::regular_file::{Expected, RegularFile};
 use crate::host::{Host, field_value};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 
 const KERNEL: &str = "[kernel]";
 const JIT: &str = "[jit]";
@@ -26,11 +26,7 @@ pub(super) struct Frame {
 
 impl Frame {
     fn new(function: Option<&str>, library: &str) -> Self {
-        let clean = |name: &str| {
-            let mut name = redact::text(name).into_owned();
-            shorten_text(&mut name, NAME_BYTES);
-            name
-        };
+        let clean = |name: &str| redact::shortened(name, NAME_BYTES);
         Self { function: function.map(clean), library: clean(library) }
     }
 

@@ -48,6 +48,13 @@ pub fn text(text: &str) -> Cow<'_, str> {
     replace(text, recognised(text))
 }
 
+/// Redacts free text, and only then shortens it, since a secret that was cut might no longer be known for one.
+pub fn shortened(whole: &str, max_bytes: usize) -> String {
+    let mut shown = text(whole).into_owned();
+    super::shorten_text(&mut shown, max_bytes);
+    shown
+}
+
 /// Whether the built-in rules find a secret. The site's patterns and FleetMind's own secrets do not count.
 pub fn holds_secret(text: &str) -> bool {
     !recognised(text).is_empty()

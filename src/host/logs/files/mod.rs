@@ -41,7 +41,7 @@ use jiff::tz::TimeZone;
 use super::{Entry, ReadStatus};
 use crate::answer::Gap;
 use crate::host::{Host, readable, time_zone};
-use crate::text::{redact, shorten_text};
+use crate::text::redact;
 use block::Place;
 use cursor::Position;
 use filter::Filter;
@@ -98,9 +98,7 @@ impl Log {
 }
 
 fn source_name(name: &str) -> String {
-    let mut name = redact::text(name).into_owned();
-    shorten_text(&mut name, MAX_SOURCE_BYTES);
-    name
+    redact::shortened(name, MAX_SOURCE_BYTES)
 }
 
 /// How far a read of one log got.
